@@ -1,0 +1,65 @@
+"""The exceptions that Stoker raises, and those that a job raises to steer itself."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stoker.values.failure import ErrorInfo
+
+
+class StokerError(Exception):
+    """A problem whose message names the cause; it needs no traceback."""
+
+
+class ConfigurationError(StokerError, ValueError):
+    """A setting, task option or schedule is wrong."""
+
+
+class ArgumentError(StokerError, TypeError, ValueError):
+    """A call's arguments or options cannot be accepted."""
+
+
+class NotFound(StokerError, LookupError):
+    """No job, server, schedule or other record has that name or id."""
+
+
+class StorageError(StokerError):
+    """The database cannot be reached, or refused the work."""
+
+
+class DatabaseNotReady(StorageError):
+    """The database is missing, or its schema does not suit this code."""
+
+
+class ResultNotStored(StokerError):
+    """The job succeeded, but what it returned could not be kept."""
+
+
+class JobFailed(StokerError):
+    """The awaited job failed for good, or was deleted."""
+
+    def __init__(
+        self, message: str, job_id: int = 0, state: str = "", error: ErrorInfo | None = None
+    ) -> None:
+        super().__init__(message)
+        self.job_id = job_id
+        self.state = state
+        self.error = error
+
+
+class Retry(Exception):
+    """Raise in a job to end this attempt and try again `after` a delay. It uses a retry."""
+
+    def __init__(self, message: str = "", *, after: float | timedelta | None = None) -> None:
+        super().__init__(message or "The job asked to be retried")
+        self.after = after
+
+
+class Fail(Exception):
+    """Raise in a job to fail it at once, skipping its remaining retries."""
+
+
+class Interrupted(BaseException):
+    """Raised in a job that must stop. It is no `Exception`, so ordinary handlers let it pass."""

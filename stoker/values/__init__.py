@@ -1,0 +1,1 @@
+"""Plain value types and pure rules. Nothing here touches a database or a process."""
