@@ -1,0 +1,153 @@
+"""Turning values of one type into stored JSON and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_core import (
+    CoreConfig,
+    SchemaSerializer,
+    SchemaValidator,
+    ValidationError,
+    core_schema,
+    to_json,
+)
+
+from stoker.values import structure
+from stoker.values.markers import MARKERS, SECRET, is_marked, parse, unwrap
+from stoker.values.redaction import HIDDEN
+from stoker.values.structure import MAX_PAYLOAD_BYTES, Refused, TooLarge, a_kind, screen
+from stoker.values.text import trim
+
+_LOSSLESS = CoreConfig(
+    ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants"
+)
+
+
+class Codec:
+    def __init__(self, schema: core_schema.CoreSchema) -> None:
+        schema = _lossless(schema)
+        # A model's ready-made serializer would ignore the settings that were just put in.
+        self._serialize = SchemaSerializer(schema, _LOSSLESS, _use_prebuilt=False).to_json
+        self._validate = SchemaValidator(schema, _LOSSLESS, _use_prebuilt=False).validate_json
+
+    def dump(self, value: Any) -> str:
+        """The value as one line of JSON within the size limit, or Refused."""
+        try:
+            delicate = screen(value.values() if type(value) is dict else (value,))
+            data = self._serialize(value, by_alias=False, round_trip=True, warnings=False)
+            text = data.decode()
+            if delicate or '{"$' in text:
+                data = to_json(_marked(value, parse(data)))
+                text = data.decode()
+        except Refused:
+            raise
+        except Exception:
+            raise _unstorable(value) from None
+        if len(data) > MAX_PAYLOAD_BYTES:
+            raise TooLarge(len(data))
+        return text
+
+    def load(self, text: str, strict: bool | None = None) -> Any:
+        """The typed value, or Refused."""
+        try:
+            data = to_json(unwrap(parse(text))) if SECRET in text else text
+            return self._validate(data, strict=strict, by_alias=False, by_name=True)
+        except ValidationError as error:
+            refusal = _invalid(error)
+        except Exception as error:
+            refusal = Refused(f"cannot be read back: validating it raised {a_kind(error)}.")
+        # Raised out here, because the original error holds the input.
+        raise refusal
+
+    def dump_exactly(self, value: Any) -> str:
+        """Like `dump`, but only if the text loads as an equal value."""
+        text = self.dump(value)
+        arrived = self.load(text)
+        try:
+            if arrived == value:
+                return text
+        except Exception:
+            pass  # Some types, arrays for one, cannot answer; the check below names them.
+        structure.check_equal(value, arrived)
+        return text
+
+
+class Missing(Refused):
+    """A top-level key that the type requires is absent."""
+
+
+class Unknown(Refused):
+    """The type has no such top-level key."""
+
+
+def _lossless(node: Any) -> Any:
+    """A copy of a core schema in which nested classes keep bytes and infinity as we do."""
+    if type(node) in (list, tuple):
+        return type(node)(map(_lossless, node))
+    if type(node) is not dict:
+        return node
+    copy = {key: _lossless(item) for key, item in node.items()}
+    # A model with its own __init__ always validates by its own settings.
+    if isinstance(node.get("cls"), type) and "config" in node and not node.get("custom_init"):
+        copy["config"] |= _LOSSLESS
+    return copy
+
+
+def _marked(value: Any, plain: Any) -> Any:
+    """Walk a value beside its JSON form, and put back what pydantic masked or dropped."""
+    if structure.is_secret(value):
+        return {SECRET: unwrap(parse(UNTYPED.dump(value.get_secret_value())))}
+    if isinstance(value, float) and plain is None:
+        return value
+    if getattr(type(value), "__pydantic_root_model__", False):
+        return _marked(value.root, plain)
+    if isinstance(plain, list):
+        aligned = isinstance(value, structure.SEQUENCES) and len(value) == len(plain)
+        return list(map(_marked, value if aligned else plain, plain))
+    if not isinstance(plain, dict):
+        return plain
+    if isinstance(value, Mapping) and len(value) == len(plain):
+        named = dict(zip(plain, value.values(), strict=True))
+    else:
+        named = structure.fields(value) or {}
+    marked = {key: _marked(named.get(key), item) for key, item in plain.items()}
+    if any(is_marked(marked, marker) for marker in MARKERS):
+        # Data that looks like a marker survives inside a real one.
+        return {SECRET: {key: unwrap(item) for key, item in marked.items()}}
+    return marked
+
+
+def _unstorable(value: Any) -> Refused:
+    for leaf in structure.leaves(value):
+        try:
+            to_json(leaf, bytes_mode="base64")
+        except Exception:
+            if isinstance(leaf, str):
+                return Refused("got text with a lone surrogate, which is not valid Unicode.")
+            return Refused(
+                f"got {a_kind(leaf)}, which cannot be stored as JSON. "
+                "Pass its id and load it inside the task."
+            )
+    return Refused("got a value that does not fit its annotation, or that its serializer refused.")
+
+
+def _invalid(error: ValidationError) -> Refused:
+    problems = error.errors(include_url=False, include_context=False)
+    for kind, refusal in (("extra_forbidden", Unknown), ("missing", Missing)):
+        for problem in problems:
+            if problem["type"] == kind and len(problem["loc"]) == 1:
+                return refusal("does not fit its annotation.", problem["loc"])
+    first = problems[0]
+    if first["type"] == "json_invalid" and not first["loc"]:
+        return Refused(f"cannot be read back. {first['msg']}.")
+    message = first["msg"]
+    if first["type"] in ("value_error", "assertion_error", "union_tag_invalid"):
+        # These messages are free to quote the input.
+        quoted = {str(leaf) for leaf in structure.leaves(first["input"])} - {""}
+        for text in sorted(quoted, key=len, reverse=True):
+            if len(text) > 2:
+                message = message.replace(text, HIDDEN).replace(repr(text)[1:-1], HIDDEN)
+    return Refused(f"does not fit its annotation: {trim(message, 300)}.", first["loc"])
+
+
+UNTYPED = Codec(core_schema.any_schema())

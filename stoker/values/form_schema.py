@@ -1,0 +1,80 @@
+"""A task's parameters as JSON Schema, for those who fill in a call without having its code."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from inspect import Parameter
+from typing import TYPE_CHECKING, Any
+
+from stoker.values.markers import to_text
+from stoker.values.redaction import DEFAULT_REDACTOR
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+
+def form_schema(
+    adapter: TypeAdapter[Any], parameters: Mapping[str, Parameter], defaults: Mapping[str, Any]
+) -> dict[str, Any]:
+    try:
+        schema = _generate(adapter)
+    except Exception:  # A type's own schema hook can raise anything.
+        schema = _untyped(parameters)
+    for name, default in defaults.items():
+        schema["properties"].setdefault(name, {})["default"] = default
+    _drop_secret_defaults(schema)
+    return schema
+
+
+def _generate(adapter: TypeAdapter[Any]) -> dict[str, Any]:
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class Generator(GenerateJsonSchema):
+        def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+            return {}
+
+        def emit_warning(self, kind: Any, detail: str) -> None:
+            pass
+
+        def json_or_python_schema(self, schema: Any) -> dict[str, Any]:
+            # pydantic says this of SecretStr and SecretBytes, but not of Secret[T].
+            described = super().json_or_python_schema(schema)
+            serializer = schema.get("serialization", {}).get("function")
+            if "secret" in getattr(serializer, "__name__", ""):
+                return {**described, "format": "password", "writeOnly": True}
+            return described
+
+    schema: dict[str, Any] = json.loads(
+        to_text(adapter.json_schema(by_alias=False, schema_generator=Generator))
+    )
+    return {"required": [], **schema}
+
+
+def _untyped(parameters: Mapping[str, Parameter]) -> dict[str, Any]:
+    every = parameters.values()
+    return {
+        "type": "object",
+        "properties": {each.name: {} for each in every if each.kind is not Parameter.VAR_KEYWORD},
+        "required": [
+            each.name for each in every if each.default is each.empty and each.kind not in _VARIADIC
+        ],
+        "additionalProperties": any(each.kind is Parameter.VAR_KEYWORD for each in every),
+    }
+
+
+def _drop_secret_defaults(schema: dict[str, Any]) -> None:
+    for described in (schema, *schema.get("$defs", {}).values()):
+        for name, field in described.get("properties", {}).items():
+            if isinstance(field, dict) and "default" in field and not _harmless(name, field):
+                del field["default"]
+
+
+def _harmless(name: str, field: dict[str, Any]) -> bool:
+    """Showing changes secrets, and also NaN and infinity, which a browser could not parse."""
+    if any(option.get("format") == "password" for option in (field, *field.get("anyOf", ()))):
+        return False
+    default = {name: field["default"]}
+    return bool(DEFAULT_REDACTOR.redact(to_text(default)) == default)

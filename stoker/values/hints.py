@@ -1,0 +1,99 @@
+"""From a function's annotations to pydantic adapters. What pydantic cannot use counts as Any."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Collection, Iterable, Mapping
+from inspect import Parameter
+from types import GenericAlias, SimpleNamespace, UnionType
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    NotRequired,
+    Union,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
+def arguments_adapter(
+    function: Callable[..., Any], parameters: Mapping[str, Parameter]
+) -> TypeAdapter[Any]:
+    """One adapter for a whole call, as a dict keyed by parameter name."""
+    from pydantic import TypeAdapter
+    from typing_extensions import TypedDict
+
+    fields: dict[str, Any] = {}
+    extras = {}
+    for name, parameter in parameters.items():
+        hint = _usable(function, parameter.annotation)
+        if parameter.kind is Parameter.VAR_KEYWORD:
+            extras["extra_items"] = hint
+        elif parameter.kind is Parameter.VAR_POSITIONAL:
+            fields[name] = NotRequired[GenericAlias(list, hint)]
+        elif parameter.default is Parameter.empty:
+            fields[name] = hint
+        else:
+            fields[name] = NotRequired[_union(hint, None) if parameter.default is None else hint]
+    arguments = cast(Any, TypedDict)("Arguments", fields, **extras)
+    arguments.__pydantic_config__ = {} if extras else {"extra": "forbid"}
+    return TypeAdapter(arguments)
+
+
+def result_adapter(function: Callable[..., Any]) -> TypeAdapter[Any]:
+    return _optional_adapter(_usable(function, signature_of(function).return_annotation))
+
+
+def _optional_adapter(hint: Any) -> TypeAdapter[Any]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(_union(hint, None), config={"extra": "forbid"})
+
+
+def _usable(function: Callable[..., Any], annotation: Any) -> Any:
+    if annotation is Parameter.empty:
+        return Any
+    try:
+        hint = _replayable(_resolve(function, annotation))
+        return hint if _optional_adapter(hint).pydantic_complete else Any
+    except Exception:
+        return Any
+
+
+def _resolve(function: Any, annotation: Any) -> Any:
+    """One annotation at a time, so that a name imported only for type checkers spoils no other."""
+    while isinstance(function := inspect.unwrap(function), functools.partial):
+        function = function.func
+    namespace = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])
+    generics = {each.__name__: each for each in getattr(function, "__type_params__", ())}
+    holder = SimpleNamespace(__annotations__={"hint": annotation})
+    return get_type_hints(holder, namespace, generics, include_extras=True)["hint"]
+
+
+def _replayable(hint: Any) -> Any:
+    """pydantic would deliver an Iterable as a one-shot iterator, which equals no list."""
+    origin = get_origin(hint) or hint
+    if origin in (Iterable, Collection):
+        return GenericAlias(list, get_args(hint) or Any)
+    if origin in (Union, UnionType):
+        return _union(*map(_replayable, get_args(hint)))
+    return hint
+
+
+def _union(*hints: Any) -> Any:
+    return Any if Any in hints else cast(Any, Union)[hints]

@@ -1,0 +1,162 @@
+"""Looking inside a Python value before it is stored, and after it has come back."""
+
+import dataclasses
+import math
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+MAX_PAYLOAD_BYTES = 1024 * 1024
+MAX_DEPTH = 100
+SEQUENCES = (list, tuple, set, frozenset, deque)
+
+Path = tuple[str | int, ...]
+
+
+class Refused(Exception):
+    """A value cannot be kept. The reason continues a sentence about it and never quotes it."""
+
+    def __init__(self, reason: str, path: Path = ()) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.path = path
+
+
+class TooLarge(Refused):
+    def __init__(self, size: int) -> None:
+        super().__init__(
+            f"is too large: at least {size:,} bytes as JSON, and the limit is 1 MiB "
+            f"({MAX_PAYLOAD_BYTES:,} bytes). Keep the data elsewhere and pass a reference to it."
+        )
+        self.size = size
+
+
+def a_kind(value: object) -> str:
+    """The value's type for a sentence: "a Customer", "an int", "None"."""
+    name = type(value).__name__
+    return "None" if value is None else f"{'an' if name[0] in 'AEIOaeio' else 'a'} {name}"
+
+
+def is_secret(value: object) -> bool:
+    return hasattr(type(value), "get_secret_value")
+
+
+def fields(value: Any) -> dict[str, Any] | None:
+    """The fields of a dataclass or pydantic model, or None for any other value."""
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(kind)}
+    if hasattr(kind, "__pydantic_fields__"):
+        declared = {name: vars(value).get(name) for name in kind.__pydantic_fields__}
+        return declared | (value.__pydantic_extra__ or {})
+    return None
+
+
+def parts(value: Any) -> Collection[Any]:
+    """The values directly inside this one, keys included."""
+    if isinstance(value, SEQUENCES):
+        return value
+    if isinstance(value, Mapping):
+        return [*value, *value.values()]
+    if is_secret(value):
+        return [value.get_secret_value()]
+    return (fields(value) or {}).values()
+
+
+def screen(level: Collection[Any]) -> bool:
+    """Refuse what a serializer might never finish; say if it would mask or drop anything.
+
+    pydantic drains iterators, endless ones too, and builds any amount of text before we could
+    measure it. What it masks are secrets, and what it may drop are NaN and infinity.
+    """
+    size = depth = 0
+    delicate = False
+    while True:
+        inner: list[Any] = []
+        for value in level:
+            kind = type(value)
+            if kind is int or kind is bool or value is None:
+                continue
+            if kind is str or kind is bytes:
+                size += len(value)
+            elif kind is float:
+                delicate = delicate or not math.isfinite(value)
+            elif hasattr(kind, "__next__"):
+                raise Refused(f"got {a_kind(value)}, which can be read only once. Pass a list.")
+            else:
+                delicate = delicate or (kind is not dict and kind is not list and is_secret(value))
+                found = parts(value)
+                size += len(found)
+                if size > MAX_PAYLOAD_BYTES:
+                    break
+                inner += found
+        if size > MAX_PAYLOAD_BYTES:
+            raise TooLarge(size)
+        if not inner:
+            return delicate
+        level = inner
+        depth += 1
+        if depth > MAX_DEPTH:
+            raise Refused(f"is nested more than {MAX_DEPTH} levels deep, or contains itself.")
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if found := parts(value):
+        for part in found:
+            yield from leaves(part)
+    else:
+        yield value
+
+
+def check_equal(given: Any, arrived: Any, path: Path = ()) -> None:
+    """Raise Refused at the first place where the two differ."""
+    if _equal(given, arrived):
+        return
+    if isinstance(given, Mapping) and isinstance(arrived, Mapping):
+        for key, item in given.items():
+            if key not in arrived:
+                raise Refused(_lost_key(key), path)
+            check_equal(item, arrived[key], (*path, str(key)))
+        if len(given) == len(arrived):
+            return
+    elif type(given) is not type(arrived):
+        raise Refused(
+            f"got {a_kind(given)}, which would arrive as {a_kind(arrived)}. "
+            f"Pass {a_kind(arrived)}, or annotate it with the type that it should have.",
+            path,
+        )
+    elif isinstance(given, list | tuple | deque) and len(given) == len(arrived):
+        for index, pair in enumerate(zip(given, arrived, strict=True)):
+            check_equal(*pair, (*path, index))
+        return
+    elif (state := _state(given)) is not None:
+        check_equal(state, _state(arrived), path)
+        return
+    elif isinstance(given, float) and math.isnan(given):
+        raise Refused("got NaN, which equals nothing, not even itself. Pass None instead.", path)
+    raise Refused(f"got {a_kind(given)}, which would arrive changed from its JSON form.", path)
+
+
+def _equal(given: Any, arrived: Any) -> bool:
+    # In the hour that clocks repeat, Python calls a moment unequal to itself in any other zone.
+    if all(isinstance(one, datetime) and one.tzinfo for one in (given, arrived)):
+        given, arrived = given.astimezone(UTC), arrived.astimezone(UTC)
+    try:
+        return bool(given == arrived)
+    except Exception:
+        return False
+
+
+def _state(value: Any) -> dict[str, Any] | None:
+    public = fields(value)
+    return None if public is None else public | (getattr(value, "__pydantic_private__", None) or {})
+
+
+def _lost_key(key: object) -> str:
+    if isinstance(key, str):
+        return "got a dict with a key that its annotation would drop or change."
+    return (
+        f"got a dict with {a_kind(key)} as a key, which would arrive as text. "
+        "Use text keys, or annotate the type of the keys."
+    )
