@@ -1,0 +1,47 @@
+"""Time zones by name. A schedule stores the name, so every zone must have one."""
+
+import re
+from datetime import UTC, timedelta, timezone, tzinfo
+from difflib import get_close_matches
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from stoker.errors import ConfigurationError
+
+_OFFSET = re.compile(r"(?:utc|gmt)?([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?", re.ASCII)
+
+
+def zone(value: object) -> tzinfo:
+    """The zone for a name, an offset or a tzinfo. `str()` of it is its canonical name."""
+    if isinstance(value, timezone):
+        name: object = str(timezone(value.utcoffset(None)))
+    elif isinstance(value, tzinfo):
+        name = getattr(value, "key", None) or getattr(value, "zone", None)
+    else:
+        name = value
+    if not isinstance(name, str):
+        raise ConfigurationError(
+            f'timezone must be a name such as "Europe/Berlin", or a ZoneInfo, not {value!r}.'
+        )
+    typed = "_".join(name.lower().split())
+    if typed in ("utc", "z"):
+        return UTC
+    if offset := _OFFSET.fullmatch(typed.replace("_", "")):
+        shift = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(-shift if offset[1] == "-" else shift)
+    if typed not in _names():
+        raise ConfigurationError(f"timezone {name[:80]!r} is unknown. {_advice(typed[:80])}")
+    return ZoneInfo(_names()[typed])
+
+
+@cache
+def _names() -> dict[str, str]:
+    # "localtime" would mean something else on each server.
+    return {name.lower(): name for name in available_timezones() - {"localtime"}}
+
+
+def _advice(typed: str) -> str:
+    cities = sorted(name for name in _names() if name.endswith(f"/{typed}"))
+    if close := cities or get_close_matches(typed, _names(), n=1, cutoff=0.8):
+        return f"Did you mean {_names()[close[0]]!r}?"
+    return 'Use a name such as "Europe/Berlin".'
