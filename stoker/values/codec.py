@@ -24,10 +24,12 @@ _LOSSLESS = CoreConfig(
 
 
 class Codec:
-    def __init__(self, schema: core_schema.CoreSchema) -> None:
+    def __init__(self, schema: core_schema.CoreSchema, *, or_any: bool = False) -> None:
+        """With `or_any`, a value of another type is dumped whole, not cut down to the schema."""
         schema = _lossless(schema)
+        dumped = core_schema.union_schema([schema, core_schema.any_schema()]) if or_any else schema
         # A model's ready-made serializer would ignore the settings that were just put in.
-        self._serialize = SchemaSerializer(schema, _LOSSLESS, _use_prebuilt=False).to_json
+        self._serialize = SchemaSerializer(dumped, _LOSSLESS, _use_prebuilt=False).to_json
         self._validate = SchemaValidator(schema, _LOSSLESS, _use_prebuilt=False).validate_json
 
     def dump(self, value: Any) -> str:
@@ -47,11 +49,15 @@ class Codec:
             raise TooLarge(len(data))
         return text
 
-    def load(self, text: str, strict: bool | None = None) -> Any:
-        """The typed value, or Refused."""
+    def load(self, text: str, strict: bool = False) -> Any:
+        """The typed value, or Refused. When `strict`, nothing is converted or left out."""
         try:
             data = to_json(unwrap(parse(text))) if SECRET in text else text
-            return self._validate(data, strict=strict, by_alias=False, by_name=True)
+            if strict:
+                return self._validate(
+                    data, strict=True, extra="forbid", by_alias=False, by_name=True
+                )
+            return self._validate(data, by_alias=False, by_name=True)
         except ValidationError as error:
             refusal = _invalid(error)
         except Exception as error:
@@ -70,6 +76,10 @@ class Codec:
             pass  # Some types, arrays for one, cannot answer; the check below names them.
         structure.check_equal(value, arrived)
         return text
+
+
+class BrokenText(Refused):
+    """Some text in the value cannot be encoded."""
 
 
 class Missing(Refused):
@@ -123,12 +133,12 @@ def _unstorable(value: Any) -> Refused:
             to_json(leaf, bytes_mode="base64")
         except Exception:
             if isinstance(leaf, str):
-                return Refused("got text with a lone surrogate, which is not valid Unicode.")
+                return BrokenText("got text with a lone surrogate, which is not valid Unicode.")
             return Refused(
                 f"got {a_kind(leaf)}, which cannot be stored as JSON. "
                 "Pass its id and load it inside the task."
             )
-    return Refused("got a value that does not fit its annotation, or that its serializer refused.")
+    return Refused("got a value of another type than its annotation, or its serializer failed.")
 
 
 def _invalid(error: ValidationError) -> Refused:

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from stoker.errors import ArgumentError, ResultNotStored
-from stoker.values.codec import UNTYPED, Codec
+from stoker.errors import ResultNotStored
+from stoker.values.codec import BrokenText, Codec
 from stoker.values.markers import UNSTORED, is_marked, parse, to_text, unwrap
 from stoker.values.structure import MAX_PAYLOAD_BYTES, Refused, TooLarge, a_kind
 from stoker.values.text import clean, trim
@@ -15,20 +15,14 @@ _SURELY_READABLE = 4000
 
 def encode(codec: Codec, value: Any) -> str:
     try:
-        return _readable(codec.dump(value))
-    except Exception:
-        pass  # It may only break its annotation, or hold text that needs cleaning.
-    if isinstance(value, str):
-        return _trimmed(value)
-    try:
         try:
-            return _readable(UNTYPED.dump(value))
-        except TooLarge:
-            raise
+            return _readable(codec.dump(value))
         except Refused as refusal:
-            if "surrogate" not in refusal.reason:
+            if isinstance(value, str):
+                return _trimmed(value)
+            if not isinstance(refusal, BrokenText):
                 raise
-            return _readable(UNTYPED.dump(_cleaned(value)))
+            return _readable(codec.dump(_cleaned(value)))
     except TooLarge as refusal:
         why = f"is at least {refusal.size:,} bytes as JSON; the limit is 1 MiB"
     except Exception:
@@ -43,7 +37,7 @@ def decode(codec: Codec, text: str) -> Any:
     with suppress(Refused):
         return codec.load(text, strict=True)
     # Strict mode trips over some models' own validators; lax mode would turn "5" into 5.
-    with suppress(Refused, ArgumentError):
+    with suppress(Refused):
         value = codec.load(text)
         if not isinstance(value, bool) and parse(codec.dump(value)) == stored:
             return value

@@ -115,7 +115,7 @@ class Signature:
 
     @cached_property
     def _result(self) -> Codec:
-        return Codec(hints.result_adapter(self._function).core_schema)
+        return Codec(hints.result_adapter(self._function).core_schema, or_any=True)
 
     @cached_property
     def _positional_only(self) -> tuple[str, ...]:
@@ -149,14 +149,17 @@ class Signature:
         return ArgumentError(f"{self._task_name}({name}=...) {problem}.")
 
     def _explain(self, refusal: Refused, values: dict[str, Any]) -> str:
+        takes_any_name = self._named(Parameter.VAR_KEYWORD)
+        for name in values:
+            # A misspelt name comes first, as it is also why another one is missing.
+            if not isinstance(name, str) or not (takes_any_name or name in self._parameters):
+                return self._sentence(Unknown("", (str(name),)))
         return self._sentence(refusal if refusal.path else self._blame(refusal, values))
 
     def _blame(self, refusal: Refused, values: dict[str, Any]) -> Refused:
         """Find the argument behind a refusal of the whole call, by trying each alone."""
         sizes = {}
         for name, value in values.items():
-            if not isinstance(name, str) or not (name in self._parameters or self._takes_any_name):
-                return Unknown("", (str(name),))
             try:
                 self._arguments.load(text := self._arguments.dump({name: value}))
             except TooLarge as alone:
@@ -172,10 +175,6 @@ class Signature:
         largest = max(sizes, key=sizes.__getitem__)
         reason = TooLarge(max(refusal.size, sum(sizes.values()))).reason
         return Refused(f"is the largest argument of a call that {reason}", (largest,))
-
-    @property
-    def _takes_any_name(self) -> bool:
-        return bool(self._named(Parameter.VAR_KEYWORD))
 
     def _sentence(self, refusal: Refused) -> str:
         if not refusal.path:

@@ -123,7 +123,7 @@ def check_equal(given: Any, arrived: Any, path: Path = ()) -> None:
     elif type(given) is not type(arrived):
         raise Refused(
             f"got {a_kind(given)}, which would arrive as {a_kind(arrived)}. "
-            f"Pass {a_kind(arrived)}, or annotate it with the type that it should have.",
+            f"Pass {a_kind(arrived)}, or annotate it as {a_kind(given)}.",
             path,
         )
     elif isinstance(given, list | tuple | deque) and len(given) == len(arrived):

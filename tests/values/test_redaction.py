@@ -1,0 +1,112 @@
+import json
+
+import pytest
+
+from stoker.values.redaction import DEFAULT_SECRET_NAMES, HIDDEN, Redactor
+
+redactor = Redactor(DEFAULT_SECRET_NAMES)
+
+
+def shown(value, also=()):
+    return redactor.redact(json.dumps(value), also)
+
+
+SECRET_NAMES = """password PassWord password2 api_key APIKEY APIKeys accessToken ACCESSTOKEN
+    X-Api-Key Authorization credentials Set-Cookie db.passwd"""
+
+
+@pytest.mark.parametrize("name", SECRET_NAMES.split())
+def test_secret_name_is_hidden_at_any_depth(name):
+    assert shown({"a": [{name: {"b": 1}}]}) == {"a": [{name: HIDDEN}]}
+
+
+@pytest.mark.parametrize("name", ["keyboard", "monkey", "author", "tokenizer", "secretary", ""])
+def test_name_that_merely_contains_a_secret_word_is_shown(name):
+    assert shown({name: "value"}) == {name: "value"}
+
+
+def test_own_names_match_in_every_spelling():
+    value = {"cardNumber": 1, "CARD-NUMBERS": 2, "cardnumber": 3, "number": 4}
+    hidden = Redactor(["Card_Number", " "]).redact(json.dumps(value))
+    assert list(hidden.values()) == [HIDDEN, HIDDEN, HIDDEN, 4]
+
+
+def test_markers_and_odd_values_become_fit_to_show():
+    assert shown([{"$secret": 1}, float("nan"), None]) == [HIDDEN, "NaN", None]
+    assert shown({"$unstored": "Too large."}) == "Too large."
+    assert redactor.redact(None) is None
+    assert redactor.redact('{"password":"hunter2') == "[not valid JSON]"
+
+
+def test_given_values_are_hidden_in_strings_keys_and_numbers():
+    value = {"hunter2": "a hunter2 b", "hunter3": 123456}
+    assert shown(value, ["hunter2", "hunter3", "123456", ""]) == {
+        HIDDEN: f"a {HIDDEN} b",
+        f"{HIDDEN} (2)": HIDDEN,
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "password"),
+    [
+        ("cannot reach postgresql+psycopg://app:{}@db:5432/shop, giving up", "hunter2"),
+        ("redis://:{}@cache", "12345"),
+        ("smtp://me@example.com:{}@mail/", "p@ss:word"),
+        ("amqp://app:{}@broker", "a/b?c#d"),
+        ("https://example.com/?user=me&Password={}&page=2", "a%20b"),
+        ("https://example.com/?next=/b?api_key={}", "abc"),
+        ("host=db password={} user=app", "'two words'"),
+    ],
+)
+def test_password_in_a_url_is_hidden(text, password):
+    assert redactor.scrub(text.format(password)) == text.format(HIDDEN)
+    assert shown([text.format(password)]) == [text.format(HIDDEN)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://example.com:8443/users/me@example.com?monkey=1",
+        "http://[::1]:80/@me ssh://git@example.com:22/x",
+        "connect(user, password=password, key=len)",
+    ],
+)
+def test_text_without_a_password_is_left_alone(text):
+    assert redactor.scrub(text) == text
+
+
+@pytest.mark.parametrize("spell", [str, repr, json.dumps, lambda text: repr(text.encode())])
+def test_secret_is_scrubbed_however_it_is_printed(spell):
+    secret = "zé'b\"ra\n\\42"
+    secrets = redactor.secrets(json.dumps({"a": [{"$secret": secret}]}))
+    assert redactor.scrub(spell(secret), secrets).strip("b'\"") == HIDDEN
+
+
+def test_secrets_are_found_in_headers_urls_numbers_and_bytes():
+    stored = {
+        "Authorization": "Bearer abc.def",
+        "url": "redis://u:open%20sesame@host",
+        "pin": {"$secret": 4821},
+        "seed": {"$secret": "_wBzZWVk"},
+    }
+    message = "abc.def, open sesame, 4821, " + repr(b"\xff\x00seed")
+    scrubbed = redactor.scrub(message, redactor.secrets(json.dumps(stored)))
+    assert scrubbed == f"{HIDDEN}, {HIDDEN}, {HIDDEN}, b'{HIDDEN}'"
+
+
+def test_short_values_do_not_shred_ordinary_text():
+    stored = json.dumps({"key": "name", "token": "a", "max_tokens": 1000, "secret": True})
+    text = "True: a filename on line 1000"
+    assert redactor.scrub(f"{text}, name", redactor.secrets(stored)) == f"{text}, {HIDDEN}"
+
+
+@pytest.mark.parametrize("others", [0, 500])
+def test_overlapping_secrets_leave_no_tail(others):
+    secrets = ["abcdef", "defghi", "abcdefg", *(f"token-{n}" for n in range(others))]
+    assert redactor.scrub("<abcdefghi>", secrets) == f"<{HIDDEN}>"
+
+
+@pytest.mark.parametrize("piece", ["a", "://a:", ":", "?a", "&a=", "a@", " "])
+def test_megabytes_of_awkward_text_are_scrubbed(piece):
+    text = "x://" + piece * (2_000_000 // len(piece))
+    assert redactor.scrub(f"{text} hunter2=", ["hunter2"]).endswith(f" {HIDDEN}=")
