@@ -1,0 +1,1 @@
+"""Who gets in. The `Gate` enforces the rules; a `Door` says who a request comes from."""

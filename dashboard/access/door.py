@@ -1,0 +1,35 @@
+"""What each way of getting in provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from fastapi import Request, Response
+
+from stoker.values.users import User
+
+from ..context import is_api
+from ..problems import problem
+
+
+class Door(ABC):
+    #: Paths that a stranger may reach in order to sign in or out.
+    open_paths: frozenset[str] = frozenset()
+    #: What a refused script is told.
+    advice: str
+    #: The page for a refused person.
+    template: str
+
+    @abstractmethod
+    async def identify(self, request: Request) -> User | None: ...
+
+    async def page_context(self, request: Request) -> dict[str, object]:
+        return {}
+
+    async def refuse(self, request: Request, status: int = 401, **context: object) -> Response:
+        from ..rendering import render
+
+        if is_api(request):
+            return problem(request, status, self.advice)
+        context = await self.page_context(request) | context
+        return render(request, self.template, status, **context)

@@ -1,0 +1,80 @@
+"""Putting the dashboard together."""
+
+from __future__ import annotations
+
+import os
+from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import Protocol, runtime_checkable
+
+from fastapi import Depends, FastAPI
+from starlette.middleware import Middleware
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import Lifespan
+
+from stoker.admin import Admin
+from stoker.settings import Settings
+from stoker.storage.database import Database
+from stoker.values.actions import Actor
+
+from . import assets, health, problems
+from .access.door import Door
+from .access.gate import Gate
+from .access.hosted import Authorize, HostedDoor
+from .prefix import Prefix
+
+
+@runtime_checkable
+class HasSettings(Protocol):
+    @property
+    def settings(self) -> Settings: ...
+
+
+def create_dashboard(
+    app: HasSettings | Settings | str | os.PathLike[str], *, authorize: Authorize
+) -> FastAPI:
+    """An ASGI app to mount, for a `Stoker`, its settings or just its database's URL.
+
+    `authorize(request)` is a plain or async function. It lets someone in by returning a `User`.
+    """
+    if isinstance(app, HasSettings):
+        app = app.settings
+    settings = app if isinstance(app, Settings) else Settings.load(database_url=app)
+    return assemble(settings, Database(settings.url, migrate=False), HostedDoor(authorize))
+
+
+def assemble(
+    settings: Settings, database: Database, door: Door, lifespan: Lifespan[FastAPI] | None = None
+) -> FastAPI:
+    app = FastAPI(
+        title="Stoker",
+        version=version("stoker"),
+        openapi_url="/api/openapi.json",
+        # FastAPI's own pages for the document load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        # Such a redirect names the host as we see it, which behind a proxy is the wrong one.
+        redirect_slashes=False,
+        lifespan=lifespan,
+        dependencies=[Depends(problems.refuse_unstorable_text)],
+        form_limits={"max_part_size": problems.MAX_BODY_BYTES, "max_files": 0},
+        middleware=[
+            Middleware(Prefix, settings.public_path),
+            Middleware(Gate, door),
+            Middleware(RequestBodyLimitMiddleware, problems.MAX_BODY_BYTES),
+        ],
+    )
+    app.state.settings = settings
+    app.state.database = database
+    app.state.admin = Admin(database, settings, Actor("dashboard", "page"))
+    app.state.probe = health.Probe(database)
+    problems.handle_errors(app)
+    app.mount(assets.PREFIX, assets.Assets(directory=assets.DIRECTORY))
+    app.include_router(health.router)
+    if find_spec(".api", __package__):
+        api = import_module(".api", __package__)
+        app.include_router(api.router, prefix="/api", responses=problems.DOCUMENTED)
+    if find_spec(".pages", __package__):
+        app.include_router(import_module(".pages", __package__).router, include_in_schema=False)
+    return app

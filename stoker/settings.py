@@ -1,0 +1,162 @@
+"""Every setting. Each is a keyword of `Stoker` and a STOKER_* environment variable."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import os
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from stoker.errors import ConfigurationError
+from stoker.values import database_url, web_address
+from stoker.values.policy import MAX_COUNT
+from stoker.values.redaction import DEFAULT_SECRET_NAMES
+from stoker.values.text import checked_name, queue_name
+from stoker.values.times import seconds
+
+DAY = 86400.0
+DEFAULT_DATABASE = Path("stoker.db")
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within its affinity and its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cgroup = Path("/sys/fs/cgroup")
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((cgroup / f).read_text() for f in files).split())
+            if quota > 0:
+                return min(cores or 1, math.ceil(quota / period))
+    return cores or 1
+
+
+def _split(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+def _queues(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(queue_name, names)))
+
+
+def _lowered(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Seconds = Annotated[float, BeforeValidator(lambda value: seconds(value, "It"))]
+PositiveSeconds = Annotated[Seconds, Field(gt=0)]
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
+AnyCase = BeforeValidator(_lowered)
+WebAddress = Annotated[str, AfterValidator(web_address.checked)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="STOKER_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
+    database_url: Annotated[str, BeforeValidator(database_url.normalise)] | None = Field(
+        default=None, repr=False
+    )
+    auto_migrate: bool = True
+    name: Annotated[str, AfterValidator(lambda name: checked_name(name, "It"))] = "default"
+    include: Names = ()
+
+    queues: Annotated[Names, AfterValidator(_queues)] = ()
+    workers: int = Field(default_factory=lambda: min(5 * usable_cores(), 20), ge=1, le=1_000)
+    async_jobs: int = Field(default=100, ge=1, le=10_000)
+    worker_idle_timeout: PositiveSeconds = 60.0
+    worker_memory_mb: int | None = Field(default=None, ge=1)
+
+    retries: Count = 10
+    rescues: Count = 3
+    timeout: PositiveSeconds | None = None
+    overdue_after: PositiveSeconds = 10.0
+
+    heartbeat_interval: PositiveSeconds = 2.0
+    aborted_after: PositiveSeconds = 6.0
+    server_timeout: PositiveSeconds = 12.0
+    shutdown_timeout: Seconds = 5.0
+    stop_grace: Seconds = 3.0
+
+    retention: Seconds = 7 * DAY
+    failed_retention: Seconds | None = None
+    audit_retention: Seconds = 90 * DAY
+
+    secret_names: Names = tuple(DEFAULT_SECRET_NAMES)
+    environment: str = ""
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
+    log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
+
+    dashboard_url: Annotated[str, AfterValidator(web_address.base)] | None = None
+    root_path: Annotated[str, AfterValidator(web_address.prefix)] = ""
+    session_lifetime: PositiveSeconds = DAY / 2
+    first_user: str | None = None
+    first_password: str | None = Field(default=None, repr=False)
+    oidc_issuer: WebAddress | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: str | None = Field(default=None, repr=False)
+    oidc_viewers: Names = ()
+    oidc_operators: Names = ()
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """Settings from keywords, then the environment, with errors that name the setting."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            raise ConfigurationError(" ".join(map(cls._explain, error.errors()))) from None
+
+    def changed(self, **given: Any) -> Self:
+        """A copy with the given settings replaced; None leaves one as it is."""
+        changes = {name: value for name, value in given.items() if value is not None}
+        return self.load(**dict(self) | changes)
+
+    @property
+    def url(self) -> str:
+        if self.database_url is not None:
+            return self.database_url
+        warnings.warn(
+            f"No database URL is set, so Stoker uses {DEFAULT_DATABASE.resolve()}. "
+            "Pass one to Stoker() or set STOKER_DATABASE_URL.",
+            stacklevel=3,
+        )
+        return database_url.normalise(DEFAULT_DATABASE)
+
+    @property
+    def public_path(self) -> str:
+        """The prefix under which browsers reach the dashboard, if the settings give one."""
+        return self.root_path or unquote(urlsplit(self.dashboard_url or "").path)
+
+    @classmethod
+    def _explain(cls, problem: Any) -> str:
+        reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        if not problem["loc"]:
+            return f"{reason}."
+        name = str(problem["loc"][0])
+        if problem["type"] == "extra_forbidden":
+            close = difflib.get_close_matches(name, cls.model_fields, 1)
+            return f"There is no setting {name}." + "".join(f" Did you mean {c}?" for c in close)
+        return f"Setting {name} (STOKER_{name.upper()}): {reason}."
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        for shorter, longer in (
+            ("heartbeat_interval", "aborted_after"),
+            ("aborted_after", "server_timeout"),
+        ):
+            if getattr(self, shorter) >= getattr(self, longer):
+                raise ValueError(
+                    f"{longer} ({getattr(self, longer):g} s) must be longer than "
+                    f"{shorter} ({getattr(self, shorter):g} s)"
+                )
+        return self

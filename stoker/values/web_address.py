@@ -1,0 +1,28 @@
+"""Web addresses in settings."""
+
+import re
+
+from stoker.errors import ConfigurationError
+
+
+def checked(typed: str) -> str:
+    match = re.fullmatch(r"(https?)(://[^\s/?#]+\S*)", typed.strip(), re.IGNORECASE)
+    if not match:
+        raise ConfigurationError("It must be an address that starts with http:// or https://.")
+    return match[1].lower() + match[2]
+
+
+def base(typed: str) -> str:
+    """An address to which paths are added."""
+    address = checked(typed).rstrip("/")
+    if re.search("[?#]", address):
+        raise ConfigurationError("It must end with its path, without ? or #.")
+    return address
+
+
+def prefix(typed: str) -> str:
+    """A path with one slash before each part and none after, or "" for the root."""
+    parts = [part for part in typed.strip().split("/") if part]
+    if "://" in typed or any(part in (".", "..") or re.search(r"[?#\\]", part) for part in parts):
+        raise ConfigurationError(f"It must be a path such as /ops/jobs, not {typed!r}.")
+    return "".join(f"/{part}" for part in parts)
