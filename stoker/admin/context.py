@@ -1,0 +1,66 @@
+"""What every part of the admin layer works with."""
+
+from __future__ import annotations
+
+import getpass
+import os
+from dataclasses import dataclass
+from functools import lru_cache
+
+from stoker.errors import ArgumentError, NotFound
+from stoker.settings import Settings
+from stoker.storage.database import Database
+from stoker.values.actions import Actor
+from stoker.values.redaction import Redactor
+
+PAGE_SIZE = 50
+MAX_PAGE_SIZE = 1_000
+MAX_ID = 2**63 - 1
+
+_redactor = lru_cache(maxsize=8)(Redactor)
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    database: Database
+    settings: Settings
+    actor: Actor
+
+    @property
+    def redactor(self) -> Redactor:
+        return _redactor(self.settings.secret_names)
+
+
+class InvalidArguments(ArgumentError):
+    """Values that do not fit a task's parameters. `fields` has a message for each, by name."""
+
+    def __init__(self, task: str, fields: dict[str, str]) -> None:
+        problems = " ".join(f"{name}: {problem}" for name, problem in fields.items())
+        super().__init__(f"These arguments do not fit {task}. {problems}")
+        self.fields = fields
+
+
+def local_user(via: str) -> Actor:
+    try:
+        return Actor(getpass.getuser(), via)
+    except (KeyError, OSError):  # A container may run under a user id that has no name.
+        return Actor(f"uid {os.getuid()}", via)
+
+
+def checked_id(value: object, noun: str) -> int:
+    """An id that is safe to ask the database for."""
+    if not isinstance(value, int) or isinstance(value, bool):
+        raise ArgumentError(f"A {noun}'s id is a whole number, not {value!r}.")
+    if not 0 < value <= MAX_ID:
+        raise missing(noun, value if abs(value) < 10**40 else "with so long an id")
+    return value
+
+
+def missing(noun: str, which: object) -> NotFound:
+    return NotFound(f"There is no {noun} {which}.")
+
+
+def page_size(limit: int) -> int:
+    if not isinstance(limit, int) or not 1 <= limit <= MAX_PAGE_SIZE:
+        raise ArgumentError(f"limit must be from 1 to {MAX_PAGE_SIZE:,}, not {limit!r}.")
+    return limit

@@ -1,0 +1,301 @@
+"""The one object through which operators read and act."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from stoker.admin import (
+    acting,
+    attention,
+    batches,
+    bulk,
+    charts,
+    failures,
+    fleet,
+    forms,
+    job_detail,
+    lists,
+    recurring,
+    suggestions,
+    workload,
+)
+from stoker.admin.context import PAGE_SIZE, Context, local_user
+from stoker.admin.views.jobs import (
+    FailureGroup,
+    JobInfo,
+    JobPage,
+    JobSummary,
+    Operation,
+    RunLog,
+    Stack,
+    Suggestion,
+)
+from stoker.admin.views.system import (
+    AuditPage,
+    BatchInfo,
+    BatchPage,
+    Chart,
+    Headline,
+    Problem,
+    QueueInfo,
+    ScheduleInfo,
+    SchedulePage,
+    ServerInfo,
+    TaskForm,
+    TaskInfo,
+)
+from stoker.settings import Settings
+from stoker.storage.database import Database
+from stoker.values.actions import ActionResult, Actor, Target
+from stoker.values.liveness import Command
+from stoker.values.states import Action, State
+from stoker.values.times import Duration, moment
+
+
+class Admin:
+    """All that it returns is redacted, and all that it changes is audited. It needs no job code.
+
+    An unknown id or name raises `NotFound`, and other bad input `ArgumentError`.
+    """
+
+    def __init__(self, database: Database, settings: Settings, actor: Actor | None = None) -> None:
+        self.database = database
+        self.settings = settings
+        self.actor = actor or local_user("python")
+        self._context = Context(database, settings, self.actor)
+
+    def acting_as(self, actor: Actor) -> Admin:
+        return Admin(self.database, self.settings, actor)
+
+    def now(self) -> datetime:
+        """The database's clock."""
+        with self.database.read() as tx:
+            return moment(tx.now)
+
+    # One job
+
+    def job(self, job_id: int) -> JobInfo:
+        return job_detail.job(self._context, job_id)
+
+    def log(self, job_id: int, run: int | None = None, *, after: int = 0) -> RunLog:
+        """A run's log lines numbered above `after`. By default, those of the latest run."""
+        return job_detail.log(self._context, job_id, run, after)
+
+    def request_stack(self, job_id: int) -> Stack:
+        """Ask a running job's server where its code is. `stack` soon has the answer."""
+        return job_detail.request_stack(self._context, job_id)
+
+    def stack(self, job_id: int, *, wait: float = 0) -> Stack | None:
+        """The latest request, if any, after waiting up to `wait` seconds for its answer."""
+        return job_detail.stack(self._context, job_id, wait)
+
+    # Lists and search. `state` is the name of a `Listing`; None is all.
+
+    def counts(self) -> dict[str, int]:
+        """By state. Scheduled includes the retries."""
+        counted = self.list_counts()
+        return {state.value: counted[state] for state in State}
+
+    def list_counts(self) -> dict[str, int]:
+        """By `Listing`: the states, "retries" and "all"."""
+        return workload.list_counts(self._context)
+
+    def jobs(
+        self,
+        state: str | None = None,
+        query: str = "",
+        *,
+        cursor: str | None = None,
+        limit: int = PAGE_SIZE,
+        time_limit: float = 2.0,
+    ) -> JobPage:
+        """One page, in the order that suits the list. A search stops at its time limit."""
+        return lists.page(self._context, state, query, cursor, limit, time_limit)
+
+    def search(self, query: str = "", state: str | None = None) -> Iterator[JobSummary]:
+        """Every match, however long that takes. A bad query raises at once."""
+        return lists.every(self._context, state, query)
+
+    def export(self, query: str = "", state: str | None = None) -> Iterator[str]:
+        """Every match as JSON Lines, with whole values. A bad query raises at once."""
+        return lists.export(self._context, state, query)
+
+    def suggest(self, query: str) -> list[Suggestion]:
+        """Qualifiers and real values that complete the last word of a search."""
+        return suggestions.suggest(self._context, query)
+
+    def failure_groups(self, state: str = "failed", *, limit: int = 50) -> list[FailureGroup]:
+        """The largest groups of "failed" or "retries"."""
+        return failures.groups(self._context, state, limit)
+
+    # Requeue and Delete
+
+    def requeue(self, ids: Iterable[int | Target], state: str | None = None) -> ActionResult:
+        """Jobs that are no longer in `state` are skipped; without it, so are succeeded ones."""
+        return acting.act(self._context, Action.REQUEUE, ids, state)
+
+    def delete(self, ids: Iterable[int | Target], state: str | None = None) -> ActionResult:
+        """Jobs that are no longer in `state` are skipped."""
+        return acting.act(self._context, Action.DELETE, ids, state)
+
+    def propose(self, action: str, query: str = "", state: str | None = None) -> Operation:
+        """Fix the jobs that match now and count them, for "requeue" or "delete". Nothing moves."""
+        return bulk.propose(self._context, action, state, query)
+
+    def confirm(self, operation_id: int, *, spread: Duration | str = 0) -> Operation:
+        """Start a proposed operation. Servers carry it out, as do `finish` and its twin below."""
+        return bulk.confirm(self._context, operation_id, spread)
+
+    def finish(
+        self, operation_id: int, on_progress: Callable[[Operation], None] | None = None
+    ) -> Operation:
+        """Carry out a confirmed operation to its end."""
+        return bulk.finish(self._context, operation_id, on_progress)
+
+    def finish_in_background(self, operation_id: int) -> None:
+        """The same on a thread. It is harmless to call again."""
+        bulk.finish_in_background(self._context, operation_id)
+
+    def operation(self, operation_id: int) -> Operation:
+        return bulk.operation(self._context, operation_id)
+
+    # The overview
+
+    def attention(self) -> list[Problem]:
+        """Everything that is wrong now, the most urgent first."""
+        return attention.problems(self._context)
+
+    def headline(self) -> Headline:
+        return workload.headline(self._context)
+
+    def chart(
+        self, period: str = "hour", *, queue: str | None = None, task: str | None = None
+    ) -> Chart:
+        """Series for a `Period`: "minutes", "hour", "day" or "week"."""
+        return charts.chart(self._context, period, queue, task)
+
+    # Queues and tasks. Pausing and resuming say whether they changed anything.
+
+    def queues(self) -> list[QueueInfo]:
+        return workload.queues(self._context)
+
+    def pause_queue(self, name: str) -> bool:
+        return acting.set_paused(self._context, "queue", name, True)
+
+    def resume_queue(self, name: str) -> bool:
+        return acting.set_paused(self._context, "queue", name, False)
+
+    def tasks(self, period: str = "day") -> list[TaskInfo]:
+        return workload.tasks(self._context, period)
+
+    def task(self, name: str, period: str = "day") -> TaskInfo:
+        return workload.tasks(self._context, period, name)[0]
+
+    def pause_task(self, name: str) -> bool:
+        return acting.set_paused(self._context, "task", name, True)
+
+    def resume_task(self, name: str) -> bool:
+        return acting.set_paused(self._context, "task", name, False)
+
+    def task_form(self, name: str) -> TaskForm:
+        """The parameters of a task that some server has declared."""
+        return forms.form(self._context, name)
+
+    def run_task(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        from_text: bool = False,
+        queue: str | None = None,
+        priority: int | None = None,
+        delay: Duration | None = None,
+    ) -> int:
+        """Enqueue a task by name, and give the job's id. Raises `InvalidArguments`.
+
+        Arguments are JSON values or, with `from_text`, strings as typed: an empty one is left out.
+        """
+        options = {"queue": queue, "priority": priority, "delay": delay}
+        return forms.run(self._context, name, arguments or {}, from_text, options)
+
+    # Servers, by id or name. Commands say whether they changed anything.
+
+    def servers(self, *, gone: int = 20) -> list[ServerInfo]:
+        """Alive and silent servers, then the last few that are gone."""
+        return fleet.servers(self._context, gone)
+
+    def quiet_server(self, server: int | str) -> bool:
+        """Let it finish what it runs, and take no more."""
+        return fleet.command(self._context, server, Command.QUIET)
+
+    def resume_server(self, server: int | str) -> bool:
+        return fleet.command(self._context, server, None)
+
+    def stop_server(self, server: int | str) -> bool:
+        return fleet.command(self._context, server, Command.STOP)
+
+    # Recurring jobs, by id or name
+
+    def recurring(
+        self, query: str = "", *, cursor: str | None = None, limit: int = PAGE_SIZE
+    ) -> SchedulePage:
+        """Schedules by name, each with its last few firings. `query` is part of a name or task."""
+        return recurring.page(self._context, query, cursor, limit)
+
+    def schedule(self, schedule: int | str) -> ScheduleInfo:
+        """One schedule, with all the firings that are kept."""
+        return recurring.one(self._context, schedule)
+
+    def add_recurring(
+        self,
+        name: str,
+        task: recurring.Schedulable | str,
+        *,
+        kwargs: Mapping[str, Any] | None = None,
+        from_text: bool = False,
+        **options: Any,
+    ) -> ScheduleInfo:
+        """Add or replace a schedule that no code declares.
+
+        The options are those of `app.recurring`: cron or every, timezone, queue, priority,
+        retries, timeout, overlap and missed.
+        """
+        return recurring.add(self._context, name, task, kwargs or {}, from_text, options)
+
+    def remove_recurring(self, schedule: int | str) -> None:
+        recurring.remove(self._context, schedule)
+
+    def trigger_recurring(self, schedule: int | str) -> int:
+        """Enqueue one extra run now, and give the job's id."""
+        return recurring.trigger(self._context, schedule)
+
+    def pause_recurring(self, schedule: int | str) -> bool:
+        return recurring.set_paused(self._context, schedule, True)
+
+    def resume_recurring(self, schedule: int | str) -> bool:
+        return recurring.set_paused(self._context, schedule, False)
+
+    # Batches
+
+    def batches(self, *, cursor: str | None = None, limit: int = PAGE_SIZE) -> BatchPage:
+        """Newest first."""
+        return batches.page(self._context, cursor, limit)
+
+    def batch(self, batch_id: int) -> BatchInfo:
+        return batches.one(self._context, batch_id)
+
+    def propose_requeue_failed(self, batch_id: int) -> Operation:
+        """Like `propose`, for a batch's failed jobs."""
+        return batches.propose_requeue_failed(self._context, batch_id)
+
+    def propose_delete_rest(self, batch_id: int) -> Operation:
+        """Like `propose`, for a batch's jobs that have neither succeeded nor been deleted."""
+        return batches.propose_delete_rest(self._context, batch_id)
+
+    # The audit trail
+
+    def audit(self, *, cursor: str | None = None, limit: int = PAGE_SIZE) -> AuditPage:
+        """Newest first."""
+        return acting.audit_page(self._context, cursor, limit)

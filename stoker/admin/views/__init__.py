@@ -1,0 +1,1 @@
+"""What `Admin` returns: `jobs` for jobs and their lists, `system` for all around them."""

@@ -1,0 +1,272 @@
+"""Jobs as operators see them: redacted, with aware datetimes and durations in seconds."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from stoker.values.failure import ErrorInfo
+from stoker.values.states import Action, State
+
+
+class Listing(StrEnum):
+    """The lists of jobs. Scheduled includes the retries."""
+
+    PROCESSING = "processing"
+    ENQUEUED = "enqueued"
+    FAILED = "failed"
+    SCHEDULED = "scheduled"
+    RETRIES = "retries"
+    AWAITING = "awaiting"
+    SUCCEEDED = "succeeded"
+    DELETED = "deleted"
+    ALL = "all"
+
+
+class Code(StrEnum):
+    RUNNING = "running"
+    OVERDUE = "overdue"
+    STOPPING = "stopping"
+    POSSIBLY_ABORTED = "possibly_aborted"
+    IN_LINE = "in_line"
+    NO_SERVER = "no_server"
+    UNSERVED_QUEUE = "unserved_queue"
+    UNKNOWN_TASK = "unknown_task"
+    WORKERS_BUSY = "workers_busy"
+    PAUSED = "paused"
+    LIMITED = "limited"
+    SCHEDULED = "scheduled"
+    RETRYING = "retrying"
+    AWAITING = "awaiting"
+    PARENT_FAILED = "parent_failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """Something to look at next. Each face turns it into a URL or a command."""
+
+    kind: Literal["job", "search", "queue", "task", "server", "batch", "schedule"]
+    #: An id; the name of a queue or task; or the text of a search.
+    target: str
+    label: str
+    #: The list that a search is made in.
+    listing: Listing | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    code: Code
+    #: Why the job is where it is.
+    sentence: str
+    #: What happens next, or what to do. It may be empty.
+    remedy: str = ""
+    links: tuple[Link, ...] = ()
+    #: Whether somebody should look at it.
+    is_problem: bool = False
+    #: When the job will be requeued, retried or let through, where that is known.
+    changes_at: datetime | None = None
+
+    def __str__(self) -> str:
+        return f"{self.sentence} {self.remedy}".strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """A server, batch or schedule."""
+
+    id: int
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    done: float
+    total: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class JobSummary:
+    """A row of a list. Its arguments and error are abridged, and it has no traceback."""
+
+    id: int
+    task: str
+    queue: str
+    state: State
+    priority: int
+    #: The latest run's number, for a `Target`. Numbers can skip, so it is not a count.
+    run: int
+    #: Failed attempts since it was last requeued.
+    failures: int
+    #: By parameter name; or a note in a string, if what is stored cannot be read.
+    args: Any
+    error: ErrorInfo | None
+    diagnosis: Diagnosis | None
+    server: Ref | None
+    progress: Progress | None
+    batch_id: int | None
+    schedule_id: int | None
+    created_at: datetime
+    due_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    #: Seconds since it finished, started or fell due. Negative while it is not yet due.
+    age: float
+    #: Seconds that its latest run took, or has taken so far.
+    duration: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryEntry:
+    #: The state that the job entered. None for a note, such as a superseded run.
+    state: State | None
+    at: datetime
+    #: created, due, started, succeeded, failed, interrupted, lost, requeued, deleted, released,
+    #: unneeded, gave_way, stop_requested, superseded, or omitted for a gap in a long history.
+    kind: str
+    message: str
+    actor: str | None = None
+    server: Ref | None = None
+    run: int | None = None
+    error: ErrorInfo | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RunInfo:
+    #: What `Admin.log` takes. Numbers can skip; ordinals count 1, 2, 3.
+    number: int
+    ordinal: int
+    server: Ref | None
+    started_at: datetime
+    finished_at: datetime | None
+    #: Seconds from falling due to starting, and from starting to the end or to now.
+    waited: float
+    duration: float
+    #: running, succeeded, failed, interrupted, lost, requeued or deleted.
+    outcome: str
+    message: str
+    error: ErrorInfo | None
+    #: Whether it went on after the job had moved on, and its outcome was dropped.
+    superseded: bool
+    log_lines: int
+
+
+@dataclass(frozen=True, slots=True)
+class Relative:
+    """A parent or a child."""
+
+    kind: Literal["job", "batch"]
+    id: int
+    #: The job's task or the batch's name.
+    name: str
+    #: A job's state; a batch's outcome; or "removed".
+    state: str
+    #: How the parent must end for the child to run.
+    when: str
+
+
+@dataclass(frozen=True, slots=True)
+class JobInfo(JobSummary):
+    """All about one job, with its whole arguments and traceback."""
+
+    result: Any
+    checkpoint: Any
+    unique_key: str | None
+    limit_key: str | None
+    #: Its own, or else its task's as last declared.
+    timeout: float | None
+    retries: int | None
+    #: Both oldest first. Of a very long history, only the start and the end are given.
+    history: list[HistoryEntry]
+    runs: list[RunInfo]
+    parents: list[Relative]
+    children: list[Relative]
+    more_parents: bool
+    more_children: bool
+    batch: Ref | None
+    schedule: Ref | None
+    #: The database's clock.
+    now: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class JobPage:
+    items: list[JobSummary]
+    #: The cursor of the next page, or of the rest of a search that ran out of time.
+    next: str | None
+    listing: Listing
+    #: How many jobs match in all, when that is known without a scan.
+    total: int | None
+    #: Whether the search stopped at its time limit, with the page not yet full.
+    timed_out: bool
+    #: How far the search looked, or how it was read, in a sentence. Mostly empty.
+    note: str
+    now: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class LogEntry:
+    number: int
+    at: datetime
+    level: str
+    logger: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class RunLog:
+    run: int
+    lines: list[LogEntry]
+    #: Earlier lines that are no longer kept.
+    dropped: int
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    run: int
+    requested_at: datetime
+    #: Both None until the job's server answers.
+    taken_at: datetime | None
+    text: str | None
+    #: Whether an answer may still come: that run is in Processing on a live server.
+    pending: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Suggestion:
+    #: The whole search with its last word completed.
+    query: str
+    label: str
+    hint: str
+
+
+@dataclass(frozen=True, slots=True)
+class FailureGroup:
+    """Failed jobs, or retries, with one cause."""
+
+    listing: Listing
+    task: str
+    #: The exception's type and the place where it was raised.
+    cause: str
+    count: int
+    first_seen: datetime
+    last_seen: datetime
+    latest_job_id: int
+    latest_message: str
+    #: The search that finds exactly these jobs in `listing`.
+    query: str
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """A Requeue or Delete of a fixed set of jobs."""
+
+    id: int
+    action: Action
+    description: str
+    actor: str
+    status: Literal["proposed", "running", "done"]
+    created_at: datetime
+    spread: float
+    total: int
+    changed: int
+    skipped: int

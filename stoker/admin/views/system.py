@@ -1,0 +1,261 @@
+"""Queues, tasks, servers, schedules and batches as operators see them. Durations are seconds."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from stoker.admin.views.jobs import Link, Ref
+from stoker.values.liveness import Command, Liveness
+from stoker.values.policy import TaskSpec
+from stoker.values.states import State
+
+
+class Period(StrEnum):
+    #: The last ten minutes.
+    MINUTES = "minutes"
+    HOUR = "hour"
+    DAY = "day"
+    WEEK = "week"
+
+
+class Trouble(StrEnum):
+    """The kinds of `Problem`, the most urgent first."""
+
+    NO_SERVER = "no_server"
+    POSSIBLY_ABORTED = "possibly_aborted"
+    SILENT_SERVER = "silent_server"
+    UNSERVED_QUEUE = "unserved_queue"
+    UNKNOWN_TASK = "unknown_task"
+    FAILING_TASK = "failing_task"
+    OVERDUE = "overdue"
+    LATE_SCHEDULE = "late_schedule"
+    SKIPPING_SCHEDULE = "skipping_schedule"
+    FAILED_JOBS = "failed_jobs"
+    PARENT_FAILED = "parent_failed"
+    PAUSED_QUEUE = "paused_queue"
+    PAUSED_TASK = "paused_task"
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    kind: Trouble
+    #: The same for as long as this very problem lasts, such as "overdue:812:3".
+    key: str
+    severity: Literal["error", "warning"]
+    sentence: str
+    remedy: str
+    links: tuple[Link, ...]
+    #: How many jobs it concerns.
+    jobs: int
+    since: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class Percentiles:
+    p50: float | None
+    p95: float | None
+    p99: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Headline:
+    #: By the name of each list.
+    counts: dict[str, int]
+    oldest_wait: float | None
+    live_servers: int
+    silent_servers: int
+    workers: int
+    busy_workers: int
+    succeeded_last_hour: int
+    failed_attempts_last_hour: int
+    #: Attempts that ended each second, over the last minute.
+    rate: float
+    now: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    """Parallel series, oldest first and without gaps. The last bucket is still filling."""
+
+    period: Period
+    #: Seconds in a bucket.
+    step: int
+    #: Each bucket's start, in seconds since the epoch.
+    times: list[int]
+    arrived: list[int]
+    succeeded: list[int]
+    #: Attempts, retried or not.
+    failed: list[int]
+    #: Means, None where nothing ran.
+    wait: list[float | None]
+    run_time: list[float | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Paused:
+    by: str
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class QueueInfo:
+    name: str
+    #: Its Enqueued jobs.
+    depth: int
+    counts: dict[str, int]
+    oldest_wait: float | None
+    #: Jobs each second, over the last minute.
+    rate_in: float
+    rate_out: float
+    #: None when it is not shrinking.
+    time_to_drain: float | None
+    #: The live servers that take from it.
+    listeners: list[Ref]
+    paused: Paused | None
+
+
+@dataclass(frozen=True, slots=True)
+class TaskInfo:
+    name: str
+    #: None if no server has ever declared it.
+    spec: TaskSpec | None
+    counts: dict[str, int]
+    #: The period that the figures below cover.
+    period: Period
+    runs: int
+    succeeded: int
+    failed: int
+    #: From 0 to 1; None without runs.
+    failure_rate: float | None
+    run_time: Percentiles
+    wait: Percentiles
+    #: The live servers that have its code.
+    servers: list[Ref]
+    paused: Paused | None
+
+
+@dataclass(frozen=True, slots=True)
+class FormField:
+    name: str
+    #: The control that suits it. "json" takes JSON text.
+    kind: Literal["text", "password", "integer", "number", "boolean", "choice", "json"]
+    required: bool
+    #: What the value must be, such as "a date, like 2027-01-31".
+    hint: str
+    #: As it would be typed. Empty if there is none, or it is secret.
+    default: str
+    choices: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class TaskForm:
+    task: str
+    queue: str
+    fields: list[FormField]
+    #: The JSON Schema of the parameters.
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ServerInfo:
+    id: int
+    name: str
+    app: str
+    status: Liveness
+    #: Whether it is gone because it was declared dead, rather than shut down.
+    died: bool
+    command: Command | None
+    #: None when it serves every queue.
+    queues: tuple[str, ...] | None
+    workers: int
+    busy_workers: int
+    async_jobs: int
+    busy_async: int
+    #: The jobs in Processing in its name.
+    jobs: int
+    started_at: datetime
+    heartbeat_at: datetime
+    heartbeat_age: float
+    ended_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class Firing:
+    due_at: datetime
+    outcome: Literal["enqueued", "triggered", "skipped", "missed"]
+    #: How many due times in a row it stands for.
+    times: int
+    #: The job that was made, or the one that was in the way; and its state, while it is kept.
+    job_id: int | None
+    job_state: State | None
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleInfo:
+    id: int
+    name: str
+    app: str
+    task: str
+    queue: str
+    args: Any
+    #: The rule in words.
+    description: str
+    cron: str | None
+    every: float | None
+    timezone: str
+    overlap: str
+    missed: str
+    #: Whether code declares it. Only the others can be removed.
+    in_code: bool
+    paused: bool
+    #: Empty while it is paused.
+    next_times: list[datetime]
+    #: Seconds since a due time that no server has fired; None when it is on time.
+    overdue_by: float | None
+    skips_in_a_row: int
+    #: Newest first.
+    firings: list[Firing]
+
+
+@dataclass(frozen=True, slots=True)
+class SchedulePage:
+    items: list[ScheduleInfo]
+    next: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class BatchInfo:
+    id: int
+    name: str
+    size: int
+    #: By state. Jobs that retention has removed are in none.
+    counts: dict[str, int]
+    finished: int
+    outcome: Literal["unfinished", "succeeded", "failed"]
+    created_at: datetime
+    finished_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class BatchPage:
+    items: list[BatchInfo]
+    next: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class AuditEntry:
+    id: int
+    at: datetime
+    actor: str
+    via: str
+    action: str
+    target: str
+    changed: int
+    skipped: int
+
+
+@dataclass(frozen=True, slots=True)
+class AuditPage:
+    items: list[AuditEntry]
+    next: str | None
