@@ -15,7 +15,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from stoker.errors import ConfigurationError
-from stoker.values import database_url, web_address
+from stoker.values import web_address
+from stoker.values.database_url import normalise
 from stoker.values.policy import MAX_COUNT
 from stoker.values.redaction import DEFAULT_SECRET_NAMES
 from stoker.values.text import checked_name, queue_name
@@ -64,7 +65,7 @@ class Settings(BaseSettings):
         env_prefix="STOKER_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
 
-    database_url: Annotated[str, BeforeValidator(database_url.normalise)] | None = Field(
+    database_url: Annotated[str, BeforeValidator(normalise)] | None = Field(
         default=None, repr=False
     )
     auto_migrate: bool = True
@@ -130,7 +131,7 @@ class Settings(BaseSettings):
             "Pass one to Stoker() or set STOKER_DATABASE_URL.",
             stacklevel=3,
         )
-        return database_url.normalise(DEFAULT_DATABASE)
+        return normalise(DEFAULT_DATABASE)
 
     @property
     def public_path(self) -> str:
