@@ -21,6 +21,7 @@ from stoker.values.policy import MAX_COUNT
 from stoker.values.redaction import DEFAULT_SECRET_NAMES
 from stoker.values.text import checked_name, queue_name
 from stoker.values.times import seconds
+from stoker.values.users import email_patterns
 
 DAY = 86400.0
 DEFAULT_DATABASE = Path("stoker.db")
@@ -57,6 +58,7 @@ PositiveSeconds = Annotated[Seconds, Field(gt=0)]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 AnyCase = BeforeValidator(_lowered)
+Emails = Annotated[Names, AfterValidator(email_patterns)]
 WebAddress = Annotated[str, AfterValidator(web_address.checked)]
 
 
@@ -106,8 +108,15 @@ class Settings(BaseSettings):
     oidc_issuer: WebAddress | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: str | None = Field(default=None, repr=False)
-    oidc_viewers: Names = ()
-    oidc_operators: Names = ()
+    oidc_viewers: Emails = ()
+    oidc_operators: Emails = ()
+
+    alert_urls: Annotated[tuple[str, ...], NoDecode, BeforeValidator(web_address.split)] = Field(
+        default=(), repr=False
+    )
+    alert_ping_url: WebAddress | None = Field(default=None, repr=False)
+    alert_queue_age: PositiveSeconds = 600.0
+    alert_retention: Seconds = 30 * DAY
 
     @classmethod
     def load(cls, **given: Any) -> Self:
@@ -160,4 +169,20 @@ class Settings(BaseSettings):
                     f"{longer} ({getattr(self, longer):g} s) must be longer than "
                     f"{shorter} ({getattr(self, shorter):g} s)"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_half_a_sign_in(self) -> Self:
+        for group in (
+            ("first_user", "first_password"),
+            ("oidc_issuer", "oidc_client_id", "oidc_client_secret"),
+        ):
+            missing = [name for name in group if not getattr(self, name)]
+            if missing and len(missing) < len(group):
+                raise ValueError(f"{', '.join(group)} go together, but {missing[0]} is not set")
+        if bool(self.oidc_issuer) != bool(self.oidc_viewers or self.oidc_operators):
+            raise ValueError(
+                "Single sign-on needs both oidc_issuer and a list of who may enter, "
+                "in oidc_viewers or oidc_operators"
+            )
         return self

@@ -26,3 +26,11 @@ def prefix(typed: str) -> str:
     if "://" in typed or any(part in (".", "..") or re.search(r"[?#\\]", part) for part in parts):
         raise ConfigurationError(f"It must be a path such as /ops/jobs, not {typed!r}.")
     return "".join(f"/{part}" for part in parts)
+
+
+def split(typed: object) -> object:
+    """Addresses of any scheme, in one text. A comma within an address stays in it."""
+    if not isinstance(typed, str):
+        return typed
+    parts = re.split(r"[\s,]+(?=[a-zA-Z][a-zA-Z0-9]*://)", typed.strip(", \t\r\n"))
+    return [part for part in parts if part]
