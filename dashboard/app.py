@@ -45,7 +45,11 @@ def create_dashboard(
 
 
 def assemble(
-    settings: Settings, database: Database, door: Door, lifespan: Lifespan[FastAPI] | None = None
+    settings: Settings,
+    database: Database,
+    door: Door,
+    address: str | None = None,
+    lifespan: Lifespan[FastAPI] | None = None,
 ) -> FastAPI:
     app = FastAPI(
         title="Stoker",
@@ -72,6 +76,7 @@ def assemble(
     problems.handle_errors(app)
     app.mount(assets.PREFIX, assets.Assets(directory=assets.DIRECTORY))
     app.include_router(health.router)
+    app.include_router(door.open_routes, include_in_schema=False)
     if find_spec(".api", __package__):
         api = import_module(".api", __package__)
         app.include_router(api.router, prefix="/api", responses=problems.DOCUMENTED)

@@ -16,11 +16,11 @@ from stoker.errors import ArgumentError, NotFound, StokerError, StorageError
 from stoker.values.text import clean, trim
 
 from .context import current_user, is_api
+from .rendering import render
 
 MAX_BODY_BYTES = 4 * 2**20
 TOO_LARGE = f"The request's body is over the limit of {MAX_BODY_BYTES // 2**20} MiB."
 UNAVAILABLE = "The dashboard cannot use its database at the moment."
-_RETRY_SECONDS = "5"
 _PLAINER = {"Not Found": "There is nothing at this address.", "Content Too Large": TOO_LARGE}
 
 
@@ -45,8 +45,6 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 def problem(
     request: Request, status: int, message: str, headers: Mapping[str, str] | None = None
 ) -> Response:
-    from .rendering import render
-
     message = trim(message, 2000)
     response: Response
     if is_api(request):
@@ -55,9 +53,7 @@ def problem(
         response = render(request, "error.html", status, status=status, message=message)
     response.headers.update(headers or {})
     if status == 503:
-        response.headers["Retry-After"] = _RETRY_SECONDS
-        if request.method == "GET":
-            response.headers["Refresh"] = _RETRY_SECONDS
+        response.headers["Retry-After"] = "5"
     return response
 
 
@@ -72,7 +68,8 @@ def explain(request: Request, error: Exception) -> Response:
             return problem(request, 404, str(error))
         case StorageError():
             # Its message names the database, which is no business of a stranger's.
-            return problem(request, 503, str(error) if current_user(request) else UNAVAILABLE)
+            trusted = current_user(request) or request.state.knows_link
+            return problem(request, 503, str(error) if trusted else UNAVAILABLE)
     return problem(request, 422, str(error))
 
 

@@ -9,7 +9,7 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -146,6 +146,13 @@ class Settings(BaseSettings):
     def public_path(self) -> str:
         """The prefix under which browsers reach the dashboard, if the settings give one."""
         return self.root_path or unquote(urlsplit(self.dashboard_url or "").path)
+
+    @property
+    def public_url(self) -> str | None:
+        """The dashboard's address for links, with that prefix and no slash at its end."""
+        if self.dashboard_url is None:
+            return None
+        return urlsplit(self.dashboard_url)._replace(path=quote(self.public_path)).geturl()
 
     @classmethod
     def _explain(cls, problem: Any) -> str:

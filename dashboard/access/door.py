@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
-from fastapi import Request, Response
+from fastapi import APIRouter, Request, Response
 
 from stoker.values.users import User
 
 from ..context import is_api
 from ..problems import problem
+from ..rendering import render
 
 
 class Door(ABC):
-    #: Paths that a stranger may reach in order to sign in or out.
-    open_paths: frozenset[str] = frozenset()
+    #: What a stranger may reach in order to sign in or out.
+    open_routes = APIRouter()
     #: What a refused script is told.
     advice: str
     #: The page for a refused person.
@@ -27,8 +28,6 @@ class Door(ABC):
         return {}
 
     async def refuse(self, request: Request, status: int = 401, **context: object) -> Response:
-        from ..rendering import render
-
         if is_api(request):
             return problem(request, status, self.advice)
         context = await self.page_context(request) | context

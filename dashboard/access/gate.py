@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from fastapi import Request, Response
+from fastapi.routing import iter_route_contexts
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
@@ -39,13 +40,18 @@ class Gate:
     def __init__(self, app: ASGIApp, door: Door) -> None:
         self._app = app
         self._door = door
+        self._open = {
+            (method, route.path)
+            for route in iter_route_contexts(door.open_routes.routes)
+            for method in route.methods or ()
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         if scope["type"] != "http":
             return await WebSocketClose()(scope, receive, send)
-        state = {**scope.get("state", {}), "can_sign_out": False}
+        state = {**scope.get("state", {}), "can_sign_out": False, "knows_link": False}
         request = Request({**scope, "state": state, USER_KEY: None})
         try:
             refusal = await self._refusal(request)
@@ -60,7 +66,7 @@ class Gate:
             return None
         if request.app.state.probe.is_frozen():
             return problem(request, 503, UNAVAILABLE)
-        if path not in self._door.open_paths:
+        if (request.method, path) not in self._open:
             user = request.scope[USER_KEY] = await self._door.identify(request)
             if user is None:
                 return await self._turn_away(request)

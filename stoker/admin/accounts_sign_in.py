@@ -1,0 +1,157 @@
+"""Signing in to the standalone dashboard. All state is in the database, for every replica."""
+
+from __future__ import annotations
+
+import secrets
+from contextlib import suppress
+
+from stoker.admin.accounts import (
+    Accounts,
+    account_name,
+    check_password,
+    digest,
+    new_secret,
+    password_matches,
+)
+from stoker.errors import ArgumentError, ConfigurationError, StokerError, StorageError
+from stoker.settings import Settings
+from stoker.storage import accounts
+from stoker.storage.accounts import Session, SessionKind
+from stoker.storage.database import Database
+from stoker.storage.transaction import Transaction
+from stoker.values.actions import Actor
+from stoker.values.times import humanise
+from stoker.values.users import User, folded_email
+
+ATTEMPTS_ALLOWED = 5
+ATTEMPT_WINDOW = 300.0
+#: How long other replicas honour a link after its own dashboard last vouched for it.
+LINK_LEASE = 300.0
+
+_LINK_SESSION = Session(SessionKind.LINK, "sign-in link")
+
+
+class Throttled(StokerError):
+    def __init__(self, wait: float) -> None:
+        super().__init__(f"Too many failed attempts for this name. Try again in {humanise(wait)}.")
+        self.wait = wait
+
+
+class SignIn:
+    """Sessions are given and taken as the secret that the browser keeps."""
+
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._settings = settings
+        self._takes_links = not (settings.first_user or settings.oidc_issuer)
+        #: This process's sign-in token, until there is a better way in.
+        self.link_token = new_secret() if self._takes_links else None
+        if settings.first_user and settings.first_password:
+            try:
+                account_name(settings.first_user)
+                check_password(settings.first_password)
+            except ArgumentError as error:
+                raise ConfigurationError(
+                    f"STOKER_FIRST_USER and STOKER_FIRST_PASSWORD: {error}"
+                ) from None
+
+    def prepare(self) -> None:
+        """Create the first user, or tell the other replicas of our link. Safe to repeat."""
+        name, password = self._settings.first_user, self._settings.first_password
+        if self.has_users():
+            self.link_token = None
+        elif name and password:
+            first = Accounts(self._database, Actor("STOKER_FIRST_USER", "cli"))
+            first.add_user(name, "operator", password, only_first=True)
+        elif self.link_token:
+            with self._database.write() as tx:
+                accounts.save_session(tx, digest(self.link_token), _LINK_SESSION, LINK_LEASE)
+
+    def withdraw_link(self) -> None:
+        if self.link_token:
+            with suppress(StorageError):
+                self.end(self.link_token)
+
+    def has_users(self) -> bool:
+        with self._database.read() as tx:
+            return accounts.has_users(tx)
+
+    def is_own_link(self, token: str) -> bool:
+        own = self.link_token
+        return own is not None and secrets.compare_digest(digest(token), digest(own))
+
+    def bearer(self, token: str) -> User | None:
+        with self._database.read() as tx:
+            if account := accounts.token(tx, digest(token)):
+                return User(f"{account.name} (token)", account.role)
+            return self._link_holder(tx, token)
+
+    def resume(self, secret: str) -> User | None:
+        with self._database.read() as tx:
+            session = accounts.session(tx, digest(secret))
+            return self._holder(tx, session) if session else None
+
+    def with_link(self, token: str) -> str | None:
+        with self._database.read() as tx:
+            holder = self._link_holder(tx, token)
+        return self._begin(_LINK_SESSION) if holder else None
+
+    def with_password(self, name: str, password: str) -> str | None:
+        try:
+            name = account_name(name)
+        except ArgumentError:
+            return None
+        # Counted before it is checked, or guesses sent all at once would all be tried.
+        with self._database.write() as tx:
+            wait = accounts.count_attempt(tx, digest(name), ATTEMPTS_ALLOWED, ATTEMPT_WINDOW)
+            login = accounts.login(tx, name)
+        if wait:
+            raise Throttled(wait)
+        hashed = login.password_hash if login else None
+        if not password_matches(password, hashed) or hashed is None:
+            return None
+        with self._database.write() as tx:
+            accounts.forget_attempts(tx, digest(name))
+        return self._begin(Session(SessionKind.PASSWORD, name, digest(hashed)))
+
+    def with_verified_email(self, email: str) -> str | None:
+        session = Session(SessionKind.OIDC, folded_email(email), self._settings.oidc_issuer or "")
+        return self._begin(session) if self._listed(session.name) else None
+
+    def end(self, secret: str) -> None:
+        with self._database.write() as tx:
+            accounts.end_session(tx, digest(secret))
+
+    def _begin(self, session: Session) -> str:
+        secret = new_secret()
+        with self._database.write() as tx:
+            accounts.save_session(tx, digest(secret), session, self._settings.session_lifetime)
+        return secret
+
+    def _link_holder(self, tx: Transaction, token: str) -> User | None:
+        if self.is_own_link(token) or accounts.session(tx, digest(token)) == _LINK_SESSION:
+            return self._holder(tx, _LINK_SESSION)
+        return None
+
+    def _holder(self, tx: Transaction, session: Session) -> User | None:
+        """Judged anew on each request, so that a change to an account applies at once."""
+        match session.kind:
+            case SessionKind.PASSWORD:
+                login = accounts.login(tx, session.name)
+                if login and digest(login.password_hash) == session.basis:
+                    return User(session.name, login.role)
+            case SessionKind.OIDC if session.basis == self._settings.oidc_issuer:
+                return self._listed(session.name)
+            case SessionKind.LINK if self._takes_links and not accounts.has_users(tx):
+                return User(session.name, "operator")
+        return None
+
+    def _listed(self, email: str) -> User | None:
+        """An entry for the address itself outranks one for its domain."""
+        mailbox, _, domain = email.partition("@")
+        for entry in (email, f"@{domain}") if mailbox else ():
+            if entry in self._settings.oidc_operators:
+                return User(email, "operator")
+            if entry in self._settings.oidc_viewers:
+                return User(email, "viewer")
+        return None
