@@ -23,8 +23,8 @@ from . import cookies
 from .door import Door
 from .origin import public_origin
 
-START = "/sign-in/oidc"
-CALLBACK = "/sign-in/oidc/callback"
+START = "/login/oidc"
+CALLBACK = "/login/oidc/callback"
 _FLOW_COOKIE = "stoker_oidc"
 _FLOW_SECONDS = 600
 _DISCOVERY = "/.well-known/openid-configuration"

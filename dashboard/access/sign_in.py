@@ -21,8 +21,8 @@ from . import cookies
 from .door import Door
 from .oidc import Provider
 
-SIGN_IN = "/sign-in"
-SIGN_OUT = "/sign-out"
+SIGN_IN = "/login"
+SIGN_OUT = "/logout"
 
 Field = Annotated[str, Form()]
 
