@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stoker.values.failure import ErrorInfo
@@ -47,6 +47,12 @@ class JobFailed(StokerError):
         self.job_id = job_id
         self.state = state
         self.error = error
+
+
+class WaitTimeout(StokerError, TimeoutError):
+    """The awaited job has not finished. `diagnosis` says why."""
+
+    diagnosis: Any = None
 
 
 class Retry(Exception):

@@ -97,7 +97,7 @@ class Settings(BaseSettings):
 
     secret_names: Names = tuple(DEFAULT_SECRET_NAMES)
     environment: str = ""
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
+    log_level: Annotated[Literal["debug", "info", "warning", "error", "critical"], AnyCase] = "info"
     log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
 
     dashboard_url: Annotated[str, AfterValidator(web_address.base)] | None = None

@@ -77,6 +77,11 @@ class Signature:
         leading = [values.pop(name, self._parameters[name].default) for name in names]
         return (*leading, *rest), values
 
+    def decode_named(self, text: str) -> dict[str, Any]:
+        """The typed arguments, keyed as they are stored."""
+        named: dict[str, Any] = self._arguments.load(text)
+        return named
+
     def encode_result(self, value: Any) -> str | None:
         """Never raises: what cannot be kept is replaced by a note that says why."""
         return None if value is None else results.encode(self._result, value)

@@ -16,7 +16,7 @@ def clean(text: str) -> str:
 def trim(text: str, limit: int) -> str:
     """Clean the text and keep about `limit` characters from its two ends."""
     if len(text) > limit:
-        half = limit // 2
+        half = max(limit // 2, 1)
         text = f"{text[:half]} … [{len(text) - 2 * half:,} characters trimmed] … {text[-half:]}"
     return clean(text)
 

@@ -42,7 +42,11 @@ def _parse(text: str, what: str) -> float:
     typed = text.strip().lower()
     if re.fullmatch(r"-?(\d+(\.\d*)?|\.\d+)", typed):
         return float(typed)
-    parts = re.findall(_PART, typed) if re.fullmatch(f"(?:{_PART})+", typed[:100]) else []
+    parts = (
+        re.findall(_PART, typed)
+        if len(typed) < 100 and re.fullmatch(f"(?:{_PART})+", typed)
+        else []
+    )
     if not parts or any(unit not in _UNITS for _, unit in parts):
         raise ArgumentError(f"{what} must be a duration such as 90, 5m or 2h, not {text!r}.")
     return sum(float(amount) * _UNITS[unit] for amount, unit in parts)

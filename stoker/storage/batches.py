@@ -1,0 +1,60 @@
+"""Creating batches, and closing them when their jobs have finished."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from sqlalchemy import ColumnElement, case, exists, insert, select, update
+
+from stoker.storage import continuations
+from stoker.storage.schema import batches, jobs
+from stoker.storage.transaction import Transaction, sql
+from stoker.values.states import UNFINISHED, State
+
+_PER_STEP = 500
+
+
+def reserve_batch_id(tx: Transaction) -> int:
+    return tx.dialect.reserve_ids(tx.connection, batches, 1)[0]
+
+
+def reserve_job_ids(tx: Transaction, count: int) -> list[int]:
+    """Ids for jobs that are yet to be created, so that no transaction stays open meanwhile."""
+    return tx.dialect.reserve_ids(tx.connection, jobs, count)
+
+
+def create(tx: Transaction, batch_id: int, name: str, size: int) -> None:
+    row = {"id": batch_id, "name": name, "size": size, "outcome": "unfinished"}
+    tx.execute(insert(batches).values(created_at=tx.dialect.now, **row), **tx.dialect.clock())
+
+
+def close_finished(tx: Transaction) -> bool:
+    closable = select(batches.c.id).where(CLOSABLE).limit(_PER_STEP)
+    ids = tx.execute(closable.with_for_update(key_share=True, skip_locked=True)).scalars().all()
+    # Checked again under the lock, since a Requeue may have committed just before it was taken.
+    closing = (
+        update(batches)
+        .where(tx.among(batches.c.id, ids), CLOSABLE)
+        .values(
+            finished_at=tx.now,
+            outcome=case((_has_jobs(State.FAILED, State.DELETED), "failed"), else_="succeeded"),
+        )
+    )
+    closed = tx.execute(closing.returning(batches.c.id)).scalars().all()
+    continuations.look_again(tx, batch_ids=closed)
+    return bool(closed)
+
+
+def reopen(tx: Transaction, ids: Collection[int]) -> None:
+    if ids:
+        reopening = update(batches).where(tx.among(batches.c.id, sorted(ids)))
+        tx.execute(reopening.values(finished_at=None, outcome="unfinished"))
+        continuations.look_again(tx, batch_ids=ids)
+
+
+def _has_jobs(*states: State) -> ColumnElement[bool]:
+    listed = jobs.c.state.in_([sql(f"'{state}'") for state in states])
+    return exists().where(jobs.c.batch_id == batches.c.id, listed)
+
+
+CLOSABLE = batches.c.finished_at.is_(None) & ~_has_jobs(*UNFINISHED)

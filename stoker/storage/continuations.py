@@ -1,0 +1,122 @@
+"""Releasing jobs whose parents have finished.
+
+Results never look at continuations. Upkeep marks an unfinished parent as watched, under its lock,
+so either it sees the parent finished or the parent later turns up among the newly finished.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import ColumnElement, exists, select, update
+
+from stoker.errors import ResultNotStored
+from stoker.storage import moves
+from stoker.storage.moves import LockedJob, Move
+from stoker.storage.schema import NEWLY_FINISHED, batches, dependencies, jobs
+from stoker.storage.transaction import Transaction, sql
+from stoker.values.states import FINISHED, State, When
+
+_PER_STEP = 2_000
+
+
+def advance(tx: Transaction) -> bool:
+    """Take one step, and say whether it achieved anything."""
+    # Two servers that each saw the other's parent as unfinished would strand a child.
+    if not tx.try_lock("continuations"):
+        return False
+    finished = [job.id for job in moves.lock(tx, sql(NEWLY_FINISHED), limit=_PER_STEP)]
+    _set_watched(tx, finished, False)
+    look_again(tx, parent_ids=finished)
+    children = _refresh_stale(tx)
+    _settle(tx, [child for child in children if child.state == State.AWAITING])
+    return bool(finished or children)
+
+
+def look_again(
+    tx: Transaction, *, parent_ids: Collection[int] = (), batch_ids: Collection[int] = ()
+) -> None:
+    links = dependencies.c
+    for column, ids in ((links.parent_id, parent_ids), (links.parent_batch_id, batch_ids)):
+        if ids:
+            wanted = (column.is_not(None), tx.among(column, list(ids)))
+            tx.execute(update(dependencies).where(*wanted).values(stale=True))
+
+
+def parent_results(tx: Transaction, child_id: int) -> list[tuple[str, str | None]]:
+    """The task and stored result of each parent in the order given, then of each batch's jobs."""
+    links = dependencies.c
+    mine = select(jobs.c.task, jobs.c.result).where(links.child_id == child_id).order_by(links.id)
+    of_jobs = mine.select_from(dependencies.outerjoin(jobs, jobs.c.id == links.parent_id))
+    of_batches = mine.where(jobs.c.batch_id == links.parent_batch_id).order_by(jobs.c.id)
+    rows = [*tx.execute(of_jobs.where(links.parent_id.is_not(None))), *tx.execute(of_batches)]
+    if any(task is None for task, _ in rows):
+        raise ResultNotStored(f"A parent of job {child_id} has been removed by retention.")
+    return [(task, result) for task, result in rows]
+
+
+def _refresh_stale(tx: Transaction) -> list[LockedJob]:
+    """Bring stale links up to date, and give their children, locked."""
+    stale = select(dependencies).where(sql("stale")).order_by(dependencies.c.id).limit(_PER_STEP)
+    links = tx.execute(stale.with_for_update(skip_locked=True)).all()
+    if not links:
+        return []
+    wanted = list({link.child_id for link in links} | {link.parent_id or 0 for link in links})
+    locked = {job.id: job for job in moves.lock(tx, tx.among(jobs.c.id, wanted))}
+    existing = set(tx.execute(select(jobs.c.id).where(tx.among(jobs.c.id, wanted))).scalars())
+    batch_ids = list({link.parent_batch_id or 0 for link in links})
+    of_batches = select(batches.c.id, batches.c.outcome).where(tx.among(batches.c.id, batch_ids))
+    batch_outcomes = {row.id: row.outcome for row in tx.execute(of_batches)}
+
+    busy = existing - locked.keys()
+    links = [link for link in links if link.child_id not in busy and link.parent_id not in busy]
+    rows: list[dict[str, Any]] = []
+    for link in links:
+        parent = locked.get(link.parent_id)
+        outcome = _outcome(parent) if parent else batch_outcomes.get(link.parent_batch_id)
+        rows.append({"id": link.id, "stale": False, "outcome": outcome or link.outcome})
+    tx.update_rows(dependencies, rows)
+    parents = {link.parent_id for link in links} & locked.keys()
+    _set_watched(tx, [parent for parent in parents if locked[parent].state not in FINISHED], True)
+    return [locked[child] for child in {link.child_id for link in links} & locked.keys()]
+
+
+def _outcome(parent: LockedJob) -> str:
+    if parent.state not in FINISHED:
+        return "unfinished"
+    return "succeeded" if parent.state == State.SUCCEEDED else "failed"
+
+
+def _settle(tx: Transaction, children: list[LockedJob]) -> None:
+    if not children:
+        return
+    own = dependencies.c.child_id == jobs.c.id
+
+    def has(outcome: str) -> ColumnElement[bool]:
+        return exists().where(own, dependencies.c.outcome == outcome)
+
+    when = select(dependencies.c.condition).where(own).limit(1).scalar_subquery()
+    ready = select(jobs.c.id, when, has("failed")).where(
+        tx.among(jobs.c.id, [child.id for child in children]), ~has("unfinished")
+    )
+    by_id = {child.id: child for child in children}
+    planned = []
+    for child_id, condition, any_failed in tx.execute(ready):
+        if condition == When.FAILED and not any_failed:
+            message = "Not needed: it runs only after a failure, and there was none."
+            planned.append(Move(by_id[child_id], State.DELETED, "unneeded", message))
+        elif condition != When.SUCCEEDED or not any_failed:
+            planned.append(_release(by_id[child_id], tx.now))
+    moves.apply(tx, planned)
+
+
+def _release(child: LockedJob, now: float) -> Move:
+    state = State.SCHEDULED if child.due_at > now else State.ENQUEUED
+    changes = {"due_at": max(child.due_at, now)}
+    return Move(child, state, "released", "What it waited for has finished.", changes)
+
+
+def _set_watched(tx: Transaction, ids: list[int], watched: bool) -> None:
+    if ids:
+        tx.execute(update(jobs).where(tx.among(jobs.c.id, ids)).values(watched=watched))

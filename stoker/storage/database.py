@@ -1,0 +1,163 @@
+"""A database: opening it, its transactions, and its errors."""
+
+from __future__ import annotations
+
+import os
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Executable
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from stoker.errors import DatabaseNotReady, StokerError, StorageError
+from stoker.storage import migrations
+from stoker.storage.dialect import LOCK_TIMEOUT, Contention, Dialect
+from stoker.storage.transaction import Transaction
+from stoker.values.database_url import SQLITE
+
+Result = TypeVar("Result")
+
+_CONTENTION_RETRIES = 5
+_open: weakref.WeakSet[Database] = weakref.WeakSet()
+
+
+class Database:
+    """Nothing connects until the first transaction. Safe to share between threads."""
+
+    def __init__(self, url: str, *, migrate: bool, idle_limit: float = LOCK_TIMEOUT) -> None:
+        """`url` is a normalised one. Without `migrate`, it is never created or upgraded."""
+        self.dialect = _dialect(url, idle_limit)
+        self.location = self.dialect.location
+        self._migrate = migrate
+        self._id: str | None = None
+        self._errors = (DBAPIError, PoolTimeout, OSError, self.dialect.driver_error)
+        _open.add(self)
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        self.prepare()
+        return self._transaction(write=False)
+
+    def write(self) -> AbstractContextManager[Transaction]:
+        self.prepare()
+        return self._transaction(write=True)
+
+    def write_patiently(self, work: Callable[[Transaction], Result]) -> Result:
+        """Do the work in one transaction, and again if another one was in its way."""
+        for _ in range(_CONTENTION_RETRIES):
+            try:
+                with self.write() as tx:
+                    return work(tx)
+            except Contention:
+                time.sleep(0.05)
+        with self.write() as tx:
+            return work(tx)
+
+    def insert_directly(self, statement: Executable, parameters: dict[str, Any]) -> int | None:
+        if self._id is None:
+            self.prepare()
+        try:
+            return self.dialect.insert_directly(statement, parameters)
+        except self._errors as error:
+            raise self._explained(error) from error
+
+    @contextmanager
+    def joining(self, connection: Connection) -> Iterator[Transaction]:
+        """Work in a caller's own transaction, which the caller commits."""
+        self.dialect.admit(connection, self._prepare_for_caller)
+        yield Transaction(connection, self.dialect, self.dialect.clock().get("now", time.time()))
+
+    def changes(self) -> Iterator[bool]:
+        self.prepare()
+        with self._explaining():
+            yield from self.dialect.changes()
+
+    def prepare(self) -> str:
+        """Check the schema, creating or upgrading it if allowed, and give the database's id."""
+        if self._id is None:
+            with self._explaining():
+                if not self.dialect.open(create=self._migrate):
+                    raise self._missing()
+            with self._transaction(write=False) as tx:
+                found = migrations.inspect(tx.connection, self.location)
+            if found is None and self._migrate:
+                with self._transaction(write=True) as tx:
+                    tx.lock("migration")
+                    found = migrations.upgrade(tx.connection, self.location)
+            if found is None:
+                raise self._missing()
+            self._id = found
+        return self._id
+
+    def close(self) -> None:
+        self.dialect.close()
+
+    def _prepare_for_caller(self, connection: Connection | None) -> str:
+        if connection is None or self._id is not None:
+            return self.prepare()
+        # Not remembered: the caller may yet roll the schema back.
+        found = migrations.inspect(connection, self.location)
+        if found is None and not self._migrate:
+            raise self._missing()
+        return found or migrations.upgrade(connection, self.location)
+
+    @contextmanager
+    def _transaction(self, *, write: bool) -> Iterator[Transaction]:
+        with (
+            self._explaining(),
+            self.dialect.turn_to_write() if write else nullcontext(),
+            # The engine autocommits, so this begins nothing, but it does commit or roll back.
+            self.dialect.engine.begin() as connection,
+        ):
+            now = self.dialect.begin(connection.connection.driver_connection, write=write)
+            yield Transaction(connection, self.dialect, now)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except StokerError:
+            raise
+        except self._errors as error:
+            raise self._explained(error) from error
+
+    def _explained(self, error: Exception) -> StorageError:
+        cause = getattr(error, "orig", None) or error
+        # Later lines can quote the row, and with it a secret argument.
+        reason = str(cause).strip().partition("\n")[0]
+        if self.dialect.is_contention(cause):
+            return Contention(f"Another transaction on {self.location} was in the way: {reason}")
+        # It may come back as another database, or as none.
+        self._id = None
+        return StorageError(f"Cannot use the database {self.location}: {reason}")
+
+    def _missing(self) -> DatabaseNotReady:
+        return DatabaseNotReady(
+            f"There is no up-to-date Stoker database at {self.location}. "
+            "Check the URL, start a server on it, or run: stoker migrate"
+        )
+
+
+def _dialect(url: str, idle_limit: float) -> Dialect:
+    if url.startswith(SQLITE):
+        from stoker.storage.sqlite import Sqlite
+
+        return Sqlite(Path(url.removeprefix(SQLITE)))
+    from stoker.storage.postgres import Postgres
+
+    return Postgres(url, idle_limit)
+
+
+def _for_each_open(step: Callable[[Dialect], None]) -> None:
+    for database in list(_open):
+        step(database.dialect)
+
+
+os.register_at_fork(
+    before=lambda: _for_each_open(lambda dialect: dialect.before_fork()),
+    after_in_child=lambda: _for_each_open(lambda dialect: dialect.after_fork()),
+)

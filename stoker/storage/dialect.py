@@ -1,0 +1,134 @@
+"""What a database must provide beyond standard SQL."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Engine, Executable, FromClause, Table
+from sqlalchemy.types import TypeEngine
+
+from stoker.errors import StorageError
+
+#: How long a write waits for a lock before it gives up.
+LOCK_TIMEOUT = 30
+
+Built = TypeVar("Built")
+Shape = ParamSpec("Shape")
+
+
+class Contention(StorageError):
+    """Another transaction was in the way. Trying again is safe."""
+
+
+class Dialect(ABC):
+    engine: Engine
+    #: The database as a user would name it, without a password.
+    location: str
+    #: The base class of the driver's exceptions.
+    driver_error: type[Exception]
+    #: The current time in SQL. Statements that use it also get the parameters of `clock`.
+    now: ColumnElement[float]
+    #: A call that wakes idle servers once the transaction commits, if they need one.
+    wake_call: ColumnElement[Any] | None = None
+    #: Whether triggers append to `count_changes` rather than update `counts`.
+    defers_counts = False
+    #: Whether a write transaction keeps all others waiting.
+    single_writer = False
+
+    def __init__(self) -> None:
+        self.statements: dict[object, Any] = {}
+
+    @abstractmethod
+    def open(self, *, create: bool) -> bool:
+        """Make ready to connect, and say whether there is anything to connect to."""
+
+    @abstractmethod
+    def turn_to_write(self) -> AbstractContextManager[object]:
+        """Held from before a write begins until it has committed."""
+
+    @abstractmethod
+    def begin(self, driver: Any, *, write: bool) -> float:
+        """Begin a transaction on the driver's connection, and give the time."""
+
+    @abstractmethod
+    def insert_directly(self, statement: Executable, parameters: dict[str, Any]) -> int | None:
+        """Commit a one-row insert on the driver's connection, which is thrice as fast.
+
+        It gives the new id, or None if the row was a duplicate.
+        """
+
+    @abstractmethod
+    def upsert(self, table: Table) -> Any:
+        """An insert that has the `on_conflict_*` methods."""
+
+    @abstractmethod
+    def rows(
+        self, types: Mapping[str, TypeEngine[Any]]
+    ) -> tuple[FromClause, dict[str, ColumnElement[Any]]]:
+        """A table with these columns, whose rows come in the parameters of `bind_rows`."""
+
+    @abstractmethod
+    def bind_rows(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def among(self, column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
+        """Like IN, for any number of values in a single parameter."""
+
+    @abstractmethod
+    def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]: ...
+
+    @abstractmethod
+    def admit(self, connection: Connection, prepare: Callable[[Connection | None], str]) -> None:
+        """Check that a caller's connection is to this database, and make it fit to enqueue on.
+
+        `prepare` readies the schema, on our own connection or on the given one, and gives its id.
+        """
+
+    @abstractmethod
+    def changes(self) -> Iterator[bool]:
+        """Yield True whenever there may be new work, and False now and then while there is none."""
+
+    @abstractmethod
+    def is_contention(self, error: BaseException) -> bool: ...
+
+    def clock(self) -> dict[str, float]:
+        return {}
+
+    def should_wake(self) -> bool:
+        return False
+
+    def lock(self, connection: Connection, name: str, *, wait: bool) -> bool:
+        """Take a named lock until the transaction ends. One writer at a time needs none."""
+        return True
+
+    def limit_lock_wait(self, connection: Connection, seconds: float) -> None:  # noqa: B027
+        """For the rest of the transaction, raise `Contention` rather than wait longer for a row."""
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def before_fork(self) -> None:  # noqa: B027
+        """Give up what must not be shared with a child process."""
+
+    def after_fork(self) -> None:
+        self.engine.dispose(close=False)
+
+
+def per_dialect(
+    build: Callable[Concatenate[Dialect, Shape], Built],
+) -> Callable[Concatenate[Dialect, Shape], Built]:
+    """Build a statement once for each database and shape: building costs more than running."""
+
+    @wraps(build)
+    def cached(dialect: Dialect, /, *shape: Shape.args, **named: Shape.kwargs) -> Built:
+        key = (build, shape, *named.items())
+        if key not in dialect.statements:
+            dialect.statements[key] = build(dialect, *shape, **named)
+        built: Built = dialect.statements[key]
+        return built
+
+    return cached

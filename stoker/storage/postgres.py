@@ -1,0 +1,263 @@
+"""PostgreSQL: many hosts, directly or through a transaction pooler."""
+
+from __future__ import annotations
+
+import select as io
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from typing import Any
+
+import psycopg
+from pydantic_core import to_json
+from sqlalchemy import (
+    ARRAY,
+    URL,
+    ColumnElement,
+    Connection,
+    Double,
+    FromClause,
+    Table,
+    Text,
+    any_,
+    bindparam,
+    cast,
+    create_engine,
+    event,
+    func,
+    literal,
+    literal_column,
+    make_url,
+    select,
+    text,
+)
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.exc import ArgumentError as UnreadableUrl
+from sqlalchemy.exc import DisconnectionError
+from sqlalchemy.types import TypeEngine
+
+from stoker.errors import ArgumentError, ConfigurationError
+from stoker.storage.dialect import LOCK_TIMEOUT, Dialect, per_dialect
+from stoker.storage.schema import meta
+
+_NOW = "date_part('epoch', statement_timestamp())"
+#: NOTIFY serialises commits. A woken server polls eagerly for a while, and so sees what follows.
+_WAKE_INTERVAL = 0.01
+_CONNECTION_DEFAULTS = {
+    "application_name": "stoker",
+    "client_encoding": "utf8",
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "30000",
+}
+#: What URLs written for other drivers carry, and libpq would refuse.
+_FOREIGN_OPTIONS = [
+    "async_fallback",
+    "command_timeout",
+    "connection_limit",
+    "pgbouncer",
+    "pool_timeout",
+    "prepare_threshold",
+    "prepared_statement_cache_size",
+    "statement_cache_size",
+    "timeout",
+]
+# A queue's tables swing between empty and huge faster than their statistics follow, and every
+# query here has an index meant for it.
+_PINNED_PLANS = dict.fromkeys(
+    ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit"], "off"
+)
+
+
+class Postgres(Dialect):
+    driver_error = psycopg.Error
+    now = literal_column(_NOW, Double)
+    wake_call = literal_column("CAST(pg_notify('stoker', '') AS text)")
+    defers_counts = True
+
+    def __init__(self, url: str, idle_limit: float) -> None:
+        super().__init__()
+        parsed = _for_psycopg(url)
+        self.location = str(parsed.set(drivername="postgresql", query={}))
+        self._pooled = False
+        self._woke_at = 0.0
+        settings = _PINNED_PLANS | {
+            "lock_timeout": f"{LOCK_TIMEOUT}s",
+            # This frees the locks of a process that froze in the middle of a transaction.
+            "idle_in_transaction_session_timeout": str(round(idle_limit * 1000)),
+        }
+        self._begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT {_NOW}" + "".join(
+            f", set_config('{name}', '{value}', true)" for name, value in settings.items()
+        )
+        self.engine = create_engine(
+            parsed,
+            isolation_level="AUTOCOMMIT",
+            pool_size=6,
+            max_overflow=14,
+            pool_use_lifo=True,
+            hide_parameters=True,
+            use_native_hstore=False,
+        )
+        event.listen(self.engine, "do_connect", self._connect)
+        event.listen(self.engine, "checkout", _refuse_closed)
+
+    def _connect(self, _dialect: Any, _record: Any, args: Any, options: Any) -> Any:
+        driver = psycopg.connect(*args, **options, autocommit=True, prepare_threshold=None)
+        # A pooler announces a made-up process id. Behind one, nothing may outlive a transaction.
+        backend = driver.execute("SELECT pg_backend_pid()").fetchone()
+        self._pooled = backend != (driver.info.backend_pid,)
+        if not self._pooled:
+            driver.prepare_threshold = 1
+        return driver
+
+    def open(self, *, create: bool) -> bool:
+        return True
+
+    def turn_to_write(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def begin(self, driver: Any, *, write: bool) -> float:
+        cursor = driver.execute(self._begin, prepare=False)
+        cursor.nextset()
+        return float(cursor.fetchone()[0])
+
+    def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
+        sql = _sql(self, statement, self.should_wake())
+        with closing(self.engine.raw_connection()) as pooled:
+            driver: Any = pooled.driver_connection
+            row = driver.execute(sql, parameters).fetchone()
+        return None if row is None else int(row[0])
+
+    def should_wake(self) -> bool:
+        now = time.monotonic()
+        if now - self._woke_at < _WAKE_INTERVAL:
+            return False
+        self._woke_at = now
+        return True
+
+    def upsert(self, table: Table) -> Any:
+        return insert(table)
+
+    def rows(
+        self, types: Mapping[str, TypeEngine[Any]]
+    ) -> tuple[FromClause, dict[str, ColumnElement[Any]]]:
+        arrays = [_array(bindparam(f"each_{name}", type_=Text), types[name]) for name in types]
+        table = func.unnest(*arrays).table_valued(*types).render_derived(name="given")
+        return table, {name: table.c[name] for name in types}
+
+    def bind_rows(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+        return {f"each_{name}": _array_literal(values) for name, values in columns.items()}
+
+    def among(self, column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
+        return column == any_(_array(literal(_array_literal(values)), column.type))
+
+    def lock(self, connection: Connection, name: str, *, wait: bool) -> bool:
+        return connection.execute(_LOCKS[wait], {"name": f"stoker {name}"}).scalar() is not False
+
+    def limit_lock_wait(self, connection: Connection, seconds: float) -> None:
+        connection.execute(select(func.set_config("lock_timeout", f"{seconds}s", True)))
+
+    def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]:
+        return list(connection.scalars(_RESERVE, {"name": table.name, "count": count}))
+
+    def admit(self, connection: Connection, prepare: Callable[[Connection | None], str]) -> None:
+        if connection.info.get("stoker") is self:
+            return
+        ours = prepare(None)
+        with self.engine.connect() as own:
+            expected = _identity(own)
+        if connection.dialect.name != "postgresql" or _identity(connection) != (
+            ours,
+            *expected[1:],
+        ):
+            raise ArgumentError(
+                f"session= points at another database ({connection.engine.url.set(query={})}), "
+                f"but the jobs are kept in {self.location}."
+            )
+        connection.info["stoker"] = self
+
+    def changes(self) -> Iterator[bool]:
+        pooled = self.engine.raw_connection()
+        driver: Any = pooled.driver_connection
+        pooled.detach()
+        with closing(driver):
+            while self._pooled:
+                yield True
+                time.sleep(0.05)
+            driver.execute("LISTEN stoker")
+            yield True
+            while True:
+                yield bool(list(driver.notifies(timeout=5, stop_after=1)))
+
+    def is_contention(self, error: BaseException) -> bool:
+        errors = psycopg.errors
+        return isinstance(
+            error, errors.UniqueViolation | errors.LockNotAvailable | errors.DeadlockDetected
+        )
+
+
+_LOCKS = {
+    wait: text(f"SELECT pg_{'' if wait else 'try_'}advisory_xact_lock(hashtextextended(:name, 0))")
+    for wait in (True, False)
+}
+_RESERVE = text(
+    "SELECT nextval(pg_get_serial_sequence(:name, 'id')) "
+    "FROM generate_series(1, CAST(:count AS integer))"
+)
+
+
+def _for_psycopg(url: str) -> URL:
+    try:
+        parsed = make_url(url).set(drivername="postgresql+psycopg")
+    except (UnreadableUrl, ValueError):
+        parsed = None
+    # An unescaped @ would put the rest of a password in the host's name, and so in errors.
+    if parsed is None or "@" in (parsed.host or ""):
+        raise ConfigurationError(
+            "The database URL cannot be read. Use postgresql://user:password@host:5432/name, "
+            "with a numeric port and any @ in the password written as %40."
+        )
+    options = _CONNECTION_DEFAULTS | dict(parsed.difference_update_query(_FOREIGN_OPTIONS).query)
+    if ssl := str(options.pop("ssl", "")).lower():
+        options.setdefault("sslmode", {"true": "require", "false": "disable"}.get(ssl, ssl))
+    return parsed.set(query=options)
+
+
+def _refuse_closed(driver: Any, *_: object) -> None:
+    """An idle connection has something to read only once the server has hung up."""
+    if not driver.closed:
+        poller = io.poll()
+        poller.register(driver.pgconn.socket, io.POLLIN)
+        if not poller.poll(0):
+            return
+    raise DisconnectionError
+
+
+def _identity(connection: Connection) -> tuple[object, ...]:
+    """The stored id, and the name, since a database made from a template shares its id."""
+    # Reading a missing table would abort the caller's transaction.
+    if connection.scalar(select(func.to_regclass(literal_column(f"'{meta.name}'")).is_(None))):
+        return ()
+    return tuple(connection.execute(select(meta.c.database_id, func.current_database())).one())
+
+
+@per_dialect
+def _sql(dialect: Dialect, statement: Any, wake: bool) -> str:
+    returned = [statement.table.c.id, dialect.wake_call][: 1 + wake]
+    return str(statement.returning(*returned).compile(dialect.engine))
+
+
+def _array(value: ColumnElement[Any], element: TypeEngine[Any]) -> ColumnElement[Any]:
+    plain = Text() if isinstance(element, Text) else element
+    return cast(cast(value, Text), ARRAY(plain))
+
+
+def _array_literal(values: Sequence[Any]) -> str:
+    """Spelled here because drivers adapt a list one element at a time, ten times slower."""
+    if not isinstance(next((value for value in values if value is not None), None), str):
+        return f"{{{to_json(values).decode()[1:-1]}}}"
+    # Stored text holds no NUL, so that can stand for the quotes until the escaping is done.
+    joined = ",".join(["NULL" if value is None else f"\0{value}\0" for value in values])
+    return "{" + joined.replace("\\", "\\\\").replace('"', '\\"').replace("\0", '"') + "}"

@@ -1,0 +1,75 @@
+"""What `stoker.testing` needs of its throwaway SQLite database."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from sqlalchemy import Connection, delete, event, select, text
+
+from stoker.errors import StorageError
+from stoker.storage.database import Database
+from stoker.storage.schema import batches, dependencies, jobs
+from stoker.storage.transaction import Transaction
+from stoker.values.states import State
+
+#: The ids of new rows, by their table's name.
+Created = dict[str, list[int]]
+
+_WAITING = (State.SCHEDULED, State.AWAITING, State.ENQUEUED)
+
+
+def waiting(tx: Transaction, task: str | None) -> Sequence[Any]:
+    query = select(*jobs.c["id", "task", "args", "queue", "rank", "state", "due_at"])
+    query = query.where(jobs.c.state.in_([state.value for state in _WAITING])).order_by(jobs.c.id)
+    return tx.execute(query if task is None else query.where(jobs.c.task == task)).all()
+
+
+@contextmanager
+def noting_new_jobs(tx: Transaction) -> Iterator[Created]:
+    created: Created = {}
+    tx.execute(text("CREATE TEMP TABLE created (name, id)"))
+    for table in (jobs, batches, dependencies):
+        tx.execute(
+            text(
+                f"CREATE TEMP TRIGGER note_{table.name} AFTER INSERT ON {table.name} "
+                f"BEGIN INSERT INTO created VALUES ('{table.name}', new.id); END"
+            )
+        )
+    yield created
+    for name, row_id in tx.execute(text("SELECT name, id FROM created")).all():
+        created.setdefault(name, []).append(row_id)
+    for table in (jobs, batches, dependencies):
+        tx.execute(text(f"DROP TRIGGER note_{table.name}"))
+    tx.execute(text("DROP TABLE created"))
+
+
+def undo_on_rollback(database: Database, connection: Connection, created: Created) -> None:
+    """Remove these rows if the caller's transaction, or the savepoint around them, rolls back."""
+    if not connection.in_transaction():
+        connection.begin()
+    # How many savepoints have opened since, less those that have ended.
+    depth = 0
+    settled = False
+
+    def undo() -> None:
+        nonlocal settled
+        # The sandbox may be gone by the time that a fixture rolls back.
+        with suppress(StorageError):
+            if not settled:
+                with database.write() as tx:
+                    for name, ids in created.items():
+                        table = jobs.metadata.tables[name]
+                        tx.execute(delete(table).where(tx.among(table.c.id, ids)))
+        settled = True
+
+    def follow(change: str) -> None:
+        nonlocal depth, settled
+        if change == "rollback" or (change == "rollback_savepoint" and depth == 0):
+            undo()
+        settled = settled or change == "commit"
+        depth = depth + 1 if change == "savepoint" else max(depth - 1, 0)
+
+    for change in ("commit", "rollback", "savepoint", "rollback_savepoint", "release_savepoint"):
+        event.listen(connection, change, lambda *_, change=change: follow(change))

@@ -1,0 +1,338 @@
+"""The tables of the queue itself. Moments are seconds since the epoch, on the database's clock."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    false,
+    text,
+)
+
+metadata = MetaData()
+
+Id = BigInteger().with_variant(Integer(), "sqlite")
+#: Text that is indexed: bytewise order is quick, and the same on both databases.
+Name = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def serial_table(name: str, *parts: Any) -> Table:
+    """A table whose ids are never used twice."""
+    return Table(
+        name, metadata, Column("id", Id, primary_key=True), *parts, sqlite_autoincrement=True
+    )
+
+
+def keyed_table(name: str, *parts: Any) -> Table:
+    """A table stored in the order of its natural key."""
+    return Table(name, metadata, *parts, sqlite_with_rowid=False)
+
+
+def key(name: str, kind: Any = Name) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def zeroed(name: str, kind: Any = Integer) -> Column[Any]:
+    return Column(name, kind, nullable=False, server_default=text("0"))
+
+
+def flag(name: str) -> Column[bool]:
+    return Column(name, Boolean, nullable=False, server_default=false())
+
+
+def partial_index(name: str, columns: str, where: str, *, unique: bool = False) -> Index:
+    return Index(
+        name,
+        *columns.split(),
+        unique=unique,
+        sqlite_where=text(where),
+        postgresql_where=text(where),
+    )
+
+
+def _error_columns() -> list[Column[str]]:
+    return [Column(f"error_{part}", Text) for part in ("type", "message", "traceback")]
+
+
+meta = Table(
+    "stoker_meta",
+    metadata,
+    key("database_id"),
+    # The oldest revision whose code may still use this schema, for rolling deploys.
+    required("oldest_admitted", Integer),
+)
+
+# SQLite uses a partial index only for a query that repeats its condition word for word.
+ENQUEUED = "state = 'enqueued'"
+NOT_ENQUEUED = "state <> 'enqueued'"
+KEYED = "state = 'enqueued' AND limit_key IS NOT NULL"
+HAS_CAUSE = "cause IS NOT NULL AND state IN ('failed', 'scheduled')"
+RETRYING = "cause IS NOT NULL AND state = 'scheduled'"
+NEWLY_FINISHED = "watched AND finished_at IS NOT NULL"
+OPEN_IN_SCHEDULE = "schedule_id IS NOT NULL AND finished_at IS NULL"
+
+jobs = serial_table(
+    "stoker_jobs",
+    required("created_at", Double),
+    required("due_at", Double),
+    # The moment that orders its state's list: due, started or finished.
+    required("listed_at", Double),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    Column("server_id", Id),
+    # The negated priority, so that one ascending index gives the order of claims.
+    zeroed("rank"),
+    # Grows with each claim; only the run with this number may record anything.
+    zeroed("run"),
+    zeroed("failures"),
+    # Servers lost under it, and how many its task allowed when it was claimed.
+    zeroed("losses"),
+    zeroed("rescues"),
+    zeroed("handling", SmallInteger),
+    flag("holds_key"),
+    # Whether continuations must be told when it finishes.
+    flag("watched"),
+    required("state", Name),
+    required("queue", Name),
+    required("task", Name),
+    Column("stop_request", Text),
+    Column("unique_key", Name),
+    Column("unique_until", Text),
+    Column("limit_key", Name),
+    Column("batch_id", Id),
+    Column("schedule_id", Id),
+    Column("cause", Name),
+    Column("progress_done", Double),
+    Column("progress_total", Double),
+    Column("options", Text),
+    # Large values come last: SQLite reads through a row up to the column that it needs.
+    *_error_columns(),
+    # Abridged arguments for lists, set only when they are long.
+    Column("preview", Text),
+    required("args", Text),
+    Column("result", Text),
+    Column("checkpoint", Text),
+    partial_index("stoker_jobs_lanes", "queue task handling rank due_at id", ENQUEUED),
+    partial_index("stoker_jobs_listed", "state listed_at id", NOT_ENQUEUED),
+    partial_index("stoker_jobs_keyed", "queue task handling limit_key rank due_at id", KEYED),
+    partial_index("stoker_jobs_causes", "state task cause listed_at id", HAS_CAUSE),
+    partial_index("stoker_jobs_retrying", "listed_at id", RETRYING),
+    partial_index("stoker_jobs_unique", "task unique_key", "holds_key", unique=True),
+    partial_index("stoker_jobs_batch", "batch_id state id", "batch_id IS NOT NULL"),
+    partial_index("stoker_jobs_schedule", "schedule_id", OPEN_IN_SCHEDULE),
+    partial_index("stoker_jobs_watched", "id", NEWLY_FINISHED),
+)
+
+# Only the unusual. Falling due, starting and succeeding are told by the times on the job's row,
+# which each event keeps as it found them.
+events = serial_table(
+    "stoker_events",
+    required("job_id", Id),
+    required("at", Double),
+    required("kind", Text),
+    # Both None when the event changed no state.
+    Column("from_state", Text),
+    Column("state", Text),
+    required("run", Integer),
+    Column("server_id", Id),
+    Column("due_at", Double),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    Column("actor", Text),
+    required("message", Text),
+    *_error_columns(),
+    Index("stoker_events_job", "job_id", "id"),
+)
+
+logs = Table(
+    "stoker_logs",
+    metadata,
+    key("job_id", Id),
+    key("run", Integer),
+    key("number", BigInteger),
+    required("at", Double),
+    required("level", Text),
+    required("logger", Text),
+    required("message", Text),
+)
+
+stacks = Table(
+    "stoker_stacks",
+    metadata,
+    key("job_id", Id),
+    required("run", Integer),
+    required("requested_at", Double),
+    Column("taken_at", Double),
+    Column("stack", Text),
+)
+
+# One row for each parent job or batch of a continuation.
+dependencies = serial_table(
+    "stoker_dependencies",
+    required("child_id", Id),
+    Column("parent_id", Id),
+    Column("parent_batch_id", Id),
+    required("condition", Text),
+    # 'unfinished', 'succeeded' or 'failed', when upkeep last looked.
+    required("outcome", Name),
+    # Whether upkeep must look again.
+    required("stale", Boolean),
+    Index("stoker_dependencies_child", "child_id", "outcome"),
+    partial_index("stoker_dependencies_parent", "parent_id", "parent_id IS NOT NULL"),
+    partial_index("stoker_dependencies_batch", "parent_batch_id", "parent_batch_id IS NOT NULL"),
+    partial_index("stoker_dependencies_stale", "id", "stale"),
+)
+
+batches = serial_table(
+    "stoker_batches",
+    required("name", Text),
+    required("size", Integer),
+    required("created_at", Double),
+    Column("finished_at", Double),
+    # 'unfinished', 'succeeded' (every job did) or 'failed'.
+    required("outcome", Text),
+    Index("stoker_batches_finished", "finished_at"),
+)
+
+servers = serial_table(
+    "stoker_servers",
+    required("name", Text),
+    required("app", Text),
+    Column("queues", Text),
+    required("workers", Integer),
+    required("async_jobs", Integer),
+    zeroed("busy_workers"),
+    zeroed("busy_async"),
+    required("aborted_after", Double),
+    required("server_timeout", Double),
+    required("started_at", Double),
+    required("heartbeat_at", Double),
+    required("steady_since", Double),
+    Column("command", Text),
+    Column("ended_at", Double),
+    flag("declared_dead"),
+    Index("stoker_servers_ended", "ended_at"),
+)
+
+# The tasks and schedules in the code of each server that has not ended.
+declarations = keyed_table("stoker_declarations", key("server_id", Id), key("kind"), key("name"))
+
+tasks = Table(
+    "stoker_tasks",
+    metadata,
+    key("name"),
+    required("app", Text),
+    required("declared_at", Double),
+    # A `TaskSpec`, the JSON Schema of the parameters, and their defaults.
+    required("spec", Text),
+    required("parameters", Text),
+    required("defaults", Text),
+    # A histogram of recent successful runs.
+    Column("recent_times", Text),
+)
+
+# `kind` is 'queue' or 'task'.
+pauses = keyed_table(
+    "stoker_pauses", key("kind"), key("name"), required("at", Double), required("actor", Text)
+)
+
+# What counts against a limit besides Processing jobs: recent starts ('rate'), and the slots of
+# runs that were taken from a server which may only be cut off ('slot').
+permits = keyed_table(
+    "stoker_permits",
+    key("task"),
+    key("limit_key"),
+    key("kind"),
+    key("expires_at", Double),
+    required("used", Integer),
+    Index("stoker_permits_expiry", "expires_at"),
+)
+
+schedules = serial_table(
+    "stoker_schedules",
+    required("app", Name),
+    required("name", Name),
+    required("in_code", Boolean),
+    required("task", Text),
+    required("queue", Text),
+    required("priority", Integer),
+    Column("cron", Text),
+    required("timezone", Text),
+    Column("every", Double),
+    required("overlap", Text),
+    required("missed", Text),
+    # None while it is paused.
+    Column("next_at", Double),
+    flag("paused"),
+    Column("retired_at", Double),
+    required("created_at", Double),
+    zeroed("skips_in_a_row"),
+    Column("last_fired_at", Double),
+    Column("last_job_id", Id),
+    Column("limit_key", Text),
+    Column("options", Text),
+    required("args", Text),
+    Index("stoker_schedules_name", "app", "name", unique=True),
+    Index("stoker_schedules_next", "app", "next_at"),
+)
+
+# What became of a schedule's recent due times. Skips in a row share one row.
+firings = serial_table(
+    "stoker_firings",
+    required("schedule_id", Id),
+    required("due_at", Double),
+    # 'enqueued', 'triggered', 'skipped' or 'missed'.
+    required("outcome", Text),
+    required("times", Integer),
+    # The job that was made, or the one that was in the way.
+    Column("job_id", Id),
+    Index("stoker_firings_schedule", "schedule_id", "id"),
+)
+
+# Triggers keep these, so that no page counts jobs. Rows of batch 0 cover every job; a batch's own
+# rows have only a state. `cause` is set for failed jobs and retries.
+COUNT_KEY = ("batch_id", "state", "queue", "task", "cause")
+counts = keyed_table(
+    "stoker_counts",
+    key("batch_id", Id),
+    *map(key, COUNT_KEY[1:]),
+    required("jobs", BigInteger),
+    # Jobs that fell due since the last roll-up.
+    required("arrivals", BigInteger),
+)
+
+# PostgreSQL's triggers append here instead, so that writers never wait for one another.
+count_changes = Table(
+    "stoker_count_changes", metadata, *(required(column.name, column.type) for column in counts.c)
+)
+
+# Roll-ups of runs, in buckets of `resolution` seconds. Resolution 0 is one bucket for all time.
+stats = Table(
+    "stoker_stats",
+    metadata,
+    key("resolution", Integer),
+    key("bucket", BigInteger),
+    key("queue"),
+    key("task"),
+    required("arrived", BigInteger),
+    required("succeeded", BigInteger),
+    # Attempts, retried or not.
+    required("failed", BigInteger),
+    # Sums and histograms: run time of successful runs, and the wait before every attempt.
+    required("run_seconds", Double),
+    required("wait_seconds", Double),
+    required("run_times", Text),
+    required("wait_times", Text),
+)

@@ -1,0 +1,249 @@
+"""SQLite: one file on one host, and one writer at a time."""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_json
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    FromClause,
+    Pool,
+    QueuePool,
+    Table,
+    Text,
+    bindparam,
+    create_engine,
+    event,
+    func,
+    literal,
+    literal_column,
+    select,
+    text,
+)
+from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.types import TypeEngine
+
+from stoker.errors import ArgumentError, StorageError
+from stoker.storage.dialect import LOCK_TIMEOUT, Dialect, per_dialect
+from stoker.storage.write_lock import WriteLock
+
+OLDEST_VERSION = (3, 35, 0)
+_POLL_INTERVAL = 0.005
+_WAL_LIMIT = 4 * 2**20
+#: Writes between looks at the size of the write-ahead log.
+_SMALL_WRITES_PER_LOOK = 16
+
+_version = sqlite3.sqlite_version_info
+#: These versions can lose pages when a checkpoint overlaps another connection's write.
+HAS_WAL_RESET_BUG = not (
+    _version >= (3, 51, 3) or (3, 50, 7) <= _version < (3, 51) or (3, 44, 6) <= _version < (3, 45)
+)
+_our_files: set[Path] = set()
+
+
+class Sqlite(Dialect):
+    driver_error = sqlite3.Error
+    single_writer = True
+    now = bindparam("now", type_=Double)
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        if _version < OLDEST_VERSION:
+            raise StorageError(f"Stoker needs SQLite 3.35 or later, not {sqlite3.sqlite_version}.")
+        self.path = path
+        self.location = f"sqlite:///{path}"
+        #: Seconds added to the clock, with which tests move time forward.
+        self.skew = 0.0
+        self._wal = Path(f"{path}-wal")
+        self._lock = WriteLock(Path(f"{path}-lock"))
+        self._direct: sqlite3.Connection | None = None
+        self._small_writes = 0
+        self.engine = create_engine(
+            "sqlite://",
+            creator=self._connect,
+            poolclass=QueuePool,
+            max_overflow=-1,
+            pool_use_lifo=True,
+            isolation_level="AUTOCOMMIT",
+            paramstyle="named",
+            hide_parameters=True,
+        )
+        if HAS_WAL_RESET_BUG:
+            _our_files.add(path)
+            if not event.contains(Pool, "checkout", _leave_checkpoints_to_us):
+                event.listen(Pool, "checkout", _leave_checkpoints_to_us)
+
+    def _connect(self, mode: str = "rw") -> sqlite3.Connection:
+        driver = sqlite3.connect(
+            f"{self.path.as_uri()}?mode={mode}",
+            uri=True,
+            timeout=LOCK_TIMEOUT,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        driver.executescript(
+            "PRAGMA synchronous=FULL; PRAGMA temp_store=MEMORY; PRAGMA wal_autocheckpoint=0;"
+            f"PRAGMA journal_size_limit={_WAL_LIMIT}"
+        )
+        return driver
+
+    def open(self, *, create: bool) -> bool:
+        if not create:
+            return self.path.exists()
+        if not self.path.parent.is_dir():
+            raise StorageError(f"Cannot create {self.path}: its directory does not exist.")
+        with self._lock, closing(self._connect("rwc")) as driver:
+            deadline = time.monotonic() + LOCK_TIMEOUT
+            while True:
+                try:
+                    driver.execute("PRAGMA journal_mode=WAL")
+                    return True
+                except sqlite3.OperationalError as error:
+                    # This pragma does not wait for a host's transaction as other writes do.
+                    if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.01)
+
+    def turn_to_write(self) -> AbstractContextManager[object]:
+        return self._lock
+
+    def begin(self, driver: Any, *, write: bool) -> float:
+        if write:
+            self._checkpoint_if_long()
+        driver.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        return time.time() + self.skew
+
+    def clock(self) -> dict[str, float]:
+        return {"now": time.time() + self.skew}
+
+    def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
+        with self._lock:
+            self._small_writes += 1
+            if self._small_writes % _SMALL_WRITES_PER_LOOK == 0:
+                self._checkpoint_if_long()
+            cursor = self._direct_connection().execute(_sql(self, statement), parameters)
+            return cursor.lastrowid if cursor.rowcount else None
+
+    def _direct_connection(self) -> sqlite3.Connection:
+        """Used only under the write lock."""
+        if self._direct is None:
+            self._direct = self._connect()
+        return self._direct
+
+    def _checkpoint_if_long(self) -> None:
+        """Checkpoint while no one, not even the host application, can write."""
+        with suppress(FileNotFoundError):
+            if self._wal.stat().st_size > _WAL_LIMIT:
+                with closing(self.engine.raw_connection()) as pooled:
+                    pooled.cursor().execute("BEGIN IMMEDIATE")
+                    self._direct_connection().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def upsert(self, table: Table) -> Any:
+        return insert(table)
+
+    def rows(
+        self, types: Mapping[str, TypeEngine[Any]]
+    ) -> tuple[FromClause, dict[str, ColumnElement[Any]]]:
+        table = func.json_each(bindparam("rows", type_=Text)).table_valued("value", name="given")
+        if len(types) == 1:
+            return table, dict.fromkeys(types, table.c.value)
+        return table, {
+            name: func.json_extract(table.c.value, literal_column(f"'$[{position}]'"))
+            for position, name in enumerate(types)
+        }
+
+    def bind_rows(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+        lists = list(columns.values())
+        rows = lists[0] if len(lists) == 1 else list(zip(*lists, strict=True))
+        return {"rows": to_json(rows).decode()}
+
+    def among(self, column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
+        listed = func.json_each(literal(to_json(values).decode())).table_valued("value")
+        return column.in_(select(listed.c.value))
+
+    def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]:
+        connection.execute(_START_SEQUENCE, {"name": table.name})
+        last = connection.execute(_ADVANCE_SEQUENCE, {"name": table.name, "by": count}).scalar_one()
+        return list(range(last - count + 1, last + 1))
+
+    def admit(self, connection: Connection, prepare: Callable[[Connection | None], str]) -> None:
+        if connection.info.get("stoker") is self:
+            return
+        # A copy of the file holds the same stored id, so the files themselves are compared.
+        theirs = _file_of(connection.connection) if connection.dialect.name == "sqlite" else None
+        if not (theirs and self.path.exists() and theirs.samefile(self.path)):
+            raise ArgumentError(
+                f"session= points at another database ({theirs or connection.engine.url!s}), "
+                f"but the jobs are kept in {self.location}."
+            )
+        _leave_checkpoints_to_us(connection.connection, connection)
+        # A caller who has written holds the write lock, which our own connection would wait for.
+        driver: Any = connection.connection.driver_connection
+        prepare(connection if driver.in_transaction else None)
+        if not driver.in_transaction:
+            connection.info["stoker"] = self
+
+    def changes(self) -> Iterator[bool]:
+        with closing(self._connect()) as driver:
+            seen = None
+            while True:
+                version = driver.execute("PRAGMA data_version").fetchone()
+                yield version != seen
+                seen = version
+                time.sleep(_POLL_INTERVAL)
+
+    def is_contention(self, error: BaseException) -> bool:
+        return False
+
+    def close(self) -> None:
+        super().close()
+        # Not closed outright: another thread may be writing on it, and closes it by letting go.
+        self._direct = None
+
+    def before_fork(self) -> None:
+        # A child inherits SQLite's record of the locks that are held, but not the locks.
+        self.close()
+
+    def after_fork(self) -> None:
+        super().after_fork()
+        self._lock.close()
+        self._lock = WriteLock(Path(f"{self.path}-lock"))
+
+
+_START_SEQUENCE = text(
+    "INSERT INTO sqlite_sequence (name, seq) SELECT :name, 0 "
+    "WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = :name)"
+)
+_ADVANCE_SEQUENCE = text(
+    "UPDATE sqlite_sequence SET seq = seq + :by WHERE name = :name RETURNING seq"
+)
+
+
+@per_dialect
+def _sql(dialect: Dialect, statement: Any) -> str:
+    return str(statement.compile(dialect.engine))
+
+
+def _file_of(driver: Any) -> Path | None:
+    with closing(driver.cursor()) as cursor:
+        cursor.execute("PRAGMA database_list")
+        name = cursor.fetchall()[0][2]
+    return Path(name).resolve() if name else None
+
+
+def _leave_checkpoints_to_us(driver: Any, owner: Any, *_: object) -> None:
+    """Keep a host's connections to our file from checkpointing during one of our writes."""
+    is_sqlite = "sqlite" in type(getattr(driver, "dbapi_connection", driver)).__module__
+    if HAS_WAL_RESET_BUG and is_sqlite and owner.info.get("stoker_files") != len(_our_files):
+        owner.info["stoker_files"] = len(_our_files)
+        if _file_of(driver) in _our_files:
+            with closing(driver.cursor()) as cursor:
+                cursor.execute("PRAGMA wal_autocheckpoint=0")

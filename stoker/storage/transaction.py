@@ -1,0 +1,134 @@
+"""One transaction, and the set-based writes that all transitions share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    CursorResult,
+    Executable,
+    Table,
+    bindparam,
+    insert,
+    literal_column,
+    select,
+    update,
+)
+
+from stoker.storage.dialect import Dialect, per_dialect
+from stoker.storage.schema import NOT_ENQUEUED, jobs
+from stoker.values.states import State
+
+
+@dataclass(frozen=True, slots=True)
+class Transaction:
+    connection: Connection
+    dialect: Dialect
+    #: The database's clock when the transaction began.
+    now: float
+
+    def execute(
+        self, statement: Executable, /, **parameters: Any
+    ) -> CursorResult[*tuple[Any, ...]]:
+        return self.connection.execute(statement, parameters)
+
+    def among(self, column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
+        return self.dialect.among(column, values)
+
+    def lock(self, name: str) -> None:
+        self.dialect.lock(self.connection, name, wait=True)
+
+    def try_lock(self, name: str) -> bool:
+        return self.dialect.lock(self.connection, name, wait=False)
+
+    def wake_servers(self) -> None:
+        if self.dialect.wake_call is not None and self.dialect.should_wake():
+            self.execute(select(self.dialect.wake_call))
+
+    def insert_rows(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Insert rows that all have the same columns, in one statement."""
+        if rows:
+            columns = _transposed(rows)
+            statement = _insert(self.dialect, table, tuple(columns))
+            self.execute(statement, **self.dialect.bind_rows(columns))
+
+    def update_rows(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Set each row's columns by its `id`, in one statement for each set of columns."""
+        alike: dict[tuple[str, ...], list[Mapping[str, Any]]] = {}
+        for row in rows:
+            alike.setdefault(tuple(row), []).append(row)
+        for group in alike.values():
+            columns = _transposed(group)
+            statement = _update(self.dialect, table, tuple(columns))
+            self.execute(statement, **self.dialect.bind_rows(columns))
+
+    def upsert(
+        self, table: Table, rows: Sequence[Mapping[str, Any]], *, add: tuple[str, ...] = ()
+    ) -> None:
+        """Insert rows or replace their columns, except that those in `add` are added up."""
+        if rows:
+            columns = _transposed(rows)
+            statement = _upsert(self.dialect, table, tuple(columns), add)
+            self.execute(statement, **self.dialect.bind_rows(columns))
+
+
+def sql(condition: str) -> ColumnElement[Any]:
+    """A fixed piece of SQL. Partial indexes need literals: a bound value defeats them."""
+    return literal_column(condition)
+
+
+def in_state(state: State) -> ColumnElement[Any]:
+    """Jobs in this state, found through the index that lists it."""
+    listed = "" if state == State.ENQUEUED else f" AND {jobs.name}.{NOT_ENQUEUED}"
+    return sql(f"{jobs.name}.state = '{State(state)}'{listed}")
+
+
+def still(state: State) -> ColumnElement[Any]:
+    """A guard on jobs found by id, written so that no planner takes it for a way to find them."""
+    return sql(f"{jobs.name}.state || '' = '{State(state)}'")
+
+
+def parameter(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    """A parameter `given_<column>`, since an update reserves the column's own name."""
+    return bindparam(f"given_{column.name}", type_=column.type)
+
+
+def _transposed(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    return {name: [row[name] for row in rows] for name in rows[0]}
+
+
+def _given(dialect: Dialect, table: Table, names: tuple[str, ...]) -> dict[str, ColumnElement[Any]]:
+    return dialect.rows({name: table.c[name].type for name in names})[1]
+
+
+@per_dialect
+def _insert(dialect: Dialect, table: Table, names: tuple[str, ...]) -> Executable:
+    return insert(table).from_select(names, select(*_given(dialect, table, names).values()))
+
+
+@per_dialect
+def _update(dialect: Dialect, table: Table, names: tuple[str, ...]) -> Executable:
+    given = _given(dialect, table, names)
+    return update(table).where(table.c.id == given.pop("id")).values(given)
+
+
+@per_dialect
+def _upsert(
+    dialect: Dialect, table: Table, names: tuple[str, ...], add: tuple[str, ...]
+) -> Executable:
+    # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
+    source = select(*_given(dialect, table, names).values()).where(sql("1 = 1"))
+    statement = dialect.upsert(table).from_select(names, source)
+    changes = {
+        name: table.c[name] + statement.excluded[name] if name in add else statement.excluded[name]
+        for name in names
+        if not table.c[name].primary_key
+    }
+    upserting: Executable = statement.on_conflict_do_update(
+        index_elements=list(table.primary_key), set_=changes
+    )
+    return upserting

@@ -1,0 +1,47 @@
+"""Reading a database URL without loading SQLAlchemy, which most workers never need."""
+
+import os
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+from stoker.errors import ConfigurationError
+
+_EXAMPLES = "Use sqlite:///jobs.db or postgresql://user:password@host/name."
+SQLITE = "sqlite:///"
+POSTGRESQL = "postgresql://"
+
+
+def normalise(url: object) -> str:
+    """The URL without its driver, and with an absolute path if it names a SQLite file."""
+    if isinstance(url, os.PathLike):
+        return _sqlite(os.fspath(url))
+    text = url.render_as_string(False) if hasattr(url, "render_as_string") else str(url)
+    match = re.fullmatch(r"([a-z0-9]+)(?:\+\w+)?://(.*)", text.strip(), re.IGNORECASE)
+    if not match:
+        # The text itself is not shown: a password in a malformed URL cannot be told apart.
+        raise ConfigurationError(f"The database URL is not of the form scheme://... {_EXAMPLES}")
+    scheme, rest = match[1].lower(), match[2]
+    if scheme == "sqlite":
+        if rest and not rest.startswith("/"):
+            raise ConfigurationError(f"A SQLite URL has three slashes before the path. {_EXAMPLES}")
+        return _sqlite(rest[1:].partition("?")[0])
+    if scheme not in ("postgres", "postgresql"):
+        raise ConfigurationError(
+            f"The database URL names {scheme}, but Stoker runs on SQLite or PostgreSQL. {_EXAMPLES}"
+        )
+    if find_spec("psycopg") is None:
+        raise ConfigurationError(
+            "PostgreSQL needs the psycopg driver. Install Stoker with its postgres extra, "
+            "or run: pip install 'psycopg[binary]'"
+        )
+    return POSTGRESQL + rest
+
+
+def _sqlite(path: str) -> str:
+    path = path.removeprefix("file:")
+    if path in ("", ":memory:"):
+        raise ConfigurationError(
+            f"An in-memory SQLite database cannot be shared with workers. {_EXAMPLES}"
+        )
+    return SQLITE + str(Path(path).expanduser().resolve())

@@ -1,0 +1,70 @@
+"""Durations counted in logarithmic bins, which merge by addition."""
+
+from __future__ import annotations
+
+import json
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+_SMALLEST = 2**-16
+_BINS_PER_DOUBLING = 8
+
+
+def upper_bound(bin_number: float) -> float:
+    return float(_SMALLEST * 2 ** (bin_number / _BINS_PER_DOUBLING))
+
+
+@dataclass(frozen=True, slots=True)
+class Histogram:
+    """Its percentiles are within 5% of the true ones."""
+
+    bins: Counter[int] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, durations: Iterable[float]) -> Histogram:
+        ordered = sorted(durations)
+        bins: Counter[int] = Counter()
+        start = 0
+        while start < len(ordered):
+            doublings = math.log2(max(ordered[start], _SMALLEST) / _SMALLEST)
+            number = math.ceil(doublings * _BINS_PER_DOUBLING)
+            end = bisect_right(ordered, upper_bound(number), start + 1)
+            bins[number] += end - start
+            start = end
+        return cls(bins)
+
+    @classmethod
+    def load(cls, *texts: str | None) -> Histogram:
+        """The sum of stored histograms."""
+        bins: Counter[int] = Counter()
+        for text in filter(None, texts):
+            for number, count in json.loads(text):
+                bins[number] += count
+        return cls(bins)
+
+    def dump(self) -> str:
+        return json.dumps(sorted(self.bins.items()), separators=(",", ":"))
+
+    def __add__(self, other: Histogram) -> Histogram:
+        return Histogram(self.bins + other.bins)
+
+    @property
+    def count(self) -> int:
+        return self.bins.total()
+
+    def faded(self, size: int) -> Histogram:
+        """Scaled down to about `size` samples, so that newer ones outweigh these."""
+        share = min(1, size / max(self.count, 1))
+        return Histogram(+Counter({n: round(count * share) for n, count in self.bins.items()}))
+
+    def percentile(self, share: float) -> float | None:
+        """The duration that `share` (0 to 1) of the samples do not exceed."""
+        remaining = share * self.count
+        for number in sorted(self.bins):
+            remaining -= self.bins[number]
+            if remaining <= 0:
+                return upper_bound(number - 0.5)
+        return None

@@ -1,0 +1,55 @@
+"""The rule for whether a server is alive, and the commands that it obeys."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Liveness(StrEnum):
+    ALIVE = "alive"
+    SILENT = "silent"
+    GONE = "gone"
+
+
+class Command(StrEnum):
+    QUIET = "quiet"
+    STOP = "stop"
+
+
+@dataclass(frozen=True, slots=True)
+class ServerRecord:
+    """A server's row. It carries its own deadlines, since a dashboard may know no settings."""
+
+    id: int
+    name: str
+    app: str
+    #: None when it serves every queue.
+    queues: tuple[str, ...] | None
+    workers: int
+    async_jobs: int
+    busy_workers: int
+    busy_async: int
+    aborted_after: float
+    server_timeout: float
+    started_at: float
+    heartbeat_at: float
+    #: Since when its heartbeats have had no gap longer than `aborted_after`.
+    steady_since: float
+    command: Command | None
+    ended_at: float | None
+    declared_dead: bool
+
+    def liveness(self, now: float) -> Liveness:
+        if self.ended_at is not None:
+            return Liveness.GONE
+        return Liveness.SILENT if now - self.heartbeat_at > self.aborted_after else Liveness.ALIVE
+
+    def serves(self, queue: str) -> bool:
+        return self.queues is None or queue in self.queues
+
+    def condemns_at(self, other: "ServerRecord") -> float:
+        """When this server, if it stays alive, may declare the other one dead.
+
+        It must have watched without a gap for the whole timeout, so that a database outage or a
+        laptop's sleep condemns nobody.
+        """
+        return max(other.heartbeat_at, self.steady_since) + other.server_timeout

@@ -1,0 +1,93 @@
+"""A task's rules: how it is retried, timed out and limited."""
+
+from __future__ import annotations
+
+import random
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from stoker.errors import ArgumentError
+from stoker.values.times import Duration, seconds
+
+Backoff = Duration | Sequence[Duration] | Callable[[int], Duration]
+RetryOn = type[BaseException] | Sequence[type[BaseException]] | Callable[[BaseException], bool]
+
+MAX_COUNT = 2**31 - 1
+_LONGEST_DEFAULT_DELAY = 3600
+
+
+class OnExhausted(StrEnum):
+    FAIL = "fail"
+    DELETE = "delete"
+
+
+def whole_number(value: object, what: str, lowest: int = 0) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or not lowest <= value <= MAX_COUNT:
+        raise ArgumentError(
+            f"{what} must be a whole number from {lowest:,} to {MAX_COUNT:,}, not {value!r}."
+        )
+    return value
+
+
+def time_limit(value: object) -> float:
+    limit = seconds(value, "timeout")
+    if limit == 0:
+        raise ArgumentError("timeout must be more than 0. Leave it out for no time limit.")
+    return limit
+
+
+def default_delay(attempt: int) -> float:
+    """About 2 s after the first attempt, tripling up to an hour."""
+    return float(
+        min(2 * 3 ** min(attempt - 1, 10), _LONGEST_DEFAULT_DELAY) * random.uniform(0.8, 1)
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """At most `count` starts in any `period` seconds."""
+
+    count: int
+    period: float
+    text: str
+
+    @classmethod
+    def parse(cls, text: object) -> Rate:
+        match = re.fullmatch(
+            r"\s*(\d{1,9})\s*(?:/|per)\s*([\d.]*)\s*([a-z]+)\s*", str(text).lower()
+        )
+        if match and int(match[1]):
+            period = seconds(f"{match[2] or 1}{match[3]}", "The period of rate")
+            if period:
+                return cls(int(match[1]), period, f"{match[1]}/{match[2]}{match[3]}")
+        raise ArgumentError(f'rate must look like "100/m", "5/s" or "20/10min", not {text!r}.')
+
+
+@dataclass(frozen=True, slots=True)
+class TaskSpec:
+    """What a server and the database know of a task. It holds no code."""
+
+    name: str
+    queue: str
+    priority: int
+    is_async: bool
+    retries: int
+    #: The delay after each attempt, the last repeating. Empty for the default, or for a function.
+    delays: tuple[float, ...]
+    timeout: float | None
+    rescues: int
+    on_exhausted: OnExhausted
+    concurrency: int | None
+    rate: Rate | None
+    limit_key: str | None
+
+    @property
+    def limited(self) -> bool:
+        return self.concurrency is not None or self.rate is not None
+
+    def delay_after(self, attempt: int) -> float:
+        if not self.delays:
+            return default_delay(attempt)
+        return self.delays[min(attempt, len(self.delays)) - 1]

@@ -1,0 +1,55 @@
+"""Runs summed up for charts and percentiles."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from stoker.values.histogram import Histogram
+from stoker.values.runs import Ending, Lane, Run
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    arrived: int = 0
+    succeeded: int = 0
+    #: Attempts, whether or not they are retried.
+    failed: int = 0
+    run_seconds: float = 0.0
+    wait_seconds: float = 0.0
+    #: Of successful runs only, so that hangs and timeouts do not come to look usual.
+    run_times: Histogram = field(default_factory=Histogram)
+    wait_times: Histogram = field(default_factory=Histogram)
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+
+
+#: By queue and task.
+Tallies = dict[tuple[str, str], Tally]
+
+
+def merge(total: Tallies, more: Tallies) -> Tallies:
+    return total | {key: total.get(key, Tally()) + tally for key, tally in more.items()}
+
+
+def tally_runs(runs: Iterable[Run]) -> Tallies:
+    by_lane: dict[Lane, list[Run]] = defaultdict(list)
+    for run in runs:
+        by_lane[run.lane].append(run)
+    tallies: Tallies = defaultdict(Tally)
+    succeeded, failed = Ending.SUCCEEDED.value, Ending.FAILED.value
+    for lane, ended in by_lane.items():
+        times = [run.finished_at - run.started_at for run in ended if run.ending == succeeded]
+        waits = [run.started_at - run.due_at for run in ended if run.ending <= failed]
+        if waits:
+            tallies[lane.queue, lane.task] += Tally(
+                succeeded=len(times),
+                failed=len(waits) - len(times),
+                run_seconds=sum(times),
+                wait_seconds=max(sum(waits), 0),
+                run_times=Histogram.of(times),
+                wait_times=Histogram.of(waits),
+            )
+    return tallies
