@@ -1,0 +1,76 @@
+"""Background jobs in SQLite or PostgreSQL, with a dashboard that says why each one waits."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from stoker.errors import (
+    ArgumentError,
+    ConfigurationError,
+    Fail,
+    Interrupted,
+    JobFailed,
+    NotFound,
+    ResultNotStored,
+    Retry,
+    StokerError,
+    StorageError,
+    WaitTimeout,
+)
+
+if TYPE_CHECKING:
+    from stoker import testing
+    from stoker.app import Stoker
+    from stoker.batch import Batch
+    from stoker.context import CurrentJob, current_job
+    from stoker.cron import Cron
+    from stoker.job import Job
+    from stoker.registry import Call
+    from stoker.task import Task
+    from stoker.values.states import State
+
+__all__ = [
+    "ArgumentError",
+    "Batch",
+    "Call",
+    "ConfigurationError",
+    "Cron",
+    "CurrentJob",
+    "Fail",
+    "Interrupted",
+    "Job",
+    "JobFailed",
+    "NotFound",
+    "ResultNotStored",
+    "Retry",
+    "State",
+    "Stoker",
+    "StokerError",
+    "StorageError",
+    "Task",
+    "WaitTimeout",
+    "current_job",
+    "testing",
+]
+
+# Loaded on first use, so that the command line starts at once.
+_MODULES = {
+    "Batch": "batch",
+    "Call": "registry",
+    "Cron": "cron",
+    "CurrentJob": "context",
+    "Job": "job",
+    "State": "values.states",
+    "Stoker": "app",
+    "Task": "task",
+    "current_job": "context",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "testing":
+            return import_module("stoker.testing")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'stoker' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"stoker.{_MODULES[name]}"), name)
+        return value

@@ -1,0 +1,35 @@
+"""The `stoker` command. Commands import what they need when they run, so that help is instant."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from stoker.cli import serving
+from stoker.errors import StokerError
+
+
+class _Stoker(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except StokerError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Stoker, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="stoker")
+def main() -> None:
+    """Background jobs in SQLite or PostgreSQL, with a dashboard that says why each one waits."""
+
+
+for command in (
+    serving.demo,
+    serving.run,
+    serving.server,
+    serving.dashboard,
+    serving.migrate,
+    serving.health,
+):
+    main.add_command(command)

@@ -1,0 +1,1 @@
+"""A server: a supervisor that runs no job code, its worker processes, and upkeep."""

@@ -1,0 +1,151 @@
+"""The `Stoker` object: a thin front that wires tasks, storage and administration together."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
+
+from stoker.batch import Batch
+from stoker.definition import TaskOptions, define, importable_name
+from stoker.errors import ConfigurationError
+from stoker.job import Job
+from stoker.producer import Producer
+from stoker.registry import Call, Registry
+from stoker.settings import Settings
+from stoker.task import Task, TaskDecorator
+from stoker.values.schedule import ScheduleOptions, schedule_spec
+
+if TYPE_CHECKING:
+    from stoker.admin import Admin
+    from stoker.storage.database import Database
+
+Params = ParamSpec("Params")
+Result = TypeVar("Result")
+Hook = TypeVar("Hook", bound=Callable[..., Any])
+EnqueueHook = TypeVar("EnqueueHook", bound=Callable[[Call], object])
+
+
+class Stoker:
+    def __init__(self, database_url: object = None, **settings: Any) -> None:
+        """Nothing connects until the first job. Each keyword is also a STOKER_* variable."""
+        given = Settings.load(database_url=database_url, **settings)
+        self.settings = given.model_copy(update={"database_url": given.url})
+        self.registry = Registry()
+        self.producer = Producer(self.settings.url, migrate=self.settings.auto_migrate)
+        self.open_batches: list[Batch] = []
+        self._home: str = sys._getframe(1).f_globals.get("__name__", "")
+
+    @overload
+    def task(
+        self,
+        function: Callable[Params, Coroutine[Any, Any, Result]],
+        /,
+        **options: Unpack[TaskOptions],
+    ) -> Task[Params, Coroutine[Any, Any, Result], Result]: ...
+    @overload
+    def task(
+        self, function: Callable[Params, Result], /, **options: Unpack[TaskOptions]
+    ) -> Task[Params, Result, Result]: ...
+    @overload
+    def task(self, /, **options: Unpack[TaskOptions]) -> TaskDecorator: ...
+    def task(self, function: Any = None, /, **options: Unpack[TaskOptions]) -> Any:
+        """Register a plain or async function, as `@app.task` or `@app.task(...)`."""
+
+        def register(function: Callable[..., Any]) -> Task[..., Any, Any]:
+            definition = define(function, options, self.settings)
+            self.registry.add_task(definition)
+            return Task(self, definition)
+
+        return TaskDecorator(register) if function is None else register(function)
+
+    def recurring(
+        self,
+        name: str,
+        task: Task[..., Any, Any],
+        *,
+        kwargs: Mapping[str, Any] | None = None,
+        **options: Unpack[ScheduleOptions],
+    ) -> None:
+        """Declare a schedule, with `cron=` or `every=`. Servers keep the database in step."""
+        if not isinstance(task, Task):
+            raise ConfigurationError(f"Schedule {name} needs a function with @app.task on it.")
+        self.registry.add_schedule(schedule_spec(name, task.spec, task.calls(kwargs), **options))
+
+    def batch(self, name: str, *, session: Any = None) -> Batch:
+        """Open it with `with`. Jobs join it through `task.using(batch=batch)`."""
+        return Batch(self, name, session)
+
+    def job(self, job_id: int) -> Job[Any]:
+        """The handle of an existing job. Raises `NotFound` for an unknown id."""
+        job: Job[Any] = Job(self, job_id)
+        _ = job.state
+        return job
+
+    @property
+    def admin(self) -> Admin:
+        from stoker.admin import Admin
+
+        return Admin(self.database, self.settings)
+
+    @property
+    def database(self) -> Database:
+        return self.producer.database
+
+    def around_run(self, hook: Hook) -> Hook:
+        """A generator that takes the job and yields once, around each run."""
+        self.registry.add_around_run(hook)
+        return hook
+
+    def on_enqueue(self, hook: EnqueueHook) -> EnqueueHook:
+        """A function that takes each `Call` before it is stored. Raising refuses the job."""
+        self.registry.add_on_enqueue(hook)
+        return hook
+
+    def on_worker_start(self, hook: Hook) -> Hook:
+        self.registry.on_worker_start.append(hook)
+        return hook
+
+    def on_worker_stop(self, hook: Hook) -> Hook:
+        self.registry.on_worker_stop.append(hook)
+        return hook
+
+    @asynccontextmanager
+    async def lifespan(self, _web_app: object = None) -> AsyncIterator[None]:
+        """Run a server for as long as a web app: `FastAPI(lifespan=app.lifespan)`."""
+        from stoker.server.embedded import EmbeddedServer
+
+        if not self.producer.wants_server:
+            yield
+            return
+        server = EmbeddedServer(self._target(), self.settings)
+        await asyncio.to_thread(server.start)
+        try:
+            yield
+        finally:
+            await asyncio.to_thread(server.stop)
+
+    def configure(self, settings: Settings) -> None:
+        """Take on the settings of the command that loaded this app."""
+        self.close()
+        self.settings = settings
+        self.producer = Producer(settings.url, migrate=settings.auto_migrate)
+
+    def close(self) -> None:
+        """Close idle connections. The app opens new ones if it is used again."""
+        self.producer.close()
+
+    def _target(self) -> str:
+        """This object as module:attribute, by which other processes import it."""
+        for name in dict.fromkeys([self._home, *sys.modules]):
+            for attribute, value in list(getattr(sys.modules.get(name), "__dict__", {}).items()):
+                if value is self:
+                    return f"{importable_name(name)}:{attribute}"
+        raise ConfigurationError(
+            "A server's processes import the app, so it must be a global of some module."
+        )
+
+    def __repr__(self) -> str:
+        return f"<Stoker {self.settings.name}>"

@@ -1,0 +1,123 @@
+"""Jobs that are created together, and watched as one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+from stoker.errors import ArgumentError
+from stoker.sessions import off_the_loop
+from stoker.values.placement import Calls, Parents, Placement
+from stoker.values.text import checked_name
+
+if TYPE_CHECKING:
+    from stoker.app import Stoker
+
+_MOST_SPARE_IDS = 10_000
+
+
+class Batch:
+    """Its jobs get their ids at once, but are written only when the block ends without an error.
+
+    So no transaction stays open, and no lock is held, while the caller's code runs.
+    """
+
+    def __init__(self, app: Stoker, name: str, session: Any = None) -> None:
+        self.app = app
+        self.name = checked_name(name, "A batch's name")
+        self.session = session
+        self._id: int | None = None
+        self._spare_ids: list[int] = []
+        self._job_ids: set[int] = set()
+        self._pending: dict[Placement, list[Calls]] = defaultdict(list)
+
+    @property
+    def id(self) -> int:
+        if self._id is None:
+            raise ArgumentError("A batch is opened with `with app.batch(name) as batch:`.")
+        return self._id
+
+    def __enter__(self) -> Self:
+        self._open(self.session)
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        self.app.open_batches.remove(self)
+        if error_type is None:
+            self._write(self.session)
+
+    async def __aenter__(self) -> Self:
+        await off_the_loop(self.session, self._open)
+        return self
+
+    async def __aexit__(self, error_type: object, *_: object) -> None:
+        self.app.open_batches.remove(self)
+        if error_type is None:
+            await off_the_loop(self.session, self._write)
+
+    @staticmethod
+    def holding(app: Stoker, parents: Parents) -> Batch | None:
+        """The open batch that is, or has yet to write, one of these parents."""
+        for batch in list(app.open_batches):
+            if batch.id in parents.batches or not batch._job_ids.isdisjoint(parents.jobs):
+                return batch
+        return None
+
+    def add(self, app: Stoker, placement: Placement, calls: Calls, session: Any) -> list[int]:
+        if self not in app.open_batches:
+            raise ArgumentError(f"Jobs join the batch {self.name} only inside its `with` block.")
+        if session is not None and self.session is None:
+            raise ArgumentError("Give session= to app.batch(), which writes all of its jobs.")
+        if placement.unique_key is not None:
+            raise ArgumentError(
+                "A job written with a batch cannot be unique: its id is given first."
+            )
+        if placement.batch_id and placement.after and self.id in placement.after.batches:
+            raise ArgumentError("A job cannot wait for the batch that it belongs to.")
+        ids = self._take_ids(len(calls.args), self.session if session is None else session)
+        self._job_ids.update(ids)
+        self._pending[placement].append(replace(calls, ids=ids))
+        return ids
+
+    def _open(self, session: Any) -> None:
+        from stoker.storage import batches
+
+        if self._id is not None:
+            raise ArgumentError(f"The batch {self.name} has been used. Open a new one.")
+        with self.app.producer.transaction(session) as tx:
+            self._id = batches.reserve_batch_id(tx)
+        self.app.open_batches.append(self)
+
+    def _take_ids(self, count: int, session: Any) -> list[int]:
+        from stoker.storage import batches
+
+        if (short := count - len(self._spare_ids)) > 0:
+            spare = min(len(self._job_ids), _MOST_SPARE_IDS)
+            with self.app.producer.transaction(session) as tx:
+                self._spare_ids[:0] = reversed(batches.reserve_job_ids(tx, short + spare))
+        return [self._spare_ids.pop() for _ in range(count)]
+
+    def _write(self, session: Any) -> None:
+        from stoker.storage import batches, enqueue
+
+        # In the order of first use, so a parent's placement comes before its children's.
+        groups = {placement: _joined(parts) for placement, parts in self._pending.items()}
+        size = sum(len(calls.args) for placement, calls in groups.items() if placement.batch_id)
+        with self.app.producer.transaction(session) as tx:
+            batches.create(tx, self.id, self.name, size)
+            for placement, calls in groups.items():
+                enqueue.add_jobs(tx, placement, calls)
+        self._pending.clear()
+        self._job_ids.clear()
+
+    def __repr__(self) -> str:
+        return f"<Batch {self._id} {self.name}>"
+
+
+def _joined(parts: list[Calls]) -> Calls:
+    return Calls(
+        [text for part in parts for text in part.args],
+        [key for part in parts for key in part.limit_keys or ()] or None,
+        [job_id for part in parts for job_id in part.ids or ()],
+    )

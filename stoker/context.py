@@ -1,0 +1,152 @@
+"""What a job sees of itself while it runs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any
+
+from stoker.errors import ArgumentError, Interrupted
+from stoker.values import payload
+from stoker.values.placement import JobOptions
+from stoker.values.times import moment
+
+#: A run as a worker gets it: ticket, job id, task, queue, attempt, due time, arguments, options
+#: and checkpoint. The ticket names the run in what the worker sends back.
+Assignment = tuple[int, int, str, str, int, float, str, str | None, str | None]
+
+
+class Host:
+    """Whatever runs a job. This base, which does nothing, is the host of a direct call."""
+
+    #: Whether all its jobs should wind up.
+    stopping = False
+
+    def progress(self, job: CurrentJob, done: float, total: float | None) -> None:
+        pass
+
+    def checkpoint(self, job: CurrentJob, text: str) -> None:
+        pass
+
+    def parent_results(self, job: CurrentJob) -> list[Any]:
+        return []
+
+    def deliver_interrupt(self, job: CurrentJob) -> None:
+        """Called when the last shield ends with an interrupt held back."""
+
+
+class CurrentJob:
+    # Defaults live on the class, since most jobs never touch them.
+    interrupted = False
+    #: Whether its code is running, and has not been sent its one interrupt yet.
+    interruptible = False
+    shields = 0
+    _parent_results: list[Any] | None = None
+
+    def __init__(self, assignment: Assignment, host: Host) -> None:
+        self.host = host
+        (
+            self.ticket,
+            self.id,
+            self.task,
+            self.queue,
+            self.attempt,
+            self._due_at,
+            self.stored_args,
+            self.stored_options,
+            self._checkpoint,
+        ) = assignment
+
+    @property
+    def due_at(self) -> datetime:
+        """When it was due. For a schedule's job that is the scheduled time, on retries too."""
+        return moment(JobOptions.load(self.stored_options).due_at or self._due_at)
+
+    @property
+    def args(self) -> dict[str, Any]:
+        """Its arguments by name, as plain JSON values."""
+        arguments: dict[str, Any] = payload.load(self.stored_args)
+        return arguments
+
+    @property
+    def parent_results(self) -> list[Any]:
+        """What its parents returned, in the order of `after=`; None for one that failed."""
+        if self._parent_results is None:
+            self._parent_results = self.host.parent_results(self)
+        return self._parent_results
+
+    @property
+    def last_checkpoint(self) -> Any:
+        """The value last given to `checkpoint`, in this run or an earlier one, or None."""
+        return payload.load(self._checkpoint)
+
+    @property
+    def stopping(self) -> bool:
+        """Whether it should wind up: its server is shutting down, or it is being stopped."""
+        return self.interrupted or self.host.stopping
+
+    def raise_if_stopping(self) -> None:
+        """End the run here if it should wind up. After a shutdown it runs again."""
+        if self.stopping:
+            self.interruptible = False
+            raise Interrupted
+
+    def progress(self, done: float, total: float | None = None) -> None:
+        self.host.progress(self, _amount(done), None if total is None else _amount(total))
+
+    def checkpoint(self, value: Any) -> None:
+        """Store a JSON value that later runs read as `last_checkpoint`."""
+        self._checkpoint = payload.dump(value, "checkpoint()")
+        self.host.checkpoint(self, self._checkpoint)
+
+    @contextmanager
+    def shield(self) -> Iterator[None]:
+        """Hold back an interrupt until the block ends, for at most `stop_grace`."""
+        self.shields += 1
+        try:
+            yield
+        finally:
+            self.shields -= 1
+            if self.interrupted and not self.shields:
+                self.host.deliver_interrupt(self)
+
+    def __repr__(self) -> str:
+        return f"<CurrentJob {self.id} {self.task}, attempt {self.attempt}>"
+
+
+class _Process:
+    #: A plain job has its process to itself, so the threads that it starts belong to it too.
+    job: CurrentJob | None = None
+    loading_app = False
+
+
+process = _Process()
+running: ContextVar[CurrentJob | None] = ContextVar("stoker_job", default=None)
+
+
+def running_job() -> CurrentJob | None:
+    return running.get() or process.job
+
+
+def current_job() -> CurrentJob:
+    """The job that is running. Outside one, a harmless stand-in whose id is 0."""
+    return running_job() or CurrentJob(
+        (0, 0, "", "", 1, datetime.now(UTC).timestamp(), "{}", None, None), Host()
+    )
+
+
+def is_loading_app() -> bool:
+    """Whether a server, worker or command is importing the user's module just now."""
+    return process.loading_app
+
+
+def _amount(value: Any) -> float:
+    try:
+        if math.isfinite(value):
+            return float(value)
+    except (TypeError, OverflowError):
+        pass
+    raise ArgumentError(f"progress() takes finite numbers, not {value!r}.")

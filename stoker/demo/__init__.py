@@ -1,0 +1,68 @@
+"""`stoker demo`: two real servers on a throwaway database, one of which is killed now and then."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from stoker.admin import Admin
+from stoker.errors import StorageError
+from stoker.server.embedded import EmbeddedServer
+from stoker.settings import Settings
+from stoker.storage.database import Database
+
+log = logging.getLogger("stoker")
+
+_FIRST_KILL_AFTER = 12
+_KILL_EVERY = 60
+
+
+@contextmanager
+def running_demo() -> Iterator[Settings]:
+    with ExitStack() as stack:
+        directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="stoker-demo-"))
+        # Defaults alone: the environment may name a real database, and real people to alert.
+        for name in [name for name in os.environ if name.startswith("STOKER_")]:
+            del os.environ[name]
+        settings = Settings.load(
+            database_url=Path(directory, "shop.db"), name="shop", environment="demo", workers=4
+        )
+        # The failures are staged, and would scroll the dashboard's address off the screen.
+        quiet = settings.changed(log_level="critical")
+        servers = [
+            stack.enter_context(EmbeddedServer("stoker.demo.shop:app", quiet)) for _ in range(2)
+        ]
+        admin = Admin(Database(settings.url, migrate=False), settings)
+        for name in ("sync prices", "import catalogue", "newsletter", "chase invoices"):
+            admin.trigger_recurring(name)
+        over = threading.Event()
+        stack.callback(over.set)
+        threading.Thread(
+            target=_kill_now_and_then, args=[admin, servers, over], daemon=True
+        ).start()
+        yield settings
+
+
+def _kill_now_and_then(admin: Admin, servers: list[EmbeddedServer], over: threading.Event) -> None:
+    pause = _FIRST_KILL_AFTER
+    while not over.wait(pause):
+        pause = 1
+        with suppress(StorageError, ProcessLookupError):
+            # One in the middle of a long job, so that there is something to flag and rescue.
+            busy = [
+                job.server.name
+                for job in admin.search("task:import_catalogue", "processing")
+                if job.server
+            ]
+            for pid in [server.pid for server in servers]:
+                if pid and any(name.endswith(f":{pid}") for name in busy):
+                    os.kill(pid, signal.SIGKILL)
+                    log.info("Killed the server with process id %d. Watch Processing.", pid)
+                    pause = _KILL_EVERY
+                    break

@@ -1,0 +1,114 @@
+"""The handle that `enqueue` returns."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+
+from stoker.errors import JobFailed, NotFound, StorageError, WaitTimeout
+from stoker.values.states import FINISHED, State
+from stoker.values.times import Duration, humanise, seconds
+
+if TYPE_CHECKING:
+    from stoker.app import Stoker
+    from stoker.storage.results import Status
+
+Result = TypeVar("Result", covariant=True)
+
+_LONGEST_PAUSE = 0.1
+
+
+class Job(Generic[Result]):
+    __slots__ = ("app", "duplicate", "id")
+
+    def __init__(self, app: Stoker, job_id: int, duplicate: bool = False) -> None:
+        self.app = app
+        self.id = job_id
+        #: Whether this is an existing job that held the unique key.
+        self.duplicate = duplicate
+
+    @property
+    def state(self) -> State:
+        """Its state now, read from the database."""
+        return self._status().state
+
+    def wait(self, timeout: Duration | None = None) -> Result:
+        """Its result. Raises `JobFailed` if it fails or is deleted, or a `TimeoutError`."""
+        for pause in _pauses(timeout):
+            time.sleep(pause)
+            if status := self._finished(patient=pause > 0):
+                return self._result(status)
+        raise self._timed_out(timeout)
+
+    async def wait_async(self, timeout: Duration | None = None) -> Result:
+        for pause in _pauses(timeout):
+            await asyncio.sleep(pause)
+            if status := await asyncio.to_thread(self._finished, patient=pause > 0):
+                return self._result(status)
+        raise await asyncio.to_thread(self._timed_out, timeout)
+
+    def _status(self) -> Status:
+        from stoker.storage import results
+
+        status = None
+        if isinstance(self.id, int) and 0 < self.id < 2**63:
+            with self.app.database.read() as tx:
+                status = results.status(tx, self.id)
+        if status is None:
+            raise NotFound(
+                f"There is no job {self.id!r} in {self.app.database.location}. "
+                "It may not be committed yet, or retention may have removed it."
+            )
+        return status
+
+    def _finished(self, *, patient: bool) -> Status | None:
+        try:
+            status = self._status()
+        except StorageError:
+            # The job outlives an outage that begins during the wait, so the wait does too.
+            if not patient:
+                raise
+            return None
+        return status if status.state in FINISHED else None
+
+    def _result(self, status: Status) -> Result:
+        if status.state == State.SUCCEEDED:
+            return cast(Result, self.app.registry.decode_result(status.task, status.result))
+        ended = "failed" if status.state == State.FAILED else "was deleted"
+        message = (
+            f"Job {self.id} ({status.task}) {ended}{f': {status.error}' if status.error else '.'}"
+        )
+        raise JobFailed(message, self.id, status.state, status.error)
+
+    def _timed_out(self, timeout: Duration | None) -> WaitTimeout:
+        message = f"Job {self.id} did not finish within {humanise(seconds(timeout, 'timeout'))}."
+        try:
+            diagnosis = self.app.admin.job(self.id).diagnosis
+        except StorageError as error:
+            return WaitTimeout(f"{message} {error}")
+        timed_out = WaitTimeout(
+            f"{message} [{diagnosis.code}] {diagnosis}" if diagnosis else message
+        )
+        timed_out.diagnosis = diagnosis
+        return timed_out
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, Job) and (other.app, other.id) == (self.app, self.id)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id}>"
+
+
+def _pauses(timeout: Duration | None) -> Iterator[float]:
+    """How long to sleep before each look: not at all, then a tenth of the time waited so far."""
+    start = time.monotonic()
+    limit = math.inf if timeout is None else seconds(timeout, "timeout")
+    yield 0
+    while (waited := time.monotonic() - start) < limit:
+        yield min(max(waited / 10, 0.001), _LONGEST_PAUSE, limit - waited)

@@ -1,0 +1,75 @@
+"""How Stoker's processes write their logs: text for people, or JSON lines."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+from datetime import UTC, datetime
+
+from stoker.context import running_job
+from stoker.settings import Settings
+from stoker.values.redaction import Redactor
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def configure(settings: Settings) -> None:
+    """Log to standard error, unless the app has set up logging itself."""
+    root = logging.getLogger()
+    if not root.handlers:
+        handler = logging.StreamHandler()
+        handler.setFormatter((JsonLines if settings.log_format == "json" else TextLines)(settings))
+        root.addHandler(handler)
+        root.setLevel(settings.log_level.upper())
+    logging.getLogger("stoker").setLevel(settings.log_level.upper())
+    logging.getLogger("alembic").setLevel(logging.WARNING)
+
+
+class Scrubbed(logging.Formatter):
+    """A record's message and traceback, without the secret arguments of the running job."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self._redactor = Redactor(settings.secret_names)
+        self._secrets_of = ("", [""])
+
+    def format(self, record: logging.LogRecord) -> str:
+        job = running_job()
+        args, secrets = self._secrets_of
+        if job and job.stored_args is not args:
+            secrets = self._redactor.secrets(job.stored_args)
+            self._secrets_of = job.stored_args, secrets
+        return self._redactor.scrub(super().format(record), secrets if job else ())
+
+
+class TextLines(Scrubbed):
+    def format(self, record: logging.LogRecord) -> str:
+        job_id = _job_id(record)
+        # A job's text must neither drive the terminal nor pass for a line of its own.
+        message = _CONTROL.sub(lambda found: repr(found[0])[1:-1], super().format(record))
+        return (
+            f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {record.levelname:<7} "
+            + (f"[job {job_id}] " if job_id else "")
+            + message.replace("\n", "\n    ")
+        )
+
+
+class JsonLines(Scrubbed):
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps(
+            {
+                "time": datetime.fromtimestamp(record.created, UTC).isoformat(
+                    timespec="milliseconds"
+                ),
+                "level": record.levelname.lower(),
+                "logger": record.name,
+                "job_id": _job_id(record),
+                "message": super().format(record),
+            }
+        )
+
+
+def _job_id(record: logging.LogRecord) -> int | None:
+    job = running_job()
+    return job.id if job else getattr(record, "stoker_job_id", None)

@@ -1,0 +1,34 @@
+"""The process of an embedded server. It stops when its parent closes its standard input."""
+
+import logging
+import os
+import sys
+
+from stoker.errors import StokerError
+from stoker.server.errands import start_thread
+from stoker.server.lifecycle import Server, exit_now
+from stoker.worker.launch import load_launched_app
+
+
+def main() -> None:
+    with os.fdopen(int(sys.argv[1]), "w") as answer:
+        os.set_inheritable(answer.fileno(), False)
+        try:
+            target, app = load_launched_app()
+            server = Server(app, target)
+
+            def follow_parent() -> None:
+                os.read(0, 1)
+                server.request_stop()
+
+            start_thread("follow the parent", follow_parent)
+            server.run(on_ready=lambda: print("ready", file=answer, flush=True))
+        except StokerError as error:
+            logging.getLogger("stoker").error("%s", error)
+            print(" ".join(str(error).split()), file=answer, flush=True)
+            exit_now(1)
+        exit_now(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Which jobs of a limited task may start now."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+from stoker.storage import lanes, limits
+from stoker.storage.lanes import Waiting
+from stoker.storage.transaction import Transaction
+from stoker.values.policy import TaskSpec
+from stoker.values.runs import Lane
+
+#: How many jobs from the front of a lane, and how many further keys, one claim considers.
+_WINDOW = 100
+_KEYS = 100
+
+
+class Gate:
+    """One task's allowance within one claim. The caller holds the task's lock."""
+
+    def __init__(self, tx: Transaction, spec: TaskSpec) -> None:
+        self._tx = tx
+        self._spec = spec
+        self._left: dict[str, int] = {}
+        self._out_of_rate: list[str] = []
+        self._started: list[str] = []
+
+    def candidates(self, lane: Lane, cursors: dict[Lane, str]) -> list[Waiting]:
+        """The lane's jobs whose key has room, in order.
+
+        A full key may have a million jobs at the front, so the first job of each other key is
+        looked up directly. Very many keys take turns, from where `cursors` left off.
+        """
+        if self._spec.limit_key is None and not self._has_room([""]):
+            return []
+        waiting = lanes.front(self._tx, lane, _WINDOW)
+        if len(waiting) == _WINDOW and self._spec.limit_key is not None:
+            others = lanes.key_heads(self._tx, lane, cursors.pop(lane, ""), _KEYS)
+            if len(others) == _KEYS:
+                cursors[lane] = others[-1].limit_key or ""
+            waiting = sorted({*waiting, *others})
+        open_keys = self._has_room(map(self.key_of, waiting))
+        return [job for job in waiting if self.key_of(job) in open_keys]
+
+    def key_of(self, job: Waiting) -> str:
+        return (job.limit_key or "") if self._spec.limit_key else ""
+
+    def admits(self, job: Waiting) -> bool:
+        return self._left[self.key_of(job)] > 0
+
+    def admit(self, job: Waiting) -> None:
+        self._left[self.key_of(job)] -= 1
+
+    def room_for(self, jobs: Iterable[Waiting]) -> int:
+        """How many of these could still be admitted."""
+        by_key = Counter(map(self.key_of, jobs))
+        return sum(min(count, self._left[key]) for key, count in by_key.items())
+
+    def started(self, jobs: Iterable[Waiting]) -> None:
+        self._started += map(self.key_of, jobs)
+
+    def close(self) -> float:
+        """Record the starts, and give the seconds until a rate that is used up allows another."""
+        rate = self._spec.rate
+        if rate is None:
+            return math.inf
+        limits.record_starts(self._tx, self._spec.name, rate, self._started)
+        for key in self._out_of_rate[:1]:
+            at = limits.next_permit_at(self._tx, self._spec.name, key, "rate")
+            return (at or self._tx.now) - self._tx.now
+        return math.inf
+
+    def _has_room(self, keys: Iterable[str]) -> set[str]:
+        wanted = set(keys)
+        spec = self._spec
+        if new := list(wanted - self._left.keys()):
+            left = dict.fromkeys(new, _WINDOW + _KEYS)
+            if spec.concurrency is not None:
+                used = limits.slots_in_use(self._tx, spec.name, new)
+                if spec.limit_key is None:
+                    # Jobs from before a deploy may still carry keys.
+                    used = Counter({"": used.total()})
+                left = {key: min(left[key], spec.concurrency - used[key]) for key in new}
+            if spec.rate is not None:
+                used = limits.recent_starts(self._tx, spec.name, new)
+                self._out_of_rate += [key for key in new if used[key] >= spec.rate.count]
+                left = {key: min(left[key], spec.rate.count - used[key]) for key in new}
+            self._left |= left
+        return {key for key in wanted if self._left[key] > 0}

@@ -1,0 +1,285 @@
+"""Choosing which jobs to claim, in queue order, for the room that a server has."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice, zip_longest
+
+from stoker.server.limits import Gate
+from stoker.storage import lanes, limits
+from stoker.storage.lanes import Waiting
+from stoker.storage.transaction import Transaction
+from stoker.values.policy import TaskSpec
+from stoker.values.runs import Lane, Run
+from stoker.values.states import Handling
+
+#: Jobs are claimed ahead only as far as measured run times say will start within this time.
+HORIZON = 0.03
+MOST_AHEAD = 1_500
+#: What passing a job to a worker and back costs, however quick it is.
+_LEAST_COST = 20e-6
+_LOCK_RETRY = 0.005
+
+
+@dataclass(slots=True)
+class Slots:
+    """Room for plain jobs, or for async ones."""
+
+    #: Jobs that can start at once.
+    free: int
+    #: Seconds of quick jobs, and how many of them, that would start soon enough.
+    ahead: float = 0.0
+    most_ahead: int = 0
+    #: Whether quick jobs already have a slot to run in, and so need no free one.
+    flowing: bool = False
+
+    @property
+    def has_room(self) -> bool:
+        """Topping up a few quick jobs at a time would spend the claim on its overhead."""
+        return self.free > 0 or (
+            self.flowing and self.ahead > HORIZON / 2 and self.most_ahead > MOST_AHEAD / 2
+        )
+
+    def take(self, cost: float, wanted: int) -> int:
+        """Use room for up to `wanted` jobs of this cost, and give how many fit."""
+        if cost == math.inf:
+            fit = min(self.free, wanted)
+            self.free -= fit
+            self.ahead -= fit * HORIZON
+            return fit
+        fit = max(min(wanted, self.most_ahead, int(self.ahead / cost)), 0)
+        if not self.flowing or not fit:
+            if not self.free:
+                return 0
+            self.free -= 1
+            self.flowing = True
+            fit = max(fit, 1)
+        self.ahead -= fit * cost
+        self.most_ahead -= fit
+        return fit
+
+
+@dataclass(slots=True)
+class Room:
+    plain: Slots
+    shared: Slots
+    #: 1 if it may start a job that must run apart from its like.
+    alone: int
+    #: Whether the first async job would turn an idle worker into the shared loop.
+    loop_takes_worker: bool = False
+    #: How many more workers could be started if jobs are waiting for them.
+    growth: int = 0
+    #: Measured seconds per run, by task.
+    paces: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def is_worth_a_claim(self) -> bool:
+        return (
+            self.growth > 0
+            or self.plain.has_room
+            or (self.shared.has_room and not self.loop_takes_worker)
+        )
+
+    def copy(self) -> Room:
+        plain = replace(self.plain)
+        return replace(
+            self, plain=plain, shared=plain if self.shared is self.plain else replace(self.shared)
+        )
+
+
+@dataclass(slots=True)
+class Claim:
+    runs: list[Run] = field(default_factory=list)
+    #: Whether it left jobs that a finished run may make room for.
+    left_some: bool = False
+    #: How many waiting jobs new workers could take, and whether any of those may be slow.
+    demand: int = 0
+    slow_demand: bool = False
+    #: Seconds until a limit is worth another look.
+    retry_in: float = math.inf
+
+
+def shares_loop(lane: Lane, spec: TaskSpec) -> bool:
+    return spec.is_async and lane.handling < Handling.OWN_PROCESS
+
+
+class Planner:
+    def __init__(self, specs: Mapping[str, TaskSpec], queues: Sequence[str]) -> None:
+        self.specs = specs
+        self.queues = queues
+        #: Where the turns of queues and of limit keys have come to.
+        self.last_queue = ""
+        self.key_cursors: dict[Lane, str] = {}
+
+    def heads(self, tx: Transaction, server_id: int) -> dict[Lane, Waiting]:
+        return {
+            lane: head
+            for lane, head in lanes.open_heads(tx, server_id).items()
+            if lane.task in self.specs and (not self.queues or lane.queue in self.queues)
+        }
+
+    def claim(self, tx: Transaction, server_id: int, room: Room) -> Claim:
+        return _Round(self, tx, server_id, room).claim()
+
+
+class _Round:
+    """One claim: plan, take, and plan again without the lanes that gave less than they showed."""
+
+    def __init__(self, planner: Planner, tx: Transaction, server_id: int, room: Room) -> None:
+        self._planner = planner
+        self._specs = planner.specs
+        self._tx = tx
+        self._server_id = server_id
+        self._room = room
+        self._heads = planner.heads(tx, server_id)
+        self._gates: dict[str, Gate] = {}
+        self._admitted: dict[Lane, list[Waiting]] = {}
+        self._claim = Claim()
+
+    def claim(self) -> Claim:
+        self._open_gates()
+        while self._heads and not self._claim.runs:
+            picks = self._plan(self._room.copy())
+            if not picks:
+                break
+            for lane, picked in picks.items():
+                self._take(lane, picked)
+            # Nothing came if other transactions hold those lanes' jobs; the rest get their turn.
+            if not self._claim.runs:
+                self._heads = {
+                    lane: head for lane, head in self._heads.items() if lane not in picks
+                }
+        for gate in self._gates.values():
+            self._claim.retry_in = min(self._claim.retry_in, gate.close())
+        return self._claim
+
+    def _open_gates(self) -> None:
+        for lane in [lane for lane in self._heads if self._specs[lane.task].limited]:
+            self._claim.left_some = True
+            if lane.task not in self._gates and limits.try_lock(self._tx, lane.task):
+                self._gates[lane.task] = Gate(self._tx, self._specs[lane.task])
+            if gate := self._gates.get(lane.task):
+                self._admitted[lane] = gate.candidates(lane, self._planner.key_cursors)
+            if not gate or lane in self._planner.key_cursors:
+                self._claim.retry_in = _LOCK_RETRY if not gate else 0.05
+            if not self._admitted.get(lane):
+                del self._heads[lane]
+
+    def _plan(self, room: Room) -> dict[Lane, list[Waiting]]:
+        """The jobs to take from each lane. For an unlimited lane only their number counts."""
+        picks: dict[Lane, list[Waiting]] = defaultdict(list)
+        closed: set[Lane] = set()
+        costs = {lane: self._cost(lane) for lane in self._heads}
+        # With one lane there is no order to keep, and no need to read more than its head.
+        only_lane = len(self._heads) == 1 and not self._admitted
+        candidates = iter(self._heads.items()) if only_lane else self._in_order(closed)
+        for lane, job in candidates:
+            gate = self._gates.get(lane.task)
+            if lane in closed or (gate and not gate.admits(job)):
+                continue
+            if fit := self._fit(room, lane, costs[lane], 2**31 if only_lane else 1):
+                picks[lane] += [job] * fit
+                self._planner.last_queue = lane.queue
+                if gate:
+                    gate.admit(job)
+            elif lane.handling == Handling.ALONE and not room.alone:
+                closed.add(lane)
+            else:
+                # Later jobs for the same workers must not overtake this one.
+                alike = {
+                    other for other in self._heads if self._shared(other) == self._shared(lane)
+                }
+                closed |= alike
+                self._measure_demand(alike, picks)
+        self._claim.left_some |= bool(closed)
+        return picks
+
+    def _fit(self, room: Room, lane: Lane, cost: float, wanted: int) -> int:
+        if lane.handling == Handling.ALONE:
+            fit = room.plain.take(cost, room.alone)
+            room.alone -= fit
+            return fit
+        if not self._shared(lane):
+            return room.plain.take(cost, wanted)
+        if room.loop_takes_worker and room.shared.free:
+            if not room.plain.take(math.inf, 1):
+                return 0
+            room.loop_takes_worker = False
+        return room.shared.take(cost, wanted)
+
+    def _take(self, lane: Lane, picked: list[Waiting]) -> None:
+        gate = self._gates.get(lane.task)
+        which = [job.id for job in picked] if gate else len(picked)
+        runs = lanes.claim(self._tx, lane, which, self._server_id, self._specs[lane.task].rescues)
+        if gate:
+            taken = {run.job_id for run in runs}
+            gate.started(job for job in picked if job.id in taken)
+        if (cost := self._cost(lane)) != math.inf:
+            for run in runs:
+                run.cost = cost
+        self._claim.left_some |= len(runs) == len(picked)
+        self._claim.runs += runs
+
+    def _in_order(self, closed: set[Lane]) -> Iterator[tuple[Lane, Waiting]]:
+        """By priority and age within a queue. Queues go as given, or else in turn."""
+        by_queue: dict[str, list[Lane]] = defaultdict(list)
+        for lane in self._heads:
+            by_queue[lane.queue].append(lane)
+        last = self._planner.last_queue
+        order = self._planner.queues or sorted(by_queue, key=lambda queue: (queue <= last, queue))
+        streams = [
+            heapq.merge(
+                *(self._jobs(lane, closed) for lane in by_queue[queue]), key=lambda pair: pair[1]
+            )
+            for queue in order
+        ]
+        if self._planner.queues:
+            return chain(*streams)
+        return filter(None, chain.from_iterable(zip_longest(*streams)))
+
+    def _jobs(self, lane: Lane, closed: set[Lane]) -> Iterator[tuple[Lane, Waiting]]:
+        """The lane's jobs, read only as far as they are asked for."""
+        jobs = self._admitted.get(lane) or [self._heads[lane]]
+        size = 1
+        while True:
+            for job in jobs:
+                yield lane, job
+                if lane in closed:
+                    return
+            if lane in self._admitted or len(jobs) < size:
+                return
+            size = 8 if self._cost(lane) == math.inf else max(size * 2, 1000 // len(self._heads))
+            jobs = lanes.front(self._tx, lane, size, behind=jobs[-1])
+
+    def _measure_demand(self, waiting: Iterable[Lane], picks: Mapping[Lane, list[Waiting]]) -> None:
+        claim, room = self._claim, self._room
+        for lane in waiting:
+            if claim.demand >= room.growth:
+                return
+            if self._shared(lane):
+                # One new worker serves them all, and only if there is no loop yet.
+                claim.demand += room.loop_takes_worker
+                claim.slow_demand |= room.loop_takes_worker
+                return
+            claim.demand += self._startable(lane, len(picks.get(lane, ())))
+            claim.slow_demand |= room.paces.get(lane.task, math.inf) > 0.001
+
+    def _startable(self, lane: Lane, picked: int) -> int:
+        if lane.handling == Handling.ALONE:
+            return self._room.alone
+        if gate := self._gates.get(lane.task):
+            return gate.room_for(self._admitted[lane][picked:])
+        return sum(1 for _ in islice(self._jobs(lane, set()), picked, picked + self._room.growth))
+
+    def _cost(self, lane: Lane) -> float:
+        spec = self._specs[lane.task]
+        pace = self._room.paces.get(lane.task, math.inf)
+        careful = spec.limited or spec.rescues == 0 or lane.handling != Handling.BATCHED
+        return math.inf if careful or pace > HORIZON else max(pace, _LEAST_COST)
+
+    def _shared(self, lane: Lane) -> bool:
+        return shares_loop(lane, self._specs[lane.task])

@@ -1,0 +1,153 @@
+"""Storing outcomes and reports in batches, and holding them for as long as the database is away."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from stoker.server.errands import Errands, Inbox
+from stoker.storage import outcomes, reports
+from stoker.storage.database import Database
+from stoker.values.runs import MAX_LOG_LINES, Ending, LogLine, Run, RunReport
+from stoker.values.tally import Tallies, tally_runs
+
+log = logging.getLogger("stoker")
+
+_RUNS_PER_BATCH = 2_000
+_CHARACTERS_PER_BATCH = 32_000_000
+_REPORT_INTERVAL = 0.2
+_RETRY_AFTER = 0.25
+
+
+@dataclass(slots=True)
+class Unreported:
+    """What a run has told since its last report was sent to the database."""
+
+    progress: tuple[float, float | None] | None = None
+    checkpoint: str | None = None
+    stack: str | None = None
+    logs: deque[LogLine] = field(default_factory=lambda: deque(maxlen=MAX_LOG_LINES))
+    #: Called once it is stored.
+    then: Callable[[], None] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Batch:
+    runs: list[Run]
+    reports: list[RunReport]
+    callbacks: list[Callable[[], None]]
+
+
+class Recorder:
+    def __init__(
+        self, database: Database, inbox: Inbox, recorded: Callable[[Tallies], None]
+    ) -> None:
+        #: Ended runs that wait for their turn.
+        self.ended: list[Run] = []
+        self.due_at = math.inf
+        self._database = database
+        self._errands = Errands("store results", inbox)
+        self._recorded = recorded
+        self._unreported: dict[Run, Unreported] = {}
+        #: Being stored, or waiting for another try.
+        self._batch: _Batch | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._errands.busy
+
+    @property
+    def done(self) -> bool:
+        return not (self.ended or self._unreported or self._batch)
+
+    @property
+    def keeping_up(self) -> bool:
+        return len(self.ended) < _RUNS_PER_BATCH and (self._errands.busy or not self._batch)
+
+    def held(self) -> list[Run]:
+        return self.ended + (self._batch.runs if self._batch else [])
+
+    def report(self, run: Run, *, urgent: bool = False) -> Unreported:
+        """The run's pending report, to add to."""
+        if self._errands.busy or not self._batch:
+            self.due_at = min(self.due_at, time.monotonic() + (0 if urgent else _REPORT_INTERVAL))
+        if run not in self._unreported:
+            self._unreported[run] = Unreported()
+        return self._unreported[run]
+
+    def send_if_due(self, now: float) -> None:
+        if self._errands.busy or (now < self.due_at and (self._batch or not self.ended)):
+            return
+        self.due_at = math.inf
+        self._batch = self._batch or self._next_batch()
+        self._errands.start(partial(self._store, self._batch), self._stored, self._failed)
+
+    def _next_batch(self) -> _Batch:
+        runs = self.ended[:_RUNS_PER_BATCH]
+        while (
+            len(runs) > 1
+            and sum(len(run.result) for run in runs if run.result) > _CHARACTERS_PER_BATCH
+        ):
+            del runs[len(runs) // 2 :]
+        del self.ended[: len(runs)]
+        told, self._unreported = self._unreported, {}
+        return _Batch(
+            runs,
+            [
+                RunReport(
+                    run.job_id,
+                    run.number,
+                    each.progress,
+                    each.checkpoint,
+                    each.stack,
+                    list(each.logs),
+                )
+                for run, each in told.items()
+            ],
+            [each.then for each in told.values() if each.then],
+        )
+
+    def _store(self, batch: _Batch) -> Tallies:
+        with self._database.write() as tx:
+            reports.store(tx, batch.reports)
+            superseded = set(outcomes.record(tx, batch.runs))
+        succeeded = -1 if log.isEnabledFor(logging.DEBUG) else Ending.SUCCEEDED.value
+        for run in superseded.union(run for run in batch.runs if run.ending != succeeded):
+            _log_ending(run, superseded=run in superseded)
+        return tally_runs(
+            [run for run in batch.runs if run not in superseded] if superseded else batch.runs
+        )
+
+    def _stored(self, tallies: Tallies) -> None:
+        assert self._batch is not None
+        for callback in self._batch.callbacks:
+            callback()
+        self._batch = None
+        if self._unreported:
+            self.due_at = min(self.due_at, time.monotonic() + _REPORT_INTERVAL)
+        self._recorded(tallies)
+
+    def _failed(self, error: Exception) -> None:
+        self._errands.report(error)
+        self.due_at = time.monotonic() + _RETRY_AFTER
+
+
+def _log_ending(run: Run, *, superseded: bool) -> None:
+    say = partial(log.log, extra={"stoker_job_id": run.job_id})
+    task = run.lane.task
+    if superseded:
+        say(logging.WARNING, "%s was superseded; this run's outcome is dropped.", task)
+    elif run.ending == Ending.SUCCEEDED:
+        say(logging.DEBUG, "%s succeeded.", task)
+    elif run.ending == Ending.FAILED:
+        level, then = (
+            (logging.ERROR, "no retry") if run.retry_in is None else (logging.WARNING, "will retry")
+        )
+        say(level, "%s failed on attempt %d (%s): %.500s", task, run.attempt, then, run.error)
+    elif run.ending != Ending.UNSTARTED:
+        say(logging.WARNING, "%s was interrupted. %s.", task, run.note)

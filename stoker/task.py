@@ -1,0 +1,185 @@
+"""A registered function, and the ways to enqueue it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from uuid import UUID
+
+from stoker import tracing
+from stoker.batch import Batch
+from stoker.definition import Definition
+from stoker.errors import ArgumentError
+from stoker.job import Job
+from stoker.registry import Call
+from stoker.sessions import off_the_loop
+from stoker.values import payload
+from stoker.values.placement import Calls, Parents, Placement, place
+from stoker.values.states import When, word
+from stoker.values.times import Duration
+
+if TYPE_CHECKING:
+    from stoker.app import Stoker
+
+Params = ParamSpec("Params")
+#: What a direct call gives, and what the job's result is. They differ for an async task.
+Returned = TypeVar("Returned")
+Result = TypeVar("Result")
+Parent = Job[Any] | Batch | int
+
+
+class UsingOptions(TypedDict, total=False):
+    delay: Duration | None
+    at: datetime | None
+    queue: str | None
+    priority: int | None
+    unique: str | int | UUID | None
+    unique_until: str | None
+    after: Parent | Iterable[Parent] | None
+    when: str | None
+    batch: Batch | None
+    session: Any
+    timeout: Duration | None
+    retries: int | None
+
+
+class Enqueuer(Generic[Params, Result]):
+    """A task with the options for its next jobs."""
+
+    def __init__(self, app: Stoker, definition: Definition, options: UsingOptions) -> None:
+        self.app = app
+        self.spec = definition.spec
+        self._definition = definition
+        self._signature = definition.signature
+        if unknown := options.keys() - UsingOptions.__annotations__.keys():
+            known = ", ".join(UsingOptions.__annotations__)
+            raise ArgumentError(f"using() has no option {min(unknown)}. The options are: {known}.")
+        given: dict[str, Any] = dict(options)
+        self._session = given.pop("session", None)
+        self._batch: Batch | None = given.pop("batch", None)
+        if self._batch is not None and not isinstance(self._batch, Batch):
+            raise ArgumentError(f"batch= takes what app.batch() gives, not {self._batch!r}.")
+        after = _parents(app, given.pop("after", None), given.pop("when", None))
+        batch_id = self._batch.id if self._batch else None
+        self._placement = place(self.spec, after=after, batch_id=batch_id, **given)
+        self._options = options
+
+    def using(self, **options: Unpack[UsingOptions]) -> Enqueuer[Params, Result]:
+        """Set options for the jobs enqueued through the result."""
+        if isinstance(after := options.get("after"), Iterator):
+            options["after"] = list(after)
+        return Enqueuer(self.app, self._definition, self._options | options)
+
+    def enqueue(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Job[Result]:
+        return self._submit([self._signature.encode(args, kwargs)], self._session)[0]
+
+    async def enqueue_async(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Job[Result]:
+        encoded = [self._signature.encode(args, kwargs)]
+        return (await off_the_loop(self._any_session, functools.partial(self._submit, encoded)))[0]
+
+    def enqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[Job[Result]]:
+        """One job for each dict of arguments, all in one transaction."""
+        return self._submit(self._encode_many(calls), self._session)
+
+    async def enqueue_many_async(self, calls: Iterable[Mapping[str, Any]]) -> list[Job[Result]]:
+        return await off_the_loop(
+            self._any_session, lambda session: self._submit(self._encode_many(calls), session)
+        )
+
+    def calls(self, kwargs: Mapping[str, Any] | None = None) -> Calls:
+        """One call with these arguments, as it would be stored."""
+        encoded = self._signature.encode((), kwargs or {})
+        return Calls.of(self.spec, [encoded], self._signature.defaults)
+
+    @property
+    def _any_session(self) -> Any:
+        return self._batch.session if self._batch and self._session is None else self._session
+
+    def _encode_many(self, calls: Iterable[Mapping[str, Any]]) -> list[str]:
+        if isinstance(calls, Mapping | str) or not isinstance(calls, Iterable):
+            raise ArgumentError("enqueue_many takes a list with a dict of arguments for each job.")
+        encoded = self._signature.encode_many(calls)
+        if len(encoded) > 1 and self._placement.unique_key is not None:
+            raise ArgumentError("unique is the key of one job; enqueue_many would drop the others.")
+        return encoded
+
+    def _submit(self, encoded: list[str], session: Any) -> list[Job[Result]]:
+        if not encoded:
+            return []
+        placement = self._placement
+        calls = Calls.of(self.spec, encoded, self._signature.defaults)
+        for hook in self.app.registry.on_enqueue:
+            for text in encoded:
+                hook(Call(placement.task, placement.queue, placement.priority, payload.load(text)))
+        if not tracing.is_active():
+            return self._store(placement, calls, session)
+        with tracing.enqueuing(placement, len(encoded)) as traced:
+            return self._store(traced, calls, session)
+
+    def _store(self, placement: Placement, calls: Calls, session: Any) -> list[Job[Result]]:
+        app = self.app
+        # A continuation of a job that is not written yet is written along with it.
+        batch = self._batch or (placement.after and Batch.holding(app, placement.after))
+        if batch:
+            return [Job(app, job_id) for job_id in batch.add(app, placement, calls, session)]
+        ids, duplicate = app.producer.enqueue(placement, calls, session)
+        return [Job(app, job_id, duplicate) for job_id in ids]
+
+
+class Task(Enqueuer[Params, Result], Generic[Params, Returned, Result]):
+    """Calling it runs the function directly."""
+
+    def __init__(self, app: Stoker, definition: Definition) -> None:
+        functools.update_wrapper(self, definition.function, updated=())
+        super().__init__(app, definition, {})
+        self.name = definition.spec.name
+        self.function: Callable[Params, Returned] = definition.function
+
+    def __call__(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Returned:
+        return self.function(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        # Pickled by name, as the function was, so that `multiprocessing` can take it.
+        return self.function.__qualname__
+
+    def __repr__(self) -> str:
+        return f"<Task {self.name}>"
+
+
+class TaskDecorator:
+    """What `app.task(...)` gives. It exists so that type checkers keep the signature."""
+
+    def __init__(self, register: Callable[[Callable[..., Any]], Task[..., Any, Any]]) -> None:
+        self._register = register
+
+    @overload
+    def __call__(
+        self, function: Callable[Params, Coroutine[Any, Any, Result]]
+    ) -> Task[Params, Coroutine[Any, Any, Result], Result]: ...
+    @overload
+    def __call__(self, function: Callable[Params, Result]) -> Task[Params, Result, Result]: ...
+    def __call__(self, function: Callable[..., Any]) -> Task[..., Any, Any]:
+        return self._register(function)
+
+
+def _parents(app: Stoker, after: Any, when: object) -> Parents | None:
+    if after is None:
+        if when is not None:
+            raise ArgumentError("when needs a parent: give after as well.")
+        return None
+    jobs: list[int] = []
+    batches: list[int] = []
+    for parent in after if isinstance(after, Iterable) and not isinstance(after, str) else [after]:
+        if isinstance(parent, Job | Batch):
+            if parent.app.settings.database_url != app.settings.database_url:
+                raise ArgumentError(f"after= got {parent!r}, which is in another database.")
+            (batches if isinstance(parent, Batch) else jobs).append(parent.id)
+        elif type(parent) is int and 0 < parent < 2**63:
+            jobs.append(parent)
+        else:
+            raise ArgumentError(f"after= takes jobs, their ids or batches, not {parent!r}.")
+    if not jobs and not batches:
+        raise ArgumentError("after= is empty. Leave it out for a job that waits for nothing.")
+    return Parents(tuple(jobs), tuple(batches), word(When, when or "succeeded", "when"))

@@ -1,0 +1,179 @@
+"""For an app's own tests: see what it enqueues, and run jobs without a server."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stoker import sessions
+from stoker.app import Stoker
+from stoker.context import CurrentJob
+from stoker.job import Job
+from stoker.producer import Producer
+from stoker.registry import import_included
+from stoker.server import upkeep
+from stoker.server.endings import assignment, end_run
+from stoker.server.planning import Planner, Room, Slots
+from stoker.server.presence import register
+from stoker.storage import agenda, outcomes, reports, sandbox, servers
+from stoker.storage.enqueue import Added
+from stoker.storage.sqlite import Sqlite
+from stoker.storage.transaction import Transaction
+from stoker.task import Task
+from stoker.values.placement import Calls, Placement
+from stoker.values.runs import Run, RunReport
+from stoker.values.states import State
+from stoker.values.times import Duration, moment, seconds
+from stoker.worker.execution import AppHost, Executor
+
+if TYPE_CHECKING:
+    from stoker.values.liveness import ServerRecord
+
+#: `run` gives up after this many jobs, since jobs that enqueue themselves would never let it end.
+MAX_RUNS = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class EnqueuedCall:
+    job: Job[Any]
+    task: str
+    #: Every argument that was given, by name, as the task will get it.
+    kwargs: dict[str, Any]
+    queue: str
+    priority: int
+    state: State
+    due_at: datetime
+
+
+@contextmanager
+def isolated(app: Stoker) -> Iterator[Sandbox]:
+    """Put the app on a throwaway SQLite database for the length of the block."""
+    import_included(app.settings)
+    settings, producer = app.settings, app.producer
+    with tempfile.TemporaryDirectory(prefix="stoker-") as directory:
+        app.settings = settings.changed(database_url=Path(directory, "jobs.db"), queues=())
+        app.producer = _SandboxProducer(app.settings.url, migrate=True)
+        try:
+            yield Sandbox(app)
+        finally:
+            app.close()
+            app.settings, app.producer = settings, producer
+
+
+class Sandbox:
+    def __init__(self, app: Stoker) -> None:
+        self._app = app
+        self._database = app.database
+        self._executor = Executor(app.registry, app.settings)
+        self._planner = Planner(app.registry.specs(), ())
+        with self._database.write() as tx:
+            self._server: ServerRecord = register(tx, "test", app)
+
+    def enqueued(self, task: Task[..., Any, Any] | None = None) -> list[EnqueuedCall]:
+        """The jobs that wait to run, of one task or of all, oldest first."""
+        with self._database.read() as tx:
+            waiting = sandbox.waiting(tx, task.name if task else None)
+        return [
+            EnqueuedCall(
+                Job(self._app, row.id),
+                row.task,
+                self._app.registry.tasks[row.task].signature.decode_named(row.args),
+                row.queue,
+                -row.rank,
+                State(row.state),
+                moment(row.due_at),
+            )
+            for row in waiting
+        ]
+
+    def run(self, advance: Duration = 0) -> list[Job[Any]]:
+        """Run all that is due, here and one at a time, as the clock moves `advance` forward.
+
+        It gives the job of each run. A failure is stored as on a server, and is not raised.
+        """
+        dialect = self._database.dialect
+        assert isinstance(dialect, Sqlite)
+        until = dialect.skew + seconds(advance, "advance")
+        ran: list[Job[Any]] = []
+        while len(ran) < MAX_RUNS:
+            run, idle_for = self._next_run()
+            if run:
+                self._execute(run)
+                ran.append(Job(self._app, run.job_id))
+            elif dialect.skew < until:
+                dialect.skew = min(dialect.skew + idle_for, until)
+            else:
+                return ran
+        raise AssertionError(f"Jobs were still coming after {MAX_RUNS:,} runs.")
+
+    def _next_run(self) -> tuple[Run | None, float]:
+        """A claimed run, or else how long nothing will fall due."""
+        with self._database.write() as tx:
+            servers.beat(tx, self._server.id, 0, 0)
+            while True:
+                due = agenda.read(tx, self._server.app)
+                if not [duty for duty in upkeep.duties(due, self._server, tx.now) if duty(tx)]:
+                    break
+            one = Slots(free=1)
+            claim = self._planner.claim(tx, self._server.id, Room(one, one, alone=1))
+            idle_for = min(upkeep.time_to_next(due, tx.now), claim.retry_in)
+            return next(iter(claim.runs), None), max(idle_for, 0.001)
+
+    def _execute(self, run: Run) -> None:
+        definition = self._app.registry.tasks[run.lane.task]
+        job = CurrentJob(assignment(0, run), _SandboxHost(self._app, run))
+        if definition.spec.is_async:
+            # In a thread, since the test may be running an event loop of its own.
+            with ThreadPoolExecutor(1) as thread:
+                outcome = thread.submit(asyncio.run, self._executor.run_async(job)).result()
+        else:
+            outcome = contextvars.copy_context().run(self._executor.run_plain, job)
+        with self._database.write() as tx:
+            end_run(run, outcome, definition.spec, tx.now - time.monotonic())
+            outcomes.record(tx, [run])
+
+
+class _SandboxHost(AppHost):
+    def __init__(self, app: Stoker, run: Run) -> None:
+        super().__init__(app)
+        self._run = run
+
+    def progress(self, job: CurrentJob, done: float, total: float | None) -> None:
+        self._store(RunReport(job.id, self._run.number, (done, total), None, None, []))
+
+    def checkpoint(self, job: CurrentJob, text: str) -> None:
+        self._store(RunReport(job.id, self._run.number, None, text, None, []))
+
+    def _store(self, report: RunReport) -> None:
+        with self.app.database.write() as tx:
+            reports.store(tx, [report])
+
+
+class _SandboxProducer(Producer):
+    """It takes a session on any database: jobs are written here, and undone if that rolls back."""
+
+    wants_server = False
+
+    def enqueue(self, placement: Placement, calls: Calls, session: Any) -> Added:
+        with self.transaction(session) as tx:
+            return self._storage.add_jobs(tx, placement, calls)  # type: ignore[no-any-return]
+
+    @contextmanager
+    def transaction(self, session: Any) -> Iterator[Transaction]:
+        connection = None if session is None else sessions.connection_of(session)
+        with super().transaction(None) as tx:
+            if connection is None:
+                yield tx
+                return
+            with sandbox.noting_new_jobs(tx) as ids:
+                yield tx
+        sandbox.undo_on_rollback(self.database, connection, ids)

@@ -1,0 +1,154 @@
+"""Calling a task for one run, and turning what happens into an outcome."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import time
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack
+from dataclasses import astuple
+from functools import partial
+from typing import Any
+
+from stoker import context
+from stoker.context import CurrentJob, Host
+from stoker.definition import Definition
+from stoker.errors import ArgumentError, Interrupted, StorageError
+from stoker.registry import App, Registry
+from stoker.settings import Settings
+from stoker.values.redaction import Redactor
+from stoker.values.text import trim
+from stoker.worker import protocol, tracebacks
+from stoker.worker.protocol import Message
+
+
+class AppHost(Host):
+    """A host that can read the app's database."""
+
+    def __init__(self, app: App) -> None:
+        self.app = app
+
+    def parent_results(self, job: CurrentJob) -> list[Any]:
+        from stoker.storage import continuations
+
+        while True:
+            try:
+                with self.app.database.read() as tx:
+                    stored = continuations.parent_results(tx, job.id)
+            except StorageError:
+                # An outage is waited out, as it must not cost the job a retry.
+                time.sleep(1)
+            else:
+                return [self.app.registry.decode_result(task, text) for task, text in stored]
+
+
+class Executor:
+    def __init__(self, registry: Registry, settings: Settings) -> None:
+        self._tasks = registry.tasks
+        self._hooks = registry.around_run
+        self._redactor = Redactor(settings.secret_names)
+
+    def run_plain(self, job: CurrentJob) -> Message:
+        """Call it in a context of its own."""
+        context.running.set(job)
+        started = time.monotonic()
+        decoded = False
+        try:
+            definition = self._definition(job)
+            args, kwargs = definition.signature.decode(job.stored_args)
+            decoded = True
+            try:
+                job.interruptible = True
+                if job.interrupted:
+                    raise Interrupted
+                if self._hooks:
+                    value = self._call_in_hooks(job, partial(definition.function, *args, **kwargs))
+                else:
+                    value = definition.function(*args, **kwargs)
+                    if value is not None and inspect.iscoroutine(value):
+                        value = asyncio.run(value)
+            finally:
+                job.interruptible = False
+        except BaseException as error:
+            return self._failure(job, started, error, decoded)
+        result = definition.signature.encode_result(value)
+        return protocol.SUCCEEDED, job.ticket, started, time.monotonic(), result
+
+    async def run_async(self, job: CurrentJob) -> Message:
+        context.running.set(job)
+        started = time.monotonic()
+        decoded = False
+        try:
+            definition = self._definition(job)
+            args, kwargs = definition.signature.decode(job.stored_args)
+            decoded = True
+            try:
+                job.interruptible = True
+                if self._hooks:
+                    value = await self._await_in_hooks(
+                        job, partial(definition.function, *args, **kwargs)
+                    )
+                else:
+                    value = await definition.function(*args, **kwargs)
+            finally:
+                job.interruptible = False
+        except BaseException as error:
+            return self._failure(job, started, error, decoded)
+        result = definition.signature.encode_result(value)
+        return protocol.SUCCEEDED, job.ticket, started, time.monotonic(), result
+
+    def _definition(self, job: CurrentJob) -> Definition:
+        try:
+            return self._tasks[job.task]
+        except KeyError:
+            raise ArgumentError(
+                f"The code on disk no longer has the task {job.task}. Restart the server."
+            ) from None
+
+    def _call_in_hooks(self, job: CurrentJob, call: Callable[[], Any]) -> Any:
+        with ExitStack() as stack:
+            for hook in self._hooks:
+                # An async hook has no event loop to run on here.
+                if not _is_async_only(manager := hook(job)):
+                    stack.enter_context(manager)
+            value = call()
+            # A plain decorator around an async function hands back a coroutine that has not run.
+            return asyncio.run(value) if inspect.iscoroutine(value) else value
+        return None
+
+    async def _await_in_hooks(self, job: CurrentJob, call: Callable[[], Any]) -> Any:
+        async with AsyncExitStack() as stack:
+            for hook in self._hooks:
+                if isinstance(manager := hook(job), AbstractAsyncContextManager):
+                    await stack.enter_async_context(manager)
+                else:
+                    stack.enter_context(manager)
+            return await call()
+        return None
+
+    def _failure(
+        self, job: CurrentJob, started: float, error: BaseException, decoded: bool
+    ) -> Message:
+        finished = time.monotonic()
+        # Whatever a job raises once it has been interrupted is a consequence of that.
+        stopped = job.interrupted or (job.stopping and _has_interrupt(error))
+        scrub = partial(self._redactor.scrub, secrets=self._redactor.secrets(job.stored_args))
+        described = astuple(tracebacks.describe(error, scrub))
+        delay: float | None = 10.0
+        note = ""
+        if definition := self._tasks.get(job.task):
+            own_error = error if decoded and not stopped else None
+            delay, note = definition.delay_before_retry(own_error, job.attempt)
+        kind = protocol.INTERRUPTED if stopped else protocol.FAILED
+        return kind, job.ticket, started, finished, described, delay, trim(scrub(note), 500)
+
+
+def _is_async_only(manager: object) -> bool:
+    return hasattr(manager, "__aenter__") and not hasattr(manager, "__enter__")
+
+
+def _has_interrupt(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return error.subgroup(Interrupted) is not None
+    return isinstance(error, Interrupted)

@@ -1,0 +1,110 @@
+"""A worker's line to its supervisor, and the host that its jobs report through."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+import time
+
+import msgpack
+
+from stoker import context, logs
+from stoker.context import CurrentJob
+from stoker.registry import App
+from stoker.values.text import MAX_NAME_LENGTH, trim
+from stoker.worker import protocol
+from stoker.worker.execution import AppHost
+from stoker.worker.protocol import Message
+
+MAX_LOG_LINE_LENGTH = 4_000
+_PROGRESS_INTERVAL = 0.1
+#: Past this wait the job goes on, and its supervisor stores the checkpoint when it can.
+_CHECKPOINT_WAIT = 2.0
+
+
+class Link:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._pack = msgpack.Packer().pack
+        self._lock = threading.RLock()
+        #: True in a child that a job forked, which must not speak for the worker.
+        self.forked = False
+
+    def send(self, message: Message) -> None:
+        if self.forked:
+            if message[0] <= protocol.UNSTARTED:
+                os._exit(0)
+            return
+        with self._lock:
+            data = self._pack(message)
+            sent = os.write(self._descriptor, data)
+            while sent < len(data):
+                sent += os.write(self._descriptor, data[sent:])
+
+
+class WorkerHost(AppHost):
+    def __init__(self, app: App, link: Link) -> None:
+        super().__init__(app)
+        self.link = link
+        #: The running jobs, by ticket.
+        self.jobs: dict[int, CurrentJob] = {}
+        self._stored: dict[int, threading.Event] = {}
+        self._unsent_progress: dict[int, Message] = {}
+        self._progress_sent_at = 0.0
+
+    def report(self, job: CurrentJob, message: Message) -> None:
+        # An interrupt in the middle of a write would leave half a message in the pipe.
+        with job.shield():
+            self.link.send(message)
+
+    def finish(self, outcome: Message) -> None:
+        if self._unsent_progress:
+            self.flush_progress()
+        self.link.send(outcome)
+
+    def progress(self, job: CurrentJob, done: float, total: float | None) -> None:
+        self._unsent_progress[job.ticket] = (protocol.PROGRESS, job.ticket, done, total)
+        if time.monotonic() - self._progress_sent_at > _PROGRESS_INTERVAL:
+            with job.shield():
+                self.flush_progress()
+
+    def flush_progress(self) -> None:
+        self._progress_sent_at = time.monotonic()
+        for ticket in list(self._unsent_progress):
+            if message := self._unsent_progress.pop(ticket, None):
+                self.link.send(message)
+
+    def checkpoint(self, job: CurrentJob, text: str) -> None:
+        stored = self._stored[job.ticket] = threading.Event()
+        try:
+            self.report(job, (protocol.CHECKPOINT, job.ticket, text))
+            stored.wait(0 if self.link.forked else _CHECKPOINT_WAIT)
+        finally:
+            self._stored.pop(job.ticket, None)
+
+    def checkpoint_stored(self, ticket: int) -> None:
+        if stored := self._stored.get(ticket):
+            stored.set()
+
+
+class JobLog(logging.Handler):
+    """Sends what a job logs to its supervisor."""
+
+    def __init__(self, host: WorkerHost) -> None:
+        super().__init__()
+        self._host = host
+        self.setFormatter(logs.Scrubbed(host.app.settings))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if job := context.running_job():
+            try:
+                line = trim(self.format(record), MAX_LOG_LINE_LENGTH)
+                level, logger = (
+                    trim(str(name), MAX_NAME_LENGTH) for name in (record.levelname, record.name)
+                )
+                self._host.report(
+                    job, (protocol.LOG, job.ticket, time.monotonic(), level, logger, line)
+                )
+            except Exception:
+                self.handleError(record)

@@ -1,0 +1,146 @@
+"""A worker's main thread: start up, run what arrives, and quit."""
+
+from __future__ import annotations
+
+import asyncio
+import faulthandler
+import gc
+import inspect
+import logging
+import os
+import signal
+import sys
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from contextvars import copy_context
+
+from stoker import context, tracing
+from stoker.context import Assignment, CurrentJob
+from stoker.errors import Interrupted, StokerError
+from stoker.registry import App
+from stoker.values.text import trim
+from stoker.worker import protocol
+from stoker.worker.control import ControlledHost
+from stoker.worker.execution import Executor
+from stoker.worker.launch import load_launched_app
+from stoker.worker.link import JobLog, Link
+
+
+class Worker:
+    def __init__(self, app: App, link: Link, inbox: int) -> None:
+        self._registry = app.registry
+        self._executor = Executor(app.registry, app.settings)
+        self.host = ControlledHost(app, link, self._executor)
+        self._loop = self.host.async_jobs.loop
+        self._inbox = inbox
+        self._unpacker = protocol.unpacker()
+        self._messages: deque[protocol.Message] = deque()
+
+    def start(self) -> None:
+        self._call_hooks(self._registry.on_worker_start)
+        if tracing.is_active():
+            self._registry.around_run.insert(0, tracing.running)
+        logging.getLogger().addHandler(JobLog(self.host))
+        # What the imports made stays for good, so collections need not look at it.
+        gc.freeze()
+
+    def serve(self) -> None:
+        while True:
+            while not self._messages:
+                self._read()
+            kind = self._messages[0][0]
+            if kind == protocol.RUN_PLAIN:
+                self._run_plain(*self._messages.popleft()[1:])
+            elif kind == protocol.RUN_ASYNC:
+                self._run_loop()
+            else:
+                self._call_hooks(self._registry.on_worker_stop)
+                return
+
+    def _read(self) -> None:
+        data = os.read(self._inbox, protocol.READ_SIZE)
+        self._unpacker.feed(data)
+        self._messages.extend(self._unpacker if data else [(protocol.QUIT,)])
+
+    def _run_plain(self, start_by: float, assignments: Sequence[Assignment]) -> None:
+        host, process, run = self.host, context.process, self._executor.run_plain
+        late = False
+        for assignment in assignments:
+            job = process.job = CurrentJob(assignment, host)
+            if late or host.spent:
+                host.link.send((protocol.UNSTARTED, job.ticket))
+                break
+            host.finish(copy_context().run(run, job))
+            # Only after the report: past this time the supervisor takes back the jobs behind
+            # the first unreported one.
+            late = time.monotonic() > start_by
+        process.job = None
+
+    def _run_loop(self) -> None:
+        """Keep the loop turning, even when idle, until something other than async jobs arrives."""
+        self._loop.add_reader(self._inbox, self._on_readable)
+        self._loop.call_soon(self._start_async_jobs)
+        while not self._messages or self._messages[0][0] == protocol.RUN_ASYNC:
+            # asyncio lets these escape from a task that a job started; the job gets them too.
+            with suppress(SystemExit, KeyboardInterrupt, Interrupted):
+                self._loop.run_forever()
+        self._loop.remove_reader(self._inbox)
+
+    def _on_readable(self) -> None:
+        self._read()
+        self._start_async_jobs()
+
+    def _start_async_jobs(self) -> None:
+        while self._messages and self._messages[0][0] == protocol.RUN_ASYNC:
+            self.host.async_jobs.start(*self._messages.popleft()[1:])
+        if self._messages:
+            self._loop.stop()
+
+    def _call_hooks(self, hooks: Sequence[Callable[[], object]]) -> None:
+        for hook in hooks:
+            if inspect.isawaitable(result := hook()):
+                self._loop.run_until_complete(asyncio.ensure_future(result, loop=self._loop))
+
+
+def main() -> None:
+    inbox, control, outbox, dump = descriptors = list(map(int, sys.argv[1:]))
+    link = Link(outbox)
+    _set_up_process(link, descriptors, dump)
+    try:
+        _, app = load_launched_app()
+        # A job that reads its standard input gets an end of file instead of hanging.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        worker = Worker(app, link, inbox)
+        worker.host.listen(control)
+        worker.start()
+    except BaseException as error:
+        reason = str(error) if isinstance(error, StokerError) else traceback.format_exc()
+        link.send((protocol.CANNOT_START, trim(reason, 10_000)))
+        os._exit(1)
+    link.send((protocol.READY,))
+    worker.serve()
+
+
+def _set_up_process(link: Link, descriptors: list[int], dump: int) -> None:
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    # Nothing that a job printed is lost when its process is killed.
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    faulthandler.enable(dump)
+    faulthandler.register(protocol.DUMP_SIGNAL, dump)
+    # systemd signals every process of a service, but it is for the supervisor to stop jobs.
+    # A handler, unlike SIG_IGN, is not passed on to the programs that a job starts.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+
+    def after_fork() -> None:
+        if not link.forked:
+            link.forked = True
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            faulthandler.disable()
+            for descriptor in descriptors:
+                os.close(descriptor)
+
+    os.register_at_fork(after_in_child=after_fork)

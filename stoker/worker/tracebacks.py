@@ -1,0 +1,93 @@
+"""Describing an exception or a live stack as the job's author would see it, without locals."""
+
+from __future__ import annotations
+
+import re
+import sysconfig
+import traceback
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from stoker.values.failure import MAX_MESSAGE_LENGTH, MAX_TRACEBACK_LENGTH, ErrorInfo
+from stoker.values.text import MAX_NAME_LENGTH, trim
+
+_OURS = str(Path(__file__).parent)
+_LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1] / "_")[:-1], "<")
+_DUMPED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
+_HEADING = "Traceback (most recent call last):\n"
+
+
+def describe(error: BaseException, scrub: Callable[[str], str]) -> ErrorInfo:
+    summary = traceback.TracebackException.from_exception(error, compact=True)
+    summary.stack = _without_ours(summary.stack)
+    return ErrorInfo(
+        trim(type(error).__name__, MAX_NAME_LENGTH),
+        trim(scrub(str(summary)), MAX_MESSAGE_LENGTH),
+        trim(scrub("".join(summary.format())), MAX_TRACEBACK_LENGTH),
+        _place(summary.stack),
+    )
+
+
+def frames_of_thread(frame: FrameType) -> traceback.StackSummary:
+    return _of_job(traceback.extract_stack(frame))
+
+
+def frames_of_coroutine(awaitable: Any) -> traceback.StackSummary:
+    frames = []
+    while frame := getattr(awaitable, "cr_frame", None) or getattr(awaitable, "gi_frame", None):
+        frames.append((frame, frame.f_lineno))
+        awaitable = getattr(awaitable, "cr_await", None) or getattr(awaitable, "gi_yieldfrom", None)
+    return _without_ours(traceback.StackSummary.extract(iter(frames)))
+
+
+def frames_of_dump(dump: str) -> traceback.StackSummary:
+    """The main thread's frames from what faulthandler wrote: it comes last, innermost first."""
+    found = _DUMPED_FRAME.findall(dump.rpartition("most recent call first")[2])
+    return _of_job(
+        [traceback.FrameSummary(file, int(line), name) for file, line, name in found[::-1]]
+    )
+
+
+def plain(frames: Iterable[traceback.FrameSummary]) -> list[tuple[str, int, str]]:
+    """Frames in a form that can be sent. The receiver reads the source lines again."""
+    return [(trim(frame.filename, 1000), frame.lineno or 0, frame.name) for frame in frames]
+
+
+def restored(frames: Iterable[tuple[str, int, str]]) -> traceback.StackSummary:
+    return traceback.StackSummary.from_list([traceback.FrameSummary(*frame) for frame in frames])
+
+
+def spelled(frames: traceback.StackSummary) -> str:
+    return trim("".join(frames.format()), MAX_TRACEBACK_LENGTH)
+
+
+def error_at(frames: traceback.StackSummary, error_type: str, message: str) -> ErrorInfo:
+    """An error that nothing raised, such as a timeout, shown where the job stood."""
+    shown = f"{_HEADING}{spelled(frames)}" if frames else ""
+    return ErrorInfo(error_type, message, f"{shown}{error_type}: {message}\n", _place(frames))
+
+
+def _of_job(frames: list[traceback.FrameSummary]) -> traceback.StackSummary:
+    """A whole thread's stack from where the job's code begins."""
+    entries = [at for at, frame in enumerate(frames) if frame.filename == f"{_OURS}/execution.py"]
+    return _without_ours(frames[entries[-1] :] if entries else frames)
+
+
+def _without_ours(frames: list[traceback.FrameSummary]) -> traceback.StackSummary:
+    return traceback.StackSummary.from_list(
+        [frame for frame in frames if not frame.filename.startswith(_OURS)]
+    )
+
+
+def _place(frames: traceback.StackSummary) -> str:
+    """The innermost line of the app's own code, or else the innermost line."""
+    own = [
+        frame
+        for frame in frames
+        if not frame.filename.startswith(_LIBRARIES) and "-packages/" not in frame.filename
+    ]
+    for frame in reversed(own or frames):
+        return trim(f"{Path(frame.filename).name}:{frame.lineno} in {frame.name}", MAX_NAME_LENGTH)
+    return ""

@@ -1,0 +1,78 @@
+"""A throwaway PostgreSQL server on loopback."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from tests.support.machine import free_port
+
+# PostgreSQL refuses to run as root.
+OWNER = "postgres" if os.geteuid() == 0 else None
+
+
+def programs():
+    """The directory of initdb and pg_ctl, which Debian keeps off the PATH."""
+    found = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
+    )
+    return found and Path(found).resolve().parent
+
+
+class Postgres:
+    def __init__(self, durable=False):
+        self.port = free_port()
+        self.directory = Path(tempfile.mkdtemp(prefix="stoker-pg-"))
+        self._numbers = itertools.count(1)
+        self._options = (
+            f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' "
+            f"-c max_connections=200 -c fsync={'on' if durable else 'off'}"
+        )
+        if OWNER:
+            shutil.chown(self.directory, OWNER)
+        self._run("initdb", "-U", "stoker", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        if (self.directory / "postmaster.pid").exists():
+            self.stop()
+        shutil.rmtree(self.directory)
+
+    @property
+    def pid(self):
+        return int((self.directory / "postmaster.pid").read_text().split()[0])
+
+    def start(self):
+        self._run("pg_ctl", "start", "-w", "-l", self.directory / "log", "-o", self._options)
+
+    def stop(self, mode="immediate"):
+        self._run("pg_ctl", "stop", "-w", "-m", mode)
+
+    def url(self, name):
+        return f"postgresql://stoker@127.0.0.1:{self.port}/{name}"
+
+    def create_database(self):
+        """Give the URL of a new, empty database."""
+        name = f"jobs_{next(self._numbers)}"
+        self._execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def drop_database(self, url):
+        self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+    def _execute(self, statement):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def _run(self, program, *arguments):
+        command = [programs() / program, "-D", self.directory, *arguments]
+        subprocess.run(
+            command, user=OWNER, cwd=self.directory, check=True, stdout=subprocess.DEVNULL
+        )
