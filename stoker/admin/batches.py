@@ -1,1 +1,54 @@
-"""Being filled in."""
+"""Batches and their progress."""
+
+from __future__ import annotations
+
+from stoker.admin import bulk, cursors
+from stoker.admin.context import MAX_ID, Context, checked_id, missing, page_size
+from stoker.admin.views.jobs import Operation
+from stoker.admin.views.system import BatchInfo, BatchPage
+from stoker.storage import rollups, surveys
+from stoker.values.states import UNFINISHED, Action, State
+from stoker.values.times import moment, optional_moment
+
+
+def page(context: Context, cursor: str | None, limit: int) -> BatchPage:
+    first = cursors.decode(cursor, [int])[0] if cursor else MAX_ID
+    found = _read(context, first, page_size(limit) + 1)
+    return BatchPage(found[:limit], cursors.encode(found[-1].id) if len(found) > limit else None)
+
+
+def one(context: Context, batch_id: int) -> BatchInfo:
+    found = _read(context, checked_id(batch_id, "batch"), 1)
+    if not found or found[0].id != batch_id:
+        raise missing("batch", batch_id)
+    return found[0]
+
+
+def propose_requeue_failed(context: Context, batch_id: int) -> Operation:
+    what = f"the failed jobs of batch {batch_id} ({one(context, batch_id).name})"
+    return bulk.propose(context, Action.REQUEUE, State.FAILED, f"batch:{batch_id}", what)
+
+
+def propose_delete_rest(context: Context, batch_id: int) -> Operation:
+    what = f"the rest of batch {batch_id} ({one(context, batch_id).name})"
+    states = " ".join(f"state:{state}" for state in (*UNFINISHED, State.FAILED))
+    return bulk.propose(context, Action.DELETE, None, f"batch:{batch_id} {states}", what)
+
+
+def _read(context: Context, first: int, count: int) -> list[BatchInfo]:
+    with context.database.read() as tx:
+        rows = surveys.batch_rows(tx, first, count)
+        counts = rollups.batch_counts(tx, [row.id for row in rows])
+    return [
+        BatchInfo(
+            id=row.id,
+            name=row.name,
+            size=row.size,
+            counts={state.value: jobs for state, jobs in counts[row.id].items()},
+            finished=row.size - sum(counts[row.id][state] for state in UNFINISHED),
+            outcome=row.outcome,
+            created_at=moment(row.created_at),
+            finished_at=optional_moment(row.finished_at),
+        )
+        for row in rows
+    ]

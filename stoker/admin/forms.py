@@ -1,1 +1,65 @@
-"""Being filled in."""
+"""Running a task by name, from the JSON Schema that a server stored for its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from stoker.admin.acting import task_name
+from stoker.admin.context import Context, InvalidArguments
+from stoker.admin.parameters import Parameters
+from stoker.admin.situation import looking
+from stoker.admin.views.system import TaskForm
+from stoker.errors import ArgumentError, NotFound
+from stoker.storage import audit, enqueue, tasks
+from stoker.storage.tasks import TaskDeclaration
+from stoker.values.markers import to_text
+from stoker.values.payload import MAX_PAYLOAD_BYTES
+from stoker.values.placement import Calls, place
+from stoker.values.policy import TaskSpec
+from stoker.values.structure import TooLarge
+
+
+def form(context: Context, name: str) -> TaskForm:
+    declared = _declaration(context, name)
+    parameters = Parameters(declared.parameters, context.redactor)
+    return TaskForm(
+        declared.spec.name, declared.spec.queue, parameters.fields(), parameters.shown()
+    )
+
+
+def run(
+    context: Context,
+    name: str,
+    arguments: Mapping[str, Any],
+    from_text: bool,
+    options: Mapping[str, Any],
+) -> int:
+    spec, calls = call(context, name, arguments, from_text)
+    placement = place(spec, **options)
+    with context.database.write() as tx:
+        job_id = enqueue.add_jobs(tx, placement, calls).ids[0]
+        audit.record(tx, context.actor, "run", f"task {spec.name}, as job {job_id}")
+    return job_id
+
+
+def call(
+    context: Context, name: str, arguments: Mapping[str, Any], from_text: bool
+) -> tuple[TaskSpec, Calls]:
+    declared = _declaration(context, name)
+    stored, problems = Parameters(declared.parameters, context.redactor).check(arguments, from_text)
+    if problems:
+        raise InvalidArguments(declared.spec.name, problems)
+    text = to_text(stored)
+    if (size := len(text.encode())) > MAX_PAYLOAD_BYTES:
+        raise ArgumentError(f"The call of {declared.spec.name} {TooLarge(size).reason}")
+    return declared.spec, Calls.of(declared.spec, [text], lambda: declared.defaults)
+
+
+def _declaration(context: Context, name: str) -> TaskDeclaration:
+    with looking(context) as situation:
+        name = task_name(situation, name)
+        declared = tasks.declaration(situation.tx, name)
+    if declared is None:
+        raise NotFound(f"No server has declared the task {name}, so its parameters are not known.")
+    return declared

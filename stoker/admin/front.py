@@ -22,6 +22,7 @@ from stoker.admin import (
     workload,
 )
 from stoker.admin.context import PAGE_SIZE, Context, local_user
+from stoker.admin.recurring import Schedulable
 from stoker.admin.views.jobs import (
     FailureGroup,
     JobInfo,
@@ -251,7 +252,7 @@ class Admin:
     def add_recurring(
         self,
         name: str,
-        task: recurring.Schedulable | str,
+        task: Schedulable | str,
         *,
         kwargs: Mapping[str, Any] | None = None,
         from_text: bool = False,

@@ -1,1 +1,70 @@
-"""Being filled in."""
+"""Completing the last word of a search, with qualifiers and with values that exist."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from stoker.admin.context import MAX_ID, Context
+from stoker.admin.query import MAX_LENGTH, QUALIFIERS, Term, fold, quoted, terms
+from stoker.admin.situation import Situation, looking
+from stoker.admin.views.jobs import Listing, Suggestion
+from stoker.admin.workload import by_listing
+from stoker.storage import surveys
+from stoker.values.text import clean, plural
+
+_MOST = 12
+_TIMES = ("15m", "1h", "24h", "7d", "today", "yesterday")
+
+
+def suggest(context: Context, query: str) -> list[Suggestion]:
+    if len(query) > MAX_LENGTH or clean(query) != query:
+        return []
+    typed = list(terms(query))
+    last = Term("", "", False, len(query))
+    if typed and (not query[-1].isspace() or not typed[-1].value):
+        last = typed[-1]
+    before, text = query[: last.start], fold(last.value.lstrip('"“'))
+    found: list[tuple[str, str]] = []
+    if not last.name:
+        found += [(f"{name}:", hint) for name, hint in QUALIFIERS.items() if name.startswith(text)]
+    with looking(context) as situation:
+        if not last.name and text.startswith("args."):
+            names = sorted(surveys.parameter_names(situation.tx))
+            paths = (f"args.{name}:" for name in names)
+            found += [(path, "an argument") for path in paths if fold(path).startswith(text)]
+        for name in [last.name] if last.name else ["task", "queue", "state", "error"] * bool(text):
+            values = _values(situation, name, last.value.lstrip('"“'))
+            found += [
+                (f"{name}:{quoted(each)}", hint) for each, hint in values if text in fold(each)
+            ]
+    return [
+        Suggestion(before + label + ("" if label.endswith(":") else " "), label, hint)
+        for label, hint in found[:_MOST]
+    ]
+
+
+def _values(situation: Situation, name: str, text: str) -> Iterable[tuple[str, str]]:
+    tx = situation.tx
+    match name:
+        case "task" | "queue" | "cause" | "error":
+            sizes: Counter[str] = Counter()
+            for count in sorted(situation.counts):
+                value = (
+                    count.cause.partition(" at ")[0] if name == "error" else getattr(count, name)
+                )
+                sizes[value] += count.jobs
+            return [(value, plural(jobs, "job")) for value, jobs in sizes.most_common() if value]
+        case "state":
+            totals = by_listing(situation.counts)
+            return [(each, plural(totals[each], "job")) for each in Listing if each != Listing.ALL]
+        case "server":
+            return {each.name: each.liveness(situation.now) for each in situation.unended}.items()
+        case "schedule":
+            found = surveys.schedules_in_use(tx, text, None, _MOST)
+            return [(each.spec.name, each.spec.task) for each in found]
+        case "batch":
+            return [(str(row.id), row.name) for row in surveys.batch_rows(tx, MAX_ID, _MOST)]
+        case "since" | "until":
+            return [(each, "") for each in _TIMES]
+    return []

@@ -1,0 +1,166 @@
+"""Turning a search into the cheapest walk that finds its jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stoker.admin import matching
+from stoker.admin.query import Query, as_id, fold, listing, parse
+from stoker.admin.situation import Situation
+from stoker.admin.views.jobs import Listing
+from stoker.storage import job_rows, lanes, rollups, surveys
+from stoker.storage.listing import Filter, Index, Key, Route, Walk
+from stoker.storage.rollups import Count
+from stoker.values.states import State
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    query: Query
+    listing: Listing
+    #: The states that a match may be in.
+    states: frozenset[State]
+    #: None when nothing can match.
+    walk: Walk | None = None
+    #: The part of the list to walk: from past the one key up to the other.
+    after: Key | None = None
+    last: Key | None = None
+    total: int | None = 0
+    note: str = ""
+
+    @property
+    def reads_text(self) -> bool:
+        return bool(self.query.texts or self.query.errors or self.query.arguments)
+
+
+def plan(situation: Situation, state: str | None, text: str) -> Plan:
+    query = parse(text, situation.now)
+    lists = _lists(listing(state), query.listings)
+    states = frozenset(map(state_of, lists))
+    shown = next(iter(lists)) if len(lists) == 1 else listing(state)
+    note = ""
+    if query.number is not None:
+        seen = job_rows.states_and_runs(situation.tx, [query.number])
+        if any(found in states for found, _ in seen.values()):
+            note = f'To find {query.number} in arguments and errors, quote it: "{query.number}".'
+            query = Query(ids=[query.number])
+    empty = Plan(query, shown, states, note=note)
+
+    counts = [count for count in situation.counts if any(is_in(count, each) for each in lists)]
+    among: dict[str, list[Any]] = {}
+    for name in ("queue", "task", "cause"):
+        if name in query.names:
+            known = {getattr(count, name) for count in situation.counts}
+            among[name] = named(known, query.names[name])
+            counts = [count for count in counts if getattr(count, name) in among[name]]
+    for name, find in (("server", surveys.server_names), ("schedule", surveys.schedule_names)):
+        if name in query.names:
+            among[f"{name}_id"] = _ids(situation, find, query.names[name])
+    if query.batches:
+        among["batch_id"] = query.batches
+    if not counts or not all(among.values()):
+        return empty
+
+    wanted = Filter(
+        among=among,
+        states=sorted(states) if len(states) < len(State) else (),
+        retries_only=Listing.RETRIES in lists,
+        since=query.since,
+        until=query.until,
+        needles=matching.needles(query, {count.task for count in counts}),
+    )
+    counted = among.keys() <= {"queue", "task", "cause"} and not (query.ids or wanted.needles)
+    timed = query.since is not None or query.until is not None
+    total = sum(count.jobs for count in counts) if counted and not timed else None
+    route, wanted = _route(situation, query, shown, counts, wanted)
+    if route.index.divided_by and not route.parts:
+        return empty
+    after = last = None
+    if route.index.order[0] == "listed_at":
+        after, last = _time_range(route, query)
+        wanted = replace(wanted, since=None, until=None)
+    walk = Walk(situation.tx.dialect, route, wanted)
+    if route.index is Index.BATCH and not walk.is_selective:
+        sizes = rollups.batch_counts(situation.tx, query.batches)
+        total = sum(sizes[batch_id][State(each)] for batch_id, each in route.parts)
+    return replace(empty, walk=walk, after=after, last=last, total=total)
+
+
+def state_of(each: Listing) -> State:
+    return State.SCHEDULED if each == Listing.RETRIES else State(each)
+
+
+def is_in(count: Count, each: Listing) -> bool:
+    return count.state == state_of(each) and (each != Listing.RETRIES or bool(count.cause))
+
+
+def named(known: Iterable[str], typed: Iterable[str]) -> list[str]:
+    """The names that were meant: the very one, or those that differ in case or by a module."""
+    known = set(known)
+    found: set[str] = set()
+    for text in typed:
+        close = (name for name in known if f".{fold(name)}".endswith(f".{fold(text)}"))
+        same = [name for name in known if fold(name) == fold(text)]
+        found.update([text] if text in known else same or close)
+    return sorted(found)
+
+
+def _lists(opened: Listing, asked: list[Listing]) -> set[Listing]:
+    """The lists that lie both within the one opened and within one of those asked for."""
+
+    def within(lists: Iterable[Listing]) -> set[Listing]:
+        inner = set(Listing) - {Listing.ALL} if Listing.ALL in lists else set(lists)
+        return inner | {Listing.RETRIES} if Listing.SCHEDULED in inner else inner
+
+    both = within([opened]) & within(asked or [Listing.ALL])
+    return both - {Listing.RETRIES} if Listing.SCHEDULED in both else both
+
+
+def _ids(
+    situation: Situation, find: Callable[..., Mapping[int, str]], typed: list[str]
+) -> list[int]:
+    """Of a server's host:pid, the host will do. A number that names none is an id."""
+    ids: set[int] = set()
+    for text in typed:
+        names = find(situation.tx, text).items()
+        same = [each for each, name in names if fold(name) == fold(text)]
+        same = same or [each for each, name in names if fold(name).startswith(f"{fold(text)}:")]
+        ids.update(same or filter(None, [as_id(text)]))
+    return sorted(ids)
+
+
+def _route(
+    situation: Situation, query: Query, shown: Listing, counts: list[Count], wanted: Filter
+) -> tuple[Route, Filter]:
+    """The index to walk, and what is left to check of each row."""
+
+    def without(*names: str) -> dict[str, Any]:
+        return {name: values for name, values in wanted.among.items() if name not in names}
+
+    if query.ids:
+        return Route(Index.GIVEN, parts=[(each,) for each in set(query.ids)]), wanted
+    if query.batches:
+        parts = [(batch, state) for batch in set(query.batches) for state in wanted.states or State]
+        return Route(Index.BATCH, parts=parts), replace(
+            wanted, among=without("batch_id"), states=()
+        )
+    if shown == Listing.ALL or len(wanted.states) != 1:
+        return Route(Index.ID), wanted
+    state = state_of(shown)
+    wanted = replace(wanted, states=(), retries_only=False)
+    if state == State.ENQUEUED:
+        kinds = {(count.queue, count.task) for count in counts}
+        heads = [lane for lane in lanes.heads(situation.tx) if lane[:2] in kinds]
+        return Route(Index.LANES, state, heads), replace(wanted, among=without("queue", "task"))
+    grouped = shown in (Listing.FAILED, Listing.RETRIES) and all(count.cause for count in counts)
+    if grouped and wanted.among.keys() & {"task", "cause"}:
+        causes = list({(count.task, count.cause) for count in counts})
+        return Route(Index.CAUSES, state, causes), replace(wanted, among=without("task", "cause"))
+    return Route(Index.RETRYING if shown == Listing.RETRIES else Index.STATE, state), wanted
+
+
+def _time_range(route: Route, query: Query) -> tuple[Key | None, Key | None]:
+    early, late = (None if at is None else (at, 0) for at in (query.since, query.until))
+    return (late, early) if route.descending else (early, late)

@@ -1,0 +1,56 @@
+"""The few things that a search must say differently to SQLite and to PostgreSQL."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, any_, func
+from sqlalchemy.dialects.postgresql import array
+
+from stoker.storage.dialect import Dialect
+
+# JSON escapes these, and "ß" is found by "ss", so their stored spelling is not known.
+_UNCERTAIN = re.compile(r'(?i:ss)|[ßẞ"\\\x00-\x1f\x7f]')
+_OTHER_CASES = {"σ": "ς", "ς": "σ"}  # noqa: RUF001
+
+
+def is_sqlite(dialect: Dialect) -> bool:
+    return dialect.engine.name == "sqlite"
+
+
+def may_contain(dialect: Dialect, column: ColumnElement[Any], text: str) -> ColumnElement[bool]:
+    """True at least wherever the plain or JSON text holds `text`, in any letter case."""
+    pieces = _UNCERTAIN.split(text)
+    if text.isascii():
+        pattern = "%".join(
+            re.sub("[%_]", r"!\g<0>", p.replace("!", "!!")) for p in ["", *pieces, ""]
+        )
+        if is_sqlite(dialect):
+            return column.like(pattern, escape="!")
+        return column.collate("C").ilike(pattern, escape="!")
+    # LIKE knows the cases of ASCII alone, so each letter becomes a class.
+    classes = ["".join(map(_either_case, piece)) for piece in pieces]
+    if is_sqlite(dialect):
+        return column.bool_op("GLOB")("*".join(["", *classes, ""]))
+    return column.bool_op("~")(".*".join(classes))
+
+
+def found_by(dialect: Dialect, column: ColumnElement[Any], ids: Select[Any]) -> ColumnElement[bool]:
+    """Like IN, but a correlated query drives the look-up rather than filters a scan."""
+    if is_sqlite(dialect):
+        return column.in_(ids)
+    return column == any_(func.array(ids.scalar_subquery()))
+
+
+def leading(dialect: Dialect, column: ColumnElement[Any], value: Any) -> ColumnElement[bool]:
+    """Equality that stays in an ORDER BY, so that only an index on this column gives the order."""
+    return column == (value if is_sqlite(dialect) else any_(array([value])))
+
+
+def _either_case(character: str) -> str:
+    lower = character.lower()
+    cases = {character, lower, character.upper(), character.title(), _OTHER_CASES.get(lower, "")}
+    spelled = "".join(sorted(case for case in cases if len(case) == 1))
+    # Neither syntax has another way to write these that the two share.
+    return {"^": "[~^]", "]": "[]]"}.get(character, f"[{spelled}]")
