@@ -111,9 +111,10 @@ class Admin:
         cursor: str | None = None,
         limit: int = PAGE_SIZE,
         time_limit: float = 2.0,
+        tracebacks: bool = False,
     ) -> JobPage:
         """One page, in the order that suits the list. A search stops at its time limit."""
-        return lists.page(self._context, state, query, cursor, limit, time_limit)
+        return lists.page(self._context, state, query, cursor, limit, time_limit, tracebacks)
 
     def search(self, query: str = "", state: str | None = None) -> Iterator[JobSummary]:
         """Every match, however long that takes. A bad query raises at once."""

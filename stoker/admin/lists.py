@@ -32,6 +32,7 @@ def page(
     cursor: str | None,
     limit: int,
     time_limit: float,
+    tracebacks: bool = False,
 ) -> JobPage:
     limit = page_size(limit)
     deadline = time.monotonic() + time_limit
@@ -54,7 +55,7 @@ def page(
                 f"The search stopped at its time limit, after at least {scan.passed:,} jobs, "
                 f"at job {scan.position[-1]}. The next page goes on from there."
             )
-        rows = job_rows.listed(situation.tx, [key[-1] for key in found[:limit]])
+        rows = job_rows.listed(situation.tx, [key[-1] for key in found[:limit]], tracebacks=tracebacks)
         items = summaries(situation, _still_matching(planned, rows))
         now = moment(situation.now)
     return JobPage(items, following, planned.listing, planned.total, timed_out, note, now)

@@ -56,8 +56,9 @@ def summaries(situation: Situation, rows: Sequence[JobRow]) -> list[JobSummary]:
 def listed_error(situation: Situation, row: JobRow) -> ErrorInfo | None:
     if row.error_type is None:
         return None
-    message = Veil(situation.context.redactor, row.args).text(row.error_message or "")
-    return ErrorInfo(row.error_type, trim(message, _LISTED_MESSAGE_LENGTH))
+    veil = Veil(situation.context.redactor, row.args)
+    message = trim(veil.text(row.error_message or ""), _LISTED_MESSAGE_LENGTH)
+    return ErrorInfo(row.error_type, message, veil.text(row.error_traceback or ""))
 
 
 def common_fields(situation: Situation, row: JobRow, diagnosis: Diagnosis | None) -> dict[str, Any]:

@@ -87,17 +87,19 @@ class Relation(NamedTuple):
 
 
 _LISTED = JobRow._fields[: JobRow._fields.index("args")]
+_PREVIEW = func.coalesce(jobs.c.preview, jobs.c.args)
 _COLUMNS: dict[str, tuple[ColumnElement[Any], ...]] = {
-    "listed": (*jobs.c[_LISTED], func.coalesce(jobs.c.preview, jobs.c.args)),
+    "listed": (*jobs.c[_LISTED], _PREVIEW),
+    "traced": (*jobs.c[_LISTED], _PREVIEW, jobs.c.error_traceback),
     "whole": tuple(jobs.c[JobRow._fields]),
     "content": (jobs.c.id, *jobs.c[Content._fields]),
     "seen": tuple(jobs.c["id", "state", "run"]),
 }
 
 
-def listed(tx: Transaction, ids: Sequence[int]) -> list[JobRow]:
+def listed(tx: Transaction, ids: Sequence[int], *, tracebacks: bool = False) -> list[JobRow]:
     """In the order given, without those that are gone."""
-    return [JobRow(*row) for row in _by_id(tx, "listed", ids)]
+    return [JobRow(*row) for row in _by_id(tx, "traced" if tracebacks else "listed", ids)]
 
 
 def whole(tx: Transaction, ids: Sequence[int]) -> list[JobRow]:
