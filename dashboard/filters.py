@@ -1,5 +1,6 @@
-"""How templates spell counts, durations and moments."""
+"""How templates spell counts, durations, moments and values."""
 
+import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -11,7 +12,10 @@ from markupsafe import Markup
 from stoker.values.text import plural
 from stoker.values.times import humanise
 
+from .tracebacks import abridged, sections
+
 NOTHING = "\N{EN DASH}"
+_LONGEST_INDENTED = 20_000
 
 
 def number(value: float | None) -> str:
@@ -58,6 +62,32 @@ def when(context: Context, moment: datetime | None) -> str:
     return Markup('<time datetime="{}">{}</time>').format(exact, text)
 
 
-FILTERS: dict[str, Callable[..., Any]] = {
-    function.__name__: function for function in (number, compact, percent, duration, when, plural)
-}
+def rate(per_second: float) -> str:
+    if 0 < per_second < 1:
+        return f"{number(per_second * 60)}/min"
+    return f"{number(per_second)}/s"
+
+
+def as_json(value: object) -> str:
+    """Indented, unless it is large: that would multiply its size."""
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text) > _LONGEST_INDENTED:
+        return text
+    return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def as_call(arguments: object) -> str:
+    """Arguments on one line: `feed="eu", limit=5`."""
+    if not isinstance(arguments, dict):
+        return shorten(str(arguments))
+    pairs = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items())
+    return shorten(", ".join(pairs))
+
+
+def shorten(text: str, limit: int = 200) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}…"
+
+
+_NUMBERS = (number, compact, percent, plural, rate, duration, when)
+_TEXTS = (as_json, as_call, shorten, abridged, sections)
+FILTERS: dict[str, Callable[..., Any]] = {each.__name__: each for each in (*_NUMBERS, *_TEXTS)}

@@ -2,4 +2,9 @@
 
 from fastapi import APIRouter
 
-router = APIRouter(include_in_schema=False)
+from . import actions, batches, job, lists, overview, queues, recurring, servers, tasks
+
+router = APIRouter()
+# A job's id is matched before the name of a list.
+for _module in (overview, job, lists, actions, queues, servers, recurring, batches, tasks):
+    router.include_router(_module.router)

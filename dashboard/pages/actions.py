@@ -1,0 +1,87 @@
+"""Requeue and Delete: of the jobs that were ticked, or of all that match."""
+
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from stoker.admin import Admin
+from stoker.admin.views.jobs import Listing, Operation
+from stoker.errors import ArgumentError
+from stoker.values.actions import Target
+from stoker.values.states import Action, State, word
+from stoker.values.text import trim
+
+from ..context import AdminDep
+from ..rendering import is_partial
+from .frame import part
+from .links import Links
+
+router = APIRouter()
+
+_TICK = re.compile(r"(\d{1,18}):([a-z]+):(\d{1,9})")
+
+
+@router.post("/actions")
+def act_on_ticked(
+    request: Request,
+    admin: AdminDep,
+    action: Annotated[Action, Form()],
+    job: Annotated[list[str] | None, Form()] = None,
+) -> Response:
+    if not job:
+        raise ArgumentError(f"Tick the jobs to {action} first.")
+    targets = list(map(_target, job))
+    result = admin.requeue(targets) if action == Action.REQUEUE else admin.delete(targets)
+    back = Links(request).jobs(targets[0].state)
+    title = action.capitalize()
+    return part(request, admin, "answers/result.html", title, back, action=action, result=result)
+
+
+@router.post("/operations")
+def propose(
+    request: Request,
+    admin: AdminDep,
+    action: Annotated[Action, Form()],
+    state: str = Listing.ALL,
+    q: str = "",
+) -> Response:
+    return show(request, admin, admin.propose(action, q, state), Links(request).jobs(state, q))
+
+
+@router.post("/operations/{operation_id:int}")
+def confirm(
+    request: Request, admin: AdminDep, operation_id: int, spread: Annotated[str, Form()] = "0"
+) -> Response:
+    operation = admin.confirm(operation_id, spread=spread)
+    admin.finish_in_background(operation_id)
+    return show(request, admin, operation)
+
+
+@router.get("/operations/{operation_id:int}")
+def progress(request: Request, admin: AdminDep, operation_id: int) -> Response:
+    return show(request, admin, admin.operation(operation_id))
+
+
+def show(request: Request, admin: Admin, operation: Operation, back: str = "") -> Response:
+    """The question while it is proposed, then its progress, then what came of it."""
+    template = "proposal" if operation.status == "proposed" else "operation"
+    response = part(
+        request,
+        admin,
+        f"answers/{template}.html",
+        f"{operation.action.capitalize()} all matches",
+        back or Links(request).jobs(),
+        operation=operation,
+    )
+    if operation.status == "running" and not is_partial(request):
+        response.headers["Refresh"] = "1"
+    return response
+
+
+def _target(tick: str) -> Target:
+    """A tick names the job, and the state and run that the page showed."""
+    match = _TICK.fullmatch(tick)
+    if match is None:
+        raise ArgumentError(f"A job must be given as id:state:run, not {trim(tick, 60)!r}.")
+    return Target(int(match[1]), word(State, match[2], "state"), int(match[3]))

@@ -1,0 +1,32 @@
+"""Batches."""
+
+from fastapi import APIRouter, Request, Response
+
+from ..context import AdminDep
+from .actions import show
+from .frame import page
+from .links import Links
+
+router = APIRouter(prefix="/batches")
+
+
+@router.get("")
+def batch_list(request: Request, admin: AdminDep, cursor: str | None = None) -> Response:
+    return page(request, admin, "batches.html", found=admin.batches(cursor=cursor))
+
+
+@router.get("/{batch_id:int}")
+def batch_page(request: Request, admin: AdminDep, batch_id: int) -> Response:
+    return page(request, admin, "batch.html", batch=admin.batch(batch_id), every=1)
+
+
+@router.post("/{batch_id:int}/requeue-failed")
+def requeue_failed(request: Request, admin: AdminDep, batch_id: int) -> Response:
+    operation = admin.propose_requeue_failed(batch_id)
+    return show(request, admin, operation, Links(request).batch(batch_id))
+
+
+@router.post("/{batch_id:int}/delete-rest")
+def delete_rest(request: Request, admin: AdminDep, batch_id: int) -> Response:
+    operation = admin.propose_delete_rest(batch_id)
+    return show(request, admin, operation, Links(request).batch(batch_id))

@@ -1,0 +1,67 @@
+"""Lists of jobs, and searching and exporting them."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from stoker.admin.views.jobs import Listing
+from stoker.errors import ArgumentError, NotFound
+
+from ..context import AdminDep
+from ..rendering import render
+from .frame import go_to, page
+from .links import Links
+
+router = APIRouter()
+
+_GROUPED = (Listing.FAILED, Listing.RETRIES)
+
+
+@router.get("/jobs")
+def every_job(request: Request, q: str = "") -> Response:
+    return go_to(request, Links(request).jobs(Listing.ALL, q))
+
+
+@router.get("/jobs/{name}")
+def job_list(
+    request: Request, admin: AdminDep, name: str, q: str = "", cursor: str | None = None
+) -> Response:
+    listing, query = _listing(name), q.strip()
+    try:
+        found = admin.jobs(listing, query, cursor=cursor, tracebacks=listing in _GROUPED)
+    except ArgumentError as error:
+        refusal = {"listing": listing, "query": query, "problem": str(error), "every": 0}
+        return page(request, admin, "bad_search.html", 422, **refusal)
+    grouped = found.listing in _GROUPED and not query and not cursor
+    return page(
+        request,
+        admin,
+        "jobs.html",
+        listing=found.listing,
+        query=query,
+        found=found,
+        groups=admin.failure_groups(found.listing) if grouped else [],
+        queues=admin.queues() if found.listing == Listing.ENQUEUED else [],
+        every=1 if found.listing == Listing.PROCESSING else 2,
+    )
+
+
+@router.get("/export")
+def export(admin: AdminDep, state: str = Listing.ALL, q: str = "") -> Response:
+    listing = _listing(state)
+    return StreamingResponse(
+        admin.export(q, listing),
+        media_type="application/jsonl",
+        headers={"Content-Disposition": f'attachment; filename="jobs-{listing}.jsonl"'},
+    )
+
+
+@router.get("/suggestions")
+def suggestions(request: Request, admin: AdminDep, q: str = "") -> Response:
+    return render(request, "parts/suggestions.html", suggestions=admin.suggest(q))
+
+
+def _listing(name: str) -> Listing:
+    try:
+        return Listing(name.strip().lower())
+    except ValueError:
+        raise NotFound(f"There is no job or list called {name}.") from None

@@ -1,0 +1,44 @@
+"""Queues, and pausing them."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from stoker.errors import NotFound
+from stoker.values.text import queue_name
+
+from ..context import AdminDep, url
+from .frame import answer, page
+
+router = APIRouter()
+
+
+@router.get("/queues")
+def queue_list(request: Request, admin: AdminDep) -> Response:
+    return page(request, admin, "queues.html", queues=admin.queues())
+
+
+@router.get("/queues/{slug}")
+def queue_page(
+    request: Request, admin: AdminDep, slug: str, name: str = "", period: str = "minutes"
+) -> Response:
+    name = queue_name(name or slug)
+    queue = next((queue for queue in admin.queues() if queue.name == name), None)
+    if queue is None:
+        raise NotFound(f"There is no queue {name}.")
+    return page(request, admin, "queue.html", queue=queue, chart=admin.chart(period, queue=name))
+
+
+@router.post("/queues/pause")
+def pause(request: Request, admin: AdminDep, name: Annotated[str, Form()]) -> Response:
+    changed = admin.pause_queue(name)
+    done = f"Paused queue {name}. Its running jobs finish, and no more start."
+    already = f"Queue {name} was already paused."
+    return answer(request, admin, url(request, "/queues"), changed, done, already)
+
+
+@router.post("/queues/resume")
+def resume(request: Request, admin: AdminDep, name: Annotated[str, Form()]) -> Response:
+    changed = admin.resume_queue(name)
+    done, already = f"Resumed queue {name}.", f"Queue {name} was not paused."
+    return answer(request, admin, url(request, "/queues"), changed, done, already)

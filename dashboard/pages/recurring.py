@@ -1,0 +1,51 @@
+"""Recurring jobs."""
+
+from fastapi import APIRouter, Request, Response
+
+from ..context import AdminDep, url
+from .frame import answer, page, part
+
+router = APIRouter(prefix="/recurring")
+
+
+@router.get("")
+def schedule_list(
+    request: Request, admin: AdminDep, q: str = "", cursor: str | None = None
+) -> Response:
+    found = admin.recurring(q, cursor=cursor)
+    return page(request, admin, "recurring.html", found=found, wanted=q.strip(), every=1)
+
+
+@router.get("/{schedule_id:int}")
+def schedule_page(request: Request, admin: AdminDep, schedule_id: int) -> Response:
+    return page(request, admin, "schedule.html", schedule=admin.schedule(schedule_id), every=1)
+
+
+@router.post("/{schedule_id:int}/trigger")
+def trigger(request: Request, admin: AdminDep, schedule_id: int) -> Response:
+    job_id = admin.trigger_recurring(schedule_id)
+    back = url(request, "/recurring")
+    return part(request, admin, "answers/enqueued.html", "Triggered", back, job_id=job_id)
+
+
+@router.post("/{schedule_id:int}/pause")
+def pause(request: Request, admin: AdminDep, schedule_id: int) -> Response:
+    changed = admin.pause_recurring(schedule_id)
+    name = admin.schedule(schedule_id).name
+    done, already = f"Paused {name}.", f"{name} was already paused."
+    return answer(request, admin, url(request, "/recurring"), changed, done, already)
+
+
+@router.post("/{schedule_id:int}/resume")
+def resume(request: Request, admin: AdminDep, schedule_id: int) -> Response:
+    changed = admin.resume_recurring(schedule_id)
+    name = admin.schedule(schedule_id).name
+    done, already = f"Resumed {name}.", f"{name} was not paused."
+    return answer(request, admin, url(request, "/recurring"), changed, done, already)
+
+
+@router.post("/{schedule_id:int}/remove")
+def remove(request: Request, admin: AdminDep, schedule_id: int) -> Response:
+    name = admin.schedule(schedule_id).name
+    admin.remove_recurring(schedule_id)
+    return answer(request, admin, url(request, "/recurring"), True, f"Removed {name}.")

@@ -1,0 +1,89 @@
+// Sends the forms marked data-action without leaving the page, asking first where that matters.
+(() => {
+  const toasts = document.getElementById("toasts");
+  const fromTemplate = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
+  const TOAST_TIME = 8000;
+  const sending = new WeakSet();
+
+  function question(form, button, body) {
+    if (button.dataset.confirm) return [button.dataset.confirm, button.dataset.detail];
+    if (!("ticked" in button.dataset)) return null;
+    const ticks = body.getAll("job");
+    const subject = ticks.length === 1 ? `job #${parseInt(ticks[0])}` : `${ticks.length} jobs`;
+    const title = `${button.textContent} ${subject}?`;
+    if (form.querySelector("[data-risky]:is(:checked, [type=hidden])")) {
+      const risk = "A silent server may only be cut off, and still be running its jobs. This applies at once";
+      const harm = button.value === "requeue" ? "a job could run twice at the same time" : "it cannot stop that code";
+      return [title, `${risk}, so ${harm}. Waiting is safer: Stoker requeues a dead server's jobs by itself.`];
+    }
+    if (button.value !== "delete") return null;
+    return [title, "Running code is stopped. Requeue brings a deleted job back, until retention removes it."];
+  }
+
+  function open(dialog) {
+    dialog.addEventListener("close", () => dialog.remove());
+    dialog.showModal();
+  }
+
+  function ask([title, detail], button) {
+    const dialog = fromTemplate("question");
+    dialog.querySelector("h2").textContent = title;
+    dialog.querySelector("p").textContent = detail;
+    const yes = dialog.querySelector("[value=yes]");
+    yes.textContent = button.textContent;
+    yes.classList.toggle("danger", button.classList.contains("danger"));
+    toasts.after(dialog);
+    open(dialog);
+    return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes")));
+  }
+
+  document.addEventListener("submit", async (event) => {
+    const { target: form, submitter: button } = event;
+    if (!("action" in form.dataset) || form.closest(".framed")) return;
+    event.preventDefault();
+    if (sending.has(button)) return;
+    // Read now: the page goes on changing behind a question.
+    const body = new FormData(form, button);
+    const address = button.getAttribute("formaction") ?? form.getAttribute("action");
+    const asked = question(form, button, body);
+    if (asked && !(await ask(asked, button))) return;
+    form.closest("dialog")?.close();
+    sending.add(button);
+    document.documentElement.classList.add("sending");
+    const ticks = "ticked" in button.dataset ? body.getAll("job") : [];
+    await htmx.ajax("POST", address, { source: toasts, target: toasts, swap: "beforeend", body, ticks });
+    document.documentElement.classList.remove("sending");
+    sending.delete(button);
+    document.dispatchEvent(new Event("stoker:refresh"));
+  });
+
+  // Enter on a checkbox would press the form's first button, which is Requeue.
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && event.target.type === "checkbox") event.preventDefault();
+  });
+
+  htmx.on("htmx:config:request", ({ detail: { ctx } }) => {
+    if (ctx.body) ctx.request.body = ctx.body;
+  });
+
+  htmx.on("htmx:after:swap", ({ detail: { ctx } }) => {
+    if (!ctx.body) return;
+    document.dispatchEvent(new CustomEvent("stoker:acted", { detail: ctx.ticks }));
+    toasts.querySelectorAll("dialog:not([open])").forEach(open);
+    const toast = toasts.lastElementChild;
+    if (toast?.matches("[data-fleeting]")) setTimeout(() => toast.remove(), TOAST_TIME);
+    [...toasts.querySelectorAll(":scope > .notice:not([hx-get])")].slice(0, -3).forEach((old) => old.remove());
+  });
+
+  document.addEventListener("stoker:refused", ({ detail: problem }) => {
+    const toast = fromTemplate("refusal");
+    toast.querySelector("div").textContent = problem;
+    toasts.append(toast);
+  });
+
+  document.addEventListener("click", ({ target }) => {
+    const dismissed = target.closest("[data-dismiss]")?.closest("dialog, .notice");
+    if (dismissed?.open) dismissed.close();
+    else dismissed?.remove();
+  });
+})();

@@ -1,0 +1,38 @@
+// Keyboard shortcuts. Most press the control whose data-key names them.
+(() => {
+  const CHORD_TIME = 1500;
+  const currentRow = () => document.activeElement.closest("#live tbody tr");
+  let chordStarted = -Infinity;
+
+  function move(step) {
+    const listed = document.querySelectorAll(document.getElementById("rows") ? "#rows tr" : "#live tbody tr");
+    const rows = [...listed].filter((row) => row.querySelector("a"));
+    rows[Math.max(rows.indexOf(currentRow()) + step, 0)]?.querySelector("a").focus();
+  }
+
+  const commands = new Map([
+    ["/", () => document.getElementById("search").select()],
+    ["j", () => move(1)],
+    ["k", () => move(-1)],
+    ["x", () => currentRow()?.querySelector("input[type=checkbox]")?.click()],
+    ["o", () => currentRow()?.querySelector("a")?.click()],
+    ["Escape", () => document.dispatchEvent(new Event("stoker:untick"))],
+  ]);
+
+  document.addEventListener("keydown", (event) => {
+    const typing = event.target.matches("input:not([type=checkbox]), textarea, select");
+    const covered = document.querySelector("dialog[open], :popover-open");
+    if (typing || covered || event.ctrlKey || event.metaKey || event.altKey) return;
+    // Caps Lock alone must not turn a stray letter into Requeue.
+    const key = event.key.length === 1 && !event.shiftKey ? event.key.toLowerCase() : event.key;
+    const keys = event.timeStamp - chordStarted < CHORD_TIME ? `g ${key}` : key;
+    chordStarted = keys === "g" ? event.timeStamp : -Infinity;
+    const control = event.repeat ? null : document.querySelector(`[data-key="${CSS.escape(keys)}"]`);
+    if (!commands.has(keys) && !control) return;
+    event.preventDefault();
+    if (control) control.click();
+    else commands.get(keys)();
+  });
+
+  document.getElementById("show-keys").addEventListener("click", () => document.getElementById("keys").showModal());
+})();
