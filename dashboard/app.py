@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import os
-from importlib import import_module
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from importlib.metadata import version
-from importlib.util import find_spec
 from typing import Protocol, runtime_checkable
 
 from fastapi import Depends, FastAPI
 from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.types import Lifespan
 
 from stoker.admin import Admin
 from stoker.settings import Settings
 from stoker.storage.database import Database
 from stoker.values.actions import Actor
 
-from . import assets, health, problems
+from . import alerts, api, assets, health, metrics, pages, problems, watching
 from .access.door import Door
 from .access.gate import Gate
 from .access.hosted import Authorize, HostedDoor
@@ -49,8 +48,17 @@ def assemble(
     database: Database,
     door: Door,
     address: str | None = None,
-    lifespan: Lifespan[FastAPI] | None = None,
+    alongside: AbstractContextManager[None] | None = None,
 ) -> FastAPI:
+    """`alongside` is entered for as long as the app is served on its own."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with alongside or nullcontext():
+            yield
+        app.state.watcher.stop()
+        database.close()
+
     app = FastAPI(
         title="Stoker",
         version=version("stoker"),
@@ -76,10 +84,13 @@ def assemble(
     problems.handle_errors(app)
     app.mount(assets.PREFIX, assets.Assets(directory=assets.DIRECTORY))
     app.include_router(health.router)
+    app.include_router(metrics.router)
     app.include_router(door.open_routes, include_in_schema=False)
-    if find_spec(".api", __package__):
-        api = import_module(".api", __package__)
-        app.include_router(api.router, prefix="/api", responses=problems.DOCUMENTED)
-    if find_spec(".pages", __package__):
-        app.include_router(import_module(".pages", __package__).router, include_in_schema=False)
+    for router in (api.router, alerts.api):
+        app.include_router(router, prefix="/api", responses=problems.DOCUMENTED)
+    for router in (alerts.pages, pages.router):
+        app.include_router(
+            router, include_in_schema=False, dependencies=[Depends(watching.note_address)]
+        )
+    watching.watch(app, address)
     return app

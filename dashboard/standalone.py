@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 import threading
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from fastapi import FastAPI
 
@@ -37,7 +37,7 @@ def create() -> FastAPI:
     address = settings.public_url or launch["url"].rstrip("/") + settings.public_path
     sign_in = SignIn(database, settings)
     keeper = _Keeper(sign_in)
-    app = assemble(settings, database, SignInDoor(sign_in, settings), address, keeper.lifespan)
+    app = assemble(settings, database, SignInDoor(sign_in, settings), address, keeper.running())
     if not _say_if_waiting(database):
         keeper.prepare()
     if sign_in.link_token:
@@ -61,8 +61,8 @@ class _Keeper:
             self._sign_in.prepare()
             self._prepared = True
 
-    @asynccontextmanager
-    async def lifespan(self, _app: FastAPI) -> AsyncIterator[None]:
+    @contextmanager
+    def running(self) -> Iterator[None]:
         thread = threading.Thread(target=self._run, name="stoker-sign-in", daemon=True)
         thread.start()
         yield

@@ -59,6 +59,7 @@ Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 AnyCase = BeforeValidator(_lowered)
 Emails = Annotated[Names, AfterValidator(email_patterns)]
+AlertUrls = Annotated[tuple[str, ...], NoDecode, BeforeValidator(web_address.alert_urls)]
 WebAddress = Annotated[str, AfterValidator(web_address.checked)]
 
 
@@ -111,9 +112,7 @@ class Settings(BaseSettings):
     oidc_viewers: Emails = ()
     oidc_operators: Emails = ()
 
-    alert_urls: Annotated[tuple[str, ...], NoDecode, BeforeValidator(web_address.split)] = Field(
-        default=(), repr=False
-    )
+    alert_urls: AlertUrls = Field(default=(), repr=False)
     alert_ping_url: WebAddress | None = Field(default=None, repr=False)
     alert_queue_age: PositiveSeconds = 600.0
     alert_retention: Seconds = 30 * DAY

@@ -106,7 +106,7 @@ class SignInDoor(Door):
             response = await self.refuse(request, 429, notice=str(error), **typed)
             response.headers["Retry-After"] = str(math.ceil(error.wait))
             return response
-        return entered or await self.refuse(request, notice="Wrong name or password.", **typed)
+        return entered or await self.refuse(request, 401, notice="Wrong name or password.", **typed)
 
     def _sign_out(self, request: Request) -> Response:
         response = RedirectResponse(url(request, SIGN_IN), 303)

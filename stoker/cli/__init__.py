@@ -6,7 +6,21 @@ from typing import Any
 
 import click
 
-from stoker.cli import serving
+from stoker.cli import (
+    alerts,
+    audit,
+    batches,
+    doctor,
+    jobs,
+    queues,
+    recurring,
+    servers,
+    serving,
+    status,
+    tasks,
+    tokens,
+    users,
+)
 from stoker.errors import StokerError
 
 
@@ -31,5 +45,17 @@ for command in (
     serving.dashboard,
     serving.migrate,
     serving.health,
+    doctor.command,
+    status.command,
+    jobs.command,
+    queues.command,
+    tasks.command,
+    servers.command,
+    recurring.command,
+    batches.command,
+    audit.command,
+    alerts.command,
+    users.command,
+    tokens.command,
 ):
     main.add_command(command)

@@ -1,8 +1,11 @@
 """Web addresses in settings."""
 
 import re
+from importlib.util import find_spec
 
 from stoker.errors import ConfigurationError
+
+_SCHEME = "[a-zA-Z0-9]+://"
 
 
 def checked(typed: str) -> str:
@@ -28,9 +31,16 @@ def prefix(typed: str) -> str:
     return "".join(f"/{part}" for part in parts)
 
 
-def split(typed: object) -> object:
-    """Addresses of any scheme, in one text. A comma within an address stays in it."""
-    if not isinstance(typed, str):
+def alert_urls(typed: object) -> object:
+    """Apprise URLs, as a list or in one text. A comma within a URL stays in it."""
+    if isinstance(typed, str):
+        typed = re.split(rf"[\s,]+(?={_SCHEME})", typed.strip(", \t\r\n"))
+    if not isinstance(typed, list | tuple):
         return typed
-    parts = re.split(r"[\s,]+(?=[a-zA-Z][a-zA-Z0-9]*://)", typed.strip(", \t\r\n"))
-    return [part for part in parts if part]
+    urls = [url for each in typed if (url := str(each).strip())]
+    for position, url in enumerate(urls, 1):
+        if not re.match(_SCHEME, url):
+            raise ConfigurationError(f"URL number {position} does not start with service://.")
+    if urls and find_spec("apprise") is None:
+        raise ConfigurationError("Alerts need Apprise. Install Stoker with its alerts extra.")
+    return urls

@@ -35,6 +35,57 @@ def _where(condition: str) -> dict[str, Any]:
 
 def _create_tables() -> None:
     op.create_table(
+        "stoker_alert_channels",
+        sa.Column("digest", Name, autoincrement=False, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("told", Id, server_default=sa.text("0"), nullable=False),
+        sa.Column("next_at", sa.Double(), server_default=sa.text("0"), nullable=False),
+        sa.Column("failures", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("delivered_at", sa.Double()),
+        sa.Column("error", sa.Text()),
+        sa.PrimaryKeyConstraint("digest"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "stoker_alert_events",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("alert_id", Id, nullable=False),
+        sa.Column("clears", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("stoker_alert_events_alert", "stoker_alert_events", ["alert_id"])
+    op.create_table(
+        "stoker_alert_settings",
+        sa.Column("name", Name, autoincrement=False, nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "stoker_alerts",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("opened_at", sa.Double(), nullable=False),
+        sa.Column("cleared_at", sa.Double()),
+        sa.Column("key", Name, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("sentence", sa.Text(), nullable=False),
+        sa.Column("remedy", sa.Text(), nullable=False),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "stoker_alerts_cleared",
+        "stoker_alerts",
+        ["cleared_at", "id"],
+        **_where("cleared_at IS NOT NULL"),
+    )
+    op.create_index("stoker_alerts_open", "stoker_alerts", ["id"], **_where("cleared_at IS NULL"))
+    op.create_table(
         "stoker_audit",
         sa.Column("id", Id, nullable=False),
         sa.Column("at", sa.Double(), nullable=False),

@@ -1,0 +1,100 @@
+"""What operators see of alerts, and the test message."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Literal
+
+from stoker.admin.alerts.agreement import dashboard_address
+from stoker.admin.alerts.outlet import DeliveryFailed, Outlet
+from stoker.admin.context import PAGE_SIZE, checked_id, page_size
+from stoker.admin.front import Admin
+from stoker.errors import ArgumentError, ConfigurationError
+from stoker.storage import alerts, alerts_channels, audit
+from stoker.values.alerts import Alert, AlertEvent, AlertKind, Condition
+from stoker.values.times import moment, optional_moment
+
+
+@dataclass(frozen=True, slots=True)
+class ChannelInfo:
+    """An alert URL that some process has, named without revealing it."""
+
+    name: str
+    #: Openings and clearings that it has yet to hear of.
+    waiting: int
+    delivered_at: datetime | None
+    #: Why the last try failed, if it did.
+    error: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class AlertPage:
+    open: list[Alert]
+    #: The last to clear first. `next` is the cursor for more of these.
+    past: list[Alert]
+    next: str | None
+    channels: list[ChannelInfo]
+
+
+@dataclass(frozen=True, slots=True)
+class TrialResult:
+    channel: str
+    #: It is queued when only other processes have the URL.
+    outcome: Literal["sent", "failed", "queued"]
+    error: str | None = None
+
+    def __str__(self) -> str:
+        return {
+            "sent": f"Sent to {self.channel}.",
+            "queued": f"Queued for {self.channel}, which another process sends to.",
+            "failed": f"Could not send to {self.channel}: {self.error}",
+        }[self.outcome]
+
+
+class Alerts:
+    def __init__(self, admin: Admin) -> None:
+        self._admin = admin
+
+    def page(self, *, cursor: str | None = None, limit: int = PAGE_SIZE) -> AlertPage:
+        if cursor and not (cursor.isdecimal() and len(cursor) < 19 and int(cursor)):
+            raise ArgumentError("That cursor is not one that the list of alerts gave.")
+        after = checked_id(int(cursor), "alert") if cursor else None
+        with self._admin.database.read() as tx:
+            past = alerts.past(tx, page_size(limit) + 1, after)
+            channels = [
+                ChannelInfo(each.name, each.waiting, optional_moment(each.delivered_at), each.error)
+                for each in alerts_channels.every(tx)
+            ]
+            more = str(past[limit - 1].id) if len(past) > limit else None
+            return AlertPage(alerts.unresolved(tx), past[:limit], more, channels)
+
+    def send_test(self) -> list[TrialResult]:
+        """To our own URLs at once. Without any, through the processes that have some."""
+        settings, actor = self._admin.settings, self._admin.actor
+        outlets = [Outlet(url) for url in dict.fromkeys(settings.alert_urls)]
+        sentence = f"{actor.name} sent this test. Alerts reach you here."
+        test = Condition("test", AlertKind.TEST, "", sentence, "", "/alerts")
+        with self._admin.database.write() as tx:
+            channels = alerts_channels.every(tx)
+            if not (outlets or channels):
+                raise ConfigurationError(
+                    "There is nowhere to send a test. Set STOKER_ALERT_URLS to an Apprise URL."
+                )
+            audit.record(tx, actor, "send test alert", "alerts", len(outlets or channels))
+            if not outlets:
+                alerts.add_notice(tx, test)
+                return [TrialResult(channel.name, "queued") for channel in channels]
+            address = dashboard_address(tx, settings)
+        alert = Alert(**asdict(test), id=0, opened_at=moment(tx.now), cleared_at=None)
+
+        def send(outlet: Outlet) -> TrialResult:
+            try:
+                outlet.send([AlertEvent(0, tx.now, False, alert)], settings.environment, address)
+            except DeliveryFailed as error:
+                return TrialResult(outlet.name, "failed", str(error))
+            return TrialResult(outlet.name, "sent")
+
+        with ThreadPoolExecutor(len(outlets)) as pool:
+            return list(pool.map(send, outlets))

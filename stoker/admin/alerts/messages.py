@@ -1,0 +1,83 @@
+"""The words of alert messages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from stoker.values.alerts import AlertEvent, AlertKind
+from stoker.values.times import humanise
+
+#: More alerts of one kind than this, opening or clearing together, share a message.
+_LISTED = 3
+_GAP = "\N{ZERO WIDTH SPACE}"
+_LOOKALIKES = str.maketrans(
+    {
+        "*": "\N{ASTERISK OPERATOR}",
+        "`": "\N{MODIFIER LETTER GRAVE ACCENT}",
+        "~": "\N{TILDE OPERATOR}",
+        "\\": "\N{SET MINUS}",
+    }
+)
+# What starts a mention, tag, entity, link, spoiler or emoji; and a line that could be a command.
+_STARTS_MARKUP = re.compile(r"[@<\[\]|]|[&:](?=[\w#])|^(?=\W)")
+_EMPHASIS = re.compile(r"(?<![^\W_])_|_(?![^\W_])")
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    title: str
+    body: str
+    clears: bool
+    #: The same in an alert's two messages, for services that keep incidents.
+    incident: str
+
+
+def one_line(text: str) -> str:
+    return "".join(c for c in " ".join(text.split()) if c.isprintable())
+
+
+def inert(text: str) -> str:
+    """Text that reads the same, but in which no chat service finds markup or a mention.
+
+    They each have their own dialect, and several apply it even to what is sent as plain text.
+    """
+    spaced = _STARTS_MARKUP.sub(rf"\g<0>{_GAP}", one_line(text).translate(_LOOKALIKES))
+    return _EMPHASIS.sub("\N{MODIFIER LETTER LOW MACRON}", spaced)
+
+
+def next_to_send(events: Sequence[AlertEvent]) -> Sequence[AlertEvent]:
+    """The first event, or all of a crowd like it."""
+    like_first = (events[0].alert.kind, events[0].clears)
+    alike = list(takewhile(lambda event: (event.alert.kind, event.clears) == like_first, events))
+    return alike if len(alike) > _LISTED else alike[:1]
+
+
+def compose(
+    events: Sequence[AlertEvent], environment: str, address: str, quote: Callable[[str], str]
+) -> Message:
+    """`quote` is applied to all that may hold a user's text."""
+    alert, clears = events[0].alert, events[0].clears
+    if len(events) > 1:
+        subject, path = f"{len(events):,} alerts", "/alerts"
+        lines = [event.alert.sentence[:200] for event in events[:_LISTED]]
+        lines.append(f"And {len(events) - _LISTED:,} more.")
+    else:
+        subject, path = alert.subject, alert.path
+        lines = [alert.sentence] if clears else [alert.sentence, alert.remedy]
+    if clears:
+        lasted = humanise(events[0].at - alert.opened_at.timestamp())
+        lines[0] = f"This is over, after {lasted}: {lines[0]}"
+    source = f"Stoker {quote(environment)}" if environment else "Stoker"
+    heading = f"Cleared: {alert.kind.label}" if clears else alert.kind.label
+    if subject and alert.kind != AlertKind.TEST:
+        heading += f" ({quote(subject)})"
+    link = address + path if address else f"In the dashboard: {path}"
+    return Message(
+        f"{source}: {heading}",
+        "\n".join([*(quote(line) for line in lines if line), link]),
+        clears,
+        f"stoker-{alert.id}-{alert.opened_at.timestamp():.0f}",
+    )

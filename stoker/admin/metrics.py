@@ -1,0 +1,120 @@
+"""Prometheus metrics. They come from the database, so every replica gives the same figures."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from stoker.admin.front import Admin
+from stoker.admin.views.system import Trouble
+from stoker.storage import alerts, alerts_channels, metrics
+from stoker.values.alerts import AlertKind
+from stoker.values.histogram import Histogram, upper_bound
+from stoker.values.liveness import Liveness
+from stoker.values.states import State
+from stoker.values.tally import Tallies
+
+#: Powers of two are edges of the stored bins, so the counts under them are exact.
+_BOUNDS = [2.0**power for power in range(-8, 15, 2)]
+_LANE = ["queue", "task"]
+
+
+class Metrics(Collector):
+    """No series names a server or a job, so their number does not grow as those come and go."""
+
+    def __init__(self, admin: Admin) -> None:
+        self._admin = admin
+
+    def collect(self) -> Iterator[Metric]:
+        with self._admin.database.read() as tx:
+            totals = metrics.all_time(tx)
+            open_alerts = Counter(alert.kind for alert in alerts.unresolved(tx))
+            failing = sum(channel.failures > 0 for channel in alerts_channels.every(tx))
+        yield from self._jobs_and_queues()
+        yield from self._servers()
+        yield from _runs(totals)
+        kinds = {kind: open_alerts[kind] for kind in AlertKind if kind != AlertKind.TEST}
+        yield _gauge("alerts_open", "Open alerts.", "kind", kinds)
+        yield _single("alert_channels_failing", "Alert URLs whose last delivery failed.", failing)
+
+    def _jobs_and_queues(self) -> Iterator[Metric]:
+        counts = self._admin.list_counts()
+        yield _gauge("jobs", "Jobs in each state.", "state", {s: counts[s] for s in State})
+        yield _single("retrying_jobs", "Scheduled jobs that have failed before.", counts["retries"])
+        jobs: Counter[Trouble] = Counter()
+        for problem in self._admin.attention():
+            jobs[problem.kind] += problem.jobs
+        aborted = jobs[Trouble.POSSIBLY_ABORTED]
+        yield _single("possibly_aborted_jobs", "Jobs whose server is silent or gone.", aborted)
+        overdue = jobs[Trouble.OVERDUE]
+        yield _single("overdue_jobs", "Runs far past their usual time, up to 100.", overdue)
+        queues = self._admin.queues()
+        for name, meaning, values in (
+            ("depth", "Enqueued jobs.", [queue.depth for queue in queues]),
+            (
+                "oldest_age_seconds",
+                "How long the oldest enqueued job has waited since it was due.",
+                [queue.oldest_wait or 0 for queue in queues],
+            ),
+            ("servers", "Live servers that take from it.", [len(q.listeners) for q in queues]),
+            ("paused", "1 if the queue is paused.", [q.paused is not None for q in queues]),
+        ):
+            by_queue = {queue.name: value for queue, value in zip(queues, values, strict=True)}
+            yield _gauge(f"queue_{name}", meaning, "queue", by_queue)
+
+    def _servers(self) -> Iterator[Metric]:
+        servers = self._admin.servers(gone=0)
+        alive = [server for server in servers if server.status == Liveness.ALIVE]
+        silent = sum(server.status == Liveness.SILENT for server in servers)
+        by_status = {"alive": len(alive), "silent": silent}
+        yield _gauge("servers", "Servers that have not ended.", "status", by_status)
+        yield _single(
+            "workers", "Workers that live servers may run.", sum(s.workers for s in alive)
+        )
+        busy = sum(server.busy_workers for server in alive)
+        yield _single("busy_workers", "Workers that are running a job.", busy)
+
+
+def _runs(totals: Tallies) -> Iterator[Metric]:
+    attempts = CounterMetricFamily(
+        "stoker_attempts", "Attempts that ended, retried or not.", labels=[*_LANE, "outcome"]
+    )
+    run_times = HistogramMetricFamily(
+        "stoker_run_duration_seconds", "Run time of successful attempts.", labels=_LANE
+    )
+    waits = HistogramMetricFamily(
+        "stoker_wait_duration_seconds", "Time from being due to starting.", labels=_LANE
+    )
+    for lane, tally in sorted(totals.items()):
+        attempts.add_metric([*lane, "succeeded"], tally.succeeded)
+        attempts.add_metric([*lane, "failed"], tally.failed)
+        run_times.add_metric(lane, _buckets(tally.run_times), tally.run_seconds)
+        waits.add_metric(lane, _buckets(tally.wait_times), tally.wait_seconds)
+    yield from (attempts, run_times, waits)
+
+
+def _buckets(histogram: Histogram) -> list[tuple[str, int]]:
+    bins = [(upper_bound(number), count) for number, count in histogram.bins.items()]
+    return [
+        (str(bound), sum(count for edge, count in bins if edge <= bound)) for bound in _BOUNDS
+    ] + [("+Inf", histogram.count)]
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[Any, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"stoker_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([str(key)], value)
+    return gauge
+
+
+def _single(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"stoker_{name}", meaning, value)

@@ -1,0 +1,139 @@
+"""Opening, clearing and listing alerts."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import bindparam, delete, exists, insert, select, tuple_, update
+
+from stoker.storage import schema, servers
+from stoker.storage.schema_alerts import OPEN, alert_events, alert_settings, alerts
+from stoker.storage.transaction import Transaction, sql
+from stoker.values.alerts import Alert, AlertKind, Condition
+from stoker.values.liveness import ServerRecord
+from stoker.values.text import trim
+from stoker.values.times import moment, optional_moment
+
+_PER_STEP = 500
+_OPEN = select(alerts).where(sql(OPEN)).order_by(alerts.c.id.desc())
+_SETTINGS = select(alert_settings)
+_INSERT = insert(alerts).returning(alerts.c.id)
+_DEAD = select(schema.servers.c.id).where(
+    schema.servers.c.ended_at > bindparam("since"), schema.servers.c.declared_dead
+)
+
+
+def unresolved(tx: Transaction) -> list[Alert]:
+    """Newest first."""
+    return list(map(alert_of, tx.execute(_OPEN)))
+
+
+def past(tx: Transaction, limit: int, after: int | None = None) -> list[Alert]:
+    """The last to clear first, from behind the alert with the id `after`."""
+    order = (alerts.c.cleared_at, alerts.c.id)
+    query = select(alerts).where(alerts.c.cleared_at.is_not(None))
+    if after is not None:
+        position = tx.execute(select(*order).where(alerts.c.id == after)).first()
+        if position is None or position.cleared_at is None:
+            return []
+        query = query.where(tuple_(*order) < tuple_(*position))
+    return list(map(alert_of, tx.execute(query.order_by(*(c.desc() for c in order)).limit(limit))))
+
+
+def cleared_since(tx: Transaction, kind: AlertKind, since: float) -> dict[str, float]:
+    """When each key of this kind was last cleared."""
+    query = select(alerts.c.key, alerts.c.cleared_at).where(
+        alerts.c.cleared_at >= since, alerts.c.kind == kind.value
+    )
+    return {row.key: row.cleared_at for row in tx.execute(query.order_by(alerts.c.cleared_at))}
+
+
+def servers_dead_since(tx: Transaction, since: float) -> list[ServerRecord]:
+    return list(servers.by_id(tx, tx.execute(_DEAD, since=since).scalars().all()).values())
+
+
+def apply(tx: Transaction, holding: Sequence[Condition], over: Sequence[Alert]) -> None:
+    """Open and clear alerts, except where another watcher already has.
+
+    An alert whose condition has become another kind takes the new words, and tells nobody.
+    """
+    tx.lock("alerts")
+    current = {alert.key: alert for alert in unresolved(tx)}
+    ended = [alert for alert in over if current.get(alert.key) == alert]
+    # Alike ones go side by side, which lets many share a message.
+    ended.sort(key=lambda alert: alert.kind)
+    tx.update_rows(alerts, [{"id": alert.id, "cleared_at": tx.now} for alert in ended])
+    events = [(alert.id, True) for alert in ended]
+    for condition in sorted(holding, key=lambda condition: condition.kind):
+        if (known := current.get(condition.key)) is None:
+            events.append((_insert(tx, condition), False))
+        elif known.kind != condition.kind:
+            tx.execute(update(alerts).where(alerts.c.id == known.id).values(_columns(condition)))
+    _announce(tx, events)
+
+
+def add_notice(tx: Transaction, condition: Condition) -> None:
+    """An alert that is over at once, with one message."""
+    tx.lock("alerts")
+    _announce(tx, [(_insert(tx, condition, cleared_at=tx.now), False)])
+
+
+def has_old(tx: Transaction, kept: float) -> bool:
+    return bool(tx.execute(select(exists().where(alerts.c.cleared_at < tx.now - kept))).scalar())
+
+
+def remove_old(tx: Transaction, kept: float, up_to_event: int | None) -> None:
+    """Alerts with an event after `up_to_event` stay, since a channel has yet to hear of it."""
+    old = select(alerts.c.id).where(alerts.c.cleared_at < tx.now - kept).limit(_PER_STEP)
+    if up_to_event is not None:
+        untold = (alert_events.c.alert_id == alerts.c.id, alert_events.c.id > up_to_event)
+        old = old.where(~exists().where(*untold))
+    ids = tx.execute(old).scalars().all()
+    for owner in (alert_events.c.alert_id, alerts.c.id):
+        tx.execute(delete(owner.table).where(tx.among(owner, ids)))
+
+
+def shared_settings(tx: Transaction) -> dict[str, Any]:
+    return {name: json.loads(value) for name, value in tx.execute(_SETTINGS)}
+
+
+def share_settings(tx: Transaction, values: Mapping[str, object]) -> None:
+    rows = [{"name": name, "value": json.dumps(value)} for name, value in sorted(values.items())]
+    tx.upsert(alert_settings, rows)
+
+
+def alert_of(row: Any) -> Alert:
+    return Alert(
+        row.key,
+        AlertKind(row.kind),
+        row.subject,
+        row.sentence,
+        row.remedy,
+        row.path,
+        row.id,
+        moment(row.opened_at),
+        optional_moment(row.cleared_at),
+    )
+
+
+def _insert(tx: Transaction, condition: Condition, cleared_at: float | None = None) -> int:
+    values = _columns(condition) | {"opened_at": tx.now, "cleared_at": cleared_at}
+    return int(tx.execute(_INSERT, **values).scalar_one())
+
+
+def _announce(tx: Transaction, events: Sequence[tuple[int, bool]]) -> None:
+    rows = [{"at": tx.now, "alert_id": alert_id, "clears": clears} for alert_id, clears in events]
+    tx.insert_rows(alert_events, rows)
+
+
+def _columns(condition: Condition) -> dict[str, str]:
+    return {
+        "key": condition.key,
+        "kind": condition.kind.value,
+        "subject": trim(condition.subject, 200),
+        "sentence": trim(condition.sentence, 600),
+        "remedy": trim(condition.remedy, 300),
+        "path": condition.path,
+    }

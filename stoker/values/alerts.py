@@ -1,0 +1,68 @@
+"""Conditions that someone should hear of, and the alerts that track them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+
+class AlertKind(StrEnum):
+    SERVER_DIED = "server_died"
+    UNSERVED_QUEUE = "unserved_queue"
+    OLD_QUEUE = "old_queue"
+    FAILED_JOBS = "failed_jobs"
+    FAILING_TASK = "failing_task"
+    OVERDUE = "overdue"
+    LATE_SCHEDULE = "late_schedule"
+    SKIPPING_SCHEDULE = "skipping_schedule"
+    TEST = "test"
+
+    @property
+    def label(self) -> str:
+        return _LABELS[self]
+
+
+_LABELS = {
+    AlertKind.SERVER_DIED: "Server died",
+    AlertKind.UNSERVED_QUEUE: "Queue unserved",
+    AlertKind.OLD_QUEUE: "Queue behind",
+    AlertKind.FAILED_JOBS: "Jobs failed",
+    AlertKind.FAILING_TASK: "Task failing",
+    AlertKind.OVERDUE: "Run overdue",
+    AlertKind.LATE_SCHEDULE: "Schedule missed",
+    AlertKind.SKIPPING_SCHEDULE: "Schedule skipped",
+    AlertKind.TEST: "Test alert",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    #: The same for as long as this very condition lasts.
+    key: str
+    kind: AlertKind
+    #: The task, queue, server or schedule.
+    subject: str
+    sentence: str
+    remedy: str
+    #: The page to look at, within the dashboard.
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class Alert(Condition):
+    """Its words are those of the moment when it opened."""
+
+    id: int
+    opened_at: datetime
+    cleared_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class AlertEvent:
+    """An alert's opening or clearing, which each channel hears of once."""
+
+    id: int
+    at: float
+    clears: bool
+    alert: Alert
