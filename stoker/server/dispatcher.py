@@ -136,9 +136,9 @@ class Dispatcher:
     def _loop(self, now: float) -> WorkerProcess | None:
         """The worker whose shared loop has jobs, and still turns."""
         for worker in self._pool.workers:
-            if worker.role is Role.SHARED and worker.runs and not worker.retiring:
-                if not worker.unconfirmed or now < worker.unconfirmed[0][0]:
-                    return worker
+            blocked = worker.unconfirmed and now >= worker.unconfirmed[0][0]
+            if worker.role is Role.SHARED and worker.runs and not worker.retiring and not blocked:
+                return worker
         return None
 
 

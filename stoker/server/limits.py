@@ -14,7 +14,7 @@ from stoker.values.runs import Lane
 
 #: How many jobs from the front of a lane, and how many further keys, one claim considers.
 _WINDOW = 100
-_KEYS = 100
+_KEYS = 300
 
 
 class Gate:
@@ -27,22 +27,29 @@ class Gate:
         self._out_of_rate: list[str] = []
         self._started: list[str] = []
 
-    def candidates(self, lane: Lane, cursors: dict[Lane, str]) -> list[Waiting]:
+    def candidates(self, lane: Lane, wanted: int, cursors: dict[Lane, str]) -> list[Waiting]:
         """The lane's jobs whose key has room, in order.
 
-        A full key may have a million jobs at the front, so the first job of each other key is
-        looked up directly. Very many keys take turns, from where `cursors` left off.
+        A full key may have a million jobs at the front. Then the first job of each other key is
+        looked up directly, and very many keys take turns, from where `cursors` left off.
         """
         if self._spec.limit_key is None and not self._has_room([""]):
             return []
-        waiting = lanes.front(self._tx, lane, _WINDOW)
-        if len(waiting) == _WINDOW and self._spec.limit_key is not None:
-            others = lanes.key_heads(self._tx, lane, cursors.pop(lane, ""), _KEYS)
+        front = lanes.front(self._tx, lane, _WINDOW)
+        admissible = self._with_room(front)
+        after = cursors.pop(lane, "")
+        if len(front) == _WINDOW and self._spec.limit_key and self.room_for(admissible) <= wanted:
+            others = lanes.key_heads(self._tx, lane, after, _KEYS)
             if len(others) == _KEYS:
                 cursors[lane] = others[-1].limit_key or ""
-            waiting = sorted({*waiting, *others})
-        open_keys = self._has_room(map(self.key_of, waiting))
-        return [job for job in waiting if self.key_of(job) in open_keys]
+            admissible = sorted({*admissible, *self._with_room(others)})
+        elif after and len(front) == _WINDOW:
+            cursors[lane] = after
+        return admissible
+
+    def _with_room(self, jobs: list[Waiting]) -> list[Waiting]:
+        open_keys = self._has_room(map(self.key_of, jobs))
+        return [job for job in jobs if self.key_of(job) in open_keys]
 
     def key_of(self, job: Waiting) -> str:
         return (job.limit_key or "") if self._spec.limit_key else ""

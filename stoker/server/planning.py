@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice, zip_longest
+from itertools import chain, count, islice, zip_longest
 
 from stoker.server.limits import Gate
 from stoker.storage import lanes, limits
@@ -22,7 +22,9 @@ HORIZON = 0.03
 MOST_AHEAD = 1_500
 #: What passing a job to a worker and back costs, however quick it is.
 _LEAST_COST = 20e-6
+#: How soon to look again when another server held a limit's lock, or more keys are to be seen.
 _LOCK_RETRY = 0.005
+_KEYS_RETRY = 0.05
 
 
 @dataclass(slots=True)
@@ -111,9 +113,17 @@ class Planner:
     def __init__(self, specs: Mapping[str, TaskSpec], queues: Sequence[str]) -> None:
         self.specs = specs
         self.queues = queues
-        #: Where the turns of queues and of limit keys have come to.
-        self.last_queue = ""
+        #: Where the turns of limit keys have come to.
         self.key_cursors: dict[Lane, str] = {}
+        self._last_turn: dict[str, int] = {}
+        self._turns = count(1)
+
+    def longest_unserved_first(self, queues: Iterable[str]) -> list[str]:
+        self._last_turn = {queue: self._last_turn.get(queue, 0) for queue in queues}
+        return sorted(self._last_turn, key=self._last_turn.__getitem__)
+
+    def served(self, queues: Iterable[str]) -> None:
+        self._last_turn.update(zip(queues, self._turns, strict=False))
 
     def heads(self, tx: Transaction, server_id: int) -> dict[Lane, Waiting]:
         return {
@@ -143,16 +153,15 @@ class _Round:
     def claim(self) -> Claim:
         self._open_gates()
         while self._heads and not self._claim.runs:
-            picks = self._plan(self._room.copy())
+            picks, turns = self._plan(self._room.copy())
             if not picks:
                 break
-            for lane, picked in picks.items():
-                self._take(lane, picked)
+            taken = {lane: iter(self._take(lane, picked)) for lane, picked in picks.items()}
+            in_turn = (next(taken[lane], None) for lane in turns)
+            self._claim.runs += filter(None, in_turn) if len(taken) > 1 else taken[turns[0]]
             # Nothing came if other transactions hold those lanes' jobs; the rest get their turn.
-            if not self._claim.runs:
-                self._heads = {
-                    lane: head for lane, head in self._heads.items() if lane not in picks
-                }
+            for lane in picks:
+                del self._heads[lane]
         for gate in self._gates.values():
             self._claim.retry_in = min(self._claim.retry_in, gate.close())
         return self._claim
@@ -163,14 +172,21 @@ class _Round:
             if lane.task not in self._gates and limits.try_lock(self._tx, lane.task):
                 self._gates[lane.task] = Gate(self._tx, self._specs[lane.task])
             if gate := self._gates.get(lane.task):
-                self._admitted[lane] = gate.candidates(lane, self._planner.key_cursors)
+                wanted = (self._room.shared if self._shared(lane) else self._room.plain).free
+                self._admitted[lane] = gate.candidates(lane, wanted, self._planner.key_cursors)
             if not gate or lane in self._planner.key_cursors:
-                self._claim.retry_in = _LOCK_RETRY if not gate else 0.05
+                self._claim.retry_in = min(
+                    self._claim.retry_in, _KEYS_RETRY if gate else _LOCK_RETRY
+                )
             if not self._admitted.get(lane):
                 del self._heads[lane]
 
-    def _plan(self, room: Room) -> dict[Lane, list[Waiting]]:
-        """The jobs to take from each lane. For an unlimited lane only their number counts."""
+    def _plan(self, room: Room) -> tuple[dict[Lane, list[Waiting]], list[Lane]]:
+        """The jobs to take from each lane, and the order in which the lanes come up.
+
+        Of an unlimited lane's jobs only the number counts: other servers may take these very ones.
+        """
+        turns: list[Lane] = []
         picks: dict[Lane, list[Waiting]] = defaultdict(list)
         closed: set[Lane] = set()
         costs = {lane: self._cost(lane) for lane in self._heads}
@@ -183,7 +199,7 @@ class _Round:
                 continue
             if fit := self._fit(room, lane, costs[lane], 2**31 if only_lane else 1):
                 picks[lane] += [job] * fit
-                self._planner.last_queue = lane.queue
+                turns.append(lane)
                 if gate:
                     gate.admit(job)
             elif lane.handling == Handling.ALONE and not room.alone:
@@ -196,7 +212,8 @@ class _Round:
                 closed |= alike
                 self._measure_demand(alike, picks)
         self._claim.left_some |= bool(closed)
-        return picks
+        self._planner.served(lane.queue for lane in turns)
+        return picks, turns
 
     def _fit(self, room: Room, lane: Lane, cost: float, wanted: int) -> int:
         if lane.handling == Handling.ALONE:
@@ -211,7 +228,7 @@ class _Round:
             room.loop_takes_worker = False
         return room.shared.take(cost, wanted)
 
-    def _take(self, lane: Lane, picked: list[Waiting]) -> None:
+    def _take(self, lane: Lane, picked: list[Waiting]) -> list[Run]:
         gate = self._gates.get(lane.task)
         which = [job.id for job in picked] if gate else len(picked)
         runs = lanes.claim(self._tx, lane, which, self._server_id, self._specs[lane.task].rescues)
@@ -222,15 +239,14 @@ class _Round:
             for run in runs:
                 run.cost = cost
         self._claim.left_some |= len(runs) == len(picked)
-        self._claim.runs += runs
+        return runs
 
     def _in_order(self, closed: set[Lane]) -> Iterator[tuple[Lane, Waiting]]:
         """By priority and age within a queue. Queues go as given, or else in turn."""
         by_queue: dict[str, list[Lane]] = defaultdict(list)
         for lane in self._heads:
             by_queue[lane.queue].append(lane)
-        last = self._planner.last_queue
-        order = self._planner.queues or sorted(by_queue, key=lambda queue: (queue <= last, queue))
+        order = self._planner.queues or self._planner.longest_unserved_first(by_queue)
         streams = [
             heapq.merge(
                 *(self._jobs(lane, closed) for lane in by_queue[queue]), key=lambda pair: pair[1]

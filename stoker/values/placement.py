@@ -89,7 +89,8 @@ class Calls:
         if task.limit_key is None:
             return cls(args)
         fallback = defaults()
-        return cls(args, [limit_key(task.limit_key, text, fallback) for text in args])
+        # The empty key is that of jobs which have none.
+        return cls(args, [limit_key(task.limit_key, text, fallback) or "#" for text in args])
 
 
 def place(

@@ -1,0 +1,85 @@
+import os
+import sys
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+from stoker import Stoker, StorageError
+from stoker.storage import migrations, schema
+from stoker.storage.database import Database
+
+
+def test_the_migrations_produce_the_declared_schema(app):
+    import stoker.admin.accounts
+    import stoker.admin.alerts  # noqa: F401
+
+    with app.database.read() as tx:
+        context = MigrationContext.configure(
+            tx.connection, opts={"version_table": migrations.VERSION_TABLE}
+        )
+        assert compare_metadata(context, schema.metadata) == []
+        assert context.get_current_revision() == f"{migrations.HEAD:04}"
+    assert all(name.startswith("stoker_") for name in schema.metadata.tables)
+
+
+def test_first_enqueues_may_race_to_create_the_schema(project):
+    tasks = project.define(
+        '@app.task\ndef ping(): pass\nif __name__ == "__main__": mark("up"); hold("go"); ping.enqueue()'
+    )
+    racers = [project.spawn([sys.executable, tasks.__file__]) for _ in range(4)]
+    project.release("go")
+    assert [racer.popen.wait(60) for racer in racers] == [0] * 4
+    assert tasks.app.admin.counts()["enqueued"] == 4
+
+
+def test_without_auto_migrate_nothing_is_created_until_asked(project):
+    tasks = project.define("@app.task\ndef ping(): pass", auto_migrate=False)
+    with pytest.raises(StorageError, match="stoker migrate"):
+        tasks.ping.enqueue()
+    assert not list(project.directory.glob("jobs.db*"))
+    assert project.run("migrate", f"{tasks.__name__}:app")[0] == 0
+    assert tasks.ping.enqueue().state == "enqueued"
+
+
+@pytest.mark.parametrize("oldest_admitted", [1, 2])
+def test_a_newer_schema_is_used_only_if_it_admits_this_code(app, oldest_admitted):
+    with app.database.write() as tx:
+        tx.execute(text(f"UPDATE {migrations.VERSION_TABLE} SET version_num = '0099'"))
+        tx.execute(
+            text(
+                f"UPDATE stoker_meta SET oldest_admitted = {migrations.HEAD + oldest_admitted - 1}"
+            )
+        )
+    again = Database(app.settings.url, migrate=True)
+    if oldest_admitted == 1:
+        assert again.prepare() == app.database.prepare()
+    else:
+        with pytest.raises(StorageError, match="needs newer code"):
+            again.prepare()
+    again.close()
+
+
+@pytest.mark.filterwarnings("ignore:This process")
+def test_an_app_may_be_used_before_and_after_a_fork(app):
+    task = app.task(name="ping")(lambda: None)
+    task.enqueue()
+    child = os.fork()
+    try:
+        for _ in range(50):
+            task.enqueue()
+    finally:
+        if child == 0:
+            os._exit(0)
+    os.waitpid(child, 0)
+    assert app.admin.counts()["enqueued"] == 101
+
+
+def test_the_write_ahead_log_stays_short(sqlite_url, tmp_path):
+    def store(text: str): ...
+
+    task = Stoker(sqlite_url).task(store)
+    for _ in range(300):
+        task.enqueue("x" * 100_000)
+    assert (tmp_path / "jobs.db-wal").stat().st_size < 8 * 2**20

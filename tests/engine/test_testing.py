@@ -1,0 +1,103 @@
+"""`stoker.testing`, as an app's own tests use it."""
+
+import asyncio
+from datetime import date, timedelta
+
+import pytest
+from sqlalchemy import create_engine, text
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.orm import Session
+
+import stoker
+from stoker import JobFailed, Stoker, current_job
+
+app = Stoker("postgres://127.0.0.1:1/production")
+
+
+@app.task
+def report(customer_id: int, month: date) -> int:
+    notify.enqueue(customer_id)
+    return month.month
+
+
+@app.task(rate="1/h")
+async def notify(customer_id: int) -> list:
+    return current_job().parent_results
+
+
+@app.task(retries=2, backoff=60)
+def flaky():
+    job = current_job()
+    job.checkpoint((job.last_checkpoint or 0) + 1)
+    raise ValueError(job.last_checkpoint)
+
+
+@pytest.fixture
+def jobs():
+    with stoker.testing.isolated(app) as jobs:
+        yield jobs
+    assert app.settings.url.endswith("/production")
+
+
+def test_calls_are_listed_and_then_run_with_all_that_they_enqueue(jobs):
+    job = report.using(queue="reports").enqueue(42, date(2027, 3, 1))
+    [call] = jobs.enqueued(report)
+    assert (call.kwargs, call.queue) == ({"customer_id": 42, "month": date(2027, 3, 1)}, "reports")
+    assert jobs.enqueued(notify) == []
+    assert len(jobs.run()) == 2
+    assert (job.wait(0), jobs.enqueued()) == (3, [])
+
+
+def test_time_moves_only_when_told_to(jobs):
+    job = flaky.using(delay=30).enqueue()
+    assert jobs.run() == []
+    assert jobs.run(advance=100) == [job, job]
+    assert jobs.run(advance=timedelta(minutes=1)) == [job]
+    with pytest.raises(JobFailed, match="ValueError: 3"):
+        job.wait(0)
+
+
+def test_limits_batches_and_continuations_apply(jobs):
+    with app.batch("one") as batch:
+        notify.using(batch=batch).enqueue(1)
+    child = notify.using(after=batch).enqueue(2)
+    assert len(jobs.run()) == 1
+    assert jobs.run(advance="2h") == [child]
+    assert child.wait(0) == [[]]
+
+
+def test_schedules_fire_as_time_passes(sqlite_url):
+    ticking = Stoker(sqlite_url)
+    ticking.recurring("tick", ticking.task(name="tick")(lambda: None), every=600)
+    with stoker.testing.isolated(ticking) as jobs:
+        assert len(jobs.run(advance=3600)) == 6
+
+
+def test_any_session_is_taken_and_its_rollback_honoured(jobs):
+    with Session(create_engine("sqlite://")) as session:
+        session.execute(text("CREATE TABLE orders (id)"))
+        notify.using(session=session).enqueue(1)
+        session.commit()
+        notify.using(session=session).enqueue(2)
+        savepoint = session.begin_nested()
+        notify.using(session=session).enqueue(3)
+        savepoint.rollback()
+        assert [call.kwargs["customer_id"] for call in jobs.enqueued()] == [1, 2]
+        with app.batch("undone", session=session) as batch:
+            notify.using(batch=batch).enqueue(4)
+    assert [call.kwargs["customer_id"] for call in jobs.enqueued()] == [1]
+
+
+def test_it_works_inside_an_event_loop_and_starts_no_server(jobs):
+    async def main():
+        engine = create_async_engine("sqlite+aiosqlite://")
+        async with app.lifespan(), AsyncSession(engine) as session:
+            await notify.using(session=session).enqueue_async(1)
+            await session.rollback()
+            job = await notify.using(session=session).enqueue_async(2)
+            await session.commit()
+            ran = jobs.run()
+        await engine.dispose()
+        return ran == [job]
+
+    assert asyncio.run(main())
