@@ -32,12 +32,16 @@ _IN_LANE = (
 )
 
 # Hops from each lane's first job to the next lane's, so its cost is that of the lanes alone.
-_FIRST = "SELECT id FROM stoker_jobs WHERE state = 'enqueued' {} ORDER BY queue, task, handling, rank, due_at, id LIMIT 1"
+_FIRST = """
+    SELECT id FROM stoker_jobs WHERE state = 'enqueued' {}
+    ORDER BY queue, task, handling, rank, due_at, id LIMIT 1
+"""
+_IN_A_LATER_LANE = "AND (queue, task, handling) >= (job.queue, job.task, job.handling + 1)"
 _HEADS = f"""
     WITH RECURSIVE heads (id) AS (
         SELECT ({_FIRST.format("")})
         UNION ALL
-        SELECT ({_FIRST.format("AND (queue, task, handling) >= (job.queue, job.task, job.handling + 1)")})
+        SELECT ({_FIRST.format(_IN_A_LATER_LANE)})
         FROM heads CROSS JOIN stoker_jobs job WHERE job.id = heads.id
     )
     SELECT queue, task, handling, rank, due_at, job.id, limit_key

@@ -189,7 +189,7 @@ def test_a_command_that_cannot_start_says_why(project, arguments, cause):
 
 def test_defining_an_app_and_asking_for_help_load_nothing_heavy(sqlite_url):
     script = (
-        f"import sys, stoker.cli; early = set(sys.modules); import stoker; stoker.Stoker({sqlite_url!r});"
+        f"import sys, stoker.cli; early = set(sys.modules); stoker.Stoker({sqlite_url!r});"
         "print('pydantic' in early, {'fastapi', 'alembic', 'sqlalchemy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False set()\n"

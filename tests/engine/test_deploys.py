@@ -136,7 +136,8 @@ def test_a_trace_continues_from_the_enqueue_into_the_run(project):
         class Marks(SpanProcessor):
             def on_end(self, span):
                 parent = span.parent and span.parent.span_id
-                mark("spans", f"{span.name} {span.context.trace_id} {span.context.span_id} {parent}")
+                own = span.context
+                mark("spans", f"{span.name} {own.trace_id} {own.span_id} {parent}")
 
         provider = TracerProvider()
         provider.add_span_processor(Marks())

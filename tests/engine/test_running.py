@@ -36,7 +36,9 @@ def describe_self():
 
 @app.task(retries=0)
 def leave(how: str):
-    raise {"exit": SystemExit(3), "cancel": asyncio.CancelledError(), "ctrl-c": KeyboardInterrupt()}[how]
+    if how == "exit":
+        sys.exit(3)
+    raise asyncio.CancelledError if how == "cancel" else KeyboardInterrupt
 
 @app.task(retries=0)
 async def leave_async(how: str):

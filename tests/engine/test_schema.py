@@ -26,7 +26,7 @@ def test_the_migrations_produce_the_declared_schema(app):
 
 def test_first_enqueues_may_race_to_create_the_schema(project):
     tasks = project.define(
-        '@app.task\ndef ping(): pass\nif __name__ == "__main__": mark("up"); hold("go"); ping.enqueue()'
+        '@app.task\ndef ping(): pass\nif __name__ == "__main__": hold("go"); ping.enqueue()'
     )
     racers = [project.spawn([sys.executable, tasks.__file__]) for _ in range(4)]
     project.release("go")

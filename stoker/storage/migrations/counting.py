@@ -7,7 +7,8 @@ _COLUMNS = "batch_id, state, queue, task, cause, jobs, arrivals"
 
 
 def _cause(row: str) -> str:
-    return f"CASE WHEN {row}.state IN ('failed', 'scheduled') THEN coalesce({row}.cause, '') ELSE '' END"
+    blamed = f"{row}.state IN ('failed', 'scheduled')"
+    return f"CASE WHEN {blamed} THEN coalesce({row}.cause, '') ELSE '' END"
 
 
 def _sqlite_add(row: str, *, in_batch: bool, arrivals: str = "0") -> str:
