@@ -38,7 +38,7 @@ class Metrics(Collector):
         with self._admin.database.read() as tx:
             totals = metrics.all_time(tx)
             open_alerts = Counter(alert.kind for alert in alerts.unresolved(tx))
-            failing = sum(channel.failures > 0 for channel in alerts_channels.every(tx))
+            failing = sum(channel.is_failing for channel in alerts_channels.every(tx))
         yield from self._jobs_and_queues()
         yield from self._servers()
         yield from _runs(totals)

@@ -29,6 +29,10 @@ class Channel:
     #: How many events it has yet to hear of.
     waiting: int
 
+    @property
+    def is_failing(self) -> bool:
+        return self.failures > 0 and self.waiting > 0
+
 
 _UNTOLD = events.c.id > channels.c.told
 _ALL = select(channels, select(func.count()).where(_UNTOLD).scalar_subquery()).order_by(

@@ -107,7 +107,7 @@ class Watcher:
                     alerts.apply(tx, described, ending)
             channels = self._courier.register()
         self._courier.dispatch(channels)
-        self._ping_if(not (found or current or any(channel.failures for channel in channels)))
+        self._ping_if(not (found or current or any(channel.is_failing for channel in channels)))
         self._tidy(settings, behind)
         self._looks += 1
 
