@@ -21,3 +21,4 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict stoker dashboard
+	$(BIN)/lint-imports

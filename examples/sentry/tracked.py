@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
 import sentry_sdk
-from sentry_sdk.integrations.logging import LoggingIntegration
 
 from stoker import CurrentJob, Retry, Stoker
 
@@ -10,8 +9,8 @@ app = Stoker("sqlite:///jobs.db")
 
 @app.on_worker_start
 def start_sentry() -> None:
-    # It reads SENTRY_DSN. Local variables and log lines would carry the job's secret arguments.
-    sentry_sdk.init(include_local_variables=False, disabled_integrations=[LoggingIntegration()])
+    # It reads SENTRY_DSN. Local variables would carry the job's secret arguments.
+    sentry_sdk.init(data_collection={"stack_frame_variables": False})
 
 
 @app.around_run

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from stoker.admin.alerts import Watcher
 from stoker.errors import StokerError, StorageError
 from stoker.registry import App
 from stoker.server.errands import start_thread
@@ -28,7 +29,7 @@ LAST_WRITES = 1.2
 
 
 class Server:
-    def __init__(self, app: App, target: str) -> None:
+    def __init__(self, app: App, target: str, *, embedded: bool = False) -> None:
         self._app = app
         self._settings = settings = app.settings
         self._database = Database(
@@ -36,10 +37,12 @@ class Server:
         )
         self._supervisor = Supervisor(app, target, self._database)
         self._stop_requests = 0
+        # systemd signals it as well as the program that it is embedded in, which passes that on.
+        self._most_stop_requests = 1 if embedded else 2
 
     def request_stop(self) -> None:
         """From any thread. A second request skips the wait for running jobs."""
-        self._stop_requests += 1
+        self._stop_requests = min(self._stop_requests + 1, self._most_stop_requests)
         self._supervisor.inbox.post(lambda: None)
 
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
@@ -84,6 +87,7 @@ class Server:
         supervisor.claiming = True
         supervisor.claimer.listen()
         supervisor.upkeep.start()
+        Watcher(self._database, self._settings).start()
         self._announce()
         return True
 

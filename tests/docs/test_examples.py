@@ -1,0 +1,98 @@
+import gzip
+import shutil
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from tests.support.machine import free_port, until
+from tests.support.project import Project
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def example(tmp_path):
+    project = Project(tmp_path, "")
+
+    def copy(name):
+        shutil.copytree(EXAMPLES / name, tmp_path, dirs_exist_ok=True)
+        return project
+
+    yield copy
+    project.close()
+
+
+def test_the_shop_packs_an_order_and_shows_its_jobs_only_to_staff(example, database_url):
+    port = free_port()
+    shop = example("shop").spawn(
+        [sys.executable, "-m", "uvicorn", "shop:api", "--port", str(port)],
+        SHOP_PASSWORD="open sesame",
+        SHOP_DATABASE_URL=database_url.replace("postgresql:", "postgresql+psycopg:"),
+    )
+    shop.wait_for("Uvicorn running")
+    with httpx2.Client(
+        base_url=f"http://127.0.0.1:{port}", follow_redirects=True, timeout=30
+    ) as client:
+        order = client.post("/orders", data={"item": "tea"}).url
+        until(lambda: client.get(order).json() == {"item": "tea", "packed": True})
+        assert client.get("/jobs/").status_code == 401
+        assert client.post("/login", data={"password": "guess"}).status_code == 403
+        assert client.post("/login", data={"password": "open sesame"}).status_code == 200
+        until(lambda: "Packed tea" in client.get("/jobs/jobs/1").text)
+    shop.stop()
+    assert "has stopped" in shop.output
+
+
+DJANGO_SESSION = """
+from contextlib import suppress
+from django.db import transaction
+from jobs import app
+from orders.models import Order
+from orders.tasks import place_order
+
+with suppress(KeyError), transaction.atomic():
+    place_order("rolled back")
+    raise KeyError
+place_order("tea")
+app.job(1).wait(60)
+print(list(Order.objects.values_list("item", "packed")), sum(app.admin.counts().values()))
+"""
+
+
+def test_django_enqueues_on_commit_and_its_jobs_use_models(example):
+    site = example("django_site")
+    django = [sys.executable, "-m", "django"]
+    settings = {"DJANGO_SETTINGS_MODULE": "site_settings"}
+    assert site.spawn([*django, "migrate", "--run-syncdb"], **settings).popen.wait(60) == 0
+    site.start("server", "jobs:app").wait_for("is ready")
+    shell = site.spawn([*django, "shell", "-c", DJANGO_SESSION], **settings)
+    shell.wait_for("[('tea', True)] 1")
+
+
+def test_sentry_hears_of_a_failed_attempt(example):
+    received = []
+
+    class Sentry(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            zipped = self.headers.get("Content-Encoding") == "gzip"
+            received.append((gzip.decompress(body) if zipped else body).decode())
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Sentry) as sentry:
+        threading.Thread(target=sentry.serve_forever, daemon=True).start()
+        project = example("sentry")
+        dsn = f"http://public@127.0.0.1:{sentry.server_port}/1"
+        project.start("server", "tracked:app", SENTRY_DSN=dsn).wait_for("is ready")
+        project.spawn([sys.executable, "-c", "import tracked; tracked.divide.enqueue(31337.5, 0)"])
+        event = until(
+            lambda: next((body for body in received if "ZeroDivisionError" in body), None)
+        )
+        sentry.shutdown()
+    assert '"task":"tracked.divide"' in event
+    assert "31337.5" not in event

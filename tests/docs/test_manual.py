@@ -1,0 +1,74 @@
+"""The README and the docs tell the truth: their examples run, and their links and lists are whole."""
+
+import re
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+import stoker
+from stoker.settings import Settings
+from stoker.testing import Sandbox
+from tests.support.machine import free_port
+from tests.support.project import Project
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_the_quick_start_works_as_written(tmp_path):
+    project = Project(tmp_path, "")
+    (tmp_path / "myapp.py").write_text(examples(ROOT / "README.md")[0])
+    try:
+        running = project.start("run", "myapp:app", "--port", free_port())
+        running.wait_for("token=")
+        project.spawn([sys.executable, "myapp.py"]).wait_for("Hello, Ada!")
+        assert running.stop() == 0
+    finally:
+        project.close()
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES[1:] if examples(page)], ids=lambda page: page.stem
+)
+def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    module = types.ModuleType("myapp")
+    monkeypatch.setitem(sys.modules, "myapp", module)
+    wait = stoker.Job.wait
+
+    def run_then_wait(job, timeout=None):
+        Sandbox(job.app).run()
+        return wait(job, 0)
+
+    monkeypatch.setattr(stoker.Job, "wait", run_then_wait)
+    for example in examples(page):
+        exec(compile(example, page.name, "exec"), vars(module))
+    assert isinstance(module.app, stoker.Stoker)
+    module.app.close()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
+
+
+def test_every_setting_and_every_page_is_listed():
+    settings = (ROOT / "docs/settings.md").read_text()
+    assert [name for name in Settings.model_fields if f"`{name}`" not in settings] == []
+    assert [
+        page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()
+    ] == []
