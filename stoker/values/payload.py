@@ -91,7 +91,9 @@ class _Abridger:
 
     def _text(self, text: str) -> str:
         if len(text) <= self._length:
-            return text
+            # The value that shows this copy to be secret may be among those left out.
+            copied = [secret for secret in self._secrets if secret in text]
+            return DEFAULT_REDACTOR.scrub(text, copied) if copied else text
         # Half a password, or a URL cut before its @, could no longer be recognised.
         return DEFAULT_REDACTOR.scrub(text, self._secrets)[: self._length] + "…"
 
