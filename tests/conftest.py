@@ -53,3 +53,10 @@ def project(tmp_path, database_url):
     project = Project(tmp_path, database_url)
     yield project
     project.close()
+
+
+@pytest.fixture
+def scene(app):
+    from tests.support.scene import Scene
+
+    return Scene(app)

@@ -17,6 +17,7 @@ from stoker.storage import job_rows
 from stoker.storage.job_rows import JobRow
 from stoker.storage.listing import Key
 from stoker.values.markers import to_text
+from stoker.values.policy import MAX_COUNT, whole_number
 from stoker.values.times import moment
 
 Item = TypeVar("Item")
@@ -55,7 +56,9 @@ def page(
                 f"The search stopped at its time limit, after at least {scan.passed:,} jobs, "
                 f"at job {scan.position[-1]}. The next page goes on from there."
             )
-        rows = job_rows.listed(situation.tx, [key[-1] for key in found[:limit]], tracebacks=tracebacks)
+        rows = job_rows.listed(
+            situation.tx, [key[-1] for key in found[:limit]], tracebacks=tracebacks
+        )
         items = summaries(situation, _still_matching(planned, rows))
         now = moment(situation.now)
     return JobPage(items, following, planned.listing, planned.total, timed_out, note, now)
@@ -108,7 +111,10 @@ def _position(planned: Plan, cursor: str | None) -> Key | None:
     if not cursor or planned.walk is None:
         return None
     order = planned.walk.route.index.order
-    return cursors.decode(cursor, [float if name.endswith("_at") else int for name in order])
+    key = cursors.decode(cursor, [float if name.endswith("_at") else int for name in order])
+    if order[0] == "rank":
+        whole_number(key[0], "The priority in a cursor", lowest=-MAX_COUNT)
+    return key
 
 
 def _line(situation: Situation, row: JobRow) -> str:

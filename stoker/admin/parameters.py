@@ -92,9 +92,10 @@ class Parameters:
         kind: Kind = "json"
         if options and all(map(_choices, options)):
             kind = "choice"
+        elif any(map(_is_secret, options)):
+            kind = "password"
         elif kinds == {"string"}:
-            secret = self._redactor.is_secret_name(name) or any(map(_is_secret, options))
-            kind = "password" if secret else "text"
+            kind = "password" if self._redactor.is_secret_name(name) else "text"
         elif kinds in ({"integer"}, {"number"}, {"boolean"}):
             kind = options[0]["type"]
         elif kinds == {"number", "string"}:
@@ -165,7 +166,7 @@ class Parameters:
         if day := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", bare):
             readings.append("-".join(part.zfill(2) for part in day.groups()))
         readings.append(bare)
-        if not any(options):
+        if not choices and not any("type" in each for each in options):
             # Anything will do, so only JSON as it stands is taken for more than text.
             with suppress(ArgumentError):
                 return parse(bare)

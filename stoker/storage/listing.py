@@ -214,6 +214,6 @@ def _holds(dialect: Dialect, needle: Needle) -> ColumnElement[bool]:
     if needle.in_args:
         places.append(idioms.may_contain(dialect, jobs.c.args, needle.text))
     if needle.in_error:
-        error = sql("(error_type || ': ' || coalesce(error_message, ''))")
+        error = jobs.c.error_type.concat(sql("': ' || coalesce(error_message, '')"))
         places.append(idioms.may_contain(dialect, error, needle.text))
     return or_(*places)

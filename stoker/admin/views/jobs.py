@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
+from stoker.values.actions import ActionResult
 from stoker.values.failure import ErrorInfo
 from stoker.values.states import Action, State
 
@@ -270,3 +271,23 @@ class Operation:
     total: int
     changed: int
     skipped: int
+
+
+@dataclass(frozen=True, slots=True)
+class SkippedJob:
+    id: int
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class ActionReport:
+    """An `ActionResult` in the form that it takes as JSON."""
+
+    changed: list[int]
+    skipped: list[SkippedJob]
+    #: Those of the changed jobs whose code must stop before the change applies.
+    stopping: list[int]
+
+    @classmethod
+    def of(cls, result: ActionResult) -> Self:
+        return cls(result.changed, [SkippedJob(*skip) for skip in result.skipped], result.stopping)

@@ -22,6 +22,8 @@ class Period(StrEnum):
 class Trouble(StrEnum):
     """The kinds of `Problem`, the most urgent first."""
 
+    #: `Admin.attention` raises instead, having nothing to read; `stoker doctor` reports it.
+    NO_DATABASE = "no_database"
     NO_SERVER = "no_server"
     POSSIBLY_ABORTED = "possibly_aborted"
     SILENT_SERVER = "silent_server"

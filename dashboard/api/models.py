@@ -1,0 +1,76 @@
+"""The bodies that the API takes, and the replies that are not the admin layer's own values."""
+
+from typing import Annotated, Any
+
+from fastapi import Query
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
+
+from stoker.admin.context import MAX_PAGE_SIZE
+from stoker.values.states import Action
+
+_LISTS = "A state, retries or all, in any letter case."
+_DURATION = "Seconds, or text such as 5m."
+
+ListName = Annotated[str | None, Query(description=_LISTS, examples=["failed"])]
+Search = Annotated[str, Query(description="A search.", examples=["task:send_email since:2h"])]
+Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_SIZE)]
+
+
+class Body(BaseModel):
+    # A misspelt guard must not be taken for no guard.
+    model_config = ConfigDict(extra="forbid")
+
+
+class Selection(Body):
+    ids: list[StrictInt]
+    state: str | None = Field(None, description="Jobs in any other state are skipped.")
+    runs: dict[int, StrictInt] = Field({}, description="By id, the `run` that a job must be at.")
+
+
+class Proposal(Body):
+    action: Action
+    state: str | None = Field(None, description=_LISTS)
+    q: str = ""
+
+
+class Confirmation(Body):
+    spread: float | str = Field(
+        0, description=f"Requeued jobs fall due over this time. {_DURATION}"
+    )
+
+
+class Call(Body):
+    args: dict[str, Any] = {}
+    from_text: StrictBool = Field(False, description="Read strings as if typed in a form.")
+    queue: str | None = None
+    priority: StrictInt | None = None
+
+
+class NewJob(Call):
+    delay: float | str | None = Field(None, description=_DURATION)
+
+
+class NewSchedule(Call):
+    name: str
+    task: str
+    cron: str | None = None
+    every: float | str | None = Field(None, description=_DURATION)
+    timezone: str | None = None
+    retries: StrictInt | None = None
+    timeout: float | str | None = Field(None, description=_DURATION)
+    overlap: str = Field("skip", description="skip or allow")
+    missed: str = Field("once", description="once, skip or all")
+
+
+class Changed(BaseModel):
+    changed: bool
+
+
+class Created(BaseModel):
+    id: int = Field(description="The new job's id.")
+
+
+class Refusal(BaseModel):
+    detail: str
+    fields: dict[str, str] = Field({}, description="What is wrong with each argument, by name.")

@@ -1,0 +1,108 @@
+"""The overview, queues, servers, batches and the audit trail."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from stoker.admin.context import MAX_PAGE_SIZE, PAGE_SIZE
+from stoker.admin.views.jobs import Operation
+from stoker.admin.views.system import (
+    AuditPage,
+    BatchInfo,
+    BatchPage,
+    Chart,
+    Headline,
+    Period,
+    Problem,
+    QueueInfo,
+    ServerInfo,
+)
+
+from ..context import AdminDep
+from .models import Changed, Cursor, Limit
+
+router = APIRouter()
+
+
+@router.get("/overview", tags=["overview"])
+def read_overview(admin: AdminDep) -> Headline:
+    return admin.headline()
+
+
+@router.get("/attention", tags=["overview"])
+def list_problems(admin: AdminDep) -> list[Problem]:
+    """Everything that is wrong now, the most urgent first."""
+    return admin.attention()
+
+
+@router.get("/chart", tags=["overview"])
+def read_chart(
+    admin: AdminDep, period: Period = Period.HOUR, queue: str | None = None, task: str | None = None
+) -> Chart:
+    return admin.chart(period, queue=queue, task=task)
+
+
+@router.get("/queues", tags=["queues"])
+def list_queues(admin: AdminDep) -> list[QueueInfo]:
+    return admin.queues()
+
+
+@router.post("/queues/{name:path}/pause", tags=["queues"])
+def pause_queue(admin: AdminDep, name: str) -> Changed:
+    return Changed(changed=admin.pause_queue(name))
+
+
+@router.post("/queues/{name:path}/resume", tags=["queues"])
+def resume_queue(admin: AdminDep, name: str) -> Changed:
+    return Changed(changed=admin.resume_queue(name))
+
+
+@router.get("/servers", tags=["servers"])
+def list_servers(
+    admin: AdminDep, gone: Annotated[int, Query(ge=0, le=MAX_PAGE_SIZE)] = 20
+) -> list[ServerInfo]:
+    """Alive and silent servers, then the last few that are gone."""
+    return admin.servers(gone=gone)
+
+
+@router.post("/servers/{server_id}/quiet", tags=["servers"])
+def quiet_server(admin: AdminDep, server_id: int) -> Changed:
+    """Let it finish what it runs, and take no more."""
+    return Changed(changed=admin.quiet_server(server_id))
+
+
+@router.post("/servers/{server_id}/resume", tags=["servers"])
+def resume_server(admin: AdminDep, server_id: int) -> Changed:
+    return Changed(changed=admin.resume_server(server_id))
+
+
+@router.post("/servers/{server_id}/stop", tags=["servers"])
+def stop_server(admin: AdminDep, server_id: int) -> Changed:
+    return Changed(changed=admin.stop_server(server_id))
+
+
+@router.get("/batches", tags=["batches"])
+def list_batches(admin: AdminDep, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> BatchPage:
+    return admin.batches(cursor=cursor, limit=limit)
+
+
+@router.get("/batches/{batch_id}", tags=["batches"])
+def read_batch(admin: AdminDep, batch_id: int) -> BatchInfo:
+    return admin.batch(batch_id)
+
+
+@router.post("/batches/{batch_id}/requeue-failed", tags=["batches"])
+def propose_requeue_failed(admin: AdminDep, batch_id: int) -> Operation:
+    """Gives an operation, which is still to be confirmed."""
+    return admin.propose_requeue_failed(batch_id)
+
+
+@router.post("/batches/{batch_id}/delete-rest", tags=["batches"])
+def propose_delete_rest(admin: AdminDep, batch_id: int) -> Operation:
+    """Gives an operation, which is still to be confirmed."""
+    return admin.propose_delete_rest(batch_id)
+
+
+@router.get("/audit", tags=["audit"])
+def list_audit(admin: AdminDep, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> AuditPage:
+    return admin.audit(cursor=cursor, limit=limit)

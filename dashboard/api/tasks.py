@@ -1,0 +1,102 @@
+"""Tasks, and the schedules that run them."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import JSONResponse
+
+from stoker.admin.context import PAGE_SIZE, InvalidArguments
+from stoker.admin.views.system import Period, ScheduleInfo, SchedulePage, TaskForm, TaskInfo
+
+from ..context import AdminDep
+from .models import Changed, Created, Cursor, Limit, NewJob, NewSchedule, Refusal
+
+router = APIRouter()
+
+_REFUSED: dict[int | str, dict[str, Any]] = {
+    422: {"model": Refusal, "description": "The input cannot be accepted"}
+}
+
+
+@router.get("/tasks", tags=["tasks"])
+def list_tasks(admin: AdminDep, period: Period = Period.DAY) -> list[TaskInfo]:
+    return admin.tasks(period)
+
+
+@router.get("/tasks/{name:path}/form", tags=["tasks"])
+def read_task_form(admin: AdminDep, name: str) -> TaskForm:
+    return admin.task_form(name)
+
+
+@router.post("/tasks/{name:path}/run", tags=["tasks"], response_model=Created, responses=_REFUSED)
+def run_task(admin: AdminDep, name: str, body: NewJob | None = None) -> Created | JSONResponse:
+    options = dict(body or {})
+    try:
+        return Created(id=admin.run_task(name, options.pop("args", {}), **options))
+    except InvalidArguments as error:
+        return _refusal(error)
+
+
+@router.post("/tasks/{name:path}/pause", tags=["tasks"])
+def pause_task(admin: AdminDep, name: str) -> Changed:
+    return Changed(changed=admin.pause_task(name))
+
+
+@router.post("/tasks/{name:path}/resume", tags=["tasks"])
+def resume_task(admin: AdminDep, name: str) -> Changed:
+    return Changed(changed=admin.resume_task(name))
+
+
+@router.get("/tasks/{name:path}", tags=["tasks"])
+def read_task(admin: AdminDep, name: str, period: Period = Period.DAY) -> TaskInfo:
+    return admin.task(name, period)
+
+
+@router.get("/recurring", tags=["recurring"])
+def list_schedules(
+    admin: AdminDep, q: str = "", cursor: Cursor = None, limit: Limit = PAGE_SIZE
+) -> SchedulePage:
+    """`q` is part of a schedule's name or of its task's."""
+    return admin.recurring(q, cursor=cursor, limit=limit)
+
+
+@router.post("/recurring", tags=["recurring"], response_model=ScheduleInfo, responses=_REFUSED)
+def add_schedule(admin: AdminDep, body: NewSchedule) -> ScheduleInfo | JSONResponse:
+    """Add or replace a schedule that no code declares. Give `cron` or `every`."""
+    options = dict(body)
+    try:
+        return admin.add_recurring(kwargs=options.pop("args"), **options)
+    except InvalidArguments as error:
+        return _refusal(error)
+
+
+@router.post("/recurring/{schedule:path}/trigger", tags=["recurring"])
+def trigger_schedule(admin: AdminDep, schedule: str) -> Created:
+    """Enqueue one extra run now."""
+    return Created(id=admin.trigger_recurring(schedule))
+
+
+@router.post("/recurring/{schedule:path}/pause", tags=["recurring"])
+def pause_schedule(admin: AdminDep, schedule: str) -> Changed:
+    return Changed(changed=admin.pause_recurring(schedule))
+
+
+@router.post("/recurring/{schedule:path}/resume", tags=["recurring"])
+def resume_schedule(admin: AdminDep, schedule: str) -> Changed:
+    return Changed(changed=admin.resume_recurring(schedule))
+
+
+@router.get("/recurring/{schedule:path}", tags=["recurring"])
+def read_schedule(admin: AdminDep, schedule: str) -> ScheduleInfo:
+    """By name or id."""
+    return admin.schedule(schedule)
+
+
+@router.delete("/recurring/{schedule:path}", tags=["recurring"])
+def remove_schedule(admin: AdminDep, schedule: str) -> Changed:
+    admin.remove_recurring(schedule)
+    return Changed(changed=True)
+
+
+def _refusal(error: InvalidArguments) -> JSONResponse:
+    return JSONResponse(Refusal(detail=str(error), fields=error.fields).model_dump(), 422)

@@ -1,0 +1,137 @@
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from enum import Enum
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+import pytest
+from pydantic import BaseModel, Field, Secret, SecretStr
+
+from stoker import testing
+from stoker.admin.context import InvalidArguments
+from stoker.errors import ArgumentError, NotFound
+
+pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
+class Size(Enum):
+    SMALL = "small"
+    LARGE = "large"
+
+
+class Account(BaseModel):
+    user: str
+    pin: SecretStr
+
+
+@pytest.fixture
+def jobs(app):
+    @app.task(name="shop.order", queue="orders", concurrency=1, limit_key="{count}-{size}")
+    def order(
+        count: Annotated[int, Field(gt=0)],
+        price: float = 1.5,
+        exact: Decimal = Decimal(0),
+        note: str = "none",
+        gift: bool = False,
+        size: Size = Size.SMALL,
+        speed: Literal[1, 2] = 1,
+        day: date | None = None,
+        at: datetime | None = None,
+        ref: UUID | None = None,
+        tags: tuple[int, ...] = (),
+        accounts: list[Account] | None = None,
+        card: SecretStr | None = None,
+        code: Secret[int] | None = None,
+        api_key: str = "default-key",
+        extra: Any = None,
+    ): ...
+
+    with testing.isolated(app) as sandbox:
+        yield sandbox
+
+
+def test_form_has_a_fitting_field_for_each_parameter_and_no_secret(app, jobs):
+    form = app.admin.task_form("Order")
+    fields = {field.name: field for field in form.fields}
+    assert {name: field.kind for name, field in fields.items()} == {
+        "count": "integer",
+        "price": "number",
+        "gift": "boolean",
+        **dict.fromkeys(["exact", "note", "day", "at", "ref"], "text"),
+        **dict.fromkeys(["size", "speed"], "choice"),
+        **dict.fromkeys(["tags", "accounts", "extra"], "json"),
+        **dict.fromkeys(["card", "code", "api_key"], "password"),
+    }
+    assert [field.name for field in form.fields if field.required] == ["count"]
+    assert (fields["size"].choices, fields["size"].default) == (["small", "large"], "small")
+    assert "default-key" not in repr(form)
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "arrives"),
+    [
+        ("count", " 1,000 ", 1000),
+        ("count", "+007", 7),
+        ("price", ".5", 0.5),
+        ("exact", "0.1000000000000000000001", Decimal("0.1000000000000000000001")),
+        ("note", "null", "null"),
+        ("note", "007", "007"),
+        ("gift", "Yes", True),
+        ("gift", "0", False),
+        ("size", " LARGE", Size.LARGE),
+        ("speed", "2", 2),
+        ("day", "2027/1/31", date(2027, 1, 31)),
+        ("day", "None", None),
+        ("at", "2027-01-31 14:00Z", datetime(2027, 1, 31, 14, tzinfo=UTC)),
+        ("ref", f" {str(UUID(int=255)).upper()} ", UUID(int=255)),
+        ("tags", "[1, 2]", (1, 2)),
+        ("card", "1234", SecretStr("1234")),
+        ("extra", '{"$secret": 1}', {"$secret": 1}),
+        ("extra", "yes", "yes"),
+    ],
+)
+def test_typed_value_arrives_as_its_parameters_type(app, jobs, name, typed, arrives):
+    app.admin.run_task("shop.order", {"count": "1", "price": " ", name: typed}, from_text=True)
+    (call,) = jobs.enqueued()
+    assert call.kwargs == {"count": 1, name: arrives}
+
+
+def test_every_bad_value_is_named_and_nothing_is_enqueued(app, jobs):
+    typed = {"price": "1,5", "day": "31/01/2027", "size": "huge", "tags": '[1, "hunter2"]'}
+    typed |= {"accounts": '[{"user": "dana"}]', "cuont": "1", "code": "hunter2"}
+    with pytest.raises(InvalidArguments) as refusal:
+        app.admin.run_task("shop.order", typed, from_text=True)
+    fields = refusal.value.fields
+    assert fields.keys() == typed.keys() | {"count"}
+    assert fields["size"] == "It must be one of small, large."
+    assert "like 2027-01-31" in fields["day"]
+    assert "'pin' is a required" in fields["accounts"]
+    assert "hunter2" not in str(refusal.value)
+    assert jobs.enqueued() == []
+
+
+@pytest.mark.parametrize("count", [0, "1", 1.5, True, None, object()], ids=range(6))
+def test_json_values_are_not_coerced(app, jobs, count):
+    with pytest.raises(InvalidArguments, match="count"):
+        app.admin.run_task("shop.order", {"count": count})
+
+
+def test_run_marks_secret_types_takes_its_limit_key_and_is_audited(app, jobs):
+    given = {"count": 3, "accounts": [{"user": "dana", "pin": "9876"}], "code": 5}
+    job = app.admin.job(app.admin.run_task("shop.order", given, priority=2))
+    assert (job.queue, job.priority, job.limit_key) == ("orders", 2, "3-small")
+    assert job.args == given | {
+        "accounts": [{"user": "dana", "pin": "[hidden]"}],
+        "code": "[hidden]",
+    }
+    assert jobs.enqueued()[0].kwargs["accounts"] == [Account(user="dana", pin="9876")]
+    assert app.admin.audit().items[0].target == f"task shop.order, as job {job.id}"
+    jobs.run()
+    assert app.admin.job(job.id).state == "succeeded"
+
+
+def test_unknown_task_and_oversized_arguments_are_refused(app, jobs):
+    with pytest.raises(NotFound, match="no task refund"):
+        app.admin.run_task("refund")
+    with pytest.raises(ArgumentError, match="1 MiB"):
+        app.admin.run_task("order", {"count": 1, "note": "x" * 600_000, "extra": "y" * 600_000})

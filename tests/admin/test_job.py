@@ -1,0 +1,224 @@
+import json
+from dataclasses import asdict
+
+import pytest
+from pydantic import SecretStr
+
+from stoker.admin import Admin
+from stoker.errors import ArgumentError, NotFound
+from stoker.storage import reports
+from stoker.values.actions import Actor
+from stoker.values.failure import ErrorInfo
+from stoker.values.redaction import DEFAULT_REDACTOR
+from stoker.values.runs import Ending, LogLine, RunReport
+from tests.support.scene import BOOM, ids
+
+
+def story(info):
+    return [(entry.kind, entry.state) for entry in info.history]
+
+
+def report(scene, run, **told):
+    fields = {"progress": None, "checkpoint": None, "stack": None, "logs": []} | told
+    with scene.writing() as tx:
+        reports.store(tx, [RunReport(run.job_id, run.number, **fields)])
+
+
+@pytest.mark.parametrize("job_id", [404, 0, -1, 2**63, 10**5000], ids=range(5))
+def test_unknown_id_is_not_found(scene, job_id):
+    with pytest.raises(NotFound, match="There is no job"):
+        scene.admin.job(job_id)
+
+
+def test_plain_success_has_a_whole_history_though_no_event_is_stored(scene):
+    job = scene.succeed(scene.report.enqueue(42), '{"pages":3}')
+    info = scene.admin.job(job.id)
+    assert (info.task, info.queue, info.state) == ("shop.report", "reports", "succeeded")
+    assert (info.args, info.result, info.error) == ({"customer_id": 42}, {"pages": 3}, None)
+    assert [entry.state for entry in info.history] == ["enqueued", "processing", "succeeded"]
+    (run,) = info.runs
+    assert (run.outcome, run.server.name) == ("succeeded", "web-1:17")
+    assert info.created_at <= run.started_at <= run.finished_at == info.finished_at <= info.now
+
+
+def test_history_tells_every_state_of_a_long_road(scene):
+    job = scene.send.enqueue()
+    scene.finish(scene.start(job), Ending.UNSTARTED)
+    scene.fail(job, retry_in=0)
+    scene.upkeep()
+    scene.fail(job)
+    dana = scene.admin.acting_as(Actor("dana", "page"))
+    dana.requeue([job.id])
+    scene.succeed(job)
+    dana.delete([job.id])
+
+    info = scene.admin.job(job.id)
+    assert story(info) == [
+        ("created", "enqueued"),
+        ("started", "processing"),
+        ("failed", "scheduled"),
+        ("due", "enqueued"),
+        ("started", "processing"),
+        ("failed", "failed"),
+        ("requeued", "enqueued"),
+        ("started", "processing"),
+        ("succeeded", "succeeded"),
+        ("deleted", "deleted"),
+    ]
+    assert [entry.actor for entry in info.history if entry.actor] == ["dana", "dana"]
+    runs = [(run.ordinal, run.number, run.outcome) for run in info.runs]
+    assert runs == [(1, 2, "failed"), (2, 3, "failed"), (3, 4, "succeeded")]
+    assert info.runs[0].error.traceback == BOOM.traceback
+
+
+def test_history_of_a_delayed_continuation(scene):
+    parent = scene.send.enqueue()
+    child = scene.send.using(after=parent, delay=3600).enqueue()
+    scene.succeed(parent)
+    scene.upkeep()
+    info = scene.admin.job(child.id)
+    assert story(info) == [("created", "awaiting"), ("released", "scheduled")]
+    assert [(each.id, each.state) for each in info.parents] == [(parent.id, "succeeded")]
+    assert [each.id for each in scene.admin.job(parent.id).children] == [child.id]
+
+
+def test_superseded_run_is_a_note_and_marks_its_run(scene):
+    job = scene.send.enqueue()
+    late = scene.lose(job)
+    current = scene.start(job)
+    late.started_at += 0.001
+    scene.finish(late, result='"late"')
+    scene.finish(current, result='"current"')
+    info = scene.admin.job(job.id)
+    assert info.result == "current"
+    assert [kind for kind, _ in story(info)][2:] == ["lost", "started", "superseded", "succeeded"]
+    runs = [(run.server.name, run.superseded) for run in info.runs]
+    assert runs == [("doomed:1", True), ("web-1:17", False)]
+
+
+def test_request_to_stop_lies_inside_its_run(scene):
+    job = scene.send.enqueue()
+    run = scene.start(job)
+    scene.admin.delete([job.id])
+    scene.finish(run, Ending.RELEASED)
+    info = scene.admin.job(job.id)
+    assert [kind for kind, _ in story(info)] == ["created", "started", "stop_requested", "deleted"]
+    assert [run.outcome for run in info.runs] == ["deleted"]
+
+
+def test_long_history_keeps_its_ends_and_its_count_of_runs(scene):
+    job = scene.send.enqueue()
+    for _ in range(130):
+        scene.finish(scene.start(job), Ending.RELEASED, note="Shut down")
+    info = scene.admin.job(job.id)
+    assert len(info.runs) == 100
+    assert [run.ordinal for run in info.runs] == [*range(1, 11), *range(41, 131)]
+    (gap,) = [entry for entry in info.history if entry.kind == "omitted"]
+    assert "30 runs" in gap.message
+
+
+def test_children_are_bounded(scene):
+    parent = scene.send.enqueue()
+    scene.send.using(after=parent).enqueue_many([{}] * 60)
+    info = scene.admin.job(parent.id)
+    assert (len(info.children), info.more_children) == (50, True)
+
+
+def test_progress_and_each_runs_log(scene):
+    job = scene.send.enqueue()
+    first = scene.start(job)
+    report(scene, first, logs=[LogLine(n, 1.0, "INFO", "shop", f"line {n}") for n in (4, 5)])
+    scene.finish(first, Ending.RELEASED)
+    second = scene.start(job)
+    report(scene, second, progress=(3, 10), logs=[LogLine(1, 2.0, "INFO", "shop", "again")])
+
+    info = scene.admin.job(job.id)
+    assert (info.progress.done, info.progress.total) == (3, 10)
+    assert [run.log_lines for run in info.runs] == [2, 1]
+    assert [line.message for line in scene.admin.log(job.id).lines] == ["again"]
+    earlier = scene.admin.log(job.id, first.number, after=4)
+    assert ([line.message for line in earlier.lines], earlier.dropped) == (["line 5"], 3)
+
+
+def test_stack_is_pending_until_the_server_answers(scene):
+    job = scene.send.enqueue()
+    with pytest.raises(ArgumentError, match="it is enqueued, not running"):
+        scene.admin.request_stack(job.id)
+    run = scene.start(job)
+    assert scene.admin.stack(job.id) is None
+    scene.admin.request_stack(job.id)
+    assert scene.admin.stack(job.id).pending
+    report(scene, run, stack="File shop.py, line 7")
+    answer = scene.admin.stack(job.id, wait=30)
+    assert (answer.pending, answer.text) == (False, "File shop.py, line 7")
+
+
+def test_stack_of_a_run_that_has_ended_is_not_waited_for(scene):
+    job = scene.send.enqueue()
+    run = scene.start(job)
+    scene.admin.request_stack(job.id)
+    scene.finish(run)
+    answer = scene.admin.stack(job.id)
+    assert (answer.pending, answer.text) == (False, None)
+
+
+def test_large_arguments_are_abridged_in_lists_and_whole_on_the_job(scene):
+    text = "x" * 1_000_000 + "the end"
+    jobs = scene.send.enqueue_many([{"text": text}] * 5)
+    page = scene.admin.jobs("enqueued")
+    assert len(page.items) == 5
+    assert len(str(asdict(page))) < 15_000
+    assert scene.admin.job(jobs[0].id).args == {"text": text}
+    assert scene.found('"the end"', "enqueued") == ids(*jobs)
+
+
+def test_row_that_cannot_be_decoded_lists_opens_and_can_be_acted_on(scene):
+    good, bad = scene.failed(n=1), scene.failed(n=2)
+    scene.overwrite(bad, args="{not json", options="[", result="}", checkpoint="?")
+    assert scene.found("boom", "failed") == ids(bad, good)
+    assert scene.admin.job(bad.id).args == "[not valid JSON]"
+    assert len(list(scene.admin.export())) == 2
+    assert scene.admin.requeue(ids(good, bad), "failed").changed == ids(good, bad)
+    scene.start(bad)
+    assert scene.admin.job(bad.id).diagnosis.code == "running"
+
+
+@pytest.mark.parametrize("padding", [0, 5_000])
+def test_no_secret_shows_anywhere_or_can_be_searched_for(scene, padding):
+    @scene.app.task(name="pay", limit_key="{copy}", concurrency=5)
+    def pay(copy: str, pad: list[str], account: dict, card: SecretStr): ...
+
+    secrets = ["hunter2-pw", "sk-live-123", "4111-1111", "url-pass-9"]
+    said = " ".join(secrets)
+    account = {"url": "postgres://u:url-pass-9@db/x", "user": "dana"}
+    account |= {f"k{n}": n for n in range(20)}
+    account["login"] = {"Password": "hunter2-pw", "api_key": "sk-live-123"}
+    job = pay.using(unique=said).enqueue(
+        "hunter2-pw", ["x"] * padding, account, SecretStr("4111-1111")
+    )
+    run = scene.start(job)
+    scene.admin.request_stack(job.id)
+    line = LogLine(1, 1.0, "INFO", "shop", said)
+    report(scene, run, checkpoint=json.dumps([said]), stack=said, logs=[line])
+    # A list cannot know the secrets that abridging left out; a worker stores no error with them.
+    message = DEFAULT_REDACTOR.scrub(said, DEFAULT_REDACTOR.secrets(run.args)) if padding else said
+    scene.finish(run, Ending.FAILED, error=ErrorInfo("Denied", message, said), note=said)
+    scene.overwrite(job, result=json.dumps({"echo": said}))
+
+    admin = scene.admin
+    everything = [admin.job(job.id), admin.log(job.id), admin.stack(job.id), admin.jobs()]
+    everything += [admin.failure_groups(), admin.attention(), *admin.export()]
+    for secret in secrets:
+        assert secret not in repr(everything)
+        for query in (secret, secret[:6], f"error:{secret}", f"args:{secret}"):
+            assert scene.found(query) == []
+    for query in ("args.account.login.password:hunter2-pw", "args.card:4111-1111", "hidden"):
+        assert scene.found(query) == []
+    assert scene.found("args.account.user:dana") == [job.id]
+
+
+def test_secret_names_come_from_the_settings(scene):
+    job = scene.send.enqueue(iban="DE02120300")
+    admin = Admin(scene.database, scene.app.settings.changed(secret_names=["iban"]))
+    assert admin.job(job.id).args == {"iban": "[hidden]"}
+    assert list(admin.search("DE02")) == []

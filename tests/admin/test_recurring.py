@@ -1,0 +1,66 @@
+import pytest
+
+from stoker import Stoker
+from stoker.admin import Admin
+from stoker.errors import ArgumentError, ConfigurationError, NotFound
+from stoker.settings import Settings
+from tests.support.scene import Scene
+
+
+def test_schedule_is_shown_in_words_with_its_next_times(scene):
+    kwargs = {"to": "dana", "password": "hunter2"}
+    scene.app.recurring(
+        "close", scene.send, cron="30 2 * * *", timezone="Asia/Tokyo", kwargs=kwargs
+    )
+    scene.server()
+    (info,) = scene.admin.recurring().items
+    assert "02:30" in info.description
+    assert [(at.hour, at.minute) for at in info.next_times] == [(17, 30)] * 3
+    assert (info.args, info.in_code) == ({"to": "dana", "password": "[hidden]"}, True)
+    with pytest.raises(ArgumentError, match="declared in code"):
+        scene.admin.remove_recurring("close")
+    with pytest.raises(ConfigurationError, match="declared in code"):
+        scene.admin.add_recurring("close", scene.send, every=5)
+
+
+def test_schedule_can_be_added_triggered_paused_resumed_and_removed(scene):
+    admin = scene.admin
+    added = admin.add_recurring("Monthly", scene.report, every="5m", kwargs={"customer_id": 7})
+    assert (added.description, added.queue) == ("Every 5 minutes", "reports")
+
+    job = admin.job(admin.trigger_recurring(" monthly "))
+    assert (job.args, job.schedule.name) == ({"customer_id": 7}, "Monthly")
+    assert scene.found("schedule:MONTHLY") == scene.found(f"schedule:{added.id}") == [job.id]
+    assert [(f.outcome, f.job_id) for f in admin.schedule(added.id).firings] == [
+        ("triggered", job.id)
+    ]
+
+    assert [admin.pause_recurring(added.id), admin.pause_recurring(added.id)] == [True, False]
+    assert admin.schedule(added.id).next_times == []
+    assert admin.resume_recurring("Monthly")
+    admin.remove_recurring("Monthly")
+    actions = [entry.action for entry in admin.audit().items]
+    assert actions == ["remove", "resume", "pause", "trigger", "add"]
+    with pytest.raises(NotFound, match="no schedule Monthly"):
+        admin.schedule("Monthly")
+
+
+def test_schedule_added_by_task_name_belongs_to_the_app_that_has_the_task(database_url):
+    shop = Scene(Stoker(database_url, name="shop"))
+    shop.server()
+    outsider = Admin(shop.database, Settings.load(database_url=database_url))
+    added = outsider.add_recurring("daily", "report", cron="@daily", kwargs={"customer_id": 1})
+    assert (added.app, added.task) == ("shop", "shop.report")
+    with pytest.raises(ArgumentError, match="customer_id: A value is required"):
+        outsider.add_recurring("daily", "report", cron="@daily")
+    shop.app.close()
+
+
+def test_schedules_page_by_name_and_can_be_filtered(scene):
+    for name in ("c", "a", "b 100%"):
+        scene.admin.add_recurring(name, scene.send, every=60)
+    first = scene.admin.recurring(limit=2)
+    rest = scene.admin.recurring(cursor=first.next)
+    assert [each.name for each in first.items + rest.items] == ["a", "b 100%", "c"]
+    assert rest.next is None
+    assert [each.name for each in scene.admin.recurring(" B 100% ").items] == ["b 100%"]

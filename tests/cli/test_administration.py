@@ -1,0 +1,184 @@
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from stoker.cli import main
+from stoker.values.failure import ErrorInfo
+from tests.support.machine import free_port, until
+from tests.support.scene import ids
+
+pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
+@pytest.fixture
+def stoker(database_url):
+    def run(line, code=0, typed=None):
+        result = CliRunner().invoke(
+            main,
+            shlex.split(line),
+            input=typed,
+            env={"STOKER_DATABASE_URL": database_url},
+            color=True,
+            catch_exceptions=False,
+        )
+        assert result.exit_code == code, result.output
+        return json.loads(result.stdout) if "--json" in line else result.output
+
+    return run
+
+
+def test_every_reading_command_prints_for_people_and_for_scripts(scene, stoker):
+    job = scene.failed(to="dana")
+    with scene.app.batch("import") as batch:
+        scene.report.using(batch=batch).enqueue(1)
+    scene.admin.add_recurring("prices", scene.send, every=3600)
+    scene.roll_up(scene.send, succeeded=1234)
+    for line, expected in {
+        "jobs": "shop.report",
+        "jobs --state failed": "dana",
+        "jobs list task:send dana": "boom",
+        f"jobs show {job.id}": "Attempt 1 failed",
+        "jobs counts": "awaiting",
+        "jobs failures": "shop.py:7",
+        "queues": "reports",
+        "tasks": "shop.emails.send",
+        "tasks show report": "customer_id",
+        "servers": "web-1:17",
+        "recurring": "Every hour",
+        "recurring show prices": "Every hour",
+        "batches": "import",
+        f"batches show {batch.id}": "import",
+        "audit": "schedule prices",
+        "status": "enqueued",
+    }.items():
+        assert expected in stoker(line), line
+        assert expected in json.dumps(stoker(f"{line} --json")), line
+    assert json.loads(stoker("jobs export --state failed"))["args"] == {"to": "dana"}
+    assert stoker(f"jobs log {job.id} --json")["lines"] == []
+
+
+def test_show_gives_the_diagnosis_with_commands_that_follow_its_links(scene, stoker):
+    holder = scene.send.enqueue(to="holder")
+    scene.start(holder, scene.server(workers=1))
+    shown = stoker(f"jobs show '#{scene.send.enqueue().id}'")
+    assert "workers_busy: The only worker is busy." in shown
+    assert "holder" in stoker(shown.partition(": stoker ")[2].splitlines()[0])
+
+
+def test_database_option_may_stand_on_either_side_of_the_subcommand(scene, stoker, tmp_path):
+    missing = tmp_path / "missing.db"
+    for line in ("jobs --database {} show 1", "jobs show 1 --database {}", "jobs --database {}"):
+        assert str(missing) in stoker(line.format(f"sqlite:///{missing}"), code=1)
+    assert not missing.exists()
+
+
+def test_users_text_is_neither_markup_nor_an_escape(scene, stoker):
+    text = "[bold]x[/red] :smile: \x1b]0;owned\x07 \x9b2J \u202e"
+    job = scene.failed(ErrorInfo("Oops", text, text), note=text, token="hunter2")
+    for line in ("jobs", f"jobs show {job.id}", "jobs failures", "jobs export"):
+        printed = stoker(line)
+        assert "[bold]x[/red] :smile:" in printed
+        assert not any(part in printed for part in ("\x1b]", "\x07", "\x9b", "\u202e", "hunter2"))
+    assert json.loads(stoker("jobs export"))["args"]["note"] == text
+
+
+def test_requeue_and_delete_report_skips_and_then_exit_non_zero(scene, stoker):
+    failed, waiting = scene.failed(), scene.send.enqueue()
+    printed = stoker(f"jobs --state failed requeue {failed.id} {waiting.id}", code=1)
+    assert "Requeued 1 job." in printed
+    assert f"Skipped job {waiting.id}. It has moved on" in printed
+    report = stoker(f"jobs delete {failed.id}, {waiting.id} --json")
+    assert report == {"changed": ids(failed, waiting), "skipped": [], "stopping": []}
+    assert scene.admin.audit().items[0].via == "cli"
+
+
+def test_bulk_action_asks_with_the_count_before_anything_moves(scene, stoker):
+    for shop in "aab":
+        scene.failed(shop=shop)
+    line = "jobs delete --state failed -q args.shop:a"
+    assert "Delete 2 jobs (failed jobs matching args.shop:a)?" in stoker(line, code=1, typed="n\n")
+    assert scene.admin.counts()["failed"] == 3
+    assert "Deleted 2 jobs." in stoker(line, typed="y\n")
+    assert "Nothing to delete" in stoker(line)
+    assert stoker("jobs requeue --all --spread 1h --yes --json")["changed"] == 3
+    assert scene.admin.counts()["scheduled"] == 2
+
+
+def test_steering_commands_change_what_they_name(scene, stoker):
+    scene.server()
+    job_id = stoker("tasks run report customer_id=42 month=2027-01-31 --json")["id"]
+    assert scene.admin.job(job_id).args == {"customer_id": 42, "month": "2027-01-31"}
+    assert "Every 5 minutes" in stoker("recurring add often report customer_id=1 --every 5m")
+    assert "Enqueued job" in stoker("recurring trigger often")
+    for group, name in {"queues": "reports", "tasks": "report", "recurring": "often"}.items():
+        for verb in ("pause", "resume"):
+            changes = [stoker(f"{group} {verb} {name} --json")["changed"] for _ in range(2)]
+            assert changes == [True, False]
+    for verb in ("quiet", "resume", "stop"):
+        assert stoker(f"servers {verb} web-1:17 --json") == {"changed": True}
+    stoker("recurring remove often")
+    assert scene.admin.recurring().items == []
+
+    with scene.app.batch("import") as batch:
+        member = scene.send.using(batch=batch).enqueue()
+    scene.fail(member)
+    assert "Requeued 1 job" in stoker(f"batches requeue-failed {batch.id} -y")
+    assert "Deleted 1 job" in stoker(f"batches delete-rest {batch.id} -y")
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "message"),
+    [
+        ("jobs show 404", 1, "There is no job 404."),
+        ("jobs show x", 2, "not a job's id"),
+        ("jobs shwo 1", 2, "No such command"),
+        ("jobs -q tsak:x", 1, "Did you mean task:?"),
+        ("jobs --limit 0", 1, "limit must be"),
+        ("jobs delete", 2, "Give either job ids"),
+        ("jobs delete 1 --all", 2, "Give either job ids"),
+        ("tasks run report customer_id=x", 1, "customer_id: It must be a whole number."),
+        ("tasks run report 42", 2, "name=value"),
+        ("recurring add x send --cron '61 * * * *'", 1, "minute"),
+    ],
+)
+def test_mistake_gets_a_message_and_no_traceback(scene, stoker, line, code, message):
+    scene.server()
+    assert message in stoker(line, code)
+
+
+def test_doctor_exits_non_zero_only_when_something_is_wrong(scene, stoker):
+    scene.server(queues=["default"])
+    assert "Nothing is wrong" in stoker("doctor")
+    scene.report.enqueue(1)
+    assert "Start one with --queues reports" in stoker("doctor", code=1)
+    assert stoker("doctor --json", code=1)["problems"][0]["key"] == "unserved_queue:reports"
+
+
+def test_doctor_reports_a_missing_or_unreachable_database(stoker):
+    assert "jobs.db" in stoker("doctor", code=1)
+    url = f"postgresql://me:hunter2@127.0.0.1:{free_port()}/jobs"
+    report = stoker(f"doctor --json --database {url}", code=1)
+    assert [problem["kind"] for problem in report["problems"]] == ["no_database"]
+    assert "hunter2" not in json.dumps(report)
+
+
+def test_stack_of_a_job_on_a_real_server(project, stoker):
+    tasks = project.define("""
+        @app.task
+        def hang():
+            mark("started")
+            hold("never")
+    """)
+    job = tasks.hang.enqueue()
+    project.server()
+    until(lambda: project.marks("started"))
+    assert 'hold("never")' in stoker(f"jobs stack {job.id}")
+
+
+def test_help_loads_nothing_heavy(database_url):
+    check = "import sys, stoker.cli; print({'rich', 'sqlalchemy', 'jsonschema'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
