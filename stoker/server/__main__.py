@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from contextlib import suppress
 
 from stoker.errors import StokerError
 from stoker.server.errands import start_thread
@@ -15,7 +16,7 @@ def main() -> None:
         os.set_inheritable(answer.fileno(), False)
         try:
             target, app = load_launched_app()
-            server = Server(app, target)
+            server = Server(app, target, embedded=True)
 
             def follow_parent() -> None:
                 os.read(0, 1)
@@ -25,7 +26,9 @@ def main() -> None:
             server.run(on_ready=lambda: print("ready", file=answer, flush=True))
         except StokerError as error:
             logging.getLogger("stoker").error("%s", error)
-            print(" ".join(str(error).split()), file=answer, flush=True)
+            # The parent stops listening once the server is ready.
+            with suppress(BrokenPipeError):
+                print(" ".join(str(error).split()), file=answer, flush=True)
             exit_now(1)
         exit_now(0)
 

@@ -122,8 +122,7 @@ class Collector:
         if kind <= protocol.FAILED:
             self.paces.setdefault(run.lane.task, run.finished_at - run.started_at)
         self._stopper.reported(worker, run, interrupted=kind == protocol.INTERRUPTED)
-        about_to_die = worker.tainted and (worker.role is Role.PLAIN or not worker.runs)
-        if about_to_die or run in worker.lingering:
+        if worker.tainted and (worker.role is Role.PLAIN or not worker.runs):
             worker.withheld.append(run)
         else:
             self._recorder.ended.append(run)

@@ -12,6 +12,7 @@ from stoker.server.errands import report_trouble
 from stoker.server.watchdog import Watchdog
 from stoker.server.worker_process import Role, WorkerProcess
 from stoker.settings import Settings, usable_cores
+from stoker.values.times import humanise
 from stoker.worker import protocol
 
 log = logging.getLogger("stoker")
@@ -19,6 +20,8 @@ log = logging.getLogger("stoker")
 #: The pool grows only once no worker has been idle for this long: starting one costs far more.
 _SATURATED_AFTER = 0.03
 _PAUSE_AFTER_FAILED_START = 2.0
+#: Long enough to load a large model. The pool does not grow while a worker is starting.
+START_LIMIT = 600.0
 _MEMORY_CHECK_INTERVAL = 1.0
 
 
@@ -55,6 +58,7 @@ class Pool:
 
     def growth(self, now: float) -> int:
         """How many workers it would start now, if there were jobs for them."""
+        self._note_spare_room(now)
         if (
             now - self._unsaturated_at < _SATURATED_AFTER
             or now < self._start_after
@@ -85,13 +89,15 @@ class Pool:
         checking_memory = self._settings.worker_memory_mb and now >= self._next_memory_check
         if checking_memory:
             self._next_memory_check = now + _MEMORY_CHECK_INTERVAL
+        self._note_spare_room(now)
         idle = self.idle()
-        if idle or any(not worker.ready for worker in self.workers):
-            self._unsaturated_at = now
         for worker in idle if self._draining else idle[1:]:
             if self._draining or now - worker.since > self._settings.worker_idle_timeout:
                 worker.retiring = True
         for worker in self.workers:
+            # Something that an earlier job left on its loop blocks it, and it has no job to end.
+            if worker.unconfirmed and not worker.runs and now > worker.unconfirmed[0][0]:
+                worker.retiring = worker.tainted = True
             if checking_memory:
                 self.recycle_if_large(worker)
             self._wind_down(worker, now)
@@ -144,9 +150,18 @@ class Pool:
         worker.close()
         self.watchdog.forget(worker.pid)
 
+    def _note_spare_room(self, now: float) -> None:
+        if any(worker.idle or not worker.ready for worker in self.workers):
+            self._unsaturated_at = now
+
     def _wind_down(self, worker: WorkerProcess, now: float) -> None:
         if now >= worker.kill_at:
             worker.kill()
+        elif not (worker.ready or worker.killed) and now - worker.since > START_LIMIT:
+            worker.kill()
+            self.failed_to_start(
+                f"Its imports and start hooks had not finished after {humanise(START_LIMIT)}."
+            )
         elif worker.retiring and not (worker.runs or worker.killed):
             if worker.tainted:
                 worker.kill()

@@ -13,13 +13,15 @@ from stoker.worker import protocol, tracebacks
 #: A control thread that takes longer cannot get the GIL, so faulthandler is asked instead.
 _ANSWER_WAIT = 0.3
 _DUMP_WAIT = 0.1
+#: A worker on an overloaded machine may take a while to get to the signal.
+_MOST_DUMP_WAITS = 10
 
 
 @dataclass(slots=True)
 class _Request:
     worker: WorkerProcess
     deadline: float
-    dumping: bool = False
+    dump_waits: int = 0
     callbacks: list[Callable[[StackSummary], None]] = field(default_factory=list)
 
 
@@ -46,8 +48,11 @@ class Stacks:
             worker = request.worker
             if run not in worker.runs.values():
                 del self._requests[run]
-            elif now >= request.deadline and request.dumping:
-                self.answer(run, tracebacks.frames_of_dump(worker.read_dump()))
             elif now >= request.deadline:
-                worker.signal(protocol.DUMP_SIGNAL)
-                request.deadline, request.dumping = now + _DUMP_WAIT, True
+                dump = worker.read_dump()
+                if not request.dump_waits:
+                    worker.signal(protocol.DUMP_SIGNAL)
+                elif dump or request.dump_waits == _MOST_DUMP_WAITS:
+                    self.answer(run, tracebacks.frames_of_dump(dump))
+                request.deadline = now + _DUMP_WAIT
+                request.dump_waits += 1

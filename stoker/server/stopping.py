@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from traceback import StackSummary
@@ -18,7 +18,7 @@ from stoker.values.times import humanise
 from stoker.worker import protocol, tracebacks
 
 #: How long a loop that still turns needs to abandon a job that swallows its cancellation.
-_ABANDON_WAIT = 0.3
+_ABANDON_WAIT = 0.5
 
 
 class Reason(Enum):
@@ -66,10 +66,14 @@ class Stopper:
         else:
             self._interrupt(stop, now)
 
-    def kill(self, worker: WorkerProcess, reason: Reason) -> None:
-        """With no grace at all."""
+    def kill(
+        self, worker: WorkerProcess, reason: Reason, because_of: Callable[[Run], bool] = bool
+    ) -> None:
+        """With no grace at all. Its other runs are stopped through no fault of their own."""
         for ticket, run in worker.running():
-            self.stops.setdefault(run, _Stop(worker, ticket, reason, math.inf))
+            if because_of(run):
+                self.stops.setdefault(run, _Stop(worker, ticket, reason, math.inf))
+        worker.tainted = True
         worker.kill()
 
     def tend(self, workers: list[WorkerProcess], now: float) -> None:
@@ -78,9 +82,9 @@ class Stopper:
                 timeout = timeout_of(run, self._specs[run.lane.task])
                 if timeout is not None and now - worker.began_at(run) >= timeout:
                     self.stop(worker, ticket, Reason.TIMEOUT, now)
-        for stop in self.stops.values():
+        for run, stop in self.stops.items():
             if now >= stop.deadline:
-                self._escalate(stop, now)
+                self._escalate(run, stop, now)
 
     def reported(self, worker: WorkerProcess, run: Run, *, interrupted: bool) -> None:
         """Give its reason to a run that ended while it, or its worker, was being stopped."""
@@ -124,14 +128,22 @@ class Stopper:
         else:
             stop.worker.tell(protocol.CANCEL, stop.ticket)
 
-    def _escalate(self, stop: _Stop, now: float) -> None:
+    def _escalate(self, run: Run, stop: _Stop, now: float) -> None:
         worker = stop.worker
-        has_neighbours = worker.role is Role.SHARED and len(worker.runs) > 1
+        spare_neighbours = (
+            worker.role is Role.SHARED
+            and not self.shutting_down
+            and any(
+                each is not run and each not in worker.lingering for each in worker.runs.values()
+            )
+        )
         if not stop.interrupted:
             self._interrupt(stop, now)
-        elif has_neighbours and not stop.abandoned and not self.shutting_down:
+        elif spare_neighbours and not stop.abandoned:
             stop.abandoned, stop.deadline = True, now + _ABANDON_WAIT
             worker.tell(protocol.ABANDON, stop.ticket)
+        elif spare_neighbours and run in worker.lingering:
+            stop.deadline = now + _ABANDON_WAIT
         else:
             stop.deadline = math.inf
             worker.tainted = True

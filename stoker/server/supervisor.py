@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import operator
 import selectors
 import time
 from collections.abc import Callable
@@ -26,6 +27,7 @@ from stoker.server.worker_process import WorkerProcess
 from stoker.storage.database import Database
 from stoker.storage.outcomes import Holding
 from stoker.values.runs import Run
+from stoker.values.states import Handling
 from stoker.values.tally import Tallies
 from stoker.worker import launch, tracebacks
 
@@ -159,13 +161,18 @@ class Supervisor:
         elif self.claiming and now >= claimer.claim_at:
             room = self._dispatcher.room(now, self._collector.paces)
             if self.presence.is_trusted(now) and self.recorder.keeping_up and room.is_worth_a_claim:
+                # A suspect could take the server down before the last one's outcome is stored.
+                if any(run.lane.handling == Handling.ALONE for run in self.recorder.held()):
+                    room.alone = 0
                 claimer.claim(server.id, room, self._claimed)
             else:
                 claimer.postpone(now + _TICK)
 
     def _claimed(self, claim: Claim) -> None:
-        now = time.monotonic()
-        if not self.claiming or not self.presence.is_trusted(now):
+        now, server = time.monotonic(), self.presence.server
+        # The reply may have been under way while the server was declared dead and registered anew.
+        is_stale = server and claim.runs and claim.runs[0].server_id != server.id
+        if not self.claiming or not self.presence.is_trusted(now) or is_stale:
             self.recorder.ended += claim.runs
             return
         self._dispatcher.add(claim.runs, now)
@@ -183,7 +190,11 @@ class Supervisor:
             if ticket not in worker.runs:
                 continue
             if row is None or row.run != run.number:
-                self._stopper.stop(worker, ticket, Reason.SUPERSEDED, now)
+                if not self._dispatcher.holds_slot(run):
+                    self._stopper.stop(worker, ticket, Reason.SUPERSEDED, now)
+                elif not worker.killed:
+                    # Its slot may be given away before a grace would end.
+                    self._stopper.kill(worker, Reason.SUPERSEDED, partial(operator.is_, run))
             elif row.stop_request:
                 self._stopper.stop(worker, ticket, Reason.REQUEST, now)
             if row and row.stack_wanted:
@@ -206,6 +217,7 @@ class Supervisor:
         return any(self._dispatcher.holds_slot(run) for _, run in worker.running())
 
     def _give_up_slots(self) -> None:
+        self.recorder.ended += self._dispatcher.take_back()
         for worker in self.pool.workers:
             if not worker.killed and self._holds_slot(worker):
-                self._stopper.kill(worker, Reason.LEASE_LAPSED)
+                self._stopper.kill(worker, Reason.LEASE_LAPSED, self._dispatcher.holds_slot)

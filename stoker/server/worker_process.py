@@ -72,7 +72,7 @@ class WorkerProcess:
         self.killed = False
         #: Ended runs whose code may live on in it. They are released once it is dead.
         self.withheld: list[Run] = []
-        #: Stopped async runs that left a thread running.
+        #: Stopped async runs that go on off the loop, in a thread or a process pool.
         self.lingering: set[Run] = set()
 
     @property

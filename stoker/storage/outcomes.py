@@ -244,7 +244,9 @@ _HOLDINGS = select(
     jobs.c.id,
     jobs.c.run,
     jobs.c.stop_request,
-    jobs.c.id.in_(select(stacks.c.job_id).where(stacks.c.taken_at.is_(None))),
+    exists().where(
+        stacks.c.job_id == jobs.c.id, stacks.c.run == jobs.c.run, stacks.c.taken_at.is_(None)
+    ),
 ).where(in_state(State.PROCESSING), jobs.c.server_id == bindparam("server_id"))
 
 _ORPHANED = and_(

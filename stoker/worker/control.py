@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import select
 import signal
@@ -14,7 +15,8 @@ from stoker.context import CurrentJob
 from stoker.errors import Interrupted
 from stoker.registry import App
 from stoker.worker import protocol, tracebacks
-from stoker.worker.event_loop import AsyncJob, AsyncJobs
+from stoker.worker.belongings import AsyncJob
+from stoker.worker.event_loop import AsyncJobs
 from stoker.worker.execution import Executor
 from stoker.worker.link import Link, WorkerHost
 
@@ -39,14 +41,18 @@ class ControlledHost(WorkerHost):
     def deliver_interrupt(self, job: CurrentJob) -> None:
         if not job.interruptible:
             return
-        if threading.get_ident() == self._main_thread:
+        # Raised in a callback or a side task of an async job, it might never reach the job.
+        if threading.get_ident() == self._main_thread and (
+            not isinstance(job, AsyncJob)
+            or asyncio.current_task(self.async_jobs.loop) is job.asyncio_task
+        ):
             job.interruptible = False
             raise Interrupted
         self._interrupt(job)
 
     def _on_interrupt(self, _number: int, _frame: FrameType | None) -> None:
         job = context.running_job()
-        if not isinstance(job, AsyncJob):
+        if not self.async_jobs.running:
             self.spent = True
             if job:
                 job.interrupted = True
@@ -70,10 +76,11 @@ class ControlledHost(WorkerHost):
             for kind, ticket in messages:
                 self._handle(kind, ticket)
             self.flush_progress()
+            self.async_jobs.account_for_vanished()
 
     def _handle(self, kind: int, ticket: int) -> None:
         plain = context.process.job
-        job = plain if plain and plain.ticket == ticket else self.jobs.get(ticket)
+        job = plain if plain and plain.ticket == ticket else self.async_jobs.running.get(ticket)
         if kind == protocol.WIND_UP:
             self.stopping = True
         elif kind == protocol.CHECKPOINT_STORED:
@@ -88,7 +95,7 @@ class ControlledHost(WorkerHost):
 
     def _interrupt(self, job: CurrentJob) -> None:
         def break_in() -> None:
-            if job.interruptible:
+            if job.interruptible and not job.shields:
                 signal.pthread_kill(self._main_thread, protocol.INTERRUPT_SIGNAL)
 
         if isinstance(job, AsyncJob):
@@ -100,10 +107,12 @@ class ControlledHost(WorkerHost):
             break_in()
 
     def _send_stack(self, job: CurrentJob) -> None:
-        task = job.asyncio_task if isinstance(job, AsyncJob) else None
-        coroutine = task.get_coro() if task else None
-        if coroutine is not None and not getattr(coroutine, "cr_running", True):
-            frames = tracebacks.frames_of_coroutine(coroutine)
-        else:
-            frames = tracebacks.frames_of_thread(sys._current_frames()[self._main_thread])
+        threads = sys._current_frames()
+        frames = tracebacks.frames_of_thread(threads[self._main_thread])
+        if isinstance(job, AsyncJob):
+            coroutine = (task := job.asyncio_task) and task.get_coro()
+            if not getattr(coroutine, "cr_running", False):
+                frames = tracebacks.frames_of_coroutine(coroutine)
+                for thread in list(threads.keys() & job.belongings.threads)[:1]:
+                    frames += tracebacks.frames_of_thread(threads[thread])
         self.link.send((protocol.STACK, job.ticket, tracebacks.plain(frames)))

@@ -3,68 +3,43 @@
 from __future__ import annotations
 
 import asyncio
+import math
+import os
 import time
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from stoker import context
-from stoker.context import Assignment, CurrentJob
+from stoker.context import Assignment
 from stoker.worker import protocol
+from stoker.worker.belongings import AsyncJob, JobLoop
 from stoker.worker.execution import Executor
 from stoker.worker.link import WorkerHost
 
-
-class AsyncJob(CurrentJob):
-    asyncio_task: asyncio.Task[None] | None = None
-    #: Cancelling a task stops neither the threads nor the child processes that it waits for.
-    threads: tuple[object, ...] | set[object] = ()
-    children: tuple[int, ...] = ()
-    #: Whether it had to be stopped by force, which may leave the process in a bad state.
-    forced = False
-
-
-class JobLoop(asyncio.SelectorEventLoop):
-    """It notes which job each thread and child process belongs to."""
-
-    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> Any:  # type: ignore[override]
-        job = context.running.get()
-        # Only threads: a wrapper could not be sent to a process pool.
-        if not isinstance(job, AsyncJob) or type(executor).__name__.startswith("Process"):
-            return super().run_in_executor(executor, func, *args)
-        threads = job.threads = job.threads if isinstance(job.threads, set) else set()
-
-        def counted() -> Any:
-            threads.add(counted)
-            try:
-                return func(*args)
-            finally:
-                threads.remove(counted)
-
-        return super().run_in_executor(executor, counted)
-
-    async def subprocess_exec(self, *args: Any, **kwargs: Any) -> Any:
-        return _noting_child(await super().subprocess_exec(*args, **kwargs))
-
-    async def subprocess_shell(self, *args: Any, **kwargs: Any) -> Any:
-        return _noting_child(await super().subprocess_shell(*args, **kwargs))
+#: How long a cancelled job's threads get to end by themselves, as most do.
+_THREAD_PATIENCE = 0.2
+_CLEAR_UP_INTERVAL = 0.02
 
 
 class AsyncJobs:
     def __init__(self, host: WorkerHost, executor: Executor) -> None:
         self.loop = JobLoop()
+        #: By ticket, until their outcomes are sent.
+        self.running: dict[int, AsyncJob] = {}
         self._host = host
         self._executor = executor
 
     def start(self, start_by: float, assignments: Sequence[Assignment]) -> None:
         self._host.link.send((protocol.RECEIVED,))
-        late = time.monotonic() > start_by
+        now = time.monotonic()
         for assignment in assignments:
-            if late:
+            if now > start_by:
                 self._host.link.send((protocol.UNSTARTED, assignment[0]))
             else:
-                job = self._host.jobs[assignment[0]] = AsyncJob(assignment, self._host)
-                job.asyncio_task = asyncio.Task(self._run(job), loop=self.loop)
+                job = self.running[assignment[0]] = AsyncJob(assignment, self._host)
+                job.asyncio_task = asyncio.Task(self._run(job, now), loop=self.loop)
 
     def cancel(self, job: AsyncJob) -> None:
         if job.interruptible and not job.shields and job.asyncio_task:
@@ -72,48 +47,57 @@ class AsyncJobs:
             job.asyncio_task.cancel()
 
     def abandon(self, job: AsyncJob) -> None:
-        """End a job that swallowed its cancellation: its coroutine is never resumed again."""
-        job.forced = True
-        task = job.asyncio_task
-        if task and not task.done():
+        """End a job that swallowed its cancellation: its coroutines are never resumed again."""
+        context.running.set(job)
+        job.forced, job.interruptible = True, False
+        own = job.belongings
+        for task in filter(None, [job.asyncio_task, *own.stubborn_tasks()]):
+            own.tasks.discard(task)
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
             coroutine: Any = task.get_coro()
-            with suppress(RuntimeError, StopIteration):
+            with suppress(BaseException):
                 coroutine.close()
+        if own.runs_off_the_loop:
+            self._host.link.send((protocol.TAINTED, job.ticket, True))
 
-    async def _run(self, job: AsyncJob) -> None:
+    def account_for_vanished(self) -> None:
+        """From any thread. A task that ends with no outcome would leave its job running forever."""
+        for job in list(self.running.values()):
+            if (task := job.asyncio_task) and task.done() and job.asyncio_task:
+                if not task.cancelled():
+                    traceback.print_exception(task.exception())
+                    os._exit(1)
+                # Some other job cancelled it before its first step.
+                self._finish(job, (protocol.UNSTARTED, job.ticket))
+
+    async def _run(self, job: AsyncJob, started: float) -> None:
         if job.interrupted:
             outcome: protocol.Message = (protocol.UNSTARTED, job.ticket)
         else:
-            outcome = await self._executor.run_async(job)
+            try:
+                outcome = await self._executor.run_async(job)
+            except GeneratorExit as abandoned:
+                outcome = self._executor.failure(job, started, abandoned, decoded=True)
         if job.interrupted:
-            with suppress(GeneratorExit):
-                await self._clear_up(job)
-            if job.forced or job.threads or _has_children():
-                self._host.link.send((protocol.TAINTED, job.ticket, bool(job.threads)))
+            self._clear_up(job, outcome, time.monotonic() + _THREAD_PATIENCE)
+        else:
+            self._finish(job, outcome)
         job.asyncio_task = None
-        del self._host.jobs[job.ticket]
+
+    def _clear_up(self, job: AsyncJob, outcome: protocol.Message, interrupt_at: float) -> None:
+        """Hold the outcome back until nothing of the job runs, or its next run would overlap it."""
+        own = job.belongings
+        own.kill_children()
+        if own.threads and time.monotonic() >= interrupt_at and not job.shields:
+            job.forced, interrupt_at = True, math.inf
+            own.interrupt_threads()
+        if own.runs_off_the_loop or own.stubborn_tasks():
+            self.loop.call_later(_CLEAR_UP_INTERVAL, self._clear_up, job, outcome, interrupt_at)
+            return
+        if job.forced or own.children:
+            self._host.link.send((protocol.TAINTED, job.ticket, False))
+        self._finish(job, outcome)
+
+    def _finish(self, job: AsyncJob, outcome: protocol.Message) -> None:
         self._host.finish(outcome)
-
-    async def _clear_up(self, job: AsyncJob) -> None:
-        import psutil
-
-        for child in psutil.Process().children():
-            if child.pid in job.children:
-                with suppress(psutil.Error):
-                    for process in [*child.children(recursive=True), child]:
-                        process.kill()
-        while job.threads and not job.forced:
-            await asyncio.sleep(0.02)
-
-
-def _noting_child(started: tuple[asyncio.SubprocessTransport, Any]) -> Any:
-    if isinstance(job := context.running.get(), AsyncJob):
-        job.children += (started[0].get_pid(),)
-    return started
-
-
-def _has_children() -> bool:
-    import psutil
-
-    return bool(psutil.Process().children())
+        del self.running[job.ticket]

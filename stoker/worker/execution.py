@@ -71,7 +71,7 @@ class Executor:
             finally:
                 job.interruptible = False
         except BaseException as error:
-            return self._failure(job, started, error, decoded)
+            return self.failure(job, started, error, decoded)
         result = definition.signature.encode_result(value)
         return protocol.SUCCEEDED, job.ticket, started, time.monotonic(), result
 
@@ -94,7 +94,7 @@ class Executor:
             finally:
                 job.interruptible = False
         except BaseException as error:
-            return self._failure(job, started, error, decoded)
+            return self.failure(job, started, error, decoded)
         result = definition.signature.encode_result(value)
         return protocol.SUCCEEDED, job.ticket, started, time.monotonic(), result
 
@@ -127,7 +127,7 @@ class Executor:
             return await call()
         return None
 
-    def _failure(
+    def failure(
         self, job: CurrentJob, started: float, error: BaseException, decoded: bool
     ) -> Message:
         finished = time.monotonic()

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import threading
 import time
+from typing import TYPE_CHECKING
 
 import msgpack
 
@@ -17,10 +19,14 @@ from stoker.worker import protocol
 from stoker.worker.execution import AppHost
 from stoker.worker.protocol import Message
 
+if TYPE_CHECKING:
+    import psutil
+
 MAX_LOG_LINE_LENGTH = 4_000
 _PROGRESS_INTERVAL = 0.1
 #: Past this wait the job goes on, and its supervisor stores the checkpoint when it can.
 _CHECKPOINT_WAIT = 2.0
+_GARBAGE_ALLOWED = 32 * 2**20
 
 
 class Link:
@@ -47,11 +53,11 @@ class WorkerHost(AppHost):
     def __init__(self, app: App, link: Link) -> None:
         super().__init__(app)
         self.link = link
-        #: The running jobs, by ticket.
-        self.jobs: dict[int, CurrentJob] = {}
         self._stored: dict[int, threading.Event] = {}
         self._unsent_progress: dict[int, Message] = {}
         self._progress_sent_at = 0.0
+        self._process: psutil.Process | None = None
+        self._collect_above = 0
 
     def report(self, job: CurrentJob, message: Message) -> None:
         # An interrupt in the middle of a write would leave half a message in the pipe.
@@ -62,6 +68,8 @@ class WorkerHost(AppHost):
         if self._unsent_progress:
             self.flush_progress()
         self.link.send(outcome)
+        if outcome[0] == protocol.FAILED:
+            self._collect_garbage()
 
     def progress(self, job: CurrentJob, done: float, total: float | None) -> None:
         self._unsent_progress[job.ticket] = (protocol.PROGRESS, job.ticket, done, total)
@@ -86,6 +94,18 @@ class WorkerHost(AppHost):
     def checkpoint_stored(self, ticket: int) -> None:
         if stored := self._stored.get(ticket):
             stored.set()
+
+    def _collect_garbage(self) -> None:
+        """An exception often keeps its frames' locals in a cycle, which Python is slow to free.
+
+        It collects by the number of objects, however large they are.
+        """
+        import psutil
+
+        process = self._process = self._process or psutil.Process()
+        if process.memory_info().rss > self._collect_above:
+            gc.collect()
+            self._collect_above = process.memory_info().rss + _GARBAGE_ALLOWED
 
 
 class JobLog(logging.Handler):

@@ -23,6 +23,7 @@ from stoker.errors import Interrupted, StokerError
 from stoker.registry import App
 from stoker.values.text import trim
 from stoker.worker import protocol
+from stoker.worker.belongings import note_child_processes
 from stoker.worker.control import ControlledHost
 from stoker.worker.execution import Executor
 from stoker.worker.launch import load_launched_app
@@ -44,6 +45,7 @@ class Worker:
         if tracing.is_active():
             self._registry.around_run.insert(0, tracing.running)
         logging.getLogger().addHandler(JobLog(self.host))
+        note_child_processes()
         # What the imports made stays for good, so collections need not look at it.
         gc.freeze()
 
@@ -71,6 +73,9 @@ class Worker:
         for assignment in assignments:
             job = process.job = CurrentJob(assignment, host)
             if late or host.spent:
+                if host.spent:
+                    # The supervisor does not know it yet if the signal was somebody else's.
+                    host.link.send((protocol.TAINTED, job.ticket, False))
                 host.link.send((protocol.UNSTARTED, job.ticket))
                 break
             host.finish(copy_context().run(run, job))

@@ -39,7 +39,7 @@ READY: Final = 30
 #: (kind, traceback)
 CANNOT_START: Final = 31
 RECEIVED: Final = 32
-#: (kind, ticket, whether the job's code may still be running). The process must not be reused.
+#: (kind, ticket, whether the job goes on in a way that only a kill ends). It must not be reused.
 TAINTED: Final = 33
 #: (kind, ticket, time, level, logger, message)
 LOG: Final = 34

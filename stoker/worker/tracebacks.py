@@ -71,7 +71,12 @@ def error_at(frames: traceback.StackSummary, error_type: str, message: str) -> E
 
 def _of_job(frames: list[traceback.FrameSummary]) -> traceback.StackSummary:
     """A whole thread's stack from where the job's code begins."""
-    entries = [at for at, frame in enumerate(frames) if frame.filename == f"{_OURS}/execution.py"]
+    entries = [
+        at
+        for at, frame in enumerate(frames)
+        if frame.filename == f"{_OURS}/execution.py"
+        or (frame.filename.startswith(_OURS) and frame.name == "call_on_thread")
+    ]
     return _without_ours(frames[entries[-1] :] if entries else frames)
 
 
