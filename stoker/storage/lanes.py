@@ -36,7 +36,10 @@ _FIRST = """
     SELECT id FROM stoker_jobs WHERE state = 'enqueued' {}
     ORDER BY queue, task, handling, rank, due_at, id LIMIT 1
 """
-_IN_A_LATER_LANE = "AND (queue, task, handling) >= (job.queue, job.task, job.handling + 1)"
+# Given bare text columns, SQLite seeks by the queue alone, and so reads every job in it.
+_IN_A_LATER_LANE = (
+    "AND (queue, task, handling) >= (job.queue || '', job.task || '', job.handling + 1)"
+)
 _HEADS = f"""
     WITH RECURSIVE heads (id) AS (
         SELECT ({_FIRST.format("")})
