@@ -1,0 +1,77 @@
+"""A TCP proxy on loopback that goes wrong on request."""
+
+import socket
+import threading
+from contextlib import suppress
+
+
+class Proxy:
+    def __init__(self, port):
+        self._target = ("127.0.0.1", port)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        self.replies_lost = 0
+        self._flowing = threading.Event()
+        self._flowing.set()
+        self._is_doomed = None
+        self._sockets = [self._listener]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._hang_up(*self._sockets)
+        self.thaw()
+        for each in self._sockets:
+            each.close()
+
+    def route(self, url):
+        return url.replace(f":{self._target[1]}/", f":{self.port}/")
+
+    def freeze(self):
+        """Pass nothing on, and close nothing."""
+        self._flowing.clear()
+
+    def thaw(self):
+        self._flowing.set()
+
+    def lose_commit_reply(self, is_doomed):
+        """Drop the connection once a commit has been carried out, if `is_doomed(replies)`.
+
+        It is given all that PostgreSQL has answered in that transaction, and acts once.
+        """
+        self._is_doomed = is_doomed
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client = self._listener.accept()[0]
+                server = socket.create_connection(self._target)
+                self._sockets += [client, server]
+                for source, sink in ((client, server), (server, client)):
+                    sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    arguments = (source, sink, source is server)
+                    threading.Thread(target=self._pump, args=arguments, daemon=True).start()
+
+    def _pump(self, source, sink, carries_replies):
+        replies = b""
+        with suppress(OSError):
+            while data := source.recv(65536):
+                self._flowing.wait()
+                if carries_replies:
+                    replies += data
+                if carries_replies and b"COMMIT\0" in data:
+                    if (is_doomed := self._is_doomed) and is_doomed(replies):
+                        self._is_doomed = None
+                        self.replies_lost += 1
+                        break
+                    replies = b""
+                sink.sendall(data)
+        self._hang_up(source, sink)
+
+    @staticmethod
+    def _hang_up(*sockets):
+        for each in sockets:
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
