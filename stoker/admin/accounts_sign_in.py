@@ -44,6 +44,7 @@ class SignIn:
         self._database = database
         self._settings = settings
         self._takes_links = not (settings.first_user or settings.oidc_issuer)
+        self._prepared = False
         #: This process's sign-in token, until there is a better way in.
         self.link_token = new_secret() if self._takes_links else None
         if settings.first_user and settings.first_password:
@@ -60,12 +61,14 @@ class SignIn:
         name, password = self._settings.first_user, self._settings.first_password
         if self.has_users():
             self.link_token = None
-        elif name and password:
+        elif name and password and not self._prepared:
             first = Accounts(self._database, Actor("STOKER_FIRST_USER", "cli"))
             first.add_user(name, "operator", password, only_first=True)
         elif self.link_token:
             with self._database.write() as tx:
                 accounts.save_session(tx, digest(self.link_token), _LINK_SESSION, LINK_LEASE)
+        # So a first user who is removed does not come back, short of a restart.
+        self._prepared = True
 
     def withdraw_link(self) -> None:
         if self.link_token:
