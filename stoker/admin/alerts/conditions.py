@@ -13,10 +13,10 @@ from stoker.admin.front import Admin
 from stoker.admin.query import spell
 from stoker.admin.views.jobs import Listing
 from stoker.admin.views.system import Problem, Trouble
-from stoker.storage import alerts, rollups, servers, trends
+from stoker.storage import alerts, rollups, servers, surveys, trends
 from stoker.storage.transaction import Transaction
 from stoker.values.alerts import Alert, AlertKind, Condition
-from stoker.values.liveness import ServerRecord
+from stoker.values.liveness import Liveness, ServerRecord
 from stoker.values.states import State
 from stoker.values.text import plural, trim
 from stoker.values.times import humanise
@@ -45,11 +45,12 @@ class Survey:
         may_be_failing = self._retrying or self._open(AlertKind.FAILING_TASK)
         an_hour_ago = int(tx.now - 3600) // 60 * 60
         self._last_hour = trends.sums(tx, "task", 60, an_hour_ago) if may_be_failing else {}
+        self._at_rest = not self._retrying and _is_at_rest(tx, self._counts)
         self._problems: list[Problem] = []
 
     def conditions(self, admin: Admin) -> dict[str, Condition]:
         """By key. Of two with one key, the later outranks the earlier."""
-        self._problems = admin.attention()
+        self._problems = [] if self._at_rest else admin.attention()
         unserved = list(self._unserved())
         found = (
             *self._dead,
@@ -183,6 +184,14 @@ class Survey:
             if count.state == state and count.cause:
                 sizes[count.task, count.cause] += count.jobs
         return sizes
+
+
+def _is_at_rest(tx: Transaction, counts: Sequence[rollups.Count]) -> bool:
+    """Whether the overview's rules have nothing to judge, which spares an idle server them."""
+    if any(count.state in _ACTIVE for count in counts):
+        return False
+    liveness = {server.liveness(tx.now) for server in servers.unended(tx)}
+    return liveness == {Liveness.ALIVE} and not surveys.troubled_schedules(tx, tx.now, 1, 1)
 
 
 def _dead_servers(tx: Transaction, current: dict[str, Alert]) -> Iterator[Condition]:
