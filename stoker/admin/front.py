@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Unpack
 
 from stoker.admin import (
     acting,
@@ -51,6 +51,7 @@ from stoker.settings import Settings
 from stoker.storage.database import Database
 from stoker.values.actions import ActionResult, Actor, Target
 from stoker.values.liveness import Command
+from stoker.values.schedule import ScheduleOptions
 from stoker.values.states import Action, State
 from stoker.values.times import Duration, moment
 
@@ -257,13 +258,9 @@ class Admin:
         *,
         kwargs: Mapping[str, Any] | None = None,
         from_text: bool = False,
-        **options: Any,
+        **options: Unpack[ScheduleOptions],
     ) -> ScheduleInfo:
-        """Add or replace a schedule that no code declares.
-
-        The options are those of `app.recurring`: cron or every, timezone, queue, priority,
-        retries, timeout, overlap and missed.
-        """
+        """Add or replace a schedule that no code declares, with the options of `app.recurring`."""
         return recurring.add(self._context, name, task, kwargs or {}, from_text, options)
 
     def remove_recurring(self, schedule: int | str) -> None:

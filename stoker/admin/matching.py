@@ -29,7 +29,8 @@ def needles(query: Query, tasks: Iterable[str]) -> list[Needle]:
     ]
     found += [Needle(text, False, True) for text in query.errors]
     return found + [
-        Needle(_plain_number(text) if path else text, True, False) for path, text in query.arguments
+        Needle(_plain_number(text) if path else text, True, False, whole=bool(path))
+        for path, text in query.arguments
     ]
 
 
@@ -89,7 +90,7 @@ def _at(value: Any, path: tuple[str, ...]) -> Iterator[Any]:
 
 def _equals(value: Any, text: str) -> bool:
     if isinstance(value, str):
-        return HIDDEN not in value and fold(value.strip()) == fold(text)
+        return HIDDEN not in value and fold(value.strip(" ")) == fold(text)
     return _plain_number(to_text(value)) == _plain_number(text.lower())
 
 

@@ -109,7 +109,7 @@ def parse(text: str, now: float) -> Query:
 
 def as_id(text: str) -> int | None:
     digits = re.fullmatch(r"#?([0-9]{1,19})", text)
-    return int(digits[1]) if digits and int(digits[1]) <= MAX_ID else None
+    return int(digits[1]) if digits and 0 < int(digits[1]) <= MAX_ID else None
 
 
 def terms(text: str) -> Iterator[Term]:

@@ -21,19 +21,24 @@ def is_sqlite(dialect: Dialect) -> bool:
 
 def may_contain(dialect: Dialect, column: ColumnElement[Any], text: str) -> ColumnElement[bool]:
     """True at least wherever the plain or JSON text holds `text`, in any letter case."""
-    pieces = _UNCERTAIN.split(text)
     if text.isascii():
+        pieces = _UNCERTAIN.split(text)
         pattern = "%".join(
             re.sub("[%_]", r"!\g<0>", p.replace("!", "!!")) for p in ["", *pieces, ""]
         )
         if is_sqlite(dialect):
             return column.like(pattern, escape="!")
-        return column.collate("C").ilike(pattern, escape="!")
+        # Lowering the case of every row costs more than the search itself.
+        folded = func.lower(column.collate("C")) if pattern.lower() != pattern.upper() else column
+        return folded.like(pattern.lower(), escape="!")
     # LIKE knows the cases of ASCII alone, so each letter becomes a class.
-    classes = ["".join(map(_either_case, piece)) for piece in pieces]
-    if is_sqlite(dialect):
-        return column.bool_op("GLOB")("*".join(["", *classes, ""]))
-    return column.bool_op("~")(".*".join(classes))
+    return _matches(dialect, column, "", text, "")
+
+
+def may_hold(dialect: Dialect, column: ColumnElement[Any], text: str) -> ColumnElement[bool]:
+    """True at least wherever the JSON has `text` as a whole value, or as that and more zeros."""
+    whole = _matches(dialect, column, '[:," []', text, f'[]}}",. {"0" if "." in text else ""}]')
+    return may_contain(dialect, column, text) & whole if text.isascii() else whole
 
 
 def found_by(dialect: Dialect, column: ColumnElement[Any], ids: Select[Any]) -> ColumnElement[bool]:
@@ -46,6 +51,16 @@ def found_by(dialect: Dialect, column: ColumnElement[Any], ids: Select[Any]) -> 
 def leading(dialect: Dialect, column: ColumnElement[Any], value: Any) -> ColumnElement[bool]:
     """Equality that stays in an ORDER BY, so that only an index on this column gives the order."""
     return column == (value if is_sqlite(dialect) else any_(array([value])))
+
+
+def _matches(
+    dialect: Dialect, column: ColumnElement[Any], before: str, text: str, after: str
+) -> ColumnElement[bool]:
+    gap = "*" if is_sqlite(dialect) else ".*"
+    classes = gap.join("".join(map(_either_case, piece)) for piece in _UNCERTAIN.split(text))
+    if is_sqlite(dialect):
+        return column.bool_op("GLOB")(f"*{before}{classes}{after}*")
+    return column.bool_op("~")(f"{before}{classes}{after}")
 
 
 def _either_case(character: str) -> str:

@@ -56,6 +56,8 @@ class Needle(NamedTuple):
     in_error: bool
     #: Jobs of these tasks pass without holding it.
     tasks: Sequence[str] = ()
+    #: Whether it must be a whole value among the arguments.
+    whole: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,7 +214,8 @@ def _holds(dialect: Dialect, needle: Needle) -> ColumnElement[bool]:
     if needle.tasks:
         places.append(dialect.among(jobs.c.task.concat(sql("''")), needle.tasks))
     if needle.in_args:
-        places.append(idioms.may_contain(dialect, jobs.c.args, needle.text))
+        holds = idioms.may_hold if needle.whole else idioms.may_contain
+        places.append(holds(dialect, jobs.c.args, needle.text))
     if needle.in_error:
         error = jobs.c.error_type.concat(sql("': ' || coalesce(error_message, '')"))
         places.append(idioms.may_contain(dialect, error, needle.text))

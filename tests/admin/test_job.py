@@ -164,12 +164,12 @@ def test_stack_of_a_run_that_has_ended_is_not_waited_for(scene):
 
 def test_large_arguments_are_abridged_in_lists_and_whole_on_the_job(scene):
     text = "x" * 1_000_000 + "the end"
-    jobs = scene.send.enqueue_many([{"text": text}] * 5)
+    jobs = scene.send.enqueue_many([{"text": text}] * 50)
     page = scene.admin.jobs("enqueued")
-    assert len(page.items) == 5
-    assert len(str(asdict(page))) < 15_000
+    assert len(page.items) == 50
+    assert len(str(asdict(page))) < 100_000
     assert scene.admin.job(jobs[0].id).args == {"text": text}
-    assert scene.found('"the end"', "enqueued") == ids(*jobs)
+    assert [job.id for job in scene.admin.search(f'"the end" #{jobs[0].id}')] == [jobs[0].id]
 
 
 def test_row_that_cannot_be_decoded_lists_opens_and_can_be_acted_on(scene):

@@ -126,6 +126,22 @@ def test_qualifiers_narrow_a_search(scene):
     assert scene.found("state:enqueued", "failed") == []
 
 
+def test_value_at_a_path_is_found_however_it_is_stored(scene):
+    for stored, typed in [
+        (-7, "-7"),
+        (70.0, "70"),
+        ("1.50", "1.50"),
+        (None, "NULL"),
+        ([3, 4], "3"),
+        ("", '""'),
+        (" Two Words ", '"two words"'),
+        ('"a\\b"', r'"\"a\\b\""'),
+        ("Süß[1]", "SÜSS[1]"),
+    ]:
+        job = scene.send.enqueue(value=stored)
+        assert scene.found(f"args.value:{typed}") == [job.id], typed
+
+
 def test_bare_number_is_an_id_if_there_is_such_a_job(scene):
     first = scene.send.enqueue(order=4711)
     second = scene.send.enqueue(parent=first.id)
@@ -167,6 +183,7 @@ def test_since_and_until_go_by_the_lists_own_time(scene, state):
         ('error:"open', "never closed"),
         ("args..id:4", "empty step"),
         ("batch:x", "takes a batch's id"),
+        ("batch:0", "takes a batch's id"),
         ("x" * 3000, "the limit is 2,000"),
         ("a " * 21, "the limit is 20"),
         ("a\0b", "without NUL"),

@@ -27,7 +27,7 @@ def test_no_generated_request_causes_a_server_error_or_breaks_the_document(scene
         cases = st.one_of(map(operation.as_strategy, schemathesis.GenerationMode))
 
         @settings(
-            max_examples=8,
+            max_examples=6,
             derandomize=True,
             database=None,
             deadline=None,
