@@ -1,6 +1,7 @@
 """How templates spell counts, durations, moments and values."""
 
 import json
+import math
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -53,11 +54,13 @@ def when(context: Context, moment: datetime | None) -> str:
     if moment is None:
         return NOTHING
     ahead = (moment - context["now"]).total_seconds()
-    if abs(ahead) < 1:
-        text = "just now" if ahead <= 0 else "now"
+    if ahead > 0:
+        text = f"in {humanise(math.ceil(ahead))}"
+    elif ahead > -1:
+        text = "just now"
     else:
-        distance = humanise(round(abs(ahead)))
-        text = f"in {distance}" if ahead > 0 else f"{distance} ago"
+        # Whole minutes, so that a list of old things does not flicker.
+        text = f"{humanise(-ahead // 60 * 60 or int(-ahead))} ago"
     exact = moment.astimezone(UTC).isoformat(timespec="milliseconds")
     return Markup('<time datetime="{}">{}</time>').format(exact, text)
 
@@ -84,10 +87,18 @@ def as_call(arguments: object) -> str:
     return shorten(", ".join(pairs))
 
 
+def short_task(name: str, limit: int = 36) -> str:
+    """A long name loses its outer packages, since its end is what tells it from others."""
+    rest = name
+    while len(rest) > limit and "." in rest.strip("."):
+        rest = rest.partition(".")[2]
+    return name if rest == name else f"…{rest}"
+
+
 def shorten(text: str, limit: int = 200) -> str:
     return text if len(text) <= limit else f"{text[:limit]}…"
 
 
 _NUMBERS = (number, compact, percent, plural, rate, duration, when)
-_TEXTS = (as_json, as_call, shorten, abridged, sections)
+_TEXTS = (as_json, as_call, short_task, shorten, abridged, sections)
 FILTERS: dict[str, Callable[..., Any]] = {each.__name__: each for each in (*_NUMBERS, *_TEXTS)}

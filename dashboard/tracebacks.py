@@ -13,6 +13,7 @@ _FRAME = re.compile(r'([ |]*)File "(.*)", line \d')
 _LIBRARY = re.compile(r"^<frozen |/(site|dist)-packages/|/lib\w*/python\d")
 _HEADING = re.compile(r"[ |+]*((Exception Group )?Traceback \(|\+?-+)")
 _CHAIN = re.compile(r"[ |]*(The above exception was|During handling of the above)")
+_CARETS = re.compile(r"\n[ |]+[~^]+$", re.MULTILINE)
 _ABRIDGED_FRAMES = 3
 _ABRIDGED_PART = 240
 
@@ -35,8 +36,10 @@ def sections(traceback: str) -> list[Section]:
 
 
 def abridged(traceback: str) -> list[Section]:
-    """The frame that raised, the app's last frames before it, and the error."""
-    parts = _parts(traceback)
+    """The frame that raised, the app's last frames before it, and the error, without its causes."""
+    parts = _parts(_CARETS.sub("", traceback))
+    chained = [place for place, part in enumerate(parts) if part.kind == "chain"]
+    parts = parts[max(chained, default=0) :]
     frames = [place for place, part in enumerate(parts) if part.frames]
     if not frames:
         return [Section("error", trim(traceback, _ABRIDGED_PART))]

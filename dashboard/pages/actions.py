@@ -6,7 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from stoker.admin import Admin
-from stoker.admin.views.jobs import Listing, Operation
+from stoker.admin.query import listing
+from stoker.admin.views.jobs import Code, Listing, Operation
 from stoker.errors import ArgumentError
 from stoker.values.actions import Target
 from stoker.values.states import Action, State, word
@@ -46,7 +47,13 @@ def propose(
     state: str = Listing.ALL,
     q: str = "",
 ) -> Response:
-    return show(request, admin, admin.propose(action, q, state), Links(request).jobs(state, q))
+    operation = admin.propose(action, q, state)
+    may_be_running = listing(state) in (Listing.PROCESSING, Listing.ALL)
+    risky = may_be_running and any(
+        job.diagnosis and job.diagnosis.code == Code.POSSIBLY_ABORTED
+        for job in admin.search(q, Listing.PROCESSING)
+    )
+    return show(request, admin, operation, Links(request).jobs(listing(state), q), risky)
 
 
 @router.post("/operations/{operation_id:int}")
@@ -63,7 +70,9 @@ def progress(request: Request, admin: AdminDep, operation_id: int) -> Response:
     return show(request, admin, admin.operation(operation_id))
 
 
-def show(request: Request, admin: Admin, operation: Operation, back: str = "") -> Response:
+def show(
+    request: Request, admin: Admin, operation: Operation, back: str = "", risky: bool = False
+) -> Response:
     """The question while it is proposed, then its progress, then what came of it."""
     template = "proposal" if operation.status == "proposed" else "operation"
     response = part(
@@ -73,6 +82,7 @@ def show(request: Request, admin: Admin, operation: Operation, back: str = "") -
         f"{operation.action.capitalize()} all matches",
         back or Links(request).jobs(),
         operation=operation,
+        risky=risky,
     )
     if operation.status == "running" and not is_partial(request):
         response.headers["Refresh"] = "1"

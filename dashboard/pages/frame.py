@@ -6,7 +6,7 @@ from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
 from stoker.admin import Admin
-from stoker.admin.views.system import Headline
+from stoker.values.liveness import Liveness
 
 from ..context import current_user
 from ..filters import compact
@@ -27,13 +27,11 @@ def page(
     request: Request, admin: Admin, template: str, status_code: int = 200, **context: object
 ) -> Response:
     """A page that extends base.html, and that asks for itself again `every` so many seconds."""
-    headline = admin.headline()
     user = current_user(request)
     links = Links(request)
     common = {
-        "headline": headline,
-        "marks": _marks(headline),
-        "now": headline.now,
+        "marks": _marks(admin),
+        "now": admin.now(),
         "environment": admin.settings.environment,
         "can_act": user is not None and user.is_operator,
         "links": links,
@@ -67,11 +65,12 @@ def go_to(request: Request, location: str) -> Response:
     return RedirectResponse(location, 303)
 
 
-def _marks(headline: Headline) -> dict[str, Mark]:
+def _marks(admin: Admin) -> dict[str, Mark]:
     marks = {
         name: Mark(compact(count), _TONES.get(name, "") if count else "")
-        for name, count in headline.counts.items()
+        for name, count in admin.list_counts().items()
     }
-    live, silent = headline.live_servers, headline.silent_servers
+    statuses = [server.status for server in admin.servers(gone=0)]
+    live, silent = statuses.count(Liveness.ALIVE), statuses.count(Liveness.SILENT)
     tone = "bad" if not live else "warn" if silent else ""
     return marks | {"servers": Mark(f"{live}/{live + silent}" if silent else str(live), tone)}

@@ -32,8 +32,9 @@ class Span(NamedTuple):
 @router.get("/jobs/{job_id:int}")
 def job_page(request: Request, admin: AdminDep, job_id: int, seen: str = "") -> Response:
     job = admin.job(job_id)
-    version = f"{job.state}-{job.run}"
     running = job.state == State.PROCESSING
+    lines = 0 if running else sum(run.log_lines for run in job.runs)
+    version = f"{job.state}-{job.run}-{lines}"
     # Arguments, result and log can be large, and are not sent again to a page that has them.
     settled = is_partial(request) and seen == version and not running
     return page(

@@ -10,8 +10,8 @@ router = APIRouter()
 
 @router.get("/")
 def overview(request: Request, admin: AdminDep, period: str = "minutes") -> Response:
-    problems, chart = admin.attention(), admin.chart(period)
-    return page(request, admin, "overview.html", problems=problems, chart=chart)
+    problems, headline, chart = admin.attention(), admin.headline(), admin.chart(period)
+    return page(request, admin, "overview.html", problems=problems, headline=headline, chart=chart)
 
 
 @router.get("/audit")

@@ -12,12 +12,11 @@
     const subject = ticks.length === 1 ? `job #${parseInt(ticks[0])}` : `${ticks.length} jobs`;
     const title = `${button.textContent} ${subject}?`;
     if (form.querySelector("[data-risky]:is(:checked, [type=hidden])")) {
-      const risk = "A silent server may only be cut off, and still be running its jobs. This applies at once";
-      const harm = button.value === "requeue" ? "a job could run twice at the same time" : "it cannot stop that code";
-      return [title, `${risk}, so ${harm}. Waiting is safer: Stoker requeues a dead server's jobs by itself.`];
+      return [title, document.getElementById("cut-off").content.textContent];
     }
     if (button.value !== "delete") return null;
-    return [title, "Running code is stopped. Requeue brings a deleted job back, until retention removes it."];
+    const running = ticks.some((tick) => tick.includes(":processing:")) ? "Running code is stopped. " : "";
+    return [title, running + "Requeue brings a deleted job back, until retention removes it."];
   }
 
   function open(dialog) {

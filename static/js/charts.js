@@ -26,34 +26,41 @@
     return stamps.map((stamp) => new Date(stamp * 1000).toLocaleString(undefined, style));
   }
 
-  function showTip(plot, tip, spell) {
+  function showTip(plot, tip, { series }, spell) {
     const { idx, left } = plot.cursor;
     tip.hidden = idx == null;
     if (tip.hidden) return;
-    const lines = plot.series.slice(1).map(({ label }, place) => {
-      const value = plot.data[place + 1][idx];
-      return `${label}: ${value == null ? "nothing ran" : spell(value)}`;
-    });
+    const lines = series.map(([label, , values]) => `${label}: ${values[idx] == null ? "nothing ran" : spell(values[idx])}`);
     const moment = new Date(plot.data[0][idx] * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
     tip.textContent = [moment, ...lines].join("\n");
     tip.style.left = `${left > plot.over.clientWidth / 2 ? left - tip.offsetWidth - 12 : left + 12}px`;
+  }
+
+  const chartOf = (element) => JSON.parse(element.dataset.chart);
+  const bars = uPlot.paths.bars({ size: [0.75, 24] });
+
+  // Counts are stacked with the last series lowest: each bar is drawn over a taller one.
+  function columns({ unit, times, series }) {
+    const values = series.map(([, , each]) => each);
+    if (unit !== "count") return [times, ...values];
+    return [times, ...values.map((_, from) => times.map((_, at) => values.slice(from).reduce((sum, each) => sum + each[at], 0)))];
   }
 
   function create(element, { unit, series }, data) {
     const counting = unit === "count";
     const tip = Object.assign(document.createElement("div"), { className: "chart-tip", hidden: true });
     const muted = colour("muted");
-    const axis = { stroke: muted, font: "11px system-ui, sans-serif", ticks: { show: false } };
+    const axis = { stroke: muted, font: `11px ${getComputedStyle(element).fontFamily}`, ticks: { show: false } };
     const plot = new uPlot(
       {
         width: element.clientWidth,
         height: element.clientHeight,
         padding: [10, 16, 0, 0],
         legend: { show: false },
-        cursor: { y: false, drag: { x: false }, sync: { key: "charts" } },
+        cursor: { y: false, points: { show: false }, drag: { x: false }, sync: { key: "charts" } },
         scales: { y: { range: (plot, low, high) => [0, Math.max(high * 1.1, counting ? 2 : 0.002)] } },
         axes: [
-          { ...axis, grid: { show: false }, size: 28, space: 80, values: axisTimes },
+          { ...axis, grid: { show: false }, size: 28, space: 64, values: axisTimes },
           {
             ...axis,
             grid: { stroke: colour("line"), width: 1 },
@@ -68,14 +75,14 @@
           ...series.map(([label, tone]) => ({
             label,
             stroke: colour(tone),
-            fill: colour(tone, 0.12),
-            width: 1.5,
-            dash: tone === "bad" ? [5, 3] : undefined,
+            fill: colour(tone, { good: 0.55, bad: 1 }[tone] ?? 0.12),
+            width: counting ? 0 : 1.5,
+            ...(counting && { paths: bars }),
             // A value with a gap on both sides has no line to show it.
-            points: { show: false, size: 4, fill: colour(tone), filter: (plot, place) => alone(plot.data[place]) },
+            points: { show: false, size: 4, fill: colour(tone), filter: (plot, place) => (counting ? null : alone(plot.data[place])) },
           })),
         ],
-        hooks: { setCursor: [(plot) => showTip(plot, tip, counting ? (count) => count.toLocaleString() : duration)] },
+        hooks: { setCursor: [(plot) => showTip(plot, tip, chartOf(element), counting ? (count) => count.toLocaleString() : duration)] },
       },
       data,
       element,
@@ -92,8 +99,8 @@
 
   function draw() {
     for (const element of document.querySelectorAll("[data-chart]")) {
-      const chart = JSON.parse(element.dataset.chart);
-      const data = [chart.times, ...chart.series.map(([, , values]) => values)];
+      const chart = chartOf(element);
+      const data = columns(chart);
       if (drawn.has(element)) drawn.get(element).setData(data);
       else {
         drawn.set(element, create(element, chart, data));

@@ -28,11 +28,11 @@
     choose([...list.children].find((option) => option.dataset.query === chosen));
   }
 
-  function accept(option) {
+  function accept(option, keepTyping = false) {
     box.value = option.dataset.query;
     close();
     // A qualifier still needs its value; a value completes the search.
-    if (/[:.]$/.test(box.value)) suggest();
+    if (keepTyping || /[:.]$/.test(box.value)) suggest();
     else box.form.requestSubmit();
   }
 
@@ -50,7 +50,7 @@
     if (step && options.length) {
       const stops = [null, ...options];
       choose(stops.at((stops.indexOf(chosen) + step) % stops.length));
-    } else if (chosen && ["Enter", "Tab"].includes(event.key)) accept(chosen);
+    } else if (chosen && ["Enter", "Tab"].includes(event.key)) accept(chosen, event.key === "Tab");
     else if (event.key === "Escape") options.length ? close() : box.blur();
     else return;
     event.preventDefault();

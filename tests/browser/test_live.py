@@ -1,0 +1,120 @@
+"""Pages that update themselves under the reader's hands."""
+
+from playwright.sync_api import expect
+
+from stoker.errors import StorageError
+from tests.browser.support import press, refresh, row, tick, ticked
+from tests.pages.shop import gateway_error, report, stock
+from tests.support.scene import ids
+
+
+def test_refreshes_keep_panels_ticks_typing_focus_and_scroll(scene, page):
+    jobs = [scene.failed(gateway_error()) for _ in range(40)]
+    page.goto("jobs/failed")
+    row(page, jobs[20]).locator("summary").click()
+    tick(page, jobs[19])
+    tick(page, jobs[18])
+    page.keyboard.press("/")
+    page.keyboard.type("half a wor")
+    place = row(page, jobs[20]).bounding_box()["y"]
+    assert page.evaluate("scrollY") > 0
+
+    newer = scene.failed(gateway_error())
+    expect(row(page, newer)).to_have_count(1)
+    refresh(page, times=2)
+
+    expect(row(page, jobs[20]).get_by_text("line 42, in charge")).to_be_visible()
+    assert ticked(page) == ids(jobs[18], jobs[19])
+    expect(page.locator("#search")).to_be_focused()
+    expect(page.locator("#search")).to_have_value("half a wor")
+    assert abs(row(page, jobs[20]).bounding_box()["y"] - place) <= 1
+
+
+def test_a_tick_names_what_was_shown_when_it_was_made(scene, page):
+    left, failed_again, unchanged = jobs = [scene.failed() for _ in range(3)]
+    page.goto("jobs/failed")
+    page.get_by_label("Tick every row").click()
+    scene.admin.requeue(ids(left, failed_again))
+    scene.fail(failed_again)
+    refresh(page, times=2)
+    expect(row(page, left)).to_contain_text("No longer on this page")
+
+    press(page, "Delete")
+    press(page.get_by_role("dialog"), "Delete")
+    expect(page.locator("#toasts")).to_contain_text("1 job deleted, 2 skipped")
+    assert list(map(scene.state, jobs)) == ["enqueued", "failed", "deleted"]
+    expect(row(page, left).or_(row(page, unchanged))).to_have_count(0)
+    assert ticked(page) == []
+
+
+def test_a_half_filled_run_form_and_a_scrolled_log_stay_as_they_were(scene, page):
+    job = scene.send.enqueue()
+    run = scene.start(job)
+    report(scene, run, *map(str, range(100)))
+    page.goto("tasks/shop.report")
+    page.get_by_label("customer_id").fill("42")
+    page.get_by_label("Delay").fill("5")
+    refresh(page)
+    expect(page.get_by_label("customer_id")).to_have_value("42")
+
+    page.goto(f"jobs/{job.id}")
+    log = page.get_by_role("group", name="Log")
+    assert log.evaluate("log => log.scrollTop") > 1000
+    log.evaluate("log => log.scrollTop = 50")
+    refresh(page)
+    assert log.evaluate("log => log.scrollTop") == 50
+
+
+def test_an_earlier_runs_traceback_loads_when_opened_and_stays(scene, page):
+    page.goto(f"jobs/{stock(scene).succeeded.id}")
+    page.get_by_text("Traceback and log").click()
+    expect(page.locator("#timeline").get_by_text("direct cause")).to_be_visible()
+    refresh(page, times=2)
+    expect(page.locator("#timeline").get_by_text("direct cause")).to_be_visible()
+    expect(page.get_by_text('"said": "hello"')).to_be_visible()
+
+
+def test_a_banner_shows_while_the_connection_or_the_database_is_down(scene, page, monkeypatch):
+    def fail(*_):
+        raise StorageError("The database is not answering.")
+
+    job = scene.failed()
+    page.goto("jobs/failed")
+    banner = page.get_by_role("alert")
+    page.context.set_offline(True)
+    expect(banner).to_contain_text("cannot be reached")
+    tick(page, job)
+    press(page, "Requeue")
+    expect(page.locator("#toasts")).to_contain_text("cannot be reached")
+
+    with monkeypatch.context() as outage:
+        outage.setattr(type(scene.database), "read", fail)
+        page.context.set_offline(False)
+        expect(banner).to_contain_text("The database is not answering.")
+    expect(banner).to_be_hidden()
+    assert ticked(page) == [job.id]
+    page.errors.clear()
+
+
+def test_polls_never_pile_up_and_pause_in_a_hidden_tab(page):
+    def set_hidden(hidden):
+        page.evaluate(
+            """hidden => {
+                Object.defineProperty(document, "hidden", {value: hidden, configurable: true});
+                document.dispatchEvent(new Event("visibilitychange"));
+            }""",
+            hidden,
+        )
+
+    page.clock.install(time="2027-01-01")
+    page.clock.pause_at("2027-01-02")
+    page.goto("jobs/processing")
+    # Requests are counted as they are made, and never answered.
+    page.evaluate("() => { window.polls = 0; window.fetch = () => new Promise(() => polls++) }")
+
+    set_hidden(True)
+    page.clock.run_for(30_000)
+    assert page.evaluate("polls") == 0
+    set_hidden(False)
+    page.clock.run_for(8_000)
+    assert page.evaluate("polls") == 1
