@@ -7,10 +7,11 @@ import psutil
 from tests.support.machine import until
 
 
-def is_running(pid):
+def is_running(pid, command=""):
     """In a container, an orphan that has ended may stay a zombie."""
     with suppress(psutil.NoSuchProcess):
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(int(pid))
+        return process.status() != psutil.STATUS_ZOMBIE and command in " ".join(process.cmdline())
     return False
 
 

@@ -1,0 +1,1 @@
+"""The chaos run: mixed jobs on three servers under faults, checked against a ledger."""

@@ -1,0 +1,35 @@
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks.chaos.run import run
+
+_SHOWN = 5
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--database", type=click.Choice(["sqlite", "postgres"]), default="sqlite")
+@click.option("--jobs", type=click.IntRange(1), default=100_000)
+@click.option("--faults", type=click.IntRange(1), default=210)
+@click.option("--seed", default=1)
+def main(database: str, jobs: int, faults: int, seed: int) -> None:
+    """Run mixed jobs on three servers under faults. Exits with 1 if any guarantee was broken."""
+    directory = Path(tempfile.mkdtemp(prefix="stoker-chaos-"))
+    click.echo(f"The logs and the ledger are in {directory}, and stay there if a check fails.")
+    verdict = run(database, jobs, faults, seed, directory)
+    for name, count in {**verdict.faults, **verdict.figures}.items():
+        click.echo(f"{count:>9,}  {name}")
+    for check, violations in verdict.violations.items():
+        click.echo(f"{f'{len(violations):,} FAILED' if violations else 'ok':>9}  {check}")
+        for violation in violations[:_SHOWN]:
+            click.echo(f"{'':13}{violation}")
+    if not verdict.passed:
+        sys.exit(1)
+    shutil.rmtree(directory)
+
+
+if __name__ == "__main__":
+    main()

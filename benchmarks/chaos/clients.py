@@ -1,0 +1,142 @@
+"""The producer and the operator, and what the database acknowledged to them."""
+
+import random
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from benchmarks.chaos import workload
+from stoker import Job, StorageError
+
+_STEPS_PER_WAVE = 10
+_STEP_PAUSE = 0.08
+_TARGETS = {"processing": 4, "enqueued": 2, "scheduled": 1, "failed": 1, "deleted": 1}
+
+
+class UniqueCall(NamedTuple):
+    key: str
+    until: str
+    job_id: int
+    duplicate: bool
+    #: On the monotonic clock.
+    asked_at: float
+    #: On the wall clock.
+    answered_at: float
+
+
+@dataclass
+class Receipts:
+    jobs: set[int] = field(default_factory=set)
+    unique_calls: list[UniqueCall] = field(default_factory=list)
+    #: The parents of each continuation, a batch's jobs included.
+    parents: dict[int, list[int]] = field(default_factory=dict)
+    #: How often each job was named in an action, whether or not that was acknowledged.
+    requeues: Counter[int] = field(default_factory=Counter)
+    deletes: Counter[int] = field(default_factory=Counter)
+    #: Jobs whose last action was an acknowledged Delete.
+    deleted: set[int] = field(default_factory=set)
+
+
+class Producer:
+    def __init__(self, receipts: Receipts, seed: int) -> None:
+        self._receipts = receipts
+        self._random = random.Random(seed)
+        #: Each kind of enqueue, and how often it is made in one step.
+        self._rare: list[tuple[Callable[[], list[Job[Any]]], float]] = [
+            (lambda: [workload.slow.enqueue()], 0.12),
+            (lambda: [workload.slow_on_loop.enqueue()], 0.4),
+            (lambda: [workload.hanging.enqueue()], 0.02),
+            (lambda: [workload.crashing.enqueue()], 0.02),
+            (lambda: [workload.flaky.enqueue()], 1),
+            (lambda: [workload.doomed.enqueue()], 0.2),
+            (lambda: [workload.at_most_once.enqueue()], 0.3),
+            (lambda: [workload.plain.using(delay=self._random.random()).enqueue()], 1),
+            (lambda: workload.rated.enqueue_many([{}] * (workload.RATE + 10)), 0.015),
+            (self._limited, 0.15),
+            (self._unique, 1),
+            (self._continuation, 0.5),
+            (self._batch, 0.1),
+        ]
+        self._is_first_step = True
+        self._given_up = False
+
+    def give_up(self) -> None:
+        self._given_up = True
+
+    def send_wave(self, until_total: int) -> None:
+        """Enqueue for about a second, until this many jobs in all have been acknowledged."""
+        jobs = self._receipts.jobs
+        per_step = max((until_total - len(jobs)) // _STEPS_PER_WAVE, 1)
+        while len(jobs) < until_total and not self._given_up:
+            with suppress(StorageError):
+                self._step(min(len(jobs) + per_step, until_total))
+            time.sleep(_STEP_PAUSE)
+
+    def _step(self, until_total: int) -> None:
+        jobs = self._receipts.jobs
+        for enqueue, chance in self._rare:
+            if self._random.random() < chance or self._is_first_step:
+                jobs.update(job.id for job in enqueue())
+        self._is_first_step = False
+        task = self._random.choice([workload.plain, workload.plain, workload.on_loop])
+        calls = [{"seconds": self._random.choice([0, 0.002])}] * (until_total - len(jobs))
+        jobs.update(job.id for job in task.enqueue_many(calls))
+
+    def _limited(self) -> list[Job[Any]]:
+        key = self._random.choice("ab")
+        lengths = self._random.choices([0.05, 1.0], weights=[15, 1], k=6)
+        return workload.limited.enqueue_many({"key": key, "seconds": each} for each in lengths)
+
+    def _unique(self) -> list[Job[Any]]:
+        until = self._random.choice(["started", "finished"])
+        key, asked_at = f"{until}-{self._random.randrange(2)}", time.monotonic()
+        job = workload.unique.using(unique=key, unique_until=until, delay=0.3).enqueue()
+        call = UniqueCall(key, until, job.id, job.duplicate, asked_at, time.time())
+        self._receipts.unique_calls.append(call)
+        return [job]
+
+    def _continuation(self) -> list[Job[Any]]:
+        parents = [workload.flaky.enqueue(), workload.on_loop.enqueue(0.3)]
+        self._receipts.jobs.update(job.id for job in parents)
+        return [self._after(parents, parents)]
+
+    def _batch(self) -> list[Job[Any]]:
+        with workload.app.batch("chaos") as batch:
+            members = workload.on_loop.using(batch=batch).enqueue_many([{"seconds": 0.2}] * 15)
+            members += workload.flaky.using(batch=batch).enqueue_many([{}] * 5)
+        self._receipts.jobs.update(job.id for job in members)
+        return [self._after(batch, members)]
+
+    def _after(self, after: Any, parents: list[Job[Any]]) -> Job[Any]:
+        child = workload.plain.using(after=after, when="finished").enqueue()
+        self._receipts.parents[child.id] = [job.id for job in parents]
+        return child
+
+
+class Operator:
+    """Requeues and deletes jobs picked from the lists, running ones above all."""
+
+    def __init__(self, receipts: Receipts, chooser: random.Random) -> None:
+        self._receipts = receipts
+        self._random = chooser
+
+    def requeue(self) -> None:
+        ids = self._pick()
+        self._receipts.requeues.update(ids)
+        self._receipts.deleted.difference_update(ids)
+        workload.app.admin.requeue(ids)
+
+    def delete(self) -> None:
+        ids = self._pick()
+        self._receipts.deletes.update(ids)
+        self._receipts.deleted.update(workload.app.admin.delete(ids).changed)
+
+    def _pick(self) -> list[int]:
+        picked = set()
+        for state, count in _TARGETS.items():
+            listed = [job.id for job in workload.app.admin.jobs(state).items]
+            picked.update(self._random.sample(listed, min(count, len(listed))))
+        return sorted(picked)
