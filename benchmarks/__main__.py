@@ -1,0 +1,104 @@
+"""python -m benchmarks [SUITE]..."""
+
+import os
+import shlex
+import signal
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from benchmarks import features, machine, pages, peers, scale
+from benchmarks.bench import QUICK, Bench, Sizes, matches, progress
+from benchmarks.contenders.roster import CONTENDERS
+from benchmarks.processes import LOCAL
+from benchmarks.report import Report
+from benchmarks.stores import DATABASES, Stores
+
+SUITES = {"peers": peers, "scale": scale, "pages": pages, "features": features}
+_COUNT = click.IntRange(1)
+_CHOICES = {f"Scenarios of {name}": suite.SCENARIOS for name, suite in SUITES.items()} | {
+    "Contenders": [contender.name for contender in CONTENDERS]
+}
+
+
+def _split(_context: object, _option: object, values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(part.strip().lower() for value in values for part in value.split(","))
+
+
+def _several(*names: str, help: str) -> Any:
+    return click.option(*names, multiple=True, callback=_split, metavar="A,B", help=help)
+
+
+@click.command(
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="\n\n".join(f"{title}: {', '.join(names)}" for title, names in _CHOICES.items()),
+)
+@click.argument("suites", nargs=-1, type=click.Choice(list(SUITES), case_sensitive=False))
+@_several("-s", "--scenario", "scenarios", help="Names, their first words, or globs.")
+@_several("-d", "--database", "databases", help="Stoker's: sqlite, postgres. Default: both.")
+@_several("-c", "--contender", "contenders", help="Names, their first words, or globs.")
+@_several("--path", "paths", help="Only the pages and lists whose paths match, as /api/*.")
+@click.option("--jobs", type=_COUNT, help="Jobs in a drain. Default: 50,000.")
+@click.option("--backlog", type=click.IntRange(1_000), help="A full database. Default: 1,000,000.")
+@click.option("--rounds", type=_COUNT, help="Rounds that a rate is the median of. Default: 3.")
+@click.option("--samples", type=_COUNT, help="Requests for each page. Default: 20.")
+@click.option("--factor", type=click.FloatRange(0.01), help="Scales all other sizes. Default: 1.")
+@click.option("--quick", is_flag=True, help="Tiny sizes, only to see that everything runs.")
+@click.option(
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Default: a new directory in benchmarks/.local/results.",
+)
+def main(
+    suites: tuple[str, ...],
+    scenarios: tuple[str, ...],
+    databases: tuple[str, ...],
+    contenders: tuple[str, ...],
+    paths: tuple[str, ...],
+    quick: bool,
+    output: Path | None,
+    **given: Any,
+) -> None:
+    """Measure Stoker. Tables go to standard output, and progress to standard error."""
+    chosen = [SUITES[name] for name in suites or SUITES]
+    _check("scenario", scenarios, [name for suite in chosen for name in suite.SCENARIOS])
+    _check("database", databases, list(DATABASES))
+    _check("contender", contenders, _CHOICES["Contenders"])
+    # Stoker is measured with its defaults, and never on the caller's own database.
+    for name in [name for name in os.environ if name.upper().startswith("STOKER_")]:
+        del os.environ[name]
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit(1))
+
+    sizes = replace(QUICK if quick else Sizes(), **{k: v for k, v in given.items() if v})
+    directory = output or LOCAL / "results" / time.strftime("%Y%m%d-%H%M%S")
+    directory.mkdir(parents=True, exist_ok=True)
+    report = Report(f"python -m benchmarks {shlex.join(sys.argv[1:])}".strip(), machine.describe())
+    databases = tuple(name for name in DATABASES if matches(name, databases))
+    started = time.monotonic()
+    try:
+        with Stores() as stores:
+            bench = Bench(sizes, databases, scenarios, contenders, paths, stores, report, directory)
+            for suite in chosen:
+                if bench.chosen(suite.SCENARIOS):
+                    with bench.attempting(suite.__name__):
+                        suite.run(bench)
+    finally:
+        report.conclude()
+        report.save(directory)
+        progress(f"Took {time.monotonic() - started:.0f} s. The results are in {directory}")
+    sys.exit(1 if report.failures else 0)
+
+
+def _check(what: str, patterns: tuple[str, ...], names: list[str]) -> None:
+    for pattern in patterns:
+        if not any(matches(name, (pattern,)) for name in names):
+            raise click.UsageError(f"There is no {what} {pattern}. Choose from {', '.join(names)}.")
+
+
+if __name__ == "__main__":
+    main()

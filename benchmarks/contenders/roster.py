@@ -1,0 +1,130 @@
+"""Who is measured, how each is installed, and how its workers are started."""
+
+import subprocess
+import sys
+import venv
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import distributions
+from pathlib import Path
+
+from benchmarks.processes import LOCAL
+from benchmarks.stores import DATABASES
+
+REQUIREMENTS = {
+    "pgqueuer": ["pgqueuer[asyncpg]~=1.6", "uvloop"],
+    "dramatiq": ["dramatiq[redis]~=2.2"],
+    "huey": ["huey~=3.6"],
+    "celery": ["celery[redis]~=5.7"],
+    "procrastinate": ["procrastinate~=3.10", "psycopg[binary]"],
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Contender:
+    #: Its library's name comes first.
+    name: str
+    title: str
+    store: str
+    #: A module to run, and its arguments. {app} is the contender's own module.
+    worker: str
+    #: Its share of the jobs, so that every drain takes about as long.
+    share: float = 1
+    #: How it differs from its library's default, which enqueues for both.
+    variant: str = ""
+    processes: int = 1
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def library(self) -> str:
+        return self.name.partition("-")[0]
+
+    @property
+    def has_bulk(self) -> bool:
+        return self.library not in ("dramatiq", "huey")
+
+    @property
+    def python(self) -> str:
+        ours = self.library == "stoker"
+        return sys.executable if ours else str(_home(self.library) / "bin" / "python")
+
+    def command(self, number: int) -> list[str]:
+        app = f"benchmarks.contenders.with_{self.library}"
+        return [self.python, "-m", *self.worker.format(app=app, number=number).split()]
+
+
+_STOKER = "stoker server {app}:app"
+_HUEY = "huey.bin.huey_consumer {app}.huey"
+_CELERY = "celery --app {app} worker"
+_SOLO = "--pool solo --hostname w{number} --without-gossip --without-mingle --without-heartbeat"
+
+CONTENDERS = [
+    *(
+        Contender(f"stoker-{store}-{kind}", f"Stoker ({title})", store, _STOKER, 1, variant, 1, env)
+        for store, title in DATABASES.items()
+        for kind, variant, env in (("plain", "", {}), ("async", "async", {"BENCHMARK_ASYNC": "1"}))
+    ),
+    Contender("pgqueuer-default", "PgQueuer (PostgreSQL)", "postgres", "{app}", share=0.5),
+    Contender(
+        "pgqueuer-tuned",
+        "PgQueuer (PostgreSQL)",
+        "postgres",
+        "{app} 100",
+        variant="batch 100, 2 processes",
+        processes=2,
+    ),
+    Contender("dramatiq-default", "Dramatiq (Redis)", "redis", "dramatiq {app}", share=0.2),
+    Contender(
+        "dramatiq-tuned",
+        "Dramatiq (Redis)",
+        "redis",
+        "dramatiq {app} --processes 2 --threads 1",
+        share=0.3,
+        variant="2 processes x 1 thread, prefetch 1000",
+        env={"dramatiq_queue_prefetch": "1000"},
+    ),
+    Contender("huey-default", "Huey (SQLite)", "sqlite", _HUEY, share=0.2),
+    Contender("huey-tuned", "Huey (SQLite)", "sqlite", f"{_HUEY} -q", 0.2, "1 thread, no log"),
+    Contender("celery-default", "Celery (Redis)", "redis", _CELERY, share=0.06),
+    Contender(
+        "celery-tuned",
+        "Celery (Redis)",
+        "redis",
+        f"{_CELERY} {_SOLO}",
+        share=0.08,
+        variant="2 solo workers",
+        processes=2,
+    ),
+    Contender(
+        "procrastinate-default",
+        "Procrastinate (PostgreSQL)",
+        "postgres",
+        "procrastinate --app {app}.app worker",
+        share=0.02,
+    ),
+    Contender(
+        "procrastinate-tuned",
+        "Procrastinate (PostgreSQL)",
+        "postgres",
+        "procrastinate --log-level warning --app {app}.app worker --concurrency 10",
+        share=0.03,
+        variant="concurrency 10, no log",
+    ),
+]
+
+
+def install(library: str) -> str:
+    """Give a peer its own environment, unless it has one, and give its version."""
+    home, wanted = _home(library), REQUIREMENTS[library]
+    receipt = home / "installed"
+    if not receipt.exists() or receipt.read_text() != " ".join(wanted):
+        venv.create(home, clear=True, symlinks=True)
+        pip = [sys.executable, "-m", "pip", "--python", str(home / "bin" / "python")]
+        subprocess.run([*pip, "install", "--quiet", *wanted], check=True, stdout=sys.stderr)
+        receipt.write_text(" ".join(wanted))
+    packages = [str(path) for path in home.glob("lib/*/site-packages")]
+    return next(iter(distributions(name=library, path=packages))).version
+
+
+def _home(library: str) -> Path:
+    return LOCAL / "envs" / library

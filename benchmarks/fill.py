@@ -1,0 +1,133 @@
+"""Filling a database in SQL, since running a million jobs for each scenario takes too long."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import psycopg
+from sqlalchemy import text
+
+from benchmarks.rig import Rig
+from stoker.storage import rollups
+from stoker.values.histogram import Histogram
+from stoker.values.tally import Tally
+
+#: By column, SQL in terms of the row's number `n` and the time of its creation, `at`.
+Shape = Mapping[str, str]
+
+DAY = 86_400
+TASKS = ("send_email", "build_report", "charge")
+QUEUES = ("default", "mail", "reports")
+_PER_STATEMENT = 250_000
+_JOBS_PER_BATCH = 1_000
+
+
+def _one_of(values: Sequence[str], by: str) -> str:
+    choices = " ".join(f"WHEN {at} THEN '{value}'" for at, value in enumerate(values))
+    return f"CASE {by} % {len(values)} {choices} END"
+
+
+WAITING = {
+    "state": "'enqueued'",
+    "queue": "'default'",
+    "task": "'unmarked'",
+    "args": """'{"number":' || n || '}'""",
+    "created_at": "at",
+    "due_at": "at",
+    "listed_at": "at",
+    "run": "0",
+    "failures": "0",
+}
+_RAN = {"run": "1", "server_id": "1", "started_at": "at + 0.01"}
+_ENDED = {"finished_at": "at + 0.05", "listed_at": "at + 0.05"}
+SUCCEEDED = WAITING | _RAN | _ENDED | {"state": "'succeeded'"}
+
+_ERRORS = ("ConnectionError", "TimeoutError", "KeyError", "ValueError", "PermissionError")
+_FRAME = '  File "/srv/shop/orders.py", line 52, in charge\n    gateway.charge(order)\n'
+_BLAMED = {
+    "failures": "1",
+    "cause": f"{_one_of(_ERRORS, 'n / 10')} || ' at shop/orders.py line 52'",
+    "error_type": _one_of(_ERRORS, "n / 10"),
+    "error_message": "'The gateway refused order ' || n || '.'",
+    "error_traceback": f"'Traceback (most recent call last):\n{_FRAME * 3}'",
+}
+_LATER = {"state": "'scheduled'", "due_at": f"at + {9 * DAY}", "listed_at": f"at + {9 * DAY}"}
+_VARIED = {
+    "task": _one_of(TASKS, "n"),
+    "queue": _one_of(QUEUES, "n"),
+    "args": """'{"number":' || n || ',"customer":{"id":' || n || ',"email":"c' || n || """
+    """'@example.com"}}'""",
+}
+
+
+def jobs(rig: Rig, count: int, *shapes: Shape, age: float = DAY) -> None:
+    """Add jobs that take the shapes in turn, created over the last `age` seconds."""
+    columns = {}
+    for name in dict.fromkeys(name for shape in shapes for name in shape):
+        cases = (f"WHEN {at} THEN {shape.get(name, 'NULL')}" for at, shape in enumerate(shapes))
+        columns[name] = f"CASE n % {len(shapes)} {' '.join(cases)} END"
+    _insert(rig, "stoker_jobs", count, columns, age)
+    _settle(rig)
+
+
+def shop(rig: Rig, count: int) -> None:
+    """A week of a busy app: a tenth of the jobs in each state but Succeeded, which has the rest.
+
+    Job 10 has succeeded, 4 has failed, 5 is enqueued and 8 awaits 6. None is Processing.
+    """
+    batches = max(count // (10 * _JOBS_PER_BATCH), 1)
+    shapes = [
+        *[SUCCEEDED] * 3,
+        SUCCEEDED | {"batch_id": f"1 + (n - 1) / {10 * _JOBS_PER_BATCH} % {batches}"},
+        SUCCEEDED | _BLAMED | {"state": "'failed'"},
+        WAITING,
+        WAITING | _LATER,
+        WAITING | _RAN | _BLAMED | _LATER,
+        WAITING | {"state": "'awaiting'"},
+        WAITING | _ENDED | {"state": "'deleted'"},
+    ]
+    week = 6.5 * DAY
+    batch = {"name": "'import ' || n", "size": str(min(count // 10, _JOBS_PER_BATCH))}
+    ended = {"created_at": "at", "finished_at": "at + 1", "outcome": "'succeeded'"}
+    _insert(rig, "stoker_batches", batches, batch | ended, week)
+    link = {"child_id": "10 * n - 2", "parent_id": "10 * n - 4", "condition": "'succeeded'"}
+    unmet = {"outcome": "'unfinished'", "stale": "false"}
+    _insert(rig, "stoker_dependencies", count // 10, link | unmet, week)
+    entry = {"at": "at", "actor": "'local'", "via": "'page'", "action": "'requeue'"}
+    effect = {"target": "'job ' || n", "changed": "1", "skipped": "0"}
+    _insert(rig, "stoker_audit", max(count // 100, 100), entry | effect, week)
+    _chart_a_week(rig)
+    jobs(rig, count, *[shape | _VARIED for shape in shapes], age=week)
+
+
+def _insert(rig: Rig, table: str, count: int, columns: Shape, age: float) -> None:
+    at = f"CAST({time.time() - age} + n * {age / count:.9f} AS DOUBLE PRECISION)"
+    for first in range(1, count + 1, _PER_STATEMENT):
+        statement = f"""
+            WITH RECURSIVE numbers (n) AS (
+                SELECT {first} UNION ALL
+                SELECT n + 1 FROM numbers WHERE n < {min(first + _PER_STATEMENT - 1, count)}
+            )
+            INSERT INTO {table} ({", ".join(columns)})
+            SELECT {", ".join(columns.values())} FROM (SELECT n, {at} AS at FROM numbers) numbered
+        """
+        with rig.app.database.write() as tx:
+            tx.execute(text(statement))
+
+
+def _chart_a_week(rig: Rig) -> None:
+    times = Histogram.of(0.001 * 1.1**step for step in range(100))
+    tally = Tally(100, 95, 5, 120.0, 130.0, times, times)
+    tallies = dict.fromkeys(zip(QUEUES, TASKS, strict=True), tally)
+    ages = {*range(0, 7 * DAY, 3600), *range(0, DAY, 900), *range(0, 3600, 60), *range(0, 600, 10)}
+    with rig.app.database.write() as tx:
+        for age in ages:
+            rollups.roll_up(replace(tx, now=tx.now - age), tallies)
+
+
+def _settle(rig: Rig) -> None:
+    """Do now what PostgreSQL would otherwise do about the fill in the middle of a measurement."""
+    if not (url := rig.app.settings.url).startswith("sqlite"):
+        with psycopg.connect(url.replace("+psycopg", ""), autocommit=True) as connection:
+            connection.execute("VACUUM ANALYZE stoker_jobs")
+            connection.execute("CHECKPOINT")

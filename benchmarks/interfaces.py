@@ -1,0 +1,132 @@
+"""The same requests through Python, the command line and the JSON API."""
+
+import json
+from typing import Any
+
+import httpx2
+
+from benchmarks.ledger import wait_until
+from benchmarks.rig import Rig
+
+YEARLY = "0 0 1 1 *"
+
+
+class Python:
+    name = "Python"
+
+    def __init__(self, rig: Rig) -> None:
+        self._admin = rig.admin
+
+    def run_task(self, task: str, arguments: dict[str, Any]) -> None:
+        self._admin.run_task(task, arguments)
+
+    def page(self, query: str) -> int:
+        return len(self._admin.jobs(None, query).items)
+
+    def export(self, query: str) -> int:
+        return sum(1 for _ in self._admin.export(query))
+
+    def act(self, action: str, query: str) -> int:
+        operation = self._admin.confirm(self._admin.propose(action, query).id)
+        return self._admin.finish(operation.id).changed
+
+    def job(self, job_id: int) -> None:
+        self._admin.job(job_id)
+
+    def log(self, job_id: int) -> None:
+        self._admin.log(job_id)
+
+    def failures(self) -> None:
+        self._admin.failure_groups()
+
+    def batch(self, batch_id: int) -> None:
+        self._admin.batch(batch_id)
+
+    def schedules(self) -> None:
+        self._admin.recurring()
+
+    def add_schedule(self, name: str) -> None:
+        self._admin.add_recurring(name, "unmarked", kwargs={"number": 0}, cron=YEARLY)
+
+
+class Cli:
+    name = "CLI"
+
+    def __init__(self, rig: Rig) -> None:
+        self._command = rig.command
+
+    def run_task(self, task: str, arguments: dict[str, Any]) -> None:
+        given = (f"{name}={json.dumps(value)}" for name, value in arguments.items())
+        self._command("tasks", "run", task, *given)
+
+    def page(self, query: str) -> int:
+        return len(json.loads(self._command("jobs", "list", "-q", query, "--json"))["items"])
+
+    def export(self, query: str) -> int:
+        return self._command("jobs", "export", "-q", query).count("\n")
+
+    def act(self, action: str, query: str) -> int:
+        return json.loads(self._command("jobs", action, "-q", query, "--yes", "--json"))["changed"]
+
+    def job(self, job_id: int) -> None:
+        self._command("jobs", "show", job_id)
+
+    def log(self, job_id: int) -> None:
+        self._command("jobs", "log", job_id)
+
+    def failures(self) -> None:
+        self._command("jobs", "failures")
+
+    def batch(self, batch_id: int) -> None:
+        self._command("batches", "show", batch_id)
+
+    def schedules(self) -> None:
+        self._command("recurring", "list")
+
+    def add_schedule(self, name: str) -> None:
+        self._command("recurring", "add", name, "unmarked", "number=0", "--cron", YEARLY)
+
+
+class Http:
+    name = "HTTP"
+
+    def __init__(self, client: httpx2.Client) -> None:
+        self.get, self._post = client.get, client.post
+
+    def run_task(self, task: str, arguments: dict[str, Any]) -> None:
+        self._post(f"/api/tasks/{task}/run", json={"args": arguments})
+
+    def page(self, query: str) -> int:
+        return len(self.get("/api/jobs", params={"q": query}).json()["items"])
+
+    def export(self, query: str) -> int:
+        return self.get("/api/jobs/export", params={"q": query}).content.count(b"\n")
+
+    def act(self, action: str, query: str) -> int:
+        proposed = self._post("/api/operations", json={"action": action, "q": query}).json()
+        path = f"/api/operations/{proposed['id']}"
+        self._post(f"{path}/confirm")
+        wait_until(lambda: self.get(path).json()["status"] == "done", action, 0.02, 900)
+        return self.get(path).json()["changed"]
+
+    def job(self, job_id: int) -> None:
+        self.get(f"/api/jobs/{job_id}")
+
+    def log(self, job_id: int) -> None:
+        self.get(f"/api/jobs/{job_id}/log")
+
+    def failures(self) -> None:
+        self.get("/api/failures")
+
+    def batch(self, batch_id: int) -> None:
+        self.get(f"/api/batches/{batch_id}")
+
+    def schedules(self) -> None:
+        self.get("/api/recurring")
+
+    def add_schedule(self, name: str) -> None:
+        body = {"name": name, "task": "unmarked", "args": {"number": 0}, "cron": YEARLY}
+        self._post("/api/recurring", json=body)
+
+
+Interface = Python | Cli | Http

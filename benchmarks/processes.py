@@ -1,0 +1,83 @@
+"""Child processes that never outlive the benchmark."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+Process = subprocess.Popen[str]
+
+ROOT = Path(__file__).resolve().parent.parent
+#: Results and the peers' environments. Git ignores it.
+LOCAL = ROOT / "benchmarks" / ".local"
+STOKER = str(Path(sys.executable).with_name("stoker"))
+
+
+def environment(added: Mapping[str, str]) -> dict[str, str]:
+    return {**os.environ, "PYTHONPATH": str(ROOT), **added}
+
+
+def tree(pid: int) -> list[psutil.Process]:
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        return [parent, *parent.children(recursive=True)]
+    return []
+
+
+@contextmanager
+def running(
+    command: Sequence[str], env: Mapping[str, str], *, grace: float = 0, **options: Any
+) -> Iterator[Process]:
+    """Run it for the block. With `grace` it may shut down; then it and its children are killed."""
+    with tempfile.TemporaryFile("a+") as log:
+        process = subprocess.Popen(
+            command,
+            env=environment(env),
+            cwd=ROOT,
+            text=True,
+            start_new_session=True,
+            **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log} | options,
+        )
+        try:
+            yield process
+        except Exception as error:
+            log.seek(0)
+            error.add_note(f"The end of the log of {' '.join(command)}:\n{log.read()[-2000:]}")
+            raise
+        finally:
+            _end(process, grace)
+
+
+def output(command: Sequence[str], env: Mapping[str, str]) -> str:
+    ended = subprocess.run(
+        command,
+        env=environment(env),
+        cwd=ROOT,
+        text=True,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=600,
+    )
+    if ended.returncode:
+        raise RuntimeError(f"{' '.join(command)} failed:\n{ended.stderr[-2000:]}")
+    return ended.stdout
+
+
+def _end(process: Process, grace: float) -> None:
+    members = tree(process.pid) if process.poll() is None else []
+    try:
+        if grace:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(grace)
+    finally:
+        for member in members:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+        process.wait()

@@ -1,0 +1,74 @@
+"""Everything that the dashboard answers to a GET, on a database that `fill.shop` has filled."""
+
+from typing import NamedTuple
+
+from sqlalchemy import text
+
+from benchmarks.rig import Rig
+from stoker.admin import cursors
+from stoker.admin.context import PAGE_SIZE
+
+_LISTS = {
+    "all": "true",
+    "enqueued": "state = 'enqueued'",
+    "scheduled": "state = 'scheduled'",
+    "retries": "state = 'scheduled' AND cause IS NOT NULL",
+    "awaiting": "state = 'awaiting'",
+    "succeeded": "state = 'succeeded'",
+    "failed": "state = 'failed'",
+    "deleted": "state = 'deleted'",
+}
+_NEWEST_FIRST = ("all", "succeeded", "failed", "deleted")
+_SHARED = """
+    /jobs/10 /jobs/4 /jobs/5 /jobs/8 /queues /servers /recurring /recurring/1 /batches /batches/1
+    /tasks /tasks/charge /alerts /audit
+"""
+_PAGES = "/ /?period=week /queues/mail /jobs/failed?q=task:charge /jobs/enqueued?q=queue:mail"
+_OTHERS = """
+    /suggestions?q=task: /api/suggestions?q=task: /api/counts /api/overview /api/attention
+    /api/chart?period=week /api/failures /metrics /healthz
+"""
+
+
+class Route(NamedTuple):
+    #: The same for every size of database.
+    name: str
+    url: str
+    #: Whether it is asked for as an open page's script does.
+    poll: bool = False
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"HX-Request": "true"} if self.poll else {}
+
+
+def every_route(rig: Rig) -> list[Route]:
+    lists = ["processing", *_LISTS]
+    pages = [*_PAGES.split(), *(f"/jobs/{name}" for name in lists), *_SHARED.split()]
+    others = [
+        *(f"/api/jobs?state={name}" for name in lists),
+        *(f"/api{path}" for path in _SHARED.split()),
+        *_OTHERS.split(),
+    ]
+    routes = [Route(path, path) for path in (*pages, *others)]
+    routes += [Route(f"{path} (poll)", path, poll=True) for path in pages]
+    for name in _LISTS:
+        cursor = _last_page(rig, name)
+        for path, joiner in ((f"/jobs/{name}", "?"), (f"/api/jobs?state={name}", "&")):
+            routes.append(Route(f"{path} (last page)", f"{path}{joiner}cursor={cursor}"))
+    return sorted(routes)
+
+
+def _last_page(rig: Rig, name: str) -> str:
+    """The cursor that paging would arrive at, with one full page left."""
+    key = {"all": ["id"], "enqueued": ["rank", "due_at", "id"]}.get(name, ["listed_at", "id"])
+    from_the_end = ", ".join(
+        column if name in _NEWEST_FIRST else f"{column} DESC" for column in key
+    )
+    query = f"SELECT {', '.join(key)} FROM stoker_jobs WHERE {_LISTS[name]} ORDER BY {from_the_end}"
+    with rig.app.database.read() as tx:
+        cursor = cursors.encode(*tx.execute(text(f"{query} LIMIT 1 OFFSET {PAGE_SIZE}")).one())
+    page = rig.admin.jobs(name, cursor=cursor)
+    if len(page.items) != PAGE_SIZE or page.next:
+        raise RuntimeError(f"The list {name} is no longer in the order of {', '.join(key)}.")
+    return cursor

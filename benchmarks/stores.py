@@ -1,0 +1,64 @@
+"""Fresh stores on loopback, and fresh ledgers, which are removed after use."""
+
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from benchmarks.ledger import Ledger, wait_until
+from benchmarks.processes import running
+from tests.support.machine import free_port
+from tests.support.postgres import Postgres
+
+DATABASES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
+_PREFIX = "stoker-benchmark-"
+# A ledger on the disk would add to what each of a contender's commits has to flush.
+_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
+
+
+class Stores(ExitStack):
+    @contextmanager
+    def fresh(self, kind: str) -> Iterator[str]:
+        """The URL of an empty "sqlite", "postgres" or "redis" store."""
+        if kind == "postgres":
+            url = self._postgres.create_database()
+            try:
+                yield url
+            finally:
+                self._postgres.drop_database(url)
+            return
+        with scratch() as directory:
+            if kind == "sqlite":
+                yield f"sqlite:///{directory / 'jobs.db'}"
+                return
+            port = free_port()
+            place = ["--bind", "127.0.0.1", "--port", str(port), "--dir", str(directory)]
+            with running(["redis-server", *place, "--save", ""], {}):
+                wait_for_port(port)
+                yield f"redis://127.0.0.1:{port}/0"
+
+    @cached_property
+    def _postgres(self) -> Postgres:
+        return self.enter_context(Postgres(durable=True))
+
+
+@contextmanager
+def scratch(parent: str | None = None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent) as directory:
+        yield Path(directory)
+
+
+@contextmanager
+def fresh_ledger(size: int) -> Iterator[Ledger]:
+    with scratch(_MEMORY) as directory:
+        yield Ledger.create(directory / "ledger", size)
+
+
+def wait_for_port(port: int) -> None:
+    def listens() -> bool:
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_until(listens, f"port {port} to open", 0.02)
