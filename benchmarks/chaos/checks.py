@@ -125,9 +125,9 @@ def batches_are_whole_and_closed(seen: Evidence) -> Iterator[str]:
     cursor = None
     while page := seen.admin.batches(cursor=cursor):
         for batch in page.items:
-            all_succeeded = batch.counts["succeeded"] == batch.size
-            right = "succeeded" if all_succeeded else "failed"
-            if batch.finished != batch.size or batch.outcome not in (right, "succeeded"):
+            # Its jobs never fail, but they may be deleted, before or after it closes.
+            right = ("succeeded", "failed") if batch.counts["deleted"] else ("succeeded",)
+            if batch.finished != batch.size or batch.outcome not in right:
                 yield f"Batch {batch.id} of {batch.size} is {batch.outcome}, with {batch.counts}."
         if not (cursor := page.next):
             return

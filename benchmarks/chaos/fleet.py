@@ -5,14 +5,15 @@ import random
 import signal
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 from benchmarks.chaos import workload
-from benchmarks.processes import ROOT
 from tests.support.machine import until
 from tests.support.processes import workers
 from tests.support.project import Process, Project
 
 SIZE = 3
+_ROOT = Path(__file__).resolve().parents[2]
 _CANNOT_START = "Cannot use the database"
 
 
@@ -36,7 +37,7 @@ class Fleet:
         ]
         for _ in range(SIZE - len(staying)):
             arguments = ("server", f"{workload.__name__}:app", "--database", self._project.url)
-            self._everyone.append(self._project.start(*arguments, PYTHONPATH=str(ROOT)))
+            self._everyone.append(self._project.start(*arguments, PYTHONPATH=str(_ROOT)))
         frozen = [server for server, thaw in self._thaws.items() if thaw.is_alive()]
         return [each for each in staying if each not in frozen and "is ready" in each.output]
 
