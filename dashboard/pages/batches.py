@@ -2,12 +2,16 @@
 
 from fastapi import APIRouter, Request, Response
 
+from stoker.admin.query import spell
+
 from ..context import AdminDep
 from .actions import show
 from .frame import page
 from .links import Links
 
 router = APIRouter(prefix="/batches")
+
+_JOBS_SHOWN = 20
 
 
 @router.get("")
@@ -17,7 +21,8 @@ def batch_list(request: Request, admin: AdminDep, cursor: str | None = None) -> 
 
 @router.get("/{batch_id:int}")
 def batch_page(request: Request, admin: AdminDep, batch_id: int) -> Response:
-    return page(request, admin, "batch.html", batch=admin.batch(batch_id), every=1)
+    batch, found = admin.batch(batch_id), admin.jobs(query=spell(batch=batch_id), limit=_JOBS_SHOWN)
+    return page(request, admin, "batch.html", batch=batch, found=found)
 
 
 @router.post("/{batch_id:int}/requeue-failed")

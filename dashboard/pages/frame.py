@@ -29,7 +29,7 @@ def page(
     """A page that extends base.html, and that asks for itself again `every` so many seconds."""
     user = current_user(request)
     links = Links(request)
-    common = {
+    common: dict[str, object] = {
         "marks": _marks(admin),
         "now": admin.now(),
         "environment": admin.settings.environment,
@@ -46,7 +46,7 @@ def part(
 ) -> Response:
     """Something that a script puts into an open page. Without one, it gets a page of its own."""
     if is_partial(request):
-        return render(request, template, links=Links(request), back=back, **context)
+        return render(request, template, 200, links=Links(request), back=back, **context)
     framing = {"part": template, "part_title": title, "back": back, "every": 0}
     return page(request, admin, "framed.html", 200, **framing | context)
 

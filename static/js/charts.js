@@ -49,6 +49,7 @@
   function create(element, { unit, series }, data) {
     const counting = unit === "count";
     const tip = Object.assign(document.createElement("div"), { className: "chart-tip", hidden: true });
+    const halfStep = (data[0][1] - data[0][0]) / 2;
     const muted = colour("muted");
     const axis = { stroke: muted, font: `11px ${getComputedStyle(element).fontFamily}`, ticks: { show: false } };
     const plot = new uPlot(
@@ -58,7 +59,10 @@
         padding: [10, 16, 0, 0],
         legend: { show: false },
         cursor: { y: false, points: { show: false }, drag: { x: false }, sync: { key: "charts" } },
-        scales: { y: { range: (plot, low, high) => [0, Math.max(high * 1.1, counting ? 2 : 0.002)] } },
+        scales: {
+          x: { range: (plot, first, last) => [first - halfStep, last + halfStep] },
+          y: { range: (plot, low, high) => [0, Math.max(high * 1.1, counting ? 2 : 0.002)] },
+        },
         axes: [
           { ...axis, grid: { show: false }, size: 28, space: 64, values: axisTimes },
           {

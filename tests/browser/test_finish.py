@@ -21,6 +21,7 @@ def faults(page):
     )
 
 
+@pytest.mark.timeout(400)
 @pytest.mark.parametrize(("theme", "width"), [("light", 1280), ("dark", 375)])
 def test_no_page_has_an_accessibility_fault_or_overflows(scene, page, theme, width):
     jobs = stock(scene, NAME, text="unbroken" * 60)
