@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -68,6 +69,14 @@ class Transitions(RuleBasedStateMachine):
             for table in (jobs, schema.events, schema.dependencies, schema.batches, schema.servers):
                 tx.execute(delete(table))
         self.server = self._register()
+
+    @initialize(until=st.sampled_from(UniqueUntil), rescues=st.sampled_from([1, 0, 3]))
+    def start_with_work_under_way(self, until, rescues):
+        self.enqueue_batch(1)
+        self.enqueue("a", until)
+        for when in When:
+            self.enqueue_continuation(None, until, False, [-2], False, when)
+        self.claim(rescues)
 
     @rule(
         key=st.sampled_from([None, "a", "b"]),
@@ -143,10 +152,29 @@ class Transitions(RuleBasedStateMachine):
                 stale.add(run)
         assert set(dropped) == stale
 
+    # Single steps seldom line up into these longer stories by chance.
+
     @precondition(lambda self: self.running)
-    @rule(number=picks)
-    def succeed(self, number):
-        self.record([(number, "succeeded")])
+    @rule(number=picks, how=st.sampled_from(["succeeded", "failed"]))
+    def finish_and_follow_up(self, number, how):
+        self.record([(number, how)])
+        self.upkeep()
+
+    @precondition(lambda self: self.running)
+    @rule(number=picks, how=st.sampled_from(["succeeded", *ENDINGS]))
+    def finish_after_another_server_has_taken_over(self, number, how):
+        late = pick(self.running, number)
+        self.lose_the_server("gone", rescued=True)
+        self.claim(rescues=1)
+        self.record([(-1 - self.running.index(late), how)])
+
+    @precondition(lambda self: any(job.state == "failed" for job in self.model.jobs.values()))
+    @rule()
+    def requeue_the_failed_and_run_them(self):
+        listed = self.model.jobs.values()
+        failed = [-1 - at for at, job in enumerate(listed) if job.state == "failed"]
+        self.act(Action.REQUEUE, failed, "the same")
+        self.claim(rescues=3)
 
     @precondition(lambda self: self.sent)
     @rule()

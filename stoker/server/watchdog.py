@@ -51,7 +51,7 @@ class Watchdog:
         # In a session of its own, so that a signal to the server's group misses it.
         script = Path(__file__).with_name("watchdog_process.py")
         process = subprocess.Popen(
-            [sys.executable, "-I", "-S", script], stdin=subprocess.PIPE, start_new_session=True
+            [sys.executable, "-P", script], stdin=subprocess.PIPE, start_new_session=True
         )
         assert process.stdin is not None
         os.set_blocking(process.stdin.fileno(), False)

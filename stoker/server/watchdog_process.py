@@ -8,13 +8,25 @@ import os
 import select
 import signal
 import time
+from contextlib import suppress
 
 
-def kill(group: int) -> None:
-    try:  # noqa: SIM105 (contextlib would double this process's imports)
-        os.killpg(group, signal.SIGKILL)
-    except OSError:
-        pass
+def kill(groups: list[int]) -> None:
+    """They are stopped at once, since finding the children that left a group takes a while."""
+    send(groups, signal.SIGSTOP)
+    try:
+        for group in groups:
+            from stoker.worker.family import kill_family
+
+            kill_family(group)
+    finally:
+        send(groups, signal.SIGKILL)
+
+
+def send(groups: list[int], number: signal.Signals) -> None:
+    for group in groups:
+        with suppress(OSError):
+            os.killpg(group, number)
 
 
 def main() -> None:
@@ -26,9 +38,8 @@ def main() -> None:
     while True:
         timeout = max(lease - time.monotonic(), 0) if any(holds_slot.values()) else None
         if not select.select([0], [], [], timeout)[0]:
-            for group in [group for group, holds in holds_slot.items() if holds]:
-                kill(group)
-                del holds_slot[group]
+            kill([group for group, holds in holds_slot.items() if holds])
+            holds_slot = {group: holds for group, holds in holds_slot.items() if not holds}
             continue
         data = os.read(0, 65536)
         if not data:
@@ -41,8 +52,7 @@ def main() -> None:
                 holds_slot.pop(int(value), None)
             else:
                 holds_slot[int(value)] = command == b"slot"
-    for group in holds_slot:
-        kill(group)
+    kill(list(holds_slot))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import msgpack
 from stoker.server.endings import assignment
 from stoker.values.runs import Run
 from stoker.worker import launch, protocol
+from stoker.worker.family import kill_family, kill_group
 from stoker.worker.protocol import Message
 
 _tickets = count(1)
@@ -149,32 +150,19 @@ class WorkerProcess:
         return 0
 
     def kill(self) -> None:
-        """Kill it and all its descendants, also those that left its process group."""
-        import psutil
-
         self.killed = self.retiring = True
         self.kill_at = math.inf
-        descendants = []
-        with suppress(psutil.Error):
-            descendants = psutil.Process(self.pid).children(recursive=True)
-        self._kill_group()
-        for process in descendants:
-            with suppress(psutil.Error):
-                process.kill()
+        kill_family(self.pid)
 
     def exit_code(self) -> int | None:
         return self._process.poll()
 
     def close(self) -> None:
         """Once it has exited."""
-        self._kill_group()
+        kill_group(self.pid)
         self._close(self._ours)
         assert self._process.stdin is not None
         self._process.stdin.close()
-
-    def _kill_group(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, signal.SIGKILL)
 
     @staticmethod
     def _close(descriptors: Iterable[int]) -> None:

@@ -127,7 +127,12 @@ class Postgres(Dialect):
         sql = _sql(self, statement, self.should_wake())
         with closing(self.engine.raw_connection()) as pooled:
             driver: Any = pooled.driver_connection
-            row = driver.execute(sql, parameters).fetchone()
+            try:
+                row = driver.execute(sql, parameters).fetchone()
+            except psycopg.OperationalError:
+                # Or the pool would try to roll it back, and log a traceback.
+                pooled.invalidate()
+                raise
         return None if row is None else int(row[0])
 
     def should_wake(self) -> bool:

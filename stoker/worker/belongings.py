@@ -15,6 +15,7 @@ from weakref import WeakSet
 from stoker import context
 from stoker.context import CurrentJob
 from stoker.errors import Interrupted
+from stoker.worker.family import kill_family
 
 
 class Belongings:
@@ -59,13 +60,7 @@ class Belongings:
     def kill_children(self) -> None:
         for started in list(self.children):
             if started.returncode is None:
-                import psutil
-
-                with suppress(psutil.Error):
-                    child = psutil.Process(started.pid)
-                    for process in [child, *child.children(recursive=True)]:
-                        with suppress(psutil.Error):
-                            process.kill()
+                kill_family(started.pid)
 
 
 class AsyncJob(CurrentJob):

@@ -18,6 +18,7 @@ from stoker.worker import protocol, tracebacks
 from stoker.worker.belongings import AsyncJob
 from stoker.worker.event_loop import AsyncJobs
 from stoker.worker.execution import Executor
+from stoker.worker.family import kill_family
 from stoker.worker.link import Link, WorkerHost
 
 #: A loop that has not cancelled a task within this time is taken to be blocked.
@@ -71,7 +72,7 @@ class ControlledHost(WorkerHost):
                 data = os.read(descriptor, protocol.READ_SIZE)
                 if not data:
                     # The supervisor is dead, and the watchdog may be too.
-                    os.killpg(0, signal.SIGKILL)
+                    kill_family(os.getpid())
                 messages.feed(data)
             for kind, ticket in messages:
                 self._handle(kind, ticket)

@@ -196,11 +196,13 @@ def test_a_server_that_cannot_reach_its_database_at_start_exits_with_an_error(lo
 def test_nothing_outlives_a_killed_supervisor_even_after_its_watchdog_was_replaced(local):
     local.define(TASKS, heartbeat_interval=0.25)
     server = local.server()
-    runs = [Hanging(local, how) for how in ("held_gil", "shell_child", "holding_the_gil")]
+    ways = ("held_gil", "shell_child", "detached_child", "holding_the_gil")
+    runs = [Hanging(local, how) for how in ways]
     [watchdog] = descendants(server, "watchdog")
     os.kill(watchdog, signal.SIGKILL)
     until(lambda: set(descendants(server, "watchdog")) - {watchdog})
-    until(lambda: all(run.marks for run in runs) and descendants(server, "sleep 600"))
+    # The shell, its child, and the one in a session of its own.
+    until(lambda: all(run.marks for run in runs) and len(descendants(server, "sleep 600")) == 3)
     processes = descendants(server)
     server.kill()
     all_end(processes)

@@ -3,10 +3,12 @@
 import resource
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
+from stoker import StorageError
 from tests.support import hanging
 from tests.support.hanging import Hanging, reaches, story
 from tests.support.machine import free_port, program, until
@@ -95,12 +97,12 @@ def test_a_frozen_database_turns_health_bad_and_holds_up_no_deadline(remote, pro
 def test_a_server_that_is_cut_off_gives_up_its_slots_before_another_takes_them(remote, proxy):
     tasks = remote.define(TASKS, **QUICK_RECOVERY)
     cut_off = server_through(proxy, remote)
-    limited = Hanging(remote, "swallowing", tasks.exclusive).started()
+    limited = Hanging(remote, "detached_child", tasks.exclusive).started()
     unlimited = Hanging(remote, "sleep").started()
     remote.server()
     proxy.freeze()
     assert limited.job.wait(30) == unlimited.job.wait(30) == "finished"
-    limited.assert_stopped()
+    assert limited.marks == ["start", "start", "finally"]
     assert not unlimited.is_gone()
 
     proxy.thaw()
@@ -197,6 +199,21 @@ def test_everything_works_through_pgbouncer_in_transaction_mode(remote, pooled_u
     for server in servers:
         assert server.stop() == 0
         assert "ERROR" not in server.output
+
+
+def test_an_enqueue_that_loses_its_connection_raises_one_clear_error(remote, proxy, caplog):
+    remote.url = proxy.route(remote.url)
+    once = remote.define(TASKS).once
+    once.enqueue("before")
+    proxy.freeze()
+    with ThreadPoolExecutor(1) as thread:
+        cut_short = thread.submit(once.enqueue, "during")
+        until(lambda: proxy.is_holding_back)
+        proxy.drop_connections()
+        proxy.thaw()
+        assert isinstance(cut_short.exception(30), StorageError)
+    assert not caplog.records
+    assert once.enqueue("after").state == "enqueued"
 
 
 def test_a_server_reconnects_when_its_connections_are_ended(remote):

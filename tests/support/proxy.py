@@ -11,6 +11,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.replies_lost = 0
+        self.is_holding_back = False
         self._flowing = threading.Event()
         self._flowing.set()
         self._is_doomed = None
@@ -36,6 +37,9 @@ class Proxy:
     def thaw(self):
         self._flowing.set()
 
+    def drop_connections(self):
+        self._hang_up(*self._sockets[1:])
+
     def lose_commit_reply(self, is_doomed):
         """Drop the connection once a commit has been carried out, if `is_doomed(replies)`.
 
@@ -58,6 +62,7 @@ class Proxy:
         replies = b""
         with suppress(OSError):
             while data := source.recv(65536):
+                self.is_holding_back = not self._flowing.is_set()
                 self._flowing.wait()
                 if carries_replies:
                     replies += data
