@@ -20,8 +20,10 @@ def configure(settings: Settings) -> None:
     if not root.handlers:
         handler = logging.StreamHandler()
         handler.setFormatter((JsonLines if settings.log_format == "json" else TextLines)(settings))
+        handler.setLevel(settings.log_level.upper())
         root.addHandler(handler)
-        root.setLevel(settings.log_level.upper())
+        # A quiet terminal must not empty the logs on jobs' pages.
+        root.setLevel(min(handler.level, logging.INFO))
     logging.getLogger("stoker").setLevel(settings.log_level.upper())
     logging.getLogger("alembic").setLevel(logging.WARNING)
 

@@ -18,12 +18,15 @@ def listen(host: str, port: int) -> socket.socket:
     """Bind before anything else starts, so that a port in use leaves nothing behind."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise ConfigurationError(
             f"Cannot listen on {host} port {port}: {reason}. Choose another --port or --host."
         ) from None
+    # Connections inherit it. Without it, a reply sent in two writes stalls for 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def exit_on_signals() -> None:

@@ -1,4 +1,4 @@
-"""The README and the docs tell the truth: their examples run, and their links and lists are whole."""
+"""The examples in the README and the docs run, and their links and lists are whole."""
 
 import re
 import sys

@@ -156,3 +156,13 @@ def test_a_trace_continues_from_the_enqueue_into_the_run(project):
     enqueue, run = sorted(line.split() for line in project.marks("spans"))
     assert (enqueue[:2], run[:2]) == (["enqueue", tasks.work.name], ["run", tasks.work.name])
     assert (run[2], run[4]) == (enqueue[2], enqueue[3])
+
+
+@only_sqlite
+def test_a_quiet_server_still_keeps_what_jobs_log(project):
+    tasks = project.define('@app.task\ndef talk(): logging.info("hello")', log_level="error")
+    server = project.start("server", f"{tasks.__name__}:app")
+    job = tasks.talk.enqueue()
+    job.wait(30)
+    assert [line.message for line in tasks.app.admin.log(job.id).lines] == ["hello"]
+    assert server.output == ""
