@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from benchmarks.report import shown
 
-_WIDTH, _LABELS, _LONGEST, _ROW = 760, 270, 420, 22
+_WIDTH, _LABELS, _LONGEST, _ROW = 760, 270, 405, 22
 # An image cannot know the page behind it, so it brings its own background.
 _STYLE = """
 svg { --paper: #fff; --ink: #1f2328; --ours: #0969da; --theirs: #8c959f }

@@ -69,7 +69,7 @@ def _large_arguments(rig: Rig, watch: Stopwatch, count: int) -> None:
     with watch.timing("enqueue_many", count):
         rig.enqueue("carry", count, document=document)
     watch.served("run", rig.drain(range(2 * count)), 2 * count)
-    watch.call("search", lambda via: expect(via.page("args.number:1"), 1, "The search"))
+    watch.call("find one", lambda via: expect(via.export("args.number:1"), 1, "The search"))
     watch.call("read one", lambda via: via.job(job.id))
     watch.page("read one", f"/jobs/{job.id}")
     watch.page("list", "/jobs/succeeded")
