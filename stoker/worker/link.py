@@ -17,6 +17,7 @@ from stoker.registry import App
 from stoker.values.text import MAX_NAME_LENGTH, trim
 from stoker.worker import protocol
 from stoker.worker.execution import AppHost
+from stoker.worker.family import kill_family
 from stoker.worker.protocol import Message
 
 if TYPE_CHECKING:
@@ -44,9 +45,13 @@ class Link:
             return
         with self._lock:
             data = self._pack(message)
-            sent = os.write(self._descriptor, data)
-            while sent < len(data):
-                sent += os.write(self._descriptor, data[sent:])
+            try:
+                sent = os.write(self._descriptor, data)
+                while sent < len(data):
+                    sent += os.write(self._descriptor, data[sent:])
+            except BrokenPipeError:
+                # The supervisor is dead. A job could catch the error and go on.
+                kill_family(os.getpid())
 
 
 class WorkerHost(AppHost):
