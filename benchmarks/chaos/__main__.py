@@ -1,4 +1,5 @@
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -17,6 +18,8 @@ _SHOWN = 5
 @click.option("--seed", default=1)
 def main(database: str, jobs: int, faults: int, seed: int) -> None:
     """Run mixed jobs on three servers under faults. Exits with 1 if any guarantee was broken."""
+    # So that the servers and the database are stopped on the way out.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     directory = Path(tempfile.mkdtemp(prefix="stoker-chaos-"))
     click.echo(f"The logs and the ledger are in {directory}, and stay there if a check fails.")
     verdict = run(database, jobs, faults, seed, directory)
