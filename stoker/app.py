@@ -35,7 +35,6 @@ class Stoker:
         self.settings = given.model_copy(update={"database_url": given.url})
         self.registry = Registry()
         self.producer = Producer(self.settings.url, migrate=self.settings.auto_migrate)
-        self.open_batches: list[Batch] = []
         self._home: str = sys._getframe(1).f_globals.get("__name__", "")
 
     @overload
@@ -136,6 +135,9 @@ class Stoker:
     def close(self) -> None:
         """Close idle connections. The app opens new ones if it is used again."""
         self.producer.close()
+
+    def shares_database_with(self, other: Stoker) -> bool:
+        return self.settings.database_url == other.settings.database_url
 
     def _target(self) -> str:
         """This object as module:attribute, by which other processes import it."""

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from stoker.app import Stoker
 
 _MOST_SPARE_IDS = 10_000
+#: Outermost first. Not kept on the app: a script's tasks may belong to its imported copy.
+_open_batches: list[Batch] = []
 
 
 class Batch:
@@ -43,7 +45,7 @@ class Batch:
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        self.app.open_batches.remove(self)
+        _open_batches.remove(self)
         if error_type is None:
             self._write(self.session)
 
@@ -52,21 +54,24 @@ class Batch:
         return self
 
     async def __aexit__(self, error_type: object, *_: object) -> None:
-        self.app.open_batches.remove(self)
+        _open_batches.remove(self)
         if error_type is None:
             await off_the_loop(self.session, self._write)
 
     @staticmethod
     def holding(app: Stoker, parents: Parents) -> Batch | None:
         """The open batch that is, or has yet to write, one of these parents."""
-        for batch in list(app.open_batches):
-            if batch.id in parents.batches or not batch._job_ids.isdisjoint(parents.jobs):
+        for batch in list(_open_batches):
+            holds = batch.id in parents.batches or not batch._job_ids.isdisjoint(parents.jobs)
+            if holds and batch.app.shares_database_with(app):
                 return batch
         return None
 
     def add(self, app: Stoker, placement: Placement, calls: Calls, session: Any) -> list[int]:
-        if self not in app.open_batches:
+        if self not in _open_batches:
             raise ArgumentError(f"Jobs join the batch {self.name} only inside its `with` block.")
+        if not self.app.shares_database_with(app):
+            raise ArgumentError(f"batch= got {self!r}, which is in another database.")
         if session is not None and self.session is None:
             raise ArgumentError("Give session= to app.batch(), which writes all of its jobs.")
         if placement.unique_key is not None:
@@ -75,6 +80,12 @@ class Batch:
             )
         if placement.batch_id and placement.after and self.id in placement.after.batches:
             raise ArgumentError("A job cannot wait for the batch that it belongs to.")
+        holder = placement.after and self.holding(app, placement.after)
+        if holder and holder.id < self.id:
+            raise ArgumentError(
+                f"The batch {self.name} would be written before {holder.name}, which this job "
+                f"waits for. Open it after the block of {holder.name} has ended."
+            )
         ids = self._take_ids(len(calls.args), self.session if session is None else session)
         self._job_ids.update(ids)
         self._pending[placement].append(replace(calls, ids=ids))
@@ -87,7 +98,7 @@ class Batch:
             raise ArgumentError(f"The batch {self.name} has been used. Open a new one.")
         with self.app.producer.transaction(session) as tx:
             self._id = batches.reserve_batch_id(tx)
-        self.app.open_batches.append(self)
+        _open_batches.append(self)
 
     def _take_ids(self, count: int, session: Any) -> list[int]:
         from stoker.storage import batches

@@ -95,7 +95,13 @@ class Enqueuer(Generic[Params, Result]):
 
     @property
     def _any_session(self) -> Any:
-        return self._batch.session if self._batch and self._session is None else self._session
+        batch = self._writing_batch()
+        return batch.session if batch and self._session is None else self._session
+
+    def _writing_batch(self) -> Batch | None:
+        # A continuation of a job that is not written yet is written along with it.
+        after = self._placement.after
+        return self._batch or (Batch.holding(self.app, after) if after else None)
 
     def _encode_many(self, calls: Iterable[Mapping[str, Any]]) -> list[str]:
         if isinstance(calls, Mapping | str) or not isinstance(calls, Iterable):
@@ -120,9 +126,7 @@ class Enqueuer(Generic[Params, Result]):
 
     def _store(self, placement: Placement, calls: Calls, session: Any) -> list[Job[Result]]:
         app = self.app
-        # A continuation of a job that is not written yet is written along with it.
-        batch = self._batch or (placement.after and Batch.holding(app, placement.after))
-        if batch:
+        if batch := self._writing_batch():
             return [Job(app, job_id) for job_id in batch.add(app, placement, calls, session)]
         ids, duplicate = app.producer.enqueue(placement, calls, session)
         return [Job(app, job_id, duplicate) for job_id in ids]
@@ -173,7 +177,7 @@ def _parents(app: Stoker, after: Any, when: object) -> Parents | None:
     batches: list[int] = []
     for parent in after if isinstance(after, Iterable) and not isinstance(after, str) else [after]:
         if isinstance(parent, Job | Batch):
-            if parent.app.settings.database_url != app.settings.database_url:
+            if not parent.app.shares_database_with(app):
                 raise ArgumentError(f"after= got {parent!r}, which is in another database.")
             (batches if isinstance(parent, Batch) else jobs).append(parent.id)
         elif type(parent) is int and 0 < parent < 2**63:

@@ -30,7 +30,7 @@ def act(
     """Apply the action to each target, once. A requeued job may be given a later due time."""
     ids = [target.id for target in targets]
     locked = {job.id: job for job in moves.lock(tx, tx.among(jobs.c.id, ids))}
-    busy = _existing(tx, [job_id for job_id in ids if job_id not in locked])
+    busy = moves.existing(tx, jobs, [job_id for job_id in ids if job_id not in locked])
     running = [job.server_id for job in locked.values() if job.state == State.PROCESSING]
     owners = servers.by_id(tx, running)
     holders = _key_holders(tx, list(locked.values())) if action == Action.REQUEUE else {}
@@ -129,9 +129,3 @@ def _key_holders(tx: Transaction, wanting: list[LockedJob]) -> dict[tuple[str, s
         tx.among(jobs.c.unique_key, [job.unique_key for job in wanting]),
     )
     return {(task, key): job_id for task, key, job_id in tx.execute(holding)}
-
-
-def _existing(tx: Transaction, ids: list[int]) -> set[int]:
-    if not ids:
-        return set()
-    return set(tx.execute(select(jobs.c.id).where(tx.among(jobs.c.id, ids))).scalars())

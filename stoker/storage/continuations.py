@@ -64,13 +64,19 @@ def _refresh_stale(tx: Transaction) -> list[LockedJob]:
         return []
     wanted = list({link.child_id for link in links} | {link.parent_id or 0 for link in links})
     locked = {job.id: job for job in moves.lock(tx, tx.among(jobs.c.id, wanted))}
-    existing = set(tx.execute(select(jobs.c.id).where(tx.among(jobs.c.id, wanted))).scalars())
     batch_ids = list({link.parent_batch_id or 0 for link in links})
     of_batches = select(batches.c.id, batches.c.outcome).where(tx.among(batches.c.id, batch_ids))
+    # A batch that is being closed has missed any link that committed after its look for them.
+    of_batches = of_batches.with_for_update(read=True, skip_locked=True)
     batch_outcomes = {row.id: row.outcome for row in tx.execute(of_batches)}
 
-    busy = existing - locked.keys()
-    links = [link for link in links if link.child_id not in busy and link.parent_id not in busy]
+    busy = moves.existing(tx, jobs, wanted) - locked.keys()
+    closing = moves.existing(tx, batches, batch_ids) - batch_outcomes.keys()
+    links = [
+        link
+        for link in links
+        if busy.isdisjoint((link.child_id, link.parent_id)) and link.parent_batch_id not in closing
+    ]
     rows: list[dict[str, Any]] = []
     for link in links:
         parent = locked.get(link.parent_id)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Table, select
 
 from stoker.storage.schema import events, jobs
 from stoker.storage.transaction import Transaction
@@ -63,6 +63,13 @@ def lock(
     query = _LOCKED.where(*conditions).limit(limit)
     rows = tx.execute(query.with_for_update(key_share=True, skip_locked=not wait))
     return list(map(LockedJob._make, rows.all()))
+
+
+def existing(tx: Transaction, table: Table, ids: Sequence[int]) -> set[int]:
+    """Tells the rows that a lock skipped from those that are gone."""
+    if not ids:
+        return set()
+    return set(tx.execute(select(table.c.id).where(tx.among(table.c.id, ids))).scalars())
 
 
 def apply(tx: Transaction, moves: Sequence[Move]) -> None:
