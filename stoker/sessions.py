@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stoker.errors import ArgumentError
+from stoker.values.structure import a_kind
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -17,6 +18,7 @@ Result = TypeVar("Result")
 
 def connection_of(session: Any) -> Connection:
     from sqlalchemy import Connection
+    from sqlalchemy.exc import UnboundExecutionError
 
     if isinstance(session, Connection):
         return session
@@ -24,21 +26,30 @@ def connection_of(session: Any) -> Connection:
         raise ArgumentError(
             "An async session needs `await ....enqueue_async(...)` or `async with`."
         )
-    connection = session.connection() if callable(getattr(session, "connection", None)) else None
+    connect = getattr(session, "connection", None)
+    try:
+        connection = connect() if callable(connect) else None
+    except UnboundExecutionError:
+        raise ArgumentError(
+            "This session is not bound to one engine. Give session= its connection to the jobs' "
+            'database: session.connection(bind_arguments={"bind": engine}).'
+        ) from None
     if not isinstance(connection, Connection):
         raise ArgumentError(
             "session= takes a SQLAlchemy Session, AsyncSession or Connection, "
-            f"not a {type(session).__name__}."
+            f"not {a_kind(session)}."
         )
     return connection
 
 
 async def off_the_loop(session: Any, work: Callable[[Any], Result]) -> Result:
     """Call `work` with the synchronous form of the session, without blocking the event loop."""
+    if hasattr(session, "session_factory"):
+        # Asked in another thread, a scoped session would open one that nobody commits.
+        session = session()
     if not _is_async(session):
         return await asyncio.to_thread(work, session)
-    scoped = hasattr(session, "session_factory")
-    result: Result = await (session() if scoped else session).run_sync(work)
+    result: Result = await session.run_sync(work)
     return result
 
 

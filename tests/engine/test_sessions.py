@@ -5,9 +5,9 @@ import shutil
 import time
 
 import pytest
-from sqlalchemy import create_engine, text
+from sqlalchemy import create_engine, table, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
 from stoker import ArgumentError, NotFound, Stoker
 from stoker.storage.sqlite import HAS_WAL_RESET_BUG
@@ -147,3 +147,23 @@ def test_a_hosts_connections_do_not_checkpoint_where_that_could_lose_pages(sqlit
         with create_engine(url).connect() as connection:
             pages = connection.scalar(text("PRAGMA wal_autocheckpoint"))
         assert (pages == 0) == (ours and HAS_WAL_RESET_BUG)
+
+
+def test_enqueue_async_joins_the_callers_own_scoped_session(tasks, engine):
+    session = scoped_session(sessionmaker(engine))
+    job = asyncio.run(tasks.nothing.using(session=session).enqueue_async())
+    assert session().in_transaction()
+    session.commit()
+    session.remove()
+    assert job.wait(30) is None
+
+
+def test_a_session_with_several_binds_is_asked_for_one_connection(tasks, engine):
+    orders = table("orders")
+    with Session(binds={orders: engine}) as session:
+        with pytest.raises(ArgumentError, match="bind_arguments"):
+            tasks.nothing.using(session=session).enqueue()
+        connection = session.connection(bind_arguments={"bind": engine})
+        job = tasks.nothing.using(session=connection).enqueue()
+        session.commit()
+    assert job.wait(30) is None
