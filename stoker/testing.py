@@ -24,7 +24,7 @@ from stoker.server import upkeep
 from stoker.server.endings import assignment, end_run
 from stoker.server.planning import Planner, Room, Slots
 from stoker.server.presence import register
-from stoker.storage import agenda, outcomes, reports, sandbox, servers
+from stoker.storage import agenda, outcomes, reports, sandbox, schedules, servers
 from stoker.storage.enqueue import Added
 from stoker.storage.sqlite import Sqlite
 from stoker.storage.transaction import Transaction
@@ -103,6 +103,7 @@ class Sandbox:
         dialect = self._database.dialect
         assert isinstance(dialect, Sqlite)
         until = dialect.skew + seconds(advance, "advance")
+        self._follow_code()
         ran: list[Job[Any]] = []
         while len(ran) < MAX_RUNS:
             run, idle_for = self._next_run()
@@ -114,6 +115,13 @@ class Sandbox:
             else:
                 return ran
         raise AssertionError(f"Jobs were still coming after {MAX_RUNS:,} runs.")
+
+    def _follow_code(self) -> None:
+        """A test may define or import tasks and schedules after the block has begun."""
+        registry = self._app.registry
+        self._planner.specs = registry.specs()
+        with self._database.write() as tx:
+            schedules.save(tx, self._server.app, list(registry.schedules.values()), in_code=True)
 
     def _next_run(self) -> tuple[Run | None, float]:
         """A claimed run, or else how long nothing will fall due."""

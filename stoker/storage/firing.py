@@ -44,10 +44,17 @@ def fire_due(tx: Transaction, app: str, watching_since: float) -> bool:
     due = list(map(stored, tx.execute(query)))
     if not due:
         return False
-    in_the_way = _in_the_way(tx, [each.id for each in due if each.spec.overlap == Overlap.SKIP])
     on_time_from = max(min(watching_since, tx.now - 1), tx.now - _LATEST_START)
     entries = _Entries()
-    changes = [_fire(tx, each, in_the_way.get(each.id), on_time_from, entries) for each in due]
+    passed = [(each, *_due_times(each, tx.now, on_time_from, entries)) for each in due]
+    in_the_way = _in_the_way(
+        tx, [each.id for each, times, _ in passed if times and each.spec.overlap == Overlap.SKIP]
+    )
+    changes = [
+        {"id": each.id, "next_at": next_at}
+        | _fire(tx, each, times, in_the_way.get(each.id), entries)
+        for each, times, next_at in passed
+    ]
     tx.update_rows(schedules, changes)
     _log(tx, entries, {each.id for each in due if each.skips_in_a_row})
     return True
@@ -63,34 +70,41 @@ def trigger(tx: Transaction, schedule: StoredSchedule) -> int:
     return job_id
 
 
-def _fire(
-    tx: Transaction,
-    schedule: StoredSchedule,
-    in_the_way: int | None,
-    on_time_from: float,
-    entries: _Entries,
-) -> dict[str, Any]:
+def _due_times(
+    schedule: StoredSchedule, now: float, on_time_from: float, entries: _Entries
+) -> tuple[list[float], float]:
+    """The times that deserve a run, and the next one to come. The others are noted as missed."""
     spec = schedule.spec
     assert schedule.next_at is not None
     keep = MAX_CATCH_UP if spec.missed == Missed.ALL else 1
-    elapsed = spec.recurrence.elapsed(schedule.next_at, tx.now, keep)
+    elapsed = spec.recurrence.elapsed(schedule.next_at, now, keep)
     times = elapsed.latest
     if spec.missed == Missed.SKIP:
         times = [due_at for due_at in times if due_at >= on_time_from]
     if missed := elapsed.count - len(times):
         entries.add(schedule.id, schedule.next_at, "missed", None, missed)
-    changes: dict[str, Any] = {"id": schedule.id, "next_at": elapsed.next_at}
+    return times, elapsed.next_at
+
+
+def _fire(
+    tx: Transaction,
+    schedule: StoredSchedule,
+    times: list[float],
+    in_the_way: int | None,
+    entries: _Entries,
+) -> dict[str, Any]:
+    spec = schedule.spec
     if not times:
-        return changes
+        return {}
     if in_the_way:
         entries.add(schedule.id, times[-1], "skipped", in_the_way, len(times))
-        return changes | {"skips_in_a_row": schedule.skips_in_a_row + len(times)}
+        return {"skips_in_a_row": schedule.skips_in_a_row + len(times)}
     job_id = None
     for due_at in times:
         # Runs that make up for missed times take turns, unless they may overlap.
         job_id = _enqueue(tx, schedule, due_at, job_id if spec.overlap == Overlap.SKIP else None)
         entries.add(schedule.id, due_at, "enqueued", job_id)
-    return changes | {"skips_in_a_row": 0, "last_fired_at": times[-1], "last_job_id": job_id}
+    return {"skips_in_a_row": 0, "last_fired_at": times[-1], "last_job_id": job_id}
 
 
 def _enqueue(

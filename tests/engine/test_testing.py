@@ -101,3 +101,25 @@ def test_it_works_inside_an_event_loop_and_starts_no_server(jobs):
         return ran == [job]
 
     assert asyncio.run(main())
+
+
+def test_tasks_and_schedules_defined_inside_the_block_run_too(sqlite_url):
+    late = Stoker(sqlite_url)
+    with stoker.testing.isolated(late) as jobs:
+        task = late.task(name="late")(lambda: None)
+        late.recurring("late", task, every=600)
+        job = task.enqueue()
+        assert jobs.run() == [job]
+        assert len(jobs.run(advance=601)) == 1
+
+
+def test_a_retry_survives_due_times_that_are_missed_and_skipped(sqlite_url):
+    app = Stoker(sqlite_url)
+    task = app.task(name="fails", backoff="1d")(lambda: 1 / 0)
+    app.recurring("hourly", task, every="1h", missed="skip")
+    with stoker.testing.isolated(app) as jobs:
+        [job] = jobs.run(advance="61m")
+        app.database.dialect.skew += 5400  # an outage across the next due time
+        assert (jobs.run(), job.state) == ([], "scheduled")
+        assert len(jobs.run(advance="1h")) == 1
+        assert job.state == "deleted"
