@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast, get_origin
 
 from stoker.errors import ArgumentError, ConfigurationError, Fail, Retry, StokerError
 from stoker.settings import Settings
@@ -162,8 +162,8 @@ def _delays(backoff: object) -> tuple[float, ...]:
 
 
 def _retry_test(retry_on: Any) -> Callable[[BaseException], bool]:
-    if inspect.isroutine(retry_on):
-        return retry_on
+    if callable(retry_on) and not isinstance(retry_on, type) and not get_origin(retry_on):
+        return cast(Callable[[BaseException], bool], retry_on)
     classes = tuple(retry_on) if isinstance(retry_on, list | tuple | set) else (retry_on,)
     if not all(isinstance(each, type) and issubclass(each, BaseException) for each in classes):
         raise ArgumentError(f"retry_on takes exception classes or a function, not {retry_on!r}.")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stoker.values.failure import ErrorInfo
+    from stoker.values.times import Duration
 
 
 class StokerError(Exception):
@@ -58,7 +58,7 @@ class WaitTimeout(StokerError, TimeoutError):
 class Retry(Exception):
     """Raise in a job to end this attempt and try again `after` a delay. It uses a retry."""
 
-    def __init__(self, message: str = "", *, after: float | timedelta | None = None) -> None:
+    def __init__(self, message: str = "", *, after: Duration | None = None) -> None:
         super().__init__(message or "The job asked to be retried")
         self.after = after
 

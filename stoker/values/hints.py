@@ -59,6 +59,15 @@ def result_adapter(function: Callable[..., Any]) -> TypeAdapter[Any]:
     return _optional_adapter(_usable(function, signature_of(function).return_annotation))
 
 
+def undefined_name(function: Callable[..., Any], annotation: Any) -> str | None:
+    """A name in the annotation that only type checkers can see."""
+    try:
+        _resolve(function, annotation)
+    except Exception as error:
+        return error.name if isinstance(error, NameError) else None
+    return None
+
+
 def _optional_adapter(hint: Any) -> TypeAdapter[Any]:
     from pydantic import TypeAdapter
 

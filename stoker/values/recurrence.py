@@ -33,7 +33,7 @@ class Recurrence:
         *,
         cron: str | Cron | None = None,
         timezone: str | tzinfo | None = None,
-        every: times.Duration | str | None = None,
+        every: times.Duration | None = None,
     ) -> Recurrence:
         """Check and normalise what a user gave."""
         if (cron is None) == (every is None):

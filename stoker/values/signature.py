@@ -159,7 +159,15 @@ class Signature:
             # A misspelt name comes first, as it is also why another one is missing.
             if not isinstance(name, str) or not (takes_any_name or name in self._parameters):
                 return self._sentence(Unknown("", (str(name),)))
-        return self._sentence(refusal if refusal.path else self._blame(refusal, values))
+        refusal = refusal if refusal.path else self._blame(refusal, values)
+        parameter = self._parameters.get(str(refusal.path[0])) if refusal.path else None
+        unseen = parameter and hints.undefined_name(self._function, parameter.annotation)
+        if unseen and not isinstance(refusal, Missing):
+            return (
+                f"{self._sentence(refusal)} Its annotation is ignored, as {unseen} is not defined "
+                "in the task's module at run time: import it outside `if TYPE_CHECKING:`."
+            )
+        return self._sentence(refusal)
 
     def _blame(self, refusal: Refused, values: dict[str, Any]) -> Refused:
         """Find the argument behind a refusal of the whole call, by trying each alone."""

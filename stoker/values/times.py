@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from stoker.errors import ArgumentError
 
-Duration = float | timedelta
+Duration = float | timedelta | str
 
 MAX_SECONDS = 100 * 365 * 86400
 _UNITS = {

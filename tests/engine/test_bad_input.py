@@ -1,3 +1,4 @@
+import operator
 import socket
 import subprocess
 import sys
@@ -193,3 +194,19 @@ def test_defining_an_app_and_asking_for_help_load_nothing_heavy(sqlite_url):
         "print('pydantic' in early, {'fastapi', 'alembic', 'sqlalchemy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False set()\n"
+
+
+@only_sqlite
+def test_an_annotation_that_only_type_checkers_can_see_is_named(app):
+    def close_month(month: "Month"): ...  # noqa: F821
+
+    with pytest.raises(ArgumentError, match=r"month=.* Month is not defined.*TYPE_CHECKING"):
+        app.task(close_month).enqueue(datetime.now(UTC))
+
+
+@only_sqlite
+def test_retry_on_takes_any_callable_test(app):
+    app.task(name="picky", retry_on=operator.attrgetter("args"))(report)
+    delay_before_retry = app.registry.tasks["picky"].delay_before_retry
+    assert delay_before_retry(ValueError(), 1)[0] is None
+    assert delay_before_retry(ValueError("again"), 1)[0] > 0
