@@ -37,6 +37,11 @@ def session_name(request: Request) -> str:
     return _SESSION + database_of(request).prepare()[:8]
 
 
+def mark_name(request: Request) -> str:
+    """The cookie by which a browser that has signed in before is known."""
+    return session_name(request).replace(_SESSION, "stoker_browser_")
+
+
 def own_path(wanted: str) -> str:
     return wanted if _OWN_PATH.fullmatch(wanted) else "/"
 

@@ -23,6 +23,7 @@ from .oidc import Provider
 
 SIGN_IN = "/login"
 SIGN_OUT = "/logout"
+_MARK_SECONDS = 365 * 86400
 
 Field = Annotated[str, Form()]
 
@@ -96,8 +97,15 @@ class SignInDoor(Door):
         def check() -> Response | None:
             if self._settings.first_user:
                 self._sign_in.prepare()
-            secret = self._sign_in.with_password(name, password)
-            return cookies.enter(request, secret, next) if secret else None
+            cookie = cookies.mark_name(request)
+            address = request.client.host if request.client else ""
+            mark = request.cookies.get(cookie, "")
+            entry = self._sign_in.with_password(name, password, address, mark)
+            if entry is None:
+                return None
+            response = cookies.enter(request, entry.session, next)
+            cookies.keep(request, response, cookie, entry.mark, _MARK_SECONDS)
+            return response
 
         typed = {"name": name[:200], "next": cookies.own_path(next)}
         try:

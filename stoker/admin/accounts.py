@@ -49,7 +49,6 @@ class Accounts:
         name, hashed = account_name(name), hash_password(password)
         with self._database.write() as tx:
             _require(accounts.change_user(tx, name, password_hash=hashed), "user", name)
-            accounts.forget_attempts(tx, digest(name))
             audit.record(tx, self._actor, "change password", name)
         return name
 

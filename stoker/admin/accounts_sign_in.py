@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hmac
 import secrets
 from contextlib import suppress
+from dataclasses import dataclass
 
 from stoker.admin.accounts import (
     Accounts,
@@ -24,6 +26,7 @@ from stoker.values.times import humanise
 from stoker.values.users import User, folded_email
 
 ATTEMPTS_ALLOWED = 5
+ATTEMPTS_FROM_ANYWHERE = 20
 ATTEMPT_WINDOW = 300.0
 #: How long other replicas honour a link after its own dashboard last vouched for it.
 LINK_LEASE = 300.0
@@ -35,6 +38,13 @@ class Throttled(StokerError):
     def __init__(self, wait: float) -> None:
         super().__init__(f"Too many failed attempts for this name. Try again in {humanise(wait)}.")
         self.wait = wait
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Entry:
+    session: str
+    #: Shows later that this browser once knew the password. It lets nobody in.
+    mark: str
 
 
 class SignIn:
@@ -99,23 +109,28 @@ class SignIn:
             holder = self._link_holder(tx, token)
         return self._begin(_LINK_SESSION) if holder else None
 
-    def with_password(self, name: str, password: str) -> str | None:
+    def with_password(self, name: str, password: str, address: str, mark: str) -> Entry | None:
+        """`address` is the peer's, and `mark` what an earlier `Entry` gave that browser."""
         try:
             name = account_name(name)
         except ArgumentError:
             return None
         # Counted before it is checked, or guesses sent all at once would all be tried.
         with self._database.write() as tx:
-            wait = accounts.count_attempt(tx, digest(name), ATTEMPTS_ALLOWED, ATTEMPT_WINDOW)
             login = accounts.login(tx, name)
+            hashed = login.password_hash if login else None
+            counts = _counts(name, hashed, address, mark)
+            waits = (accounts.count_attempt(tx, *each, ATTEMPT_WINDOW) for each in counts.items())
+            wait = next(filter(None, waits), 0)
         if wait:
             raise Throttled(wait)
-        hashed = login.password_hash if login else None
         if not password_matches(password, hashed) or hashed is None:
             return None
         with self._database.write() as tx:
-            accounts.forget_attempts(tx, digest(name))
-        return self._begin(Session(SessionKind.PASSWORD, name, digest(hashed)))
+            for key in counts:
+                accounts.forget_attempts(tx, key)
+        session = self._begin(Session(SessionKind.PASSWORD, name, digest(hashed)))
+        return Entry(session, _mark(hashed, new_secret()))
 
     def with_verified_email(self, email: str) -> str | None:
         session = Session(SessionKind.OIDC, folded_email(email), self._settings.oidc_issuer or "")
@@ -158,3 +173,22 @@ class SignIn:
             if entry in self._settings.oidc_viewers:
                 return User(email, "viewer")
         return None
+
+
+def _counts(name: str, hashed: str | None, address: str, mark: str) -> dict[str, int]:
+    """The counts that an attempt adds to, in order, each with its limit.
+
+    A browser that has signed in before has its own, which no stranger's guesses use up. All
+    depend on the password's hash, so a new password starts them afresh.
+    """
+    if hashed and hmac.compare_digest(digest(mark), digest(_mark(hashed, mark.partition(".")[0]))):
+        return {digest(f"browser {mark}"): ATTEMPTS_ALLOWED}
+    return {
+        digest(f"address {address} {hashed} {name}"): ATTEMPTS_ALLOWED,
+        digest(f"anywhere {hashed} {name}"): ATTEMPTS_FROM_ANYWHERE,
+    }
+
+
+def _mark(hashed: str, browser: str) -> str:
+    signature = hmac.digest(hashed.encode(), digest(browser).encode(), "sha256")
+    return f"{browser}.{signature.hex()}"

@@ -140,6 +140,33 @@ def test_guesses_are_throttled_across_replicas_even_when_sent_at_once(dana, data
     assert sign_in(replicas[0]).status_code == 303
 
 
+def guess(client, times):
+    return [sign_in(client, password="wrong guess").status_code for _ in range(times)]
+
+
+def test_a_strangers_guesses_do_not_lock_a_user_out_of_their_own_browser(dana, accounts, launch):
+    own = launch()
+    sign_in(own)
+    own.post("/logout")
+    accounts.add_user("erik", "viewer", "another password")
+    stranger = TestClient(own.app)
+    sign_in(stranger, "erik", "another password")
+    assert guess(stranger, 6) == [401] * 5 + [429]
+    assert status(own) == 401
+    assert sign_in(own).status_code == 303
+    assert guess(own, 6) == [401] * 5 + [429]
+
+
+def test_guesses_are_limited_by_address_and_in_all_until_a_new_password(dana, accounts, launch):
+    app = launch().app
+    first, *others, last = (TestClient(app, client=(f"192.0.2.{n}", 1)) for n in range(5))
+    assert guess(first, 25) == [401] * 5 + [429] * 20
+    assert [guess(other, 5) for other in others] == [[401] * 5] * 3
+    assert sign_in(last).status_code == 429
+    accounts.set_password("dana", PASSWORD)
+    assert sign_in(first).status_code == 303
+
+
 def test_an_unknown_name_is_answered_like_a_known_one(dana, launch):
     client = launch()
     for _ in range(6):
@@ -228,8 +255,8 @@ def test_the_database_holds_no_password_token_or_cookie(database, launch):
     with database.read() as tx:
         stored = repr([tx.execute(select(table)).all() for table in metadata.tables.values()])
     assert "$argon2id$" in stored
-    (cookie,) = client.cookies.values()
-    assert not [secret for secret in (PASSWORD, token, link, cookie) if secret in stored]
+    session, mark = client.cookies.values()
+    assert not [secret for secret in (PASSWORD, token, link, session, mark) if secret in stored]
 
 
 @on_both_databases
