@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from stoker.admin.alerts import AlertPage, Alerts, TrialResult
-from stoker.admin.context import MAX_PAGE_SIZE, PAGE_SIZE
+from stoker.admin.context import PAGE_SIZE
 
+from .api.models import Cursor, Limit
 from .context import AdminDep, url
 from .pages.frame import page, part
 
@@ -34,11 +33,7 @@ def test_from_page(request: Request, admin: AdminDep) -> Response:
 
 
 @api.get("/alerts")
-def list_alerts(
-    admin: AdminDep,
-    cursor: str | None = None,
-    limit: Annotated[int, Query(ge=1, le=MAX_PAGE_SIZE)] = PAGE_SIZE,
-) -> AlertPage:
+def list_alerts(admin: AdminDep, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> AlertPage:
     """Every open alert, a page of past ones, and how delivery to each channel is going."""
     return Alerts(admin).page(cursor=cursor, limit=limit)
 

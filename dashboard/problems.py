@@ -21,7 +21,8 @@ from .rendering import render
 MAX_BODY_BYTES = 4 * 2**20
 TOO_LARGE = f"The request's body is over the limit of {MAX_BODY_BYTES // 2**20} MiB."
 UNAVAILABLE = "The dashboard cannot use its database at the moment."
-_PLAINER = {"Not Found": "There is nothing at this address.", "Content Too Large": TOO_LARGE}
+NOTHING_HERE = "There is nothing at this address."
+_PLAINER = {"Not Found": NOTHING_HERE, "Content Too Large": TOO_LARGE}
 
 
 class Problem(BaseModel):
@@ -102,4 +103,6 @@ def _invalid(error: Mapping[str, Any]) -> str:
     place = ".".join(map(str, error["loc"][1:] or error["loc"]))
     if error["type"] == "json_invalid":
         return f"The body is not valid JSON (at character {place})."
+    if place == "body":
+        return "The body must be a JSON object, sent with Content-Type: application/json."
     return f"{place}: {error['msg'].removeprefix('Value error, ').rstrip('.')}."

@@ -8,6 +8,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from stoker.admin.diagnosis import CUT_OFF_WARNING
 from stoker.values.text import clean
 
 from .context import current_user, url
@@ -21,6 +22,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(FILTERS)
+_templates.globals["cut_off_warning"] = CUT_OFF_WARNING
 
 
 def render(

@@ -14,11 +14,13 @@ from stoker.errors import StorageError
 
 from .. import assets, health
 from ..context import USER_KEY, route_path
-from ..problems import MAX_BODY_BYTES, TOO_LARGE, UNAVAILABLE, explain, problem
+from ..problems import MAX_BODY_BYTES, NOTHING_HERE, TOO_LARGE, UNAVAILABLE, explain, problem
 from .door import Door
 from .origin import is_cross_site
 
 _READS = ("GET", "HEAD", "OPTIONS")
+#: No name is this long, and the router fails on an id of over 4,300 digits.
+_LONGEST_PATH = 2_000
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (
@@ -74,6 +76,8 @@ class Gate:
                 return problem(request, 403, f"{user.name} is a viewer. Only operators can act.")
         if writes and is_cross_site(request):
             return problem(request, 403, _CROSS_SITE)
+        if len(path) > _LONGEST_PATH:
+            return problem(request, 404, NOTHING_HERE)
         length = request.headers.get("content-length", "")
         if length.isdecimal() and float(length) > MAX_BODY_BYTES:
             return problem(request, 413, TOO_LARGE)

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
 from stoker.admin.context import PAGE_SIZE
+from stoker.admin.query import listing
 from stoker.admin.views.jobs import (
     ActionReport,
     FailureGroup,
@@ -62,7 +63,8 @@ def export_jobs(admin: AdminDep, state: ListName = None, q: Search = "") -> Json
         while chunk := "".join(islice(lines, _LINES_PER_CHUNK)):
             yield chunk
 
-    return JsonLines(chunks(), headers={"Content-Disposition": 'attachment; filename="jobs.jsonl"'})
+    saved_as = f'attachment; filename="jobs-{listing(state)}.jsonl"'
+    return JsonLines(chunks(), headers={"Content-Disposition": saved_as})
 
 
 @router.get("/suggestions")

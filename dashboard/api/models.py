@@ -3,18 +3,21 @@
 from typing import Annotated, Any
 
 from fastapi import Query
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt
 
 from stoker.admin.context import MAX_PAGE_SIZE
+from stoker.admin.views.system import Period
 from stoker.values.states import Action
 
 _LISTS = "A state, retries or all, in any letter case."
 _DURATION = "Seconds, or text such as 5m."
+_ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 ListName = Annotated[str | None, Query(description=_LISTS, examples=["failed"])]
 Search = Annotated[str, Query(description="A search.", examples=["task:send_email since:2h"])]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_SIZE)]
+PeriodName = Annotated[Period, _ANY_CASE]
 
 
 class Body(BaseModel):
@@ -29,7 +32,7 @@ class Selection(Body):
 
 
 class Proposal(Body):
-    action: Action
+    action: Annotated[Action, _ANY_CASE]
     state: str | None = Field(None, description=_LISTS)
     q: str = ""
 

@@ -19,7 +19,7 @@ from stoker.admin.views.system import (
 )
 
 from ..context import AdminDep
-from .models import Changed, Cursor, Limit
+from .models import Changed, Cursor, Limit, PeriodName
 
 router = APIRouter()
 
@@ -37,7 +37,10 @@ def list_problems(admin: AdminDep) -> list[Problem]:
 
 @router.get("/chart", tags=["overview"])
 def read_chart(
-    admin: AdminDep, period: Period = Period.HOUR, queue: str | None = None, task: str | None = None
+    admin: AdminDep,
+    period: PeriodName = Period.HOUR,
+    queue: str | None = None,
+    task: str | None = None,
 ) -> Chart:
     return admin.chart(period, queue=queue, task=task)
 

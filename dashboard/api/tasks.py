@@ -9,7 +9,7 @@ from stoker.admin.context import PAGE_SIZE, InvalidArguments
 from stoker.admin.views.system import Period, ScheduleInfo, SchedulePage, TaskForm, TaskInfo
 
 from ..context import AdminDep
-from .models import Changed, Created, Cursor, Limit, NewJob, NewSchedule, Refusal
+from .models import Changed, Created, Cursor, Limit, NewJob, NewSchedule, PeriodName, Refusal
 
 router = APIRouter()
 
@@ -19,7 +19,7 @@ _REFUSED: dict[int | str, dict[str, Any]] = {
 
 
 @router.get("/tasks", tags=["tasks"])
-def list_tasks(admin: AdminDep, period: Period = Period.DAY) -> list[TaskInfo]:
+def list_tasks(admin: AdminDep, period: PeriodName = Period.DAY) -> list[TaskInfo]:
     return admin.tasks(period)
 
 
@@ -48,7 +48,7 @@ def resume_task(admin: AdminDep, name: str) -> Changed:
 
 
 @router.get("/tasks/{name:path}", tags=["tasks"])
-def read_task(admin: AdminDep, name: str, period: Period = Period.DAY) -> TaskInfo:
+def read_task(admin: AdminDep, name: str, period: PeriodName = Period.DAY) -> TaskInfo:
     return admin.task(name, period)
 
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from stoker.admin import Admin
 from stoker.admin.query import listing
-from stoker.admin.views.jobs import Code, Listing, Operation
+from stoker.admin.views.jobs import Listing, Operation
 from stoker.errors import ArgumentError
 from stoker.values.actions import Target
 from stoker.values.states import Action, State, word
@@ -48,12 +48,7 @@ def propose(
     q: str = "",
 ) -> Response:
     operation = admin.propose(action, q, state)
-    may_be_running = listing(state) in (Listing.PROCESSING, Listing.ALL)
-    risky = may_be_running and any(
-        job.diagnosis and job.diagnosis.code == Code.POSSIBLY_ABORTED
-        for job in admin.search(q, Listing.PROCESSING)
-    )
-    return show(request, admin, operation, Links(request).jobs(listing(state), q), risky)
+    return show(request, admin, operation, Links(request).jobs(listing(state), q))
 
 
 @router.post("/operations/{operation_id:int}")
@@ -70,9 +65,7 @@ def progress(request: Request, admin: AdminDep, operation_id: int) -> Response:
     return show(request, admin, admin.operation(operation_id))
 
 
-def show(
-    request: Request, admin: Admin, operation: Operation, back: str = "", risky: bool = False
-) -> Response:
+def show(request: Request, admin: Admin, operation: Operation, back: str = "") -> Response:
     """The question while it is proposed, then its progress, then what came of it."""
     template = "proposal" if operation.status == "proposed" else "operation"
     response = part(
@@ -82,7 +75,6 @@ def show(
         f"{operation.action.capitalize()} all matches",
         back or Links(request).jobs(),
         operation=operation,
-        risky=risky,
     )
     if operation.status == "running" and not is_partial(request):
         response.headers["Refresh"] = "1"

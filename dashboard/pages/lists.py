@@ -1,7 +1,6 @@
 """Lists of jobs, and searching and exporting them."""
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import StreamingResponse
 
 from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError, NotFound
@@ -42,16 +41,6 @@ def job_list(
         groups=admin.failure_groups(found.listing) if grouped else [],
         queues=admin.queues() if found.listing == Listing.ENQUEUED else [],
         every=1 if found.listing == Listing.PROCESSING else 2,
-    )
-
-
-@router.get("/export")
-def export(admin: AdminDep, state: str = Listing.ALL, q: str = "") -> Response:
-    listing = _listing(state)
-    return StreamingResponse(
-        admin.export(q, listing),
-        media_type="application/jsonl",
-        headers={"Content-Disposition": f'attachment; filename="jobs-{listing}.jsonl"'},
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 from stoker.admin import diagnosis, failures, links, waiting
@@ -11,7 +12,7 @@ from stoker.admin.context import Context
 from stoker.admin.situation import Situation, looking
 from stoker.admin.views.jobs import Code, Link, Listing
 from stoker.admin.views.system import Problem, Trouble
-from stoker.storage import job_rows, surveys, trends
+from stoker.storage import job_rows, rollups, surveys, trends
 from stoker.storage.listing import Filter, Index, Route, Walk
 from stoker.values.states import State
 from stoker.values.text import plural
@@ -50,8 +51,7 @@ def _problem(
 
 def _servers(situation: Situation) -> Iterator[Problem]:
     held = Counter[int | None]({server.id: 0 for server in situation.unended})
-    for load in situation.loads:
-        held[load.server_id] += load.jobs
+    held.update(situation.held)
     situation.load_servers(set(held))
     for server_id, jobs in held.items():
         server = situation.server(server_id)
@@ -109,23 +109,36 @@ def _failing(situation: Situation) -> Iterator[Problem]:
     busy = {c.task for c in situation.counts if c.state in (State.ENQUEUED, State.PROCESSING)}
     for task in sorted(retrying.keys() | (recent.keys() & busy))[:MOST_OF_A_KIND]:
         sums, jobs = recent.get(task, trends.Sums()), retrying[task]
-        # Roll-ups lag and grow old, but each waiting retry proves a failed attempt.
-        failed, succeeded = max(sums.failed, jobs), sums.succeeded
-        if failed <= succeeded and task in latest:
+        failed, succeeded = sums.failed, sums.succeeded
+        if not succeeded:
+            if not failed and _has_recovered(situation, task):
+                continue
+            # Roll-ups lag and grow old, but each waiting retry proves a failed attempt.
+            failed = max(failed, jobs)
+        elif failed <= succeeded and task in latest:
             failed, succeeded = latest[task].failed, latest[task].succeeded
-        enough = failed >= _FAILURES_THAT_MATTER or (jobs and not sums.succeeded)
-        if failed > succeeded and enough:
+        is_sure = failed >= _FAILURES_THAT_MATTER
+        if failed > succeeded and (is_sure or (jobs and not sums.succeeded)):
             attempts = plural(failed + succeeded, "recent attempt")
-            yield _problem(
+            problem = _problem(
                 Trouble.FAILING_TASK,
                 task,
-                f"{task} is failing: {failed:,} of {attempts}, "
+                f"{task} {'is' if is_sure else 'may be'} failing: {failed:,} of {attempts}, "
                 f"with {plural(jobs, 'job')} waiting to retry.",
                 "Look at the errors. Pausing the task saves its jobs' retries.",
                 links.search("Its retries", Listing.RETRIES, task=task),
                 links.task(task),
                 jobs=jobs,
             )
+            yield problem if is_sure else replace(problem, severity="warning")
+
+
+def _has_recovered(situation: Situation, task: str) -> bool:
+    """Whether its last attempts succeeded. An outage's retries can wait on for hours after it."""
+    since = int(situation.now - rollups.RESOLUTIONS[60])
+    minutes = trends.sums(situation.tx, "bucket", 60, since, task=task)
+    last = max((start for start, sums in minutes.items() if sums.attempts), default=None)
+    return last is not None and minutes[last].succeeded >= minutes[last].failed
 
 
 def _overdue(situation: Situation) -> Iterator[Problem]:

@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -34,6 +35,7 @@ def propose(
 ) -> Operation:
     action = word(Action, action, "action")
     seen: set[int] = set()
+    aborted: list[int] = []
 
     def read(situation: Situation, planned: Plan, ids: list[int]) -> list[Target]:
         states = planned.states
@@ -46,6 +48,11 @@ def propose(
         # A job that moves while the list is walked can be met twice.
         found = job_rows.states_and_runs(situation.tx, [each for each in ids if each not in seen])
         seen.update(found)
+        running = [each for each, (now, _) in found.items() if now == State.PROCESSING]
+        if running and State.PROCESSING in states:
+            for row in job_rows.listed(situation.tx, running):
+                if not situation.is_alive(situation.server(row.server_id)):
+                    aborted.append(row.id)
         return [
             Target(each, State(now), run) for each, (now, run) in found.items() if now in states
         ]
@@ -57,10 +64,10 @@ def propose(
     while part := list(islice(targets, _FIXED_AT_ONCE)):
         with context.database.write() as tx:
             operations.add_targets(tx, operation_id, part)
-    return operation(context, operation_id)
+    return replace(operation(context, operation_id), possibly_aborted=len(aborted))
 
 
-def confirm(context: Context, operation_id: int, spread: Duration | str) -> Operation:
+def confirm(context: Context, operation_id: int, spread: Duration) -> Operation:
     spread = seconds(spread, "spread")
     if operation(context, operation_id).action == Action.DELETE and spread:
         raise ArgumentError("Only a Requeue can be spread over time.")
@@ -109,7 +116,8 @@ def operation(context: Context, operation_id: int) -> Operation:
         stored = operations.get(tx, checked_id(operation_id, "operation"))
     if stored is None:
         raise missing("operation", operation_id)
-    fields: dict[str, Any] = {name: getattr(stored, name) for name in Operation.__slots__}
+    shared = set(Operation.__slots__).intersection(stored.__slots__)
+    fields: dict[str, Any] = {name: getattr(stored, name) for name in shared}
     fields["created_at"] = moment(stored.created_at)
     return Operation(**fields)
 

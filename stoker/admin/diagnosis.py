@@ -18,6 +18,11 @@ from stoker.values.times import humanise, moment, optional_moment
 
 #: Servers take a due time within a fraction of a second, so one this old has been left lying.
 LATE_AFTER = 10.0
+CUT_OFF_WARNING = (
+    "A silent server may only be cut off, and still be running its jobs. This applies at once and "
+    "cannot stop that code, so two runs could overlap. Waiting is safer: a dead server's jobs are "
+    "requeued by themselves."
+)
 _WENT_WRONG = (State.FAILED, State.DELETED, None)
 
 
@@ -144,10 +149,9 @@ def _possibly_aborted(situation: Situation, row: JobRow, server: ServerRecord | 
         fate = "marked as failed, having no rescue left,"
     at = rescue_at(situation, server)
     if at is None:
-        remedy = f"No live server is left to rescue it. It will be {fate} after one is started."
+        remedy = f"No live server is left. The job will be {fate} after one is started."
     else:
-        unless = ", unless the server comes back" if server and server.ended_at is None else ""
-        remedy = f"It will be {fate} {soon(situation, at)}{unless}."
+        remedy = f"The job will be {fate} {soon(situation, at)}."
     where = (links.server(server),) if server else ()
     return Diagnosis(Code.POSSIBLY_ABORTED, sentence, remedy, where, True, optional_moment(at))
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from stoker.admin.context import Context, checked_id, missing
 from stoker.admin.query import as_id, fold
 from stoker.admin.situation import Situation, looking
@@ -22,9 +20,7 @@ def servers(context: Context, gone: int) -> list[ServerInfo]:
         ended = stored.recently_ended(situation.tx, whole_number(gone, "gone"))
         # One that ends between the two statements is in both.
         records = {server.id: server for server in situation.unended + ended}
-        held: Counter[int | None] = Counter()
-        for load in situation.loads:
-            held[load.server_id] += load.jobs
+        held = situation.held
         return [_info(server, held[server.id], situation.now) for server in records.values()]
 
 

@@ -103,6 +103,9 @@ class _Story:
 
     def _start(self, seen: Event | JobRow, at: float) -> None:
         self._ordinal += 1
+        # A rescued or interrupted job keeps its due time, but has not been waiting since then.
+        ended = self._runs[-1].finished_at if self._runs else None
+        since = max(seen.due_at, ended.timestamp() if ended else 0)
         server = self._situation.server_ref(seen.server_id)
         message = f"Run {self._ordinal} started{f' on {server.name}' if server else ''}."
         self._enter(
@@ -115,7 +118,7 @@ class _Story:
                 server=server,
                 started_at=moment(at),
                 finished_at=None,
-                waited=max(at - seen.due_at, 0),
+                waited=max(at - since, 0),
                 duration=max(self._situation.now - at, 0),
                 outcome="running",
                 message="",

@@ -58,6 +58,14 @@ class Situation:
         return surveys.loads(self.tx)
 
     @cached_property
+    def held(self) -> Counter[int | None]:
+        """Processing jobs by server."""
+        counted: Counter[int | None] = Counter()
+        for load in self.loads:
+            counted[load.server_id] += load.jobs
+        return counted
+
+    @cached_property
     def oldest_due(self) -> dict[Lane, float]:
         return surveys.oldest_due(self.tx)
 

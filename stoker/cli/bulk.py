@@ -25,6 +25,11 @@ def carry_out(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
+    from stoker.admin.diagnosis import CUT_OFF_WARNING
+
+    if operation.possibly_aborted:
+        jobs = plural(operation.possibly_aborted, "possibly aborted job")
+        say(f"This includes {jobs}. {CUT_OFF_WARNING}", err=True)
     if operation.total:
         question = f"{operation.action.title()} {plural(operation.total, 'job')}"
         if not yes:

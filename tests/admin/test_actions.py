@@ -163,3 +163,13 @@ def test_short_task_name_that_fits_two_tasks_is_refused(scene):
     scene.server()
     with pytest.raises(ArgumentError, match=r"billing\.send, shop\.emails\.send"):
         scene.admin.pause_task("send")
+
+
+def test_a_proposal_counts_its_possibly_aborted_jobs(scene):
+    with scene.app.batch("import") as batch:
+        running, aborted = (scene.send.using(batch=batch).enqueue() for _ in range(2))
+    scene.start(running)
+    scene.start(aborted, scene.server("web-2:41", silent_for=8))
+    rest = scene.admin.propose_delete_rest(scene.admin.job(aborted.id).batch_id)
+    assert (rest.total, rest.possibly_aborted) == (2, 1)
+    assert scene.admin.propose("requeue", f"id:{running.id}").possibly_aborted == 0

@@ -222,3 +222,13 @@ def test_secret_names_come_from_the_settings(scene):
     admin = Admin(scene.database, scene.app.settings.changed(secret_names=["iban"]))
     assert admin.job(job.id).args == {"iban": "[hidden]"}
     assert list(admin.search("DE02")) == []
+
+
+def test_a_rescued_jobs_second_wait_counts_from_the_end_of_its_first_run(scene):
+    job = scene.send.enqueue()
+    scene.overwrite(job, due_at=scene.admin.now().timestamp() - 3600)
+    scene.lose(job)
+    first, second = scene.admin.job(scene.succeed(job).id).runs
+    assert first.waited >= 3600
+    gap = (second.started_at - first.finished_at).total_seconds()
+    assert second.waited == pytest.approx(gap, abs=0.001)

@@ -65,7 +65,7 @@ def test_each_problem_has_a_key_and_links_that_find_its_jobs(scene):
 def test_task_whose_every_attempt_fails_shows_at_once_though_retries_remain(scene):
     job = scene.fail(scene.report.enqueue(1), retry_in=600)
     (problem,) = scene.admin.attention()
-    assert problem.key == "failing_task:shop.report"
+    assert (problem.key, problem.severity) == ("failing_task:shop.report", "warning")
     assert scene.found(problem.links[0].target, problem.links[0].listing) == ids(job)
 
 
@@ -78,6 +78,16 @@ def test_task_is_failing_only_when_most_of_its_latest_attempts_do(scene):
     scene.roll_up(scene.report, failed=5)
     assert kinds(scene) == ["failing_task"]
     scene.roll_up(scene.report, succeeded=20)
+    assert kinds(scene) == []
+
+
+@pytest.mark.parametrize("ago", [120, 900])
+def test_retries_left_over_from_an_outage_do_not_make_a_recovered_task_failing(scene, ago):
+    for _ in range(5):
+        scene.fail(scene.report.enqueue(1), retry_in=600)
+    scene.roll_up(scene.report, failed=5, ago=1800)
+    assert [problem.severity for problem in scene.admin.attention()] == ["error"]
+    scene.roll_up(scene.report, succeeded=2, ago=ago)
     assert kinds(scene) == []
 
 

@@ -124,3 +124,16 @@ def test_task_is_run_or_scheduled_by_name_with_errors_for_each_field(scene, api)
     assert ok(api.get("/recurring/daily"))["firings"][0]["job_id"] == job_id
     ok(api.delete("/recurring/daily"))
     assert ok(api.get("/recurring")) == {"items": [], "next": None}
+
+
+def test_words_are_taken_in_any_letter_case(api):
+    assert ok(api.get("/chart?period=Day "))["period"] == "day"
+    assert api.get("/tasks?period=WEEK").status_code == 200
+    assert ok(api.post("/operations", json={"action": "Requeue"}))["action"] == "requeue"
+
+
+def test_json_sent_as_a_form_is_told_which_header_it_lacks(api):
+    as_curl_sends = {"content-type": "application/x-www-form-urlencoded"}
+    reply = api.post("/jobs/requeue", content='{"ids": [1]}', headers=as_curl_sends)
+    assert reply.status_code == 422
+    assert "Content-Type: application/json" in reply.json()["detail"]

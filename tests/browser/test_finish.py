@@ -13,7 +13,9 @@ NAME = "a_name_that_goes_on_and_on_" * 4
 def faults(page):
     return page.evaluate(
         """async () => {
-            const {violations} = await axe.run({resultTypes: ["violations"]});
+            // Updates would only compete with the audit, and selectors are costly and not used.
+            document.getElementById("live").dataset.every = 0;
+            const {violations} = await axe.run({resultTypes: ["violations"], selectors: false});
             const found = violations.map(each => `${each.id}: ${each.nodes[0].html}`);
             if (document.documentElement.scrollWidth > innerWidth) found.push("too wide");
             return found.map(fault => `${location.pathname} ${fault}`);

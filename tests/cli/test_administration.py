@@ -182,3 +182,12 @@ def test_stack_of_a_job_on_a_real_server(project, stoker):
 def test_help_loads_nothing_heavy(database_url):
     check = "import sys, stoker.cli; print({'rich', 'sqlalchemy', 'jsonschema'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
+
+
+def test_acting_on_all_matches_warns_of_possibly_aborted_jobs_before_it_asks(scene, stoker):
+    job = scene.send.enqueue()
+    scene.start(job, scene.server(silent_for=8))
+    asked = stoker("jobs requeue --all", code=1, typed="n\n")
+    assert asked.index("1 possibly aborted job") < asked.index("Waiting is safer")
+    assert asked.index("Waiting is safer") < asked.index("Requeue 1 job")
+    assert scene.state(job) == "processing"

@@ -62,7 +62,7 @@ def test_no_page_search_or_export_reveals_a_secret(scene, dana):
     jobs = stock(scene, text="refused hunter2-pw", **secrets)
     scene.send.enqueue(padding="x" * 50_000, **secrets)
     sources = [page.source for page in dana.crawl().values()]
-    sources.append(dana.client.get(f"{PREFIX}/export").text)
+    sources.append(dana.client.get(f"{PREFIX}/api/jobs/export").text)
     sources.append(dana.open("/suggestions", q="args.login.password:").source)
 
     assert not [source for source in sources if "hunter2" in source or "sk-live" in source]
@@ -107,7 +107,7 @@ def test_a_wrong_address_says_what_is_wrong(scene, dana):
         ("/?period=year", 422, "period must be one of"),
         ("/jobs/all?cursor=zzz", 422, "cursor"),
         ("/jobs/all?q=tsk:x", 422, "Did you mean task:"),
-        ("/export?q=since:soon", 422, "since: takes"),
+        (f"/jobs/{'9' * 5000}", 404, "nothing at this address"),
     ]:
         page = dana.open(path)
         assert page.status == status, path

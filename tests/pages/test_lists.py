@@ -103,4 +103,4 @@ def test_the_matches_are_exported_as_json_lines(scene, dana):
 
     assert [json.loads(line)["id"] for line in response.text.splitlines()] == [job.id]
     assert response.headers["content-disposition"] == 'attachment; filename="jobs-failed.jsonl"'
-    assert link.attributes["href"].startswith(f"{PREFIX}/export")
+    assert link.attributes["href"].startswith(f"{PREFIX}/api/jobs/export")

@@ -139,8 +139,9 @@ class RunInfo:
     server: Ref | None
     started_at: datetime
     finished_at: datetime | None
-    #: Seconds from falling due to starting, and from starting to the end or to now.
+    #: Seconds before it started: since the job fell due, or since the run before if that is later.
     waited: float
+    #: Seconds from its start to its end, or to now.
     duration: float
     #: running, succeeded, failed, interrupted, lost, requeued or deleted.
     outcome: str
@@ -271,6 +272,8 @@ class Operation:
     total: int
     changed: int
     skipped: int
+    #: How many of its jobs a silent or gone server holds. Only the proposal itself tells this.
+    possibly_aborted: int = 0
 
 
 @dataclass(frozen=True, slots=True)
