@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import threading
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from stoker.errors import ArgumentError
-from stoker.sessions import off_the_loop
+from stoker.sessions import connection_of, off_the_loop, on_rollback
 from stoker.values.placement import Calls, Parents, Placement
 from stoker.values.text import checked_name
 
 if TYPE_CHECKING:
     from stoker.app import Stoker
+    from stoker.storage.transaction import Transaction
 
 _MOST_SPARE_IDS = 10_000
 #: Outermost first. Not kept on the app: a script's tasks may belong to its imported copy.
@@ -30,6 +34,7 @@ class Batch:
         self.name = checked_name(name, "A batch's name")
         self.session = session
         self._id: int | None = None
+        self._rolled_back = threading.Event()
         self._spare_ids: list[int] = []
         self._job_ids: set[int] = set()
         self._pending: dict[Placement, list[Calls]] = defaultdict(list)
@@ -96,7 +101,7 @@ class Batch:
 
         if self._id is not None:
             raise ArgumentError(f"The batch {self.name} has been used. Open a new one.")
-        with self.app.producer.transaction(session) as tx:
+        with self._reserving(session) as tx:
             self._id = batches.reserve_batch_id(tx)
         _open_batches.append(self)
 
@@ -105,13 +110,25 @@ class Batch:
 
         if (short := count - len(self._spare_ids)) > 0:
             spare = min(len(self._job_ids), _MOST_SPARE_IDS)
-            with self.app.producer.transaction(session) as tx:
+            with self._reserving(session) as tx:
                 self._spare_ids[:0] = reversed(batches.reserve_job_ids(tx, short + spare))
         return [self._spare_ids.pop() for _ in range(count)]
+
+    @contextmanager
+    def _reserving(self, session: Any) -> Iterator[Transaction]:
+        with self.app.producer.transaction(session) as tx:
+            yield tx
+        if session is not None:
+            on_rollback(connection_of(session), self._rolled_back.set)
 
     def _write(self, session: Any) -> None:
         from stoker.storage import batches, enqueue
 
+        if self._rolled_back.is_set():
+            raise ArgumentError(
+                f"The session of the batch {self.name} was rolled back inside its block, "
+                "so none of its jobs is written."
+            )
         # In the order of first use, so a parent's placement comes before its children's.
         groups = {placement: _joined(parts) for placement, parts in self._pending.items()}
         size = sum(len(calls.args) for placement, calls in groups.items() if placement.batch_id)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stoker.errors import ArgumentError
@@ -51,6 +52,28 @@ async def off_the_loop(session: Any, work: Callable[[Any], Result]) -> Result:
         return await asyncio.to_thread(work, session)
     result: Result = await session.run_sync(work)
     return result
+
+
+def on_rollback(connection: Connection, undo: Callable[[], None]) -> None:
+    """Call `undo` if the present transaction, or a savepoint that is open now, rolls back."""
+    from sqlalchemy import event
+
+    if not connection.in_transaction():
+        connection.begin()
+    # How many savepoints have opened since, less those that have ended.
+    depth = 0
+    settled = False
+
+    def follow(change: str, *_: object) -> None:
+        nonlocal depth, settled
+        undone = change == "rollback" or (change == "rollback_savepoint" and depth == 0)
+        if undone and not settled:
+            undo()
+        settled = settled or undone or change == "commit"
+        depth = depth + 1 if change == "savepoint" else max(depth - 1, 0)
+
+    for change in ("commit", "rollback", "savepoint", "rollback_savepoint", "release_savepoint"):
+        event.listen(connection, change, partial(follow, change))
 
 
 def _is_async(session: Any) -> bool:

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -184,4 +185,4 @@ class _SandboxProducer(Producer):
                 return
             with sandbox.noting_new_jobs(tx) as ids:
                 yield tx
-        sandbox.undo_on_rollback(self.database, connection, ids)
+        sessions.on_rollback(connection, partial(sandbox.undo, self.database, ids))

@@ -147,7 +147,7 @@ class Admin:
         """Fix the jobs that match now and count them, for "requeue" or "delete". Nothing moves."""
         return bulk.propose(self._context, action, state, query)
 
-    def confirm(self, operation_id: int, *, spread: Duration | str = 0) -> Operation:
+    def confirm(self, operation_id: int, *, spread: Duration = 0) -> Operation:
         """Start a proposed operation. Servers carry it out, as do `finish` and its twin below."""
         return bulk.confirm(self._context, operation_id, spread)
 

@@ -60,6 +60,10 @@ class Gate:
     def admit(self, job: Waiting) -> None:
         self._left[self.key_of(job)] -= 1
 
+    def refund(self, jobs: Iterable[Waiting]) -> None:
+        for job in jobs:
+            self._left[self.key_of(job)] += 1
+
     def room_for(self, jobs: Iterable[Waiting]) -> int:
         """How many of these could still be admitted."""
         by_key = Counter(map(self.key_of, jobs))

@@ -152,16 +152,18 @@ class _Round:
 
     def claim(self) -> Claim:
         self._open_gates()
-        while self._heads and not self._claim.runs:
+        while self._heads:
             picks, turns = self._plan(self._room.copy())
             if not picks:
                 break
             taken = {lane: iter(self._take(lane, picked)) for lane, picked in picks.items()}
             in_turn = (next(taken[lane], None) for lane in turns)
             self._claim.runs += filter(None, in_turn) if len(taken) > 1 else taken[turns[0]]
-            # Nothing came if other transactions hold those lanes' jobs; the rest get their turn.
-            for lane in picks:
-                del self._heads[lane]
+            if self._claim.runs:
+                break
+            # Other transactions hold those jobs, so the rest get their turn.
+            for lane, picked in picks.items():
+                self._pass_over(lane, picked)
         for gate in self._gates.values():
             self._claim.retry_in = min(self._claim.retry_in, gate.close())
         return self._claim
@@ -240,6 +242,13 @@ class _Round:
                 run.cost = cost
         self._claim.left_some |= len(runs) == len(picked)
         return runs
+
+    def _pass_over(self, lane: Lane, picked: list[Waiting]) -> None:
+        if gate := self._gates.get(lane.task):
+            gate.refund(picked)
+            self._admitted[lane] = [job for job in self._admitted[lane] if job not in picked]
+        if not self._admitted.get(lane):
+            del self._heads[lane]
 
     def _in_order(self, closed: set[Lane]) -> Iterator[tuple[Lane, Waiting]]:
         """By priority and age within a queue. Queues go as given, or else in turn."""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, case, exists, insert, select, update
+from sqlalchemy import Exists, case, exists, insert, select, update
 
 from stoker.storage import continuations
-from stoker.storage.schema import batches, jobs
+from stoker.storage.schema import batches, dependencies, jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import UNFINISHED, State
 
@@ -37,7 +37,7 @@ def close_finished(tx: Transaction) -> bool:
         .where(tx.among(batches.c.id, ids), CLOSABLE)
         .values(
             finished_at=tx.now,
-            outcome=case((_has_jobs(State.FAILED, State.DELETED), "failed"), else_="succeeded"),
+            outcome=case((_HAS_FAILURES, "failed"), else_="succeeded"),
         )
     )
     closed = tx.execute(closing.returning(batches.c.id)).scalars().all()
@@ -52,9 +52,13 @@ def reopen(tx: Transaction, ids: Collection[int]) -> None:
         continuations.look_again(tx, batch_ids=ids)
 
 
-def _has_jobs(*states: State) -> ColumnElement[bool]:
+def _has_jobs(*states: State) -> Exists:
     listed = jobs.c.state.in_([sql(f"'{state}'") for state in states])
     return exists().where(jobs.c.batch_id == batches.c.id, listed)
 
 
+# A failure handler is deleted when there was no failure, and that is none.
+_HAS_FAILURES = _has_jobs(State.FAILED) | _has_jobs(State.DELETED).where(
+    ~exists().where(dependencies.c.child_id == jobs.c.id, dependencies.c.condition == "failed")
+)
 CLOSABLE = batches.c.finished_at.is_(None) & ~_has_jobs(*UNFINISHED)

@@ -81,7 +81,9 @@ def _refresh_stale(tx: Transaction) -> list[LockedJob]:
     for link in links:
         parent = locked.get(link.parent_id)
         outcome = _outcome(parent) if parent else batch_outcomes.get(link.parent_batch_id)
-        rows.append({"id": link.id, "stale": False, "outcome": outcome or link.outcome})
+        # A parent that retention removed before anyone looked is not known to have succeeded.
+        last_seen = "failed" if link.outcome == "unfinished" else link.outcome
+        rows.append({"id": link.id, "stale": False, "outcome": outcome or last_seen})
     tx.update_rows(dependencies, rows)
     parents = {link.parent_id for link in links} & locked.keys()
     _set_watched(tx, [parent for parent in parents if locked[parent].state not in FINISHED], True)

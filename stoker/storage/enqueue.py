@@ -31,7 +31,9 @@ def enqueue(
     database: Database, placement: Placement, calls: Calls, connection: Connection | None = None
 ) -> Added:
     """Create the jobs in one transaction: our own, or that of the caller's connection."""
-    if connection is None and len(calls.args) == 1 and placement.after is None:
+    # Only a transaction bounds the wait for a twin that someone has yet to commit.
+    may_wait = placement.unique_key is not None and not database.dialect.single_writer
+    if connection is None and len(calls.args) == 1 and placement.after is None and not may_wait:
         job_id = database.insert_directly(*_one(database.dialect, placement, calls))
         if job_id is not None:
             return Added([job_id])
@@ -161,16 +163,23 @@ def _parts(calls: Calls) -> Iterator[Calls]:
 
 
 def _hold_parents(tx: Transaction, parents: Parents) -> None:
-    """Check that they exist, and keep retention off them until this transaction commits."""
+    """Check that they exist, and keep retention off the finished ones until the commit."""
     wanted: tuple[tuple[Table, str, tuple[int, ...]], ...] = (
         (jobs, "job", parents.jobs),
         (batches, "batch", parents.batches),
     )
     for table, noun, ids in wanted:
         if ids:
-            found = select(table.c.id).where(tx.among(table.c.id, ids))
-            held = tx.execute(found.with_for_update(read=True, key_share=True)).scalars()
-            if missing := set(ids).difference(held):
+            named = select(table.c.id, table.c.finished_at).where(tx.among(table.c.id, ids))
+            found = tx.execute(named).all()
+            # A lock on a waiting parent would keep it from being claimed.
+            held = {row.id for row in found if row.finished_at is None}
+            if len(held) < len(found):
+                finished = named.where(~tx.among(table.c.id, [0, *held]))
+                held.update(
+                    tx.execute(finished.with_for_update(read=True, key_share=True)).scalars()
+                )
+            if missing := set(ids) - held:
                 raise NotFound(f"after= names {noun} {min(missing)}, which does not exist.")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import Connection, delete, event, select, text
+from sqlalchemy import delete, select, text
 
 from stoker.errors import StorageError
 from stoker.storage.database import Database
@@ -45,31 +45,9 @@ def noting_new_jobs(tx: Transaction) -> Iterator[Created]:
     tx.execute(text("DROP TABLE created"))
 
 
-def undo_on_rollback(database: Database, connection: Connection, created: Created) -> None:
-    """Remove these rows if the caller's transaction, or the savepoint around them, rolls back."""
-    if not connection.in_transaction():
-        connection.begin()
-    # How many savepoints have opened since, less those that have ended.
-    depth = 0
-    settled = False
-
-    def undo() -> None:
-        nonlocal settled
-        # The sandbox may be gone by the time that a fixture rolls back.
-        with suppress(StorageError):
-            if not settled:
-                with database.write() as tx:
-                    for name, ids in created.items():
-                        table = jobs.metadata.tables[name]
-                        tx.execute(delete(table).where(tx.among(table.c.id, ids)))
-        settled = True
-
-    def follow(change: str) -> None:
-        nonlocal depth, settled
-        if change == "rollback" or (change == "rollback_savepoint" and depth == 0):
-            undo()
-        settled = settled or change == "commit"
-        depth = depth + 1 if change == "savepoint" else max(depth - 1, 0)
-
-    for change in ("commit", "rollback", "savepoint", "rollback_savepoint", "release_savepoint"):
-        event.listen(connection, change, lambda *_, change=change: follow(change))
+def undo(database: Database, created: Created) -> None:
+    # The sandbox may be gone by the time that a fixture rolls back.
+    with suppress(StorageError), database.write() as tx:
+        for name, ids in created.items():
+            table = jobs.metadata.tables[name]
+            tx.execute(delete(table).where(tx.among(table.c.id, ids)))

@@ -116,3 +116,10 @@ def test_a_batch_with_a_failure_continues_once_that_is_requeued(served, tasks, a
     admin.requeue([failing.id])
     success.wait(30)
     assert failing.state == "succeeded"
+
+
+def test_an_unneeded_failure_handler_does_not_fail_its_batch(tasks):
+    with tasks.app.batch("guarded") as batch:
+        work = tasks.nothing.using(batch=batch).enqueue()
+        tasks.nothing.using(batch=batch, after=work, when="failed").enqueue()
+    assert tasks.gather.using(after=batch).enqueue().wait(30) == "None None"

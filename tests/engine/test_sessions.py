@@ -9,7 +9,7 @@ from sqlalchemy import create_engine, table, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
-from stoker import ArgumentError, NotFound, Stoker
+from stoker import ArgumentError, NotFound, Stoker, StorageError
 from stoker.storage.sqlite import HAS_WAL_RESET_BUG
 
 TASKS = """
@@ -21,6 +21,9 @@ def read_order(number: int) -> bool:
 
 @app.task
 def nothing(): pass
+
+@app.task(concurrency=1)
+def one_at_a_time(): pass
 """
 
 
@@ -167,3 +170,43 @@ def test_a_session_with_several_binds_is_asked_for_one_connection(tasks, engine)
         job = tasks.nothing.using(session=connection).enqueue()
         session.commit()
     assert job.wait(30) is None
+
+
+@pytest.mark.parametrize("served", ["postgres"], indirect=True)
+def test_a_parent_and_a_twins_neighbours_run_while_the_caller_waits(tasks, admin, engine):
+    admin.pause_queue("default")
+    parent = tasks.nothing.enqueue()
+    tasks.one_at_a_time.using(unique="head").enqueue()
+    behind = tasks.one_at_a_time.enqueue()
+    with Session(engine) as session:
+        child = tasks.nothing.using(after=parent, session=session).enqueue()
+        twin = tasks.one_at_a_time.using(unique="head", session=session).enqueue()
+        admin.resume_queue("default")
+        parent.wait(30)
+        behind.wait(30)
+        assert twin.state == "enqueued"
+        session.commit()
+    child.wait(30)
+    twin.wait(30)
+
+
+def test_the_wait_for_an_uncommitted_twin_has_a_limit(postgres_url, monkeypatch):
+    monkeypatch.setattr("stoker.storage.postgres.LOCK_TIMEOUT", 0.2)
+    app, engine = Stoker(postgres_url), engine_for(postgres_url)
+    keyed = app.task(name="keyed")(lambda: None).using(unique="k")
+    with Session(engine) as session:
+        keyed.using(session=session).enqueue()
+        with pytest.raises(StorageError, match="Another transaction"):
+            keyed.enqueue()
+    engine.dispose()
+    app.close()
+
+
+def test_a_rollback_inside_a_batch_is_named(tasks, engine):
+    with (
+        Session(engine) as session,
+        pytest.raises(ArgumentError, match="rolled back"),
+        tasks.app.batch("undone", session=session) as batch,
+    ):
+        tasks.nothing.using(batch=batch).enqueue()
+        session.rollback()
