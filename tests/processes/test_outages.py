@@ -23,7 +23,8 @@ TASKS = (
 def once(label: str, fail: bool = False):
     mark("once", label)
     if fail:
-        raise ValueError(label)
+        raise ValueError(label.upper())
+    return label.upper()
 
 @app.task(concurrency=1, retries=0)
 def exclusive(how: str, key: str):
@@ -118,22 +119,20 @@ def test_a_commit_whose_reply_is_lost_neither_strands_nor_repeats_a_job(remote, 
     server_through(proxy, remote)
 
     # Only a claim's reply holds a job's arguments.
-    proxy.lose_commit_reply(lambda replies: b"claimed" in replies)
+    proxy.lose_commit_reply("claimed 0")
     for job in tasks.once.enqueue_many([{"label": f"claimed {n}"} for n in range(5)]):
         job.wait(30)
         assert story(remote, job) == ["succeeded"]
     assert proxy.replies_lost == 1
 
     for fail, state in ((False, "succeeded"), (True, "failed")):
-        before = admin.counts()[state]
-        proxy.lose_commit_reply(lambda _, state=state, n=before: admin.counts()[state] > n)
-        job = tasks.once.enqueue(state, fail)
+        proxy.lose_commit_reply(f"outcome {state}".upper())
+        job = tasks.once.enqueue(f"outcome {state}", fail)
         reaches(job, state)
-        until(lambda fail=fail: proxy.replies_lost == 2 + fail)
         # Results are stored in order, so the second try is over once this one is in.
         reaches(tasks.once.enqueue(f"after {state}"), "succeeded")
         assert [each.kind for each in admin.job(job.id).history] == ["created", "started", state]
-    assert len(remote.marks("once")) == 9
+    assert (proxy.replies_lost, len(remote.marks("once"))) == (3, 9)
 
 
 PRODUCER = """

@@ -14,7 +14,7 @@ class Proxy:
         self.is_holding_back = False
         self._flowing = threading.Event()
         self._flowing.set()
-        self._is_doomed = None
+        self._doomed_by = None
         self._sockets = [self._listener]
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -40,12 +40,9 @@ class Proxy:
     def drop_connections(self):
         self._hang_up(*self._sockets[1:])
 
-    def lose_commit_reply(self, is_doomed):
-        """Drop the connection once a commit has been carried out, if `is_doomed(replies)`.
-
-        It is given all that PostgreSQL has answered in that transaction, and acts once.
-        """
-        self._is_doomed = is_doomed
+    def lose_commit_reply(self, text):
+        """Let the next PostgreSQL transaction that carries this text commit, then hang up on it."""
+        self._doomed_by = text.encode()
 
     def _accept(self):
         with suppress(OSError):
@@ -53,25 +50,24 @@ class Proxy:
                 client = self._listener.accept()[0]
                 server = socket.create_connection(self._target)
                 self._sockets += [client, server]
+                transaction = bytearray()
                 for source, sink in ((client, server), (server, client)):
                     sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    arguments = (source, sink, source is server)
+                    arguments = (source, sink, transaction, source is server)
                     threading.Thread(target=self._pump, args=arguments, daemon=True).start()
 
-    def _pump(self, source, sink, carries_replies):
-        replies = b""
+    def _pump(self, source, sink, transaction, carries_replies):
         with suppress(OSError):
             while data := source.recv(65536):
                 self.is_holding_back = not self._flowing.is_set()
                 self._flowing.wait()
-                if carries_replies:
-                    replies += data
+                transaction += data
                 if carries_replies and b"COMMIT\0" in data:
-                    if (is_doomed := self._is_doomed) and is_doomed(replies):
-                        self._is_doomed = None
+                    if (text := self._doomed_by) and text in transaction:
+                        self._doomed_by = None
                         self.replies_lost += 1
                         break
-                    replies = b""
+                    transaction.clear()
                 sink.sendall(data)
         self._hang_up(source, sink)
 
