@@ -68,7 +68,7 @@ class Claimer:
             with self._database.read() as tx:
                 if not self._planner.heads(tx, server_id):
                     return Claim()
-        with self._database.write() as tx:
+        with self._database.write(fixed_plans=True) as tx:
             return self._planner.claim(tx, server_id, room)
 
     def _claimed(self, then: Callable[[Claim], None], claim: Claim) -> None:

@@ -42,9 +42,9 @@ class Database:
         self.prepare()
         return self._transaction(write=False)
 
-    def write(self) -> AbstractContextManager[Transaction]:
+    def write(self, *, fixed_plans: bool = False) -> AbstractContextManager[Transaction]:
         self.prepare()
-        return self._transaction(write=True)
+        return self._transaction(write=True, fixed_plans=fixed_plans)
 
     def write_patiently(self, work: Callable[[Transaction], Result]) -> Result:
         """Do the work in one transaction, and again if another one was in its way."""
@@ -106,14 +106,15 @@ class Database:
         return found or migrations.upgrade(connection, self.location)
 
     @contextmanager
-    def _transaction(self, *, write: bool) -> Iterator[Transaction]:
+    def _transaction(self, *, write: bool, fixed_plans: bool = False) -> Iterator[Transaction]:
         with (
             self._explaining(),
             self.dialect.turn_to_write() if write else nullcontext(),
             # The engine autocommits, so this begins nothing, but it does commit or roll back.
             self.dialect.engine.begin() as connection,
         ):
-            now = self.dialect.begin(connection.connection.driver_connection, write=write)
+            driver = connection.connection.driver_connection
+            now = self.dialect.begin(driver, write=write, fixed_plans=fixed_plans)
             yield Transaction(connection, self.dialect, now)
 
     @contextmanager

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Engine, Executable, FromClause, Table
+from sqlalchemy import ColumnElement, Connection, Engine, Executable, FromClause, Select, Table
 from sqlalchemy.types import TypeEngine
 
 from stoker.errors import StorageError
@@ -38,6 +38,8 @@ class Dialect(ABC):
     defers_counts = False
     #: Whether a write transaction keeps all others waiting.
     single_writer = False
+    #: SQL that joins, as `found`, the one job that `{query}` (FROM onwards) gives for each row.
+    lookup: str
 
     def __init__(self) -> None:
         self.statements: dict[object, Any] = {}
@@ -51,8 +53,11 @@ class Dialect(ABC):
         """Held from before a write begins until it has committed."""
 
     @abstractmethod
-    def begin(self, driver: Any, *, write: bool) -> float:
-        """Begin a transaction on the driver's connection, and give the time."""
+    def begin(self, driver: Any, *, write: bool, fixed_plans: bool) -> float:
+        """Begin a transaction on the driver's connection, and give the time.
+
+        `fixed_plans` saves planning, for statements whose plan cannot depend on a table's size.
+        """
 
     @abstractmethod
     def insert_directly(self, statement: Executable, parameters: dict[str, Any]) -> int | None:
@@ -77,6 +82,10 @@ class Dialect(ABC):
     @abstractmethod
     def among(self, column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
         """Like IN, for any number of values in a single parameter."""
+
+    @abstractmethod
+    def among_selected(self, column: ColumnElement[Any], query: Select[Any]) -> ColumnElement[bool]:
+        """Like IN, but the query runs once and first, and is never turned into a join."""
 
     @abstractmethod
     def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]: ...
@@ -132,3 +141,10 @@ def per_dialect(
         return built
 
     return cached
+
+
+@per_dialect
+def compiled(dialect: Dialect, statement: Any) -> tuple[str, dict[str, Any]]:
+    """A statement as the driver takes it, with the parameters that it gives values itself."""
+    result = statement.compile(dialect.engine)
+    return str(result), {name: value for name, value in result.params.items() if value is not None}

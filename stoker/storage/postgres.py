@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import select as io
+import threading
 import time
+import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any
@@ -17,6 +19,7 @@ from sqlalchemy import (
     Connection,
     Double,
     FromClause,
+    Select,
     Table,
     Text,
     any_,
@@ -37,7 +40,7 @@ from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.types import TypeEngine
 
 from stoker.errors import ArgumentError, ConfigurationError
-from stoker.storage.dialect import LOCK_TIMEOUT, Dialect, per_dialect
+from stoker.storage.dialect import LOCK_TIMEOUT, Dialect, compiled, per_dialect
 from stoker.storage.schema import meta
 
 _NOW = "date_part('epoch', statement_timestamp())"
@@ -69,6 +72,7 @@ _FOREIGN_OPTIONS = [
 _PINNED_PLANS = dict.fromkeys(
     ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit"], "off"
 )
+_FIX_PLANS = "SET LOCAL plan_cache_mode = force_generic_plan"
 
 
 class Postgres(Dialect):
@@ -76,6 +80,7 @@ class Postgres(Dialect):
     now = literal_column(_NOW, Double)
     wake_call = literal_column("CAST(pg_notify('stoker', '') AS text)")
     defers_counts = True
+    lookup = "CROSS JOIN LATERAL (SELECT * {query}) found"
 
     def __init__(self, url: str, idle_limit: float) -> None:
         super().__init__()
@@ -83,14 +88,15 @@ class Postgres(Dialect):
         self.location = str(parsed.set(drivername="postgresql", query={}))
         self._pooled = False
         self._woke_at = 0.0
-        settings = _PINNED_PLANS | {
+        self._direct: psycopg.Cursor[Any] | None = None
+        self._direct_lock = threading.Lock()
+        self._settings = _PINNED_PLANS | {
+            # A plan kept from when a table was small would read all of it once it has grown.
+            "plan_cache_mode": "force_custom_plan",
             "lock_timeout": f"{LOCK_TIMEOUT}s",
             # This frees the locks of a process that froze in the middle of a transaction.
             "idle_in_transaction_session_timeout": str(round(idle_limit * 1000)),
         }
-        self._begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT {_NOW}" + "".join(
-            f", set_config('{name}', '{value}', true)" for name, value in settings.items()
-        )
         self.engine = create_engine(
             parsed,
             isolation_level="AUTOCOMMIT",
@@ -110,6 +116,7 @@ class Postgres(Dialect):
         self._pooled = backend != (driver.info.backend_pid,)
         if not self._pooled:
             driver.prepare_threshold = 1
+            driver.execute(self._set("SESSION"))
         return driver
 
     def open(self, *, create: bool) -> bool:
@@ -118,22 +125,61 @@ class Postgres(Dialect):
     def turn_to_write(self) -> AbstractContextManager[object]:
         return nullcontext()
 
-    def begin(self, driver: Any, *, write: bool) -> float:
-        cursor = driver.execute(self._begin, prepare=False)
+    def begin(self, driver: Any, *, write: bool, fixed_plans: bool) -> float:
+        setup = self._set("LOCAL") if self._pooled else _FIX_PLANS * fixed_plans
+        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT {_NOW}; {setup}"
+        cursor = driver.execute(begin, prepare=False)
         cursor.nextset()
         return float(cursor.fetchone()[0])
 
+    def _set(self, scope: str) -> str:
+        return "".join(f"SET {scope} {name} = '{to}';" for name, to in self._settings.items())
+
     def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
-        sql = _sql(self, statement, self.should_wake())
-        with closing(self.engine.raw_connection()) as pooled:
-            driver: Any = pooled.driver_connection
+        text = _returning_id(self, statement, self.should_wake())
+        # One thread at a time gets a cursor that is kept, which costs half as much as the pool.
+        if self._direct_lock.acquire(blocking=False):
             try:
-                row = driver.execute(sql, parameters).fetchone()
-            except psycopg.OperationalError:
-                # Or the pool would try to roll it back, and log a traceback.
-                pooled.invalidate()
+                row = self._direct_cursor().execute(text, parameters).fetchone()
+            except BaseException:
+                self._close_direct()
                 raise
+            finally:
+                self._direct_lock.release()
+        else:
+            with closing(self.engine.raw_connection()) as pooled:
+                driver: Any = pooled.driver_connection
+                row = driver.execute(text, parameters).fetchone()
         return None if row is None else int(row[0])
+
+    def _direct_cursor(self) -> psycopg.Cursor[Any]:
+        if self._direct is None or _has_hung_up(self._direct.connection):
+            self._close_direct()
+            self._direct = self._own_connection().cursor()
+            if not self._pooled:
+                self._direct.execute("SET plan_cache_mode = force_generic_plan")
+        return self._direct
+
+    def _own_connection(self) -> psycopg.Connection[Any]:
+        pooled = self.engine.raw_connection()
+        driver = typing.cast("psycopg.Connection[Any]", pooled.driver_connection)
+        pooled.detach()
+        return driver
+
+    def _close_direct(self) -> None:
+        if self._direct is not None:
+            self._direct.connection.close()
+            self._direct = None
+
+    def close(self) -> None:
+        super().close()
+        with self._direct_lock:
+            self._close_direct()
+
+    def after_fork(self) -> None:
+        super().after_fork()
+        # Dropped but not closed, which would end the parent's session.
+        self._direct, self._direct_lock = None, threading.Lock()
 
     def should_wake(self) -> bool:
         now = time.monotonic()
@@ -157,6 +203,9 @@ class Postgres(Dialect):
 
     def among(self, column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
         return column == any_(_array(literal(_array_literal(values)), column.type))
+
+    def among_selected(self, column: ColumnElement[Any], query: Select[Any]) -> ColumnElement[bool]:
+        return column == any_(func.array(query.correlate(None).scalar_subquery()))
 
     def lock(self, connection: Connection, name: str, *, wait: bool) -> bool:
         return connection.execute(_LOCKS[wait], {"name": f"stoker {name}"}).scalar() is not False
@@ -184,10 +233,7 @@ class Postgres(Dialect):
         connection.info["stoker"] = self
 
     def changes(self) -> Iterator[bool]:
-        pooled = self.engine.raw_connection()
-        driver: Any = pooled.driver_connection
-        pooled.detach()
-        with closing(driver):
+        with closing(self._own_connection()) as driver:
             while self._pooled:
                 yield True
                 time.sleep(0.05)
@@ -230,14 +276,18 @@ def _for_psycopg(url: str) -> URL:
     return parsed.set(query=options)
 
 
-def _refuse_closed(driver: Any, *_: object) -> None:
+def _has_hung_up(driver: Any) -> bool:
     """An idle connection has something to read only once the server has hung up."""
-    if not driver.closed:
-        poller = io.poll()
-        poller.register(driver.pgconn.socket, io.POLLIN)
-        if not poller.poll(0):
-            return
-    raise DisconnectionError
+    if driver.closed:
+        return True
+    poller = io.poll()
+    poller.register(driver.pgconn.socket, io.POLLIN)
+    return bool(poller.poll(0))
+
+
+def _refuse_closed(driver: Any, *_: object) -> None:
+    if _has_hung_up(driver):
+        raise DisconnectionError
 
 
 def _identity(connection: Connection) -> tuple[object, ...]:
@@ -249,9 +299,9 @@ def _identity(connection: Connection) -> tuple[object, ...]:
 
 
 @per_dialect
-def _sql(dialect: Dialect, statement: Any, wake: bool) -> str:
+def _returning_id(dialect: Dialect, statement: Any, wake: bool) -> str:
     returned = [statement.table.c.id, dialect.wake_call][: 1 + wake]
-    return str(statement.returning(*returned).compile(dialect.engine))
+    return compiled(dialect, statement.returning(*returned))[0]
 
 
 def _array(value: ColumnElement[Any], element: TypeEngine[Any]) -> ColumnElement[Any]:

@@ -17,6 +17,7 @@ from sqlalchemy import (
     FromClause,
     Pool,
     QueuePool,
+    Select,
     Table,
     Text,
     bindparam,
@@ -32,14 +33,16 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.types import TypeEngine
 
 from stoker.errors import ArgumentError, StorageError
-from stoker.storage.dialect import LOCK_TIMEOUT, Dialect, per_dialect
+from stoker.storage.dialect import LOCK_TIMEOUT, Dialect, compiled
 from stoker.storage.write_lock import WriteLock
 
 OLDEST_VERSION = (3, 35, 0)
 _POLL_INTERVAL = 0.005
-_WAL_LIMIT = 4 * 2**20
-#: Writes between looks at the size of the write-ahead log.
-_SMALL_WRITES_PER_LOOK = 16
+_WAL_LIMIT = 8 * 2**20
+#: One-row inserts between looks at the log's size, and between checkpoints. A checkpoint that
+#: comes before the log has to grow keeps it on blocks that it has, where fsync is much cheaper.
+_INSERTS_PER_LOOK = 16
+_INSERTS_PER_CHECKPOINT = 400
 
 _version = sqlite3.sqlite_version_info
 #: These versions can lose pages when a checkpoint overlaps another connection's write.
@@ -52,6 +55,7 @@ _our_files: set[Path] = set()
 class Sqlite(Dialect):
     driver_error = sqlite3.Error
     single_writer = True
+    lookup = "CROSS JOIN stoker_jobs found ON found.id = (SELECT id {query})"
     now = bindparam("now", type_=Double)
 
     def __init__(self, path: Path) -> None:
@@ -65,7 +69,7 @@ class Sqlite(Dialect):
         self._wal = Path(f"{path}-wal")
         self._lock = WriteLock(Path(f"{path}-lock"))
         self._direct: sqlite3.Connection | None = None
-        self._small_writes = 0
+        self._inserts = 0
         self.engine = create_engine(
             "sqlite://",
             creator=self._connect,
@@ -115,7 +119,7 @@ class Sqlite(Dialect):
     def turn_to_write(self) -> AbstractContextManager[object]:
         return self._lock
 
-    def begin(self, driver: Any, *, write: bool) -> float:
+    def begin(self, driver: Any, *, write: bool, fixed_plans: bool) -> float:
         if write:
             self._checkpoint_if_long()
         driver.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -126,10 +130,12 @@ class Sqlite(Dialect):
 
     def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
         with self._lock:
-            self._small_writes += 1
-            if self._small_writes % _SMALL_WRITES_PER_LOOK == 0:
+            self._inserts += 1
+            if self._inserts % _INSERTS_PER_CHECKPOINT == 0:
+                self._checkpoint()
+            elif self._inserts % _INSERTS_PER_LOOK == 1:
                 self._checkpoint_if_long()
-            cursor = self._direct_connection().execute(_sql(self, statement), parameters)
+            cursor = self._direct_connection().execute(compiled(self, statement)[0], parameters)
             return cursor.lastrowid if cursor.rowcount else None
 
     def _direct_connection(self) -> sqlite3.Connection:
@@ -139,12 +145,15 @@ class Sqlite(Dialect):
         return self._direct
 
     def _checkpoint_if_long(self) -> None:
-        """Checkpoint while no one, not even the host application, can write."""
         with suppress(FileNotFoundError):
             if self._wal.stat().st_size > _WAL_LIMIT:
-                with closing(self.engine.raw_connection()) as pooled:
-                    pooled.cursor().execute("BEGIN IMMEDIATE")
-                    self._direct_connection().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        """Checkpoint while no one, not even the host application, can write."""
+        with closing(self.engine.raw_connection()) as pooled:
+            pooled.cursor().execute("BEGIN IMMEDIATE")
+            self._direct_connection().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def upsert(self, table: Table) -> Any:
         return insert(table)
@@ -168,6 +177,9 @@ class Sqlite(Dialect):
     def among(self, column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
         listed = func.json_each(literal(to_json(values).decode())).table_valued("value")
         return column.in_(select(listed.c.value))
+
+    def among_selected(self, column: ColumnElement[Any], query: Select[Any]) -> ColumnElement[bool]:
+        return column.in_(query.correlate(None))
 
     def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]:
         connection.execute(_START_SEQUENCE, {"name": table.name})
@@ -225,11 +237,6 @@ _START_SEQUENCE = text(
 _ADVANCE_SEQUENCE = text(
     "UPDATE sqlite_sequence SET seq = seq + :by WHERE name = :name RETURNING seq"
 )
-
-
-@per_dialect
-def _sql(dialect: Dialect, statement: Any) -> str:
-    return str(statement.compile(dialect.engine))
 
 
 def _file_of(driver: Any) -> Path | None:

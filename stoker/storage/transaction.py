@@ -19,7 +19,7 @@ from sqlalchemy import (
     update,
 )
 
-from stoker.storage.dialect import Dialect, per_dialect
+from stoker.storage.dialect import Dialect, compiled, per_dialect
 from stoker.storage.schema import NOT_ENQUEUED, jobs
 from stoker.values.states import State
 
@@ -35,6 +35,13 @@ class Transaction:
         self, statement: Executable, /, **parameters: Any
     ) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
+
+    def fetch(self, statement: Executable, /, **parameters: Any) -> list[tuple[Any, ...]]:
+        """Run a reused statement on the driver, for claims. Values are not converted either way."""
+        text, fixed = compiled(self.dialect, statement)
+        driver: Any = self.connection.connection.driver_connection
+        rows: list[tuple[Any, ...]] = driver.execute(text, fixed | parameters).fetchall()
+        return rows
 
     def among(self, column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
         return self.dialect.among(column, values)

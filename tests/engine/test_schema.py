@@ -82,4 +82,4 @@ def test_the_write_ahead_log_stays_short(sqlite_url, tmp_path):
     task = Stoker(sqlite_url).task(store)
     for _ in range(300):
         task.enqueue("x" * 100_000)
-    assert (tmp_path / "jobs.db-wal").stat().st_size < 8 * 2**20
+    assert (tmp_path / "jobs.db-wal").stat().st_size < 12 * 2**20
