@@ -12,7 +12,8 @@ from stoker.storage.transaction import Transaction
 from stoker.values.policy import TaskSpec
 from stoker.values.runs import Lane
 
-#: How many jobs from the front of a lane, and how many further keys, one claim considers.
+#: One claim considers a few more jobs than it has room for, up to a window, and so many keys.
+_SPARE = 20
 _WINDOW = 100
 _KEYS = 300
 
@@ -35,15 +36,16 @@ class Gate:
         """
         if self._spec.limit_key is None and not self._has_room([""]):
             return []
-        front = lanes.front(self._tx, lane, _WINDOW)
+        window = min(wanted + _SPARE, _WINDOW)
+        front = lanes.front(self._tx, lane, window)
         admissible = self._with_room(front)
         after = cursors.pop(lane, "")
-        if len(front) == _WINDOW and self._spec.limit_key and self.room_for(admissible) <= wanted:
+        if len(front) == window and self._spec.limit_key and self.room_for(admissible) <= wanted:
             others = lanes.key_heads(self._tx, lane, after, _KEYS)
             if len(others) == _KEYS:
                 cursors[lane] = others[-1].limit_key or ""
             admissible = sorted({*admissible, *self._with_room(others)})
-        elif after and len(front) == _WINDOW:
+        elif after and len(front) == window:
             cursors[lane] = after
         return admissible
 

@@ -80,9 +80,9 @@ class Pool:
         if demand and not slow:
             flowing = sum(now - worker.since < _SATURATED_AFTER for worker in self.workers)
             growth = min(growth, self._cores - 1 - flowing)
-        for _ in range(
-            min(max(demand, 1), growth, max(self._settings.workers - self.load()[0], 1))
-        ):
+        unused = max(self._settings.workers - self.load()[0], 1)
+        # Importing is work for the processor, so more at once would only make each one later.
+        for _ in range(min(max(demand, 1), growth, unused, max(self._cores, 2))):
             self._start(now)
 
     def tend(self, now: float) -> None:

@@ -6,10 +6,11 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import bindparam, delete, func, select
+from sqlalchemy import Double, Executable, bindparam, delete, func, select
 
+from stoker.storage.dialect import Dialect, per_dialect
 from stoker.storage.schema import jobs, permits
-from stoker.storage.transaction import Transaction, in_state
+from stoker.storage.transaction import Transaction, in_state, sql
 from stoker.values.policy import Rate
 from stoker.values.states import State
 
@@ -32,7 +33,7 @@ def try_lock(tx: Transaction, task: str) -> bool:
 
 def slots_in_use(tx: Transaction, task: str, keys: Sequence[str]) -> Counter[str]:
     # In this order: an action turns a Processing job into a held slot, never the reverse.
-    running = tx.execute(_RUNNING, task=task).all()
+    running = tx.fetch(_RUNNING, task=task)
     used = _permits(tx, task, keys, "slot")
     for key, count in running:
         used[key or ""] += count
@@ -76,14 +77,22 @@ def _add(tx: Transaction, task: str, kind: str, expires_at: float, used: Counter
 
 
 def _permits(tx: Transaction, task: str, keys: Sequence[str], kind: str) -> Counter[str]:
-    rows = tx.execute(
+    given = tx.dialect.bind_rows({"key": keys})
+    rows = tx.fetch(_in_use(tx.dialect), task=task, kind=kind, after=tx.now, **given)
+    return Counter({key: int(used) for key, used in rows})
+
+
+@per_dialect
+def _in_use(dialect: Dialect) -> Executable:
+    keys = select(dialect.rows({"key": permits.c.limit_key.type})[1]["key"])
+    return (
         select(permits.c.limit_key, func.sum(permits.c.used))
         .where(
-            permits.c.task == task,
-            tx.among(permits.c.limit_key, keys),
-            permits.c.kind == kind,
-            permits.c.expires_at + 0 > tx.now,
+            permits.c.task == bindparam("task"),
+            dialect.among_selected(permits.c.limit_key, keys),
+            permits.c.kind == bindparam("kind"),
+            # As an expression, or the planner may go by the index of expiry.
+            permits.c.expires_at + sql("0") > bindparam("after", type_=Double),
         )
         .group_by(permits.c.limit_key)
     )
-    return Counter({key: int(used) for key, used in rows})

@@ -108,7 +108,8 @@ class Sqlite(Dialect):
             deadline = time.monotonic() + LOCK_TIMEOUT
             while True:
                 try:
-                    driver.execute("PRAGMA journal_mode=WAL")
+                    # A commit logs whole pages, so small ones suit small rows. New files only.
+                    driver.executescript("PRAGMA page_size=2048; PRAGMA journal_mode=WAL")
                     return True
                 except sqlite3.OperationalError as error:
                     # This pragma does not wait for a host's transaction as other writes do.

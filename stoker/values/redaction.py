@@ -48,6 +48,9 @@ DEFAULT_SECRET_NAMES = (
 _SHORTEST = 4
 _SHORTEST_INSIDE_A_WORD = 6
 _FEW = 100
+_WORTH_A_GLANCE = 500
+#: Of markers, URLs, parameters, escapes that could spell those, and numbers that JSON lacks.
+_SIGNS = ('"$', "://", "=", "\\u", "\\/", "NaN", "Infinity")
 _WORD_BREAK = re.compile(
     r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)"
 )
@@ -82,12 +85,14 @@ class Redactor:
             value = parse(text)
         except ArgumentError:
             return UNREADABLE
+        if not also and self._has_nothing_to_hide(text):
+            return value
         return self._shown(value[UNSTORED] if is_marked(value, UNSTORED) else value, _Finder(also))
 
     def secrets(self, text: str | None) -> list[str]:
         """The secret values in stored JSON, in the spellings that a message might use."""
         try:
-            value = None if text is None else parse(text)
+            value = None if text is None or self._has_nothing_to_hide(text) else parse(text)
         except ArgumentError:
             return []
         spellings = (each for found in self._found(value) for each in _spellings(found))
@@ -96,6 +101,17 @@ class Redactor:
     def scrub(self, text: str, secrets: Sequence[str] = ()) -> str:
         """Free text without these values and without passwords in URLs."""
         return self._scrubbed(text, _Finder(secrets))
+
+    def _has_nothing_to_hide(self, text: str) -> bool:
+        """Spares a large value the walk through its parts. False only means that it needs one."""
+        if len(text) < _WORTH_A_GLANCE or any(sign in text for sign in _SIGNS):
+            return False
+        keys: set[str] = set()
+        try:
+            json.loads(text, object_hook=keys.update)
+        except (ValueError, RecursionError):
+            return False
+        return not any(map(self.is_secret_name, keys))
 
     def _matches(self, name: str) -> bool:
         words = _words(name)

@@ -110,3 +110,18 @@ def test_overlapping_secrets_leave_no_tail(others):
 def test_megabytes_of_awkward_text_are_scrubbed(piece):
     text = "x://" + piece * (2_000_000 // len(piece))
     assert redactor.scrub(f"{text} hunter2=", ["hunter2"]).endswith(f" {HIDDEN}=")
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        '{"apiKey":"s3cret-x"}',
+        '{"$secret":"s3cret-x"}',
+        '"ftp://ann:s3cret-x@host"',
+        '"?token=s3cret-x"',
+    ],
+)
+def test_a_secret_is_found_in_a_large_value_too(inner):
+    text = f'{{"padding":"{"x" * 2000}","rows":[{{"deep":{inner}}}]}}'
+    assert "s3cret-x" in Redactor().secrets(text)
+    assert "s3cret-x" not in str(Redactor().redact(text))
