@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from stoker import context
 from stoker.definition import Definition
@@ -79,7 +79,6 @@ class Registry:
         self.around_run.append(hook if inspect.signature(hook).parameters else lambda _: hook())
 
 
-@runtime_checkable
 class App(Protocol):
     """What servers and workers need of a `Stoker`."""
 
@@ -110,9 +109,9 @@ def load_app(target: str) -> App:
             found = "does not exist" if app is None else f"is a {type(app).__name__}, not a Stoker"
             hint = f" Did you mean {apps[0]}?" if apps else ""
             raise ConfigurationError(f"{module_name}:{attribute or 'app'} {found}.{hint}")
-        assert isinstance(app, App)
-        import_included(app.settings)
-    return app
+        found_app = cast(App, app)
+        import_included(found_app.settings)
+    return found_app
 
 
 def import_included(settings: Settings) -> None:

@@ -16,7 +16,9 @@ from stoker.storage import outcomes
 from stoker.storage.database import Database
 from stoker.storage.outcomes import Holding
 
+#: While jobs wait for something that wakes nobody, such as another server's slot; and otherwise.
 _POLL_INTERVAL = 0.25
+_IDLE_POLL_INTERVAL = 1.0
 #: Wake-ups are throttled, so more jobs may follow one unannounced.
 _FIRST_POLL = 0.004
 _CHECK_INTERVAL = 0.15
@@ -24,7 +26,10 @@ _IDLE_CHECK_INTERVAL = 2.0
 
 
 class Claimer:
-    def __init__(self, database: Database, planner: Planner, inbox: Inbox) -> None:
+    def __init__(
+        self, database: Database, planner: Planner, inbox: Inbox, heard: Callable[[], None]
+    ) -> None:
+        self._heard = heard
         self.claim_at = 0.0
         self.check_at = 0.0
         self._database = database
@@ -76,9 +81,11 @@ class Claimer:
         self._left_some = claim.left_some
         if claim.runs:
             self.check_at = min(self.check_at, now + _CHECK_INTERVAL)
-        pause = 0 if claim.runs and claim.left_some else min(self._pause, claim.retry_in)
+        pause = self._pause
+        if claim.left_some:
+            pause = 0 if claim.runs else min(pause, claim.retry_in, _POLL_INTERVAL)
         self.claim_at = min(self.claim_at, now + pause)
-        self._pause = min(self._pause * 3, _POLL_INTERVAL)
+        self._pause = min(self._pause * 3, _IDLE_POLL_INTERVAL)
         then(claim)
 
     def _check(self, server_id: int, held: set[int]) -> dict[int, Holding]:
@@ -106,6 +113,7 @@ class Claimer:
                 time.sleep(1)
 
     def _wake(self) -> None:
+        self._heard()
         self.claim_at = 0
         if self._database.dialect.wake_call is not None:
             self._pause = _FIRST_POLL

@@ -240,7 +240,7 @@ class _Round:
         if (cost := self._cost(lane)) != math.inf:
             for run in runs:
                 run.cost = cost
-        self._claim.left_some |= len(runs) == len(picked)
+        self._claim.left_some |= len(runs) in (0, len(picked))
         return runs
 
     def _pass_over(self, lane: Lane, picked: list[Waiting]) -> None:

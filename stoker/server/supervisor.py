@@ -35,7 +35,7 @@ log = logging.getLogger("stoker")
 
 #: How often deadlines are looked at while jobs run, and while none does.
 _TICK = 0.02
-_IDLE_TICK = 0.5
+_IDLE_TICK = 1.0
 #: With this many quick jobs under way, reading after a nap costs less than waking for each.
 _NAP_ABOVE = 40
 _NAP = 0.001
@@ -52,7 +52,9 @@ class Supervisor:
             app, database, self.inbox, partial(self.stop_all, Reason.SUPERSEDED)
         )
         self.upkeep = Upkeep(database, settings, self.presence)
-        self.claimer = Claimer(database, Planner(specs, settings.queues), self.inbox)
+        self.claimer = Claimer(
+            database, Planner(specs, settings.queues), self.inbox, self.upkeep.heard_of_change
+        )
         self.recorder = Recorder(database, self.inbox, self._recorded)
         self._dispatcher = Dispatcher(settings, specs, self.pool)
         self._stacks = Stacks()

@@ -38,7 +38,9 @@ log = logging.getLogger("stoker")
 #: A step of work, which says whether it achieved anything.
 Duty = Callable[[Transaction], bool]
 
+#: Between looks at the agenda while the database changes, and while it does not.
 _LOOK_INTERVAL = 0.2
+_IDLE_LOOK_INTERVAL = 1.0
 #: Between steps of a long task, so that claims and results get their turn to write.
 _BREATH = 0.005
 
@@ -67,6 +69,7 @@ class Upkeep:
         self._presence = presence
         self._poked = threading.Event()
         self._follows_results = False
+        self._changed = self._resting = False
         self._stopping = False
         self._arrived: deque[Tallies] = deque()
         self._unsaved: Tallies = {}
@@ -87,6 +90,12 @@ class Upkeep:
     def recorded(self, tallies: Tallies) -> None:
         self._arrived.append(tallies)
         if self._follows_results or any(tally.failed for tally in tallies.values()):
+            self._poked.set()
+
+    def heard_of_change(self) -> None:
+        self._changed = True
+        if self._resting:
+            self._resting = False
             self._poked.set()
 
     def save_tallies(self) -> None:
@@ -119,27 +128,34 @@ class Upkeep:
                     except Exception as error:
                         report_trouble(doing, error)
                         due[doing] = time.monotonic() + 0.5
-            time.sleep(_BREATH)
-            if self._poked.wait(min(due.values()) - time.monotonic()):
+            poked = self._poked.wait(max(min(due.values()) - time.monotonic(), _BREATH))
+            if poked:
+                # This also lets the claim that the same change has set off go first.
+                time.sleep(_BREATH)
                 self._poked.clear()
                 due["enqueue what is due"] = 0
 
     def _follow_agenda(self, server: ServerRecord) -> float:
+        # Wake-ups are throttled, so each is followed by one more look.
+        self._resting, self._changed = not self._changed, False
         with self._database.read() as tx:
             due, now = agenda.read(tx, server.app), tx.now
         self._follows_results = due.follows_results
         achieved = False
-        for duty in duties(due, server, now):
+        pending = duties(due, server, now)
+        for duty in pending:
             try:
                 achieved |= self._database.write_patiently(duty)
             except Exception as error:
                 # One duty that keeps failing must not hold up the others.
                 report_trouble("enqueue what is due", error)
-        return 0 if achieved else min(time_to_next(due, now), _LOOK_INTERVAL)
+        interval = _IDLE_LOOK_INTERVAL if self._resting and not pending else _LOOK_INTERVAL
+        return 0 if achieved else min(time_to_next(due, now), interval)
 
     def _rescue(self, server: ServerRecord) -> float:
         with self._database.read() as tx:
-            condemned, orphans = servers.condemned(tx, server.id), outcomes.has_orphans(tx)
+            verdicts, orphans = servers.verdicts(tx, server.id), outcomes.has_orphans(tx)
+        condemned = [other for other, wait in verdicts if wait <= 0]
         if condemned or orphans:
             with self._database.write() as tx:
                 dead = [other.name for other in condemned if servers.declare_dead(tx, other)]
@@ -148,7 +164,8 @@ class Upkeep:
                 log.warning("Server %s is silent past its timeout, and is declared dead.", name)
             if rescued:
                 log.warning("Rescued %s from a lost server.", plural(len(rescued), "job"))
-        return min(self._settings.heartbeat_interval, 0.5)
+            return _LOOK_INTERVAL
+        return min([self._settings.heartbeat_interval, *(wait for _, wait in verdicts)])
 
     def _roll_up(self, _server: ServerRecord) -> float:
         self.save_tallies()

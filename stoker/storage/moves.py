@@ -76,7 +76,8 @@ def apply(tx: Transaction, moves: Sequence[Move]) -> None:
     tx.insert_rows(events, [_event(move, tx.now) for move in moves if move.kind])
     changed = [_row(move, tx.now) for move in moves if move.state or move.changes]
     tx.update_rows(jobs, changed)
-    if any(move.state == State.ENQUEUED for move in moves):
+    # Any move may give another server work: to claim, to release a child, or to fill a slot.
+    if changed:
         tx.wake_servers()
 
 

@@ -62,6 +62,7 @@ def save(tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: b
             changed.append(row | {"id": old.id, "next_at": _next_after_change(old, spec, tx.now)})
     tx.insert_rows(schedules, added)
     tx.update_rows(schedules, changed)
+    tx.wake_servers()
 
 
 def has_undeclared(tx: Transaction, app: str) -> bool:

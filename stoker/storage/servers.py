@@ -77,13 +77,13 @@ def sign_off(tx: Transaction, server_id: int) -> None:
     _end(tx, servers.c.id == server_id, declared_dead=False)
 
 
-def condemned(tx: Transaction, judge_id: int) -> list[ServerRecord]:
-    """The servers that this one may declare dead now."""
+def verdicts(tx: Transaction, judge_id: int) -> list[tuple[ServerRecord, float]]:
+    """Each server, with the seconds until this one may declare it dead if it stays silent."""
     listed = unended(tx)
     judge = next((server for server in listed if server.id == judge_id), None)
     if judge is None or judge.liveness(tx.now) != Liveness.ALIVE:
         return []
-    return [other for other in listed if judge.condemns_at(other) <= tx.now]
+    return [(other, judge.condemns_at(other) - tx.now) for other in listed]
 
 
 def declare_dead(tx: Transaction, server: ServerRecord) -> bool:

@@ -34,10 +34,14 @@ from sqlalchemy.types import TypeEngine
 
 from stoker.errors import ArgumentError, StorageError
 from stoker.storage.dialect import LOCK_TIMEOUT, Dialect, compiled
+from stoker.storage.file_watch import watching
 from stoker.storage.write_lock import WriteLock
 
 OLDEST_VERSION = (3, 35, 0)
-_POLL_INTERVAL = 0.005
+#: Seconds between looks for a new commit, which grow while nothing is written.
+_FIRST_PAUSE = 0.001
+_PAUSE_AFTER_CHANGE = 0.1
+_LONGEST_PAUSE = 1.0
 _WAL_LIMIT = 8 * 2**20
 #: One-row inserts between looks at the log's size, and between checkpoints. A checkpoint that
 #: comes before the log has to grow keeps it on blocks that it has, where fsync is much cheaper.
@@ -206,12 +210,22 @@ class Sqlite(Dialect):
 
     def changes(self) -> Iterator[bool]:
         with closing(self._connect()) as driver:
-            seen = None
-            while True:
-                version = driver.execute("PRAGMA data_version").fetchone()
-                yield version != seen
-                seen = version
-                time.sleep(_POLL_INTERVAL)
+            seen = driver.execute("PRAGMA data_version").fetchone()
+            with watching(self._wal) as wait_for_write:
+                yield True
+                pause = _LONGEST_PAUSE
+                while True:
+                    # A commit shows only after its writes have been synced, so look again.
+                    pause = (
+                        _FIRST_PAUSE if wait_for_write(pause) else min(pause * 4, _LONGEST_PAUSE)
+                    )
+                    version = driver.execute("PRAGMA data_version").fetchone()
+                    yield version != seen
+                    if version != seen:
+                        seen, pause = version, _PAUSE_AFTER_CHANGE
+                        time.sleep(_FIRST_PAUSE * 4)
+                    elif pause == _FIRST_PAUSE:
+                        time.sleep(_FIRST_PAUSE / 2)
 
     def is_contention(self, error: BaseException) -> bool:
         return False

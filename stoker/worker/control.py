@@ -68,7 +68,7 @@ class ControlledHost(WorkerHost):
         signal.pthread_sigmask(signal.SIG_BLOCK, [protocol.INTERRUPT_SIGNAL, signal.SIGALRM])
         messages = protocol.unpacker()
         while True:
-            if select.select([descriptor], [], [], 0.25)[0]:
+            if select.select([descriptor], [], [], 0.5)[0]:
                 data = os.read(descriptor, protocol.READ_SIZE)
                 if not data:
                     # The supervisor is dead, and the watchdog may be too.

@@ -166,3 +166,10 @@ def test_a_quiet_server_still_keeps_what_jobs_log(project):
     job.wait(30)
     assert [line.message for line in tasks.app.admin.log(job.id).lines] == ["hello"]
     assert server.output == ""
+
+
+@only_sqlite
+def test_a_worker_that_enqueues_nothing_loads_no_storage(project):
+    tasks = project.define('@app.task\ndef loaded(): return "sqlalchemy" in sys.modules')
+    project.server()
+    assert tasks.loaded.enqueue().wait(30) is False

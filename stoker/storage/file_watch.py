@@ -1,0 +1,35 @@
+"""Waiting for a file to be written to. Polling fast enough would keep an idle server busy."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+_POLL_INTERVAL = 0.01
+
+
+@contextmanager
+def watching(path: Path) -> Iterator[Callable[[float], bool]]:
+    """Give a function that waits up to so many seconds, and says whether there was a write.
+
+    Without inotify it returns soon and says that there was none, so the caller polls.
+    """
+    wait: Callable[[float], bool] = _pause
+    with ExitStack() as stack:
+        if sys.platform == "linux":
+            from inotify_simple import INotify, flags
+
+            # A user may have only so many instances.
+            with suppress(OSError):
+                events = stack.enter_context(INotify())
+                events.add_watch(path, flags.MODIFY)
+                wait = lambda seconds: bool(events.read(timeout=seconds * 1000))  # noqa: E731
+        yield wait
+
+
+def _pause(_seconds: float) -> bool:
+    time.sleep(_POLL_INTERVAL)
+    return False
