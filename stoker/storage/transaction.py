@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -15,6 +15,7 @@ from sqlalchemy import (
     bindparam,
     insert,
     literal_column,
+    null,
     select,
     update,
 )
@@ -58,10 +59,7 @@ class Transaction:
 
     def insert_rows(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """Insert rows that all have the same columns, in one statement."""
-        if rows:
-            columns = _transposed(rows)
-            statement = _insert(self.dialect, table, tuple(columns))
-            self.execute(statement, **self.dialect.bind_rows(columns))
+        self._write(_insert, table, rows)
 
     def update_rows(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """Set each row's columns by its `id`, in one statement for each set of columns."""
@@ -69,18 +67,29 @@ class Transaction:
         for row in rows:
             alike.setdefault(tuple(row), []).append(row)
         for group in alike.values():
-            columns = _transposed(group)
-            statement = _update(self.dialect, table, tuple(columns))
-            self.execute(statement, **self.dialect.bind_rows(columns))
+            self._write(_update, table, group)
 
     def upsert(
         self, table: Table, rows: Sequence[Mapping[str, Any]], *, add: tuple[str, ...] = ()
     ) -> None:
         """Insert rows or replace their columns, except that those in `add` are added up."""
-        if rows:
-            columns = _transposed(rows)
-            statement = _upsert(self.dialect, table, tuple(columns), add)
-            self.execute(statement, **self.dialect.bind_rows(columns))
+        self._write(_upsert, table, rows, add)
+
+    def _write(
+        self,
+        build: Callable[..., Executable],
+        table: Table,
+        rows: Sequence[Mapping[str, Any]],
+        *shape: Any,
+    ) -> None:
+        if not rows:
+            return
+        # Most columns are NULL in every row, and need not be sent with each.
+        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        nulls = tuple(name for name, values in columns.items() if values.count(None) == len(rows))
+        given = {name: values for name, values in columns.items() if name not in nulls}
+        statement = build(self.dialect, table, _Columns(tuple(given), nulls), *shape)
+        self.execute(statement, **self.dialect.bind_rows(given))
 
 
 def sql(condition: str) -> ColumnElement[Any]:
@@ -104,35 +113,36 @@ def parameter(column: ColumnElement[Any]) -> ColumnElement[Any]:
     return bindparam(f"given_{column.name}", type_=column.type)
 
 
-def _transposed(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    return {name: [row[name] for row in rows] for name in rows[0]}
+class _Columns(NamedTuple):
+    given: tuple[str, ...]
+    nulls: tuple[str, ...]
 
-
-def _given(dialect: Dialect, table: Table, names: tuple[str, ...]) -> dict[str, ColumnElement[Any]]:
-    return dialect.rows({name: table.c[name].type for name in names})[1]
-
-
-@per_dialect
-def _insert(dialect: Dialect, table: Table, names: tuple[str, ...]) -> Executable:
-    return insert(table).from_select(names, select(*_given(dialect, table, names).values()))
+    def values(self, dialect: Dialect, table: Table) -> dict[str, ColumnElement[Any]]:
+        sent = dialect.rows({name: table.c[name].type for name in self.given})[1]
+        return sent | {name: null() for name in self.nulls}
 
 
 @per_dialect
-def _update(dialect: Dialect, table: Table, names: tuple[str, ...]) -> Executable:
-    given = _given(dialect, table, names)
-    return update(table).where(table.c.id == given.pop("id")).values(given)
+def _insert(dialect: Dialect, table: Table, columns: _Columns) -> Executable:
+    values = columns.values(dialect, table)
+    return insert(table).from_select(list(values), select(*values.values()))
 
 
 @per_dialect
-def _upsert(
-    dialect: Dialect, table: Table, names: tuple[str, ...], add: tuple[str, ...]
-) -> Executable:
+def _update(dialect: Dialect, table: Table, columns: _Columns) -> Executable:
+    values = columns.values(dialect, table)
+    return update(table).where(table.c.id == values.pop("id")).values(values)
+
+
+@per_dialect
+def _upsert(dialect: Dialect, table: Table, columns: _Columns, add: tuple[str, ...]) -> Executable:
+    values = columns.values(dialect, table)
     # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
-    source = select(*_given(dialect, table, names).values()).where(sql("1 = 1"))
-    statement = dialect.upsert(table).from_select(names, source)
+    source = select(*values.values()).where(sql("1 = 1"))
+    statement = dialect.upsert(table).from_select(list(values), source)
     changes = {
         name: table.c[name] + statement.excluded[name] if name in add else statement.excluded[name]
-        for name in names
+        for name in values
         if not table.c[name].primary_key
     }
     upserting: Executable = statement.on_conflict_do_update(
