@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import hmac
+import hashlib
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+
+from itsdangerous import Signer
 
 from stoker.admin.accounts import (
     Accounts,
@@ -181,7 +183,7 @@ def _counts(name: str, hashed: str | None, address: str, mark: str) -> dict[str,
     A browser that has signed in before has its own, which no stranger's guesses use up. All
     depend on the password's hash, so a new password starts them afresh.
     """
-    if hashed and hmac.compare_digest(digest(mark), digest(_mark(hashed, mark.partition(".")[0]))):
+    if hashed and mark.isascii() and _signer(hashed).validate(mark):
         return {digest(f"browser {mark}"): ATTEMPTS_ALLOWED}
     return {
         digest(f"address {address} {hashed} {name}"): ATTEMPTS_ALLOWED,
@@ -190,5 +192,8 @@ def _counts(name: str, hashed: str | None, address: str, mark: str) -> dict[str,
 
 
 def _mark(hashed: str, browser: str) -> str:
-    signature = hmac.digest(hashed.encode(), digest(browser).encode(), "sha256")
-    return f"{browser}.{signature.hex()}"
+    return _signer(hashed).sign(browser).decode()
+
+
+def _signer(hashed: str) -> Signer:
+    return Signer(hashed, digest_method=hashlib.sha256)
