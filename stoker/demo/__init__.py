@@ -34,7 +34,8 @@ def running_demo() -> Iterator[Settings]:
             database_url=Path(directory, "shop.db"), name="shop", environment="demo", workers=4
         )
         # The failures are staged, and would scroll the dashboard's address off the screen.
-        quiet = settings.changed(log_level="critical")
+        # No job is worth waiting for, since the database goes with the servers.
+        quiet = settings.changed(log_level="critical", shutdown_timeout=0)
         servers = [
             stack.enter_context(EmbeddedServer("stoker.demo.shop:app", quiet)) for _ in range(2)
         ]
