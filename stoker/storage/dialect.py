@@ -85,7 +85,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def among_selected(self, column: ColumnElement[Any], query: Select[Any]) -> ColumnElement[bool]:
-        """Like IN, but the query runs once and first, and is never turned into a join."""
+        """Like IN, but the query drives the look-up, and is never turned into a join."""
 
     @abstractmethod
     def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]: ...

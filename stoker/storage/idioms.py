@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, any_, func
+from sqlalchemy import ColumnElement, any_, func
 from sqlalchemy.dialects.postgresql import array
 
 from stoker.storage.dialect import Dialect
@@ -39,13 +39,6 @@ def may_hold(dialect: Dialect, column: ColumnElement[Any], text: str) -> ColumnE
     """True at least wherever the JSON has `text` as a whole value, or as that and more zeros."""
     whole = _matches(dialect, column, '[:," []', text, f'[]}}",. {"0" if "." in text else ""}]')
     return may_contain(dialect, column, text) & whole if text.isascii() else whole
-
-
-def found_by(dialect: Dialect, column: ColumnElement[Any], ids: Select[Any]) -> ColumnElement[bool]:
-    """Like IN, but a correlated query drives the look-up rather than filters a scan."""
-    if is_sqlite(dialect):
-        return column.in_(ids)
-    return column == any_(func.array(ids.scalar_subquery()))
 
 
 def leading(dialect: Dialect, column: ColumnElement[Any], value: Any) -> ColumnElement[bool]:

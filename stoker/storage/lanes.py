@@ -128,11 +128,11 @@ def _claim(dialect: Dialect, by_id: bool, may_hold_key: bool) -> Executable:
     if by_id:
         given = dialect.rows({"id": jobs.c.id.type})[1]["id"]
         wanted = wanted.where(
-            dialect.among_selected(jobs.c.id, select(given)), still(State.ENQUEUED)
+            dialect.among_selected(jobs.c.id, select(given).correlate(None)), still(State.ENQUEUED)
         )
     else:
         wanted = wanted.where(*_IN_LANE).order_by(*ORDER).limit(bindparam("count"))
-    picked = wanted.with_for_update(skip_locked=True)
+    picked = wanted.with_for_update(skip_locked=True).correlate(None)
     changes: dict[str, ColumnElement[Any]] = {
         "state": sql("'processing'"),
         "run": jobs.c.run + sql("1"),

@@ -89,7 +89,7 @@ def _in_use(dialect: Dialect) -> Executable:
         select(permits.c.limit_key, func.sum(permits.c.used))
         .where(
             permits.c.task == bindparam("task"),
-            dialect.among_selected(permits.c.limit_key, keys),
+            dialect.among_selected(permits.c.limit_key, keys.correlate(None)),
             permits.c.kind == bindparam("kind"),
             # As an expression, or the planner may go by the index of expiry.
             permits.c.expires_at + sql("0") > bindparam("after", type_=Double),

@@ -153,7 +153,7 @@ def _select(
     in_part = query.with_only_columns(jobs.c.id).order_by(*ordered(*key)).correlate(parts)
     found = jobs.alias("found")
     merged = [found.c[name] for name in index.order]
-    joined = parts.join(found, idioms.found_by(dialect, found.c.id, in_part))
+    joined = parts.join(found, dialect.among_selected(found.c.id, in_part))
     return select(*merged).select_from(joined).order_by(*ordered(*merged)).limit(count)
 
 

@@ -205,7 +205,7 @@ class Postgres(Dialect):
         return column == any_(_array(literal(_array_literal(values)), column.type))
 
     def among_selected(self, column: ColumnElement[Any], query: Select[Any]) -> ColumnElement[bool]:
-        return column == any_(func.array(query.correlate(None).scalar_subquery()))
+        return column == any_(func.array(query.scalar_subquery()))
 
     def lock(self, connection: Connection, name: str, *, wait: bool) -> bool:
         return connection.execute(_LOCKS[wait], {"name": f"stoker {name}"}).scalar() is not False

@@ -184,7 +184,7 @@ class Sqlite(Dialect):
         return column.in_(select(listed.c.value))
 
     def among_selected(self, column: ColumnElement[Any], query: Select[Any]) -> ColumnElement[bool]:
-        return column.in_(query.correlate(None))
+        return column.in_(query)
 
     def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]:
         connection.execute(_START_SEQUENCE, {"name": table.name})

@@ -187,7 +187,7 @@ def _next_priority(dialect: Dialect) -> Select[Any]:
     first = select(jobs.c.id).where(in_state(State.ENQUEUED), *in_lane, jobs.c.rank > given["rank"])
     first = first.order_by(*lanes.ORDER).limit(1).correlate(table)
     found = jobs.alias("found")
-    joined = table.join(found, idioms.found_by(dialect, found.c.id, first))
+    joined = table.join(found, dialect.among_selected(found.c.id, first))
     return select(*found.c[(*names, "due_at")]).select_from(joined)
 
 
@@ -202,7 +202,7 @@ def _firings(dialect: Dialect) -> Select[Any]:
         .limit(bindparam("count"))
         .correlate(table)
     )
-    joined = table.join(firings, idioms.found_by(dialect, firings.c.id, latest))
+    joined = table.join(firings, dialect.among_selected(firings.c.id, latest))
     return select(*firings.c[FiringRow._fields]).select_from(joined)
 
 
