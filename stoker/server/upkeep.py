@@ -163,12 +163,18 @@ class Upkeep:
         condemned = [other for other, wait in verdicts if wait <= 0]
         if condemned or orphans:
             with self._database.write() as tx:
-                dead = [other.name for other in condemned if servers.declare_dead(tx, other)]
+                dead = [other for other in condemned if servers.declare_dead(tx, other)]
                 rescued = outcomes.rescue_orphans(tx)
-            for name in dead:
-                log.warning("Server %s is silent past its timeout, and is declared dead.", name)
+            for other in dead:
+                log.warning(
+                    "Server %s is silent past its timeout, and is declared dead.", other.name
+                )
             if rescued:
                 log.warning("Rescued %s from a lost server.", plural(len(rescued), "job"))
+            for other in dead:
+                # Apart from the rescue, which must work for a role that may not end sessions.
+                with self._database.read() as tx:
+                    servers.end_stalled_claims(tx, other)
             return _LOOK_INTERVAL
         return min([self._settings.heartbeat_interval, *(wait for _, wait in verdicts)])
 

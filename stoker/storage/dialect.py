@@ -132,6 +132,9 @@ class Dialect(ABC):
     def limit_lock_wait(self, connection: Connection, seconds: float) -> None:  # noqa: B027
         """For the rest of the transaction, raise `Contention` rather than wait longer for a row."""
 
+    def end_stalled_claims(self, connection: Connection, seconds: float) -> None:  # noqa: B027
+        """Roll back any claim that has waited this long for its server to read the reply."""
+
     def close(self) -> None:
         self.engine.dispose()
         self.fixed_plan_engine.dispose()

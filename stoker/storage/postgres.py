@@ -71,6 +71,9 @@ class Postgres(PostgresConnections):
     def limit_lock_wait(self, connection: Connection, seconds: float) -> None:
         connection.execute(select(func.set_config("lock_timeout", f"{seconds}s", True)))
 
+    def end_stalled_claims(self, connection: Connection, seconds: float) -> None:
+        connection.execute(_END_STALLED_CLAIMS, {"seconds": seconds})
+
     def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]:
         return list(connection.scalars(_RESERVE, {"name": table.name, "count": count}))
 
@@ -95,6 +98,12 @@ _LOCKS = {
     wait: text(f"SELECT pg_{'' if wait else 'try_'}advisory_xact_lock(hashtextextended(:name, 0))")
     for wait in (True, False)
 }
+_END_STALLED_CLAIMS = text("""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user
+        AND wait_event = 'ClientWrite' AND starts_with(query, 'UPDATE stoker_jobs ')
+        AND query_start < statement_timestamp() - make_interval(secs => :seconds)
+""")
 _RESERVE = text(
     "SELECT nextval(pg_get_serial_sequence(:name, 'id')) "
     "FROM generate_series(1, CAST(:count AS integer))"

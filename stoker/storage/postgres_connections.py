@@ -80,6 +80,8 @@ class PostgresConnections(Dialect):
             "lock_timeout": f"{LOCK_TIMEOUT}s",
             # This frees the locks of a process that froze in the middle of a transaction.
             "idle_in_transaction_session_timeout": str(round(idle_limit * 1000)),
+            # And this, those of a claim whose reply is not read, which is not idle.
+            "tcp_user_timeout": str(round(idle_limit * 1000)),
         }
         # A plan kept from when a table was small would read all of it once it has grown.
         self.engine = self._engine(parsed, "force_custom_plan")

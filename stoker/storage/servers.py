@@ -92,6 +92,11 @@ def declare_dead(tx: Transaction, server: ServerRecord) -> bool:
     return _end(tx, (servers.c.id == server.id) & still_silent, declared_dead=True)
 
 
+def end_stalled_claims(tx: Transaction, dead: ServerRecord) -> None:
+    """Free the jobs of a claim that it froze in. No timeout does so on a Unix socket."""
+    tx.dialect.end_stalled_claims(tx.connection, dead.aborted_after)
+
+
 def send_command(tx: Transaction, server_id: int, command: Command | None) -> bool:
     """None resumes a quiet server. A server that is stopping takes no further command."""
     obeys = servers.c.command.is_distinct_from(Command.STOP.value)

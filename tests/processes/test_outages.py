@@ -15,6 +15,7 @@ from tests.support.machine import free_port, program, until
 from tests.support.postgres import OWNER, Postgres
 from tests.support.processes import all_end, descendants
 from tests.support.project import QUICK_RECOVERY, Project
+from tests.support.proxy import Proxy
 
 TASKS = (
     hanging.TASKS
@@ -29,6 +30,10 @@ def once(label: str, fail: bool = False):
 @app.task(concurrency=1, retries=0)
 def exclusive(how: str, key: str):
     return hang(how, key)
+
+@app.task
+async def weigh(load: str):
+    return len(load)
 
 @app.task
 def tick():
@@ -111,6 +116,23 @@ def test_a_server_that_is_cut_off_gives_up_its_slots_before_another_takes_them(r
     until(unlimited.is_gone)
     until(lambda: sum(each.status == "alive" for each in tasks.app.admin.servers()) == 2)
     assert story(remote, limited.job) == story(remote, unlimited.job) == ["lost", "succeeded"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="TCP_USER_TIMEOUT is Linux's")
+@pytest.mark.parametrize("fault", ["one TCP connection stalls", "a local server freezes"])
+def test_jobs_whose_claim_is_never_read_go_to_another_server(remote, postgres, fault):
+    tasks = remote.define(TASKS, **QUICK_RECOVERY)
+    is_local = fault == "a local server freezes"
+    # More than the buffers on the way hold, so that the claim does not get as far as its commit.
+    jobs = tasks.weigh.enqueue_many([{"load": "heavy" * 200_000}] * 20)
+    with Proxy(postgres.port, postgres.directory if is_local else None) as proxy:
+        proxy.stall_at_reply("heavy")
+        server_through(proxy, remote)
+        until(lambda: proxy.has_stalled)
+        if is_local:
+            proxy.freeze()
+        remote.server()
+        assert {job.wait(30) for job in jobs} == {1_000_000}
 
 
 def test_a_commit_whose_reply_is_lost_neither_strands_nor_repeats_a_job(remote, proxy):

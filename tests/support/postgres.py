@@ -29,7 +29,7 @@ class Postgres:
         self.directory = Path(tempfile.mkdtemp(prefix="stoker-pg-"))
         self._numbers = itertools.count(1)
         self._options = (
-            f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' "
+            f"-p {self.port} -c listen_addresses=127.0.0.1 -k {self.directory} "
             f"-c max_connections=200 -c fsync={'on' if durable else 'off'}"
         )
         if OWNER:

@@ -9,15 +9,17 @@ _OUTSIDE_A_TRANSACTION = b"Z\0\0\0\5I"
 
 
 class Proxy:
-    def __init__(self, port):
+    def __init__(self, port, unix_directory=None):
+        """Given the directory of PostgreSQL's socket, it connects through that."""
         self._target = ("127.0.0.1", port)
+        self._path = unix_directory and f"{unix_directory}/.s.PGSQL.{port}"
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.replies_lost = 0
-        self.is_holding_back = False
+        self.is_holding_back = self.has_stalled = False
         self._flowing = threading.Event()
         self._flowing.set()
-        self._doomed_by = None
+        self._doomed_by = self._stalled_by = None
         self._sockets = [self._listener]
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -37,6 +39,10 @@ class Proxy:
         """Pass nothing on, and close nothing."""
         self._flowing.clear()
 
+    def stall_at_reply(self, text):
+        """Read no more from the next connection whose reply carries this text."""
+        self._stalled_by = text.encode()
+
     def thaw(self):
         self._flowing.set()
 
@@ -51,17 +57,22 @@ class Proxy:
         with suppress(OSError):
             while True:
                 client = self._listener.accept()[0]
-                server = socket.create_connection(self._target)
+                server = socket.socket(socket.AF_UNIX if self._path else socket.AF_INET)
+                server.connect(self._path or self._target)
                 self._sockets += [client, server]
                 transaction = bytearray()
                 for source, sink in ((client, server), (server, client)):
-                    sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    if sink.family == socket.AF_INET:
+                        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     arguments = (source, sink, transaction, source is server)
                     threading.Thread(target=self._pump, args=arguments, daemon=True).start()
 
     def _pump(self, source, sink, transaction, carries_replies):
         with suppress(OSError):
             while data := source.recv(65536):
+                if carries_replies and (text := self._stalled_by) and text in data:
+                    self._stalled_by, self.has_stalled = None, True
+                    return
                 self.is_holding_back = not self._flowing.is_set()
                 self._flowing.wait()
                 transaction += data
