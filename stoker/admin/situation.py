@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+from stoker.admin import secret_names
 from stoker.admin.context import Context
 from stoker.admin.views.jobs import Ref
 from stoker.admin.views.system import Paused
@@ -37,8 +38,7 @@ class Situation:
     @cached_property
     def redactor(self) -> Redactor:
         """It also hides what the servers hide, since it may have only a database URL."""
-        shared = self._shared.get("secret_names", ())
-        return redactor_for((*self.context.settings.secret_names, *shared))
+        return redactor_for(secret_names.all_of(self.context.settings, self._shared))
 
     @cached_property
     def overdue_after(self) -> float:

@@ -1,7 +1,9 @@
 """What an app's code sets reaches a dashboard or a command that has only the database URL."""
 
+from stoker.admin import Admin
 from stoker.admin.alerts import Watcher
 from stoker.storage import schema
+from stoker.values.actions import Actor
 from tests.alerts.world import on_both_databases, settle
 
 
@@ -37,6 +39,25 @@ def test_different_secret_names_add_up(world):
     servers = [world.watcher(secret_names=[name]) for name in ("iban", "pin")]
     settle(*servers, dashboard(world, secret_names=["ssn"]))
     assert hidden(world, job) == {"iban", "pin", "ssn"}
+
+
+def test_a_server_that_starts_drops_no_names_of_another_app(world):
+    job = paying(world)
+    world.watcher(name="bank", secret_names=["iban"])
+    world.watcher(name="shop", secret_names=["pin"])
+    world.watcher()
+    assert hidden(world, job) == {"iban", "pin"}
+
+
+def test_an_app_that_replaces_the_default_names_shows_no_secret_of_one_that_keeps_them(world):
+    job = world.app.task(name="join")(lambda password: None).enqueue("hunter2")
+    own = world.app.settings.changed(name="bank", secret_names=["iban"])
+    bank = Admin(world.database, own, Actor("dana", "python"))
+    world.watcher(name="bank", secret_names=["iban"])
+    dashboard(world)
+    assert bank.job(job.id).args == {"password": "hunter2"}
+    world.watcher()
+    assert bank.job(job.id).args == {"password": "[hidden]"}
 
 
 def test_a_run_is_not_overdue_before_its_server_says_so(world):

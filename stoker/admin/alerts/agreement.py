@@ -6,24 +6,22 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from stoker.admin import secret_names
 from stoker.settings import Settings
 from stoker.storage import alerts
 from stoker.storage.database import Database
 from stoker.storage.transaction import Transaction
 
-_RULES = ("overdue_after", "alert_queue_age", "alert_retention", "secret_names")
+_RULES = ("overdue_after", "alert_queue_age", "alert_retention")
 #: What an app's code sets, and a dashboard or a command may therefore not have been given.
-_OF_THE_APP = ("overdue_after", "secret_names")
+_OF_THE_APP = ("overdue_after",)
 _DEFAULTS: dict[str, Any] = to_jsonable_python(
     {name: Settings.model_fields[name].default for name in _RULES}
 ) | {"dashboard_url": None}
 
 
 class Agreement:
-    """A value that was set outranks a default. Of two that were set, the later start wins.
-
-    Secret names add up instead, so that nobody shows what another hides.
-    """
+    """A value that was set outranks a default. Of two that were set, the later start wins."""
 
     def __init__(self, database: Database, settings: Settings, *, of_server: bool) -> None:
         self._database = database
@@ -39,6 +37,9 @@ class Agreement:
         stored = _DEFAULTS | shared
         wanted = {name: self._wanted(name, stored[name]) for name in _DEFAULTS}
         offer = {name: value for name, value in wanted.items() if value != stored[name]}
+        offer |= secret_names.to_store(
+            self._settings, shared, of_server=self._of_server, starting=self._stored is None
+        )
         if seen_address not in (None, self._address, stored.get("seen_address")):
             offer["seen_address"] = seen_address
         if offer:
@@ -47,8 +48,8 @@ class Agreement:
         self._address = seen_address
         if (stored := stored | offer) != self._stored:
             self._stored = stored
-            secret = _united(self._own["secret_names"], stored["secret_names"])
-            rules = {name: stored[name] for name in _RULES} | {"secret_names": tuple(secret)}
+            rules = {name: stored[name] for name in _RULES}
+            rules["secret_names"] = secret_names.all_of(self._settings, stored)
             self._agreed = self._settings.model_copy(update=rules)
         return self._agreed
 
@@ -58,15 +59,7 @@ class Agreement:
         has_last_word = self._of_server if name in _OF_THE_APP else self._settings.alert_urls
         if stored == default or (starting and has_last_word):
             return own
-        if own == default:
-            return stored
-        if name == "secret_names":
-            return _united(stored, own)
-        return own if starting else stored
-
-
-def _united(first: list[str], second: list[str]) -> list[str]:
-    return list(dict.fromkeys([*first, *second]))
+        return own if starting and own != default else stored
 
 
 def dashboard_address(tx: Transaction, settings: Settings) -> str:
