@@ -14,6 +14,9 @@ from stoker.context import CurrentJob, running_job
 from stoker.settings import Settings
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_STANDARD_FIELDS = frozenset(vars(logging.LogRecord("", 0, "", 0, "", None, None)))
+#: Levels of a field that keep their shape when scrubbed. The bound also ends a cycle.
+_DEEPEST_FIELD = 4
 
 
 def configure(settings: Settings) -> None:
@@ -32,7 +35,8 @@ def configure(settings: Settings) -> None:
 
 def hide_secrets_from_all_handlers() -> None:
     """Scrub a job's records as they are made, since the app's own handlers format them unseen."""
-    make = logging.getLogRecordFactory()
+    # Not through the record factory, which runs before the fields of `extra=` are added.
+    make = logging.Logger.makeRecord
 
     def make_scrubbed(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make(*args, **kwargs)
@@ -42,7 +46,7 @@ def hide_secrets_from_all_handlers() -> None:
                 _scrub_record(record, job)
         return record
 
-    logging.setLogRecordFactory(make_scrubbed)
+    logging.Logger.makeRecord = make_scrubbed  # type: ignore[method-assign]
 
 
 class Redacted(Exception):
@@ -55,11 +59,29 @@ def _scrub_record(record: logging.LogRecord, job: CurrentJob) -> None:
         if (hidden := job.hide_secrets(text)) != text:
             # JSON formatters and error trackers read the exception itself, and not this text.
             record.exc_text, record.exc_info = hidden, (Redacted, Redacted(hidden), None)
-    # Structured loggers pass a mapping, which their formatters need whole.
-    if not isinstance(record.msg, Mapping):
-        text = record.getMessage()
-        if (hidden := job.hide_secrets(text)) != text:
-            record.msg, record.args = hidden, ()
+    fields = vars(record)
+    for name in fields.keys() - _STANDARD_FIELDS:
+        fields[name] = _scrubbed(fields[name], job)
+    # Structured loggers pass a mapping, whose shape their formatters need.
+    if isinstance(record.msg, Mapping):
+        record.msg = _scrubbed(record.msg, job)
+    elif (hidden := job.hide_secrets(text := record.getMessage())) != text:
+        record.msg, record.args = hidden, ()
+
+
+def _scrubbed(value: Any, job: CurrentJob, depth: int = _DEEPEST_FIELD) -> Any:
+    """The value itself if it shows no secret. Otherwise a copy, as the job may still use it."""
+    if isinstance(value, str):
+        return value if (hidden := job.hide_secrets(value)) == value else hidden
+    if all(job.hide_secrets(text) == text for text in (repr(value), str(value))):
+        return value
+    if depth and isinstance(value, Mapping):
+        return {
+            _scrubbed(key, job, 0): _scrubbed(item, job, depth - 1) for key, item in value.items()
+        }
+    if depth and isinstance(value, list | tuple):
+        return [_scrubbed(item, job, depth - 1) for item in value]
+    return job.hide_secrets(str(value))
 
 
 class Scrubbed(logging.Formatter):

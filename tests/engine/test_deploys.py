@@ -187,6 +187,34 @@ def test_the_apps_own_log_handlers_get_no_secret_arguments(project):
 
 
 @only_sqlite
+def test_structured_log_fields_lose_their_secrets_and_keep_their_shape(project):
+    tasks = project.define("""
+    import json, types
+
+    class Structured(logging.Handler):
+        def emit(self, record):
+            if record.name == "audit":
+                mark("record", json.dumps([record.msg, record.sent, record.count], default=str))
+
+    logging.getLogger("audit").addHandler(Structured())
+
+    @app.task
+    def sign_in(password: str):
+        sent = {"form": [password, 7], "user": types.SimpleNamespace(word=password)}
+        event = {"event": "tried", "with": password}
+        logging.getLogger("audit").warning(event, extra={"sent": sent, "count": 3})
+        return [event["with"] == password, sent["form"] == [password, 7]]
+    """)
+    project.server()
+    assert tasks.sign_in.enqueue("hunter2-x").wait(30) == [True, True]
+    assert json.loads(*project.marks("record")) == [
+        {"event": "tried", "with": "[hidden]"},
+        {"form": ["[hidden]", 7], "user": "namespace(word='[hidden]')"},
+        3,
+    ]
+
+
+@only_sqlite
 def test_a_quiet_server_still_keeps_what_jobs_log(project):
     tasks = project.define('@app.task\ndef talk(): logging.info("hello")', log_level="error")
     server = project.start("server", f"{tasks.__name__}:app")
