@@ -41,11 +41,13 @@ _TERM = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[t ]\s*(\d\d?)(:.*))?")
+_OFFSET = re.compile(r"(?:utc|gmt)?([+-])(\d\d?)(?=(?::?\d\d)?$)")
 # What goes on after a space in "3 days ago" or "2027-01-31 14:00 UTC", and is no text to look for.
 _REST_OF_A_TIME = re.compile(
     r"""(?:(?<=\d)\s+(?i:ms|[smhdw]|(?:sec|second|min|minute|hr|hour|day|week|month|year)s?)(?!\S)
     |\s+\d+[smhdw](?!\S) | \s+\d\d?:\d\d\S*
-    |(?<=:\d\d)\s+(?:(?i:utc|gmt|[ap]m)|[A-Z]{2,4}T|[+-]\d\d(?::?\d\d)?)(?!\S)
+    |(?<=:\d\d)\s+(?:(?i:utc|gmt|z|[ap]\.?m\.?)|[A-Z]{2,4}T)(?!\S)
+    |(?:(?<=:\d\d)|(?<=(?i:utc|gmt)))\s+(?i:utc|gmt)?[+-]\d[\d:]*(?!\S)
     |\s+(?i:ago)(?!\S))+""",
     re.VERBOSE,
 )
@@ -157,9 +159,9 @@ def _add(query: Query, term: Term, now: float) -> None:
     name, *path = term.name.split(".")
     value = term.value
     if name and name not in QUALIFIERS:
-        close = did_you_mean(f"{name}:", (f"{each}:" for each in QUALIFIERS))
+        close = did_you_mean(name, QUALIFIERS)
         raise ArgumentError(
-            f"There is no qualifier {trim(name, 40)}:.{close} Use one of {', '.join(QUALIFIERS)}; "
+            f"{trim(name, 40)}: is not a qualifier.{close} Use one of {', '.join(QUALIFIERS)}; "
             "or put the text in double quotes to search for it."
         )
     if not term.quoted and value.startswith(('"', "“")):
@@ -210,6 +212,7 @@ def _moment(name: str, value: str, now: float) -> float:
         if date := _DATE.fullmatch(typed):
             year, month, day, hour, rest = date.groups()
             rest = re.sub("utc$|gmt$", "z", "".join((rest or "").split()))
+            rest = _OFFSET.sub(lambda found: f"{found[1]}{found[2]:0>2}", rest)
             clock = f"T{hour:0>2}{rest.upper()}" if hour else ""
             at = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}{clock}")
             return (

@@ -182,6 +182,12 @@ def test_since_and_until_go_by_the_lists_own_time(scene, state):
         "since:1h 30m ago": [recent],
         "since:2020-03-11 12:00:00 UTC": [recent, jobs[11]],
         "until:2020-03-02 13:00 +02:00": [jobs[1]],
+        "until:2020-03-02 13:00 +2": [jobs[1]],
+        "until:2020-03-02 13:00 UTC+2": [jobs[1]],
+        "until:2020-03-02 13:00 gmt +0200": [jobs[1]],
+        "until:2020-03-02 17:15 +5:30": [jobs[1]],
+        "until:2020-03-02 11:00 -2": [jobs[2], jobs[1]],
+        "until:2020-03-02 13:00 Z": [jobs[2], jobs[1]],
         'since:"2 days ago" until:today': [recent],
     }.items():
         assert scene.found(query, state) == ids(*expected), query
@@ -191,13 +197,15 @@ def test_since_and_until_go_by_the_lists_own_time(scene, state):
 @pytest.mark.parametrize(
     ("query", "message"),
     [
-        ("tsak:send", "Did you mean task:?"),
+        ("tsak:send", "tsak: is not a qualifier. Did you mean task?"),
         ("task:", "task: needs a value"),
         ("state:done", "must be one of"),
         ("since:lately", "since: takes a time ago"),
         ("since:03/04/2027", "since: takes a time ago"),
         ("until:2027-02-30", "until: takes a time ago"),
         ("since:2027-01-31 2:00 pm", "since: takes a time ago"),
+        ("since:2027-01-31 2:00 p.m.", "since: takes a time ago"),
+        ("since:2027-01-31 14:00 +99", "since: takes a time ago"),
         ("since:2027-01-31 14:00:00 CET", "since: takes a time ago"),
         ("since:2 months ago", "since: takes a time ago"),
         ('state:failed ""', "nothing between the quotes"),

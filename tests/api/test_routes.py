@@ -66,7 +66,7 @@ def test_requeue_and_delete_report_changed_and_skipped_and_are_audited(scene, ap
         ("GET", "/jobs/404", None, 404, "no job 404"),
         ("GET", f"/jobs/{2**64}", None, 404, "no job"),
         ("GET", "/jobs?state=done", None, 422, "must be one of"),
-        ("GET", "/jobs?q=tsak:x", None, 422, "Did you mean task:"),
+        ("GET", "/jobs?q=tsak:x", None, 422, "Did you mean task?"),
         ("GET", "/jobs/export?q=since:never", None, 422, "since: takes"),
         ("POST", "/jobs/delete", {"ids": [1], "status": "failed"}, 422, "status"),
         ("POST", "/jobs/delete", {"ids": [True]}, 422, "ids.0"),

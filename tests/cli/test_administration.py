@@ -138,7 +138,7 @@ def test_steering_commands_change_what_they_name(scene, stoker):
         ("jobs show 404", 1, "There is no job 404."),
         ("jobs show x", 2, "not a job's id"),
         ("jobs shwo 1", 2, "No such command"),
-        ("jobs -q tsak:x", 1, "Did you mean task:?"),
+        ("jobs -q tsak:x", 1, "Did you mean task?"),
         ("jobs --limit 0", 1, "limit must be"),
         ("jobs delete", 2, "Give either job ids"),
         ("jobs delete 1 --all", 2, "Give either job ids"),

@@ -120,7 +120,7 @@ def test_a_wrong_address_says_what_is_wrong(scene, dana):
         ("/operations/5", 404, "5"),
         ("/?period=year", 422, "period must be one of"),
         ("/jobs/all?cursor=zzz", 422, "cursor"),
-        ("/jobs/all?q=tsk:x", 422, "Did you mean task:"),
+        ("/jobs/all?q=tsk:x", 422, "Did you mean task?"),
         (f"/jobs/{'9' * 5000}", 404, "nothing at this address"),
     ]:
         page = dana.open(path)
