@@ -123,6 +123,16 @@ def test_a_death_is_reported_even_if_the_server_was_replaced_unseen(world, hook,
     assert hook.titles == ["Server died (web-1)", "Cleared: Server died (web-1)"]
 
 
+def test_the_advice_on_a_silent_server_has_no_countdown_to_go_stale(world, watcher):
+    world.start()
+    world.silence(world.server)
+    world.start_server("web-2")
+    settle(watcher)
+    (alert,) = world.alerts().open
+    assert "1 job possibly aborted" in alert.sentence
+    assert alert.remedy.startswith("Any live server takes over its jobs.")
+
+
 def test_a_clean_stop_is_no_death(world, hook, watcher):
     world.stop_server(world.server)
     settle(watcher)

@@ -84,9 +84,7 @@ class Survey:
     def _silent_servers(self) -> Iterator[Condition]:
         for problem in self._of(Trouble.SILENT_SERVER, Trouble.POSSIBLY_ABORTED):
             name = next((link.label for link in problem.links if link.kind == "server"), "")
-            yield _server_died(
-                _subject(problem), name.removeprefix("Server "), problem.sentence, problem.remedy
-            )
+            yield _server_died(_subject(problem), name.removeprefix("Server "), problem.sentence)
 
     def _unserved(self) -> Iterator[Condition]:
         by_queue = {_subject(problem): problem for problem in self._of(Trouble.UNSERVED_QUEUE)}
@@ -196,8 +194,7 @@ def _dead_servers(tx: Transaction, current: dict[str, Alert]) -> Iterator[Condit
     cleared = alerts.cleared_since(tx, AlertKind.SERVER_DIED, min(s.heartbeat_at for s in dead))
     for server in dead:
         sentence = f"Server {server.name} stopped sending heartbeats and was declared dead."
-        remedy = "Its jobs are rescued. Look in its log and its host's for the cause."
-        condition = _server_died(str(server.id), server.name, sentence, remedy)
+        condition = _server_died(str(server.id), server.name, sentence)
         if condition.key in current:
             if not any(_replaces(other, server) for other in running):
                 yield condition
@@ -209,8 +206,10 @@ def _replaces(new: ServerRecord, old: ServerRecord) -> bool:
     return (new.app, new.queues) == (old.app, old.queues) and new.started_at > old.heartbeat_at
 
 
-def _server_died(server_id: str, name: str, sentence: str, remedy: str) -> Condition:
+def _server_died(server_id: str, name: str, sentence: str) -> Condition:
     kind = AlertKind.SERVER_DIED
+    # Not the overview's countdown, since an alert is read long after it was written.
+    remedy = "Any live server takes over its jobs. Look in its log and its host's for the cause."
     return Condition(f"{kind}:{server_id}", kind, name, sentence, remedy, "/servers")
 
 
