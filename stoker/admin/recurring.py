@@ -19,7 +19,7 @@ from stoker.storage import audit, firing, job_rows, schedules, surveys, tasks
 from stoker.storage.schedules import StoredSchedule
 from stoker.storage.transaction import Transaction
 from stoker.values.markers import parse
-from stoker.values.payload import preview
+from stoker.values.payload import PREVIEW_LENGTH, abridge
 from stoker.values.placement import Calls
 from stoker.values.policy import TaskSpec
 from stoker.values.recurrence import Recurrence
@@ -170,14 +170,15 @@ def _info(
     next_at = schedule.next_at if schedule.retired_at is None else None
     upcoming = [] if next_at is None else _upcoming(rule, next_at)
     args = Veil(redactor, spec.args).args()
-    abridged = preview(spec.args, redactor) if isinstance(args, dict) and not whole else None
+    if isinstance(args, dict) and not whole and len(spec.args) > PREVIEW_LENGTH:
+        args = parse(abridge(args))
     return ScheduleInfo(
         id=schedule.id,
         name=spec.name,
         app=schedule.app,
         task=spec.task,
         queue=spec.queue,
-        args=parse(abridged) if abridged else args,
+        args=args,
         description=rule.describe(),
         cron=rule.cron,
         every=rule.every,

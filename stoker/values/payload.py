@@ -37,7 +37,11 @@ def preview(text: str, redactor: Redactor = DEFAULT_REDACTOR) -> str | None:
     if len(text) <= PREVIEW_LENGTH:
         return None
     # First, since half a secret, or a copy of one that is left out, could not be recognised later.
-    arguments = redactor.redact(text, redactor.secrets(text))
+    return abridge(redactor.redact(text, redactor.secrets(text)))
+
+
+def abridge(arguments: dict[str, Any]) -> str:
+    """Arguments whose secrets are hidden, as JSON that is no longer than a preview."""
     count = PREVIEW_LENGTH // 5
     for length, items, depth in _ABRIDGEMENTS:
         short = _Abridger(length, items).mapping(arguments, count, depth)
