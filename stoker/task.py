@@ -5,7 +5,17 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    NoReturn,
+    ParamSpec,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 from uuid import UUID
 
 from stoker import tracing
@@ -130,13 +140,27 @@ class Enqueuer(Generic[Params, Result]):
         if batch := self._writing_batch():
             return [Job(app, job_id) for job_id in batch.add(app, placement, calls, session)]
         added = app.producer.enqueue(placement, calls, session)
-        if len(added.ids) == 1:
-            return [Job(app, added.ids[0], added.duplicate)]
-        return [Job(app, job_id) for job_id in added.ids]
+        return [Job(app, job_id, added.duplicate) for job_id in added.ids]
+
+
+class _OfAnotherQueue:
+    """A method that habit reaches for. `__getattr__` would slow every other attribute down."""
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, _task: object, _owner: type) -> NoReturn:
+        raise AttributeError(
+            f"A task has no {self._name}(). Use task.enqueue(...), or "
+            "task.using(delay=60).enqueue(...) for options."
+        )
 
 
 class Task(Enqueuer[Params, Result], Generic[Params, Returned, Result]):
     """Calling it runs the function directly."""
+
+    if not TYPE_CHECKING:
+        delay, apply_async, defer, send = (_OfAnotherQueue() for _ in range(4))
 
     def __init__(self, app: Stoker, definition: Definition) -> None:
         functools.update_wrapper(self, definition.function, updated=())

@@ -10,6 +10,8 @@ from stoker.errors import ConfigurationError
 _EXAMPLES = "Use sqlite:///jobs.db or postgresql://user:password@host/name."
 SQLITE = "sqlite:///"
 POSTGRESQL = "postgresql://"
+# Without the signs of a URL, so that a mistyped one does not become a new, empty database.
+_FILE_NAME = re.compile(r"(?!.*//)[^:@=]+\.(?:db|sqlite3?)", re.IGNORECASE)
 
 
 def normalise(url: object) -> str:
@@ -17,6 +19,8 @@ def normalise(url: object) -> str:
     if isinstance(url, os.PathLike):
         return _sqlite(os.fspath(url))
     text = url.render_as_string(False) if hasattr(url, "render_as_string") else str(url)
+    if _FILE_NAME.fullmatch(text.strip()):
+        return _sqlite(text.strip())
     match = re.fullmatch(r"([a-z0-9]+)(?:\+\w+)?://(.*)", text.strip(), re.IGNORECASE)
     if not match:
         # The text itself is not shown: a password in a malformed URL cannot be told apart.

@@ -88,7 +88,10 @@ def test_a_name_belongs_to_one_task_and_a_direct_call_just_runs(app):
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ({"database_url": "jobs.db"}, "sqlite:///jobs.db"),
+        ({"database_url": "jobs"}, "sqlite:///jobs.db"),
+        ({"database_url": "sqlite:jobs.db"}, "sqlite:///jobs.db"),
+        ({"database_url": "sqlite///jobs.db"}, "sqlite:///jobs.db"),
+        ({"database_url": "ann:s3cret@host/jobs.db"}, "sqlite:///jobs.db"),
         ({"database_url": "mysql://ann:s3cret@host/db"}, "mysql"),
         ({"database_url": "sqlite://"}, "in-memory"),
         ({"database_url": "sqlite://jobs.db"}, "three slashes"),
@@ -117,6 +120,20 @@ def test_settings_come_from_the_environment_as_people_type_them(monkeypatch):
         172800,
         "debug",
     )
+
+
+@pytest.mark.parametrize("name", ["jobs.db", " ./my data/Jobs.SQLite3 "])
+def test_the_name_of_a_sqlite_file_stands_for_its_url(name):
+    assert Stoker(name).settings.url == Stoker(f"sqlite:///{name.strip()}").settings.url
+
+
+@only_sqlite
+@pytest.mark.parametrize("method", ["delay", "apply_async", "defer", "send"])
+def test_another_queues_method_points_to_enqueue(app, method):
+    task = app.task(report)
+    assert not hasattr(task, method)
+    with pytest.raises(AttributeError, match=rf"no {method}\(\).*enqueue\("):
+        getattr(task, method)(1)
 
 
 def test_with_no_url_the_default_file_is_named_in_a_warning(tmp_path, monkeypatch):
