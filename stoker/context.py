@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -133,17 +134,19 @@ class CurrentJob:
 
 
 class _Process:
-    #: A plain job has its process to itself, so the threads that it starts belong to it too.
+    #: A plain job has its process to itself, so threads that no job started work for it.
     job: CurrentJob | None = None
     loading_app = False
 
 
+#: The attribute in which a thread holds the job that started it, which it may outlive.
+STARTED_BY = "stoker_job"
 process = _Process()
 running: ContextVar[CurrentJob | None] = ContextVar("stoker_job", default=None)
 
 
 def running_job() -> CurrentJob | None:
-    return running.get() or process.job
+    return running.get() or getattr(threading.current_thread(), STARTED_BY, None) or process.job
 
 
 def current_job() -> CurrentJob:
