@@ -9,11 +9,21 @@ from pydantic_core import (
     SchemaValidator,
     ValidationError,
     core_schema,
+    from_json,
     to_json,
 )
 
-from stoker.values import structure
-from stoker.values.markers import MARKERS, SECRET, is_marked, parse, unwrap
+from stoker.values import details, structure
+from stoker.values.markers import (
+    MARKERS,
+    SECRET,
+    SIGN,
+    is_marked,
+    parse,
+    parse_with_details,
+    unwrap,
+    with_details,
+)
 from stoker.values.redaction import DEFAULT_REDACTOR
 from stoker.values.structure import MAX_PAYLOAD_BYTES, Refused, TooLarge, a_kind, screen
 from stoker.values.text import trim
@@ -26,20 +36,25 @@ _LOSSLESS = CoreConfig(
 class Codec:
     def __init__(self, schema: core_schema.CoreSchema, *, or_any: bool = False) -> None:
         """With `or_any`, a value of another type is dumped whole, not cut down to the schema."""
-        schema = _lossless(schema)
+        kinds: set[object] = set()
+        schema = _lossless(schema, kinds)
+        self._may_have_details = not kinds.isdisjoint(("model", "datetime"))
         dumped = core_schema.union_schema([schema, core_schema.any_schema()]) if or_any else schema
         # A model's ready-made serializer would ignore the settings that were just put in.
         self._serialize = SchemaSerializer(dumped, _LOSSLESS, _use_prebuilt=False).to_json
         self._validate = SchemaValidator(schema, _LOSSLESS, _use_prebuilt=False).validate_json
 
-    def dump(self, value: Any) -> str:
-        """The value as one line of JSON within the size limit, or Refused."""
+    def dump(self, value: Any, notes: dict[str, Any] | None = None) -> str:
+        """The value as one line of JSON within the size limit, or Refused.
+
+        `notes` are stored among its details.
+        """
         try:
             delicate = screen(value.values() if type(value) is dict else (value,))
             data = self._serialize(value, by_alias=False, round_trip=True, warnings=False)
             text = data.decode()
-            if delicate or '{"$' in text:
-                data = to_json(_marked(value, parse(data)))
+            if delicate or SIGN in text:
+                data = to_json(_marked(value, from_json(data)))
                 text = data.decode()
         except Refused:
             raise
@@ -47,17 +62,26 @@ class Codec:
             raise _unstorable(value) from None
         if len(data) > MAX_PAYLOAD_BYTES:
             raise TooLarge(len(data))
-        return text
+        if self._may_have_details and (inside := details.of(value)):
+            notes = (notes or {}) | {"inside": inside}
+        return with_details(text, notes) if notes else text
 
     def load(self, text: str, strict: bool = False) -> Any:
         """The typed value, or Refused. When `strict`, nothing is converted or left out."""
         try:
-            data = to_json(unwrap(parse(text))) if SECRET in text else text
+            data: str | bytes = text
+            inside = None
+            if SIGN in text:
+                value, notes = parse_with_details(text)
+                data = to_json(unwrap(value) if SECRET in text else value)
+                inside = notes.get("inside")
             if strict:
-                return self._validate(
+                value = self._validate(
                     data, strict=True, extra="forbid", by_alias=False, by_name=True
                 )
-            return self._validate(data, by_alias=False, by_name=True)
+            else:
+                value = self._validate(data, by_alias=False, by_name=True)
+            return details.restored(value, inside) if inside else value
         except ValidationError as error:
             refusal = _invalid(error)
         except Exception as error:
@@ -65,9 +89,9 @@ class Codec:
         # Raised out here, because the original error holds the input.
         raise refusal
 
-    def dump_exactly(self, value: Any) -> str:
+    def dump_exactly(self, value: Any, notes: dict[str, Any] | None = None) -> str:
         """Like `dump`, but only if the text loads as an equal value."""
-        text = self.dump(value)
+        text = self.dump(value, notes)
         arrived = self.load(text)
         try:
             if arrived == value:
@@ -90,13 +114,20 @@ class Unknown(Refused):
     """The type has no such top-level key."""
 
 
-def _lossless(node: Any) -> Any:
-    """A copy of a core schema in which nested classes keep bytes and infinity as we do."""
+def _lossless(node: Any, kinds: set[object]) -> Any:
+    """A copy of a core schema in which nested classes keep all that we do. It notes the `kinds`."""
     if type(node) in (list, tuple):
-        return type(node)(map(_lossless, node))
+        return type(node)(_lossless(item, kinds) for item in node)
     if type(node) is not dict:
         return node
-    copy = {key: _lossless(item) for key, item in node.items()}
+    copy = {key: _lossless(item, kinds) for key, item in node.items()}
+    if isinstance(kind := node.get("type"), str):
+        kinds.add(kind)
+    # pydantic writes a dataclass's field(init=False), but would not read it.
+    if kind == "dataclass-field" and node.get("init") is False:
+        copy["init"] = True
+        if copy["schema"]["type"] != "default":
+            copy["schema"] = core_schema.with_default_schema(copy["schema"], default=None)
     # A model with its own __init__ always validates by its own settings.
     if isinstance(node.get("cls"), type) and "config" in node and not node.get("custom_init"):
         copy["config"] |= _LOSSLESS

@@ -12,11 +12,13 @@ from typing import (
     TYPE_CHECKING,
     Any,
     NotRequired,
+    Required,
     Union,
     cast,
     get_args,
     get_origin,
     get_type_hints,
+    is_typeddict,
 )
 
 if TYPE_CHECKING:
@@ -59,12 +61,18 @@ def result_adapter(function: Callable[..., Any]) -> TypeAdapter[Any]:
     return _optional_adapter(_usable(function, signature_of(function).return_annotation))
 
 
-def undefined_name(function: Callable[..., Any], annotation: Any) -> str | None:
-    """A name in the annotation that only type checkers can see."""
+def why_ignored(function: Callable[..., Any], annotation: Any) -> str | None:
+    """The end of a sentence, if the annotation counts as Any for a cause that can be mended."""
     try:
-        _resolve(function, annotation)
+        _optional_adapter(_replayable(_resolve(function, annotation)))
+    except NameError as error:
+        return (
+            f"{error.name} is not defined in the task's module at run time: "
+            "import it outside `if TYPE_CHECKING:`."
+        )
     except Exception as error:
-        return error.name if isinstance(error, NameError) else None
+        if getattr(error, "code", "") == "typed-dict-version":
+            return "it holds a TypedDict that Python 3.11 needs taken from typing_extensions."
     return None
 
 
@@ -94,14 +102,31 @@ def _resolve(function: Any, annotation: Any) -> Any:
     return get_type_hints(holder, namespace, generics, include_extras=True)["hint"]
 
 
-def _replayable(hint: Any) -> Any:
-    """pydantic would deliver an Iterable as a one-shot iterator, which equals no list."""
-    origin = get_origin(hint) or hint
+def _replayable(hint: Any, within: tuple[Any, ...] = ()) -> Any:
+    """The hint without the parts that pydantic refuses, or would deliver as something else."""
+    origin, given = get_origin(hint) or hint, get_args(hint)
+    arguments = tuple(_replayable(each, within) for each in given)
+    # pydantic would deliver an Iterable as a one-shot iterator, which equals no list.
     if origin in (Iterable, Collection):
-        return GenericAlias(list, get_args(hint) or Any)
+        return GenericAlias(list, arguments or Any)
     if origin in (Union, UnionType):
-        return _union(*map(_replayable, get_args(hint)))
-    return hint
+        return _union(*arguments)
+    if sys.version_info < (3, 12) and is_typeddict(hint) and hint not in within:
+        return _backported(hint, (*within, hint))
+    if all(new is old for new, old in zip(arguments, given, strict=True)):
+        return hint
+    return origin[arguments if len(arguments) > 1 else arguments[0]]
+
+
+def _backported(shape: Any, within: tuple[Any, ...]) -> Any:
+    """Before Python 3.12, pydantic takes only the TypedDict of typing_extensions."""
+    from typing_extensions import TypedDict
+
+    fields = {}
+    for name, hint in get_type_hints(shape, include_extras=True).items():
+        is_settled = name in shape.__required_keys__ or get_origin(hint) in (Required, NotRequired)
+        fields[name] = _replayable(hint if is_settled else NotRequired[hint], within)
+    return cast(Any, TypedDict)(shape.__name__, fields)
 
 
 def _union(*hints: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Stored JSON, and the two one-key objects that have a meaning of their own in it."""
+"""Stored JSON, and the one-key objects that have a meaning of their own in it."""
 
 from typing import Any
 
@@ -8,15 +8,29 @@ from stoker.errors import ArgumentError
 
 SECRET = "$secret"
 UNSTORED = "$unstored"
-MARKERS = (SECRET, UNSTORED)
+#: Only ever outermost. It holds the value, then what rebuilding it exactly needs to know.
+DETAILED = "$detailed"
+MARKERS = (SECRET, UNSTORED, DETAILED)
+#: Text without this has no marker.
+SIGN = '{"$'
 
 
 def parse(text: str | bytes) -> Any:
-    """The stored value with its markers still in place."""
+    """The stored value without its details, and with the other markers still in place."""
+    return parse_with_details(text)[0]
+
+
+def parse_with_details(text: str | bytes) -> tuple[Any, dict[str, Any]]:
     try:
-        return from_json(text)
+        stored = from_json(text)
+        value, details = stored[DETAILED] if is_marked(stored, DETAILED) else (stored, {})
+        return value, details
     except (ValueError, TypeError) as error:
         raise ArgumentError(f"The stored value is not valid JSON: {error}.") from None
+
+
+def with_details(text: str, details: dict[str, Any]) -> str:
+    return f'{{"{DETAILED}":[{text},{to_text(details)}]}}'
 
 
 def to_text(value: object) -> str:

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from inspect import Parameter
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from stoker.errors import ArgumentError
 from stoker.values import hints, results
 from stoker.values.codec import Codec, Missing, Unknown
 from stoker.values.form_schema import form_schema
-from stoker.values.markers import MARKERS, parse
+from stoker.values.markers import MARKERS, parse, parse_with_details
 from stoker.values.structure import Refused, TooLarge, a_kind
 from stoker.values.text import plural, trim
 
@@ -26,6 +27,7 @@ class Signature:
     def __init__(self, function: Callable[..., Any], task_name: str) -> None:
         self._function = function
         self._task_name = task_name
+        self._is_wrapped = hasattr(function, "__wrapped__")
 
     def encode(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str:
         """A call as one JSON object keyed by parameter name. Defaults are not stored."""
@@ -38,8 +40,10 @@ class Signature:
             values.update(kwargs)
             if len(values) != expected or not self._never_keywords.isdisjoint(kwargs):
                 raise self._misplaced(names[: len(args)], kwargs)
+        # A decorator's wrapper may take by position alone what the function also takes by name.
+        notes = {"by_position": len(args)} if self._is_wrapped and args else None
         try:
-            return self._arguments.dump_exactly(values)
+            return self._arguments.dump_exactly(values, notes)
         except Refused as refusal:
             raise ArgumentError(self._explain(refusal, values)) from None
 
@@ -72,6 +76,10 @@ class Signature:
             ) from None
         rest = values.pop(self._rest, ()) if self._rest else ()
         names = self._positional if rest else self._positional_only
+        if self._is_wrapped and not rest:
+            count = parse_with_details(text)[1].get("by_position", 0)
+            given = tuple(takewhile(values.__contains__, self._positional[:count]))
+            names = max(names, given, key=len)
         if not names and not rest:
             return (), values
         leading = [values.pop(name, self._parameters[name].default) for name in names]
@@ -161,13 +169,13 @@ class Signature:
                 return self._sentence(Unknown("", (str(name),)))
         refusal = refusal if refusal.path else self._blame(refusal, values)
         parameter = self._parameters.get(str(refusal.path[0])) if refusal.path else None
-        unseen = parameter and hints.undefined_name(self._function, parameter.annotation)
-        if unseen and not isinstance(refusal, Missing):
-            return (
-                f"{self._sentence(refusal)} Its annotation is ignored, as {unseen} is not defined "
-                "in the task's module at run time: import it outside `if TYPE_CHECKING:`."
-            )
-        return self._sentence(refusal)
+        advice = ""
+        if isinstance(refusal, Missing):
+            if self._is_wrapped:
+                advice = " If a decorator supplies an argument, give its wrapper a __signature__."
+        elif parameter and (why := hints.why_ignored(self._function, parameter.annotation)):
+            advice = f" Its annotation is ignored, as {why}"
+        return self._sentence(refusal) + advice
 
     def _blame(self, refusal: Refused, values: dict[str, Any]) -> Refused:
         """Find the argument behind a refusal of the whole call, by trying each alone."""

@@ -9,6 +9,7 @@ import tempfile
 from contextlib import closing
 from datetime import UTC, date, datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from pydantic import SecretStr
 
@@ -26,7 +27,11 @@ FAR_OFF = datetime(2120, 1, 1, tzinfo=UTC)
 
 def define_tasks(app):
     @app.task(name="shop.bill", concurrency=1, limit_key="{customer_id}")
-    def bill(customer_id: int, month: date, pin: SecretStr | None = None) -> str:
+    def bill(
+        customer_id: int, month: date, pin: SecretStr | None = None, at: datetime | None = None
+    ) -> str:
+        if at:
+            return str(at.tzinfo)
         job = current_job()
         secret = pin and pin.get_secret_value()
         return f"{customer_id} {month:%B} {secret} {job.last_checkpoint} {job.parent_results}"
@@ -56,7 +61,7 @@ def fill(url):
     bill.using(priority=5, queue="urgent").enqueue(**call(7), pin=SecretStr("4711-x"))
     bill.using(after=[1, 7]).enqueue(**call(8))
     with app.batch("January") as batch:
-        bill.using(batch=batch).enqueue(**call(9))
+        bill.using(batch=batch).enqueue(**call(9), at=FAR_OFF.astimezone(ZoneInfo("Asia/Tokyo")))
     admin.pause_recurring("monthly")
     admin.pause_queue("reports")
     Accounts(app.database, admin.actor).add_user("admin", "operator", "a long password")

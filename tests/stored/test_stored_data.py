@@ -68,6 +68,6 @@ def test_unfinished_jobs_run_and_new_ones_get_new_ids(restored):
         6: "6 January None 50 []",
         7: seventh,
         8: f"8 January None None {['paid', seventh]}",
-        9: "9 January None None []",
+        9: "Asia/Tokyo",
     }
     assert restored.module.bill.enqueue(**call(10)).id > 9

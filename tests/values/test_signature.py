@@ -23,6 +23,7 @@ from pydantic import (
 )
 
 from stoker.errors import ArgumentError
+from stoker.values.markers import parse
 from stoker.values.payload import MAX_PAYLOAD_BYTES
 from stoker.values.signature import Signature
 from tests.values.samples import (
@@ -103,8 +104,8 @@ def test_arguments_and_results_arrive_equal(annotation, value):
 
 @pytest.mark.parametrize(("annotation", "value", "stored"), SECRETS)
 def test_secrets_are_stored_with_a_marker(annotation, value, stored):
-    assert json.loads(taking(annotation).encode((value,), {})) == {"value": stored}
-    assert json.loads(taking(annotation).encode_result(value)) == stored
+    assert parse(taking(annotation).encode((value,), {})) == {"value": stored}
+    assert parse(taking(annotation).encode_result(value)) == stored
 
 
 def test_secrets_in_an_unannotated_result_are_marked():
@@ -218,11 +219,7 @@ def test_annotations_are_resolved_late_one_by_one_and_through_decorators(monkeyp
 
     signature = Signature(functools.cache(task), "task")
     monkeypatch.setitem(globals(), "Late", date)
-    assert signature.decode(signature.encode((DAY, 1, None), {}))[1] == {
-        "a": DAY,
-        "b": 1,
-        "c": None,
-    }
+    assert signature.decode(signature.encode((DAY, 1, None), {})) == ((DAY, 1, None), {})
 
 
 def test_size_limit_is_exact_in_bytes():
