@@ -37,6 +37,10 @@ class Batch:
         self._rolled_back = threading.Event()
         self._spare_ids: list[int] = []
         self._job_ids: set[int] = set()
+        #: Those of its jobs that wait for the batch itself, directly or through others.
+        self._followers: set[int] = set()
+        # Never held while storage is reached, which with an async session yields to the loop.
+        self._lock = threading.Lock()
         self._pending: dict[Placement, list[Calls]] = defaultdict(list)
 
     @property
@@ -50,7 +54,7 @@ class Batch:
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        _open_batches.remove(self)
+        self._close()
         if error_type is None:
             self._write(self.session)
 
@@ -59,7 +63,7 @@ class Batch:
         return self
 
     async def __aexit__(self, error_type: object, *_: object) -> None:
-        _open_batches.remove(self)
+        self._close()
         if error_type is None:
             await off_the_loop(self.session, self._write)
 
@@ -73,8 +77,7 @@ class Batch:
         return None
 
     def add(self, app: Stoker, placement: Placement, calls: Calls, session: Any) -> list[int]:
-        if self not in _open_batches:
-            raise ArgumentError(f"Jobs join the batch {self.name} only inside its `with` block.")
+        self._check_open()
         if not self.app.shares_database_with(app):
             raise ArgumentError(f"batch= got {self!r}, which is in another database.")
         if session is not None and self.session is None:
@@ -83,18 +86,33 @@ class Batch:
             raise ArgumentError(
                 "A job written with a batch cannot be unique: its id is given first."
             )
-        if placement.batch_id and placement.after and self.id in placement.after.batches:
-            raise ArgumentError("A job cannot wait for the batch that it belongs to.")
-        holder = placement.after and self.holding(app, placement.after)
+        after = placement.after
+        follows = after and (self.id in after.batches or not self._followers.isdisjoint(after.jobs))
+        if follows and placement.batch_id:
+            raise ArgumentError(
+                "A job cannot wait for the batch that it belongs to, nor for a job that does."
+            )
+        holder = after and self.holding(app, after)
         if holder and holder.id < self.id:
             raise ArgumentError(
                 f"The batch {self.name} would be written before {holder.name}, which this job "
                 f"waits for. Open it after the block of {holder.name} has ended."
             )
         ids = self._take_ids(len(calls.args), self.session if session is None else session)
-        self._job_ids.update(ids)
-        self._pending[placement].append(replace(calls, ids=ids))
+        with self._lock:
+            self._check_open()
+            self._job_ids.update(ids)
+            self._followers.update(ids if follows else ())
+            self._pending[placement].append(replace(calls, ids=ids))
         return ids
+
+    def _check_open(self) -> None:
+        if self not in _open_batches:
+            raise ArgumentError(f"Jobs join the batch {self.name} only inside its `with` block.")
+
+    def _close(self) -> None:
+        with self._lock:
+            _open_batches.remove(self)
 
     def _open(self, session: Any) -> None:
         from stoker.storage import batches
@@ -108,11 +126,16 @@ class Batch:
     def _take_ids(self, count: int, session: Any) -> list[int]:
         from stoker.storage import batches
 
-        if (short := count - len(self._spare_ids)) > 0:
+        with self._lock:
+            ids = [self._spare_ids.pop() for _ in range(min(count, len(self._spare_ids)))]
+        if short := count - len(ids):
             spare = min(len(self._job_ids), _MOST_SPARE_IDS)
             with self._reserving(session) as tx:
-                self._spare_ids[:0] = reversed(batches.reserve_job_ids(tx, short + spare))
-        return [self._spare_ids.pop() for _ in range(count)]
+                reserved = batches.reserve_job_ids(tx, short + spare)
+            ids += reserved[:short]
+            with self._lock:
+                self._spare_ids[:0] = reversed(reserved[short:])
+        return ids
 
     @contextmanager
     def _reserving(self, session: Any) -> Iterator[Transaction]:

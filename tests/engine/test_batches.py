@@ -61,3 +61,19 @@ def test_waiting_for_a_batch_that_is_written_later_is_refused_at_once(app, task)
             with pytest.raises(ArgumentError, match="after the block of outer"):
                 task.using(batch=inner, after=parent).enqueue()
     assert (first.state, second.state) == ("enqueued", "awaiting")
+
+
+def test_jobs_join_a_batch_from_many_threads_at_once(app, task):
+    async def main():
+        async with app.batch("together") as batch:
+            joining = task.using(batch=batch)
+            return await asyncio.gather(*(joining.enqueue_async() for _ in range(200)))
+
+    assert len({job.id for job in asyncio.run(main())}) == app.admin.counts()["enqueued"] == 200
+
+
+def test_a_job_cannot_wait_for_its_own_batch_through_other_jobs(app, task):
+    with app.batch("circle") as batch:
+        follower = task.using(after=task.using(after=batch).enqueue()).enqueue()
+        with pytest.raises(ArgumentError, match="nor for a job that does"):
+            task.using(batch=batch, after=follower).enqueue()
