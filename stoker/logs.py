@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from stoker.context import CurrentJob, running_job
+from stoker.context import CurrentJob, process, running_job
 from stoker.settings import Settings
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -40,10 +40,12 @@ def hide_secrets_from_all_handlers() -> None:
 
     def make_scrubbed(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make(*args, **kwargs)
-        if (job := running_job()) and job.secrets:
-            # A malformed call is for the handlers to report.
-            with suppress(Exception):
-                _scrub_record(record, job)
+        # A thread that an earlier job started may be working for the present one.
+        for job in {running_job(), process.job}:
+            if job and job.secrets:
+                # A malformed call is for the handlers to report.
+                with suppress(Exception):
+                    _scrub_record(record, job)
         return record
 
     logging.Logger.makeRecord = make_scrubbed  # type: ignore[method-assign]

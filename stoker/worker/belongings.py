@@ -1,4 +1,4 @@
-"""What an async job has started that cancelling its task does not stop."""
+"""What a job has started: whose a thread is, and what cancelling an async job does not stop."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import functools
 import subprocess
 import threading
 from collections.abc import Callable
+from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -97,7 +98,7 @@ class JobLoop(asyncio.SelectorEventLoop):
         if not isinstance(job, AsyncJob):
             return super().run_in_executor(executor, func, *args)
         own = job.belongings
-        if executor is None or isinstance(executor, ThreadPoolExecutor):
+        if executor is None or _calls_on_threads(executor):
             call = functools.partial(func, *args)
             # Outside the job's context, or a thread that the pool adds would count as its own.
             outside = contextvars.Context()
@@ -107,8 +108,15 @@ class JobLoop(asyncio.SelectorEventLoop):
         return asyncio.wrap_future(future, loop=self)
 
 
+def _calls_on_threads(executor: object) -> bool:
+    # Python 3.14's pool of interpreters is a thread pool by class, but pickles its calls.
+    of_interpreters = getattr(futures, "InterpreterPoolExecutor", ())
+    return isinstance(executor, ThreadPoolExecutor) and not isinstance(executor, of_interpreters)
+
+
 def note_what_jobs_start() -> None:
     _note_threads()
+    _note_pool_calls()
     _note_child_processes()
 
 
@@ -117,11 +125,32 @@ def _note_threads() -> None:
 
     @functools.wraps(start)
     def start_and_note(thread: threading.Thread) -> None:
+        setattr(thread, context.STARTED_BY, context.running_job())
         start(thread)
         if isinstance(job := context.running.get(), AsyncJob):
             job.belongings.own_threads.add(thread)
 
     threading.Thread.start = start_and_note  # type: ignore[method-assign,assignment]
+
+
+def _note_pool_calls() -> None:
+    """A pool's threads serve one job after another, so each call carries its own."""
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
+
+    def call_for(job: CurrentJob | None, call: Callable[[], Any]) -> Any:
+        setattr(threading.current_thread(), context.STARTED_BY, job)
+        try:
+            return call()
+        finally:
+            setattr(threading.current_thread(), context.STARTED_BY, None)
+
+    @functools.wraps(submit)
+    def submit_and_note(pool: ThreadPoolExecutor, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not _calls_on_threads(pool):
+            return submit(pool, fn, *args, **kwargs)
+        return submit(pool, call_for, context.running_job(), functools.partial(fn, *args, **kwargs))
+
+    ThreadPoolExecutor.submit = submit_and_note  # type: ignore[method-assign,assignment]
 
 
 def _note_child_processes() -> None:

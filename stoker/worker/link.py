@@ -7,7 +7,7 @@ import logging
 import os
 import threading
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgpack
 
@@ -123,6 +123,17 @@ class JobLog(logging.Handler):
         super().__init__()
         self._host = host
         self.setFormatter(logs.Scrubbed(host.app.settings))
+
+    def install(self) -> None:
+        """Put it back before each record, as a job that sets up logging may have removed it."""
+        make = logging.getLogRecordFactory()
+
+        def make_and_listen(*args: Any, **kwargs: Any) -> logging.LogRecord:
+            logging.root.addHandler(self)
+            return make(*args, **kwargs)
+
+        logging.root.addHandler(self)
+        logging.setLogRecordFactory(make_and_listen)
 
     def emit(self, record: logging.LogRecord) -> None:
         if job := context.running_job():

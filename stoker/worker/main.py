@@ -6,7 +6,6 @@ import asyncio
 import faulthandler
 import gc
 import inspect
-import logging
 import os
 import signal
 import sys
@@ -44,7 +43,7 @@ class Worker:
         self._call_hooks(self._registry.on_worker_start)
         if tracing.is_active():
             self._registry.around_run.insert(0, tracing.running)
-        logging.getLogger().addHandler(JobLog(self.host))
+        JobLog(self.host).install()
         logs.hide_secrets_from_all_handlers()
         note_what_jobs_start()
         # What the imports made stays for good, so collections need not look at it.
