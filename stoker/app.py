@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
 from stoker.batch import Batch
+from stoker.context import is_loading_app
 from stoker.definition import TaskOptions, define, importable_name
 from stoker.errors import ConfigurationError, NotFound
 from stoker.job import Job
@@ -125,6 +126,11 @@ class Stoker:
         if not self.producer.wants_server:
             yield
             return
+        if is_loading_app():
+            raise ConfigurationError(
+                "The web app was started while its module was being imported, which its job server "
+                'would repeat without end. Move uvicorn.run() under `if __name__ == "__main__":`.'
+            )
         server = EmbeddedServer(self._target(), self.settings)
         await asyncio.to_thread(server.start)
         try:

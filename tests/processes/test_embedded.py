@@ -129,3 +129,19 @@ def test_stoker_run_serves_jobs_and_pages_and_health_follows_it(local):
     all_end(started)
     code, output = local.run("health", "--app", target)
     assert (code, "No server" in output) == (1, True)
+
+
+def test_a_web_app_that_starts_itself_at_import_is_refused_rather_than_repeated(local):
+    tasks = local.define(f"""
+    import fastapi, uvicorn
+    if "pytest" not in sys.modules:
+        mark("imported")
+        # Whatever happens, the chain of servers ends.
+        assert os.environ.setdefault("DEPTH", "") != "xx"
+        os.environ["DEPTH"] += "x"
+        uvicorn.run(fastapi.FastAPI(lifespan=app.lifespan), port={free_port()})
+    """)
+    web = local.spawn([sys.executable, tasks.__file__])
+    web.wait_for("The job server could not start")
+    assert 'under `if __name__ == "__main__":`' in web.output
+    assert len(local.marks("imported")) == 2
