@@ -18,7 +18,7 @@ SETTINGS = {"workers": 2}
 TASKS = (
     hanging.TASKS
     + """
-import resource
+import psutil, resource
 
 def crash(how):
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -61,12 +61,12 @@ def waste():
 
 @app.task(retries=0)
 def wasteful():
-    mark("wasteful", os.getpid())
+    mark("wasteful", psutil.Process().memory_info().rss)
     waste()
 
 @app.task(retries=0)
 async def wasteful_async():
-    mark("wasteful_async", os.getpid())
+    mark("wasteful_async", psutil.Process().memory_info().rss)
     waste()
 
 hoard = []
@@ -151,8 +151,7 @@ def test_what_an_earlier_jobs_daemon_starts_during_a_crashed_run_is_spared():
 def test_memory_levels_off_when_jobs_allocate_and_raise(shared, task):
     for job in getattr(shared.module, task).enqueue_many([{}] * 200):
         reaches(job, "failed")
-    sizes = [psutil.Process(int(pid)).memory_info().rss for pid in set(shared.marks(task))]
-    assert max(sizes) < 200_000_000
+    assert max(map(int, shared.marks(task))) < 200_000_000
 
 
 def test_a_loop_that_a_finished_job_left_blocked_is_replaced(local):
