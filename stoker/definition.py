@@ -20,6 +20,7 @@ from stoker.values.policy import (
     Rate,
     RetryOn,
     TaskSpec,
+    refuse_unknown,
     time_limit,
     whole_number,
 )
@@ -87,9 +88,12 @@ def define(function: Callable[..., Any], options: TaskOptions, settings: Setting
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     name = given.get("name") or default_name(function)
     try:
-        if unknown := options.keys() - TaskOptions.__annotations__.keys():
-            known = ", ".join(TaskOptions.__annotations__)
-            raise ArgumentError(f"There is no option {min(unknown)}. The options are: {known}.")
+        refuse_unknown(options, TaskOptions, "It")
+        if _is_method(function):
+            raise ArgumentError(
+                "A method cannot be a task, as its object is not stored. "
+                "Make it a function that takes the object's id."
+            )
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ArgumentError(
                 "A generator cannot be a task, as calling it runs none of its code."
@@ -121,6 +125,14 @@ def default_name(function: Callable[..., Any]) -> str:
     if not getattr(function, "__name__", "").isidentifier():
         raise ConfigurationError(f"{function!r} has no name of its own. Give the task name=.")
     return f"{importable_name(function.__module__)}.{function.__name__}"
+
+
+def _is_method(function: Callable[..., Any]) -> bool:
+    if not inspect.isfunction(function):
+        return False
+    owner = function.__qualname__.rpartition(".")[0]
+    first = next(iter(signature_of(function).parameters), "")
+    return first in ("self", "cls") and bool(owner) and not owner.endswith("<locals>")
 
 
 def _spec(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -70,13 +71,25 @@ class Registry:
         self.on_enqueue.append(hook)
 
     def add_around_run(self, hook: Callable[..., Any]) -> None:
+        mistake = (
+            f"The around_run hook {getattr(hook, '__name__', hook)} must yield once, "
+            "where the job runs."
+        )
         if inspect.isasyncgenfunction(hook):
             hook = asynccontextmanager(hook)
         elif inspect.isgeneratorfunction(hook):
             hook = contextmanager(hook)
         elif inspect.iscoroutinefunction(hook):
-            raise ConfigurationError("An around_run hook must yield once, where the job runs.")
-        self.around_run.append(hook if inspect.signature(hook).parameters else lambda _: hook())
+            raise ConfigurationError(mistake)
+        takes_job = bool(inspect.signature(hook).parameters)
+
+        def manager_for(job: context.CurrentJob) -> Any:
+            # A plain function may return a context manager, so only calling it tells.
+            if (manager := hook(job) if takes_job else hook()) is None:
+                raise ConfigurationError(mistake)
+            return manager
+
+        self.around_run.append(manager_for)
 
 
 class App(Protocol):
@@ -95,7 +108,7 @@ def load_app(target: str) -> App:
     """Import "module:attribute", and the modules that the app includes."""
     module_name, _, attribute = (part.strip() for part in target.partition(":"))
     module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
-    if not all(part.replace("-", "_").isidentifier() for part in module_name.split(".")):
+    if not all(re.fullmatch(r"[\w-]+", part) for part in module_name.split(".")):
         raise ConfigurationError(
             f"Name the app as module:attribute, such as shop:app; not {target!r}."
         )

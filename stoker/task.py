@@ -27,6 +27,7 @@ from stoker.registry import Call
 from stoker.sessions import off_the_loop
 from stoker.values import payload
 from stoker.values.placement import Calls, Parents, Placement, place
+from stoker.values.policy import refuse_unknown
 from stoker.values.states import When, word
 from stoker.values.times import Duration
 
@@ -64,9 +65,7 @@ class Enqueuer(Generic[Params, Result]):
         self._definition = definition
         self._signature = definition.signature
         self._redactor = app.settings.redactor
-        if unknown := options.keys() - UsingOptions.__annotations__.keys():
-            known = ", ".join(UsingOptions.__annotations__)
-            raise ArgumentError(f"using() has no option {min(unknown)}. The options are: {known}.")
+        refuse_unknown(options, UsingOptions, "using()")
         given: dict[str, Any] = dict(options)
         self._session = given.pop("session", None)
         self._batch: Batch | None = given.pop("batch", None)

@@ -36,6 +36,7 @@ from stoker.values.runs import Run, RunReport
 from stoker.values.states import State
 from stoker.values.times import Duration, moment, seconds
 from stoker.worker.execution import AppHost, Executor
+from stoker.worker.protocol import Message
 
 if TYPE_CHECKING:
     from stoker.values.liveness import ServerRecord
@@ -75,7 +76,7 @@ class Sandbox:
     def __init__(self, app: Stoker) -> None:
         self._app = app
         self._database = app.database
-        self._executor = Executor(app.registry)
+        self._executor = _SandboxExecutor(app.registry)
         self._planner = Planner(app.registry.specs(), ())
         with self._database.write() as tx:
             self._server: ServerRecord = register(tx, "test", app)
@@ -152,6 +153,16 @@ class Sandbox:
         with self._database.write() as tx:
             end_run(run, outcome, definition.spec, tx.now - time.monotonic())
             outcomes.record(tx, [run])
+
+
+class _SandboxExecutor(Executor):
+    def failure(
+        self, job: CurrentJob, started: float, error: BaseException, decoded: bool
+    ) -> Message:
+        # Here it is someone's Ctrl-C, meant for the tests.
+        if isinstance(error, KeyboardInterrupt):
+            raise error
+        return super().failure(job, started, error, decoded)
 
 
 class _SandboxHost(AppHost):

@@ -74,7 +74,18 @@ def unserved(situation: Situation, queue: str, task: str) -> Diagnosis | None:
         return Diagnosis(Code.UNSERVED_QUEUE, sentence, remedy, (links.queue(queue),), True)
     sentence = f"No server that listens on {queue} knows the task {task}."
     remedy = "Deploy the code that defines it, or name its module in include=."
+    if twin := _same_by_another_import(situation, queue, task):
+        remedy = (
+            f"A server knows {twin}. If that is the same function, it is imported by another "
+            "name here: run the script with python -m, or give the task name=."
+        )
     return Diagnosis(Code.UNKNOWN_TASK, sentence, remedy, _some(situation.listeners(queue)), True)
+
+
+def _same_by_another_import(situation: Situation, queue: str, task: str) -> str | None:
+    known = (name for each in situation.listeners(queue) for name in situation.abilities[each.id])
+    twins = (name for name in known if name.endswith(f".{task}") or task.endswith(f".{name}"))
+    return min(twins, default=None)
 
 
 def _takers(situation: Situation, queue: str, task: str) -> list[ServerRecord]:

@@ -153,7 +153,8 @@ class Database:
             return Contention(f"Another transaction on {self.location} was in the way: {reason}")
         # It may come back as another database, or as none.
         self._id = None
-        return StorageError(f"Cannot use the database {self.location}: {reason}")
+        advice = self.dialect.advice(cause)
+        return StorageError(f"Cannot use the database {self.location}: {reason}{advice}")
 
     def _missing(self) -> DatabaseNotReady:
         return DatabaseNotReady(

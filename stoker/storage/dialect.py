@@ -119,6 +119,10 @@ class Dialect(ABC):
     @abstractmethod
     def is_contention(self, error: BaseException) -> bool: ...
 
+    def advice(self, error: BaseException) -> str:
+        """Sentences to follow the driver's message."""
+        return ""
+
     def clock(self) -> dict[str, float]:
         return {}
 

@@ -240,6 +240,11 @@ class Sqlite(Dialect):
     def is_contention(self, error: BaseException) -> bool:
         return False
 
+    def advice(self, error: BaseException) -> str:
+        if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
+            return ""
+        return ". Another transaction holds it; if that is the caller's own, pass it as session=."
+
     def close(self) -> None:
         super().close()
         # Not closed outright: another thread may be writing on it, and closes it by letting go.

@@ -10,6 +10,8 @@ from stoker.errors import ConfigurationError
 _EXAMPLES = "Use sqlite:///jobs.db or postgresql://user:password@host/name."
 SQLITE = "sqlite:///"
 POSTGRESQL = "postgresql://"
+# Not any question mark: a URL is normalised again by each process, when it has the whole path.
+_OPTIONS = re.compile(r"\?(?:\w+=[^/]*)?$")
 # Without the signs of a URL, so that a mistyped one does not become a new, empty database.
 _FILE_NAME = re.compile(r"(?!.*//)[^:@=]+\.(?:db|sqlite3?)", re.IGNORECASE)
 
@@ -29,7 +31,7 @@ def normalise(url: object) -> str:
     if scheme == "sqlite":
         if rest and not rest.startswith("/"):
             raise ConfigurationError(f"A SQLite URL has three slashes before the path. {_EXAMPLES}")
-        return _sqlite(rest[1:].partition("?")[0])
+        return _sqlite(_OPTIONS.sub("", rest[1:]))
     if scheme not in ("postgres", "postgresql"):
         raise ConfigurationError(
             f"The database URL names {scheme}, but Stoker runs on SQLite or PostgreSQL. {_EXAMPLES}"

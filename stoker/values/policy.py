@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -22,6 +22,13 @@ _LONGEST_DEFAULT_DELAY = 3600
 class OnExhausted(StrEnum):
     FAIL = "fail"
     DELETE = "delete"
+
+
+def refuse_unknown(given: Mapping[str, object], options: type, subject: str) -> None:
+    """`options` is the TypedDict of those that there are."""
+    if unknown := given.keys() - options.__annotations__.keys():
+        known = ", ".join(options.__annotations__)
+        raise ArgumentError(f"{subject} has no option {min(unknown)}. The options are: {known}.")
 
 
 def whole_number(value: object, what: str, lowest: int = 0) -> int:

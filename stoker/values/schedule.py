@@ -10,7 +10,7 @@ from typing import TypedDict
 from stoker.cron import Cron
 from stoker.errors import ConfigurationError, StokerError
 from stoker.values.placement import Calls, place
-from stoker.values.policy import TaskSpec
+from stoker.values.policy import TaskSpec, refuse_unknown
 from stoker.values.recurrence import Recurrence
 from stoker.values.states import word
 from stoker.values.text import checked_name
@@ -72,10 +72,12 @@ def schedule_spec(
     timeout: Duration | None = None,
     overlap: str = Overlap.SKIP,
     missed: str = Missed.ONCE,
+    **unknown: object,
 ) -> ScheduleSpec:
     """A checked definition. `call` holds the arguments of its one call."""
     name = checked_name(name, "A schedule's name")
     try:
+        refuse_unknown(unknown, ScheduleOptions, "It")
         placement = place(task, queue=queue, priority=priority, retries=retries, timeout=timeout)
         return ScheduleSpec(
             name=name,

@@ -52,6 +52,13 @@ def test_task_is_unknown_until_a_server_of_its_queue_has_it(scene):
     assert why(scene, job).code == "in_line"
 
 
+def test_a_task_that_a_server_knows_by_a_longer_name_is_pointed_out(scene):
+    scene.task("shop.jobs.greet")
+    scene.server()
+    job = scene.task("jobs.greet").enqueue()
+    assert why(scene, job).remedy.startswith("A server knows shop.jobs.greet.")
+
+
 def test_busy_workers_link_to_what_holds_them(scene):
     server = scene.server(workers=2)
     job = scene.report.enqueue(1)

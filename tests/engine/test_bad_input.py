@@ -1,13 +1,16 @@
 import operator
 import socket
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from sqlalchemy import make_url
 
 from stoker import ArgumentError, ConfigurationError, Fail, Retry, Stoker, StorageError, current_job
+from stoker.registry import load_app
 from stoker.settings import Settings
 from tests.support.machine import free_port
 
@@ -134,6 +137,42 @@ def test_another_queues_method_points_to_enqueue(app, method):
     assert not hasattr(task, method)
     with pytest.raises(AttributeError, match=rf"no {method}\(\).*enqueue\("):
         getattr(task, method)(1)
+
+
+@only_sqlite
+def test_a_mistyped_schedule_option_and_a_method_are_refused(app):
+    with pytest.raises(ConfigurationError, match=r"nightly: It has no option evry.*every"):
+        app.recurring("nightly", app.task(report), kwargs={"customer_id": 1}, evry=5)
+
+    class Mailer:
+        def send(self): ...
+
+    with pytest.raises(ConfigurationError, match="A method cannot be a task"):
+        app.task(Mailer.send)
+
+
+def test_a_question_mark_in_the_directory_is_no_option(tmp_path, monkeypatch):
+    (directory := tmp_path / "why? 100%20#").mkdir()
+    monkeypatch.chdir(directory)
+    url = Stoker("sqlite:///jobs.db?timeout=5").settings.url
+    assert url == Stoker(url).settings.url == f"sqlite:///{directory}/jobs.db"
+
+
+def test_a_module_may_start_with_a_digit(tmp_path, monkeypatch):
+    (tmp_path / "01_demo.py").write_text("import stoker; app = stoker.Stoker('x.db', name='demo')")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert load_app("01_demo:app").settings.name == "demo"
+
+
+@only_sqlite
+def test_an_enqueue_behind_the_callers_own_transaction_names_the_session(app, monkeypatch):
+    monkeypatch.setattr("stoker.storage.sqlite.LOCK_TIMEOUT", 0.1)
+    task = app.task(report)
+    task.enqueue(1)
+    with closing(sqlite3.connect(app.database.dialect.path)) as own:
+        own.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StorageError, match=r"locked\. .*session="):
+            task.enqueue(2)
 
 
 def test_with_no_url_the_default_file_is_named_in_a_warning(tmp_path, monkeypatch):

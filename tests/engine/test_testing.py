@@ -1,6 +1,7 @@
 """`stoker.testing`, as an app's own tests use it."""
 
 import asyncio
+import signal
 from datetime import date, timedelta
 
 import pytest
@@ -140,3 +141,28 @@ def test_a_retry_survives_due_times_that_are_missed_and_skipped(sqlite_url):
         assert (jobs.run(), job.state) == ([], "scheduled")
         assert len(jobs.run(advance="1h")) == 1
         assert job.state == "deleted"
+
+
+def test_ctrl_c_during_a_job_reaches_the_test():
+    own = Stoker("postgres://127.0.0.1:1/production")
+    interrupted = own.task(name="interrupted")(lambda: signal.raise_signal(signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with stoker.testing.isolated(own) as jobs, pytest.raises(KeyboardInterrupt):
+            interrupted.enqueue()
+            jobs.run()
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def test_a_hook_that_does_not_yield_is_named():
+    own = Stoker("postgres://127.0.0.1:1/production")
+    task = own.task(name="nothing", retries=0)(lambda: None)
+
+    @own.around_run
+    def timed(job): ...
+
+    with stoker.testing.isolated(own) as jobs, pytest.raises(JobFailed, match="timed must yield"):
+        job = task.enqueue()
+        jobs.run()
+        job.wait()
