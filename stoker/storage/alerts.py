@@ -17,6 +17,7 @@ from stoker.values.text import trim
 from stoker.values.times import moment, optional_moment
 
 _PER_STEP = 500
+_LONGEST_SENTENCE = 600
 _OPEN = select(alerts).where(sql(OPEN)).order_by(alerts.c.id.desc())
 _SETTINGS = select(alert_settings)
 _INSERT = insert(alerts).returning(alerts.c.id)
@@ -54,8 +55,8 @@ def servers_dead_since(tx: Transaction, since: float) -> list[ServerRecord]:
     return list(servers.by_id(tx, tx.execute(_DEAD, since=since).scalars().all()).values())
 
 
-def apply(tx: Transaction, holding: Sequence[Condition], over: Sequence[Alert]) -> None:
-    """Open and clear alerts, except where another watcher already has.
+def apply(tx: Transaction, holding: Sequence[Condition], over: Mapping[Alert, str]) -> None:
+    """Open alerts, and clear others with their last words, except where another watcher already has.
 
     An alert whose condition has become another kind takes the new words, and tells nobody.
     """
@@ -64,7 +65,11 @@ def apply(tx: Transaction, holding: Sequence[Condition], over: Sequence[Alert]) 
     ended = [alert for alert in over if current.get(alert.key) == alert]
     # Alike ones go side by side, which lets many share a message.
     ended.sort(key=lambda alert: alert.kind)
-    tx.update_rows(alerts, [{"id": alert.id, "cleared_at": tx.now} for alert in ended])
+    last_words = {alert.id: trim(over[alert], _LONGEST_SENTENCE) for alert in ended}
+    tx.update_rows(
+        alerts,
+        [{"id": each, "cleared_at": tx.now, "sentence": said} for each, said in last_words.items()],
+    )
     events = [(alert.id, True) for alert in ended]
     for condition in sorted(holding, key=lambda condition: condition.kind):
         if (known := current.get(condition.key)) is None:
@@ -133,7 +138,7 @@ def _columns(condition: Condition) -> dict[str, str]:
         "key": condition.key,
         "kind": condition.kind.value,
         "subject": trim(condition.subject, 200),
-        "sentence": trim(condition.sentence, 600),
+        "sentence": trim(condition.sentence, _LONGEST_SENTENCE),
         "remedy": trim(condition.remedy, 300),
         "path": condition.path,
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -48,10 +49,16 @@ class Condition:
     #: The page to look at, within the dashboard.
     path: str
 
+    @property
+    def jobs(self) -> int:
+        """How many jobs its sentence counts, which is the measure of how serious it is."""
+        counted = re.search(r"(?<!\S)(\d[\d,]*) jobs?\b", self.sentence)
+        return int(counted[1].replace(",", "")) if counted else 0
+
 
 @dataclass(frozen=True, slots=True)
 class Alert(Condition):
-    """Its words are those of the moment when it opened."""
+    """Its stored words are those of its opening and, once it has cleared, of its worst."""
 
     id: int
     opened_at: datetime

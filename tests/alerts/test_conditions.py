@@ -1,4 +1,6 @@
+import re
 import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -58,6 +60,52 @@ def test_failing_attempts_and_the_failed_jobs_that_follow_are_one_alert(world, h
     world.app.admin.delete(ids)
     settle(watcher)
     assert hook.titles[1:] == ["Cleared: Jobs failed (charge)"]
+
+
+@on_both_databases
+def test_an_alert_is_listed_as_it_is_now_and_cleared_as_it_was_at_its_worst(world, hook, watcher):
+    ids = world.fail()
+    settle(watcher)
+    ids += world.fail(500, replace(DECLINED, message="card expired"))
+    (alert,) = world.alerts().open
+    assert alert.sentence.startswith("501 jobs of charge")
+    assert alert.sentence.endswith("Latest error: card expired")
+    for some in (ids[1:], ids[:1]):
+        settle(watcher)
+        world.app.admin.delete(some)
+    assert world.alerts().open[0].sentence.startswith("Earlier: 1 job of charge")
+    settle(watcher)
+    _, cleared = hook.messages
+    assert ": 501 jobs of charge" in cleared["message"]
+    assert "Latest error" not in cleared["message"]
+    assert world.alerts().past[0].sentence.startswith("501 jobs of charge")
+
+
+def test_attempts_and_times_stay_current_without_a_write(world, monkeypatch):
+    watcher = world.watcher(alert_queue_age=60)
+    world.fail(4, retry_in=6000)
+    world.charge.enqueue()
+    world.age(schema.jobs, 5, 100, "due_at")
+    settle(watcher)
+    world.age(schema.jobs, 5, 90, "due_at")
+    with monkeypatch.context() as patch:
+        patch.setattr(world.database, "write", None)
+        settle(watcher)
+        assert "has waited 3 min" in world.alerts().open[0].sentence
+    world.fail(8, TIMEOUT, retry_in=6000)
+    failing = world.alerts().open[1].sentence
+    assert "13 of 13" in failing and failing.endswith("in charge. Latest error: no answer")
+
+
+def test_a_shared_message_lists_the_biggest_failures_first(world, hook, watcher):
+    ids = []
+    for cause, jobs in zip("ABCDE", (1, 1, 2, 1, 11), strict=True):
+        ids += world.fail(jobs, ErrorInfo(cause, "no"))
+    settle(watcher)
+    world.app.admin.delete(ids)
+    settle(watcher)
+    listed = [re.findall(r"(\d+) jobs? of", message["message"]) for message in hook.messages]
+    assert listed == [["11", "2", "1"]] * 2
 
 
 def test_an_old_failed_job_does_not_hide_a_task_that_fails_in_a_new_way(world, hook, watcher):

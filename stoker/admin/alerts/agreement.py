@@ -62,6 +62,12 @@ class Agreement:
         return own if starting and own != default else stored
 
 
+def agreed(tx: Transaction, settings: Settings) -> Settings:
+    """The watchers' rules, for a process that only reads."""
+    shared = alerts.shared_settings(tx)
+    return settings.model_copy(update={name: shared[name] for name in _RULES if name in shared})
+
+
 def dashboard_address(tx: Transaction, settings: Settings) -> str:
     shared = alerts.shared_settings(tx)
     return settings.public_url or shared.get("dashboard_url") or shared.get("seen_address", "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from urllib.parse import urlencode
@@ -31,6 +32,7 @@ _AS_THEY_ARE = {
     Trouble.SKIPPING_SCHEDULE: AlertKind.SKIPPING_SCHEDULE,
 }
 _ACTIVE = (State.ENQUEUED, State.PROCESSING)
+_LATEST_ERROR = " Latest error: "
 
 
 class Survey:
@@ -49,7 +51,10 @@ class Survey:
         self._problems: list[Problem] = []
 
     def conditions(self, admin: Admin) -> dict[str, Condition]:
-        """By key. Of two with one key, the later outranks the earlier."""
+        """By key. Of two with one key, the later outranks the earlier.
+
+        An alert that stays open without news stands for itself.
+        """
         self._problems = [] if self._at_rest else admin.attention()
         unserved = list(self._unserved())
         found = (
@@ -63,22 +68,22 @@ class Survey:
         )
         return {condition.key: condition for condition in found}
 
-    def describe(self, admin: Admin, starting: Sequence[Condition]) -> list[Condition]:
+    def describe(self, admin: Admin, conditions: Sequence[Condition]) -> list[Condition]:
         """Add each failure's latest message, which is too costly to read at every look."""
         latest = {
-            _failure_key(group.task, group.cause): trim(group.latest_message, 200)
-            for kind, listing in (
-                (AlertKind.FAILING_TASK, Listing.RETRIES),
-                (AlertKind.FAILED_JOBS, Listing.FAILED),
+            _search(page, task=group.task, cause=group.cause): trim(group.latest_message, 200)
+            for kind, listing, page in (
+                (AlertKind.FAILING_TASK, Listing.RETRIES, None),
+                (AlertKind.FAILED_JOBS, Listing.FAILED, Listing.FAILED),
             )
-            if any(condition.kind == kind for condition in starting)
+            if any(condition.kind == kind for condition in conditions)
             for group in admin.failure_groups(listing, limit=MAX_PAGE_SIZE)
         }
         return [
-            replace(each, sentence=f"{each.sentence} Latest error: {latest[each.key]}")
-            if latest.get(each.key)
+            replace(each, sentence=each.sentence + _LATEST_ERROR + latest[each.path])
+            if latest.get(each.path)
             else each
-            for each in starting
+            for each in conditions
         ]
 
     def _silent_servers(self) -> Iterator[Condition]:
@@ -88,13 +93,17 @@ class Survey:
 
     def _unserved(self) -> Iterator[Condition]:
         by_queue = {_subject(problem): problem for problem in self._of(Trouble.UNSERVED_QUEUE)}
-        for problem in self._of(Trouble.NO_SERVER):
+        waiting: Counter[str] = Counter()
+        for count in self._counts:
             # Scheduled jobs count, since without a server they never even fall due.
-            waiting = (c.queue for c in self._counts if c.state in (*_ACTIVE, State.SCHEDULED))
+            if count.state in (*_ACTIVE, State.SCHEDULED):
+                waiting[count.queue] += count.jobs
+        for problem in self._of(Trouble.NO_SERVER):
             by_queue = dict.fromkeys(waiting, problem)
         for queue in sorted(by_queue.keys() - self._paused_queues()):
             problem = by_queue[queue]
-            sentence = f"The queue {queue} has jobs that nothing serves. {problem.sentence}"
+            jobs = plural(waiting[queue] or problem.jobs, "job")
+            sentence = f"The queue {queue} has {jobs} that nothing serves. {problem.sentence}"
             kind = AlertKind.UNSERVED_QUEUE
             yield Condition(f"{kind}:{queue}", kind, queue, sentence, problem.remedy, "/queues")
 
@@ -120,27 +129,21 @@ class Survey:
         """Keyed like the failed jobs that these will become, so that one cause is one alert."""
         failing = {_subject(problem): problem for problem in self._of(Trouble.FAILING_TASK)}
         active = {count.task for count in self._counts if count.state in _ACTIVE}
-        told = set()
+        # The last, and so the most common, cause of each task is the one that stays.
+        causes = dict(group for group, _ in reversed(self._retrying.most_common()))
+        found = {
+            task: _failing_task(failing[task], causes[task]) for task in causes if task in failing
+        }
         for alert in self._open(AlertKind.FAILING_TASK):
-            sums = self._last_hour.get(alert.subject, trends.Sums())
+            task = alert.subject
+            sums = self._last_hour.get(task, trends.Sums())
             # A retry that is running has proved nothing yet.
-            if alert.subject in failing or (alert.subject in active and not sums.succeeded):
-                told.add(alert.subject)
-                yield alert
-        for (task, cause), _ in self._retrying.most_common():
-            if task in failing and task not in told:
-                told.add(task)
-                problem, sums = failing[task], self._last_hour.get(task, trends.Sums())
-                if max(problem.jobs, sums.failed) >= _ATTEMPTS_WORTH_A_CALL:
-                    yield Condition(
-                        _failure_key(task, cause),
-                        AlertKind.FAILING_TASK,
-                        task,
-                        f"{problem.sentence} Most fail with {cause}.",
-                        problem.remedy,
-                        # Not the retries alone: by the time someone looks, they may have failed.
-                        _search(None, task=task, cause=cause),
-                    )
+            if task in failing or (task in active and not sums.succeeded):
+                yield replace(found.pop(task), key=alert.key) if task in found else alert
+        for task, condition in found.items():
+            sums = self._last_hour.get(task, trends.Sums())
+            if max(failing[task].jobs, sums.failed) >= _ATTEMPTS_WORTH_A_CALL:
+                yield condition
 
     def _failed_for_good(self) -> Iterator[Condition]:
         for (task, cause), jobs in self._failed.items():
@@ -177,6 +180,36 @@ class Survey:
         return [alert for alert in self._current.values() if alert.kind in kinds]
 
 
+def worse(before: Condition, now: Condition | None) -> Condition:
+    """Of equals the later, whose times are longer. A server's death is worse than its silence."""
+    if now is None or isinstance(now, Alert) or now.kind != before.kind:
+        return before
+    return now if now.jobs >= before.jobs or now.kind == AlertKind.SERVER_DIED else before
+
+
+def last_words(alert: Alert, worst: Condition) -> str:
+    """What an alert is remembered by. The error that it opened with may be the latest no more."""
+    opening, _, error = alert.sentence.partition(_LATEST_ERROR)
+    if worst.sentence in (opening, alert.sentence):
+        return alert.sentence
+    return worst.sentence + (
+        f" An early error: {error}" if error and worst.path == alert.path else ""
+    )
+
+
+def _failing_task(problem: Problem, cause: str) -> Condition:
+    task = _subject(problem)
+    return Condition(
+        _failure_key(task, cause),
+        AlertKind.FAILING_TASK,
+        task,
+        f"{problem.sentence} Most fail with {cause}.",
+        problem.remedy,
+        # Not the retries alone: by the time someone looks, they may have failed.
+        _search(None, task=task, cause=cause),
+    )
+
+
 def _is_at_rest(tx: Transaction, counts: Sequence[rollups.Count]) -> bool:
     """Whether the overview's rules have nothing to judge, which spares an idle server them."""
     if any(count.state in _ACTIVE for count in counts):
@@ -208,7 +241,7 @@ def _replaces(new: ServerRecord, old: ServerRecord) -> bool:
 
 def _server_died(server_id: str, name: str, sentence: str) -> Condition:
     kind = AlertKind.SERVER_DIED
-    # Not the overview's countdown, since an alert is read long after it was written.
+    # Not the overview's countdown, since a message is read long after it was written.
     remedy = "Any live server takes over its jobs. Look in its log and its host's for the cause."
     return Condition(f"{kind}:{server_id}", kind, name, sentence, remedy, "/servers")
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Literal
 
 from stoker.admin import cursors
-from stoker.admin.alerts.agreement import dashboard_address
+from stoker.admin.alerts.agreement import agreed, dashboard_address
+from stoker.admin.alerts.conditions import Survey
 from stoker.admin.alerts.outlet import DeliveryFailed, Outlet
 from stoker.admin.context import PAGE_SIZE, page_size
 from stoker.admin.front import Admin
@@ -32,6 +33,7 @@ class ChannelInfo:
 
 @dataclass(frozen=True, slots=True)
 class AlertPage:
+    #: In the words of this moment.
     open: list[Alert]
     #: The last to clear first. `next` is the cursor for more of these.
     past: list[Alert]
@@ -67,7 +69,21 @@ class Alerts:
                 for each in alerts_channels.every(tx)
             ]
             more = cursors.encode(past[limit - 1].id) if len(past) > limit else None
-            return AlertPage(alerts.unresolved(tx), past[:limit], more, channels)
+        return AlertPage(self._open(), past[:limit], more, channels)
+
+    def _open(self) -> list[Alert]:
+        """Worded afresh for each reader: keeping stored words current would mean endless writes."""
+        with self._admin.database.read() as tx:
+            if not (current := alerts.unresolved(tx)):
+                return []
+            survey, settings = Survey(tx, current), agreed(tx, self._admin.settings)
+        admin = Admin(self._admin.database, settings, self._admin.actor)
+        news = [each for each in survey.conditions(admin).values() if not isinstance(each, Alert)]
+        words = {each.key: asdict(each) for each in survey.describe(admin, news)}
+        return [
+            replace(alert, **words.get(alert.key, {"sentence": f"Earlier: {alert.sentence}"}))
+            for alert in current
+        ]
 
     def send_test(self) -> list[TrialResult]:
         """To our own URLs at once. Without any, through the processes that have some."""

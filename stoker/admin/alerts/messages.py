@@ -62,7 +62,9 @@ def compose(
     alert, clears = events[0].alert, events[0].clears
     if len(events) > 1:
         subject, path = f"{len(events):,} alerts", "/alerts"
-        lines = [event.alert.sentence[:200] for event in events[:_LISTED]]
+        worst = sorted((event.alert for event in events), key=lambda each: (-each.jobs, each.id))
+        lines = [each.sentence[:200] for each in worst[:_LISTED]]
+        alert = worst[0]
         lines.append(f"And {len(events) - _LISTED:,} more.")
     else:
         subject, path = alert.subject, alert.path
