@@ -158,6 +158,7 @@ def test_zone_gets_a_name_that_can_be_stored(given, name):
     [
         ("Berlin", "Did you mean 'Europe/Berlin'"),
         ("Asia/Tokio", "Did you mean 'Asia/Tokyo'"),
+        *((short, "unknown. Use a name such as") for short in ("CEST", "aest", "EEST", "PST8")),
         ("localtime", "unknown"),
         ("../zone", "unknown"),
         (2, "must be a name"),
