@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -20,6 +20,8 @@ from stoker.values.times import moment
 #: A run as a worker gets it: ticket, job id, task, queue, attempt, due time, arguments, options
 #: and checkpoint. The ticket names the run in what the worker sends back.
 Assignment = tuple[int, int, str, str, int, float, str, str | None, str | None]
+#: A job may store a new page token at every step, so the secrets of only so many are kept.
+_CHECKPOINTS_REMEMBERED = 20
 
 
 class Host:
@@ -38,6 +40,9 @@ class Host:
     def parent_results(self, job: CurrentJob) -> list[Any]:
         return []
 
+    def secret_defaults(self, task: str) -> Sequence[str]:
+        return ()
+
     def deliver_interrupt(self, job: CurrentJob) -> None:
         """Called when the last shield ends with an interrupt held back."""
 
@@ -50,6 +55,8 @@ class CurrentJob:
     shields = 0
     _parent_results: list[Any] | None = None
     _secrets: Literals | None = None
+    _parent_secrets: Sequence[str] = ()
+    _checkpoint_secrets: tuple[Literals, ...] = ()
 
     def __init__(self, assignment: Assignment, host: Host) -> None:
         self.host = host
@@ -86,17 +93,35 @@ class CurrentJob:
     @property
     def last_checkpoint(self) -> Any:
         """The value last given to `checkpoint`, in this run or an earlier one, or None."""
+        self._note_checkpoint()
         return payload.load(self._checkpoint)
 
     @property
     def secrets(self) -> Literals:
-        """The secret values among its arguments, in the spellings that a message might use."""
+        """The secret values that it has been given or has stored, as a message might spell them."""
         if self._secrets is None:
-            self._secrets = self.host.redactor.secrets(self.stored_args)
+            given = self.host.redactor.secrets(self.stored_args)
+            more = (
+                self.host.secret_defaults(self.task),
+                self._parent_secrets,
+                *self._checkpoint_secrets,
+            )
+            self._secrets = Literals(set(given).union(*more)) if any(more) else given
         return self._secrets
 
+    def note_parent_results(self, stored: Sequence[str | None]) -> None:
+        """For its host to call, as only the stored form says which values are secret by type."""
+        self._parent_secrets = self.host.redactor.secrets(*stored)
+        self._secrets = None
+
+    def _note_checkpoint(self) -> None:
+        found = self.host.redactor.secrets(self._checkpoint)
+        if found and not self.secrets.distinct.issuperset(found):
+            self._checkpoint_secrets = (*self._checkpoint_secrets, found)[-_CHECKPOINTS_REMEMBERED:]
+            self._secrets = None
+
     def hide_secrets(self, text: str) -> str:
-        """The text without its secret arguments, and without passwords in URLs."""
+        """The text without its secrets, and without passwords in URLs."""
         return self.host.redactor.scrub(text, self.secrets)
 
     @property
@@ -116,6 +141,7 @@ class CurrentJob:
     def checkpoint(self, value: Any) -> None:
         """Store a JSON value that later runs read as `last_checkpoint`."""
         self._checkpoint = payload.dump(value, "checkpoint()")
+        self._note_checkpoint()
         self.host.checkpoint(self, self._checkpoint)
 
     @contextmanager

@@ -40,7 +40,8 @@ def log(context: Context, job_id: int, run: int | None, after: int) -> RunLog:
         row = _row(tx, job_id)
         run = _last_started(tx, row) if run is None else whole_number(run, "run")
         lines = reports.log(tx, job_id, run)
-        veil = Veil(situation.redactor, row.args)
+        # A job may log a value before it stores it under a secret name.
+        veil = Veil(situation.redactor, row.args, row.checkpoint, row.result)
     shown = [
         LogEntry(line.number, moment(line.at), line.level, line.logger, veil.text(line.message))
         for line in lines

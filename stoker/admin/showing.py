@@ -21,16 +21,18 @@ _LISTED_MESSAGE_LENGTH = 300
 class Veil:
     """Hides one job's secrets: in its arguments, and wherever else their values turn up."""
 
-    def __init__(self, redactor: Redactor, args: str) -> None:
+    def __init__(self, redactor: Redactor, args: str, *more: str | None) -> None:
         self._redactor = redactor
         self._args = args
-        self._secrets = redactor.secrets(args)
+        self._secrets = redactor.secrets(args, *more)
 
     def args(self) -> Any:
-        return self.value(self._args)
+        return self._redactor.redact(self._args, self._secrets)
 
     def value(self, stored: str | None) -> Any:
-        return self._redactor.redact(stored, self._secrets)
+        """A result or checkpoint, which may hold secrets of its own and copies of them."""
+        own = self._redactor.secrets(stored)
+        return self._redactor.redact(stored, own + self._secrets if own else self._secrets)
 
     def text(self, text: str) -> str:
         return self._redactor.scrub(text, self._secrets)

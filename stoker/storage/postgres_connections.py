@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import select as io
 import threading
 import time
@@ -201,8 +202,10 @@ def _for_psycopg(url: str) -> URL:
         parsed = make_url(url).set(drivername="postgresql+psycopg")
     except (UnreadableUrl, ValueError):
         parsed = None
-    # An unescaped @ would put the rest of a password in the host's name, and so in errors.
-    if parsed is None or "@" in (parsed.host or ""):
+    # An unescaped @ would put the rest of a password in the name of the host or the database, and
+    # so in errors. Only the value of an option, such as a file's path, may have one.
+    place = re.sub(r"/[^@?]*\?[^@=]*=.*", "", url.split(":", 2)[-1].partition("@")[2])
+    if parsed is None or "@" in (parsed.host or "") or (parsed.password and "@" in place):
         raise ConfigurationError(
             "The database URL cannot be read. Use postgresql://user:password@host:5432/name, "
             "with a numeric port and any @ in the password written as %40."

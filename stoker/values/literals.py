@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
@@ -13,6 +15,8 @@ _FEW = 100
 _HEAD = 4
 #: A longer value could overlap itself at every position, and be compared whole at each.
 _LONGEST_INDEXED = 500
+#: pydantic's errors quote a long input by its two ends, and so may show part of a value.
+_SHORTENED = re.compile(r"input_value=(.{1,25})\.\.\.(.{1,24}), input_type=")
 
 
 class Literals(tuple[str, ...]):
@@ -33,6 +37,20 @@ class Literals(tuple[str, ...]):
             in_word = text[start - 1 : start].isalpha() or text[end : end + 1].isalpha()
             if not (short_word and in_word):
                 yield start, end
+        if self and "input_value=" in text:
+            yield from self._cut_off(text)
+
+    def _cut_off(self, text: str) -> Iterator[Span]:
+        for match in _SHORTENED.finditer(text):
+            forwards, backwards = self._sorted
+            if size := _overlap(match[1], forwards):
+                yield match.end(1) - size, match.end(1)
+            if size := _overlap(match[2][::-1], backwards):
+                yield match.start(2), match.start(2) + size
+
+    @cached_property
+    def _sorted(self) -> tuple[list[str], list[str]]:
+        return sorted(self.distinct), sorted(each[::-1] for each in self.distinct)
 
     def _occurrences(self, text: str) -> Iterator[Span]:
         one_by_one, lengths = self._index
@@ -58,3 +76,12 @@ class Literals(tuple[str, ...]):
             else:
                 one_by_one.append(literal)
         return sorted(one_by_one, key=len), lengths
+
+
+def _overlap(text: str, ordered: list[str]) -> int:
+    """The length of the longest ending of the text with which one of the values begins."""
+    for size in range(len(text), _HEAD - 1, -1):
+        at = bisect_left(ordered, text[-size:])
+        if at < len(ordered) and ordered[at].startswith(text[-size:]):
+            return size
+    return 0

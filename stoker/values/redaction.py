@@ -4,12 +4,12 @@ import base64
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from stoker.errors import ArgumentError
 from stoker.values.literals import Literals, Span
@@ -46,10 +46,18 @@ DEFAULT_SECRET_NAMES = (
     "client_secret",
 )
 
+#: Whole names in which "key" means no credential. Not primary_key: Azure calls its secrets that.
+_HARMLESS_NAME = re.compile("(sort|foreign|partition|cache|routing|object|idempotency)keys?")
+#: What stands beside a credential to say whose it is, or of what kind.
+_LABELS = frozenset({"type", "scheme", "method", "user", "username", "login", "host", "region"})
+#: A longer one may be a token, which some services take as the user's name.
+_LONGEST_LABEL = 15
+
 _SHORTEST = 4
 _WORTH_A_GLANCE = 500
-#: Of markers, URLs, parameters, escapes that could spell those, and numbers that JSON lacks.
-_SIGNS = ('"$', "://", "=", "\\u", "\\/", "NaN", "Infinity")
+#: Of markers, URLs, parameters, JSON in text, escapes that could spell those, and odd numbers.
+_SIGNS = ('"$', "://", "=", '\\":', '\\" :', "\\u", "\\/", "NaN", "Infinity")
+_PUNCTUATION = re.compile(r"[\W_]+")
 _WORD_BREAK = re.compile(
     r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)"
 )
@@ -58,9 +66,22 @@ _WORD_BREAK = re.compile(
 _URL_PASSWORD = re.compile(
     r"""://[^\s/:?#\["]*+:([^\s/?#"]+|(?!\d+[/?#"',])(?:[^\s@:]|:(?!//)){1,500})@"""
 )
-# A query parameter, or the password of a connection string such as "host=db password=...".
-_PARAMETER = re.compile(r"(?:[?&;]|(?<=[^,\s]) (?=password=))([\w.\[\]%-]{1,80}+)=")
+_NAME = r"[\w.\[\]%-]{1,80}+"
+# A parameter of a query or form, or the password of "host=db password=...". A keyword argument in
+# a traceback's source line follows a bracket, a comma or an indent, and so is none.
+_PARAMETER = re.compile(
+    rf"""(?m)(?:^|[?&;"']|(?<=[^,\s]) (?=password=)| (?={_NAME}=[^\s&=]*+=*+&\w+=))({_NAME})="""
+)
 _PARAMETER_VALUE = re.compile(r"""'[^'\n]{1,500}'|[^\s&"'<>]+""")
+_PAIR_NAME = re.compile(_NAME)
+_STORED_PAIR_NAME = re.compile(rf'\[\s*+"({_NAME})"\s*+,')
+_JSON_NAME = re.compile(r'"([^"\\\n]{1,80}+)" ?:\s*+')
+_JSON_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+_JSON_FLAT = rf"{_JSON_STRING}|[\s\d,:.+eE-]++|true|false|null"
+# Two levels deep, as without a bound every name inside an unclosed value would scan it again.
+_JSON_VALUE = re.compile(
+    rf"{_JSON_STRING}|-?\d[\d.]*+|[\[{{](?:{_JSON_FLAT}|[\[{{](?:{_JSON_FLAT})*+[\]}}])*+[\]}}]"
+)
 
 
 class Redactor:
@@ -89,20 +110,23 @@ class Redactor:
         value = value[UNSTORED] if is_marked(value, UNSTORED) else value
         return self._shown(value, Literals.of(also))
 
-    def secrets(self, text: str | None) -> Literals:
+    def secrets(self, *texts: str | None) -> Literals:
         """The secret values in stored JSON, in the spellings that a message might use."""
-        try:
-            value = None if text is None or self._has_nothing_to_hide(text) else parse(text)
-        except ArgumentError:
-            return Literals()
-        spellings = (each for found in self._found(value) for each in _spellings(found))
+        values = [_parsed(text) for text in texts if text and not self._has_nothing_to_hide(text)]
+        found = {each for value in values for each in self._found(value)}
+        spellings = (each for secret in found for each in _spellings(secret))
         return Literals({each for each in spellings if len(each.strip()) >= _SHORTEST})
 
     def scrub(self, text: str, secrets: Sequence[str] = ()) -> str:
-        """Free text without these values and without passwords in URLs."""
+        """Free text without these values, and without secrets in URLs, forms and JSON."""
         pieces: list[str] = []
         done = 0
-        for start, end in sorted([*self._url_spans(text), *Literals.of(secrets).spans(text)]):
+        spans = [*self._url_spans(text), *Literals.of(secrets).spans(text)]
+        for start, end in self._json_spans(text):
+            quoted = text[start] == '"'
+            if start + quoted < end - quoted:
+                spans.append((start + quoted, end - quoted))
+        for start, end in sorted(spans):
             if start > done or not pieces:
                 pieces += text[done:start], HIDDEN
             done = max(done, end)
@@ -112,16 +136,22 @@ class Redactor:
         """Spares a large value the walk through its parts. False only means that it needs one."""
         if len(text) < _WORTH_A_GLANCE or any(sign in text for sign in _SIGNS):
             return False
-        keys: set[str] = set()
+        keys = set(_STORED_PAIR_NAME.findall(text))
         try:
             json.loads(text, object_hook=keys.update)
         except (ValueError, RecursionError):
             return False
-        return not any(map(self.is_secret_name, keys))
+        # There may be a name in every row, so they are first searched all at once.
+        letters = _PUNCTUATION.sub("", "".join(keys)).casefold()
+        return not (
+            any(name in letters for name in self._names) and any(map(self.is_secret_name, keys))
+        )
 
     def _matches(self, name: str) -> bool:
         words = _words(name)
         joined = "".join(words)
+        if _HARMLESS_NAME.fullmatch(joined):
+            return joined in self._names
         breaks = [0, *accumulate(map(len, words))]
         return any(
             joined[start:end] in self._names
@@ -129,10 +159,19 @@ class Redactor:
             for end in breaks[index + 1 : index + 1 + self._longest]
         )
 
+    def _is_secret_pair(self, items: list[Any]) -> bool:
+        """Whether it is a name and its value, as in a list of headers, and the name is secret."""
+        name = items[0] if len(items) == 2 else None
+        return (
+            isinstance(name, str) and bool(_PAIR_NAME.fullmatch(name)) and self.is_secret_name(name)
+        )
+
     def _shown(self, value: Any, secrets: Literals) -> Any:
         if isinstance(value, str):
             return self.scrub(value, secrets)
         if isinstance(value, list):
+            if self._is_secret_pair(value):
+                return [self.scrub(value[0], secrets), HIDDEN]
             return [self._shown(item, secrets) for item in value]
         if is_marked(value, SECRET):
             return HIDDEN
@@ -148,17 +187,25 @@ class Redactor:
             return to_text(value)
         return HIDDEN if secrets and to_text(value) in secrets.distinct else value
 
-    def _found(self, value: Any, named: bool = False, marked: bool = False) -> Iterator[str]:
+    def _found(
+        self, value: Any, named: bool = False, marked: bool = False, in_text: bool = False
+    ) -> Iterator[str]:
         if isinstance(value, dict):
             marked = marked or is_marked(value, SECRET)
+            has_own_secret = named and any(map(self.is_secret_name, value))
             for key, item in value.items():
-                yield from self._found(item, named or self.is_secret_name(key), marked)
+                inherits = named and not (has_own_secret and _is_label(key, item))
+                yield from self._found(item, inherits or self.is_secret_name(key), marked, in_text)
         elif isinstance(value, list):
+            if not (named or marked) and self._is_secret_pair(value):
+                value, named = value[1:], True
             for item in value:
-                yield from self._found(item, named, marked)
+                yield from self._found(item, named, marked, in_text)
         elif isinstance(value, str):
             for start, end in self._url_spans(value):
-                yield from (value[start:end], unquote(value[start:end]))
+                yield from (part := value[start:end], unquote(part), unquote_plus(part))
+            for start, end in () if in_text else self._json_spans(value):
+                yield from self._found(_parsed(value[start:end]), named=True, in_text=True)
             if named or marked:
                 yield value
                 yield re.sub(r"(?i)^(bearer|basic|token) ", "", value.strip())
@@ -170,12 +217,32 @@ class Redactor:
     def _url_spans(self, text: str) -> Iterator[Span]:
         if "://" in text:
             yield from (match.span(1) for match in _URL_PASSWORD.finditer(text))
-        position = 0 if "=" in text else len(text)
-        while match := _PARAMETER.search(text, position):
+        if "=" in text:
+            yield from self._named_spans(text, _PARAMETER, _PARAMETER_VALUE)
+
+    def _json_spans(self, text: str) -> Iterable[Span]:
+        return self._named_spans(text, _JSON_NAME, _JSON_VALUE) if '"' in text else ()
+
+    def _named_spans(
+        self, text: str, names: re.Pattern[str], values: re.Pattern[str]
+    ) -> Iterator[Span]:
+        position = 0
+        while match := names.search(text, position):
             position = match.end()
-            if self.is_secret_name(match[1]) and (value := _PARAMETER_VALUE.match(text, position)):
+            if self.is_secret_name(match[1]) and (value := values.match(text, position)):
                 yield value.span()
                 position = value.end()
+
+
+def _parsed(text: str) -> Any:
+    with suppress(ArgumentError):
+        return parse(text)
+    return None
+
+
+def _is_label(name: str, value: Any) -> bool:
+    short = isinstance(value, str) and len(value) <= _LONGEST_LABEL
+    return short and "".join(_words(name)) in _LABELS
 
 
 def _words(name: str) -> list[str]:
@@ -186,7 +253,10 @@ def _spellings(secret: str) -> tuple[str, ...]:
     if len(secret) < _SHORTEST:
         return ()
     escaped = (repr(secret), json.dumps(secret), to_text(secret), repr(secret.encode())[1:])
-    return (secret, *(each[1:-1] for each in escaped), quote(secret, safe=""))
+    in_urls = (quote(secret), quote(secret, safe=""), quote_plus(secret))
+    # Line by line too, since a traceback or a log may indent them.
+    lines = map(str.strip, secret.splitlines())
+    return (secret, *(each[1:-1] for each in escaped), *in_urls, *lines)
 
 
 def _as_bytes(stored: str) -> Iterator[str]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import inspect
 import time
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, suppress
 from dataclasses import astuple
 from functools import partial
 from typing import Any
@@ -14,8 +14,9 @@ from typing import Any
 from stoker import context
 from stoker.context import CurrentJob, Host
 from stoker.definition import Definition
-from stoker.errors import ArgumentError, Interrupted, StorageError, find_raised
+from stoker.errors import ArgumentError, Interrupted, StokerError, StorageError, find_raised
 from stoker.registry import App, Registry
+from stoker.values.markers import to_text
 from stoker.values.text import trim
 from stoker.worker import protocol, tracebacks
 from stoker.worker.protocol import Message
@@ -27,6 +28,16 @@ class AppHost(Host):
     def __init__(self, app: App) -> None:
         self.app = app
         self.redactor = app.settings.redactor
+        self._secret_defaults: dict[str, Sequence[str]] = {}
+
+    def secret_defaults(self, task: str) -> Sequence[str]:
+        if task not in self._secret_defaults:
+            stored = None
+            # A task that is gone or cannot be read never runs, and that failure must be reported.
+            with suppress(KeyError, StokerError):
+                stored = to_text(self.app.registry.tasks[task].signature.defaults())
+            self._secret_defaults[task] = self.redactor.secrets(stored)
+        return self._secret_defaults[task]
 
     def parent_results(self, job: CurrentJob) -> list[Any]:
         from stoker.storage import continuations
@@ -39,6 +50,7 @@ class AppHost(Host):
                 # An outage is waited out, as it must not cost the job a retry.
                 time.sleep(1)
             else:
+                job.note_parent_results([text for _, text in stored])
                 return [self.app.registry.decode_result(task, text) for task, text in stored]
 
 

@@ -1,6 +1,9 @@
 import json
+import traceback
+from urllib.parse import quote, quote_plus
 
 import pytest
+from pydantic import TypeAdapter, ValidationError
 
 from stoker.values.redaction import DEFAULT_SECRET_NAMES, HIDDEN, Redactor
 
@@ -69,6 +72,8 @@ def test_password_in_a_url_is_hidden(text, password):
         "https://example.com:8443/users/me@example.com?monkey=1",
         "http://[::1]:80/@me ssh://git@example.com:22/x",
         "connect(user, password=password, key=len)",
+        "    password=password,\n    |     token=token\n    connect(password=pw)",
+        'post(json={"password": password, "auth": {"user": user}})',
     ],
 )
 def test_text_without_a_password_is_left_alone(text):
@@ -106,7 +111,7 @@ def test_overlapping_secrets_leave_no_tail(others):
     assert redactor.scrub("<abcdefghi>", secrets) == f"<{HIDDEN}>"
 
 
-@pytest.mark.parametrize("piece", ["a", "://a:", ":", "?a", "&a=", "a@", " "])
+@pytest.mark.parametrize("piece", ["a", "://a:", ":", "?a", "&a=", "a@", " ", " a=a", '"key":[{'])
 def test_megabytes_of_awkward_text_are_scrubbed(piece):
     text = "x://" + piece * (2_000_000 // len(piece))
     assert redactor.scrub(f"{text} hunter2=", ["hunter2"]).endswith(f" {HIDDEN}=")
@@ -138,3 +143,70 @@ def test_many_secrets_are_hidden_in_as_many_texts():
     keys = [f"{number:05}" for number in range(50_000)]
     secrets = redactor.secrets(json.dumps({"keys": keys}))
     assert {redactor.scrub(f"Copied {key}", secrets) for key in keys} == {f"Copied {HIDDEN}"}
+
+
+def told(message, **stored):
+    return redactor.scrub(message, redactor.secrets(json.dumps(stored)))
+
+
+@pytest.mark.parametrize("spell", [quote, quote_plus])
+def test_secret_is_scrubbed_as_a_url_spells_it(spell):
+    assert told(spell("correct horse/7"), password="correct horse/7") == HIDDEN
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_the_end_of_a_secret_that_pydantic_shortened_is_scrubbed(place):
+    password = "sk_live_0123456789_abcdefghij"
+    fields = [("user", "dana" * 9)]
+    fields.insert(place, ("password", password))
+    with pytest.raises(ValidationError) as refusal:
+        TypeAdapter(int).validate_python(dict(fields))
+    message = told(str(refusal.value), password=password)
+    assert (f"'{HIDDEN}...", f"...{HIDDEN}'")[place] in message
+    assert "danadana" in message
+
+
+def test_the_lines_of_a_secret_are_scrubbed_when_indented():
+    pem = "-----BEGIN KEY-----\nMIIEvQIBADAN\n-----END KEY-----"
+    text = "".join(traceback.format_exception(ExceptionGroup("all", [ValueError(pem)])))
+    assert told(text, private_key=pem).count(HIDDEN) == 3
+
+
+@pytest.mark.parametrize("padding", ["", "x" * 2000], ids=["small", "large"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "password=s3cret-x&user=d",
+        "password=s3cret-x host=db",
+        "POST token=s3cret-x&user=d",
+        "sent b'token=s3cret-x'",
+        "DEBUG=1\nAPI_KEY=s3cret-x",
+        '{"user":"d","password":"s3cret-x"}',
+        'curl -d {"token" : "s3cret-x"}',
+        [["Accept", "text/csv"], ["Authorization", "s3cret-x"]],
+    ],
+)
+def test_secret_in_a_form_a_pair_or_json_text_is_hidden_with_its_copies(value, padding):
+    stored = {"body": value, "padding": padding}
+    assert json.dumps(shown(stored)) == json.dumps(stored).replace("s3cret-x", HIDDEN)
+    assert told("got s3cret-x", **stored) == f"got {HIDDEN}"
+
+
+def test_json_text_hides_a_whole_value_under_a_secret_name():
+    body = '{"auth": {"pins": ["s3cret-x"]}, "passcode": 1234, "n": 1}'
+    assert shown(body) == '{"auth": [hidden], "passcode": [hidden], "n": 1}'
+    assert told("got s3cret-x", body=body) == f"got {HIDDEN}"
+
+
+def test_a_key_that_is_known_to_be_no_credential_is_shown():
+    value = {"sort_key": "name", "partitionKeys": ["name"], "row": {"first name": "Dana"}}
+    assert shown(value, redactor.secrets(json.dumps(value))) == value
+    assert redactor.is_secret_name("cache_key_secret")
+    assert Redactor(["cache_key"]).is_secret_name("cacheKey")
+
+
+def test_labels_beside_a_credential_are_not_hidden_elsewhere():
+    auth = {"type": "basic", "user": "dana", "password": "hunter2", "otp": "blue-42"}
+    assert told("dana basic hunter2 blue-42", auth=auth) == f"dana basic {HIDDEN} {HIDDEN}"
+    assert told("hunter2", passwords={"user": "hunter2"}) == HIDDEN
+    assert told("sk_live_0123456789", auth={"user": "sk_live_0123456789", "password": ""}) == HIDDEN
