@@ -70,6 +70,10 @@ class Changed(BaseModel):
     changed: bool
 
 
+class QueueChanged(Changed):
+    note: str = Field(description="Says so if nothing uses the queue, which may be mistyped.")
+
+
 class Created(BaseModel):
     id: int = Field(description="The new job's id.")
 

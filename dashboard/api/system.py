@@ -20,7 +20,7 @@ from stoker.admin.views.system import (
 )
 
 from ..context import AdminDep
-from .models import Changed, Cursor, Limit, PeriodName
+from .models import Changed, Cursor, Limit, PeriodName, QueueChanged
 
 router = APIRouter()
 
@@ -52,13 +52,14 @@ def list_queues(admin: AdminDep) -> list[QueueInfo]:
 
 
 @router.post("/queues/{name:path}/pause", tags=["queues"])
-def pause_queue(admin: AdminDep, name: str) -> Changed:
-    return Changed(changed=admin.pause_queue(name))
+def pause_queue(admin: AdminDep, name: str) -> QueueChanged:
+    return QueueChanged(changed=admin.pause_queue(name), note=admin.queue_doubt(name))
 
 
 @router.post("/queues/{name:path}/resume", tags=["queues"])
-def resume_queue(admin: AdminDep, name: str) -> Changed:
-    return Changed(changed=admin.resume_queue(name))
+def resume_queue(admin: AdminDep, name: str) -> QueueChanged:
+    changed = admin.resume_queue(name)
+    return QueueChanged(changed=changed, note="" if changed else admin.queue_doubt(name))
 
 
 @router.get("/servers", tags=["servers"])

@@ -1,0 +1,22 @@
+"""Refusing query parameters that a route would ignore."""
+
+from fastapi import Request
+from fastapi.routing import APIRoute
+
+from stoker.errors import ArgumentError
+from stoker.values.text import trim
+
+
+async def refuse_ignored(request: Request) -> None:
+    """A misspelt or misplaced guard must not be taken for no guard."""
+    route: APIRoute = request.scope["route"]
+    taken = [field.alias for field in route.dependant.query_params]
+    for name in request.query_params:
+        if name not in taken:
+            instead = "Its input belongs in the JSON body." if route.body_field else ""
+            raise ArgumentError(
+                f"This route has no query parameter {trim(name, 40)!r}. "
+                + (instead or f"It takes {', '.join(taken) or 'none'}.")
+            )
+        if len(request.query_params.getlist(name)) > 1:
+            raise ArgumentError(f"The query parameter {name!r} can be given only once.")
