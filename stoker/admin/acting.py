@@ -81,6 +81,10 @@ def _act_in_listing(
         return actions.act(tx, action, targets, actor)
     others = job_rows.scheduled_without_failure(tx, [target.id for target in targets])
     done = actions.act(tx, action, [each for each in targets if each.id not in others], actor)
+    done.skipped[:] = [
+        Skipped(job_id, reason.replace(f"not {State.SCHEDULED}.", "not a retry."))
+        for job_id, reason in done.skipped
+    ]
     done.skipped.extend(Skipped(job_id, _NO_RETRY) for job_id in others)
     return done
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,7 @@ from typing import Any
 from stoker.admin import lists
 from stoker.admin.acting import aborted_among
 from stoker.admin.context import Context, checked_id, missing
+from stoker.admin.hints import hint
 from stoker.admin.planning import Plan
 from stoker.admin.query import listing
 from stoker.admin.situation import Situation
@@ -22,11 +24,14 @@ from stoker.errors import ArgumentError, StokerError
 from stoker.storage import job_rows, operations
 from stoker.values.actions import Target
 from stoker.values.states import Action, State, word
+from stoker.values.text import plural
 from stoker.values.times import Duration, moment, seconds
 
 logger = logging.getLogger("stoker.admin")
 
 _FIXED_AT_ONCE = 5_000
+#: Nobody expects these to run again, so Requeue takes them only if their state is named.
+_SETTLED = (State.SUCCEEDED, State.DELETED)
 _helped: dict[tuple[str, int], threading.Thread] = {}
 _helped_lock = threading.Lock()
 
@@ -37,26 +42,27 @@ def propose(
     action = word(Action, action, "action")
     seen: set[int] = set()
     aborted: list[int] = []
+    counted: Counter[State] = Counter()
+    left_out: Counter[State] = Counter()
 
     def read(situation: Situation, planned: Plan, ids: list[int]) -> list[Target]:
-        states = planned.states
-        if action == Action.DELETE:
-            states -= {State.DELETED}
-        else:
-            # As with named jobs, only naming the state runs succeeded ones again.
-            asked = Listing.SUCCEEDED in (listing(state), *planned.query.listings)
-            states -= {State.ENQUEUED} if asked else {State.ENQUEUED, State.SUCCEEDED}
+        states = planned.states - {State.DELETED if action == Action.DELETE else State.ENQUEUED}
+        named: set[str] = {listing(state), *planned.query.listings}
+        spared = {each for each in _SETTLED if action == Action.REQUEUE and each not in named}
         # A job that moves while the list is walked can be met twice.
         found = job_rows.states_and_runs(situation.tx, [each for each in ids if each not in seen])
         seen.update(found)
+        left_out.update(State(now) for now, _ in found.values() if now in spared)
+        states -= spared
         chosen = [
             Target(each, State(now), run) for each, (now, run) in found.items() if now in states
         ]
+        counted.update(target.state for target in chosen if target.state)
         running = [target.id for target in chosen if target.state == State.PROCESSING]
         aborted.extend(aborted_among(situation, running))
         return chosen
 
-    targets = lists.to_the_end(context, state, query, _FIXED_AT_ONCE, read)
+    planned, targets = lists.to_the_end(context, state, query, _FIXED_AT_ONCE, read)
     with context.database.write() as tx:
         shown = Situation(context, tx).redactor.scrub(query).strip()
         description = description or _described(listing(state), shown)
@@ -64,7 +70,13 @@ def propose(
     while part := list(islice(targets, _FIXED_AT_ONCE)):
         with context.database.write() as tx:
             operations.add_targets(tx, operation_id, part)
-    return replace(operation(context, operation_id), possibly_aborted=len(aborted))
+    notes = (planned.note, _left_out(left_out) if seen else hint(query))
+    return replace(
+        operation(context, operation_id),
+        possibly_aborted=len(aborted),
+        states=dict(counted.most_common()) if len(planned.states) > 1 else {},
+        note=" ".join(filter(None, notes)),
+    )
 
 
 def confirm(context: Context, operation_id: int, spread: Duration) -> Operation:
@@ -120,6 +132,14 @@ def operation(context: Context, operation_id: int) -> Operation:
     fields: dict[str, Any] = {name: getattr(stored, name) for name in shared}
     fields["created_at"] = moment(stored.created_at)
     return Operation(**fields)
+
+
+def _left_out(counts: Counter[State]) -> str:
+    if not counts:
+        return ""
+    jobs = " and ".join(plural(count, f"{state} job") for state, count in counts.most_common())
+    searches = " ".join(f"state:{state}" for state, _ in counts.most_common())
+    return f"This leaves out {jobs}, which Requeue takes only from a search with {searches}."
 
 
 def _described(opened: Listing, query: str) -> str:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from stoker.admin import cursors
 from stoker.admin.context import Context, page_size
+from stoker.admin.hints import hint
 from stoker.admin.planning import Plan, plan
 from stoker.admin.scanning import Scan
 from stoker.admin.showing import Veil, common_fields, summaries
@@ -56,6 +57,8 @@ def page(
                 f"The search stopped at its time limit, after at least {scan.passed:,} jobs, "
                 f"at job {scan.position[-1]}. The next page goes on from there."
             )
+        if not (found or cursor):
+            note = f"{note} {hint(query)}".strip()
         rows = job_rows.listed(
             situation.tx, [key[-1] for key in found[:limit]], tracebacks=tracebacks
         )
@@ -68,7 +71,7 @@ def every(context: Context, state: str | None, query: str) -> Iterator[JobSummar
     def read(situation: Situation, planned: Plan, ids: list[int]) -> list[JobSummary]:
         return summaries(situation, _still_matching(planned, job_rows.listed(situation.tx, ids)))
 
-    return to_the_end(context, state, query, 1_000, read)
+    return to_the_end(context, state, query, 1_000, read)[1]
 
 
 def export(context: Context, state: str | None, query: str) -> Iterator[str]:
@@ -77,7 +80,7 @@ def export(context: Context, state: str | None, query: str) -> Iterator[str]:
         situation.load_servers({row.server_id for row in rows})
         return [_line(situation, row) for row in rows]
 
-    return to_the_end(context, state, query, 100, read)
+    return to_the_end(context, state, query, 100, read)[1]
 
 
 def to_the_end(
@@ -86,8 +89,8 @@ def to_the_end(
     query: str,
     at_once: int,
     read: Callable[[Situation, Plan, list[int]], list[Item]],
-) -> Iterator[Item]:
-    """What `read` makes of all the matches. No transaction is open while the caller has one."""
+) -> tuple[Plan, Iterator[Item]]:
+    """The plan, and what `read` makes of all the matches. No transaction is open between items."""
     with looking(context) as situation:
         planned = plan(situation, state, query)
         scan = Scan(planned, situation.redactor)
@@ -99,7 +102,7 @@ def to_the_end(
                 found = read(situation, planned, ids) if ids else []
             yield from found
 
-    return items()
+    return planned, items()
 
 
 def _still_matching(planned: Plan, rows: list[JobRow]) -> list[JobRow]:

@@ -6,15 +6,14 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from stoker.admin import moments
 from stoker.admin.context import MAX_ID
 from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError
 from stoker.values.states import word
 from stoker.values.text import clean, trim
-from stoker.values.times import seconds
 
 MAX_LENGTH = 2_000
 MAX_TERMS = 20
@@ -25,8 +24,8 @@ QUALIFIERS = {
     "error": "part of the error's type or message",
     "args": "part of the arguments; or a value at a path, as in args.customer.id:42",
     "server": "a server's name, host or id",
-    "since": "a time ago, such as 2h, or a date",
-    "until": "a time ago, such as 2h, or a date",
+    "since": "a time ago, such as 2h, or a date in UTC",
+    "until": "a time ago, such as 2h, or a date in UTC",
     "batch": "a batch's id",
     "schedule": "a schedule's name or id",
     "cause": "a failure group's cause",
@@ -39,17 +38,6 @@ _TERM = re.compile(
     rf"""(?:(?P<name>(?i:args)\.[^\s:"]++|[A-Za-z]++)(?P<colon>\s*+:\s*+))?
     (?P<value>{_QUOTED}|\S*)""",
     re.VERBOSE | re.DOTALL,
-)
-_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[t ]\s*(\d\d?)(:.*))?")
-_OFFSET = re.compile(r"(?:utc|gmt)?([+-])(\d\d?)(?=(?::?\d\d)?$)")
-# What goes on after a space in "3 days ago" or "2027-01-31 14:00 UTC", and is no text to look for.
-_REST_OF_A_TIME = re.compile(
-    r"""(?:(?<=\d)\s+(?i:ms|[smhdw]|(?:sec|second|min|minute|hr|hour|day|week|month|year)s?)(?!\S)
-    |\s+\d+[smhdw](?!\S) | \s+\d\d?:\d\d\S*
-    |(?<=:\d\d)\s+(?:(?i:utc|gmt|z|[ap]\.?m\.?)|[A-Z]{2,4}T)(?!\S)
-    |(?:(?<=:\d\d)|(?<=(?i:utc|gmt)))\s+(?i:utc|gmt)?[+-]\d[\d:]*(?!\S)
-    |\s+(?i:ago)(?!\S))+""",
-    re.VERBOSE,
 )
 
 
@@ -139,11 +127,12 @@ def terms(text: str) -> Iterator[Term]:
         if name and not _is_qualifier(name, match["colon"], value):
             name, value = "", text[position:].split(maxsplit=1)[0]
             end = position + len(value)
-        elif name in ("since", "until") and (rest := _REST_OF_A_TIME.match(text, end)):
-            value, end = value + rest[0], rest.end()
         is_quoted = bool(re.fullmatch(_QUOTED, value, re.DOTALL))
         if is_quoted:
             value = re.sub(r'\\(["\\])', r"\1", value[1:-1]) if value[0] == '"' else value[1:-1]
+        if name in ("since", "until"):
+            rest = moments.rest_of_a_time(value, text[end:])
+            value, end = value + rest, end + len(rest)
         yield Term(name, value.strip(), is_quoted, position)
         position = end
 
@@ -189,9 +178,9 @@ def _add(query: Query, term: Term, now: float) -> None:
                 raise ArgumentError(f"{name}: takes {QUALIFIERS[name]}, not {trim(value, 40)!r}.")
             (query.ids if name == "id" else query.batches).append(number)
         case "since":
-            query.since = max(_moment(name, value, now), query.since or -float("inf"))
+            query.since = max(moments.read(name, value, now), query.since or -float("inf"))
         case "until":
-            query.until = min(_moment(name, value, now), query.until or float("inf"))
+            query.until = min(moments.read(name, value, now), query.until or float("inf"))
         case _:
             query.names.setdefault(name, []).append(value)
 
@@ -199,30 +188,3 @@ def _add(query: Query, term: Term, now: float) -> None:
 def listing(name: str | None, what: str = "state") -> Listing:
     typed = str(name or Listing.ALL).strip().lower()
     return word(Listing, {"retrying": "retries", "": "all"}.get(typed, typed), what)
-
-
-def _moment(name: str, value: str, now: float) -> float:
-    """A time without a zone is in UTC. A day given to until: is included."""
-    typed = value.lower()
-    whole_day = timedelta(days=name == "until")
-    try:
-        if typed in ("today", "yesterday"):
-            midnight = datetime.fromtimestamp(now // 86400 * 86400, UTC)
-            return (midnight - timedelta(days=typed == "yesterday") + whole_day).timestamp()
-        if date := _DATE.fullmatch(typed):
-            year, month, day, hour, rest = date.groups()
-            rest = re.sub("utc$|gmt$", "z", "".join((rest or "").split()))
-            rest = _OFFSET.sub(lambda found: f"{found[1]}{found[2]:0>2}", rest)
-            clock = f"T{hour:0>2}{rest.upper()}" if hour else ""
-            at = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}{clock}")
-            return (
-                at.replace(tzinfo=at.tzinfo or UTC) + (timedelta() if hour else whole_day)
-            ).timestamp()
-        if not typed[-1].isdigit():
-            return now if typed == "now" else now - seconds(typed.removesuffix("ago"), name)
-    except (ValueError, OverflowError):
-        pass
-    raise ArgumentError(
-        f"{name}: takes a time ago such as 15m, 2h or 3d; today or yesterday; or a date such as "
-        f"2027-01-31 or 2027-01-31T14:00. It got {trim(value, 40)!r}."
-    )

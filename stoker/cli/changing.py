@@ -72,10 +72,14 @@ def carry_out(
 
     if operation.possibly_aborted:
         _warn_of_aborted(operation.possibly_aborted)
+    if operation.note:
+        say(operation.note, err=True)
     if operation.total:
         question = f"{operation.action.title()} {plural(operation.total, 'job')}"
         if not yes:
-            click.confirm(safe(f"{question} ({operation.description})?"), abort=True, err=True)
+            states = ", ".join(f"{count:,} {state}" for state, count in operation.states.items())
+            which = ": ".join(filter(None, [operation.description, states]))
+            click.confirm(safe(f"{question} ({which})?"), abort=True, err=True)
         admin.confirm(operation.id, spread=spread)
         console = Console(stderr=True)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())

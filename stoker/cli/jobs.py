@@ -181,8 +181,12 @@ def stack(admin: Admin, job_id: int, as_json: bool) -> None:
 @with_admin
 def export(admin: Admin, words: tuple[str, ...], state: str | None, query: str) -> None:
     """Print every match as JSON Lines, with whole arguments, results and errors."""
+    search = _search(query, words)
+    first = admin.jobs(state, search, limit=1, time_limit=0)
+    if first.note and not first.timed_out:
+        say(first.note, err=True, dim=True)
     # JSON is UTF-8, whatever the terminal's encoding.
-    for line in admin.export(_search(query, words), state):
+    for line in admin.export(search, state):
         sys.stdout.buffer.write(output.safe_json(line).encode())
 
 

@@ -1,7 +1,9 @@
 import threading
 
 import pytest
+from click.testing import CliRunner
 
+from stoker.cli import main
 from stoker.errors import ArgumentError, NotFound
 from stoker.storage import actions, moves
 from stoker.storage.schema import jobs as jobs_table
@@ -46,6 +48,34 @@ def test_succeeded_job_runs_again_only_if_its_state_is_named(scene):
     assert scene.admin.propose("requeue").total == 0
     assert scene.admin.propose("requeue", "state:succeeded").total == 1
     assert scene.admin.requeue([job.id], "succeeded").changed == [job.id]
+
+
+def test_requeue_of_all_matches_counts_by_state_and_takes_deleted_jobs_only_if_named(scene):
+    deleted, *_ = (scene.failed() for _ in range(3))
+    scene.admin.delete([deleted.id])
+    scene.send.using(delay=600).enqueue()
+    assert scene.admin.propose("requeue", state="deleted").states == {}
+    named = scene.admin.propose("requeue", "state:deleted state:failed")
+    assert (named.states, named.note) == ({"failed": 2, "deleted": 1}, "")
+
+    operation = scene.admin.propose("requeue", "send")
+    assert operation.states == {"failed": 2, "scheduled": 1}
+    assert "leaves out 1 deleted job" in operation.note
+    assert (carry_out(scene, operation).changed, scene.state(deleted)) == (3, "deleted")
+    assert scene.admin.requeue([deleted.id]).changed == [deleted.id]
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_commands_on_all_matches_give_the_states_and_the_lists_note(scene, database_url):
+    def printed(line):
+        env = {"STOKER_DATABASE_URL": database_url}
+        return CliRunner().invoke(main, line, input="n\n", env=env).stderr
+
+    scene.failed()
+    scene.send.using(delay=600).enqueue_many([{}] * 2)
+    assert "Requeue 3 jobs (all jobs: 2 scheduled, 1 failed)?" in printed("jobs requeue --all")
+    for verb in ("export", "delete"):
+        assert "Did you mean shop.emails.send?" in printed(f"jobs {verb} -q task:sned")
 
 
 def test_repeated_and_impossible_ids_are_dealt_with_once(scene):
@@ -184,3 +214,5 @@ def test_retries_as_a_guard_skips_jobs_that_are_only_scheduled(scene, action):
     assert result.skipped == [(later.id, "It is scheduled, but not as a retry.")]
     assert scene.state(later) == "scheduled"
     assert audited(scene)[0][2:] == (1, 1)
+    (skip,) = getattr(scene.admin, action)([scene.failed().id], "retries").skipped
+    assert skip.reason.endswith("it is failed, not a retry.")

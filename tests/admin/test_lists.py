@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from stoker.admin import scanning
+from stoker.admin.query import parse
 from stoker.errors import ArgumentError
 from stoker.values.failure import ErrorInfo
 from tests.support.scene import BOOM, ids
@@ -193,6 +194,50 @@ def test_since_and_until_go_by_the_lists_own_time(scene, state):
         assert scene.found(query, state) == ids(*expected), query
 
 
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("1h 30min", "2027-01-10 22:00"),
+        ("1 hour 30 minutes", "2027-01-10 22:00"),
+        ("1 hour and 30 minutes ago", "2027-01-10 22:00"),
+        ("2027-01-01 9pm", "2027-01-01 21:00"),
+        ("2027-01-01 12:30 A.M.", "2027-01-01 00:30"),
+        ("2027-01-01 12 pm -5", "2027-01-01 17:00"),
+        ("today at 07:00", "2027-01-10 07:00"),
+        ("Yesterday  7:00:05.5Z", "2027-01-09 07:00:05.5"),
+        ("2027-07-01 08:00 Europe/Berlin", "2027-07-01 06:00"),
+        ('"2027-01-01 08:00" america/new_york', "2027-01-01 13:00"),
+        ("today Asia/Tokyo", "2027-01-10 15:00"),
+        ("2027-01-01 -05:00", "2027-01-01 05:00"),
+        ("2027-01-01 UTC", "2027-01-01 00:00"),
+    ],
+)
+def test_a_time_is_read_to_its_end_and_the_words_after_it_stay_text(typed, meant):
+    now = datetime(2027, 1, 10, 23, 30, tzinfo=UTC).timestamp()
+    for words in ("", "timeout", "POST", "404", "500ms", "at gateway", "cat", "a/b", '"30s"'):
+        query = parse(f"since:{typed} {words}", now)
+        assert query.since == datetime.fromisoformat(f"{meant}Z").timestamp()
+        assert query.texts == words.strip('"').split()
+
+
+@only_sqlite
+def test_a_search_that_finds_nothing_is_told_what_it_may_have_meant(scene):
+    job = scene.send.enqueue(x=199, to='Dana "D" Lee', tags=["vip"])
+    literal = scene.failed(ErrorInfo("Oops", "a=b"))
+    pasted, meant = r'x=199, to="Dana \"D\" Lee"', r'args.x:199 args.to:"Dana \"D\" Lee"'
+    assert scene.found(meant) == [job.id]
+    for query, note in {
+        pasted: f"Did you mean {meant}?",
+        "task=send": "Did you mean task:send or args.task:send?",
+        'tags=["vip"]': "give its path",
+        "-task:report": "-task:report was looked for as text",
+    }.items():
+        assert note in scene.admin.jobs(query=query).note
+        assert note in scene.admin.propose("delete", query).note
+    assert scene.found("a=b") == [literal.id]
+    assert {scene.admin.jobs(query=each).note for each in ("a=b", '"x=199"', "error:x=1")} == {""}
+
+
 @only_sqlite
 @pytest.mark.parametrize(
     ("query", "message"),
@@ -203,8 +248,12 @@ def test_since_and_until_go_by_the_lists_own_time(scene, state):
         ("since:lately", "since: takes a time ago"),
         ("since:03/04/2027", "since: takes a time ago"),
         ("until:2027-02-30", "until: takes a time ago"),
-        ("since:2027-01-31 2:00 pm", "since: takes a time ago"),
-        ("since:2027-01-31 2:00 p.m.", "since: takes a time ago"),
+        ("since:2027-01-31 14:00 pm", "since: takes a time ago"),
+        ("since:2027-01-31 08:00 cet", "in UTC, not local time"),
+        ("since:2027-01-31 08:00 MSK", "since: takes a time ago"),
+        ("since:2027-01-31 08:00 Europe/Berln", "since: takes a time ago"),
+        ("since:today at noon", "since: takes a time ago"),
+        ("since:2 days ago at 9pm", "since: takes a time ago"),
         ("since:2027-01-31 14:00 +99", "since: takes a time ago"),
         ("since:2027-01-31 14:00:00 CET", "since: takes a time ago"),
         ("since:2 months ago", "since: takes a time ago"),

@@ -69,6 +69,11 @@ def test_requeue_and_delete_report_changed_and_skipped_and_are_audited(scene, ap
         ("GET", "/jobs?q=tsak:x", None, 422, "Did you mean task?"),
         ("GET", "/jobs/export?q=since:never", None, 422, "since: takes"),
         ("POST", "/jobs/delete", {"ids": [1], "status": "failed"}, 422, "status"),
+        ("POST", "/jobs/delete?state=failed", {"ids": [1]}, 422, "'state'. Its input belongs in"),
+        ("POST", "/operations?q=boom", {"action": "delete"}, 422, "'q'. Its input belongs in"),
+        ("GET", "/jobs/export?status=failed", None, 422, "'status'. It takes state, q."),
+        ("POST", "/queues/mail/pause?for=5m", None, 422, "'for'. It takes none."),
+        ("GET", "/jobs?state=failed&state=retries", None, 422, "'state' can be given only once"),
         ("POST", "/jobs/delete", {"ids": [True]}, 422, "ids.0"),
         ("POST", "/operations/7/confirm", None, 404, "no operation 7"),
         ("POST", "/recurring/never/trigger", None, 404, "no schedule never"),
@@ -83,7 +88,10 @@ def test_mistake_gets_a_reply_that_names_it(api, method, path, body, status, mes
 def test_operation_is_proposed_confirmed_and_finishes_with_no_server(scene, api):
     with scene.app.batch("import") as batch:
         scene.send.using(batch=batch).enqueue_many([{}] * 3)
-    steps = [(f"/batches/{batch.id}/delete-rest", None), ("/operations", {"action": "requeue"})]
+    steps = [
+        (f"/batches/{batch.id}/delete-rest", None),
+        ("/operations", {"action": "requeue", "state": "deleted"}),
+    ]
     for (path, body), state in zip(steps, ("deleted", "enqueued"), strict=True):
         proposed = ok(api.post(path, json=body))
         assert (proposed["status"], proposed["total"]) == ("proposed", 3)
@@ -108,6 +116,13 @@ def test_queues_tasks_and_servers_are_steered_even_with_slashes_in_their_names(s
     assert {"paused_queue", "paused_task"} <= {each["kind"] for each in ok(api.get("/attention"))}
     assert ok(api.get("/overview"))["counts"]["enqueued"] == 1
     assert len(ok(api.get("/chart?period=day"))["times"]) == 96
+
+
+def test_a_mistyped_queue_gets_a_note(scene, api):
+    scene.report.enqueue(1)
+    assert ok(api.post("/queues/reports/pause")) == {"changed": True, "note": ""}
+    for verb in ("resume", "pause"):
+        assert ok(api.post(f"/queues/reprots/{verb}"))["note"].endswith("Did you mean reports?")
 
 
 def test_task_is_run_or_scheduled_by_name_with_errors_for_each_field(scene, api):

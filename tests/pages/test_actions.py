@@ -56,6 +56,17 @@ def test_all_matching_changes_exactly_the_jobs_that_were_counted(scene, dana):
     assert list(map(scene.state, [*counted, other, late])) == ["deleted"] * 2 + ["failed"] * 2
 
 
+def test_the_question_on_all_jobs_gives_their_states_and_what_is_left_out(scene, dana):
+    scene.admin.delete([scene.failed().id])
+    assert (
+        "leaves out 1 deleted job" in dana.press(dana.open("/jobs/all"), "Requeue all").content.text
+    )
+    scene.failed()
+    scene.send.using(delay=600).enqueue_many([{}] * 2)
+    question = dana.press(dana.open("/jobs/all"), "Requeue all").content.text
+    assert "2 scheduled, 1 failed This leaves out 1 deleted job" in question
+
+
 def test_a_group_is_requeued_spread_over_minutes(scene, dana):
     group, other = [scene.failed(gateway_error()) for _ in range(3)], scene.failed()
     row = dana.open("/jobs/failed").one(id="groups").one("tbody").all("tr")[0]

@@ -1,6 +1,6 @@
 """Jobs as operators see them: redacted, with aware datetimes and durations in seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, Self
@@ -272,8 +272,13 @@ class Operation:
     total: int
     changed: int
     skipped: int
-    #: How many of its jobs a silent or gone server holds. Only the proposal itself tells this.
+    #: How many of its jobs a silent or gone server holds. Only the proposal itself tells this
+    #: and what follows.
     possibly_aborted: int = 0
+    #: Its jobs by state, the most first. Empty if the list or the search allows only one state.
+    states: dict[State, int] = field(default_factory=dict)
+    #: Which matches were left out, or what the search may have meant. Mostly empty.
+    note: str = ""
 
 
 @dataclass(frozen=True, slots=True)
