@@ -6,29 +6,63 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from functools import cache, partial
-from typing import Any, Literal
+from ipaddress import (
+    IPv4Address,
+    IPv4Interface,
+    IPv4Network,
+    IPv6Address,
+    IPv6Interface,
+    IPv6Network,
+)
+from typing import Annotated, Any, Literal
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
-from pydantic import TypeAdapter
+from pydantic import AnyUrl, Field, IPvAnyAddress, IPvAnyInterface, IPvAnyNetwork, TypeAdapter
 
 from stoker.admin.views.system import FormField
 from stoker.errors import ArgumentError
 from stoker.values import payload
+from stoker.values.codec import Codec
+from stoker.values.form_schema import RULES
 from stoker.values.markers import MARKERS, SECRET, is_marked, parse, to_text
 from stoker.values.redaction import Redactor
+from stoker.values.structure import Refused
 from stoker.values.text import trim
 
 Schema = Mapping[str, Any]
 Kind = Literal["text", "password", "integer", "number", "boolean", "choice", "json"]
 
-_FORMATS: dict[str, tuple[type, str]] = {
+_FORMATS: dict[str, tuple[Any, str]] = {
     "date": (date, "a date, like 2027-01-31"),
     "date-time": (datetime, "a date and time, like 2027-01-31T14:00Z"),
     "time": (time, "a time, like 14:00"),
     "duration": (timedelta, "a duration, like PT90S or 01:30:00"),
-    "uuid": (UUID, "a UUID"),
+    **{f"uuid{version}": (UUID, "a UUID") for version in ("", *"1345678")},
+    "decimal": (Decimal, "a number, like 12.50"),
+    "fraction": (Fraction, "a number or a fraction, like 3/4"),
+    "complex": (complex, "a complex number, like 1+2j"),
+    "binary": (bytes, "bytes in base64"),
+    "uri": (AnyUrl, "a URL, like https://example.com"),
+    # Only its outline: EmailStr needs a library that this process may not have.
+    "email": (Annotated[str, Field(pattern=r".@.+\..")], "an email address"),
+    "regex": (re.Pattern, "a regular expression"),
+    "zoneinfo": (ZoneInfo, "a time zone, like Europe/Berlin"),
+    "ipv4": (IPv4Address, "an IPv4 address"),
+    "ipv6": (IPv6Address, "an IPv6 address"),
+    "ipvanyaddress": (IPvAnyAddress, "an IP address"),
+    "ipv4network": (IPv4Network, "a network, like 10.0.0.0/8"),
+    "ipv6network": (IPv6Network, "a network, like fd00::/8"),
+    "ipvanynetwork": (IPvAnyNetwork, "a network, like 10.0.0.0/8"),
+    "ipv4interface": (IPv4Interface, "an interface, like 10.0.0.1/8"),
+    "ipv6interface": (IPv6Interface, "an interface, like fd00::1/8"),
+    "ipvanyinterface": (IPvAnyInterface, "an interface, like 10.0.0.1/8"),
 }
+#: pydantic would take 20270131 for seconds since 1970, and work out every digit of 1e999999999.
+_MISREAD = {date: r"[-+]?[\d.]+", datetime: r"[-+]?[\d.]+", Fraction: r"(?is).*e[-+]?[\d_]{5}.*"}
 _TYPES = {
     "string": "text",
     "integer": "a whole number",
@@ -147,12 +181,17 @@ class Parameters:
         choices = [value for option in options for value in _choices(option)]
         readings = [value for value in choices if _as_typed(value) == bare]
         readings += [value for value in choices if _as_typed(value).lower() == bare.lower()]
+        with suppress(ArgumentError):
+            # Where the hint offers more than text, null is null and [1] is a list.
+            if not isinstance(literal := parse(bare), str) and not self._problem(literal, schema):
+                readings.append(literal)
         is_text = any(each.get("type") == "string" and "format" not in each for each in options)
         if is_text or any(_is_secret(each) and each.get("type") == "string" for each in options):
             readings.append(text)
         word = bare.lower()
         # 1,000 is a thousand; 1,5 could be meant in two ways, and is refused.
-        number = word.replace(",", "") if re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+", word) else word
+        is_grouped = re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", word)
+        number = word.replace(",", "") if is_grouped else word
         number = re.sub(r"^(-?)\+?0*(?=\d)", r"\1", re.sub(r"^(-?)\.", r"\g<1>0.", number))
         spellings = [
             bare,
@@ -166,6 +205,9 @@ class Parameters:
         if day := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", bare):
             readings.append("-".join(part.zfill(2) for part in day.groups()))
         readings.append(bare)
+        if any(each.get("format") in ("decimal", "fraction", "complex") for each in options):
+            # A float would round it.
+            readings = [each for each in (*readings, number) if not isinstance(each, float)]
         if not choices and not any("type" in each for each in options):
             # Anything will do, so only JSON as it stands is taken for more than text.
             with suppress(ArgumentError):
@@ -181,7 +223,7 @@ class Parameters:
         root = {"$defs": self._schema.get("$defs", {}), "allOf": [schema]}
         errors = Draft202012Validator(root, format_checker=_format_checker()).iter_errors(value)
         if (error := best_match(errors)) is None:
-            return None
+            return _broken_rule(value, root)
         where = ".".join(map(str, error.absolute_path))
         rule = str(error.validator)
         if rule in ("required", "additionalProperties"):
@@ -231,19 +273,42 @@ def _as_typed(value: Any) -> str:
     return value if isinstance(value, str) else to_text(value)
 
 
+def _broken_rule(value: Any, schema: Schema) -> str | None:
+    """What pydantic will have against a value that fits its JSON Schema."""
+    from jsonschema import Draft202012Validator, ValidationError, validators
+
+    def check(_validator: object, rules: Any, part: Any, _schema: Schema) -> Iterator[Exception]:
+        try:
+            Codec(rules).load(to_text(part))
+        except Refused as refusal:
+            # What follows a second colon may quote the value.
+            yield ValidationError(refusal.reason.split(": ")[1].rstrip("."))
+
+    checker = validators.extend(Draft202012Validator, {RULES: check})  # type: ignore[no-untyped-call]
+    errors = list(checker(schema, format_checker=_format_checker()).iter_errors(value))
+    while errors:
+        if (error := errors.pop(0)).validator == RULES:
+            where = ".".join(map(str, error.absolute_path))
+            problem = f"{where}: {error.message}" if where else error.message
+            return f"{trim(problem, _LONGEST_PROBLEM)}."
+        errors += error.context
+    return None
+
+
 @cache
 def _format_checker() -> Any:
     """Formats are judged by pydantic, as they will be when the job runs."""
     from jsonschema import FormatChecker
 
-    def check(kind: type, adapter: TypeAdapter[Any], value: object) -> bool:
+    def check(kind: Any, codec: Codec, value: object) -> bool:
         if not isinstance(value, str):
             return True
-        # pydantic would take 20270131 for seconds since 1970.
-        is_bare_number = kind in (date, datetime) and re.fullmatch(r"[-+]?[\d.]+", value)
-        return not is_bare_number and adapter.validate_python(value) is not None
+        if kind in _MISREAD and re.fullmatch(_MISREAD[kind], value):
+            return False
+        return codec.load(to_text(value)) is not None
 
     formats = FormatChecker(formats=())
     for name, (kind, _) in _FORMATS.items():
-        formats.checks(name, raises=ValueError)(partial(check, kind, TypeAdapter(kind)))
+        codec = Codec(TypeAdapter(kind).core_schema)
+        formats.checks(name, raises=Refused)(partial(check, kind, codec))
     return formats

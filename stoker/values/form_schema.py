@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from inspect import Parameter
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,14 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+#: The keyword that holds pydantic's own rules for a value, where JSON Schema cannot say them.
+RULES = "x-pydantic"
+_NOT_RULES = ("metadata", "serialization", "ref")
+_NUMBERS_IN_TEXT = ("decimal", "fraction", "complex")
+_WITH_RULES = (
+    *_NUMBERS_IN_TEXT,
+    *("bytes", "uuid", "url", "multi-host-url", "date", "time", "datetime", "timedelta"),
+)
 
 
 def form_schema(
@@ -36,6 +45,10 @@ def _generate(adapter: TypeAdapter[Any]) -> dict[str, Any]:
         def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
             return {}
 
+        def build_schema_type_to_method(self) -> Any:
+            methods = super().build_schema_type_to_method()
+            return {kind: partial(_with_rules, method) for kind, method in methods.items()}
+
         def emit_warning(self, kind: Any, detail: str) -> None:
             pass
 
@@ -51,6 +64,25 @@ def _generate(adapter: TypeAdapter[Any]) -> dict[str, Any]:
         to_text(adapter.json_schema(by_alias=False, schema_generator=Generator))
     )
     return {"required": [], **schema}
+
+
+def _with_rules(describe: Callable[[Any], dict[str, Any]], core: Any) -> dict[str, Any]:
+    described, kind = describe(core), core["type"]
+    if kind in _NUMBERS_IN_TEXT:
+        options = described.get("anyOf", [described])
+        described = {"anyOf": [{"type": option["type"], "format": kind} for option in options]}
+    if kind == "bytes":
+        # They count bytes, and the text is base64.
+        described = {key: each for key, each in described.items() if not key.endswith("Length")}
+    if kind == "dict" and core.get("keys_schema", {}).get("type") in ("int", "float", "decimal"):
+        described["propertyNames"] = _rules(core["keys_schema"])
+    if kind in _WITH_RULES or core.get("allow_inf_nan") is False:
+        described |= _rules(core)
+    return described
+
+
+def _rules(core: Mapping[str, Any]) -> dict[str, Any]:
+    return {RULES: {key: core[key] for key in core if key not in _NOT_RULES}}
 
 
 def _untyped(parameters: Mapping[str, Parameter]) -> dict[str, Any]:

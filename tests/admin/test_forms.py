@@ -1,11 +1,28 @@
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from fractions import Fraction
+from ipaddress import IPv4Address
+from pathlib import Path
+from re import Pattern
 from typing import Annotated, Any, Literal
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pytest
-from pydantic import BaseModel, Field, Secret, SecretStr
+from pydantic import (
+    UUID4,
+    AwareDatetime,
+    BaseModel,
+    Field,
+    FiniteFloat,
+    HttpUrl,
+    IPvAnyNetwork,
+    PostgresDsn,
+    Secret,
+    SecretBytes,
+    SecretStr,
+)
 
 from stoker import testing
 from stoker.admin.context import InvalidArguments
@@ -74,7 +91,9 @@ def test_form_has_a_fitting_field_for_each_parameter_and_no_secret(app, jobs):
         ("count", "+007", 7),
         ("price", ".5", 0.5),
         ("exact", "0.1000000000000000000001", Decimal("0.1000000000000000000001")),
+        ("exact", "1,000.50", Decimal("1000.50")),
         ("note", "null", "null"),
+        ("card", "null", None),
         ("note", "007", "007"),
         ("gift", "Yes", True),
         ("gift", "0", False),
@@ -108,6 +127,66 @@ def test_every_bad_value_is_named_and_nothing_is_enqueued(app, jobs):
     assert "'pin' is a required" in fields["accounts"]
     assert "hunter2" not in str(refusal.value)
     assert jobs.enqueued() == []
+
+
+PRICE = Annotated[Decimal, Field(gt=Decimal(0), decimal_places=2)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "arrives", "bad", "advice"),
+    [
+        (Decimal, " 12.50", "12.50", "abc 12,50 NaN true", "must be a number, like 12.50."),
+        (PRICE | None, "5", "5", "0 -1.5", "greater than 0"),
+        (PRICE, "0.10", "0.10", "1.234 0.1000000000000000000001", "2 decimal places"),
+        (list[PRICE], '["1.5"]', "[Decimal('1.5')]", '["-1"] [0]', "0: Input should be greater"),
+        (Secret[Decimal], "1.10", "**********", "abc", "must be a number"),
+        (Fraction, "0.1", "1/10", "abc 1/0 1e999999999", "like 3/4"),
+        (Annotated[Fraction, Field(lt=Fraction(1, 2))], "1/3", "1/3", "3/4", "less than 1/2"),
+        (complex, "2", "(2+0j)", "abc", "like 1+2j"),
+        (FiniteFloat, "1,000.5", "1000.5", "NaN Infinity", "finite"),
+        (Annotated[bytes, Field(max_length=2)], "aGk=", "b'hi'", "aGV5", "at most 2 bytes"),
+        (bytes, "aGk=", "b'hi'", "hello é", "base64"),
+        (SecretBytes, "aGk=", "b'**********'", "hello!", "base64"),
+        (
+            UUID4,
+            str(UUID(int=1, version=4)),
+            str(UUID(int=1, version=4)),
+            f"x {UUID(int=1)}",
+            "UUID",
+        ),
+        (time, "14:00", "14:00:00", "25:00 1400 noon", "like 14:00"),
+        (Annotated[timedelta, Field(gt=timedelta(0))], "PT90S", "0:01:30", "PT0S", "greater than"),
+        (
+            AwareDatetime,
+            "2027-01-31T14:00Z",
+            "2027-01-31 14:00:00+00:00",
+            "2027-01-31T14:00",
+            "timezone",
+        ),
+        (HttpUrl, "http://a.example", "http://a.example/", "a.example ftp://a.example", "URL"),
+        (PostgresDsn, "postgres://db/x", "postgres://db/x", "db mysql://db/x", "URL"),
+        (IPv4Address, " 10.0.0.1 ", "10.0.0.1", "10.0.0.256 ::1", "IPv4 address"),
+        (IPvAnyNetwork, "10.0.0.0/8", "10.0.0.0/8", "10.0.0.1/8", "network"),
+        (Pattern, "a+", "re.compile('a+')", "(", "regular expression"),
+        (ZoneInfo, "Asia/Tokyo", "Asia/Tokyo", "Tokyo", "time zone"),
+        (dict[int, str], '{"1":"a"}', "{1: 'a'}", '{"a":"b"}', "integer"),
+        (Path, "2027", "2027", "", ""),
+        (str | None, "null", "None", "", ""),
+        (str | None, "Null", "Null", "", ""),
+        (list[str] | str, '["a"]', "['a']", "", ""),
+    ],
+)
+def test_the_form_takes_only_what_the_job_can_read(app, kind, good, arrives, bad, advice):
+    @app.task(name="take")
+    def take(value: kind): ...
+
+    with testing.isolated(app) as jobs:
+        for typed in bad.split():
+            with pytest.raises(InvalidArguments) as refusal:
+                app.admin.run_task("take", {"value": typed}, from_text=True)
+            assert advice in refusal.value.fields["value"]
+        app.admin.run_task("take", {"value": good}, from_text=True)
+        assert [str(call.kwargs["value"]) for call in jobs.enqueued()] == [arrives]
 
 
 @pytest.mark.parametrize(("name", "typed"), [("at", "20270131"), ("at", "2027"), ("day", "0")])
