@@ -135,3 +135,11 @@ def test_the_run_form_does_not_send_a_typed_secret_back(scene, dana):
     typed = {"arg.tries": "x", "arg.password": "hunter2"}
     refused = dana.press(dana.open("/tasks/sign_in"), "Run", typed=typed)
     assert refused.status == 422 and "hunter2" not in refused.source
+
+
+@pytest.mark.parametrize("path", ["/jobs/enqueued", "/jobs/1"])
+def test_an_argument_cannot_reorder_its_neighbours(scene, dana, path):
+    scene.send.enqueue(to="a\N{RIGHT-TO-LEFT OVERRIDE}b שלום עולם <i>")
+    page = dana.open(path)
+    assert "a\\u202eb" in page.text and "<i>" in page.text
+    assert [each.text for each in page.all("bdi")] == ["שלום עולם"]
