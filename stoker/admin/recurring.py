@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Protocol
 
@@ -77,11 +78,13 @@ def add(
         spec, call = task.spec, task.calls(kwargs)
     schedule = schedule_spec(name, spec, call, **options)
     with context.database.write() as tx:
+        tx.lock("schedules")
+        if same := _named(tx, schedule.name, app):
+            schedule = replace(schedule, name=same[0].spec.name)
         schedules.save(tx, app, [schedule], in_code=False)
         audit.record(tx, context.actor, "add", f"schedule {schedule.name}")
         tx.wake_servers()
-        saved = [each for each in _named(tx, schedule.name) if each.app == app]
-        return _infos(context, tx, saved, whole=True)[0]
+        return _infos(context, tx, _named(tx, schedule.name, app), whole=True)[0]
 
 
 def remove(context: Context, which: int | str) -> None:
@@ -124,8 +127,7 @@ def _find(
     schedule_id = which
     if isinstance(which, str):
         name = checked_name(which, "A schedule's name")
-        same = _named(tx, name)
-        same = [each for each in same if each.app == context.settings.name] or same
+        same = _named(tx, name, context.settings.name) or _named(tx, name)
         if len(same) > 1:
             each_id = ", ".join(f"{each.id} (app {each.app})" for each in same)
             raise ArgumentError(
@@ -138,13 +140,18 @@ def _find(
     raise missing("schedule", which)
 
 
-def _named(tx: Transaction, name: str) -> list[StoredSchedule]:
+def _named(tx: Transaction, name: str, app: str | None = None) -> list[StoredSchedule]:
+    """Letter case counts only where it tells schedules apart."""
     ids = [
         each
         for each, found in surveys.schedule_names(tx, name).items()
         if fold(found) == fold(name)
     ]
-    in_use = [each for each in surveys.schedules_by_id(tx, ids) if each.retired_at is None]
+    in_use = [
+        each
+        for each in surveys.schedules_by_id(tx, ids)
+        if each.retired_at is None and app in (None, each.app)
+    ]
     return [each for each in in_use if each.spec.name == name] or in_use
 
 

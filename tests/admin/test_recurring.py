@@ -21,6 +21,14 @@ def test_schedule_is_shown_in_words_with_its_next_times(scene):
         scene.admin.remove_recurring("close")
     with pytest.raises(ConfigurationError, match="declared in code"):
         scene.admin.add_recurring("close", scene.send, every=5)
+    with pytest.raises(ConfigurationError, match="declared in code"):
+        scene.admin.add_recurring("CLOSE", scene.send, every=5)
+
+
+def test_adding_a_name_in_another_letter_case_replaces_the_schedule(scene):
+    first = scene.admin.add_recurring("n1", scene.send, every=60)
+    assert scene.admin.add_recurring("N1", scene.send, every=120).id == first.id
+    assert [(each.name, each.every) for each in scene.admin.recurring().items] == [("n1", 120)]
 
 
 def test_schedule_can_be_added_triggered_paused_resumed_and_removed(scene):
