@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import re
+import sys
 from typing import Any
 
 import click
@@ -26,8 +29,20 @@ from stoker.cli import (
 )
 from stoker.errors import StokerError
 
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
+
 
 class _Stoker(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().main(*args, **kwargs)
+        except OSError as error:
+            if error.errno not in _CANNOT_WRITE or error.filename:
+                raise
+            # Or Python would try what is left again as it exits, and complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            sys.exit(f"Error: The output could not be written: {error.strerror}.")
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -38,6 +53,10 @@ class _Stoker(click.Group):
                 advice = f"To name your app, write --app {found[1]}"
                 raise click.UsageError(f"{error.message}. {advice}", error.ctx) from None
             raise
+        finally:
+            # Here a failure can still be reported, and click keeps a closed pipe quiet.
+            if sys.stdout:
+                sys.stdout.flush()
 
 
 @click.group(cls=_Stoker, context_settings={"help_option_names": ["-h", "--help"]})
