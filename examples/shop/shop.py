@@ -93,7 +93,8 @@ def place_order(item: Annotated[str, Form()], session: Database) -> RedirectResp
 
 @api.get("/orders/{order_id}")
 def show_order(order_id: int, session: Database) -> dict[str, object]:
-    order = session.get(Order, order_id)
+    # A database refuses a number that its column cannot hold.
+    order = session.get(Order, order_id) if 0 < order_id < 2**31 else None
     if order is None:
         raise HTTPException(404, "There is no such order.")
     return {"item": order.item, "packed": order.packed}

@@ -39,6 +39,8 @@ def test_the_shop_packs_an_order_and_shows_its_jobs_only_to_staff(example, datab
     ) as client:
         order = client.post("/orders", data={"item": "tea"}).url
         until(lambda: client.get(order).json() == {"item": "tea", "packed": True})
+        for unknown in (2, 2**31, 10**20, -(10**20)):
+            assert client.get(f"/orders/{unknown}").status_code == 404
         assert client.get("/jobs/").status_code == 401
         assert client.post("/login", data={"password": "guess"}).status_code == 403
         assert client.post("/login", data={"password": "open sesame"}).status_code == 200
