@@ -56,7 +56,7 @@ def servers_dead_since(tx: Transaction, since: float) -> list[ServerRecord]:
 
 
 def apply(tx: Transaction, holding: Sequence[Condition], over: Mapping[Alert, str]) -> None:
-    """Open alerts, and clear others with their last words, except where another watcher already has.
+    """Open alerts, and clear others with their last words, unless another watcher already has.
 
     An alert whose condition has become another kind takes the new words, and tells nobody.
     """
