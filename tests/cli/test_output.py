@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -23,16 +24,16 @@ def run_into(sqlite_url, monkeypatch):
     return run_into
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="It needs Linux's full device.")
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="It needs Linux's full device.")
 @pytest.mark.parametrize("words", ["jobs export", "jobs list", "--help"])
 def test_output_that_cannot_be_written_is_one_line_of_error(run_into, words):
     error = "Error: The output could not be written: No space left on device.\n"
-    with open("/dev/full", "w") as full:
+    with Path("/dev/full").open("w") as full:
         assert run_into(full, words) == (1, error)
 
 
 def test_a_closed_pipe_is_quiet(run_into):
     reading, writing = os.pipe()
     os.close(reading)
-    with open(writing, "w") as pipe:
+    with os.fdopen(writing, "w") as pipe:
         assert run_into(pipe, "jobs export") == (1, "")
