@@ -106,7 +106,8 @@ def test_bulk_action_asks_with_the_count_before_anything_moves(scene, stoker):
     assert scene.admin.counts()["failed"] == 3
     assert "Deleted 2 jobs." in stoker(line, typed="y\n")
     assert "Nothing to delete" in stoker(line)
-    assert stoker("jobs requeue --all --spread 1h --yes --json")["changed"] == 3
+    line = "jobs requeue -q 'state:failed state:deleted' --spread 1h --yes --json"
+    assert stoker(line)["changed"] == 3
     assert scene.admin.counts()["scheduled"] == 2
 
 
