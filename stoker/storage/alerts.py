@@ -17,7 +17,6 @@ from stoker.values.text import trim
 from stoker.values.times import moment, optional_moment
 
 _PER_STEP = 500
-_LONGEST_SENTENCE = 600
 _OPEN = select(alerts).where(sql(OPEN)).order_by(alerts.c.id.desc())
 _SETTINGS = select(alert_settings)
 _INSERT = insert(alerts).returning(alerts.c.id)
@@ -55,7 +54,7 @@ def servers_dead_since(tx: Transaction, since: float) -> list[ServerRecord]:
     return list(servers.by_id(tx, tx.execute(_DEAD, since=since).scalars().all()).values())
 
 
-def apply(tx: Transaction, holding: Sequence[Condition], over: Mapping[Alert, str]) -> None:
+def apply(tx: Transaction, holding: Sequence[Condition], over: Mapping[Alert, Condition]) -> None:
     """Open alerts, and clear others with their last words, unless another watcher already has.
 
     An alert whose condition has become another kind takes the new words, and tells nobody.
@@ -65,10 +64,8 @@ def apply(tx: Transaction, holding: Sequence[Condition], over: Mapping[Alert, st
     ended = [alert for alert in over if current.get(alert.key) == alert]
     # Alike ones go side by side, which lets many share a message.
     ended.sort(key=lambda alert: alert.kind)
-    last_words = {alert.id: trim(over[alert], _LONGEST_SENTENCE) for alert in ended}
     tx.update_rows(
-        alerts,
-        [{"id": each, "cleared_at": tx.now, "sentence": said} for each, said in last_words.items()],
+        alerts, [{"id": each.id, "cleared_at": tx.now, **_columns(over[each])} for each in ended]
     )
     events = [(alert.id, True) for alert in ended]
     for condition in sorted(holding, key=lambda condition: condition.kind):
@@ -117,6 +114,7 @@ def alert_of(row: Any) -> Alert:
         row.sentence,
         row.remedy,
         row.path,
+        row.jobs,
         row.id,
         moment(row.opened_at),
         optional_moment(row.cleared_at),
@@ -133,12 +131,13 @@ def _announce(tx: Transaction, events: Sequence[tuple[int, bool]]) -> None:
     tx.insert_rows(alert_events, rows)
 
 
-def _columns(condition: Condition) -> dict[str, str]:
+def _columns(condition: Condition) -> dict[str, Any]:
     return {
         "key": condition.key,
         "kind": condition.kind.value,
         "subject": trim(condition.subject, 200),
-        "sentence": trim(condition.sentence, _LONGEST_SENTENCE),
+        "sentence": trim(condition.sentence, 600),
         "remedy": trim(condition.remedy, 300),
         "path": condition.path,
+        "jobs": condition.jobs,
     }

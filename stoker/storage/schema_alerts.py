@@ -21,6 +21,7 @@ alerts = serial_table(
     Column("cleared_at", Double),
     required("key", Name),
     *(required(name, Text) for name in ("kind", "subject", "sentence", "remedy", "path")),
+    required("jobs", Id),
     partial_index("stoker_alerts_open", "id", OPEN),
     partial_index("stoker_alerts_cleared", "cleared_at id", "cleared_at IS NOT NULL"),
 )

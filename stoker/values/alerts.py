@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -48,12 +47,8 @@ class Condition:
     remedy: str
     #: The page to look at, within the dashboard.
     path: str
-
-    @property
-    def jobs(self) -> int:
-        """How many jobs its sentence counts, which is the measure of how serious it is."""
-        counted = re.search(r"(?<!\S)(\d[\d,]*) jobs?\b", self.sentence)
-        return int(counted[1].replace(",", "")) if counted else 0
+    #: How many it concerns, which is the measure of how serious it is.
+    jobs: int
 
 
 @dataclass(frozen=True, slots=True)

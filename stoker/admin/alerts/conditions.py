@@ -32,7 +32,7 @@ _AS_THEY_ARE = {
     Trouble.SKIPPING_SCHEDULE: AlertKind.SKIPPING_SCHEDULE,
 }
 _ACTIVE = (State.ENQUEUED, State.PROCESSING)
-_LATEST_ERROR = " Latest error: "
+LATEST_ERROR = " Latest error: "
 
 
 class Survey:
@@ -80,7 +80,7 @@ class Survey:
             for group in admin.failure_groups(listing, limit=MAX_PAGE_SIZE)
         }
         return [
-            replace(each, sentence=each.sentence + _LATEST_ERROR + latest[each.path])
+            replace(each, sentence=each.sentence + LATEST_ERROR + latest[each.path])
             if latest.get(each.path)
             else each
             for each in conditions
@@ -89,7 +89,9 @@ class Survey:
     def _silent_servers(self) -> Iterator[Condition]:
         for problem in self._of(Trouble.SILENT_SERVER, Trouble.POSSIBLY_ABORTED):
             name = next((link.label for link in problem.links if link.kind == "server"), "")
-            yield _server_died(_subject(problem), name.removeprefix("Server "), problem.sentence)
+            yield _server_died(
+                _subject(problem), name.removeprefix("Server "), problem.sentence, problem.jobs
+            )
 
     def _unserved(self) -> Iterator[Condition]:
         by_queue = {_subject(problem): problem for problem in self._of(Trouble.UNSERVED_QUEUE)}
@@ -102,10 +104,15 @@ class Survey:
             by_queue = dict.fromkeys(waiting, problem)
         for queue in sorted(by_queue.keys() - self._paused_queues()):
             problem = by_queue[queue]
-            jobs = plural(waiting[queue] or problem.jobs, "job")
-            sentence = f"The queue {queue} has {jobs} that nothing serves. {problem.sentence}"
+            jobs = waiting[queue] or problem.jobs
+            sentence = (
+                f"The queue {queue} has {plural(jobs, 'job')} that nothing serves. "
+                f"{problem.sentence}"
+            )
             kind = AlertKind.UNSERVED_QUEUE
-            yield Condition(f"{kind}:{queue}", kind, queue, sentence, problem.remedy, "/queues")
+            yield Condition(
+                f"{kind}:{queue}", kind, queue, sentence, problem.remedy, "/queues", jobs
+            )
 
     def _old_queues(self, admin: Admin, unserved: set[str]) -> Iterator[Condition]:
         waiting = {count.queue for count in self._counts if count.state == State.ENQUEUED}
@@ -123,6 +130,7 @@ class Survey:
                     f"has waited {humanise(age)}.",
                     "Each job's page says what it waits for.",
                     _search(Listing.ENQUEUED, queue=queue.name),
+                    queue.depth,
                 )
 
     def _failing(self) -> Iterator[Condition]:
@@ -154,6 +162,7 @@ class Survey:
                 f"{plural(jobs, 'job')} of {task} failed for good with {cause}.",
                 "Fix the cause and requeue, or delete.",
                 _search(Listing.FAILED, task=task, cause=cause),
+                jobs,
             )
 
     def _runs_and_schedules(self) -> Iterator[Condition]:
@@ -162,7 +171,9 @@ class Survey:
             kind, link = _AS_THEY_ARE[problem.kind], problem.links[0]
             path = f"/jobs/{link.target}" if link.kind == "job" else f"/recurring/{link.target}"
             subject = link.label.removeprefix("Schedule ")
-            yield Condition(problem.key, kind, subject, problem.sentence, problem.remedy, path)
+            yield Condition(
+                problem.key, kind, subject, problem.sentence, problem.remedy, path, problem.jobs
+            )
         # From a list that was cut short, an alert's absence proves nothing.
         overdue = len(self._of(Trouble.OVERDUE))
         if overdue >= MOST_OF_A_KIND:
@@ -180,23 +191,6 @@ class Survey:
         return [alert for alert in self._current.values() if alert.kind in kinds]
 
 
-def worse(before: Condition, now: Condition | None) -> Condition:
-    """Of equals the later, whose times are longer. A server's death is worse than its silence."""
-    if now is None or isinstance(now, Alert) or now.kind != before.kind:
-        return before
-    return now if now.jobs >= before.jobs or now.kind == AlertKind.SERVER_DIED else before
-
-
-def last_words(alert: Alert, worst: Condition) -> str:
-    """What an alert is remembered by. The error that it opened with may be the latest no more."""
-    opening, _, error = alert.sentence.partition(_LATEST_ERROR)
-    if worst.sentence in (opening, alert.sentence):
-        return alert.sentence
-    return worst.sentence + (
-        f" An early error: {error}" if error and worst.path == alert.path else ""
-    )
-
-
 def _failing_task(problem: Problem, cause: str) -> Condition:
     task = _subject(problem)
     return Condition(
@@ -207,6 +201,7 @@ def _failing_task(problem: Problem, cause: str) -> Condition:
         problem.remedy,
         # Not the retries alone: by the time someone looks, they may have failed.
         _search(None, task=task, cause=cause),
+        problem.jobs,
     )
 
 
@@ -239,11 +234,11 @@ def _replaces(new: ServerRecord, old: ServerRecord) -> bool:
     return (new.app, new.queues) == (old.app, old.queues) and new.started_at > old.heartbeat_at
 
 
-def _server_died(server_id: str, name: str, sentence: str) -> Condition:
+def _server_died(server_id: str, name: str, sentence: str, jobs: int = 0) -> Condition:
     kind = AlertKind.SERVER_DIED
     # Not the overview's countdown, since a message is read long after it was written.
     remedy = "Any live server takes over its jobs. Look in its log and its host's for the cause."
-    return Condition(f"{kind}:{server_id}", kind, name, sentence, remedy, "/servers")
+    return Condition(f"{kind}:{server_id}", kind, name, sentence, remedy, "/servers", jobs)
 
 
 def _subject(problem: Problem) -> str:

@@ -90,7 +90,7 @@ class Alerts:
         settings, actor = self._admin.settings, self._admin.actor
         outlets = [Outlet(url) for url in dict.fromkeys(settings.alert_urls)]
         sentence = f"{actor.name} sent this test. Alerts reach you here."
-        test = Condition("test", AlertKind.TEST, "", sentence, "", "/alerts")
+        test = Condition("test", AlertKind.TEST, "", sentence, "", "/alerts", 0)
         with self._admin.database.write() as tx:
             channels = alerts_channels.every(tx)
             if not (outlets or channels):

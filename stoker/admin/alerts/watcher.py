@@ -7,15 +7,15 @@ import threading
 import time
 
 from stoker.admin.alerts.agreement import Agreement
-from stoker.admin.alerts.conditions import Survey, last_words, worse
+from stoker.admin.alerts.conditions import Survey
 from stoker.admin.alerts.courier import GIVE_UP_AFTER, Courier
+from stoker.admin.alerts.peaks import Peaks
 from stoker.admin.front import Admin
 from stoker.errors import StorageError
 from stoker.settings import Settings
 from stoker.storage import accounts, alerts, alerts_channels, rollups
 from stoker.storage.database import Database
 from stoker.values.actions import Actor
-from stoker.values.alerts import Alert, Condition
 
 _LONGEST_INTERVAL = 2.0
 _LOOKS_PER_PING = 15
@@ -59,8 +59,7 @@ class Watcher:
         self._agreement = Agreement(database, settings, of_server=not tends_counts)
         #: The changes that the last look called for.
         self._pending: set[object] = set()
-        #: Each open alert at its worst, kept here until it clears so that looking writes nothing.
-        self._worst: dict[Alert, Condition] = {}
+        self._peaks = Peaks()
         self._looks = 0
         self._next_ping = 0
         #: Held during each look.
@@ -96,15 +95,13 @@ class Watcher:
         if not self._steadiness.check():
             pending = set()
 
-        self._worst = {
-            alert: worse(self._worst.get(alert, alert), found.get(alert.key)) for alert in current
-        }
+        self._peaks.note(current, found)
         kinds = {alert.key: alert.kind for alert in current}
         starting = [each for each in found.values() if kinds.get(each.key) != each.kind]
         ending = [alert for alert in current if alert.key not in found]
         self._pending = {each.key for each in starting} | {alert.id for alert in ending}
         starting = [each for each in starting if each.key in pending]
-        over = {each: last_words(each, self._worst[each]) for each in ending if each.id in pending}
+        over = {each: self._peaks.last_words(each) for each in ending if each.id in pending}
         if starting or over:
             described = survey.describe(admin, starting)
             with self._database.write() as tx:
