@@ -5,64 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
-from fractions import Fraction
-from functools import cache, partial
-from ipaddress import (
-    IPv4Address,
-    IPv4Interface,
-    IPv4Network,
-    IPv6Address,
-    IPv6Interface,
-    IPv6Network,
-)
-from typing import Annotated, Any, Literal
-from uuid import UUID
-from zoneinfo import ZoneInfo
+from typing import Any, Literal
 
-from pydantic import AnyUrl, Field, IPvAnyAddress, IPvAnyInterface, IPvAnyNetwork, TypeAdapter
-
+from stoker.admin.formats import FORMATS, LONGEST_PROBLEM, broken_rule, format_checker
 from stoker.admin.views.system import FormField
 from stoker.errors import ArgumentError
 from stoker.values import payload
-from stoker.values.codec import Codec
-from stoker.values.form_schema import RULES
 from stoker.values.markers import MARKERS, SECRET, is_marked, parse, to_text
 from stoker.values.redaction import Redactor
-from stoker.values.structure import Refused
 from stoker.values.text import trim
 
 Schema = Mapping[str, Any]
 Kind = Literal["text", "password", "integer", "number", "boolean", "choice", "json"]
 
-_FORMATS: dict[str, tuple[Any, str]] = {
-    "date": (date, "a date, like 2027-01-31"),
-    "date-time": (datetime, "a date and time, like 2027-01-31T14:00Z"),
-    "time": (time, "a time, like 14:00"),
-    "duration": (timedelta, "a duration, like PT90S or 01:30:00"),
-    **{f"uuid{version}": (UUID, "a UUID") for version in ("", *"1345678")},
-    "decimal": (Decimal, "a number, like 12.50"),
-    "fraction": (Fraction, "a number or a fraction, like 3/4"),
-    "complex": (complex, "a complex number, like 1+2j"),
-    "binary": (bytes, "bytes in base64"),
-    "uri": (AnyUrl, "a URL, like https://example.com"),
-    # Only its outline: EmailStr needs a library that this process may not have.
-    "email": (Annotated[str, Field(pattern=r".@.+\..")], "an email address"),
-    "regex": (re.Pattern, "a regular expression"),
-    "zoneinfo": (ZoneInfo, "a time zone, like Europe/Berlin"),
-    "ipv4": (IPv4Address, "an IPv4 address"),
-    "ipv6": (IPv6Address, "an IPv6 address"),
-    "ipvanyaddress": (IPvAnyAddress, "an IP address"),
-    "ipv4network": (IPv4Network, "a network, like 10.0.0.0/8"),
-    "ipv6network": (IPv6Network, "a network, like fd00::/8"),
-    "ipvanynetwork": (IPvAnyNetwork, "a network, like 10.0.0.0/8"),
-    "ipv4interface": (IPv4Interface, "an interface, like 10.0.0.1/8"),
-    "ipv6interface": (IPv6Interface, "an interface, like fd00::1/8"),
-    "ipvanyinterface": (IPvAnyInterface, "an interface, like 10.0.0.1/8"),
-}
-#: pydantic would take 20270131 for seconds since 1970, and work out every digit of 1e999999999.
-_MISREAD = {date: r"[-+]?[\d.]+", datetime: r"[-+]?[\d.]+", Fraction: r"(?is).*e[-+]?[\d_]{5}.*"}
 _TYPES = {
     "string": "text",
     "integer": "a whole number",
@@ -73,7 +28,6 @@ _TYPES = {
     "null": "null",
 }
 _SPELLINGS = {"yes": "true", "on": "true", "no": "false", "off": "false", "none": "null"}
-_LONGEST_PROBLEM = 200
 
 
 class Parameters:
@@ -168,8 +122,8 @@ class Parameters:
         for option in self._options(schema):
             if choices := _choices(option):
                 hints.append(f"one of {', '.join(map(_as_typed, choices))}")
-            elif option.get("format") in _FORMATS:
-                hints.append(_FORMATS[option["format"]][1])
+            elif option.get("format") in FORMATS:
+                hints.append(FORMATS[option["format"]][1])
             else:
                 hints.append(_TYPES.get(str(option.get("type")), "text or JSON"))
         return " or ".join(dict.fromkeys(hints))
@@ -221,9 +175,9 @@ class Parameters:
         from jsonschema.exceptions import best_match
 
         root = {"$defs": self._schema.get("$defs", {}), "allOf": [schema]}
-        errors = Draft202012Validator(root, format_checker=_format_checker()).iter_errors(value)
+        errors = Draft202012Validator(root, format_checker=format_checker()).iter_errors(value)
         if (error := best_match(errors)) is None:
-            return _broken_rule(value, root)
+            return broken_rule(value, root)
         where = ".".join(map(str, error.absolute_path))
         rule = str(error.validator)
         if rule in ("required", "additionalProperties"):
@@ -232,7 +186,7 @@ class Parameters:
             problem = f"{where or 'It'} must be {self._hint(error.schema if where else schema)}"
         else:
             problem = f"{where or 'It'} breaks the rule {rule}={to_text(error.validator_value)}"
-        return f"{trim(problem, _LONGEST_PROBLEM)}."
+        return f"{trim(problem, LONGEST_PROBLEM)}."
 
     def _marked(self, value: Any, schemas: list[Any]) -> Any:
         """With the marker around each value whose type may be a secret one."""
@@ -271,44 +225,3 @@ def _is_secret(schema: Schema) -> bool:
 
 def _as_typed(value: Any) -> str:
     return value if isinstance(value, str) else to_text(value)
-
-
-def _broken_rule(value: Any, schema: Schema) -> str | None:
-    """What pydantic will have against a value that fits its JSON Schema."""
-    from jsonschema import Draft202012Validator, ValidationError, validators
-
-    def check(_validator: object, rules: Any, part: Any, _schema: Schema) -> Iterator[Exception]:
-        try:
-            Codec(rules).load(to_text(part))
-        except Refused as refusal:
-            # What follows a second colon may quote the value.
-            yield ValidationError(refusal.reason.split(": ")[1].rstrip("."))
-
-    checker = validators.extend(Draft202012Validator, {RULES: check})  # type: ignore[no-untyped-call]
-    errors = list(checker(schema, format_checker=_format_checker()).iter_errors(value))
-    while errors:
-        if (error := errors.pop(0)).validator == RULES:
-            where = ".".join(map(str, error.absolute_path))
-            problem = f"{where}: {error.message}" if where else error.message
-            return f"{trim(problem, _LONGEST_PROBLEM)}."
-        errors += error.context
-    return None
-
-
-@cache
-def _format_checker() -> Any:
-    """Formats are judged by pydantic, as they will be when the job runs."""
-    from jsonschema import FormatChecker
-
-    def check(kind: Any, codec: Codec, value: object) -> bool:
-        if not isinstance(value, str):
-            return True
-        if kind in _MISREAD and re.fullmatch(_MISREAD[kind], value):
-            return False
-        return codec.load(to_text(value)) is not None
-
-    formats = FormatChecker(formats=())
-    for name, (kind, _) in _FORMATS.items():
-        codec = Codec(TypeAdapter(kind).core_schema)
-        formats.checks(name, raises=Refused)(partial(check, kind, codec))
-    return formats
