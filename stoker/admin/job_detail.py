@@ -10,7 +10,7 @@ from stoker.admin.history import history
 from stoker.admin.showing import Veil, common_fields
 from stoker.admin.situation import Situation, looking
 from stoker.admin.views.jobs import JobInfo, LogEntry, Ref, Relative, RunLog, Stack
-from stoker.errors import ArgumentError
+from stoker.errors import ArgumentError, NotFound
 from stoker.storage import audit, job_rows, reports
 from stoker.storage.job_rows import JobRow, Relation
 from stoker.storage.transaction import Transaction
@@ -38,7 +38,10 @@ def log(context: Context, job_id: int, run: int | None, after: int) -> RunLog:
     with looking(context) as situation:
         tx = situation.tx
         row = _row(tx, job_id)
-        run = _last_started(tx, row) if run is None else whole_number(run, "run")
+        if run is None:
+            run = _last_started(tx, row)
+        elif not 0 < whole_number(run, "run") <= row.run:
+            raise NotFound(f"Job {job_id} has no run {run}.")
         lines = reports.log(tx, job_id, run)
         # A job may log a value before it stores it under a secret name.
         veil = Veil(situation.redactor, row.args, row.checkpoint, row.result)

@@ -138,6 +138,8 @@ def test_progress_and_each_runs_log(scene):
     assert (info.progress.done, info.progress.total) == (3, 10)
     assert [run.log_lines for run in info.runs] == [2, 1]
     assert [line.message for line in scene.admin.log(job.id).lines] == ["again"]
+    with pytest.raises(NotFound, match="has no run 9"):
+        scene.admin.log(job.id, 9)
     earlier = scene.admin.log(job.id, first.number, after=4)
     assert ([line.message for line in earlier.lines], earlier.dropped) == (["line 5"], 3)
 
