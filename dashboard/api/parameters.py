@@ -4,6 +4,7 @@ from fastapi import Request
 from fastapi.routing import APIRoute
 
 from stoker.errors import ArgumentError
+from stoker.values.redaction import DEFAULT_REDACTOR
 from stoker.values.text import trim
 
 
@@ -12,6 +13,9 @@ async def refuse_ignored(request: Request) -> None:
     route: APIRoute = request.scope["route"]
     taken = [field.alias for field in route.dependant.query_params]
     for name in request.query_params:
+        # Cache busting, and a credential that the host's `authorize` may read.
+        if name == "_" or DEFAULT_REDACTOR.is_secret_name(name):
+            continue
         if name not in taken:
             instead = "Its input belongs in the JSON body." if route.body_field else ""
             raise ArgumentError(

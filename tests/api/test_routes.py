@@ -152,3 +152,7 @@ def test_json_sent_as_a_form_is_told_which_header_it_lacks(api):
     reply = api.post("/jobs/requeue", content='{"ids": [1]}', headers=as_curl_sends)
     assert reply.status_code == 422
     assert "Content-Type: application/json" in reply.json()["detail"]
+
+
+def test_a_credential_or_a_cache_buster_in_the_query_is_let_through(scene, api):
+    assert ok(api.get("/jobs?api_key=abc&_=17"))["items"] == []
