@@ -111,11 +111,11 @@ class CurrentJob:
 
     def note_parent_results(self, stored: Sequence[str | None]) -> None:
         """For its host to call, as only the stored form says which values are secret by type."""
-        self._parent_secrets = self.host.redactor.secrets(*stored)
+        self._parent_secrets = self.host.redactor.incidental_secrets(*stored)
         self._secrets = None
 
     def _note_checkpoint(self) -> None:
-        found = self.host.redactor.secrets(self._checkpoint)
+        found = self.host.redactor.incidental_secrets(self._checkpoint)
         if found and not self.secrets.distinct.issuperset(found):
             self._checkpoint_secrets = (*self._checkpoint_secrets, found)[-_CHECKPOINTS_REMEMBERED:]
             self._secrets = None

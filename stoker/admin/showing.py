@@ -10,6 +10,7 @@ from stoker.admin.situation import Situation
 from stoker.admin.views.jobs import Diagnosis, JobSummary, Progress
 from stoker.storage.job_rows import JobRow
 from stoker.values.failure import ErrorInfo
+from stoker.values.literals import Literals
 from stoker.values.redaction import Redactor
 from stoker.values.states import State
 from stoker.values.text import trim
@@ -24,14 +25,16 @@ class Veil:
     def __init__(self, redactor: Redactor, args: str, *more: str | None) -> None:
         self._redactor = redactor
         self._args = args
-        self._secrets = redactor.secrets(args, *more)
+        self._secrets = redactor.secrets(args)
+        if more:
+            self._secrets = Literals({*self._secrets, *redactor.incidental_secrets(*more)})
 
     def args(self) -> Any:
         return self._redactor.redact(self._args, self._secrets)
 
     def value(self, stored: str | None) -> Any:
         """A result or checkpoint, which may hold secrets of its own and copies of them."""
-        own = self._redactor.secrets(stored)
+        own = self._redactor.incidental_secrets(stored)
         return self._redactor.redact(stored, own + self._secrets if own else self._secrets)
 
     def text(self, text: str) -> str:

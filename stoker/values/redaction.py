@@ -4,7 +4,7 @@ import base64
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate
@@ -12,8 +12,9 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from stoker.errors import ArgumentError
-from stoker.values.literals import Literals, Span
+from stoker.values.literals import Literals
 from stoker.values.markers import SECRET, UNSTORED, is_marked, parse, to_text
+from stoker.values.secret_spans import NAME, in_json, in_urls_and_forms
 
 HIDDEN = "[hidden]"
 UNREADABLE = "[not valid JSON]"
@@ -61,32 +62,16 @@ _PUNCTUATION = re.compile(r"[\W_]+")
 _WORD_BREAK = re.compile(
     r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)"
 )
-# No part can run past the next "://", which keeps the search linear. The second form is for
-# passwords with an unescaped / ? or #, which must be told from a port and a path.
-_URL_PASSWORD = re.compile(
-    r"""://[^\s/:?#\["]*+:([^\s/?#"]+|(?!\d+[/?#"',])(?:[^\s@:]|:(?!//)){1,500})@"""
-)
-_NAME = r"[\w.\[\]%-]{1,80}+"
-# A parameter of a query or form, or the password of "host=db password=...". A keyword argument in
-# a traceback's source line follows a bracket, a comma or an indent, and so is none.
-_PARAMETER = re.compile(
-    rf"""(?m)(?:^|[?&;"']|(?<=[^,\s]) (?=password=)| (?={_NAME}=[^\s&=]*+=*+&\w+=))({_NAME})="""
-)
-_PARAMETER_VALUE = re.compile(r"""'[^'\n]{1,500}'|[^\s&"'<>]+""")
-_PAIR_NAME = re.compile(_NAME)
-_STORED_PAIR_NAME = re.compile(rf'\[\s*+"({_NAME})"\s*+,')
-_JSON_NAME = re.compile(r'"([^"\\\n]{1,80}+)" ?:\s*+')
-_JSON_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
-_JSON_FLAT = rf"{_JSON_STRING}|[\s\d,:.+eE-]++|true|false|null"
-# Two levels deep, as without a bound every name inside an unclosed value would scan it again.
-_JSON_VALUE = re.compile(
-    rf"{_JSON_STRING}|-?\d[\d.]*+|[\[{{](?:{_JSON_FLAT}|[\[{{](?:{_JSON_FLAT})*+[\]}}])*+[\]}}]"
-)
+_PAIR_NAME = re.compile(NAME)
+_STORED_PAIR_NAME = re.compile(rf'\[\s*+"({NAME})"\s*+,')
+_SCHEME = re.compile(r"(?i)^(bearer|basic|token) ")
+_CREDENTIAL = re.compile(r"[\w+=-]{16,}")
 
 
 class Redactor:
     def __init__(self, names: Sequence[str] = DEFAULT_SECRET_NAMES) -> None:
         joined = {"".join(_words(name)) for name in names} - {""}
+        self._but_key = tuple(sorted(joined - {"key"}))
         self._names = frozenset(name + ending for name in joined for ending in ("", "s", "es"))
         self._longest = max(map(len, self._names), default=0)
         self._remembered = lru_cache(maxsize=4096)(self._matches)
@@ -110,19 +95,23 @@ class Redactor:
         value = value[UNSTORED] if is_marked(value, UNSTORED) else value
         return self._shown(value, Literals.of(also))
 
-    def secrets(self, *texts: str | None) -> Literals:
-        """The secret values in stored JSON, in the spellings that a message might use."""
-        values = [_parsed(text) for text in texts if text and not self._has_nothing_to_hide(text)]
-        found = {each for value in values for each in self._found(value)}
-        spellings = (each for secret in found for each in _spellings(secret))
-        return Literals({each for each in spellings if len(each.strip()) >= _SHORTEST})
+    def secrets(self, text: str | None) -> Literals:
+        """The secret values in stored arguments, in the spellings that a message might use."""
+        return _spelled(self._found_in(text))
+
+    def incidental_secrets(self, *texts: str | None) -> Literals:
+        """The same for results, checkpoints and defaults, whose keys are mostly paths and ids."""
+        found = self._found_in(*texts)
+        if doubtful := {each for each in found if not _CREDENTIAL.fullmatch(each)}:
+            found -= doubtful - redactor_for(self._but_key)._found_in(*texts)
+        return _spelled(found)
 
     def scrub(self, text: str, secrets: Sequence[str] = ()) -> str:
         """Free text without these values, and without secrets in URLs, forms and JSON."""
         pieces: list[str] = []
         done = 0
-        spans = [*self._url_spans(text), *Literals.of(secrets).spans(text)]
-        for start, end in self._json_spans(text):
+        spans = [*in_urls_and_forms(text, self.is_secret_name), *Literals.of(secrets).spans(text)]
+        for start, end in in_json(text, self.is_secret_name):
             quoted = text[start] == '"'
             if start + quoted < end - quoted:
                 spans.append((start + quoted, end - quoted))
@@ -159,20 +148,23 @@ class Redactor:
             for end in breaks[index + 1 : index + 1 + self._longest]
         )
 
-    def _is_secret_pair(self, items: list[Any]) -> bool:
-        """Whether it is a name and its value, as in a list of headers, and the name is secret."""
-        name = items[0] if len(items) == 2 else None
-        return (
-            isinstance(name, str) and bool(_PAIR_NAME.fullmatch(name)) and self.is_secret_name(name)
-        )
+    def _is_secret_pair(self, pair: Any, *, listed: bool) -> bool:
+        """Whether it is a secret name and its value, as in a list of headers.
 
-    def _shown(self, value: Any, secrets: Literals) -> Any:
+        Two words that are not `listed` in that way may just as well be ["auth", "billing"].
+        """
+        if not (isinstance(pair, list) and len(pair) == 2 and isinstance(name := pair[0], str)):
+            return False
+        fits = listed or (isinstance(pair[1], str) and _SCHEME.match(pair[1]))
+        return bool(fits and _PAIR_NAME.fullmatch(name)) and self.is_secret_name(name)
+
+    def _shown(self, value: Any, secrets: Literals, listed: bool = False) -> Any:
         if isinstance(value, str):
             return self.scrub(value, secrets)
         if isinstance(value, list):
-            if self._is_secret_pair(value):
+            if self._is_secret_pair(value, listed=listed):
                 return [self.scrub(value[0], secrets), HIDDEN]
-            return [self._shown(item, secrets) for item in value]
+            return [self._shown(item, secrets, listed=True) for item in value]
         if is_marked(value, SECRET):
             return HIDDEN
         if isinstance(value, dict):
@@ -187,6 +179,10 @@ class Redactor:
             return to_text(value)
         return HIDDEN if secrets and to_text(value) in secrets.distinct else value
 
+    def _found_in(self, *texts: str | None) -> set[str]:
+        values = [_parsed(text) for text in texts if text and not self._has_nothing_to_hide(text)]
+        return {each for value in values for each in self._found(value)}
+
     def _found(
         self, value: Any, named: bool = False, marked: bool = False, in_text: bool = False
     ) -> Iterator[str]:
@@ -197,41 +193,25 @@ class Redactor:
                 inherits = named and not (has_own_secret and _is_label(key, item))
                 yield from self._found(item, inherits or self.is_secret_name(key), marked, in_text)
         elif isinstance(value, list):
-            if not (named or marked) and self._is_secret_pair(value):
+            if not (named or marked) and self._is_secret_pair(value, listed=False):
                 value, named = value[1:], True
             for item in value:
-                yield from self._found(item, named, marked, in_text)
+                is_pair = not (named or marked) and self._is_secret_pair(item, listed=True)
+                yield from self._found(
+                    item[1] if is_pair else item, named or is_pair, marked, in_text
+                )
         elif isinstance(value, str):
-            for start, end in self._url_spans(value):
+            for start, end in in_urls_and_forms(value, self.is_secret_name):
                 yield from (part := value[start:end], unquote(part), unquote_plus(part))
-            for start, end in () if in_text else self._json_spans(value):
+            for start, end in () if in_text else in_json(value, self.is_secret_name):
                 yield from self._found(_parsed(value[start:end]), named=True, in_text=True)
             if named or marked:
                 yield value
-                yield re.sub(r"(?i)^(bearer|basic|token) ", "", value.strip())
+                yield _SCHEME.sub("", value.strip())
                 yield from _as_bytes(value)
         # A short number under a name such as max_tokens would match all over a message.
         elif type(value) in (int, float) and (marked or (named and abs(value) >= 100_000)):
             yield str(value)
-
-    def _url_spans(self, text: str) -> Iterator[Span]:
-        if "://" in text:
-            yield from (match.span(1) for match in _URL_PASSWORD.finditer(text))
-        if "=" in text:
-            yield from self._named_spans(text, _PARAMETER, _PARAMETER_VALUE)
-
-    def _json_spans(self, text: str) -> Iterable[Span]:
-        return self._named_spans(text, _JSON_NAME, _JSON_VALUE) if '"' in text else ()
-
-    def _named_spans(
-        self, text: str, names: re.Pattern[str], values: re.Pattern[str]
-    ) -> Iterator[Span]:
-        position = 0
-        while match := names.search(text, position):
-            position = match.end()
-            if self.is_secret_name(match[1]) and (value := values.match(text, position)):
-                yield value.span()
-                position = value.end()
 
 
 def _parsed(text: str) -> Any:
@@ -247,6 +227,11 @@ def _is_label(name: str, value: Any) -> bool:
 
 def _words(name: str) -> list[str]:
     return [word.casefold() for word in _WORD_BREAK.split(name) if word]
+
+
+def _spelled(secrets: set[str]) -> Literals:
+    spellings = (each for secret in secrets for each in _spellings(secret))
+    return Literals({each for each in spellings if len(each.strip()) >= _SHORTEST})
 
 
 def _spellings(secret: str) -> tuple[str, ...]:

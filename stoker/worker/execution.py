@@ -36,7 +36,7 @@ class AppHost(Host):
             # A task that is gone or cannot be read never runs, and that failure must be reported.
             with suppress(KeyError, StokerError):
                 stored = to_text(self.app.registry.tasks[task].signature.defaults())
-            self._secret_defaults[task] = self.redactor.secrets(stored)
+            self._secret_defaults[task] = self.redactor.incidental_secrets(stored)
         return self._secret_defaults[task]
 
     def parent_results(self, job: CurrentJob) -> list[Any]:

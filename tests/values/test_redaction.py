@@ -210,3 +210,24 @@ def test_labels_beside_a_credential_are_not_hidden_elsewhere():
     assert told("dana basic hunter2 blue-42", auth=auth) == f"dana basic {HIDDEN} {HIDDEN}"
     assert told("hunter2", passwords={"user": "hunter2"}) == HIDDEN
     assert told("sk_live_0123456789", auth={"user": "sk_live_0123456789", "password": ""}) == HIDDEN
+
+
+@pytest.mark.parametrize(
+    "ordinary", [["auth", "billing"], "max_tokens=4096, done", '{"total_tokens": 1234}']
+)
+def test_ordinary_data_near_a_secret_word_is_shown(ordinary):
+    assert shown({"value": ordinary}) == {"value": ordinary}
+
+
+def test_a_lone_header_and_a_short_password_in_a_form_are_hidden():
+    stored = {"header": ["Authorization", "Bearer abc"], "form": "db_password=1234&keys=1234567"}
+    assert shown(stored) == {
+        "header": ["Authorization", HIDDEN],
+        "form": f"db_password={HIDDEN}&keys={HIDDEN}",
+    }
+
+
+def test_a_key_in_a_result_is_hunted_only_if_it_looks_like_a_credential():
+    stored = {"last_key": "in/2027.csv", "stripe_key": "sk_live_0123456789ab", "apiKey": "a/b c"}
+    secrets = redactor.incidental_secrets(json.dumps(stored))
+    assert redactor.scrub(", ".join(stored.values()), secrets) == f"in/2027.csv, {HIDDEN}, {HIDDEN}"
