@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -19,12 +18,6 @@ from .tracebacks import abridged, sections
 NOTHING = "\N{EN DASH}"
 _LONGEST_INDENTED = 20_000
 _one_line = json.JSONEncoder(ensure_ascii=False).encode
-_LETTERS = "\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
-#: A character that changes the direction of what follows, or words that run from right to left.
-_TURNING = re.compile(
-    rf"([\u2029-\u202e\u2066-\u2069])|[{_LETTERS}](?:[-\d .,:!?\u200c\u200d]*+[{_LETTERS}])*+"
-)
-_BETWEEN_TAGS = re.compile(r"(?:^|>)[^<]+")
 
 
 def number(value: float | None) -> str:
@@ -107,17 +100,6 @@ def shorten(text: str, limit: int = 200) -> str:
     return text if len(text) <= limit else f"{text[:limit]}…"
 
 
-def in_order(html: Markup) -> Markup:
-    """Part of a page, with no text that reorders its neighbours. Attributes stay as they are."""
-
-    def contain(found: re.Match[str]) -> str:
-        return ascii(found[1])[1:-1] if found[1] else f"<bdi>{found[0]}</bdi>"
-
-    if not _TURNING.search(html):
-        return html
-    return Markup(_BETWEEN_TAGS.sub(lambda text: _TURNING.sub(contain, text[0]), html))
-
-
 _NUMBERS = (number, compact, percent, plural, rate, duration, when)
-_TEXTS = (as_json, as_call, short_task, shorten, in_order, abridged, sections)
+_TEXTS = (as_json, as_call, short_task, shorten, abridged, sections)
 FILTERS: dict[str, Callable[..., Any]] = {each.__name__: each for each in (*_NUMBERS, *_TEXTS)}

@@ -12,6 +12,7 @@ from stoker.admin.diagnosis import CUT_OFF_WARNING
 from stoker.values.text import clean
 
 from .context import current_user, url
+from .direction import in_order
 from .filters import FILTERS
 
 _templates = Environment(
@@ -41,7 +42,7 @@ def render(
             **context,
         }
     )
-    return HTMLResponse(clean(html), status_code)
+    return HTMLResponse(in_order(clean(html)), status_code)
 
 
 def is_partial(request: Request) -> bool:

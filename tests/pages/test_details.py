@@ -1,6 +1,7 @@
 """The overview, and the pages of one job and of one task."""
 
 import json
+import re
 
 import pytest
 
@@ -143,3 +144,10 @@ def test_an_argument_cannot_reorder_its_neighbours(scene, dana, path):
     page = dana.open(path)
     assert "a\\u202eb" in page.text and "<i>" in page.text
     assert [each.text for each in page.all("bdi")] == ["שלום עולם"]
+
+
+def test_a_name_from_right_to_left_gets_no_tags_where_they_would_show(scene, dana):
+    scene.fail(scene.task("שלום").enqueue())
+    for path in ("/jobs/1", "/jobs/failed"):
+        page = dana.open(path)
+        assert page.all("bdi") and not re.search("<(title|option)[^<]*<bdi", page.source)
