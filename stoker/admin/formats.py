@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from ipaddress import (
     IPv4Address,
     IPv4Interface,
@@ -21,10 +21,11 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from pydantic import AnyUrl, Field, IPvAnyAddress, IPvAnyInterface, IPvAnyNetwork, TypeAdapter
+from pydantic_core import SchemaError
 
-from stoker.values.codec import Codec
+from stoker.values.codec import UNTYPED, Codec
 from stoker.values.form_schema import RULES
-from stoker.values.markers import to_text
+from stoker.values.markers import parse, to_text
 from stoker.values.structure import Refused
 from stoker.values.text import trim
 
@@ -67,10 +68,10 @@ def broken_rule(value: Any, schema: Mapping[str, Any]) -> str | None:
         _validator: object, rules: Any, part: Any, _schema: Mapping[str, Any]
     ) -> Iterator[Exception]:
         try:
-            Codec(rules).load(to_text(part))
+            _codec_of(to_text(rules)).load(to_text(part))
         except Refused as refusal:
             # What follows a second colon may quote the value.
-            yield ValidationError(refusal.reason.split(": ")[1].rstrip("."))
+            yield ValidationError(refusal.reason.split(": ")[:2][-1].rstrip("."))
 
     checker = validators.extend(Draft202012Validator, {RULES: check})  # type: ignore[no-untyped-call]
     errors = list(checker(schema, format_checker=format_checker()).iter_errors(value))
@@ -81,6 +82,15 @@ def broken_rule(value: Any, schema: Mapping[str, Any]) -> str | None:
             return f"{trim(problem, LONGEST_PROBLEM)}."
         errors += error.context
     return None
+
+
+@lru_cache(maxsize=256)
+def _codec_of(rules: str) -> Codec:
+    try:
+        return Codec(parse(rules))
+    except (SchemaError, TypeError):
+        # Not every rule survives JSON, and the job still checks them all.
+        return UNTYPED
 
 
 @cache

@@ -137,7 +137,8 @@ class Parameters:
         readings += [value for value in choices if _as_typed(value).lower() == bare.lower()]
         with suppress(ArgumentError):
             # Where the hint offers more than text, null is null and [1] is a list.
-            if not isinstance(literal := parse(bare), str) and not self._problem(literal, schema):
+            literal = parse(bare)
+            if _stands_for_itself(literal, bare, options) and not self._problem(literal, schema):
                 readings.append(literal)
         is_text = any(each.get("type") == "string" and "format" not in each for each in options)
         if is_text or any(_is_secret(each) and each.get("type") == "string" for each in options):
@@ -213,6 +214,13 @@ class Parameters:
                 for n, item in enumerate(value)
             ]
         return value
+
+
+def _stands_for_itself(literal: Any, typed: str, options: list[Schema]) -> bool:
+    """Whether JSON's reading loses nothing, as it would of the version 1.10 or the hash 12e3."""
+    if isinstance(literal, float):
+        return to_text(literal) == typed and any(each.get("type") == "number" for each in options)
+    return not isinstance(literal, str)
 
 
 def _choices(schema: Schema) -> list[Any]:

@@ -26,7 +26,10 @@ from pydantic import (
 
 from stoker import testing
 from stoker.admin.context import InvalidArguments
+from stoker.admin.parameters import Parameters
 from stoker.errors import ArgumentError, NotFound
+from stoker.values.redaction import DEFAULT_REDACTOR
+from tests.values.samples import taking
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -220,3 +223,21 @@ def test_unknown_task_and_oversized_arguments_are_refused(app, jobs):
         app.admin.run_task("refund")
     with pytest.raises(ArgumentError, match="1 MiB"):
         app.admin.run_task("order", {"count": 1, "note": "x" * 600_000, "extra": "y" * 600_000})
+
+
+@pytest.mark.parametrize(
+    ("hint", "typed", "stored"),
+    [
+        (int | str, "5", 5),
+        (int | str, "1234e56", "1234e56"),
+        (int | str, "1.0", "1.0"),
+        (str | float, "1.10", "1.10"),
+        (str | float, "1.5", 1.5),
+        (Annotated[datetime, Field(gt=date(2027, 1, 1))], "2027-02-01T00:00", "2027-02-01T00:00"),
+    ],
+)
+def test_text_becomes_a_number_only_without_loss_and_any_rule_can_be_read(
+    database_url, hint, typed, stored
+):
+    parameters = Parameters(taking(hint).json_schema(), DEFAULT_REDACTOR)
+    assert parameters.check({"value": typed}, from_text=True) == ({"value": stored}, {})
