@@ -75,15 +75,19 @@ def _scrubbed(value: Any, job: CurrentJob, depth: int = _DEEPEST_FIELD) -> Any:
     """The value itself if it shows no secret. Otherwise a copy, as the job may still use it."""
     if isinstance(value, str):
         return value if (hidden := job.hide_secrets(value)) == value else hidden
-    if all(job.hide_secrets(text) == text for text in (repr(value), str(value))):
-        return value
+    # One that cannot be printed, as a detached row may not, must not stop the rest being scrubbed.
+    with suppress(Exception):
+        if all(job.hide_secrets(text) == text for text in (repr(value), str(value))):
+            return value
     if depth and isinstance(value, Mapping):
         return {
             _scrubbed(key, job, 0): _scrubbed(item, job, depth - 1) for key, item in value.items()
         }
     if depth and isinstance(value, list | tuple):
         return [_scrubbed(item, job, depth - 1) for item in value]
-    return job.hide_secrets(str(value))
+    with suppress(Exception):
+        return job.hide_secrets(str(value))
+    return object.__repr__(value)
 
 
 class Scrubbed(logging.Formatter):

@@ -11,7 +11,7 @@ _EXAMPLES = "Use sqlite:///jobs.db or postgresql://user:password@host/name."
 SQLITE = "sqlite:///"
 POSTGRESQL = "postgresql://"
 # Not any question mark: a URL is normalised again by each process, when it has the whole path.
-_OPTIONS = re.compile(r"\?(?:\w+=[^/]*)?$")
+_OPTIONS = re.compile(r"\?(?:[^/]*|\w+=.*)$")
 # Without the signs of a URL, so that a mistyped one does not become a new, empty database.
 _FILE_NAME = re.compile(r"(?!.*//)[^:@=]+\.(?:db|sqlite3?)", re.IGNORECASE)
 

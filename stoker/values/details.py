@@ -4,11 +4,13 @@ Details form a tree that mirrors the value, with a branch only where there is so
 """
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, MutableMapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
+
+from pydantic_core import TzInfo
 
 from stoker.values.structure import fields
 
@@ -34,7 +36,8 @@ def restored(value: Any, noted: Any) -> Any:
     Its type may have changed in a deploy, so a detail that no longer fits is passed over.
     """
     if isinstance(noted, str):
-        if isinstance(value, datetime) and value.tzinfo:
+        # Any other kind of zone was put there by a validator, which has the last word.
+        if isinstance(value, datetime) and isinstance(value.tzinfo, TzInfo):
             with suppress(OverflowError):
                 return value.astimezone(ZoneInfo(noted))
         return value
@@ -61,8 +64,10 @@ def _with(value: Any, changed: dict[Any, Any]) -> Any:
         items = (changed.get(index, item) for index, item in enumerate(value))
         return getattr(value, "_make", tuple)(items)
     for step, part in changed.items():
-        if isinstance(value, list | deque | dict):
+        if isinstance(value, list | deque | MutableMapping):
             value[step] = part
+        elif isinstance(value, Mapping):
+            break
         elif step in (extra := getattr(value, "__pydantic_extra__", None) or {}):
             extra[step] = part
         else:

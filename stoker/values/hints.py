@@ -64,7 +64,7 @@ def result_adapter(function: Callable[..., Any]) -> TypeAdapter[Any]:
 def why_ignored(function: Callable[..., Any], annotation: Any) -> str | None:
     """The end of a sentence, if the annotation counts as Any for a cause that can be mended."""
     try:
-        _optional_adapter(_replayable(_resolve(function, annotation)))
+        _optional_adapter(_replayable(_resolve(function, annotation), {}))
     except NameError as error:
         return (
             f"{error.name} is not defined in the task's module at run time: "
@@ -86,7 +86,7 @@ def _usable(function: Callable[..., Any], annotation: Any) -> Any:
     if annotation is Parameter.empty:
         return Any
     try:
-        hint = _replayable(_resolve(function, annotation))
+        hint = _replayable(_resolve(function, annotation), {})
         return hint if _optional_adapter(hint).pydantic_complete else Any
     except Exception:
         return Any
@@ -102,31 +102,38 @@ def _resolve(function: Any, annotation: Any) -> Any:
     return get_type_hints(holder, namespace, generics, include_extras=True)["hint"]
 
 
-def _replayable(hint: Any, within: tuple[Any, ...] = ()) -> Any:
+def _replayable(hint: Any, ported: dict[Any, Any]) -> Any:
     """The hint without the parts that pydantic refuses, or would deliver as something else."""
     origin, given = get_origin(hint) or hint, get_args(hint)
-    arguments = tuple(_replayable(each, within) for each in given)
+    arguments = tuple(_replayable(each, ported) for each in given)
     # pydantic would deliver an Iterable as a one-shot iterator, which equals no list.
     if origin in (Iterable, Collection):
         return GenericAlias(list, arguments or Any)
     if origin in (Union, UnionType):
         return _union(*arguments)
-    if sys.version_info < (3, 12) and is_typeddict(hint) and hint not in within:
-        return _backported(hint, (*within, hint))
+    if sys.version_info < (3, 12) and is_typeddict(hint):
+        if hint not in ported:
+            # One that holds itself stays as it is.
+            ported[hint] = hint
+            ported[hint] = _backported(hint, ported)
+        return ported[hint]
     if all(new is old for new, old in zip(arguments, given, strict=True)):
         return hint
     return origin[arguments if len(arguments) > 1 else arguments[0]]
 
 
-def _backported(shape: Any, within: tuple[Any, ...]) -> Any:
+def _backported(shape: Any, ported: dict[Any, Any]) -> Any:
     """Before Python 3.12, pydantic takes only the TypedDict of typing_extensions."""
     from typing_extensions import TypedDict
 
     fields = {}
     for name, hint in get_type_hints(shape, include_extras=True).items():
         is_settled = name in shape.__required_keys__ or get_origin(hint) in (Required, NotRequired)
-        fields[name] = _replayable(hint if is_settled else NotRequired[hint], within)
-    return cast(Any, TypedDict)(shape.__name__, fields)
+        fields[name] = _replayable(hint if is_settled else NotRequired[hint], ported)
+    twin = cast(Any, TypedDict)(shape.__name__, fields)
+    if config := getattr(shape, "__pydantic_config__", None):
+        twin.__pydantic_config__ = config
+    return twin
 
 
 def _union(*hints: Any) -> Any:

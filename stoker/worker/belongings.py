@@ -125,7 +125,9 @@ def _note_threads() -> None:
 
     @functools.wraps(start)
     def start_and_note(thread: threading.Thread) -> None:
-        setattr(thread, context.STARTED_BY, context.running_job())
+        # The threads of multiprocessing's ThreadPool work for whichever job has the process.
+        if type(thread).__module__ != "multiprocessing.dummy":
+            setattr(thread, context.STARTED_BY, context.running_job())
         start(thread)
         if isinstance(job := context.running.get(), AsyncJob):
             job.belongings.own_threads.add(thread)

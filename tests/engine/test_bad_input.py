@@ -154,7 +154,8 @@ def test_a_mistyped_schedule_option_and_a_method_are_refused(app):
 def test_a_question_mark_in_the_directory_is_no_option(tmp_path, monkeypatch):
     (directory := tmp_path / "why? 100%20#").mkdir()
     monkeypatch.chdir(directory)
-    url = Stoker("sqlite:///jobs.db?timeout=5").settings.url
+    queries = ("?timeout=5", "?nolock", "?timeout=5&vfs=a/b")
+    (url,) = {Stoker(f"sqlite:///jobs.db{query}").settings.url for query in queries}
     assert url == Stoker(url).settings.url == f"sqlite:///{directory}/jobs.db"
 
 

@@ -195,18 +195,27 @@ def test_structured_log_fields_lose_their_secrets_and_keep_their_shape(project):
         def emit(self, record):
             if record.name == "audit":
                 mark("record", json.dumps([record.msg, record.sent, record.count], default=str))
+            else:
+                mark("plain", record.getMessage())
 
-    logging.getLogger("audit").addHandler(Structured())
+    if "pytest" not in sys.modules:
+        logging.getLogger().addHandler(Structured())
+
+    class Detached:
+        def __repr__(self):
+            raise RuntimeError("no session")
 
     @app.task
     def sign_in(password: str):
+        logging.warning("Tried %s", password, extra={"rows": [Detached()]})
         sent = {"form": [password, 7], "user": types.SimpleNamespace(word=password)}
         event = {"event": "tried", "with": password}
         logging.getLogger("audit").warning(event, extra={"sent": sent, "count": 3})
         return [event["with"] == password, sent["form"] == [password, 7]]
     """)
-    project.server()
+    project.start("server", f"{tasks.__name__}:app")
     assert tasks.sign_in.enqueue("hunter2-x").wait(30) == [True, True]
+    assert "Tried [hidden]" in project.marks("plain")
     assert json.loads(*project.marks("record")) == [
         {"event": "tried", "with": "[hidden]"},
         {"form": ["[hidden]", 7], "user": "namespace(word='[hidden]')"},

@@ -1,11 +1,13 @@
 """What one job leaves in a worker is not taken for the next one's."""
 
 TASKS = """
-import threading
+import functools, threading
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 go, done = threading.Event(), threading.Event()
 pool = ThreadPoolExecutor(1)
+older_pool = functools.cache(lambda: ThreadPool(1))
 
 @app.task
 def leave_a_thread(password: str):
@@ -25,7 +27,10 @@ def meet_the_thread():
 
 @app.task
 def ask_the_pool():
-    return pool.submit(lambda: current_job().id).result()
+    def whose():
+        return current_job().id
+
+    return [pool.submit(whose).result(), older_pool().apply(whose)]
 
 @app.task
 def talk(reset: bool):
@@ -47,7 +52,7 @@ def test_a_thread_stays_with_the_job_that_started_it_and_a_pool_serves_each_in_t
     assert (later.wait(30), log_of(tasks, later)) == (None, [])
     assert "Signed in with [hidden]" in server.output
     for job in tasks.ask_the_pool.enqueue_many([{}] * 2):
-        assert job.wait(30) == job.id
+        assert job.wait(30) == [job.id, job.id]
 
 
 def test_a_job_that_sets_up_logging_anew_loses_no_jobs_log(local):

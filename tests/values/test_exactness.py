@@ -2,8 +2,10 @@
 
 import functools
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
+from types import MappingProxyType
 from typing import Annotated, NamedTuple, NotRequired, TypedDict
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
@@ -11,7 +13,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from stoker.errors import ArgumentError
 from stoker.values import payload
@@ -100,6 +102,13 @@ def test_a_datetime_keeps_its_zone_so_that_tomorrow_is_the_same(moment):
         assert (arrived + step).isoformat() == (moment + step).isoformat()
 
 
+def test_a_validator_has_the_last_word_on_a_zone():
+    in_utc = Annotated[datetime, AfterValidator(lambda moment: moment.astimezone(UTC))]
+    assert arriving(in_utc, NOON).hour == 11
+    frozen = Annotated[Mapping[str, datetime], AfterValidator(MappingProxyType)]
+    assert arriving(frozen, {"at": NOON}) == {"at": NOON}
+
+
 def test_a_result_keeps_its_details():
     def make() -> Patch: ...
 
@@ -140,6 +149,15 @@ def test_a_typed_dict_is_checked_and_rebuilt(hint, holding):
     for row in ("not a dict", {"count": 1}, {"day": DAY, "count": "1"}):
         with pytest.raises(ArgumentError):
             arriving(hint, holding(row))
+
+
+def test_a_typed_dict_keeps_its_settings_and_may_be_used_many_times_over():
+    shape = TypedDict("Open", {"day": date})  # noqa: UP013
+    shape.__pydantic_config__ = ConfigDict(extra="allow")
+    assert arriving(shape, {"day": DAY, "more": 1}) == {"day": DAY, "more": 1}
+    for _ in range(20):
+        shape = TypedDict("Fork", {"left": shape, "right": shape}, total=False)  # noqa: UP013
+    assert arriving(shape, {"left": {}}) == {"left": {}}
 
 
 @pytest.mark.skipif("sys.version_info >= (3, 12)")
