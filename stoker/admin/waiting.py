@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import shlex
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from stoker.admin import links
 from stoker.admin.situation import Situation
 from stoker.admin.views.jobs import Code, Diagnosis, Link, Listing
-from stoker.storage import surveys
+from stoker.storage import limits
 from stoker.storage.job_rows import JobRow
-from stoker.storage.surveys import Permits
+from stoker.storage.limits import Permits
 from stoker.storage.tasks import Pause
 from stoker.values.liveness import ServerRecord
 from stoker.values.runs import Lane
@@ -23,12 +24,17 @@ _MOST_LINKS = 5
 
 def diagnose(situation: Situation, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
     alike = {row.id: (Lane(row.queue, row.task, row.handling), row.limit_key or "") for row in rows}
-    limited = [
-        (lane.task, key)
-        for lane, key in set(alike.values())
-        if (spec := situation.spec(lane.task)) and spec.limited
-    ]
-    permits = surveys.permits_in_use(situation.tx, limited) if limited else {}
+    keys = defaultdict(set)
+    for lane, key in alike.values():
+        keys[lane.task].add(key)
+    permits = {
+        (task, key, kind): held
+        for task in keys
+        if (spec := situation.spec(task))
+        for kind, limit in (("slot", spec.concurrency), ("rate", spec.rate))
+        if limit
+        for key, held in limits.in_use(situation.tx, spec, list(keys[task]), kind).items()
+    }
     found = {
         (lane, key): _paused(situation, lane)
         or unserved(situation, lane.queue, lane.task)

@@ -25,7 +25,7 @@ class Gate:
         self._tx = tx
         self._spec = spec
         self._left: dict[str, int] = {}
-        self._out_of_rate: list[str] = []
+        self._rate_frees_at = math.inf
         self._started: list[str] = []
 
     def candidates(self, lane: Lane, wanted: int, cursors: dict[Lane, str]) -> list[Waiting]:
@@ -80,10 +80,7 @@ class Gate:
         if rate is None:
             return math.inf
         limits.record_starts(self._tx, self._spec.name, rate, self._started)
-        for key in self._out_of_rate[:1]:
-            at = limits.next_permit_at(self._tx, self._spec.name, key, "rate")
-            return (at or self._tx.now) - self._tx.now
-        return math.inf
+        return self._rate_frees_at - self._tx.now
 
     def _has_room(self, keys: Iterable[str]) -> set[str]:
         wanted = set(keys)
@@ -91,14 +88,16 @@ class Gate:
         if new := list(wanted - self._left.keys()):
             left = dict.fromkeys(new, _WINDOW + _KEYS)
             if spec.concurrency is not None:
-                used = limits.slots_in_use(self._tx, spec.name, new)
+                used = limits.slots_in_use(self._tx, spec, new)
                 if spec.limit_key is None:
                     # Jobs from before a deploy may still carry keys.
                     used = Counter({"": used.total()})
                 left = {key: min(left[key], spec.concurrency - used[key]) for key in new}
             if spec.rate is not None:
-                used = limits.recent_starts(self._tx, spec.name, new)
-                self._out_of_rate += [key for key in new if used[key] >= spec.rate.count]
-                left = {key: min(left[key], spec.rate.count - used[key]) for key in new}
+                left = {key: min(left[key], spec.rate.count) for key in new}
+                for key, starts in limits.in_use(self._tx, spec, new, "rate").items():
+                    left[key] = min(left[key], spec.rate.count - starts.used)
+                    if starts.used >= spec.rate.count:
+                        self._rate_frees_at = min(self._rate_frees_at, starts.first_expiry)
             self._left |= left
         return {key for key in wanted if self._left[key] > 0}

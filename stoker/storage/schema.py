@@ -252,6 +252,7 @@ permits = keyed_table(
     key("kind"),
     key("expires_at", Double),
     required("used", Integer),
+    required("last_taken_at", Double),
     Index("stoker_permits_expiry", "expires_at"),
 )
 

@@ -12,7 +12,7 @@ from stoker.storage import lanes, patterns, schedules
 from stoker.storage import schema as tables
 from stoker.storage.dialect import Dialect, per_dialect
 from stoker.storage.schedules import IN_USE, StoredSchedule
-from stoker.storage.schema import HAS_CAUSE, batches, dependencies, firings, jobs, permits, servers
+from stoker.storage.schema import HAS_CAUSE, batches, dependencies, firings, jobs, servers
 from stoker.storage.transaction import Transaction, in_state, sql
 from stoker.values.runs import Lane
 from stoker.values.states import State
@@ -30,11 +30,6 @@ class Load(NamedTuple):
     limit_key: str | None
     jobs: int
     first_id: int
-
-
-class Permits(NamedTuple):
-    used: int
-    first_expiry: float
 
 
 class Span(NamedTuple):
@@ -71,20 +66,6 @@ def loads(tx: Transaction) -> list[Load]:
 def running_since(tx: Transaction, started_before: float) -> list[tuple[int, str, float]]:
     """The id, task and start of each such Processing job, the oldest first."""
     return [(row.id, row.task, row.listed_at) for row in tx.execute(_OLD, before=started_before)]
-
-
-def permits_in_use(
-    tx: Transaction, wanted: Sequence[tuple[str, str]]
-) -> dict[tuple[str, str, str], Permits]:
-    """By task, limit key and kind, for these tasks and keys."""
-    key = permits.c["task", "limit_key", "kind"]
-    query = select(*key, func.sum(permits.c.used), func.min(permits.c.expires_at)).where(
-        tx.among(permits.c.task, list({task for task, _ in wanted})),
-        tx.among(permits.c.limit_key, list({limit_key for _, limit_key in wanted})),
-        permits.c.expires_at + 0 > tx.now,
-    )
-    rows = tx.execute(query.group_by(*key))
-    return {(row[0], row[1], row[2]): Permits(int(row[3]), row[4]) for row in rows}
 
 
 def oldest_due(tx: Transaction) -> dict[Lane, float]:

@@ -5,6 +5,8 @@ from sqlalchemy import text
 
 from stoker.server.planning import Planner
 from stoker.server.room import Room, Slots
+from stoker.storage import limits
+from stoker.values.policy import Rate
 
 
 def look(scene, server):
@@ -47,3 +49,15 @@ def test_a_job_is_claimed_from_a_database_that_rounds_the_numbers_it_prints(scen
         tx.execute(text(f"ALTER DATABASE {name} SET extra_float_digits = 0"))
     scene.database.close()
     assert look(scene, scene.server())() == [job.id]
+
+
+@pytest.mark.parametrize(("rate", "starts"), [("1/h", False), ("1/m", True)])
+def test_an_earlier_start_counts_for_the_period_of_the_rate_as_it_is_now(scene, rate, starts):
+    task = scene.task("limited", rate=rate)
+    server = scene.server()
+    job = task.enqueue()
+    with scene.database.write() as tx:
+        limits.record_starts(tx, task.name, Rate.parse("1/day"), [""])
+        tx.execute(text("UPDATE stoker_permits SET last_taken_at = last_taken_at - 120"))
+    assert scene.admin.job(job.id).diagnosis.code == ("in_line" if starts else "limited")
+    assert look(scene, server)() == [job.id] * starts

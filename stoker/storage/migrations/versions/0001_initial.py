@@ -355,6 +355,7 @@ def _create_tables() -> None:
         sa.Column("kind", Name, autoincrement=False, nullable=False),
         sa.Column("expires_at", sa.Double(), autoincrement=False, nullable=False),
         sa.Column("used", sa.Integer(), nullable=False),
+        sa.Column("last_taken_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("task", "limit_key", "kind", "expires_at"),
         sqlite_with_rowid=False,
     )
