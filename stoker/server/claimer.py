@@ -40,12 +40,14 @@ class Claimer:
         self._pause = _POLL_INTERVAL
         self._left_some = False
         self._woken = False
+        self.listening = False
 
     @property
     def busy(self) -> bool:
         return self._errands.busy
 
     def listen(self) -> None:
+        self.listening = True
         start_thread("listen for new jobs", self._listen)
 
     def made_room(self) -> None:
@@ -105,7 +107,7 @@ class Claimer:
         self.claim_at = self.check_at = time.monotonic() + _POLL_INTERVAL
 
     def _listen(self) -> None:
-        while True:
+        while self.listening:
             try:
                 for changed in self._database.changes():
                     if changed and not self._woken:

@@ -36,6 +36,7 @@ class Server:
             settings.url, migrate=settings.auto_migrate, idle_limit=max(settings.aborted_after, 2)
         )
         self._supervisor = Supervisor(app, target, self._database)
+        self._watcher = Watcher(self._database, settings)
         self._stop_requests = 0
         # systemd signals it as well as the program that it is embedded in, which passes that on.
         self._most_stop_requests = 1 if embedded else 2
@@ -63,8 +64,16 @@ class Server:
     def _handle_signals(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.request_stop())
+        # Unless nohup has it ignored.
+        if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+            signal.signal(signal.SIGHUP, self._hung_up)
         signal.signal(signal.SIGCHLD, lambda *_: self._supervisor.tick_soon())
         signal.set_wakeup_fd(self._supervisor.inbox.bell, warn_on_full_buffer=False)
+
+    def _hung_up(self, *_: object) -> None:
+        # A closing terminal and its shell each send one, and that is no second request.
+        if not self._stop_requests:
+            self.request_stop()
 
     def _start(self) -> bool:
         supervisor = self._supervisor
@@ -87,7 +96,7 @@ class Server:
         supervisor.claiming = True
         supervisor.claimer.listen()
         supervisor.upkeep.start()
-        Watcher(self._database, self._settings).start()
+        self._watcher.start()
         self._announce()
         return True
 
@@ -136,7 +145,10 @@ class Server:
             saved = threading.Event()
             start_thread("save the charts", lambda: self._save_tallies(saved))
             saved.wait(deadline - time.monotonic())
+            self._watcher.stop()
             supervisor.run_until(presence.sign_off, deadline)
+            self._watcher.busy.acquire(timeout=max(min(deadline - time.monotonic(), 0.5), 0))
+            self._database.close()
         pool.watchdog.close()
         if presence.server:
             log.info("Server %s has stopped.", presence.name)

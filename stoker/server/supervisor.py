@@ -91,7 +91,7 @@ class Supervisor:
 
     def wind_up(self) -> None:
         """Take no more jobs, and tell those that run that the end is near."""
-        self.claiming = False
+        self.claiming = self.claimer.listening = False
         self._stopper.shutting_down = True
         self.recorder.ended += self._dispatcher.take_back()
         self.presence.announce_stop()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
@@ -42,6 +43,7 @@ OLDEST_VERSION = (3, 35, 0)
 _FIRST_PAUSE = 0.001
 _PAUSE_AFTER_CHANGE = 0.1
 _LONGEST_PAUSE = 1.0
+_FILE_CHECK_INTERVAL = 0.01
 _WAL_LIMIT = 8 * 2**20
 #: One-row inserts between looks at the log's size, and between checkpoints. A checkpoint that
 #: comes before the log has to grow keeps it on blocks that it has, where fsync is much cheaper.
@@ -72,9 +74,13 @@ class Sqlite(Dialect):
         #: Seconds added to the clock, with which tests move time forward.
         self.skew = 0.0
         self._wal = Path(f"{path}-wal")
-        self._lock = WriteLock(Path(f"{path}-lock"))
+        self._lock = WriteLock(path)
         self._direct: sqlite3.Connection | None = None
         self._inserts = 0
+        self._inode: int | None = None
+        self._next_file_check = 0.0
+        self._listener: sqlite3.Connection | None = None
+        self._listening = threading.Lock()
         self.engine = self.fixed_plan_engine = create_engine(
             "sqlite://",
             creator=self._connect,
@@ -105,27 +111,51 @@ class Sqlite(Dialect):
         return driver
 
     def open(self, *, create: bool) -> bool:
-        if not create:
-            return self.path.exists()
-        if not self.path.parent.is_dir():
-            raise StorageError(f"Cannot create {self.path}: its directory does not exist.")
-        with self._lock, closing(self._connect("rwc")) as driver:
+        if create:
+            if not self.path.parent.is_dir():
+                raise StorageError(f"Cannot create {self.path}: its directory does not exist.")
+            with self._lock:
+                self._create()
+        if (inode := self._present_inode()) != self._inode:
+            self.close()
+            self._inode = inode
+        return inode is not None
+
+    def _create(self) -> None:
+        if not self.path.exists():
+            # They are a deleted database's, which other processes may still have open.
+            for ending in ("-wal", "-shm"):
+                Path(f"{self.path}{ending}").unlink(missing_ok=True)
+        with closing(self._connect("rwc")) as driver:
             deadline = time.monotonic() + LOCK_TIMEOUT
             while True:
                 try:
                     # A commit logs whole pages, so small ones suit small rows. New files only.
                     driver.executescript("PRAGMA page_size=2048; PRAGMA journal_mode=WAL")
-                    return True
+                    return
                 except sqlite3.OperationalError as error:
                     # This pragma does not wait for a host's transaction as other writes do.
                     if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                         raise
                     time.sleep(0.01)
 
+    def _present_inode(self) -> int | None:
+        with suppress(FileNotFoundError):
+            return self.path.stat().st_ino
+        return None
+
+    def _check_file(self) -> None:
+        """Open connections would go on writing to a file that nobody can find again."""
+        if (now := time.monotonic()) >= self._next_file_check:
+            if self._present_inode() != self._inode:
+                raise sqlite3.OperationalError("its file was deleted or replaced while in use")
+            self._next_file_check = now + _FILE_CHECK_INTERVAL
+
     def turn_to_write(self) -> AbstractContextManager[object]:
         return self._lock
 
     def begin(self, driver: Any, *, write: bool) -> float:
+        self._check_file()
         if write:
             self._checkpoint_if_long()
         driver.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -136,6 +166,7 @@ class Sqlite(Dialect):
 
     def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
         with self._lock:
+            self._check_file()
             self._inserts += 1
             if self._inserts % _INSERTS_PER_CHECKPOINT == 0:
                 self._checkpoint()
@@ -219,23 +250,29 @@ class Sqlite(Dialect):
             connection.info["stoker"] = self
 
     def changes(self) -> Iterator[bool]:
-        with closing(self._connect()) as driver:
-            seen = driver.execute("PRAGMA data_version").fetchone()
-            with watching(self._wal) as wait_for_write:
-                yield True
-                pause = _LONGEST_PAUSE
-                while True:
-                    # A commit shows only after its writes have been synced, so look again.
-                    pause = (
-                        _FIRST_PAUSE if wait_for_write(pause) else min(pause * 4, _LONGEST_PAUSE)
-                    )
-                    version = driver.execute("PRAGMA data_version").fetchone()
-                    yield version != seen
-                    if version != seen:
-                        seen, pause = version, _PAUSE_AFTER_CHANGE
-                        time.sleep(_FIRST_PAUSE * 4)
-                    elif pause == _FIRST_PAUSE:
-                        time.sleep(_FIRST_PAUSE / 2)
+        with self._listening:
+            listener = self._listener = self._connect()
+        seen = self._data_version(listener)
+        with watching(self._wal) as wait_for_write:
+            yield True
+            pause = _LONGEST_PAUSE
+            while True:
+                # A commit shows only after its writes have been synced, so look again.
+                pause = _FIRST_PAUSE if wait_for_write(pause) else min(pause * 4, _LONGEST_PAUSE)
+                if (version := self._data_version(listener)) is None:
+                    return
+                yield version != seen
+                if version != seen:
+                    seen, pause = version, _PAUSE_AFTER_CHANGE
+                    time.sleep(_FIRST_PAUSE * 4)
+                elif pause == _FIRST_PAUSE:
+                    time.sleep(_FIRST_PAUSE / 2)
+
+    def _data_version(self, listener: sqlite3.Connection) -> object:
+        """None once the database has been closed."""
+        with self._listening:
+            is_open = listener is self._listener
+            return listener.execute("PRAGMA data_version").fetchone() if is_open else None
 
     def is_contention(self, error: BaseException) -> bool:
         return False
@@ -249,6 +286,11 @@ class Sqlite(Dialect):
         super().close()
         # Not closed outright: another thread may be writing on it, and closes it by letting go.
         self._direct = None
+        # The last connection to close takes the log into the file, which is then whole by itself.
+        with self._listening:
+            if self._listener is not None:
+                self._listener.close()
+                self._listener = None
 
     def before_fork(self) -> None:
         # A child inherits SQLite's record of the locks that are held, but not the locks.
@@ -256,8 +298,9 @@ class Sqlite(Dialect):
 
     def after_fork(self) -> None:
         super().after_fork()
+        self._listening = threading.Lock()
         self._lock.close()
-        self._lock = WriteLock(Path(f"{self.path}-lock"))
+        self._lock = WriteLock(self.path)
 
 
 _START_SEQUENCE = text(

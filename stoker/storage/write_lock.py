@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 
 from stoker.errors import StorageError
@@ -16,8 +17,9 @@ from stoker.storage.dialect import LOCK_TIMEOUT
 class WriteLock:
     """SQLite's own busy handler polls, so busy producers can starve a heartbeat for seconds."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, database: Path) -> None:
+        self._database = database
+        self._path = Path(f"{database}-lock")
         self._threads = threading.Lock()
         self._file: int | None = None
 
@@ -27,7 +29,7 @@ class WriteLock:
             raise self._timed_out()
         try:
             if self._file is None:
-                self._file = os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o666)
+                self._file = self._open()
             try:
                 fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -49,6 +51,15 @@ class WriteLock:
         if self._file is not None:
             os.close(self._file)
             self._file = None
+
+    def _open(self) -> int:
+        file = os.open(self._path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        # As SQLite does with its own files, or one command run as root would lock the app out.
+        with suppress(OSError):
+            database = self._database.stat()
+            os.fchmod(file, database.st_mode & 0o666)
+            os.fchown(file, database.st_uid, database.st_gid)
+        return file
 
     def _wait(self, file: int, deadline: float) -> None:
         """flock has no timeout, so a thread waits in our place, on a duplicate descriptor."""
