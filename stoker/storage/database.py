@@ -17,6 +17,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from stoker.errors import DatabaseNotReady, StokerError, StorageError
 from stoker.storage import migrations
 from stoker.storage.dialect import LOCK_TIMEOUT, Contention, Dialect
+from stoker.storage.joining import atomically, hiding_parameters, untranslated
 from stoker.storage.transaction import Transaction
 from stoker.values.database_url import SQLITE
 
@@ -81,8 +82,11 @@ class Database:
     @contextmanager
     def joining(self, connection: Connection) -> Iterator[Transaction]:
         """Work in a caller's own transaction, which the caller commits."""
-        self.dialect.admit(connection, self._prepare_for_caller)
-        yield Transaction(connection, self.dialect, self.dialect.clock().get("now", time.time()))
+        dialect = self.dialect
+        with hiding_parameters(), untranslated(connection):
+            dialect.admit(connection, self._prepare_for_caller)
+            with atomically(connection, dialect), dialect.finding_our_tables(connection):
+                yield Transaction(connection, dialect, dialect.clock().get("now", time.time()))
 
     def keeps_settings(self) -> bool:
         self.prepare()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -113,6 +113,10 @@ class Dialect(ABC):
         """
 
     @abstractmethod
+    def begin_for_caller(self, connection: Connection) -> bool:
+        """Begin a transaction if the connection would commit each statement alone, and say so."""
+
+    @abstractmethod
     def changes(self) -> Iterator[bool]:
         """Yield True whenever there may be new work, and False now and then while there is none."""
 
@@ -122,6 +126,10 @@ class Dialect(ABC):
     def advice(self, error: BaseException) -> str:
         """Sentences to follow the driver's message."""
         return ""
+
+    def finding_our_tables(self, connection: Connection) -> AbstractContextManager[object]:
+        """Meanwhile, plain names in a caller's transaction mean this database's own tables."""
+        return nullcontext()
 
     def clock(self) -> dict[str, float]:
         return {}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pydantic_core import to_json
@@ -19,11 +20,11 @@ from sqlalchemy import (
     cast,
     func,
     literal,
-    literal_column,
     select,
     text,
 )
 from sqlalchemy.dialects.postgresql import array, insert
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.types import TypeEngine
 
 from stoker.errors import ArgumentError
@@ -34,6 +35,8 @@ from stoker.storage.schema import meta
 class Postgres(PostgresConnections):
     defers_counts = True
     lookup = "CROSS JOIN LATERAL (SELECT * {query}) found"
+    #: The schema that holds our tables, known once a caller's connection has been admitted.
+    _schema: str
 
     def upsert(self, table: Table) -> Any:
         return insert(table)
@@ -80,18 +83,50 @@ class Postgres(PostgresConnections):
     def admit(self, connection: Connection, prepare: Callable[[Connection | None], str]) -> None:
         if connection.info.get("stoker") is self:
             return
-        ours = prepare(None)
+        database_id = prepare(None)
         with self.engine.connect() as own:
-            expected = _identity(own)
-        if connection.dialect.name != "postgresql" or _identity(connection) != (
-            ours,
-            *expected[1:],
+            self._schema = own.execute(_OUR_SCHEMA).scalar_one()
+            place = own.execute(_PLACE, {"schema": self._schema}).one()
+        if not (
+            connection.dialect.name == "postgresql"
+            # First, since reading a missing table would abort the caller's transaction.
+            and connection.execute(_PLACE, {"schema": self._schema}).one() == place
+            # A snapshot that is older than the table sees no row in it.
+            and _stored_id(connection, self._schema) in (database_id, None)
         ):
             raise ArgumentError(
                 f"session= points at another database ({connection.engine.url.set(query={})}), "
                 f"but the jobs are kept in {self.location}."
             )
         connection.info["stoker"] = self
+
+    def begin_for_caller(self, connection: Connection) -> bool:
+        if not getattr(connection.connection.dbapi_connection, "autocommit", False):
+            return False
+        # The caller may have sent BEGIN by hand. Only then does a local setting last.
+        connection.execute(select(func.set_config("stoker.joined", "on", True)))
+        if autocommits := not connection.scalar(
+            select(func.current_setting("stoker.joined", True))
+        ):
+            connection.exec_driver_sql("BEGIN")
+        return autocommits
+
+    @contextmanager
+    def finding_our_tables(self, connection: Connection) -> Iterator[None]:
+        # Naming the schema in statements would not do: the triggers follow the search path too.
+        theirs = connection.scalar(_SWAP_SEARCH_PATH, {"schema": self._schema})
+        if theirs is None:
+            yield
+            return
+        restore = select(func.set_config("search_path", theirs, True))
+        try:
+            yield
+        except BaseException:
+            # If the transaction is aborted, its rollback restores the path.
+            with suppress(SQLAlchemyError):
+                connection.execute(restore)
+            raise
+        connection.execute(restore)
 
 
 _LOCKS = {
@@ -108,14 +143,24 @@ _RESERVE = text(
     "SELECT nextval(pg_get_serial_sequence(:name, 'id')) "
     "FROM generate_series(1, CAST(:count AS integer))"
 )
+_OUR_SCHEMA = text("""
+    SELECT nspname FROM pg_namespace JOIN pg_class ON relnamespace = pg_namespace.oid
+    WHERE pg_class.oid = to_regclass('stoker_meta')
+""")
+_OUR_TABLE = "to_regclass(quote_ident(:schema) || '.stoker_meta')"
+# With the name, since a database made from a template shares the table's oid and the stored id.
+_PLACE = text(f"SELECT current_database(), CAST({_OUR_TABLE} AS bigint)")
+#: It gives the path that it replaced, or no row if that one leads to our tables already.
+_SWAP_SEARCH_PATH = text(f"""
+    SELECT current_setting('search_path'), set_config('search_path', quote_ident(:schema), true)
+    WHERE to_regclass('stoker_meta') IS DISTINCT FROM {_OUR_TABLE}
+""")
 
 
-def _identity(connection: Connection) -> tuple[object, ...]:
-    """The stored id, and the name, since a database made from a template shares its id."""
-    # Reading a missing table would abort the caller's transaction.
-    if connection.scalar(select(func.to_regclass(literal_column(f"'{meta.name}'")).is_(None))):
-        return ()
-    return tuple(connection.execute(select(meta.c.database_id, func.current_database())).one())
+def _stored_id(connection: Connection, schema: str) -> str | None:
+    options = {"schema_translate_map": {None: schema}}
+    found: str | None = connection.scalar(select(meta.c.database_id), execution_options=options)
+    return found
 
 
 def _array(value: ColumnElement[Any], element: TypeEngine[Any]) -> ColumnElement[Any]:

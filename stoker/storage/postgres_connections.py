@@ -25,15 +25,15 @@ from sqlalchemy import (
 from sqlalchemy.exc import ArgumentError as UnreadableUrl
 from sqlalchemy.exc import DisconnectionError
 
-from stoker.errors import ConfigurationError
+from stoker.errors import ConfigurationError, StorageError
 from stoker.storage.dialect import LOCK_TIMEOUT, Dialect, compiled, per_dialect
 
 _NOW = "date_part('epoch', statement_timestamp())"
 #: NOTIFY serialises commits. A woken server polls eagerly for a while, and so sees what follows.
 _WAKE_INTERVAL = 0.01
+_ENCODINGS = ("UTF8", "SQL_ASCII")
 _CONNECTION_DEFAULTS = {
     "application_name": "stoker",
-    "client_encoding": "utf8",
     "connect_timeout": "10",
     "keepalives_idle": "10",
     "keepalives_interval": "5",
@@ -104,6 +104,13 @@ class PostgresConnections(Dialect):
 
     def _connect(self, plan_cache_mode: str, _: Any, _record: Any, args: Any, options: Any) -> Any:
         driver = psycopg.connect(*args, **options, autocommit=True, prepare_threshold=None)
+        # In any other, one character in a result could keep a server from storing anything.
+        if (encoding := driver.info.parameter_status("server_encoding")) not in _ENCODINGS:
+            driver.close()
+            raise StorageError(
+                f"The database {self.location} has the encoding {encoding}, which cannot hold "
+                "all text. Use one made with: createdb --encoding UTF8 --template template0"
+            )
         # A pooler announces a made-up process id. Behind one, nothing may outlive a transaction.
         backend = driver.execute("SELECT pg_backend_pid()").fetchone()
         self.keeps_settings = backend == (driver.info.backend_pid,)
@@ -213,7 +220,7 @@ def _for_psycopg(url: str) -> URL:
     options = _CONNECTION_DEFAULTS | dict(parsed.difference_update_query(_FOREIGN_OPTIONS).query)
     if ssl := str(options.pop("ssl", "")).lower():
         options.setdefault("sslmode", {"true": "require", "false": "disable"}.get(ssl, ssl))
-    return parsed.set(query=options)
+    return parsed.set(query=options | {"client_encoding": "utf8"})
 
 
 def _watch_for_hang_up(driver: Any) -> io.poll:

@@ -249,6 +249,15 @@ class Sqlite(Dialect):
         if not driver.in_transaction:
             connection.info["stoker"] = self
 
+    def begin_for_caller(self, connection: Connection) -> bool:
+        driver: Any = connection.connection.driver_connection
+        if not driver.in_transaction:
+            # A driver or a listener may begin only at the first write, so give it an empty one.
+            connection.exec_driver_sql("DELETE FROM stoker_meta WHERE 0")
+        if autocommits := not driver.in_transaction:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        return autocommits
+
     def changes(self) -> Iterator[bool]:
         with self._listening:
             listener = self._listener = self._connect()

@@ -130,3 +130,31 @@ def test_a_process_that_enqueues_single_jobs_keeps_one_connection(postgres):
         ping.enqueue()
         open_ones = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'producer'"
         assert other.execute(open_ones).fetchone() == (1,)
+
+
+def test_a_database_that_cannot_hold_all_text_is_refused_untouched(postgres_url):
+    with psycopg.connect(postgres_url, autocommit=True) as connection:
+        name = f"{connection.info.dbname}_latin"
+        connection.execute(f"CREATE DATABASE {name} ENCODING LATIN1 LOCALE 'C' TEMPLATE template0")
+    url = f"{postgres_url}_latin"
+    with closing(Stoker(url)) as app, pytest.raises(StorageError, match="encoding LATIN1"):
+        app.task(name="ping")(lambda: None).enqueue()
+    with psycopg.connect(url) as connection:
+        assert connection.execute("SELECT to_regclass('stoker_meta')").fetchone() == (None,)
+
+
+def test_text_is_sent_as_utf8_whatever_the_url_asks(postgres_url):
+    with closing(Stoker(f"{postgres_url}?client_encoding=latin1")) as app:
+        job = app.task(name="price")(lambda text: None).enqueue("5 €")
+        assert app.admin.job(job.id).args == {"text": "5 €"}
+
+
+def test_a_copy_without_its_triggers_is_refused(postgres_url):
+    with closing(Database(postgres_url, migrate=True)) as database, database.write() as tx:
+        for change in ("insert", "update", "delete"):
+            tx.execute(text(f"DROP FUNCTION stoker_count_{change} CASCADE"))
+    with (
+        closing(Database(postgres_url, migrate=True)) as copy,
+        pytest.raises(StorageError, match="lost the triggers"),
+    ):
+        copy.prepare()

@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 import sqlalchemy
-from sqlalchemy import Connection, column, select, table
+from sqlalchemy import Connection, column, select, table, text
 
 from stoker.errors import DatabaseNotReady
 from stoker.storage.schema import meta
@@ -16,6 +16,10 @@ HEAD = 1
 VERSION_TABLE = "stoker_alembic_version"
 
 _version = table(VERSION_TABLE, column("version_num"))
+_HAS_TRIGGERS = text(
+    "SELECT count(*) > 0 FROM pg_trigger "
+    "WHERE tgrelid = to_regclass('stoker_jobs') AND starts_with(tgname, 'stoker_')"
+)
 # Alembic keeps the running migration in module globals.
 _one_at_a_time = threading.Lock()
 
@@ -30,6 +34,11 @@ def inspect(connection: Connection, location: str) -> str | None:
         raise DatabaseNotReady(
             f"The database {location} needs newer code: its schema is at revision {revision}, "
             f"and this Stoker knows only {HEAD}. Upgrade Stoker."
+        )
+    if connection.dialect.name == "postgresql" and not connection.scalar(_HAS_TRIGGERS):
+        raise DatabaseNotReady(
+            f"The database {location} has lost the triggers that count its jobs, as it does "
+            "through pg_dump -t. Restore it from a dump of the whole database or schema."
         )
     return str(database_id) if revision >= HEAD else None
 
