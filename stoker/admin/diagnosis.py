@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from stoker.admin import links, waiting
 from stoker.admin.situation import Situation
-from stoker.admin.views.jobs import Code, Diagnosis
-from stoker.storage import job_rows
+from stoker.admin.views.jobs import Code, Diagnosis, Listing
+from stoker.storage import job_rows, rollups
 from stoker.storage.job_rows import JobRow, Relation
 from stoker.values.liveness import ServerRecord
 from stoker.values.placement import NO_OPTIONS, JobOptions
@@ -33,8 +33,15 @@ def diagnose(situation: Situation, rows: Sequence[JobRow]) -> dict[int, Diagnosi
     situation.load_tasks({row.task for row in rows})
     found = waiting.diagnose(situation, [row for row in rows if row.state == State.ENQUEUED])
     awaiting = [row.id for row in rows if row.state == State.AWAITING]
-    for child_id, parents in job_rows.blockers(situation.tx, awaiting).items():
-        found[child_id] = _awaiting(situation, parents)
+    blockers = job_rows.blockers(situation.tx, awaiting)
+    failed = filter(None, map(failed_parent, blockers.values()))
+    batch_ids = list({parent.id for parent in failed if parent.is_batch})
+    in_batches = rollups.batch_counts(situation.tx, batch_ids) if batch_ids else {}
+    for child_id, parents in blockers.items():
+        parent = failed_parent(parents)
+        found[child_id] = (
+            _parent_failed(parent, in_batches) if parent else _awaiting(situation, parents)
+        )
     for row in rows:
         if row.state == State.PROCESSING:
             found[row.id] = _processing(situation, row)
@@ -83,8 +90,6 @@ def failed_parent(parents: Sequence[Relation]) -> Relation | None:
 
 
 def _awaiting(situation: Situation, parents: Sequence[Relation]) -> Diagnosis:
-    if failed := failed_parent(parents):
-        return _parent_failed(failed)
     for parent in parents:
         if parent.state not in (*FINISHED, None):
             ends = "succeed" if parent.condition == When.SUCCEEDED else "finish"
@@ -96,18 +101,30 @@ def _awaiting(situation: Situation, parents: Sequence[Relation]) -> Diagnosis:
     return Diagnosis(Code.AWAITING, "Waits for a server to look at its parents.", remedy)
 
 
-def _parent_failed(parent: Relation) -> Diagnosis:
+def _parent_failed(parent: Relation, in_batches: Mapping[int, Mapping[State, int]]) -> Diagnosis:
     if parent.state is None:
         sentence = f"Its parent, {_named(parent)}, did not succeed and is no longer kept."
         remedy = "Requeue this job to run it anyway, or delete it."
         return Diagnosis(Code.PARENT_FAILED, sentence, remedy, is_problem=True)
     ended = "was deleted" if parent.state == State.DELETED else "failed"
-    again = "the batch's failed jobs" if parent.is_batch else "the parent"
+    again = "Requeue the parent"
+    related = [(links.batch if parent.is_batch else links.job)(parent.id)]
+    if parent.is_batch:
+        counts = in_batches[parent.id]
+        if counts[State.FAILED]:
+            again = "Requeue the batch's failed jobs"
+        elif counts[State.AWAITING]:
+            again = "Requeue what the batch's Awaiting jobs wait for"
+            related.append(links.search("Its Awaiting jobs", Listing.AWAITING, batch=parent.id))
+        else:
+            ended = f"has {plural(counts[State.DELETED], 'deleted job')}"
+            again = "Requeue the batch's deleted jobs"
+            related.append(links.search("Its deleted jobs", Listing.DELETED, batch=parent.id))
     return Diagnosis(
         Code.PARENT_FAILED,
         f"Its parent, {_named(parent)}, {ended}.",
-        f"Requeue {again}, and this job runs after a success. Or requeue it to run it anyway.",
-        ((links.batch if parent.is_batch else links.job)(parent.id),),
+        f"{again}, and this job runs after a success. Or requeue it to run it anyway.",
+        tuple(related),
         is_problem=True,
     )
 

@@ -89,11 +89,13 @@ def add(
 
 def remove(context: Context, which: int | str) -> None:
     with context.database.write() as tx:
+        tx.lock("schedules")
         schedule = _find(context, tx, which, lock=True)
-        if schedule.in_code and schedule.retired_at is None:
+        if schedules.is_declared(tx, schedule):
             name = schedule.spec.name
             raise ArgumentError(
-                f"The schedule {name} is declared in code: remove it there, or pause it."
+                f"The schedule {name} is declared in code that a server of the app "
+                f"{schedule.app} runs: remove it there, or pause it."
             )
         schedules.remove(tx, [schedule.id])
         audit.record(tx, context.actor, "remove", f"schedule {schedule.spec.name}")
@@ -123,11 +125,13 @@ def set_paused(context: Context, which: int | str, paused: bool) -> bool:
 def _find(
     context: Context, tx: Transaction, which: int | str, *, lock: bool = False
 ) -> StoredSchedule:
-    """Of several apps' schedules with one name, our own app's is meant."""
+    """Of several apps' schedules with one name, our own app's is meant, if that has a name."""
     schedule_id = which
     if isinstance(which, str):
         name = checked_name(which, "A schedule's name")
-        same = _named(tx, name, context.settings.name) or _named(tx, name)
+        # A command with only a database URL has the default name too.
+        app = None if context.settings.name == "default" else context.settings.name
+        same = _named(tx, name, app) or _named(tx, name)
         if len(same) > 1:
             each_id = ", ".join(f"{each.id} (app {each.app})" for each in same)
             raise ArgumentError(

@@ -31,11 +31,12 @@ def list_schedules(admin: Admin, query: str, limit: int, cursor: str | None, as_
         output.print_json(page)
         return
     output.print_table(
-        ("Id", "Name", "Task", "When", "Next", "Status"),
+        ("Id", "Name", "App", "Task", "When", "Next", "Status"),
         (
             (
                 each.id,
                 each.name,
+                each.app,
                 each.task,
                 each.description,
                 next(map(local, each.next_times), None),
@@ -85,7 +86,7 @@ def add(
 @json_option
 @with_admin
 def remove(admin: Admin, schedule: str, as_json: bool) -> None:
-    """Remove a schedule that no code declares."""
+    """Remove a schedule that no running server declares."""
     admin.remove_recurring(schedule)
     print_change(True, as_json, f"Removed {schedule}.", "")
 

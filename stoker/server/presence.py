@@ -33,6 +33,13 @@ def register(tx: Transaction, name: str, app: App) -> ServerRecord:
     schedules.save(tx, settings.name, list(registry.schedules.values()), in_code=True)
     server = servers.register(tx, name, settings, registry.tasks, registry.schedules)
     schedules.retire_undeclared(tx, settings.name)
+    for other, shared in tasks.of_other_apps(tx, settings.name, list(registry.tasks)).items():
+        log.warning(
+            "The app %s also declares %s, so either app may run the other's jobs. If they are "
+            "different tasks, give them different names.",
+            other,
+            ", ".join(shared[:5]) + (f" and {len(shared) - 5} more" if shared[5:] else ""),
+        )
     return server
 
 
@@ -49,7 +56,7 @@ class Presence:
         self.clock_offset = 0.0
         self.next_beat_at = 0.0
         self._has_signed_off = False
-        self._app = app
+        self.app = app
         self._settings = app.settings
         self._database = database
         self._errands = Errands("send a heartbeat", inbox)
@@ -93,7 +100,7 @@ class Presence:
     def _beat(self, busy_workers: int, busy_async: int) -> tuple[ServerRecord | None, float]:
         with self._database.write() as tx:
             offset = tx.now - time.monotonic()
-            server = self.server or register(tx, self.name, self._app)
+            server = self.server or register(tx, self.name, self.app)
             # A stop that began here is shown, and a server that registers anew stays quiet.
             if self._command == Command.STOP or (self._command and self.server is None):
                 servers.send_command(tx, server.id, self._command)

@@ -76,6 +76,7 @@ class Upkeep:
         self._follows_results = False
         self._changed = self._resting = False
         self._stopping = False
+        self._ended_successors = 0
         self._arrived: deque[Tallies] = deque()
         self._unsaved: Tallies = {}
         self._saving = threading.Lock()
@@ -120,7 +121,7 @@ class Upkeep:
             "enqueue what is due": self._follow_agenda,
             "rescue lost jobs": self._rescue,
             "update the charts": self._roll_up,
-            "retire schedules": self._retire_schedules,
+            "update the schedules": self._update_schedules,
             "remove old jobs": self._remove_old_jobs,
             "remove old records": self._remove_old_records,
         }
@@ -182,9 +183,15 @@ class Upkeep:
         self.save_tallies()
         return 1
 
-    def _retire_schedules(self, server: ServerRecord) -> float:
+    def _update_schedules(self, server: ServerRecord) -> float:
         with self._database.read() as tx:
             undeclared = schedules.has_undeclared(tx, server.app)
+            ended = schedules.ended_successors(tx, server)
+        if ended != self._ended_successors:
+            specs = list(self._presence.app.registry.schedules.values())
+            with self._database.write() as tx:
+                schedules.take_over(tx, server, specs)
+            self._ended_successors = ended
         if undeclared:
             with self._database.write() as tx:
                 schedules.retire_undeclared(tx, server.app)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import select
 
-from stoker.storage import batches, continuations, limits, moves, servers
+from stoker.storage import continuations, limits, moves, servers
 from stoker.storage.moves import LockedJob, Move
 from stoker.storage.schema import jobs
 from stoker.storage.transaction import Transaction, sql
@@ -67,8 +67,8 @@ def act(
 
     moves.apply(tx, planned)
     if action == Action.REQUEUE:
-        revived = [move.job for move in planned if move.job.state in FINISHED]
-        batches.reopen(tx, {job.batch_id for job in revived if job.batch_id})
+        revived = [move.job for move in planned if move.job.state in FINISHED or move.job.stranded]
+        continuations.reopen_batches(tx, {job.batch_id for job in revived if job.batch_id})
         continuations.look_again(tx, parent_ids=[job.id for job in revived])
     return result
 

@@ -1,13 +1,11 @@
-"""Creating batches, and closing them when their jobs have finished."""
+"""Creating batches, and closing them when none of their jobs can run any more."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
-from sqlalchemy import Exists, case, exists, insert, select, update
+from sqlalchemy import Exists, case, exists, false, insert, select, update
 
 from stoker.storage import continuations
-from stoker.storage.schema import batches, dependencies, jobs
+from stoker.storage.schema import AWAITING_IN_BATCH, batches, jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import UNFINISHED, State
 
@@ -29,6 +27,9 @@ def create(tx: Transaction, batch_id: int, name: str, size: int) -> None:
 
 
 def close_finished(tx: Transaction) -> bool:
+    # Otherwise it could close a batch for a stranded job that another server is just reviving.
+    if not tx.try_lock("continuations"):
+        return False
     closable = select(batches.c.id).where(CLOSABLE).limit(_PER_STEP)
     ids = tx.execute(closable.with_for_update(key_share=True, skip_locked=True)).scalars().all()
     # Checked again under the lock, since a Requeue may have committed just before it was taken.
@@ -45,20 +46,20 @@ def close_finished(tx: Transaction) -> bool:
     return bool(closed)
 
 
-def reopen(tx: Transaction, ids: Collection[int]) -> None:
-    if ids:
-        reopening = update(batches).where(tx.among(batches.c.id, sorted(ids)))
-        tx.execute(reopening.values(finished_at=None, outcome="unfinished"))
-        continuations.look_again(tx, batch_ids=ids)
-
-
 def _has_jobs(*states: State) -> Exists:
     listed = jobs.c.state.in_([sql(f"'{state}'") for state in states])
     return exists().where(jobs.c.batch_id == batches.c.id, listed)
 
 
-# A failure handler is deleted when there was no failure, and that is none.
-_HAS_FAILURES = _has_jobs(State.FAILED) | _has_jobs(State.DELETED).where(
-    ~exists().where(dependencies.c.child_id == jobs.c.id, dependencies.c.condition == "failed")
+_HAS_FAILURES = _has_jobs(State.FAILED, State.AWAITING) | _has_jobs(State.DELETED).where(
+    ~jobs.c.unneeded
 )
-CLOSABLE = batches.c.finished_at.is_(None) & ~_has_jobs(*UNFINISHED)
+_HAS_HOPEFUL_JOBS = exists().where(
+    jobs.c.batch_id == batches.c.id, sql(AWAITING_IN_BATCH), jobs.c.stranded == false()
+)
+CLOSABLE = (
+    batches.c.finished_at.is_(None)
+    & ~_has_jobs(*(state for state in UNFINISHED if state != State.AWAITING))
+    & ~_HAS_HOPEFUL_JOBS
+    & ~(_has_jobs(State.AWAITING) & continuations.IS_REVIVING)
+)

@@ -2,6 +2,9 @@
 
 Results never look at continuations. Upkeep marks an unfinished parent as watched, under its lock,
 so either it sees the parent finished or the parent later turns up among the newly finished.
+
+A job that waits in vain for a success is stranded. To its batch and its own children it counts as
+failed, until a Requeue further up revives it. Either news travels one generation in each step.
 """
 
 from __future__ import annotations
@@ -14,11 +17,13 @@ from sqlalchemy import ColumnElement, exists, select, update
 from stoker.errors import ResultNotStored
 from stoker.storage import moves
 from stoker.storage.moves import LockedJob, Move
-from stoker.storage.schema import NEWLY_FINISHED, batches, dependencies, jobs
+from stoker.storage.schema import NEWLY_FINISHED, REVIVING, batches, dependencies, jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import FINISHED, State, When
 
 _PER_STEP = 2_000
+#: While this holds, a job that is marked as stranded may be so no longer.
+IS_REVIVING = exists(select(dependencies.c.id).where(sql(REVIVING)))
 
 
 def advance(tx: Transaction) -> bool:
@@ -44,6 +49,13 @@ def look_again(
             tx.execute(update(dependencies).where(*wanted).values(stale=True))
 
 
+def reopen_batches(tx: Transaction, ids: Collection[int]) -> None:
+    if ids:
+        reopening = update(batches).where(tx.among(batches.c.id, sorted(ids)))
+        tx.execute(reopening.values(finished_at=None, outcome="unfinished"))
+        look_again(tx, batch_ids=ids)
+
+
 def parent_results(tx: Transaction, child_id: int) -> list[tuple[str, str | None]]:
     """The task and stored result of each parent in the order given, then of each batch's jobs."""
     links = dependencies.c
@@ -58,7 +70,9 @@ def parent_results(tx: Transaction, child_id: int) -> list[tuple[str, str | None
 
 def _refresh_stale(tx: Transaction) -> list[LockedJob]:
     """Bring stale links up to date, and give their children, locked."""
-    stale = select(dependencies).where(sql("stale")).order_by(dependencies.c.id).limit(_PER_STEP)
+    # Revivals go first, so that nothing is released for a failure that has been taken back.
+    first = REVIVING if tx.execute(select(IS_REVIVING)).scalar() else "stale"
+    stale = select(dependencies).where(sql(first)).order_by(dependencies.c.id).limit(_PER_STEP)
     links = tx.execute(stale.with_for_update(skip_locked=True)).all()
     if not links:
         return []
@@ -92,7 +106,9 @@ def _refresh_stale(tx: Transaction) -> list[LockedJob]:
 
 def _outcome(parent: LockedJob) -> str:
     if parent.state not in FINISHED:
-        return "unfinished"
+        return "failed" if parent.stranded else "unfinished"
+    if parent.unneeded:
+        return "unneeded"
     return "succeeded" if parent.state == State.SUCCEEDED else "failed"
 
 
@@ -105,18 +121,40 @@ def _settle(tx: Transaction, children: list[LockedJob]) -> None:
         return exists().where(own, dependencies.c.outcome == outcome)
 
     when = select(dependencies.c.condition).where(own).limit(1).scalar_subquery()
-    ready = select(jobs.c.id, when, has("failed")).where(
-        tx.among(jobs.c.id, [child.id for child in children]), ~has("unfinished")
-    )
+    seen = select(jobs.c.id, when, has("unfinished"), has("failed"), has("succeeded"))
     by_id = {child.id: child for child in children}
     planned = []
-    for child_id, condition, any_failed in tx.execute(ready):
-        if condition == When.FAILED and not any_failed:
+    for child_id, condition, waits, any_failed, any_succeeded in tx.execute(
+        seen.where(tx.among(jobs.c.id, list(by_id)))
+    ):
+        child = by_id[child_id]
+        let_down = condition == When.SUCCEEDED and any_failed
+        if waits or let_down:
+            planned.append(_keep_waiting(child, let_down=let_down, stranded=not waits))
+        elif {When.SUCCEEDED: any_succeeded, When.FAILED: any_failed}.get(condition, True):
+            planned.append(_release(child, tx.now))
+        else:
             message = "Not needed: it runs only after a failure, and there was none."
-            planned.append(Move(by_id[child_id], State.DELETED, "unneeded", message))
-        elif condition != When.SUCCEEDED or not any_failed:
-            planned.append(_release(by_id[child_id], tx.now))
+            planned.append(Move(child, State.DELETED, "unneeded", message, {"unneeded": True}))
     moves.apply(tx, planned)
+    turned = (m for m in planned if "stranded" in m.changes or (m.state and m.job.stranded))
+    _spread(tx, [move.job for move in turned])
+
+
+def _keep_waiting(child: LockedJob, *, let_down: bool, stranded: bool) -> Move:
+    changes: dict[str, Any] = {} if stranded == child.stranded else {"stranded": stranded}
+    # It may never run, so it must not swallow later enqueues of its key.
+    if let_down and child.holds_key:
+        changes["holds_key"] = False
+    return Move(child, None, None, changes=changes)
+
+
+def _spread(tx: Transaction, turned: list[LockedJob]) -> None:
+    """Tell the children and batches of jobs that were stranded and are not, or the reverse."""
+    look_again(tx, parent_ids=[job.id for job in turned])
+    if ids := list({job.batch_id for job in turned if job.stranded and job.batch_id}):
+        closed = (tx.among(batches.c.id, ids), batches.c.finished_at.is_not(None))
+        reopen_batches(tx, tx.execute(select(batches.c.id).where(*closed)).scalars().all())
 
 
 def _release(child: LockedJob, now: float) -> Move:

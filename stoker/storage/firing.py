@@ -136,7 +136,10 @@ def _in_the_way(tx: Transaction, schedule_ids: Sequence[int]) -> dict[int, int]:
     retrying = moves.lock(tx, *unfinished, still(State.SCHEDULED), jobs.c.failures > 0)
     message = "Its retry gave way to the schedule's next run."
     moves.apply(tx, [Move(job, State.DELETED, "gave_way", message) for job in retrying])
-    rows = tx.execute(select(jobs.c.schedule_id, jobs.c.id).where(*unfinished))
+    # A job of the task that it ran before a rename may wait for ever.
+    its_task = select(schedules.c.task).where(schedules.c.id == jobs.c.schedule_id)
+    counts = still(State.PROCESSING) | (jobs.c.task == its_task.scalar_subquery())
+    rows = tx.execute(select(jobs.c.schedule_id, jobs.c.id).where(*unfinished, counts))
     return {row.schedule_id: row.id for row in rows}
 
 

@@ -37,6 +37,8 @@ class LockedJob(NamedTuple):
     holds_key: bool
     limit_key: str | None
     batch_id: int | None
+    stranded: bool
+    unneeded: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +104,8 @@ def _row(move: Move, now: float) -> dict[str, Any]:
     row: dict[str, Any] = {"id": move.job.id}
     if move.state:
         row |= {"state": move.state, "stop_request": None}
+        if move.job.stranded or move.job.unneeded:
+            row |= {"stranded": False, "unneeded": False}
         if move.state in FINISHED:
             at = move.at or now
             row |= {"finished_at": at, "listed_at": at, "holds_key": False}

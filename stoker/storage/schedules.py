@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy import ColumnElement, Select, delete, func, select, update
 
 from stoker.errors import ConfigurationError
 from stoker.storage.schema import declarations, firings, schedules, servers
 from stoker.storage.transaction import Transaction
+from stoker.values.liveness import ServerRecord
 from stoker.values.recurrence import Recurrence
 from stoker.values.schedule import Missed, Overlap, ScheduleSpec
 
@@ -65,6 +66,25 @@ def save(tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: b
     tx.wake_servers()
 
 
+def ended_successors(tx: Transaction, server: ServerRecord) -> int:
+    """How many of its app's servers started after this one, and have ended."""
+    later = (servers.c.id > server.id, servers.c.app == server.app)
+    return tx.execute(select(func.count(servers.c.ended_at)).where(*later)).scalar_one()
+
+
+def take_over(tx: Transaction, server: ServerRecord, specs: Sequence[ScheduleSpec]) -> None:
+    """Put back this server's definition of each schedule that no newer server declares."""
+    tx.lock("schedules")
+    by_name = _declared(server.app).group_by(declarations.c.name)
+    own = set(tx.execute(by_name.having(func.max(servers.c.id) == server.id)).scalars())
+    save(tx, server.app, [spec for spec in specs if spec.name in own], in_code=True)
+
+
+def is_declared(tx: Transaction, schedule: StoredSchedule) -> bool:
+    query = _declared(schedule.app).where(declarations.c.name == schedule.spec.name)
+    return tx.execute(query.limit(1)).first() is not None
+
+
 def has_undeclared(tx: Transaction, app: str) -> bool:
     return tx.execute(select(schedules.c.id).where(*_undeclared(app)).limit(1)).first() is not None
 
@@ -117,11 +137,15 @@ def _next_after_change(old: StoredSchedule, spec: ScheduleSpec, now: float) -> f
     return spec.recurrence.first(now)
 
 
-def _undeclared(app: str) -> tuple[ColumnElement[bool], ...]:
-    declared = select(declarations.c.name).where(
+def _declared(app: str) -> Select[Any]:
+    return select(declarations.c.name).where(
         servers.c.ended_at.is_(None),
         servers.c.app == app,
         declarations.c.server_id == servers.c.id,
         declarations.c.kind == "schedule",
     )
-    return schedules.c.app == app, schedules.c.in_code, IN_USE, schedules.c.name.not_in(declared)
+
+
+def _undeclared(app: str) -> tuple[ColumnElement[bool], ...]:
+    dropped = schedules.c.name.not_in(_declared(app))
+    return schedules.c.app == app, schedules.c.in_code, IN_USE, dropped

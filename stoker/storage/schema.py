@@ -77,6 +77,9 @@ HAS_CAUSE = "cause IS NOT NULL AND state IN ('failed', 'scheduled')"
 RETRYING = "cause IS NOT NULL AND state = 'scheduled'"
 NEWLY_FINISHED = "watched AND finished_at IS NOT NULL"
 OPEN_IN_SCHEDULE = "schedule_id IS NOT NULL AND finished_at IS NULL"
+AWAITING_IN_BATCH = "batch_id IS NOT NULL AND state = 'awaiting'"
+# Links to a parent that had failed, and may have been requeued since.
+REVIVING = "stale AND outcome = 'failed'"
 
 jobs = serial_table(
     "stoker_jobs",
@@ -99,6 +102,10 @@ jobs = serial_table(
     flag("holds_key"),
     # Whether continuations must be told when it finishes.
     flag("watched"),
+    # Awaiting a success, though all its parents have ended and one did not succeed.
+    flag("stranded"),
+    # Deleted because it was to follow a failure, and there was none.
+    flag("unneeded"),
     required("state", Name),
     required("queue", Name),
     required("task", Name),
@@ -126,6 +133,7 @@ jobs = serial_table(
     partial_index("stoker_jobs_retrying", "listed_at id", RETRYING),
     partial_index("stoker_jobs_unique", "task unique_key", "holds_key", unique=True),
     partial_index("stoker_jobs_batch", "batch_id state id", "batch_id IS NOT NULL"),
+    partial_index("stoker_jobs_stranded", "batch_id state stranded", AWAITING_IN_BATCH),
     partial_index("stoker_jobs_schedule", "schedule_id", OPEN_IN_SCHEDULE),
     partial_index("stoker_jobs_watched", "id", NEWLY_FINISHED),
 )
@@ -180,7 +188,7 @@ dependencies = serial_table(
     Column("parent_id", Id),
     Column("parent_batch_id", Id),
     required("condition", Text),
-    # 'unfinished', 'succeeded' or 'failed', when upkeep last looked.
+    # 'unfinished', 'succeeded', 'unneeded' or 'failed', when upkeep last looked.
     required("outcome", Name),
     # Whether upkeep must look again.
     required("stale", Boolean),
@@ -188,6 +196,7 @@ dependencies = serial_table(
     partial_index("stoker_dependencies_parent", "parent_id", "parent_id IS NOT NULL"),
     partial_index("stoker_dependencies_batch", "parent_batch_id", "parent_batch_id IS NOT NULL"),
     partial_index("stoker_dependencies_stale", "id", "stale"),
+    partial_index("stoker_dependencies_reviving", "id", REVIVING),
 )
 
 batches = serial_table(

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 from sqlalchemy import delete, select
 
-from stoker.storage.schema import declarations, pauses, tasks
+from stoker.storage.schema import declarations, pauses, servers, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.histogram import Histogram
 from stoker.values.policy import TaskSpec
@@ -89,6 +89,22 @@ def by_server(tx: Transaction, server_ids: Sequence[int]) -> dict[int, set[str]]
     )
     for server_id, name in tx.execute(query):
         found[server_id].add(name)
+    return found
+
+
+def of_other_apps(tx: Transaction, app: str, names: Sequence[str]) -> dict[str, list[str]]:
+    """Those of these tasks that live servers of other apps declare, by app."""
+    query = select(servers.c.app, declarations.c.name).where(
+        servers.c.ended_at.is_(None),
+        servers.c.heartbeat_at + servers.c.aborted_after >= tx.now,
+        servers.c.app != app,
+        declarations.c.server_id == servers.c.id,
+        declarations.c.kind == "task",
+        tx.among(declarations.c.name, names),
+    )
+    found: dict[str, list[str]] = {}
+    for other, name in tx.execute(query.distinct().order_by(servers.c.app, declarations.c.name)):
+        found.setdefault(other, []).append(name)
     return found
 
 

@@ -238,3 +238,15 @@ def test_queries_for_a_page_do_not_grow_with_its_rows(scene):
         assert all(job.diagnosis for job in scene.admin.jobs().items)
         needed.append(len(statements))
     assert needed[0] == needed[1]
+
+
+def test_continuation_of_a_batch_whose_rest_was_deleted_links_to_those_jobs(scene):
+    with scene.app.batch("import") as batch:
+        member = scene.send.using(batch=batch).enqueue()
+    child = scene.send.using(after=batch).enqueue()
+    scene.admin.delete([member.id])
+    scene.upkeep()
+    found = why(scene, child)
+    assert found.sentence == f"Its parent, batch {batch.id} (import), has 1 deleted job."
+    assert found.remedy.startswith("Requeue the batch's deleted jobs")
+    assert scene.found(found.links[-1].target, found.links[-1].listing) == [member.id]

@@ -82,3 +82,18 @@ def test_abridged_arguments_hold_no_copy_of_a_secret(scene):
     (listed,) = admin.recurring().items
     assert listed.args["note"] == "pay [hidden]"
     assert len(listed.args["blob"]) < 1000
+
+
+def test_schedule_left_by_a_renamed_app_is_told_apart_and_can_be_removed(scene, database_url):
+    shop = Scene(Stoker(database_url, name="shop"))
+    for each in (scene, shop):
+        each.app.recurring("beat", each.send, every=60)
+    scene.end(scene.server())
+    shop.server()
+    with pytest.raises(ArgumentError, match="Several schedules are named beat"):
+        scene.admin.pause_recurring("beat")
+    with pytest.raises(ArgumentError, match="a server of the app shop"):
+        shop.admin.remove_recurring("beat")
+    scene.admin.remove_recurring(scene.admin.recurring().items[0].id)
+    assert scene.admin.schedule("beat").app == "shop"
+    shop.app.close()

@@ -1,4 +1,4 @@
-"""Batches that are still open, and those that are just closing."""
+"""Batches as they open and close, and failures that travel down chains of continuations."""
 
 import asyncio
 
@@ -7,6 +7,7 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 
 from stoker import ArgumentError, Stoker
 from stoker.storage import batches, continuations
+from stoker.values.states import When
 
 
 @pytest.fixture
@@ -77,3 +78,88 @@ def test_a_job_cannot_wait_for_its_own_batch_through_other_jobs(app, task):
         follower = task.using(after=task.using(after=batch).enqueue()).enqueue()
         with pytest.raises(ArgumentError, match="nor for a job that does"):
             task.using(batch=batch, after=follower).enqueue()
+
+
+def settle(scene):
+    with scene.writing() as tx:
+        while batches.close_finished(tx) | continuations.advance(tx):
+            pass
+
+
+def chain(scene, first, length, **options):
+    jobs = [first]
+    for _ in range(length):
+        jobs.append(scene.send.using(after=jobs[-1], **options).enqueue())
+    return jobs[1:]
+
+
+@pytest.mark.parametrize("requeued", ["the parent", "its child"])
+def test_a_batch_fails_while_its_jobs_wait_in_vain(scene, requeued):
+    outside = scene.send.enqueue()
+    with scene.app.batch("chain") as batch:
+        members = chain(scene, outside, 3, batch=batch)
+    success, *handlers = (scene.send.using(after=batch, when=when).enqueue() for when in When)
+    scene.fail(outside)
+    settle(scene)
+    assert scene.admin.batch(batch.id).outcome == "failed"
+    assert [job.state for job in (success, *handlers)] == ["awaiting", "enqueued", "enqueued"]
+    assert "Awaiting jobs wait for" in scene.admin.job(success.id).diagnosis.remedy
+    to_run = [outside, *members] if requeued == "the parent" else members
+    scene.admin.requeue([to_run[0].id])
+    for job in to_run:
+        settle(scene)
+        assert scene.admin.batch(batch.id).outcome == "unfinished"
+        scene.succeed(job)
+    settle(scene)
+    assert (scene.admin.batch(batch.id).outcome, success.state) == ("succeeded", "enqueued")
+
+
+def test_a_handler_at_the_end_of_a_chain_runs_once_all_before_it_has_ended(scene):
+    failing, slow = scene.failed(), scene.send.enqueue()
+    middle = scene.send.using(after=[failing, slow]).enqueue()
+    handler = scene.send.using(after=chain(scene, middle, 2)[-1], when="failed").enqueue()
+    settle(scene)
+    assert handler.state == "awaiting"
+    scene.succeed(slow)
+    settle(scene)
+    assert (middle.state, handler.state) == ("awaiting", "enqueued")
+
+
+def test_a_failure_that_is_mended_before_upkeep_looks_sets_off_no_handler(scene):
+    with scene.app.batch("mended") as batch:
+        first, slow = scene.send.using(batch=batch).enqueue_many([{}, {}])
+        last = chain(scene, first, 3, batch=batch)[-1]
+    handlers = [
+        scene.send.using(after=each, when="failed").enqueue() for each in (batch, [last, slow])
+    ]
+    scene.fail(first)
+    settle(scene)
+    scene.admin.requeue([first.id])
+    scene.succeed(first)
+    scene.succeed(slow)
+    settle(scene)
+    assert [job.state for job in handlers] == ["awaiting", "awaiting"]
+
+
+def test_a_handler_that_was_not_needed_is_no_failure_to_its_children(scene):
+    work = scene.succeed(scene.send.enqueue())
+    handler = scene.send.using(after=work, when="failed").enqueue()
+    children = [scene.send.using(after=handler, when=when).enqueue() for when in When]
+    of_both = scene.send.using(after=[work, handler]).enqueue()
+    settle(scene)
+    assert [job.state for job in children] == ["deleted", "deleted", "enqueued"]
+    assert of_both.state == "enqueued"
+
+
+def test_a_job_whose_parent_failed_gives_up_its_unique_key(scene):
+    parent, keyed = scene.send.enqueue(), scene.send.using(unique="key")
+    child = scene.send.using(unique="key", after=parent).enqueue()
+    settle(scene)
+    assert keyed.enqueue() == child
+    scene.fail(parent)
+    settle(scene)
+    twin = keyed.enqueue()
+    scene.admin.requeue([parent.id])
+    scene.succeed(parent)
+    settle(scene)
+    assert (twin.duplicate, twin.state, child.state) == (False, "enqueued", "enqueued")

@@ -3,12 +3,14 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import select
 
 from stoker import ConfigurationError, Stoker
 from stoker.server.presence import register
+from stoker.server.upkeep import Upkeep
 from stoker.storage import firing, schedules, schema, servers
 from stoker.values.redaction import DEFAULT_REDACTOR
 from tests.support.machine import until
@@ -18,9 +20,9 @@ NOON = datetime(2027, 3, 1, 12, tzinfo=UTC).timestamp()
 
 
 class Deployment:
-    def __init__(self, url, at=0, name="shop", **schedules):
+    def __init__(self, url, at=0, name="shop", task="tick", **schedules):
         self.app = Stoker(url, name=name)
-        task = self.app.task(name="tick")(lambda: None)
+        task = self.app.task(name=task)(lambda: None)
         for title, options in schedules.items():
             self.app.recurring(title, task, **options)
         self.server = self.at(at, register, "test", self.app)
@@ -112,6 +114,34 @@ def test_a_pause_outlasts_a_restart_and_ends_without_a_burst(database_url):
     shop.at(700, schedules.set_paused, shop.stored()["shop", "beat"], False)
     shop.fire(705, 710)
     assert shop.firings() == [("enqueued", 710, 1)]
+
+
+def test_the_newest_server_that_is_left_sets_the_definition(database_url):
+    oldest, old, canary = (Deployment(database_url, beat={"every": n}) for n in (1, 2, 3600))
+
+    def rule_after_upkeep():
+        for each in (old, oldest):
+            upkeep = Upkeep(each.app.database, each.app.settings, SimpleNamespace(app=each.app))
+            upkeep._update_schedules(each.server)
+        return old.stored()["shop", "beat"].spec.recurrence.every
+
+    assert rule_after_upkeep() == 3600
+    canary.at(1, servers.sign_off, canary.server.id)
+    assert rule_after_upkeep() == 2
+
+
+def test_a_waiting_job_of_a_renamed_task_is_not_in_the_way(database_url):
+    Deployment(database_url, beat={"every": 1}).fire(1)
+    shop = Deployment(database_url, at=1, task="tock", beat={"every": 1})
+    shop.fire(2, 3)
+    assert shop.firings() == [("enqueued", 1, 1), ("enqueued", 2, 1), ("skipped", 3, 1)]
+
+
+def test_a_server_warns_of_a_task_that_a_live_server_of_another_app_declares(database_url, caplog):
+    for name, task in (("shop", "tick"), ("shop", "tick"), ("wiki", "tock"), ("blog", "tick")):
+        Deployment(database_url, name=name, task=task)
+    Deployment(database_url, at=3600, name="later")
+    assert [line.split(",")[0] for line in caplog.messages] == ["The app shop also declares tick"]
 
 
 def test_a_dropped_schedule_retires_with_the_last_server_that_declares_it(database_url):

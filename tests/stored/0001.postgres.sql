@@ -232,6 +232,8 @@ CREATE TABLE public.stoker_jobs (
     handling smallint DEFAULT 0 NOT NULL,
     holds_key boolean DEFAULT false NOT NULL,
     watched boolean DEFAULT false NOT NULL,
+    stranded boolean DEFAULT false NOT NULL,
+    unneeded boolean DEFAULT false NOT NULL,
     state text NOT NULL COLLATE pg_catalog."C",
     queue text NOT NULL COLLATE pg_catalog."C",
     task text NOT NULL COLLATE pg_catalog."C",
@@ -435,11 +437,11 @@ ALTER TABLE ONLY public.stoker_operations ALTER COLUMN id SET DEFAULT nextval('p
 ALTER TABLE ONLY public.stoker_schedules ALTER COLUMN id SET DEFAULT nextval('public.stoker_schedules_id_seq'::regclass);
 ALTER TABLE ONLY public.stoker_servers ALTER COLUMN id SET DEFAULT nextval('public.stoker_servers_id_seq'::regclass);
 INSERT INTO public.stoker_alembic_version VALUES ('0001');
-INSERT INTO public.stoker_audit VALUES (1, 1798792377.509679, 'admin', 'cli', 'delete', 'job 4', 1, 0);
-INSERT INTO public.stoker_audit VALUES (2, 1798792377.555055, 'admin', 'cli', 'pause', 'schedule monthly', 1, 0);
-INSERT INTO public.stoker_audit VALUES (3, 1798792377.565023, 'admin', 'cli', 'pause', 'queue reports', 1, 0);
-INSERT INTO public.stoker_audit VALUES (4, 1798792377.687141, 'admin', 'cli', 'add user', 'admin (operator)', 1, 0);
-INSERT INTO public.stoker_batches VALUES (1, 'January', 1, 1798792377.552487, NULL, 'unfinished');
+INSERT INTO public.stoker_audit VALUES (1, 1798792740.205243, 'admin', 'cli', 'delete', 'job 4', 1, 0);
+INSERT INTO public.stoker_audit VALUES (2, 1798792740.258409, 'admin', 'cli', 'pause', 'schedule monthly', 1, 0);
+INSERT INTO public.stoker_audit VALUES (3, 1798792740.266092, 'admin', 'cli', 'pause', 'queue reports', 1, 0);
+INSERT INTO public.stoker_audit VALUES (4, 1798792740.410182, 'admin', 'cli', 'add user', 'admin (operator)', 1, 0);
+INSERT INTO public.stoker_batches VALUES (1, 'January', 1, 1798792740.255491, NULL, 'unfinished');
 INSERT INTO public.stoker_counts VALUES (1, 'enqueued', '', '', '', 1, 0);
 INSERT INTO public.stoker_counts VALUES (0, 'failed', 'default', 'shop.bill', 'ValueError at shop.py:7 in send', 1, 0);
 INSERT INTO public.stoker_counts VALUES (0, 'scheduled', 'default', 'shop.bill', 'ValueError at shop.py:7 in send', 1, 0);
@@ -460,46 +462,46 @@ INSERT INTO public.stoker_declarations VALUES (2, 'task', 'shop.report');
 INSERT INTO public.stoker_declarations VALUES (2, 'schedule', 'monthly');
 INSERT INTO public.stoker_dependencies VALUES (1, 8, 1, NULL, 'succeeded', 'unfinished', true);
 INSERT INTO public.stoker_dependencies VALUES (2, 8, 7, NULL, 'succeeded', 'unfinished', true);
-INSERT INTO public.stoker_events VALUES (1, 2, 1798792377.484886, 'failed', 'processing', 'failed', 1, 2, 1798792377.466937, 1798792377.479972, NULL, NULL, 'Attempt 1 failed; it will not be retried.', 'ValueError', 'boom', 'Traceback
+INSERT INTO public.stoker_events VALUES (1, 2, 1798792740.180805, 'failed', 'processing', 'failed', 1, 2, 1798792740.162474, 1798792740.176206, NULL, NULL, 'Attempt 1 failed; it will not be retried.', 'ValueError', 'boom', 'Traceback
 ValueError: boom
 ');
-INSERT INTO public.stoker_events VALUES (2, 3, 1798792377.501374, 'failed', 'processing', 'scheduled', 1, 2, 1798792377.496414, 1798792377.497122, NULL, NULL, 'Attempt 1 failed; retrying in 1 s.', 'ValueError', 'boom', 'Traceback
+INSERT INTO public.stoker_events VALUES (2, 3, 1798792740.197395, 'failed', 'processing', 'scheduled', 1, 2, 1798792740.192522, 1798792740.193175, NULL, NULL, 'Attempt 1 failed; retrying in 1 s.', 'ValueError', 'boom', 'Traceback
 ValueError: boom
 ');
-INSERT INTO public.stoker_events VALUES (3, 4, 1798792377.509679, 'deleted', 'enqueued', 'deleted', 0, NULL, 1798792377.508934, NULL, NULL, 'admin', 'Deleted by admin.', NULL, NULL, NULL);
-INSERT INTO public.stoker_jobs VALUES (1, 1798792377.448399, 1798792377.448399, 1798792377.462676, 1798792377.451455, 1798792377.462676, 1, 0, 1, 0, 0, 3, 0, false, false, 'succeeded', 'default', 'shop.bill', NULL, NULL, NULL, '1', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":1,"month":"2027-01-01"}', '"paid"', NULL);
-INSERT INTO public.stoker_jobs VALUES (2, 1798792377.466937, 1798792377.466937, 1798792377.484886, 1798792377.479972, 1798792377.484886, 2, 0, 1, 1, 0, 3, 0, false, false, 'failed', 'default', 'shop.bill', NULL, NULL, NULL, '2', NULL, NULL, 'ValueError at shop.py:7 in send', NULL, NULL, NULL, 'ValueError', 'boom', 'Traceback
+INSERT INTO public.stoker_events VALUES (3, 4, 1798792740.205243, 'deleted', 'enqueued', 'deleted', 0, NULL, 1798792740.204533, NULL, NULL, 'admin', 'Deleted by admin.', NULL, NULL, NULL);
+INSERT INTO public.stoker_jobs VALUES (1, 1798792740.144571, 1798792740.144571, 1798792740.158463, 1798792740.147573, 1798792740.158463, 1, 0, 1, 0, 0, 3, 0, false, false, false, false, 'succeeded', 'default', 'shop.bill', NULL, NULL, NULL, '1', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":1,"month":"2027-01-01"}', '"paid"', NULL);
+INSERT INTO public.stoker_jobs VALUES (2, 1798792740.162474, 1798792740.162474, 1798792740.180805, 1798792740.176206, 1798792740.180805, 2, 0, 1, 1, 0, 3, 0, false, false, false, false, 'failed', 'default', 'shop.bill', NULL, NULL, NULL, '2', NULL, NULL, 'ValueError at shop.py:7 in send', NULL, NULL, NULL, 'ValueError', 'boom', 'Traceback
 ValueError: boom
 ', NULL, '{"customer_id":2,"month":"2027-01-01"}', NULL, NULL);
-INSERT INTO public.stoker_jobs VALUES (3, 1798792377.496414, 1798792378.501374, 1798792378.501374, NULL, NULL, NULL, 0, 1, 1, 0, 3, 0, false, false, 'scheduled', 'default', 'shop.bill', NULL, NULL, NULL, '3', NULL, NULL, 'ValueError at shop.py:7 in send', NULL, NULL, NULL, 'ValueError', 'boom', 'Traceback
+INSERT INTO public.stoker_jobs VALUES (3, 1798792740.192522, 1798792741.197395, 1798792741.197395, NULL, NULL, NULL, 0, 1, 1, 0, 3, 0, false, false, false, false, 'scheduled', 'default', 'shop.bill', NULL, NULL, NULL, '3', NULL, NULL, 'ValueError at shop.py:7 in send', NULL, NULL, NULL, 'ValueError', 'boom', 'Traceback
 ValueError: boom
 ', NULL, '{"customer_id":3,"month":"2027-01-01"}', NULL, NULL);
-INSERT INTO public.stoker_jobs VALUES (4, 1798792377.508934, 1798792377.508934, 1798792377.509679, NULL, 1798792377.509679, NULL, 0, 0, 0, 0, 0, 0, false, false, 'deleted', 'default', 'shop.bill', NULL, NULL, NULL, '4', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":4,"month":"2027-01-01"}', NULL, NULL);
-INSERT INTO public.stoker_jobs VALUES (5, 1798792377.521661, 4733510400, 4733510400, NULL, NULL, NULL, 0, 0, 0, 0, 0, 1, true, false, 'scheduled', 'default', 'shop.bill', NULL, 'five', 'started', '5', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":5,"month":"2027-01-01"}', NULL, NULL);
-INSERT INTO public.stoker_jobs VALUES (6, 1798792377.523439, 1798792377.523439, 1798792377.524018, 1798792377.524018, NULL, 1, 0, 1, 0, 0, 3, 0, false, false, 'processing', 'default', 'shop.bill', NULL, NULL, NULL, '6', NULL, NULL, NULL, 1, 2, NULL, NULL, NULL, NULL, NULL, '{"customer_id":6,"month":"2027-01-01"}', NULL, '50');
-INSERT INTO public.stoker_jobs VALUES (7, 1798792377.537248, 1798792377.537248, 1798792377.537248, NULL, NULL, NULL, -5, 0, 0, 0, 0, 0, false, false, 'enqueued', 'urgent', 'shop.bill', NULL, NULL, NULL, '7', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":7,"month":"2027-01-01","pin":{"$secret":"4711-x"}}', NULL, NULL);
-INSERT INTO public.stoker_jobs VALUES (8, 1798792377.542757, 1798792377.542757, 1798792377.542757, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, 'awaiting', 'default', 'shop.bill', NULL, NULL, NULL, '8', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":8,"month":"2027-01-01"}', NULL, NULL);
-INSERT INTO public.stoker_jobs VALUES (9, 1798792377.553913, 1798792377.553913, 1798792377.553913, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, 'enqueued', 'default', 'shop.bill', NULL, NULL, NULL, '9', 1, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"$detailed":[{"customer_id":9,"month":"2027-01-01","at":"2120-01-01T09:00:00+09:00"},{"inside":{"at":"Asia/Tokyo"}}]}', NULL, NULL);
-INSERT INTO public.stoker_logs VALUES (6, 1, 1, 1798792377.528708, 'INFO', 'shop', 'Halfway é');
-INSERT INTO public.stoker_meta VALUES ('ad4dd122-e0d3-4617-be54-c5a40e823e80', 1);
-INSERT INTO public.stoker_pauses VALUES ('queue', 'reports', 1798792377.565023, 'admin');
-INSERT INTO public.stoker_schedules VALUES (1, 'shop', 'monthly', true, 'shop.bill', 'default', 0, '0 0 1 * *', 'Europe/Berlin', NULL, 'skip', 'once', NULL, true, NULL, 1798792377.412084, 0, NULL, NULL, '0', NULL, '{"customer_id":0,"month":"2027-01-01"}');
-INSERT INTO public.stoker_servers VALUES (1, 'web-1:17', 'shop', NULL, 10, 100, 0, 0, 6, 12, 1798792377.412084, 1798792377.412084, 1798792377.412084, NULL, NULL, false);
-INSERT INTO public.stoker_servers VALUES (2, 'web-1:17', 'shop', NULL, 10, 100, 0, 0, 600, 1200, 1798792377.470099, 1798792377.470099, 1798792377.470099, NULL, NULL, false);
-INSERT INTO public.stoker_stats VALUES (10, 1798792370, 'default', 'shop.bill', 6, 1, 2, 1, 1.5, '[[128,1]]', '[[120,3]]');
-INSERT INTO public.stoker_stats VALUES (10, 1798792370, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
-INSERT INTO public.stoker_stats VALUES (60, 1798792320, 'default', 'shop.bill', 6, 1, 2, 1, 1.5, '[[128,1]]', '[[120,3]]');
-INSERT INTO public.stoker_stats VALUES (60, 1798792320, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
+INSERT INTO public.stoker_jobs VALUES (4, 1798792740.204533, 1798792740.204533, 1798792740.205243, NULL, 1798792740.205243, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'deleted', 'default', 'shop.bill', NULL, NULL, NULL, '4', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":4,"month":"2027-01-01"}', NULL, NULL);
+INSERT INTO public.stoker_jobs VALUES (5, 1798792740.220477, 4733510400, 4733510400, NULL, NULL, NULL, 0, 0, 0, 0, 0, 1, true, false, false, false, 'scheduled', 'default', 'shop.bill', NULL, 'five', 'started', '5', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":5,"month":"2027-01-01"}', NULL, NULL);
+INSERT INTO public.stoker_jobs VALUES (6, 1798792740.22237, 1798792740.22237, 1798792740.222958, 1798792740.222958, NULL, 1, 0, 1, 0, 0, 3, 0, false, false, false, false, 'processing', 'default', 'shop.bill', NULL, NULL, NULL, '6', NULL, NULL, NULL, 1, 2, NULL, NULL, NULL, NULL, NULL, '{"customer_id":6,"month":"2027-01-01"}', NULL, '50');
+INSERT INTO public.stoker_jobs VALUES (7, 1798792740.237855, 1798792740.237855, 1798792740.237855, NULL, NULL, NULL, -5, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'urgent', 'shop.bill', NULL, NULL, NULL, '7', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":7,"month":"2027-01-01","pin":{"$secret":"4711-x"}}', NULL, NULL);
+INSERT INTO public.stoker_jobs VALUES (8, 1798792740.24302, 1798792740.24302, 1798792740.24302, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'awaiting', 'default', 'shop.bill', NULL, NULL, NULL, '8', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":8,"month":"2027-01-01"}', NULL, NULL);
+INSERT INTO public.stoker_jobs VALUES (9, 1798792740.256927, 1798792740.256927, 1798792740.256927, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'default', 'shop.bill', NULL, NULL, NULL, '9', 1, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"$detailed":[{"customer_id":9,"month":"2027-01-01","at":"2120-01-01T09:00:00+09:00"},{"inside":{"at":"Asia/Tokyo"}}]}', NULL, NULL);
+INSERT INTO public.stoker_logs VALUES (6, 1, 1, 1798792740.229046, 'INFO', 'shop', 'Halfway é');
+INSERT INTO public.stoker_meta VALUES ('62789e2c-75aa-47f1-92af-09dbad91475c', 1);
+INSERT INTO public.stoker_pauses VALUES ('queue', 'reports', 1798792740.266092, 'admin');
+INSERT INTO public.stoker_schedules VALUES (1, 'shop', 'monthly', true, 'shop.bill', 'default', 0, '0 0 1 * *', 'Europe/Berlin', NULL, 'skip', 'once', NULL, true, NULL, 1798792740.115201, 0, NULL, NULL, '0', NULL, '{"customer_id":0,"month":"2027-01-01"}');
+INSERT INTO public.stoker_servers VALUES (1, 'web-1:17', 'shop', NULL, 10, 100, 0, 0, 6, 12, 1798792740.115201, 1798792740.115201, 1798792740.115201, NULL, NULL, false);
+INSERT INTO public.stoker_servers VALUES (2, 'web-1:17', 'shop', NULL, 10, 100, 0, 0, 600, 1200, 1798792740.165474, 1798792740.165474, 1798792740.165474, NULL, NULL, false);
+INSERT INTO public.stoker_stats VALUES (10, 1798792740, 'default', 'shop.bill', 6, 1, 2, 1, 1.5, '[[128,1]]', '[[120,3]]');
+INSERT INTO public.stoker_stats VALUES (10, 1798792740, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
+INSERT INTO public.stoker_stats VALUES (60, 1798792740, 'default', 'shop.bill', 6, 1, 2, 1, 1.5, '[[128,1]]', '[[120,3]]');
+INSERT INTO public.stoker_stats VALUES (60, 1798792740, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
 INSERT INTO public.stoker_stats VALUES (900, 1798792200, 'default', 'shop.bill', 6, 1, 2, 1, 1.5, '[[128,1]]', '[[120,3]]');
 INSERT INTO public.stoker_stats VALUES (900, 1798792200, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
 INSERT INTO public.stoker_stats VALUES (3600, 1798790400, 'default', 'shop.bill', 6, 1, 2, 1, 1.5, '[[128,1]]', '[[120,3]]');
 INSERT INTO public.stoker_stats VALUES (3600, 1798790400, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
 INSERT INTO public.stoker_stats VALUES (0, 0, 'default', 'shop.bill', 6, 1, 2, 1, 1.5, '[[128,1]]', '[[120,3]]');
 INSERT INTO public.stoker_stats VALUES (0, 0, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
-INSERT INTO public.stoker_tasks VALUES ('shop.emails.send', 'shop', 1798792377.470099, '{"name":"shop.emails.send","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null}', '{"required": [], "additionalProperties": true, "properties": {}, "title": "Arguments", "type": "object"}', '{}', NULL);
-INSERT INTO public.stoker_tasks VALUES ('shop.report', 'shop', 1798792377.470099, '{"name":"shop.report","queue":"reports","priority":0,"is_async":false,"retries":3,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null}', '{"required": ["customer_id"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"anyOf": [{"format": "date", "type": "string", "x-pydantic": {"type": "date"}}, {"type": "null"}], "title": "Month", "default": null}}, "title": "Arguments", "type": "object"}', '{}', NULL);
-INSERT INTO public.stoker_tasks VALUES ('shop.bill', 'shop', 1798792377.470099, '{"name":"shop.bill","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":1,"rate":null,"limit_key":"{customer_id}"}', '{"required": ["customer_id", "month"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"format": "date", "title": "Month", "type": "string", "x-pydantic": {"type": "date"}}, "pin": {"anyOf": [{"format": "password", "type": "string", "writeOnly": true}, {"type": "null"}], "title": "Pin"}, "at": {"anyOf": [{"format": "date-time", "type": "string", "x-pydantic": {"microseconds_precision": "truncate", "type": "datetime"}}, {"type": "null"}], "title": "At", "default": null}}, "title": "Arguments", "type": "object"}', '{}', '[[128,1]]');
-INSERT INTO public.stoker_users VALUES ('admin', 'operator', 1798792377.687141, '$argon2id$v=19$m=65536,t=3,p=4$JL6N0MbF7a+oyXdDA7ZBLw$xizu6O8Z0eCge9RM79sd0C9qIgHCXQzChdeS9NYf4cs');
+INSERT INTO public.stoker_tasks VALUES ('shop.emails.send', 'shop', 1798792740.165474, '{"name":"shop.emails.send","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null}', '{"required": [], "additionalProperties": true, "properties": {}, "title": "Arguments", "type": "object"}', '{}', NULL);
+INSERT INTO public.stoker_tasks VALUES ('shop.report', 'shop', 1798792740.165474, '{"name":"shop.report","queue":"reports","priority":0,"is_async":false,"retries":3,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null}', '{"required": ["customer_id"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"anyOf": [{"format": "date", "type": "string", "x-pydantic": {"type": "date"}}, {"type": "null"}], "title": "Month", "default": null}}, "title": "Arguments", "type": "object"}', '{}', NULL);
+INSERT INTO public.stoker_tasks VALUES ('shop.bill', 'shop', 1798792740.165474, '{"name":"shop.bill","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":1,"rate":null,"limit_key":"{customer_id}"}', '{"required": ["customer_id", "month"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"format": "date", "title": "Month", "type": "string", "x-pydantic": {"type": "date"}}, "pin": {"anyOf": [{"format": "password", "type": "string", "writeOnly": true}, {"type": "null"}], "title": "Pin"}, "at": {"anyOf": [{"format": "date-time", "type": "string", "x-pydantic": {"microseconds_precision": "truncate", "type": "datetime"}}, {"type": "null"}], "title": "At", "default": null}}, "title": "Arguments", "type": "object"}', '{}', '[[128,1]]');
+INSERT INTO public.stoker_users VALUES ('admin', 'operator', 1798792740.410182, '$argon2id$v=19$m=65536,t=3,p=4$IuugoCh70bPBxrqQAq8ytA$n2bcmaShd3CFU2/a3aB611zLP1nk+oSgodDckvWjNd8');
 SELECT pg_catalog.setval('public.stoker_alert_events_id_seq', 1, false);
 SELECT pg_catalog.setval('public.stoker_alerts_id_seq', 1, false);
 SELECT pg_catalog.setval('public.stoker_audit_id_seq', 4, true);
@@ -575,6 +577,7 @@ CREATE INDEX stoker_batches_finished ON public.stoker_batches USING btree (finis
 CREATE INDEX stoker_dependencies_batch ON public.stoker_dependencies USING btree (parent_batch_id) WHERE (parent_batch_id IS NOT NULL);
 CREATE INDEX stoker_dependencies_child ON public.stoker_dependencies USING btree (child_id, outcome);
 CREATE INDEX stoker_dependencies_parent ON public.stoker_dependencies USING btree (parent_id) WHERE (parent_id IS NOT NULL);
+CREATE INDEX stoker_dependencies_reviving ON public.stoker_dependencies USING btree (id) WHERE (stale AND (outcome = 'failed'::text));
 CREATE INDEX stoker_dependencies_stale ON public.stoker_dependencies USING btree (id) WHERE stale;
 CREATE INDEX stoker_events_job ON public.stoker_events USING btree (job_id, id);
 CREATE INDEX stoker_firings_schedule ON public.stoker_firings USING btree (schedule_id, id);
@@ -585,6 +588,7 @@ CREATE INDEX stoker_jobs_lanes ON public.stoker_jobs USING btree (queue, task, h
 CREATE INDEX stoker_jobs_listed ON public.stoker_jobs USING btree (state, listed_at, id) WHERE (state <> 'enqueued'::text);
 CREATE INDEX stoker_jobs_retrying ON public.stoker_jobs USING btree (listed_at, id) WHERE ((cause IS NOT NULL) AND (state = 'scheduled'::text));
 CREATE INDEX stoker_jobs_schedule ON public.stoker_jobs USING btree (schedule_id) WHERE ((schedule_id IS NOT NULL) AND (finished_at IS NULL));
+CREATE INDEX stoker_jobs_stranded ON public.stoker_jobs USING btree (batch_id, state, stranded) WHERE ((batch_id IS NOT NULL) AND (state = 'awaiting'::text));
 CREATE UNIQUE INDEX stoker_jobs_unique ON public.stoker_jobs USING btree (task, unique_key) WHERE holds_key;
 CREATE INDEX stoker_jobs_watched ON public.stoker_jobs USING btree (id) WHERE (watched AND (finished_at IS NOT NULL));
 CREATE INDEX stoker_operations_status ON public.stoker_operations USING btree (status, created_at);

@@ -54,10 +54,10 @@ CREATE TABLE stoker_audit (
 	changed INTEGER NOT NULL, 
 	skipped INTEGER NOT NULL
 );
-INSERT INTO "stoker_audit" VALUES(1,1.79879237646188306808e+09,'admin','cli','delete','job 4',1,0);
-INSERT INTO "stoker_audit" VALUES(2,1.79879237649008727074e+09,'admin','cli','pause','schedule monthly',1,0);
-INSERT INTO "stoker_audit" VALUES(3,1.79879237649509716034e+09,'admin','cli','pause','queue reports',1,0);
-INSERT INTO "stoker_audit" VALUES(4,1.79879237660021400452e+09,'admin','cli','add user','admin (operator)',1,0);
+INSERT INTO "stoker_audit" VALUES(1,1.79879273911900615692e+09,'admin','cli','delete','job 4',1,0);
+INSERT INTO "stoker_audit" VALUES(2,1.79879273914496040344e+09,'admin','cli','pause','schedule monthly',1,0);
+INSERT INTO "stoker_audit" VALUES(3,1.79879273914959645271e+09,'admin','cli','pause','queue reports',1,0);
+INSERT INTO "stoker_audit" VALUES(4,1.79879273933147406578e+09,'admin','cli','add user','admin (operator)',1,0);
 CREATE TABLE stoker_batches (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	name TEXT NOT NULL, 
@@ -66,7 +66,7 @@ CREATE TABLE stoker_batches (
 	finished_at DOUBLE, 
 	outcome TEXT NOT NULL
 );
-INSERT INTO "stoker_batches" VALUES(1,'January',1,1.7987923764878308773e+09,NULL,'unfinished');
+INSERT INTO "stoker_batches" VALUES(1,'January',1,1.79879273914286518097e+09,NULL,'unfinished');
 CREATE TABLE stoker_count_changes (
 	batch_id INTEGER NOT NULL, 
 	state TEXT NOT NULL, 
@@ -145,13 +145,13 @@ CREATE TABLE stoker_events (
 	error_message TEXT, 
 	error_traceback TEXT
 );
-INSERT INTO "stoker_events" VALUES(1,2,1.79879237644507956505e+09,'failed','processing','failed',1,2,1.79879237642543029785e+09,1.79879237644033908844e+09,NULL,NULL,'Attempt 1 failed; it will not be retried.','ValueError','boom','Traceback
+INSERT INTO "stoker_events" VALUES(1,2,1.79879273910661935806e+09,'failed','processing','failed',1,2,1.7987927390961689949e+09,1.79879273910374546051e+09,NULL,NULL,'Attempt 1 failed; it will not be retried.','ValueError','boom','Traceback
 ValueError: boom
 ');
-INSERT INTO "stoker_events" VALUES(2,3,1.79879237645780110359e+09,'failed','processing','scheduled',1,2,1.79879237645150566101e+09,1.79879237645363688469e+09,NULL,NULL,'Attempt 1 failed; retrying in 1 s.','ValueError','boom','Traceback
+INSERT INTO "stoker_events" VALUES(2,3,1.7987927391149020195e+09,'failed','processing','scheduled',1,2,1.79879273911244702339e+09,1.79879273911308550835e+09,NULL,NULL,'Attempt 1 failed; retrying in 1 s.','ValueError','boom','Traceback
 ValueError: boom
 ');
-INSERT INTO "stoker_events" VALUES(3,4,1.79879237646188306808e+09,'deleted','enqueued','deleted',0,NULL,1.79879237646140408516e+09,NULL,NULL,'admin','Deleted by admin.',NULL,NULL,NULL);
+INSERT INTO "stoker_events" VALUES(3,4,1.79879273911900615692e+09,'deleted','enqueued','deleted',0,NULL,1.79879273911827802658e+09,NULL,NULL,'admin','Deleted by admin.',NULL,NULL,NULL);
 CREATE TABLE stoker_firings (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	schedule_id INTEGER NOT NULL, 
@@ -176,6 +176,8 @@ CREATE TABLE stoker_jobs (
 	handling SMALLINT DEFAULT 0 NOT NULL, 
 	holds_key BOOLEAN DEFAULT 0 NOT NULL, 
 	watched BOOLEAN DEFAULT 0 NOT NULL, 
+	stranded BOOLEAN DEFAULT 0 NOT NULL, 
+	unneeded BOOLEAN DEFAULT 0 NOT NULL, 
 	state TEXT NOT NULL, 
 	queue TEXT NOT NULL, 
 	task TEXT NOT NULL, 
@@ -197,19 +199,19 @@ CREATE TABLE stoker_jobs (
 	result TEXT, 
 	checkpoint TEXT
 );
-INSERT INTO "stoker_jobs" VALUES(1,1.79879237641254019737e+09,1.79879237641254019737e+09,1.79879237642258763313e+09,1.7987923764148876667e+09,1.79879237642258763313e+09,1,0,1,0,0,3,0,0,0,'succeeded','default','shop.bill',NULL,NULL,NULL,'1',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":1,"month":"2027-01-01"}','"paid"',NULL);
-INSERT INTO "stoker_jobs" VALUES(2,1.79879237642543029785e+09,1.79879237642543029785e+09,1.79879237644507956505e+09,1.79879237644033908844e+09,1.79879237644507956505e+09,2,0,1,1,0,3,0,0,0,'failed','default','shop.bill',NULL,NULL,NULL,'2',NULL,NULL,'ValueError at shop.py:7 in send',NULL,NULL,NULL,'ValueError','boom','Traceback
+INSERT INTO "stoker_jobs" VALUES(1,1.79879273908606791496e+09,1.79879273908606791496e+09,1.7987927390938141346e+09,1.79879273908822894096e+09,1.7987927390938141346e+09,1,0,1,0,0,3,0,0,0,0,0,'succeeded','default','shop.bill',NULL,NULL,NULL,'1',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":1,"month":"2027-01-01"}','"paid"',NULL);
+INSERT INTO "stoker_jobs" VALUES(2,1.7987927390961689949e+09,1.7987927390961689949e+09,1.79879273910661935806e+09,1.79879273910374546051e+09,1.79879273910661935806e+09,2,0,1,1,0,3,0,0,0,0,0,'failed','default','shop.bill',NULL,NULL,NULL,'2',NULL,NULL,'ValueError at shop.py:7 in send',NULL,NULL,NULL,'ValueError','boom','Traceback
 ValueError: boom
 ',NULL,'{"customer_id":2,"month":"2027-01-01"}',NULL,NULL);
-INSERT INTO "stoker_jobs" VALUES(3,1.79879237645150566101e+09,1.79879237745780110359e+09,1.79879237745780110359e+09,NULL,NULL,NULL,0,1,1,0,3,0,0,0,'scheduled','default','shop.bill',NULL,NULL,NULL,'3',NULL,NULL,'ValueError at shop.py:7 in send',NULL,NULL,NULL,'ValueError','boom','Traceback
+INSERT INTO "stoker_jobs" VALUES(3,1.79879273911244702339e+09,1.7987927401149020195e+09,1.7987927401149020195e+09,NULL,NULL,NULL,0,1,1,0,3,0,0,0,0,0,'scheduled','default','shop.bill',NULL,NULL,NULL,'3',NULL,NULL,'ValueError at shop.py:7 in send',NULL,NULL,NULL,'ValueError','boom','Traceback
 ValueError: boom
 ',NULL,'{"customer_id":3,"month":"2027-01-01"}',NULL,NULL);
-INSERT INTO "stoker_jobs" VALUES(4,1.79879237646140408516e+09,1.79879237646140408516e+09,1.79879237646188306808e+09,NULL,1.79879237646188306808e+09,NULL,0,0,0,0,0,0,0,0,'deleted','default','shop.bill',NULL,NULL,NULL,'4',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":4,"month":"2027-01-01"}',NULL,NULL);
-INSERT INTO "stoker_jobs" VALUES(5,1.79879237646846437454e+09,4733510400.0,4733510400.0,NULL,NULL,NULL,0,0,0,0,0,1,1,0,'scheduled','default','shop.bill',NULL,'five','started','5',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":5,"month":"2027-01-01"}',NULL,NULL);
-INSERT INTO "stoker_jobs" VALUES(6,1.79879237647016906738e+09,1.79879237647016906738e+09,1.79879237647080349922e+09,1.79879237647080349922e+09,NULL,1,0,1,0,0,3,0,0,0,'processing','default','shop.bill',NULL,NULL,NULL,'6',NULL,NULL,NULL,1.0,2.0,NULL,NULL,NULL,NULL,NULL,'{"customer_id":6,"month":"2027-01-01"}',NULL,'50');
-INSERT INTO "stoker_jobs" VALUES(7,1.79879237647848916054e+09,1.79879237647848916054e+09,1.79879237647848916054e+09,NULL,NULL,NULL,-5,0,0,0,0,0,0,0,'enqueued','urgent','shop.bill',NULL,NULL,NULL,'7',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":7,"month":"2027-01-01","pin":{"$secret":"4711-x"}}',NULL,NULL);
-INSERT INTO "stoker_jobs" VALUES(8,1.79879237648215603828e+09,1.79879237648215603828e+09,1.79879237648215603828e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,'awaiting','default','shop.bill',NULL,NULL,NULL,'8',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":8,"month":"2027-01-01"}',NULL,NULL);
-INSERT INTO "stoker_jobs" VALUES(9,1.79879237648860049248e+09,1.79879237648860049248e+09,1.79879237648860049248e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,'enqueued','default','shop.bill',NULL,NULL,NULL,'9',1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"$detailed":[{"customer_id":9,"month":"2027-01-01","at":"2120-01-01T09:00:00+09:00"},{"inside":{"at":"Asia/Tokyo"}}]}',NULL,NULL);
+INSERT INTO "stoker_jobs" VALUES(4,1.79879273911827802658e+09,1.79879273911827802658e+09,1.79879273911900615692e+09,NULL,1.79879273911900615692e+09,NULL,0,0,0,0,0,0,0,0,0,0,'deleted','default','shop.bill',NULL,NULL,NULL,'4',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":4,"month":"2027-01-01"}',NULL,NULL);
+INSERT INTO "stoker_jobs" VALUES(5,1798792739.12525,4733510400.0,4733510400.0,NULL,NULL,NULL,0,0,0,0,0,1,1,0,0,0,'scheduled','default','shop.bill',NULL,'five','started','5',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":5,"month":"2027-01-01"}',NULL,NULL);
+INSERT INTO "stoker_jobs" VALUES(6,1.79879273912691140175e+09,1.79879273912691140175e+09,1.79879273912738108635e+09,1.79879273912738108635e+09,NULL,1,0,1,0,0,3,0,0,0,0,0,'processing','default','shop.bill',NULL,NULL,NULL,'6',NULL,NULL,NULL,1.0,2.0,NULL,NULL,NULL,NULL,NULL,'{"customer_id":6,"month":"2027-01-01"}',NULL,'50');
+INSERT INTO "stoker_jobs" VALUES(7,1.79879273913459968567e+09,1.79879273913459968567e+09,1.79879273913459968567e+09,NULL,NULL,NULL,-5,0,0,0,0,0,0,0,0,0,'enqueued','urgent','shop.bill',NULL,NULL,NULL,'7',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":7,"month":"2027-01-01","pin":{"$secret":"4711-x"}}',NULL,NULL);
+INSERT INTO "stoker_jobs" VALUES(8,1.79879273913805437088e+09,1.79879273913805437088e+09,1.79879273913805437088e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'awaiting','default','shop.bill',NULL,NULL,NULL,'8',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":8,"month":"2027-01-01"}',NULL,NULL);
+INSERT INTO "stoker_jobs" VALUES(9,1.79879273914351534843e+09,1.79879273914351534843e+09,1.79879273914351534843e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','default','shop.bill',NULL,NULL,NULL,'9',1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"$detailed":[{"customer_id":9,"month":"2027-01-01","at":"2120-01-01T09:00:00+09:00"},{"inside":{"at":"Asia/Tokyo"}}]}',NULL,NULL);
 CREATE TABLE stoker_logs (
 	job_id INTEGER NOT NULL, 
 	run INTEGER NOT NULL, 
@@ -220,13 +222,13 @@ CREATE TABLE stoker_logs (
 	message TEXT NOT NULL, 
 	PRIMARY KEY (job_id, run, number)
 );
-INSERT INTO "stoker_logs" VALUES(6,1,1,1.79879237647345662117e+09,'INFO','shop','Halfway é');
+INSERT INTO "stoker_logs" VALUES(6,1,1,1.79879273912893724442e+09,'INFO','shop','Halfway é');
 CREATE TABLE stoker_meta (
 	database_id TEXT NOT NULL, 
 	oldest_admitted INTEGER NOT NULL, 
 	PRIMARY KEY (database_id)
 );
-INSERT INTO "stoker_meta" VALUES('788dd543-b28b-4842-af83-f8d3533abaa1',1);
+INSERT INTO "stoker_meta" VALUES('cbd7e566-7208-493e-afaf-8709a4fdad10',1);
 CREATE TABLE stoker_operation_steps (
 	operation_id INTEGER NOT NULL, 
 	position INTEGER NOT NULL, 
@@ -257,7 +259,7 @@ CREATE TABLE stoker_pauses (
  WITHOUT ROWID
 
 ;
-INSERT INTO "stoker_pauses" VALUES('queue','reports',1.79879237649509716034e+09,'admin');
+INSERT INTO "stoker_pauses" VALUES('queue','reports',1.79879273914959645271e+09,'admin');
 CREATE TABLE stoker_permits (
 	task TEXT NOT NULL, 
 	limit_key TEXT NOT NULL, 
@@ -294,7 +296,7 @@ CREATE TABLE stoker_schedules (
 	options TEXT, 
 	args TEXT NOT NULL
 );
-INSERT INTO "stoker_schedules" VALUES(1,'shop','monthly',1,'shop.bill','default',0,'0 0 1 * *','Europe/Berlin',NULL,'skip','once',NULL,1,NULL,1.79879237639681839943e+09,0,NULL,NULL,'0',NULL,'{"customer_id":0,"month":"2027-01-01"}');
+INSERT INTO "stoker_schedules" VALUES(1,'shop','monthly',1,'shop.bill','default',0,'0 0 1 * *','Europe/Berlin',NULL,'skip','once',NULL,1,NULL,1.79879273906889390945e+09,0,NULL,NULL,'0',NULL,'{"customer_id":0,"month":"2027-01-01"}');
 CREATE TABLE stoker_servers (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	name TEXT NOT NULL, 
@@ -313,8 +315,8 @@ CREATE TABLE stoker_servers (
 	ended_at DOUBLE, 
 	declared_dead BOOLEAN DEFAULT 0 NOT NULL
 );
-INSERT INTO "stoker_servers" VALUES(1,'web-1:17','shop',NULL,10,100,0,0,6.0,12.0,1.79879237639681839943e+09,1.79879237639681839943e+09,1.79879237639681839943e+09,NULL,NULL,0);
-INSERT INTO "stoker_servers" VALUES(2,'web-1:17','shop',NULL,10,100,0,0,600.0,1200.0,1.7987923764293847084e+09,1.7987923764293847084e+09,1.7987923764293847084e+09,NULL,NULL,0);
+INSERT INTO "stoker_servers" VALUES(1,'web-1:17','shop',NULL,10,100,0,0,6.0,12.0,1.79879273906889390945e+09,1.79879273906889390945e+09,1.79879273906889390945e+09,NULL,NULL,0);
+INSERT INTO "stoker_servers" VALUES(2,'web-1:17','shop',NULL,10,100,0,0,600.0,1200.0,1.79879273909912729263e+09,1.79879273909912729263e+09,1.79879273909912729263e+09,NULL,NULL,0);
 CREATE TABLE stoker_sessions (
 	digest TEXT NOT NULL, 
 	kind TEXT NOT NULL, 
@@ -357,10 +359,10 @@ CREATE TABLE stoker_stats (
 	wait_times TEXT NOT NULL, 
 	PRIMARY KEY (resolution, bucket, queue, task)
 );
-INSERT INTO "stoker_stats" VALUES(10,1798792370,'default','shop.bill',6,1,2,1.0,1.5,'[[128,1]]','[[120,3]]');
-INSERT INTO "stoker_stats" VALUES(10,1798792370,'urgent','shop.bill',1,0,0,0.0,0.0,'[]','[]');
-INSERT INTO "stoker_stats" VALUES(60,1798792320,'default','shop.bill',6,1,2,1.0,1.5,'[[128,1]]','[[120,3]]');
-INSERT INTO "stoker_stats" VALUES(60,1798792320,'urgent','shop.bill',1,0,0,0.0,0.0,'[]','[]');
+INSERT INTO "stoker_stats" VALUES(10,1798792730,'default','shop.bill',6,1,2,1.0,1.5,'[[128,1]]','[[120,3]]');
+INSERT INTO "stoker_stats" VALUES(10,1798792730,'urgent','shop.bill',1,0,0,0.0,0.0,'[]','[]');
+INSERT INTO "stoker_stats" VALUES(60,1798792680,'default','shop.bill',6,1,2,1.0,1.5,'[[128,1]]','[[120,3]]');
+INSERT INTO "stoker_stats" VALUES(60,1798792680,'urgent','shop.bill',1,0,0,0.0,0.0,'[]','[]');
 INSERT INTO "stoker_stats" VALUES(900,1798792200,'default','shop.bill',6,1,2,1.0,1.5,'[[128,1]]','[[120,3]]');
 INSERT INTO "stoker_stats" VALUES(900,1798792200,'urgent','shop.bill',1,0,0,0.0,0.0,'[]','[]');
 INSERT INTO "stoker_stats" VALUES(3600,1798790400,'default','shop.bill',6,1,2,1.0,1.5,'[[128,1]]','[[120,3]]');
@@ -377,9 +379,9 @@ CREATE TABLE stoker_tasks (
 	recent_times TEXT, 
 	PRIMARY KEY (name)
 );
-INSERT INTO "stoker_tasks" VALUES('shop.bill','shop',1.7987923764293847084e+09,'{"name":"shop.bill","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":1,"rate":null,"limit_key":"{customer_id}"}','{"required": ["customer_id", "month"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"format": "date", "title": "Month", "type": "string", "x-pydantic": {"type": "date"}}, "pin": {"anyOf": [{"format": "password", "type": "string", "writeOnly": true}, {"type": "null"}], "title": "Pin"}, "at": {"anyOf": [{"format": "date-time", "type": "string", "x-pydantic": {"microseconds_precision": "truncate", "type": "datetime"}}, {"type": "null"}], "title": "At", "default": null}}, "title": "Arguments", "type": "object"}','{}','[[128,1]]');
-INSERT INTO "stoker_tasks" VALUES('shop.emails.send','shop',1.7987923764293847084e+09,'{"name":"shop.emails.send","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null}','{"required": [], "additionalProperties": true, "properties": {}, "title": "Arguments", "type": "object"}','{}',NULL);
-INSERT INTO "stoker_tasks" VALUES('shop.report','shop',1.7987923764293847084e+09,'{"name":"shop.report","queue":"reports","priority":0,"is_async":false,"retries":3,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null}','{"required": ["customer_id"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"anyOf": [{"format": "date", "type": "string", "x-pydantic": {"type": "date"}}, {"type": "null"}], "title": "Month", "default": null}}, "title": "Arguments", "type": "object"}','{}',NULL);
+INSERT INTO "stoker_tasks" VALUES('shop.bill','shop',1.79879273909912729263e+09,'{"name":"shop.bill","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":1,"rate":null,"limit_key":"{customer_id}"}','{"required": ["customer_id", "month"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"format": "date", "title": "Month", "type": "string", "x-pydantic": {"type": "date"}}, "pin": {"anyOf": [{"format": "password", "type": "string", "writeOnly": true}, {"type": "null"}], "title": "Pin"}, "at": {"anyOf": [{"format": "date-time", "type": "string", "x-pydantic": {"microseconds_precision": "truncate", "type": "datetime"}}, {"type": "null"}], "title": "At", "default": null}}, "title": "Arguments", "type": "object"}','{}','[[128,1]]');
+INSERT INTO "stoker_tasks" VALUES('shop.emails.send','shop',1.79879273909912729263e+09,'{"name":"shop.emails.send","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null}','{"required": [], "additionalProperties": true, "properties": {}, "title": "Arguments", "type": "object"}','{}',NULL);
+INSERT INTO "stoker_tasks" VALUES('shop.report','shop',1.79879273909912729263e+09,'{"name":"shop.report","queue":"reports","priority":0,"is_async":false,"retries":3,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null}','{"required": ["customer_id"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"anyOf": [{"format": "date", "type": "string", "x-pydantic": {"type": "date"}}, {"type": "null"}], "title": "Month", "default": null}}, "title": "Arguments", "type": "object"}','{}',NULL);
 CREATE TABLE stoker_tokens (
 	name TEXT NOT NULL, 
 	role TEXT NOT NULL, 
@@ -400,7 +402,7 @@ CREATE TABLE stoker_users (
  WITHOUT ROWID
 
 ;
-INSERT INTO "stoker_users" VALUES('admin','operator',1.79879237660021400452e+09,'$argon2id$v=19$m=65536,t=3,p=4$4FgG0CEHZ7zeIkVFgfO0Tg$r7HY7gyp4owlgnCWYkFTpb6Ano+pY5q3vAin8sbRunw');
+INSERT INTO "stoker_users" VALUES('admin','operator',1.79879273933147406578e+09,'$argon2id$v=19$m=65536,t=3,p=4$JfMg7yGKmpTE7fW9sEKgCg$ji07oBGfKGCmpAfGD+9He6HysNknS161pfu63Eltp/s');
 CREATE INDEX stoker_alert_events_alert ON stoker_alert_events (alert_id);
 CREATE INDEX stoker_alerts_cleared ON stoker_alerts (cleared_at, id) WHERE cleared_at IS NOT NULL;
 CREATE INDEX stoker_alerts_open ON stoker_alerts (id) WHERE cleared_at IS NULL;
@@ -409,6 +411,7 @@ CREATE INDEX stoker_batches_finished ON stoker_batches (finished_at);
 CREATE INDEX stoker_dependencies_batch ON stoker_dependencies (parent_batch_id) WHERE parent_batch_id IS NOT NULL;
 CREATE INDEX stoker_dependencies_child ON stoker_dependencies (child_id, outcome);
 CREATE INDEX stoker_dependencies_parent ON stoker_dependencies (parent_id) WHERE parent_id IS NOT NULL;
+CREATE INDEX stoker_dependencies_reviving ON stoker_dependencies (id) WHERE stale AND outcome = 'failed';
 CREATE INDEX stoker_dependencies_stale ON stoker_dependencies (id) WHERE stale;
 CREATE INDEX stoker_events_job ON stoker_events (job_id, id);
 CREATE INDEX stoker_firings_schedule ON stoker_firings (schedule_id, id);
@@ -419,6 +422,7 @@ CREATE INDEX stoker_jobs_lanes ON stoker_jobs (queue, task, handling, rank, due_
 CREATE INDEX stoker_jobs_listed ON stoker_jobs (state, listed_at, id) WHERE state <> 'enqueued';
 CREATE INDEX stoker_jobs_retrying ON stoker_jobs (listed_at, id) WHERE cause IS NOT NULL AND state = 'scheduled';
 CREATE INDEX stoker_jobs_schedule ON stoker_jobs (schedule_id) WHERE schedule_id IS NOT NULL AND finished_at IS NULL;
+CREATE INDEX stoker_jobs_stranded ON stoker_jobs (batch_id, state, stranded) WHERE batch_id IS NOT NULL AND state = 'awaiting';
 CREATE UNIQUE INDEX stoker_jobs_unique ON stoker_jobs (task, unique_key) WHERE holds_key;
 CREATE INDEX stoker_jobs_watched ON stoker_jobs (id) WHERE watched AND finished_at IS NOT NULL;
 CREATE INDEX stoker_operations_status ON stoker_operations (status, created_at);

@@ -167,6 +167,12 @@ def _create_tables() -> None:
         ["parent_id"],
         **_where("parent_id IS NOT NULL"),
     )
+    op.create_index(
+        "stoker_dependencies_reviving",
+        "stoker_dependencies",
+        ["id"],
+        **_where("stale AND outcome = 'failed'"),
+    )
     op.create_index("stoker_dependencies_stale", "stoker_dependencies", ["id"], **_where("stale"))
     op.create_table(
         "stoker_events",
@@ -219,6 +225,8 @@ def _create_tables() -> None:
         sa.Column("handling", sa.SmallInteger(), server_default=sa.text("0"), nullable=False),
         sa.Column("holds_key", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("watched", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("stranded", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("unneeded", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("state", Name, nullable=False),
         sa.Column("queue", Name, nullable=False),
         sa.Column("task", Name, nullable=False),
@@ -283,6 +291,12 @@ def _create_tables() -> None:
         "stoker_jobs",
         ["schedule_id"],
         **_where("schedule_id IS NOT NULL AND finished_at IS NULL"),
+    )
+    op.create_index(
+        "stoker_jobs_stranded",
+        "stoker_jobs",
+        ["batch_id", "state", "stranded"],
+        **_where("batch_id IS NOT NULL AND state = 'awaiting'"),
     )
     op.create_index(
         "stoker_jobs_unique",
