@@ -69,7 +69,7 @@ def save(tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: b
 def ended_successors(tx: Transaction, server: ServerRecord) -> int:
     """How many of its app's servers started after this one, and have ended."""
     later = (servers.c.id > server.id, servers.c.app == server.app)
-    return tx.execute(select(func.count(servers.c.ended_at)).where(*later)).scalar_one()
+    return int(tx.execute(select(func.count(servers.c.ended_at)).where(*later)).scalar_one())
 
 
 def take_over(tx: Transaction, server: ServerRecord, specs: Sequence[ScheduleSpec]) -> None:
