@@ -17,6 +17,7 @@ class ModelJob:
     #: Whether its due time is an hour away.
     later: bool = False
     holds_key: bool = False
+    unneeded: bool = False
     run: int = 0
     server: int | None = None
     rescues: int = 0
@@ -26,7 +27,7 @@ class ModelJob:
     result: str | None = None
 
     def move(self, state):
-        self.state, self.request = state, None
+        self.state, self.request, self.unneeded = state, None, False
         self.holds_key &= state not in FINISHED
 
     def claim(self, server, rescues):
@@ -83,8 +84,8 @@ class Model:
             is_news, job.request = job.request != action, action
             return is_news
         if action == "delete":
-            is_news = job.state != "deleted"
-            job.move("deleted")
+            if is_news := job.state != "deleted":
+                job.move("deleted")
             return is_news
         if job.state == "enqueued" or (job.state == "succeeded" and state is None):
             return False
@@ -118,7 +119,8 @@ class Model:
                 for child in waiting
             )
             if job.state == state and not needed:
-                self.removed[job_id] = self.jobs.pop(job_id).state
+                self.removed[job_id] = self._end(job_id)
+                del self.jobs[job_id]
 
     def _close_batches(self):
         before = dict(self.batches)
@@ -131,11 +133,28 @@ class Model:
     def _release_children(self):
         changed = False
         for child in [job for job in self.jobs.values() if job.state == "awaiting"]:
-            ends = {self.removed.get(id) or self.jobs[id].state for id in child.parents}
-            ends |= {self.batches[child.parent_batch]} if child.parent_batch else set()
-            if not ends <= set(FINISHED) or (child.when == "succeeded" and ends != {"succeeded"}):
+            ends = self._ends(child)
+            let_down = child.when == "succeeded" and "failed" in ends
+            child.holds_key &= not let_down
+            if let_down or "unfinished" in ends:
                 continue
-            unneeded = child.when == "failed" and ends == {"succeeded"}
-            child.move("deleted" if unneeded else "scheduled" if child.later else "enqueued")
+            child.move("scheduled" if child.later else "enqueued")
+            if child.when not in (*ends, "finished"):
+                child.move("deleted")
+                child.unneeded = True
             changed = True
         return changed
+
+    def _ends(self, child):
+        ends = {self.removed.get(id) or self._end(id) for id in child.parents}
+        return ends | ({self.batches[child.parent_batch]} if child.parent_batch else set())
+
+    def _end(self, job_id):
+        """What the job counts as to its children."""
+        job = self.jobs[job_id]
+        if job.state == "awaiting" and job.when == "succeeded":
+            ends = self._ends(job)
+            return "failed" if "failed" in ends and "unfinished" not in ends else "unfinished"
+        if job.state == "deleted":
+            return "unneeded" if job.unneeded else "failed"
+        return job.state if job.state in FINISHED else "unfinished"

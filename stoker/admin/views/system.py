@@ -213,7 +213,7 @@ class ScheduleInfo:
     timezone: str
     overlap: str
     missed: str
-    #: Whether code declares it. Only the others can be removed.
+    #: Whether it came from code. It cannot be removed while a server declares it.
     in_code: bool
     paused: bool
     #: Empty while it is paused.
