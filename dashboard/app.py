@@ -11,6 +11,7 @@ from typing import Protocol, runtime_checkable
 from fastapi import Depends, FastAPI
 from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import Receive, Scope, Send
 
 from stoker.admin import Admin
 from stoker.settings import Settings
@@ -20,7 +21,7 @@ from stoker.values.actions import Actor
 from . import api, assets, health, metrics, pages, problems, watching
 from .access.door import Door
 from .access.gate import Gate
-from .access.hosted import Authorize, HostedDoor
+from .access.hosted import HOST_KEY, Authorize, HostedDoor
 from .prefix import Prefix
 
 
@@ -28,6 +29,13 @@ from .prefix import Prefix
 class HasSettings(Protocol):
     @property
     def settings(self) -> Settings: ...
+
+
+class _Dashboard(FastAPI):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # FastAPI is about to put this app in the host's place, and `authorize` wants the host.
+        scope[HOST_KEY] = scope.get("app", self)
+        await super().__call__(scope, receive, send)
 
 
 def create_dashboard(
@@ -59,7 +67,7 @@ def assemble(
         app.state.watcher.stop()
         database.close()
 
-    app = FastAPI(
+    app = _Dashboard(
         title="Stoker",
         version=version("stoker"),
         openapi_url="/api/openapi.json",

@@ -32,6 +32,12 @@ def may_have_session(request: Request) -> bool:
     return any(name.startswith(_SESSION) for name in request.cookies)
 
 
+def drop_sessions(request: Request, response: Response) -> None:
+    """All of them, since only the database can say which is this dashboard's."""
+    for name in filter(re.compile(_SESSION + r"[\w-]+", re.ASCII).fullmatch, request.cookies):
+        keep(request, response, name, "", 0)
+
+
 def session_name(request: Request) -> str:
     """Named after the database, since dashboards on two ports of a host share their cookies."""
     return _SESSION + database_of(request).prepare()[:8]

@@ -12,6 +12,8 @@ from ..context import is_api
 from ..problems import problem
 from ..rendering import render
 
+SIGN_OUT = "/logout"
+
 
 class Door(ABC):
     #: What a stranger may reach in order to sign in or out.

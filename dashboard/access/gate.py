@@ -15,12 +15,13 @@ from stoker.errors import StorageError
 from .. import assets, health
 from ..context import USER_KEY, route_path
 from ..problems import MAX_BODY_BYTES, NOTHING_HERE, TOO_LARGE, UNAVAILABLE, explain, problem
-from .door import Door
+from .door import SIGN_OUT, Door
 from .origin import is_cross_site
 
 _READS = ("GET", "HEAD", "OPTIONS")
 #: No name is this long, and the router fails on an id of over 4,300 digits.
 _LONGEST_PATH = 2_000
+_UNTIL_IDENTIFIED = {"can_sign_out": False, "knows_link": False, "undecided": False}
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (
@@ -53,7 +54,7 @@ class Gate:
             return await self._app(scope, receive, send)
         if scope["type"] != "http":
             return await WebSocketClose()(scope, receive, send)
-        state = {**scope.get("state", {}), "can_sign_out": False, "knows_link": False}
+        state = {**scope.get("state", {}), **_UNTIL_IDENTIFIED}
         request = Request({**scope, "state": state, USER_KEY: None})
         try:
             refusal = await self._refusal(request)
@@ -66,7 +67,7 @@ class Gate:
         writes = request.method not in _READS
         if not writes and (path == health.PATH or path.startswith(assets.PREFIX)):
             return None
-        if request.app.state.probe.is_frozen():
+        if path != SIGN_OUT and request.app.state.probe.is_frozen():
             return problem(request, 503, UNAVAILABLE)
         if (request.method, path) not in self._open:
             user = request.scope[USER_KEY] = await self._door.identify(request)
@@ -85,8 +86,8 @@ class Gate:
 
     async def _turn_away(self, request: Request) -> Response:
         response = await self._door.refuse(request)
-        response.headers["WWW-Authenticate"] = 'Bearer realm="Stoker"'
-        if "hx-request" in request.headers:
+        response.headers.setdefault("WWW-Authenticate", 'Bearer realm="Stoker"')
+        if "hx-request" in request.headers and not request.state.undecided:
             # A page whose session has ended reloads, and so shows how to get back in.
             response.headers["HX-Refresh"] = "true"
         return response

@@ -6,17 +6,23 @@ import inspect
 import logging
 from collections.abc import Awaitable, Callable
 
-from fastapi import Request
+from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
 from stoker.errors import ConfigurationError
 from stoker.values.text import MAX_NAME_LENGTH, trim
 from stoker.values.users import ROLES, User
 
+from ..problems import problem
+from ..rendering import is_partial
 from .door import Door
 
 Authorize = Callable[[Request], User | Awaitable[User | None] | None]
+
+HOST_KEY = "stoker.host"
+_UNDECIDED = "The application could not check who you are. Its log says why."
 
 log = logging.getLogger("stoker.dashboard")
 
@@ -35,11 +41,13 @@ class HostedDoor(Door):
 
     async def identify(self, request: Request) -> User | None:
         try:
-            answer = await self._ask(request)
-        except HTTPException:
-            return None
-        except Exception:
-            log.exception("authorize raised an exception, so the request is refused")
+            answer = await self._ask(Request({**request.scope, "app": request.scope[HOST_KEY]}))
+        except Exception as error:
+            if isinstance(error, HTTPException) and error.status_code < 500:
+                request.state.refusal_headers = error.headers
+            else:
+                log.exception("authorize raised an exception, so the request is refused")
+                request.state.undecided = True
             return None
         match answer:
             case User(name=str(name), role=role) if name.strip() and role in ROLES:
@@ -52,6 +60,15 @@ class HostedDoor(Door):
             answer if isinstance(answer, User | bool) else type(answer).__name__,
         )
         return None
+
+    async def refuse(self, request: Request, status: int = 401, **context: object) -> Response:
+        if request.state.undecided and is_partial(request):
+            return problem(request, status, _UNDECIDED)
+        asked = Headers(getattr(request.state, "refusal_headers", None))
+        response = await super().refuse(request, status, sign_in=asked.get("location"), **context)
+        if challenge := asked.get("www-authenticate"):
+            response.headers["WWW-Authenticate"] = challenge
+        return response
 
     async def _ask(self, request: Request) -> object:
         if inspect.iscoroutinefunction(self._authorize):

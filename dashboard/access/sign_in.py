@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from typing import Annotated
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Form, Request, Response
@@ -17,13 +17,13 @@ from stoker.settings import Settings
 from stoker.values.users import User
 
 from ..context import route_path, url
+from ..rendering import render
 from . import cookies
-from .door import Door
+from .door import SIGN_OUT, Door
 from .oidc import Provider
 from .origin import visitor_address
 
 SIGN_IN = "/login"
-SIGN_OUT = "/logout"
 _MARK_SECONDS = 365 * 86400
 
 Field = Annotated[str, Form()]
@@ -62,15 +62,12 @@ class SignInDoor(Door):
         has_users = None
         with suppress(StorageError):
             has_users = await to_thread.run_sync(self._sign_in.has_users)
-        path = route_path(request)
-        comes_back = request.method == "GET" and not path.startswith(SIGN_IN)
         return {
             "database_down": has_users is None,
             "passwords": bool(has_users or self._settings.first_user),
             "single_sign_on": bool(self._settings.oidc_issuer),
-            "next": f"{quote(path)}?{request.query_params}".removesuffix("?")
-            if comes_back
-            else "/",
+            "link_printed": self._sign_in.link_token is not None,
+            "next": _way_back(request),
             "name": "",
             "notice": "",
         }
@@ -117,6 +114,14 @@ class SignInDoor(Door):
         return entered or await self.refuse(request, 401, notice="Wrong name or password.", **typed)
 
     def _sign_out(self, request: Request) -> Response:
+        if not request.app.state.probe.is_frozen():
+            with suppress(StorageError):
+                return self._end_session(request)
+        response = render(request, "access/signed_out.html")
+        cookies.drop_sessions(request, response)
+        return response
+
+    def _end_session(self, request: Request) -> Response:
         response = RedirectResponse(url(request, SIGN_IN), 303)
         if cookies.may_have_session(request):
             name = cookies.session_name(request)
@@ -124,3 +129,17 @@ class SignInDoor(Door):
                 self._sign_in.end(secret)
                 cookies.keep(request, response, name, "", 0)
         return response
+
+
+def _way_back(request: Request) -> str:
+    """The page to show after signing in: the one asked for, or the one whose form was sent."""
+    path = route_path(request)
+    if path.startswith(SIGN_IN):
+        return "/"
+    if request.method == "GET":
+        return f"{quote(path)}?{request.query_params}".removesuffix("?")
+    with suppress(ValueError):
+        origin, root = urlsplit(request.headers.get("referer", "")), url(request, "")
+        if origin.path.startswith(f"{root}/"):
+            return f"{origin.path.removeprefix(root)}?{origin.query}".removesuffix("?")
+    return "/"

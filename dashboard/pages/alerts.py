@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from stoker.admin.alerts import Alerts
 
 from ..context import AdminDep, url
-from .frame import page, part
+from .frame import paged, part
 
 router = APIRouter(prefix="/alerts")
 
@@ -13,7 +13,7 @@ router = APIRouter(prefix="/alerts")
 @router.get("")
 def alert_list(request: Request, admin: AdminDep, cursor: str | None = None) -> Response:
     listed = Alerts(admin).page(cursor=cursor)
-    return page(request, admin, "alerts.html", alerts=listed, cursor=cursor)
+    return paged(request, admin, "alerts.html", listed.past, alerts=listed, cursor=cursor)
 
 
 @router.post("/test")

@@ -6,7 +6,7 @@ from stoker.admin.query import spell
 
 from ..context import AdminDep
 from .actions import show
-from .frame import page
+from .frame import page, paged
 from .links import Links
 
 router = APIRouter(prefix="/batches")
@@ -16,7 +16,8 @@ _JOBS_SHOWN = 20
 
 @router.get("")
 def batch_list(request: Request, admin: AdminDep, cursor: str | None = None) -> Response:
-    return page(request, admin, "batches.html", found=admin.batches(cursor=cursor))
+    found = admin.batches(cursor=cursor)
+    return paged(request, admin, "batches.html", found.items, found=found)
 
 
 @router.get("/{batch_id:int}")

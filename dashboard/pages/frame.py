@@ -1,5 +1,6 @@
 """The three kinds of reply: a live page, a part of one, and the answer to an action."""
 
+from collections.abc import Sized
 from typing import NamedTuple
 
 from fastapi import Request, Response
@@ -39,6 +40,15 @@ def page(
         "poll_url": links.here(),
     }
     return render(request, template, status_code, **common | context)
+
+
+def paged(
+    request: Request, admin: Admin, template: str, items: Sized, **context: object
+) -> Response:
+    """A page of a list. A later one that has emptied gives way to the first."""
+    if request.query_params.get("cursor") and not items:
+        return go_to(request, Links(request).here(cursor=None))
+    return page(request, admin, template, 200, **context)
 
 
 def part(

@@ -2,8 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 
-from ..context import AdminDep
-from .frame import page
+from stoker.admin import trail
+
+from ..context import AdminDep, database_of
+from .frame import page, paged
 
 router = APIRouter()
 
@@ -16,4 +18,6 @@ def overview(request: Request, admin: AdminDep, period: str = "minutes") -> Resp
 
 @router.get("/audit")
 def audit(request: Request, admin: AdminDep, cursor: str | None = None) -> Response:
-    return page(request, admin, "audit.html", found=admin.audit(cursor=cursor))
+    counting = trail.is_still_counting(database_of(request))
+    found = admin.audit(cursor=cursor)
+    return paged(request, admin, "audit.html", found.items, found=found, counting=counting)

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from ..context import AdminDep, url
-from .frame import answer, page, part
+from .frame import answer, page, paged, part
 
 router = APIRouter(prefix="/recurring")
 
@@ -13,7 +13,9 @@ def schedule_list(
     request: Request, admin: AdminDep, q: str = "", cursor: str | None = None
 ) -> Response:
     found = admin.recurring(q, cursor=cursor)
-    return page(request, admin, "recurring.html", found=found, wanted=q.strip(), every=1)
+    return paged(
+        request, admin, "recurring.html", found.items, found=found, wanted=q.strip(), every=1
+    )
 
 
 @router.get("/{schedule_id:int}")

@@ -3,6 +3,7 @@
   const toasts = document.getElementById("toasts");
   const fromTemplate = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
   const TOAST_TIME = 8000;
+  const RUNNING = "stoker-running";
   const sending = new WeakSet();
   let lastSent = Promise.resolve();
 
@@ -65,9 +66,22 @@
     if (event.detail > 1 && event.target.closest("#live form button, dialog button")) event.preventDefault();
   });
 
-  // Enter on a checkbox would press the form's first button, which is Requeue.
+  // Enter on a checkbox would press the form's first button, which is Requeue. Held down, it would
+  // do what a double click does.
   document.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && event.target.type === "checkbox") event.preventDefault();
+    const repeated = event.repeat && event.target.type !== "textarea";
+    if (event.key === "Enter" && (repeated || event.target.type === "checkbox")) event.preventDefault();
+  });
+
+  // The progress of an action on all matches follows the reader from page to page.
+  addEventListener("pagehide", () => {
+    const running = [...toasts.querySelectorAll("[hx-get]")].map((toast) => toast.getAttribute("hx-get"));
+    sessionStorage.setItem(RUNNING, running.join(" "));
+  });
+  addEventListener("load", async () => {
+    for (const address of sessionStorage.getItem(RUNNING)?.match(/\S+/g) ?? []) {
+      await htmx.ajax("GET", address, { source: toasts, target: toasts, swap: "beforeend" });
+    }
   });
 
   htmx.on("htmx:config:request", ({ detail: { ctx } }) => {

@@ -4,10 +4,19 @@
   const currentRow = () => document.activeElement.closest("#live tbody tr");
   let chordStarted = -Infinity;
 
-  function move(step) {
+  function rows() {
     const listed = document.querySelectorAll(document.getElementById("rows") ? "#rows tr" : "#live tbody tr");
-    const rows = [...listed].filter((row) => row.querySelector("a"));
-    rows[Math.max(rows.indexOf(currentRow()) + step, 0)]?.querySelector("a").focus();
+    return [...listed].filter((row) => row.querySelector("a"));
+  }
+
+  // Once a row has gone, moving goes on from the gap that it left.
+  let place = 0;
+  document.addEventListener("focusin", () => currentRow() && (place = rows().indexOf(currentRow())));
+
+  function move(step) {
+    const all = rows();
+    const next = all.includes(currentRow()) ? all.indexOf(currentRow()) + step : place + Math.min(step, 0);
+    all[Math.max(Math.min(next, all.length - 1), 0)]?.querySelector("a").focus();
   }
 
   const commands = new Map([

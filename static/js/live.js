@@ -36,6 +36,8 @@
   htmx.on("htmx:config:request", ({ detail: { ctx } }) => {
     if (ctx.request.method === "GET") ctx.request.timeout = PATIENCE;
     else ctx.request.timeout = 0;
+    // Following one to another origin would fail just as a lost connection does.
+    ctx.request.redirect = "manual";
   });
   htmx.on("htmx:before:request", (event) => {
     if (document.hidden && event.detail.ctx.request.method === "GET") event.preventDefault();
@@ -44,7 +46,7 @@
     const { ctx } = event.detail;
     const { status, raw } = ctx.response;
     if (ctx.hx.refresh) return;
-    if (raw.redirected) {
+    if (raw.type === "opaqueredirect") {
       // Something in front of the dashboard wants the visitor to sign in again.
       event.preventDefault();
       return location.reload();

@@ -1,4 +1,4 @@
-// Ticking rows, and keeping what the reader has ticked or opened through a refresh.
+// Ticking rows.
 (() => {
   if (!document.getElementById("rows")) return;
   const boxes = () => [...document.querySelectorAll("#rows input[name=job]")];
@@ -34,33 +34,11 @@
     const done = boxes().filter((box) => ticks.includes(box.value));
     for (const box of done) {
       const row = box.closest("tr");
+      row.dataset.acted = "";
       row.querySelector("details")?.removeAttribute("open");
       if (row.contains(document.activeElement)) document.activeElement.blur();
     }
     set(done, false);
-  });
-
-  function departed(row) {
-    const copy = row.cloneNode(true);
-    if (copy.classList.contains("departed")) return copy;
-    copy.classList.add("departed");
-    copy.querySelectorAll("[data-current]").forEach((status) => status.remove());
-    const note = Object.assign(document.createElement("div"), { className: "detail" });
-    note.textContent = "No longer on this page";
-    copy.lastElementChild.append(note);
-    return copy;
-  }
-
-  // A row in use stays where it is, even when its job has left the page.
-  htmx.on("htmx:before:swap", ({ detail: { tasks } }) => {
-    const incoming = tasks.map((task) => task.fragment.querySelector("#rows")).find(Boolean);
-    if (!incoming) return;
-    let next = null;
-    for (const row of [...document.getElementById("rows").rows].reverse()) {
-      const twin = incoming.querySelector(`#${row.id}`);
-      if (twin) next = twin;
-      else if (row.querySelector(":checked, [open], :focus-visible")) next = incoming.insertBefore(departed(row), next);
-    }
   });
 
   htmx.registerExtension("ticks", {

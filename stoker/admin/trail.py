@@ -7,7 +7,8 @@ from dataclasses import astuple
 from stoker.admin import cursors
 from stoker.admin.context import Context, page_size
 from stoker.admin.views.system import AuditEntry, AuditPage
-from stoker.storage import audit
+from stoker.storage import agenda, audit
+from stoker.storage.database import Database
 from stoker.values.times import moment
 
 
@@ -17,3 +18,9 @@ def page(context: Context, cursor: str | None, limit: int) -> AuditPage:
         records = audit.latest(tx, page_size(limit) + 1, before)
     items = [AuditEntry(each.id, moment(each.at), *astuple(each)[2:]) for each in records[:limit]]
     return AuditPage(items, cursors.encode(items[-1].id) if len(records) > limit else None)
+
+
+def is_still_counting(database: Database) -> bool:
+    """Whether an action on all matches is running, and so adding to its entry."""
+    with database.read() as tx:
+        return agenda.read(tx, app="").operation_running

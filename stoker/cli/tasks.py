@@ -115,7 +115,7 @@ def _facts(task: TaskInfo) -> dict[str, object]:
         "Enqueued": f"{task.counts['enqueued']:,}",
         "Runs": f"{task.runs:,}",
         "Failing": None if task.failure_rate is None else f"{task.failure_rate:.1%}",
-        "Run p50/95/99": _spread(task.run_time),
+        "Successful run p50/95/99": _spread(task.run_time),
         "Wait p50/95/99": _spread(task.wait),
         "Paused by": task.paused.by if task.paused else None,
     }

@@ -4,6 +4,7 @@ import threading
 import pytest
 from fastapi import HTTPException
 from fastapi.routing import iter_route_contexts
+from fastapi.security import HTTPBasic
 from fastapi.testclient import TestClient
 
 from stoker.dashboard import User, create_dashboard
@@ -92,6 +93,7 @@ def test_authorize_is_required(database_url):
         User("", "operator"),
         RuntimeError("the host's session store is down"),
         HTTPException(403),
+        HTTPException(303, headers={"Location": "/login"}),
     ],
     ids=repr,
 )
@@ -101,7 +103,22 @@ def test_anything_but_a_user_with_a_role_keeps_out(database, database_url, answe
             raise answer
         return answer
 
-    assert TestClient(mounted(database_url, authorize)).get(f"/jobs{INSIDE}").status_code == 401
+    client = TestClient(mounted(database_url, authorize))
+    for path in ("/jobs/", f"/jobs{INSIDE}"):
+        assert client.get(path).status_code == 401
+    poll = client.get("/jobs/", headers={"hx-request": "true"})
+    assert poll.status_code == 401
+    assert ("hx-refresh" in poll.headers) != isinstance(answer, RuntimeError)
+
+
+def test_a_refusal_passes_on_the_hosts_challenge_and_sign_in_page(database, database_url):
+    async def authorize(request):
+        await HTTPBasic()(request)
+        raise HTTPException(303, headers={"Location": "/enter?as=staff"})
+
+    client = TestClient(mounted(database_url, authorize))
+    assert client.get("/jobs/").headers["www-authenticate"] == "Basic"
+    assert 'href="/enter?as=staff"' in client.get("/jobs/", auth=("dana", "wrong")).text
 
 
 def test_a_plain_authorize_runs_off_the_event_loop_and_an_async_one_on_it(database, database_url):
@@ -122,7 +139,8 @@ def test_a_plain_authorize_runs_off_the_event_loop_and_an_async_one_on_it(databa
 
 
 def test_authorize_sees_what_the_hosts_middleware_left(database, database_url):
-    host = mounted(database_url, lambda request: User(request.state.user, "viewer"))
+    host = mounted(database_url, lambda request: User(request.state.user, request.app.state.role))
+    host.state.role = "viewer"
 
     @host.middleware("http")
     async def sign_in(request, call_next):

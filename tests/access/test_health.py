@@ -65,6 +65,7 @@ def test_a_frozen_database_turns_health_bad_and_holds_one_thread(
         assert [client.get("/healthz").status_code for _ in range(20)] == [503] * 20
         assert len(probes() - before) == 1
         assert client.get(INSIDE, headers=bearer(client.app.token)).status_code == 503
+        assert "Signed out" in client.post("/logout").text
     assert until(lambda: client.get("/healthz").status_code == 200)
 
 
@@ -74,13 +75,16 @@ def test_nobody_gets_in_while_the_database_is_down(own_postgres, database, launc
     accounts = Accounts(database, Actor("root", "cli"))
     accounts.add_user("dana", "operator", PASSWORD)
     token = bearer(accounts.create_token("deploy", "operator"))
+    leaving = TestClient(client.app)
     sign_in(client)
+    sign_in(leaving)
     own_postgres.stop()
     try:
         assert [client.get(INSIDE, headers=h).status_code for h in ({}, link, token)] == [503] * 3
         refused = sign_in(client)
         assert (refused.status_code, str(own_postgres.port) in refused.text) == (503, False)
         assert client.get("/healthz").status_code == 503
+        assert "Signed out" in leaving.post("/logout").text
     finally:
         own_postgres.start()
-    assert client.get(INSIDE).status_code == 200
+    assert [each.get(INSIDE).status_code for each in (client, leaving)] == [200, 401]

@@ -61,7 +61,17 @@ def test_links_and_their_sessions_end_with_the_first_user(accounts, launch):
     assert (status(client), status(client, headers=bearer(token))) == (401, 401)
     assert follow_link(client, token).status_code == 401
     assert 'type="password"' in client.get("/").text
-    assert launch().app.token is None
+    later = launch()
+    assert later.app.token is None
+    accounts.remove_user("dana")
+    assert "Restart the dashboard" in later.get("/").text
+
+
+def test_signing_in_after_a_refused_form_leads_back_to_its_page(dana, launch):
+    client = launch(root_path="/ops")
+    for origin, back in [("/ops/jobs/failed?q=a%20b", "/jobs/failed?q=a%20b"), ("/other", "/")]:
+        page = client.post("/ops/actions", headers={"referer": f"http://testserver{origin}"})
+        assert f'name="next" value="{back}"' in page.text
 
 
 def test_the_dashboard_waits_for_a_missing_database_and_never_creates_it(

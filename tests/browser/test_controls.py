@@ -23,6 +23,9 @@ def test_shift_click_ticks_a_range_and_the_keyboard_does_the_rest(scene, page):
     page.keyboard.press("Shift+R")
     expect(page.locator("#toasts")).to_contain_text("2 jobs requeued")
     assert scene.found(state="enqueued") == ids(*jobs[2:4])
+    expect(row(page, jobs[2])).to_have_count(0)
+    page.keyboard.type("jx")
+    assert ticked(page) == ids(jobs[0])
 
     page.keyboard.press("?")
     expect(page.get_by_role("dialog", name="Keyboard shortcuts")).to_be_visible()
@@ -54,7 +57,12 @@ def test_search_suggests_then_all_its_matches_are_deleted_with_progress(scene, p
     page.keyboard.press("Enter")
     page.wait_for_url(re.compile(r"/jobs/all\?q=task%3Ashop.emails.send"))
 
-    press(page, "Delete all matching")
+    page.get_by_role("button", name="Delete all matching").focus()
+    page.keyboard.down("Enter")
+    expect(page.get_by_role("dialog")).to_be_visible()
+    page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    assert page.get_by_role("dialog").is_visible()
     with page.expect_response(re.compile(r"/operations/\d+")) as started:
         press(page.get_by_role("dialog"), "Delete 3,000 jobs")
     assert "<progress" in started.value.text()
@@ -72,6 +80,9 @@ def test_a_list_is_updated_as_soon_as_an_action_on_all_of_it_ends(scene, page, m
     page.evaluate("htmx.config.defaultSettleDelay = 0")
     press(page, "Delete all")
     press(page.get_by_role("dialog"), "Delete 1 job")
+    expect(page.locator("#toasts")).to_contain_text("Deleting")
+    page.reload()
+    page.evaluate("htmx.config.defaultSettleDelay = 0")
     expect(page.locator("#toasts")).to_contain_text("Deleting")
     refresh(page)
     scene.admin.finish(1)

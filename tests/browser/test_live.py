@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from stoker.dashboard.access.hosted import HostedDoor
 from stoker.errors import StorageError
 from tests.browser.support import press, refresh, row, tick, ticked
 from tests.pages.shop import gateway_error, report, stock
@@ -24,14 +25,43 @@ def test_refreshes_keep_panels_ticks_typing_focus_and_scroll(scene, page):
     assert page.evaluate("scrollY") > 0
 
     newer = scene.failed(gateway_error())
-    expect(row(page, newer)).to_have_count(1)
-    refresh(page, times=2)
+    refresh(page, times=3)
+    expect(page.get_by_text("New rows are waiting")).to_be_in_viewport()
 
     expect(row(page, jobs[20]).get_by_text("line 42, in charge")).to_be_visible()
     assert ticked(page) == ids(jobs[18], jobs[19])
     expect(page.locator("#search")).to_be_focused()
     expect(page.locator("#search")).to_have_value("half a wor")
     assert abs(row(page, jobs[20]).bounding_box()["y"] - place) <= 1
+
+    row(page, jobs[20]).locator("summary").click()
+    page.keyboard.press("Escape")
+    refresh(page)
+    expect(row(page, newer)).to_have_count(1)
+    expect(page.get_by_text("New rows are waiting")).to_be_hidden()
+
+
+def test_the_row_under_the_pointer_keeps_its_place_and_stays_current(scene, page):
+    job = scene.send.enqueue()
+    page.goto("jobs/all")
+    row(page, job).hover()
+    scene.fail(job)
+    scene.failed()
+    refresh(page)
+    expect(row(page, job)).to_contain_text("Failed")
+
+    page.goto("jobs/failed")
+    row(page, job).get_by_role("checkbox").hover()
+    place = row(page, job).bounding_box()["y"]
+    # A new cause makes the table above the list longer, and then shorter.
+    newer = scene.failed(gateway_error())
+    for change in (lambda: None, lambda: scene.admin.delete(ids(newer, job))):
+        change()
+        refresh(page)
+        assert abs(row(page, job).bounding_box()["y"] - place) <= 1
+    page.mouse.move(0, 0)
+    refresh(page)
+    expect(row(page, job)).to_have_count(0)
 
 
 def test_a_tick_names_what_was_shown_when_it_was_made(scene, page):
@@ -92,8 +122,17 @@ def test_a_banner_shows_while_the_connection_or_the_database_is_down(scene, page
         outage.setattr(type(scene.database), "read", fail)
         page.context.set_offline(False)
         expect(banner).to_contain_text("The database is not answering.")
+    with monkeypatch.context() as outage:
+        outage.setattr(HostedDoor, "_ask", fail)
+        refresh(page)
+        expect(banner).to_contain_text("could not check who you are")
+    refresh(page)
     expect(banner).to_be_hidden()
     assert ticked(page) == [job.id]
+
+    elsewhere = {"location": page.url.replace("127.0.0.1", "localhost")}
+    page.route(page.url, lambda route: route.fulfill(status=302, headers=elsewhere))
+    page.wait_for_url(elsewhere["location"])
     page.errors.clear()
 
 

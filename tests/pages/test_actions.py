@@ -56,6 +56,14 @@ def test_all_matching_changes_exactly_the_jobs_that_were_counted(scene, dana):
     assert list(map(scene.state, [*counted, other, late])) == ["deleted"] * 2 + ["failed"] * 2
 
 
+def test_the_audit_says_while_its_counts_are_not_final(scene, dana):
+    scene.failed()
+    operation = scene.admin.confirm(scene.admin.propose("delete", "", "failed").id)
+    assert "Still running" in dana.open("/audit").content.text
+    scene.admin.finish(operation.id)
+    assert "Still running" not in dana.open("/audit").content.text
+
+
 def test_the_question_on_all_jobs_gives_their_states_and_what_is_left_out(scene, dana):
     scene.admin.delete([scene.failed().id])
     assert (

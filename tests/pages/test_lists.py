@@ -1,5 +1,6 @@
 import json
 
+from stoker.admin import cursors
 from tests.access.support import on_both_databases
 from tests.pages.shop import gateway_error, stock
 from tests.pages.support import PAGES, PREFIX
@@ -105,3 +106,26 @@ def test_the_matches_are_exported_as_json_lines(scene, dana):
     assert [json.loads(line)["id"] for line in response.text.splitlines()] == [job.id]
     assert response.headers["content-disposition"] == 'attachment; filename="jobs-failed.jsonl"'
     assert link.attributes["href"].startswith(f"{PREFIX}/api/jobs/export")
+
+
+def test_a_later_page_that_has_emptied_does_not_call_the_list_empty(scene, dana):
+    jobs = scene.send.enqueue_many([{}] * 51)
+    second = dana.follow(dana.open("/jobs/enqueued").named("a", "Next page").attributes["href"])
+    scene.admin.delete([jobs[-1].id])
+    assert "No more jobs" in dana.poll(second).source
+
+    for path in ("/audit", "/batches"):
+        emptied = dana.client.get(PREFIX + path, params={"cursor": cursors.encode(1)})
+        assert emptied.url == f"http://testserver{PREFIX}{path}"
+
+
+def test_a_change_of_role_shows_in_the_top_bar_of_an_open_page(dana):
+    page = dana.open("/queues")
+    dana.client.headers["x-role"] = "viewer"
+    assert "dana (viewer)" in dana.poll(page).source
+
+
+def test_run_times_say_that_they_leave_out_failures(scene, dana):
+    scene.failed()
+    assert "runs that succeeded" in dana.open("/tasks").content.text
+    assert "Successful run p50" in dana.open(f"/tasks/{scene.send.name}").content.text
