@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
 from stoker import ArgumentError, NotFound, Stoker, StorageError
-from stoker.storage.sqlite import HAS_WAL_RESET_BUG
+from stoker.storage.sqlite_connections import HAS_WAL_RESET_BUG
 from tests.support.machine import until
 
 TASKS = """
