@@ -9,10 +9,10 @@ failed, until a Requeue further up revives it. Either news travels one generatio
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, select, update
+from sqlalchemy import ColumnElement, case, exists, func, select, update
 
 from stoker.errors import ResultNotStored
 from stoker.storage import moves
@@ -70,11 +70,12 @@ def parent_results(tx: Transaction, child_id: int) -> list[tuple[str, str | None
 
 def _refresh_stale(tx: Transaction) -> list[LockedJob]:
     """Bring stale links up to date, and give their children, locked."""
-    # Revivals go first, so that nothing is released for a failure that has been taken back.
-    first = REVIVING if tx.execute(select(IS_REVIVING)).scalar() else "stale"
-    stale = select(dependencies).where(sql(first)).order_by(dependencies.c.id).limit(_PER_STEP)
-    links = tx.execute(stale.with_for_update(skip_locked=True)).all()
-    if not links:
+    links = _lock_links(tx, REVIVING)
+    # Handlers wait for revivals, so that none is released for a failure that has been taken back.
+    others = "stale AND outcome <> 'failed'"
+    if links or tx.execute(select(IS_REVIVING)).scalar():
+        others += " AND condition = 'succeeded'"
+    if not (links := [*links, *_lock_links(tx, others)]):
         return []
     wanted = list({link.child_id for link in links} | {link.parent_id or 0 for link in links})
     locked = {job.id: job for job in moves.lock(tx, tx.among(jobs.c.id, wanted))}
@@ -102,6 +103,11 @@ def _refresh_stale(tx: Transaction) -> list[LockedJob]:
     parents = {link.parent_id for link in links} & locked.keys()
     _set_watched(tx, [parent for parent in parents if locked[parent].state not in FINISHED], True)
     return [locked[child] for child in {link.child_id for link in links} & locked.keys()]
+
+
+def _lock_links(tx: Transaction, condition: str) -> Sequence[Any]:
+    wanted = select(dependencies).where(sql(condition)).order_by(dependencies.c.id).limit(_PER_STEP)
+    return tx.execute(wanted.with_for_update(skip_locked=True)).all()
 
 
 def _outcome(parent: LockedJob) -> str:
@@ -136,9 +142,25 @@ def _settle(tx: Transaction, children: list[LockedJob]) -> None:
         else:
             message = "Not needed: it runs only after a failure, and there was none."
             planned.append(Move(child, State.DELETED, "unneeded", message, {"unneeded": True}))
+    # What is known of their other parents is out of date. They come up again with those links.
+    behind = _with_stale_links(tx, [move.job.id for move in planned if move.state])
+    planned = [
+        _keep_waiting(move.job, let_down=False, stranded=False) if move.job.id in behind else move
+        for move in planned
+    ]
     moves.apply(tx, planned)
     turned = (m for m in planned if "stranded" in m.changes or (m.state and m.job.stranded))
     _spread(tx, [move.job for move in turned])
+
+
+def _with_stale_links(tx: Transaction, children: list[int]) -> set[int]:
+    if not children:
+        return set()
+    links = dependencies.c
+    # Not filtered by `stale`, whose index may hold the links of a million other jobs.
+    by_child = select(links.child_id).where(tx.among(links.child_id, children))
+    any_stale = func.max(case((links.stale, 1), else_=0)) > 0
+    return set(tx.execute(by_child.group_by(links.child_id).having(any_stale)).scalars())
 
 
 def _keep_waiting(child: LockedJob, *, let_down: bool, stranded: bool) -> Move:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, Integer, Select, bindparam, func, select
+from sqlalchemy import ColumnElement, Executable, Integer, Select, bindparam, exists, func, select
 
 from stoker.storage.dialect import Dialect, per_dialect
 from stoker.storage.schema import batches, dependencies, events, jobs, logs, schedules
@@ -220,13 +220,17 @@ def _events(dialect: Dialect, latest: bool) -> Select[Any]:
 def _blockers(dialect: Dialect) -> Executable:
     table, given = dialect.rows({"id": jobs.c.id.type})
     link = dependencies.alias("link")
+    parent = jobs.alias("parent")
 
-    def one(outcome: str) -> Select[Any]:
-        own = (link.c.child_id == given["id"], link.c.outcome == sql(f"'{outcome}'"))
-        return select(select(link.c.id).where(*own).limit(1).correlate(table).scalar_subquery())
+    def one(outcome: str, *more: ColumnElement[bool]) -> Select[Any]:
+        own = (link.c.child_id == given["id"], link.c.outcome == sql(f"'{outcome}'"), *more)
+        first = select(link.c.id).where(*own).limit(1).correlate(table).scalar_subquery()
+        return select(first).select_from(table)
 
-    chosen = one("failed").select_from(table).union_all(one("unfinished").select_from(table))
-    return _PARENT.where(dependencies.c.id.in_(chosen))
+    # A stranded parent counts as failed, but says less than one that did fail or has yet to end.
+    is_stranded = exists().where(parent.c.id == link.c.parent_id, parent.c.stranded)
+    chosen = one("failed").union_all(one("failed", ~is_stranded), one("unfinished"))
+    return _PARENT.where(dependencies.c.id.in_(chosen)).order_by(dependencies.c.outcome.desc())
 
 
 _JOB_ID, _COUNT = bindparam("job_id", type_=jobs.c.id.type), bindparam("count", type_=Integer)

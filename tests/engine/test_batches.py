@@ -163,3 +163,53 @@ def test_a_job_whose_parent_failed_gives_up_its_unique_key(scene):
     scene.succeed(parent)
     settle(scene)
     assert (twin.duplicate, twin.state, child.state) == (False, "enqueued", "enqueued")
+
+
+def test_a_child_waits_for_a_parent_that_is_requeued_along_with_a_failed_one(scene):
+    done, failed = scene.succeed(scene.send.enqueue()), scene.failed()
+    child = scene.send.using(after=[done, failed], when="succeeded").enqueue()
+    settle(scene)
+    scene.admin.requeue([done.id], state="succeeded")
+    scene.admin.requeue([failed.id])
+    scene.succeed(failed)
+    settle(scene)
+    assert child.state == "awaiting"
+    scene.succeed(done)
+    settle(scene)
+    assert child.state == "enqueued"
+
+
+def test_a_child_is_not_released_on_what_one_step_has_read_of_its_parents(scene, monkeypatch):
+    failed, done = scene.failed(), scene.succeed(scene.send.enqueue())
+    other = scene.succeed(scene.send.enqueue())
+    child = scene.send.using(after=[failed, other, done]).enqueue()
+    settle(scene)
+    scene.admin.requeue([other.id, done.id], state="succeeded")
+    scene.admin.requeue([failed.id])
+    scene.succeed(failed)
+    scene.succeed(other)
+    monkeypatch.setattr(continuations, "_PER_STEP", 1)
+    settle(scene)
+    assert child.state == "awaiting"
+
+
+def test_the_revival_of_a_chain_holds_up_no_other_continuation(scene):
+    first, other = scene.failed(), scene.send.enqueue()
+    chain(scene, first, 5)
+    child = scene.send.using(after=other).enqueue()
+    settle(scene)
+    scene.admin.requeue([first.id])
+    scene.succeed(other)
+    with scene.writing() as tx:
+        continuations.advance(tx)
+    assert child.state == "enqueued"
+
+
+def test_the_diagnosis_looks_past_a_parent_that_waits_in_vain(scene):
+    in_vain = scene.send.using(after=scene.failed()).enqueue()
+    failed, waiting = scene.failed(), scene.send.enqueue()
+    child = scene.send.using(after=[in_vain, failed]).enqueue()
+    handler = scene.send.using(after=[in_vain, waiting], when="finished").enqueue()
+    settle(scene)
+    for job, blocker in ((child, failed), (handler, waiting)):
+        assert f"job {blocker.id} " in scene.admin.job(job.id).diagnosis.sentence
