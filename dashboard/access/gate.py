@@ -67,7 +67,7 @@ class Gate:
         writes = request.method not in _READS
         if not writes and (path == health.PATH or path.startswith(assets.PREFIX)):
             return None
-        if path != SIGN_OUT and request.app.state.probe.is_frozen():
+        if (request.method, path) != ("POST", SIGN_OUT) and request.app.state.probe.is_frozen():
             return problem(request, 503, UNAVAILABLE)
         if (request.method, path) not in self._open:
             user = request.scope[USER_KEY] = await self._door.identify(request)

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable
 
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
 from stoker.errors import ConfigurationError
@@ -64,7 +63,8 @@ class HostedDoor(Door):
     async def refuse(self, request: Request, status: int = 401, **context: object) -> Response:
         if request.state.undecided and is_partial(request):
             return problem(request, status, _UNDECIDED)
-        asked = Headers(getattr(request.state, "refusal_headers", None))
+        given = getattr(request.state, "refusal_headers", None) or {}
+        asked = {name.lower(): str(value) for name, value in given.items()}
         response = await super().refuse(request, status, sign_in=asked.get("location"), **context)
         if challenge := asked.get("www-authenticate"):
             response.headers["WWW-Authenticate"] = challenge

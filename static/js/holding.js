@@ -37,7 +37,7 @@
     const row = held.find(pointedAt) ?? held.find((row) => top(row) < innerHeight && row.getBoundingClientRect().bottom > 0);
     anchor = { row, top: row && top(row) };
     if (!held.length) return;
-    const waiting = incoming.closest("form").querySelector("#waiting");
+    const waiting = incoming.closest("form")?.querySelector("#waiting");
     const staying = waiting ? rows : rows.slice(0, rows.indexOf(held.at(-1)) + 1);
     const kept = staying.map((row) => twin(row) ?? departed(row));
     if (!waiting) return incoming.prepend(...kept);

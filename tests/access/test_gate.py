@@ -93,7 +93,7 @@ def test_authorize_is_required(database_url):
         User("", "operator"),
         RuntimeError("the host's session store is down"),
         HTTPException(403),
-        HTTPException(303, headers={"Location": "/login"}),
+        HTTPException(303, headers={"Location": "/login?next=/отчёт", "Retry-After": 30}),
     ],
     ids=repr,
 )

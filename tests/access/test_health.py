@@ -65,6 +65,7 @@ def test_a_frozen_database_turns_health_bad_and_holds_one_thread(
         assert [client.get("/healthz").status_code for _ in range(20)] == [503] * 20
         assert len(probes() - before) == 1
         assert client.get(INSIDE, headers=bearer(client.app.token)).status_code == 503
+        assert client.get("/logout").status_code == 503
         assert "Signed out" in client.post("/logout").text
     assert until(lambda: client.get("/healthz").status_code == 200)
 

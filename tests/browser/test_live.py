@@ -64,6 +64,17 @@ def test_the_row_under_the_pointer_keeps_its_place_and_stays_current(scene, page
     expect(row(page, job)).to_have_count(0)
 
 
+def test_a_batchs_row_stays_current_under_the_pointer(scene, page):
+    with scene.app.batch("import") as batch:
+        job = scene.send.using(batch=batch).enqueue()
+    page.goto(f"batches/{batch.id}")
+    row(page, job).hover()
+    scene.succeed(job)
+    refresh(page)
+    expect(row(page, job)).to_contain_text("Succeeded")
+    assert page.errors == []
+
+
 def test_a_tick_names_what_was_shown_when_it_was_made(scene, page):
     left, failed_again, unchanged = jobs = [scene.failed() for _ in range(3)]
     page.goto("jobs/failed")
