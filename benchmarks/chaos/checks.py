@@ -1,10 +1,14 @@
 """Holding what the database says against what was acknowledged, and what really ran."""
 
 import json
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
+
+import psutil
 
 from benchmarks.chaos import workload
 from benchmarks.chaos.clients import Receipts
@@ -140,9 +144,13 @@ def the_stored_counts_are_right(seen: Evidence) -> Iterator[str]:
 
 
 def no_worker_is_left(seen: Evidence) -> Iterator[str]:
-    for pid in {each.worker_pid for runs in seen.executions.values() for each in runs}:
-        if is_running(pid, "stoker.worker"):
-            yield f"Worker {pid} is still running."
+    runs = sorted(chain(*seen.executions.values()), key=lambda each: each.started)
+    for pid, last_used in {each.worker_pid: each.started for each in runs}.items():
+        with suppress(psutil.NoSuchProcess):
+            # A long run uses process ids up, so by now this one may be another program's worker.
+            age = time.time() - psutil.Process(pid).create_time()
+            if age > time.monotonic() - last_used - 2 and is_running(pid, "stoker.worker"):
+                yield f"Worker {pid} is still running."
 
 
 def most_at_once(executions: Iterable[Execution]) -> int:
