@@ -139,7 +139,9 @@ class Enqueuer(Generic[Params, Result]):
         if batch := self._writing_batch():
             return [Job(app, job_id) for job_id in batch.add(app, placement, calls, session)]
         added = app.producer.enqueue(placement, calls, session)
-        return [Job(app, job_id, added.duplicate) for job_id in added.ids]
+        if len(added.ids) == 1:
+            return [Job(app, added.ids[0], added.duplicate)]
+        return [Job(app, job_id) for job_id in added.ids]
 
 
 class _OfAnotherQueue:

@@ -93,8 +93,8 @@ def _add(tx: Transaction, placement: Placement, calls: Calls) -> list[int]:
 def _one(dialect: Dialect, placement: Placement, calls: Calls) -> tuple[Insert, dict[str, Any]]:
     given = _shared(placement)
     given["args"] = calls.args[0]
-    if abridged := preview(calls.args[0], calls.redactor):
-        given["preview"] = abridged
+    if len(calls.args[0]) > PREVIEW_LENGTH:
+        given["preview"] = preview(calls.args[0], calls.redactor)
     if calls.limit_keys:
         given["limit_key"] = calls.limit_keys[0]
     if calls.ids:
