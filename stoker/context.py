@@ -15,6 +15,7 @@ from stoker.values import payload
 from stoker.values.literals import Literals
 from stoker.values.placement import JobOptions
 from stoker.values.redaction import DEFAULT_REDACTOR
+from stoker.values.secret_copies import with_copies_noted
 from stoker.values.times import moment
 
 #: A run as a worker gets it: ticket, job id, task, queue, attempt, due time, arguments, options
@@ -55,6 +56,7 @@ class CurrentJob:
     shields = 0
     _parent_results: list[Any] | None = None
     _secrets: Literals | None = None
+    _handed_on: Literals | None = None
     _parent_secrets: Sequence[str] = ()
     _checkpoint_secrets: tuple[Literals, ...] = ()
 
@@ -100,25 +102,36 @@ class CurrentJob:
     def secrets(self) -> Literals:
         """The secret values that it has been given or has stored, as a message might spell them."""
         if self._secrets is None:
-            given = self.host.redactor.secrets(self.stored_args)
-            more = (
-                self.host.secret_defaults(self.task),
-                self._parent_secrets,
-                *self._checkpoint_secrets,
-            )
-            self._secrets = Literals(set(given).union(*more)) if any(more) else given
+            self._secrets = self._with_other_secrets(self.host.redactor.secrets(self.stored_args))
         return self._secrets
+
+    def handing_on(self, stored: str) -> str:
+        """A result, a checkpoint or another job's arguments, in which its secrets stay secret."""
+        redactor = self.host.redactor
+        if self._handed_on is None:
+            self._handed_on = self._with_other_secrets(
+                redactor.incidental_secrets(self.stored_args)
+            )
+        return with_copies_noted(stored, self._handed_on, redactor) if self._handed_on else stored
+
+    def _with_other_secrets(self, given: Literals) -> Literals:
+        more = (
+            self.host.secret_defaults(self.task),
+            self._parent_secrets,
+            *self._checkpoint_secrets,
+        )
+        return Literals(set(given).union(*more)) if any(more) else given
 
     def note_parent_results(self, stored: Sequence[str | None]) -> None:
         """For its host to call, as only the stored form says which values are secret by type."""
         self._parent_secrets = self.host.redactor.incidental_secrets(*stored)
-        self._secrets = None
+        self._secrets = self._handed_on = None
 
     def _note_checkpoint(self) -> None:
         found = self.host.redactor.incidental_secrets(self._checkpoint)
         if found and not self.secrets.distinct.issuperset(found):
             self._checkpoint_secrets = (*self._checkpoint_secrets, found)[-_CHECKPOINTS_REMEMBERED:]
-            self._secrets = None
+            self._secrets = self._handed_on = None
 
     def hide_secrets(self, text: str) -> str:
         """The text without its secrets, and without passwords in URLs."""
@@ -140,7 +153,7 @@ class CurrentJob:
 
     def checkpoint(self, value: Any) -> None:
         """Store a JSON value that later runs read as `last_checkpoint`."""
-        self._checkpoint = payload.dump(value, "checkpoint()")
+        self._checkpoint = self.handing_on(payload.dump(value, "checkpoint()"))
         self._note_checkpoint()
         self.host.checkpoint(self, self._checkpoint)
 

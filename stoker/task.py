@@ -20,6 +20,7 @@ from uuid import UUID
 
 from stoker import tracing
 from stoker.batch import Batch
+from stoker.context import running_job
 from stoker.definition import Definition
 from stoker.errors import ArgumentError
 from stoker.job import Job
@@ -125,6 +126,8 @@ class Enqueuer(Generic[Params, Result]):
         if not encoded:
             return []
         placement = self._placement
+        if job := running_job():
+            encoded = list(map(job.handing_on, encoded))
         calls = Calls.of(self.spec, encoded, self._signature.defaults, self._redactor)
         for hook in self.app.registry.on_enqueue:
             for text in encoded:

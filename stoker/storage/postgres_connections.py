@@ -210,8 +210,10 @@ def _for_psycopg(url: str) -> URL:
     except (UnreadableUrl, ValueError):
         parsed = None
     # An unescaped @ would put the rest of a password in the name of the host or the database, and
-    # so in errors. Only the value of an option, such as a file's path, may have one.
-    place = re.sub(r"/[^@?]*\?[^@=]*=.*", "", url.split(":", 2)[-1].partition("@")[2])
+    # so in errors. Only the value of a real option, such as a file's path, may have one.
+    known = [each.keyword.decode() for each in psycopg.pq.Conninfo.get_defaults()]
+    option = "|".join([*known, *_FOREIGN_OPTIONS, "ssl"])
+    place = re.sub(rf"/[^@?]*\?({option})=.*", "", url.split(":", 2)[-1].partition("@")[2])
     if parsed is None or "@" in (parsed.host or "") or (parsed.password and "@" in place):
         raise ConfigurationError(
             "The database URL cannot be read. Use postgresql://user:password@host:5432/name, "

@@ -10,6 +10,8 @@ SECRET = "$secret"
 UNSTORED = "$unstored"
 #: Only ever outermost. It holds the value, then what rebuilding it exactly needs to know.
 DETAILED = "$detailed"
+#: The detail that lists the secrets of which a value holds copies.
+COPIES = "copies"
 MARKERS = (SECRET, UNSTORED, DETAILED)
 #: Text without this has no marker.
 SIGN = '{"$'
@@ -24,13 +26,18 @@ def parse_with_details(text: str | bytes) -> tuple[Any, dict[str, Any]]:
     try:
         stored = from_json(text)
         value, details = stored[DETAILED] if is_marked(stored, DETAILED) else (stored, {})
-        return value, details
+        return value, dict(details)
     except (ValueError, TypeError) as error:
         raise ArgumentError(f"The stored value is not valid JSON: {error}.") from None
 
 
 def with_details(text: str, details: dict[str, Any]) -> str:
     return f'{{"{DETAILED}":[{text},{to_text(details)}]}}'
+
+
+def with_another_detail(text: str, detail: dict[str, Any]) -> str:
+    """For text that has details. The value's own spelling is left as it is."""
+    return f"{text.removesuffix('}]}')},{to_text(detail)[1:]}]}}"
 
 
 def to_text(value: object) -> str:

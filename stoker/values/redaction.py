@@ -13,7 +13,15 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from stoker.errors import ArgumentError
 from stoker.values.literals import Literals
-from stoker.values.markers import SECRET, UNSTORED, is_marked, parse, to_text
+from stoker.values.markers import (
+    COPIES,
+    SECRET,
+    UNSTORED,
+    is_marked,
+    parse,
+    parse_with_details,
+    to_text,
+)
 from stoker.values.secret_spans import NAME, in_json, in_urls_and_forms
 
 HIDDEN = "[hidden]"
@@ -180,8 +188,14 @@ class Redactor:
         return HIDDEN if secrets and to_text(value) in secrets.distinct else value
 
     def _found_in(self, *texts: str | None) -> set[str]:
-        values = [_parsed(text) for text in texts if text and not self._has_nothing_to_hide(text)]
-        return {each for value in values for each in self._found(value)}
+        found: set[str] = set()
+        for text in texts:
+            if text and not self._has_nothing_to_hide(text):
+                value, details = _parsed(text)
+                found.update(self._found(value))
+                if COPIES in details:
+                    found.update(self._found(details[COPIES], marked=True))
+        return found
 
     def _found(
         self, value: Any, named: bool = False, marked: bool = False, in_text: bool = False
@@ -204,7 +218,7 @@ class Redactor:
             for start, end in in_urls_and_forms(value, self.is_secret_name):
                 yield from (part := value[start:end], unquote(part), unquote_plus(part))
             for start, end in () if in_text else in_json(value, self.is_secret_name):
-                yield from self._found(_parsed(value[start:end]), named=True, in_text=True)
+                yield from self._found(_parsed(value[start:end])[0], named=True, in_text=True)
             if named or marked:
                 yield value
                 yield _SCHEME.sub("", value.strip())
@@ -214,10 +228,11 @@ class Redactor:
             yield str(value)
 
 
-def _parsed(text: str) -> Any:
-    with suppress(ArgumentError):
-        return parse(text)
-    return None
+def _parsed(text: str) -> tuple[Any, dict[str, Any]]:
+    try:
+        return parse_with_details(text)
+    except ArgumentError:
+        return None, {}
 
 
 def _is_label(name: str, value: Any) -> bool:

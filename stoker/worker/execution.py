@@ -82,8 +82,7 @@ class Executor:
                 job.interruptible = False
         except BaseException as error:
             return self.failure(job, started, error, decoded)
-        result = definition.signature.encode_result(value)
-        return protocol.SUCCEEDED, job.ticket, started, time.monotonic(), result
+        return _success(job, started, definition.signature.encode_result(value))
 
     async def run_async(self, job: CurrentJob) -> Message:
         context.running.set(job)
@@ -105,8 +104,7 @@ class Executor:
                 job.interruptible = False
         except BaseException as error:
             return self.failure(job, started, error, decoded)
-        result = definition.signature.encode_result(value)
-        return protocol.SUCCEEDED, job.ticket, started, time.monotonic(), result
+        return _success(job, started, definition.signature.encode_result(value))
 
     def _definition(self, job: CurrentJob) -> Definition:
         try:
@@ -152,6 +150,11 @@ class Executor:
         kind = protocol.INTERRUPTED if stopped else protocol.FAILED
         note = trim(job.hide_secrets(note), 500)
         return kind, job.ticket, started, finished, described, delay, note
+
+
+def _success(job: CurrentJob, started: float, result: str | None) -> Message:
+    result = result and job.handing_on(result)
+    return protocol.SUCCEEDED, job.ticket, started, time.monotonic(), result
 
 
 def _is_async_only(manager: object) -> bool:

@@ -40,6 +40,19 @@ def resumed():
     tell(f"{earlier['token']} s3cret-{job.attempt}")
 
 @app.task
+def hand_on(token: str, key: str, api_key: str = "s3cret-default") -> dict[str, str]:
+    [named] = current_job().parent_results
+    said = f"{token} {api_key} {named['access_token']}"
+    return {"said": said, "echo": str(echo.enqueue(said, path=key).id)}
+
+@app.task(retries=0)
+def echo(said: str = "", path: str = ""):
+    job = current_job()
+    said = said or job.parent_results[0]["said"]
+    job.checkpoint([said])
+    tell(said)
+
+@app.task
 def post(body: str, headers: list[tuple[str, str]]): ...
 """
 
@@ -57,13 +70,36 @@ def test_secrets_of_parents_defaults_and_checkpoints_are_hidden(tasks, admin):
         assert secret not in repr([shown, *admin.export()])
 
 
+def test_secrets_stay_hidden_when_handed_on_under_ordinary_names(tasks, admin):
+    giver = tasks.hand_on.using(after=tasks.sign_in.enqueue()).enqueue("s3cret-given", "a/b.csv")
+    reader = tasks.echo.using(after=giver).enqueue()
+    result = giver.wait(timeout=30)
+    assert result["said"] == "s3cret-given s3cret-default s3cret-named"
+    enqueued = tasks.app.job(int(result["echo"]))
+    until(lambda: reader.state == enqueued.state == "failed")
+
+    hidden = "[hidden] [hidden] [hidden]"
+    assert admin.job(giver.id).result["said"] == hidden
+    assert admin.job(enqueued.id).args == {"said": hidden, "path": "a/b.csv"}
+    for job in (reader, enqueued):
+        assert admin.job(job.id).checkpoint == [hidden]
+        assert admin.job(job.id).error.message == f"Refused {hidden}"
+        assert admin.log(job.id).lines[-1].message == f"Using {hidden}"
+    for secret in result["said"].split():
+        assert secret not in repr(list(admin.export()))
+        assert list(admin.search(secret)) == []
+    assert [found.id for found in admin.search("args.path:a/b.csv")] == [enqueued.id]
+
+
 def test_search_does_not_match_a_secret_in_a_pair_or_in_json_text(tasks, admin):
     job = tasks.post.enqueue('{"user":"dana","password":"hunter2"}', [("Cookie", "hunter3")])
     assert [found.id for found in admin.search("dana")] == [job.id]
     assert list(admin.search("hunter")) == []
 
 
-@pytest.mark.parametrize("password", ["p@ss/cret", "p@ss?cret", "p@ss:5/cret", "p@s/s?cret"])
+@pytest.mark.parametrize(
+    "password", ["p@ss/cret", "p@ss?cret", "p@ss:5/cret", "p@s/s?cret", "p@s/s?cret=x"]
+)
 def test_a_database_password_with_an_unescaped_at_sign_is_refused(password):
     with pytest.raises(ConfigurationError, match="%40") as refusal:
         _for_psycopg(f"postgresql://ann:{password}@127.0.0.1:5432/db?sslmode=require")
