@@ -32,7 +32,20 @@ class HasSettings(Protocol):
 
 
 class _Dashboard(FastAPI):
+    #: The app that it was made for. `testing.isolated` moves that to another database, and the
+    #: test's ids must not reach the real one.
+    follows: HasSettings | None = None
+
+    def show(self, settings: Settings, database: Database) -> None:
+        self.state.settings = settings
+        self.state.database = database
+        self.state.admin = Admin(database, settings, Actor("dashboard", "page"))
+        self.state.probe = health.Probe(database)
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self.follows and (moved := self.follows.settings).url != self.state.settings.url:
+            self.state.database.close()
+            self.show(moved, Database(moved.url, migrate=False))
         # FastAPI is about to put this app in the host's place, and `authorize` wants the host.
         scope[HOST_KEY] = scope.get("app", self)
         await super().__call__(scope, receive, send)
@@ -45,10 +58,13 @@ def create_dashboard(
 
     `authorize(request)` is a plain or async function. It lets someone in by returning a `User`.
     """
+    follows = None
     if isinstance(app, HasSettings):
-        app = app.settings
+        follows, app = app, app.settings
     settings = app if isinstance(app, Settings) else Settings.load(database_url=app)
-    return assemble(settings, Database(settings.url, migrate=False), HostedDoor(authorize))
+    dashboard = assemble(settings, Database(settings.url, migrate=False), HostedDoor(authorize))
+    dashboard.follows = follows
+    return dashboard
 
 
 def assemble(
@@ -57,7 +73,7 @@ def assemble(
     door: Door,
     address: str | None = None,
     alongside: AbstractContextManager[None] | None = None,
-) -> FastAPI:
+) -> _Dashboard:
     """`alongside` is entered for as long as the app is served on its own."""
 
     @asynccontextmanager
@@ -65,7 +81,7 @@ def assemble(
         with alongside or nullcontext():
             yield
         app.state.watcher.stop()
-        database.close()
+        app.state.database.close()
 
     app = _Dashboard(
         title="Stoker",
@@ -85,10 +101,7 @@ def assemble(
             Middleware(RequestBodyLimitMiddleware, problems.MAX_BODY_BYTES),
         ],
     )
-    app.state.settings = settings
-    app.state.database = database
-    app.state.admin = Admin(database, settings, Actor("dashboard", "page"))
-    app.state.probe = health.Probe(database)
+    app.show(settings, database)
     problems.handle_errors(app)
     app.mount(assets.PREFIX, assets.Assets(directory=assets.DIRECTORY))
     app.include_router(health.router)

@@ -5,12 +5,14 @@ import signal
 from datetime import date, timedelta
 
 import pytest
+from fastapi.testclient import TestClient
 from sqlalchemy import create_engine, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 import stoker
 from stoker import JobFailed, Stoker, current_job
+from stoker.dashboard import User, create_dashboard
 
 app = Stoker("postgres://127.0.0.1:1/production")
 
@@ -47,6 +49,20 @@ def test_calls_are_listed_and_then_run_with_all_that_they_enqueue(jobs):
     assert jobs.enqueued(notify) == []
     assert len(jobs.run()) == 2
     assert (job.wait(0), jobs.enqueued()) == (3, [])
+
+
+def test_a_dashboard_made_earlier_acts_on_the_throwaway_database(sqlite_url):
+    shop = Stoker(sqlite_url)
+    task = shop.task(name="shop.nothing")(lambda: None)
+    real = task.enqueue()
+    with TestClient(create_dashboard(shop, authorize=lambda _: User("dana", "operator"))) as client:
+        for _ in range(2):
+            with stoker.testing.isolated(shop):
+                job = task.enqueue()
+                deleted = client.post("/api/jobs/delete", json={"ids": [job.id]}).json()
+                assert (deleted["changed"], job.state) == ([real.id], "deleted")
+        assert client.get(f"/api/jobs/{real.id}").json()["state"] == "enqueued"
+    shop.close()
 
 
 def test_time_moves_only_when_told_to(jobs):
