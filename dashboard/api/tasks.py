@@ -23,7 +23,7 @@ def list_tasks(admin: AdminDep, period: PeriodName = Period.DAY) -> list[TaskInf
     return admin.tasks(period)
 
 
-@router.get("/tasks/{name:path}/form", tags=["tasks"])
+@router.get("/forms/{name:path}", tags=["tasks"])
 def read_task_form(admin: AdminDep, name: str) -> TaskForm:
     return admin.task_form(name)
 

@@ -127,7 +127,7 @@ def test_a_mistyped_queue_gets_a_note(scene, api):
 
 def test_task_is_run_or_scheduled_by_name_with_errors_for_each_field(scene, api):
     scene.server()
-    assert ok(api.get("/tasks/report/form"))["fields"][0]["name"] == "customer_id"
+    assert ok(api.get("/forms/report"))["fields"][0]["name"] == "customer_id"
     refused = api.post("/tasks/report/run", json={"args": {"month": "soon"}})
     assert (refused.status_code, set(refused.json()["fields"])) == (422, {"month", "customer_id"})
     created = ok(api.post("/tasks/report/run", json={"args": {"customer_id": 7}, "delay": "5m"}))
