@@ -220,6 +220,7 @@ class SqliteConnections(Dialect):
             if self._listener is not None:
                 self._listener.close()
                 self._listener = None
+        self._lock.close_if_free()
 
     def before_fork(self) -> None:
         # A child inherits SQLite's record of the locks that are held, but not the locks.

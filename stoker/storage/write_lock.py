@@ -52,6 +52,13 @@ class WriteLock:
             os.close(self._file)
             self._file = None
 
+    def close_if_free(self) -> None:
+        if self._threads.acquire(blocking=False):
+            try:
+                self.close()
+            finally:
+                self._threads.release()
+
     def _open(self) -> int:
         file = os.open(self._path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
         # As SQLite does with its own files, or one command run as root would lock the app out.

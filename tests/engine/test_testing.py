@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from datetime import date, timedelta
+from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
@@ -63,6 +64,18 @@ def test_a_dashboard_made_earlier_acts_on_the_throwaway_database(sqlite_url):
                 assert (deleted["changed"], job.state) == ([real.id], "deleted")
         assert client.get(f"/api/jobs/{real.id}").json()["state"] == "enqueued"
     shop.close()
+
+
+def test_a_block_leaves_no_file_open():
+    def open_after(blocks):
+        for _ in range(blocks):
+            with stoker.testing.isolated(app) as jobs:
+                notify.enqueue(1)
+                jobs.run()
+        return len(list(Path("/dev/fd").iterdir()))
+
+    before = open_after(1)
+    assert open_after(10) < before + 5
 
 
 def test_time_moves_only_when_told_to(jobs):
