@@ -15,7 +15,7 @@ from stoker.values import payload
 from stoker.values.literals import Literals
 from stoker.values.placement import JobOptions
 from stoker.values.redaction import DEFAULT_REDACTOR
-from stoker.values.secret_copies import with_copies_noted
+from stoker.values.secret_copies import with_copies_noted, worth_noting
 from stoker.values.times import moment
 
 #: A run as a worker gets it: ticket, job id, task, queue, attempt, due time, arguments, options
@@ -109,9 +109,8 @@ class CurrentJob:
         """A result, a checkpoint or another job's arguments, in which its secrets stay secret."""
         redactor = self.host.redactor
         if self._handed_on is None:
-            self._handed_on = self._with_other_secrets(
-                redactor.incidental_secrets(self.stored_args)
-            )
+            given = redactor.incidental_secrets(self.stored_args)
+            self._handed_on = worth_noting(self._with_other_secrets(given))
         return with_copies_noted(stored, self._handed_on, redactor) if self._handed_on else stored
 
     def _with_other_secrets(self, given: Literals) -> Literals:
@@ -186,6 +185,12 @@ running: ContextVar[CurrentJob | None] = ContextVar("stoker_job", default=None)
 
 def running_job() -> CurrentJob | None:
     return running.get() or getattr(threading.current_thread(), STARTED_BY, None) or process.job
+
+
+def handed_on(calls: list[str]) -> list[str]:
+    """Stored arguments, in which the secrets of the job that gives them, if any, stay secret."""
+    job = running_job()
+    return list(map(job.handing_on, calls)) if job else calls
 
 
 def current_job() -> CurrentJob:

@@ -20,7 +20,7 @@ from uuid import UUID
 
 from stoker import tracing
 from stoker.batch import Batch
-from stoker.context import running_job
+from stoker.context import handed_on
 from stoker.definition import Definition
 from stoker.errors import ArgumentError
 from stoker.job import Job
@@ -102,7 +102,7 @@ class Enqueuer(Generic[Params, Result]):
     def calls(self, kwargs: Mapping[str, Any] | None = None) -> Calls:
         """One call with these arguments, as it would be stored."""
         encoded = self._signature.encode((), kwargs or {})
-        return Calls.of(self.spec, [encoded], self._signature.defaults, self._redactor)
+        return Calls.of(self.spec, handed_on([encoded]), self._signature.defaults, self._redactor)
 
     @property
     def _any_session(self) -> Any:
@@ -126,9 +126,7 @@ class Enqueuer(Generic[Params, Result]):
         if not encoded:
             return []
         placement = self._placement
-        if job := running_job():
-            encoded = list(map(job.handing_on, encoded))
-        calls = Calls.of(self.spec, encoded, self._signature.defaults, self._redactor)
+        calls = Calls.of(self.spec, handed_on(encoded), self._signature.defaults, self._redactor)
         for hook in self.app.registry.on_enqueue:
             for text in encoded:
                 hook(Call(placement.task, placement.queue, placement.priority, payload.load(text)))

@@ -10,6 +10,7 @@ from stoker.admin.names import task_name
 from stoker.admin.parameters import Parameters
 from stoker.admin.situation import looking
 from stoker.admin.views.system import TaskForm
+from stoker.context import handed_on
 from stoker.errors import ArgumentError, NotFound
 from stoker.storage import audit, enqueue, tasks
 from stoker.storage.tasks import TaskDeclaration
@@ -53,7 +54,7 @@ def call(
     if (size := len(text.encode())) > MAX_PAYLOAD_BYTES:
         raise ArgumentError(f"The call of {declared.spec.name} {TooLarge(size).reason}")
     return declared.spec, Calls.of(
-        declared.spec, [text], lambda: declared.defaults, parameters.redactor
+        declared.spec, handed_on([text]), lambda: declared.defaults, parameters.redactor
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import select as io
 import threading
 import time
@@ -209,12 +208,7 @@ def _for_psycopg(url: str) -> URL:
         parsed = make_url(url).set(drivername="postgresql+psycopg")
     except (UnreadableUrl, ValueError):
         parsed = None
-    # An unescaped @ would put the rest of a password in the name of the host or the database, and
-    # so in errors. Only the value of a real option, such as a file's path, may have one.
-    known = [each.keyword.decode() for each in psycopg.pq.Conninfo.get_defaults()]
-    option = "|".join([*known, *_FOREIGN_OPTIONS, "ssl"])
-    place = re.sub(rf"/[^@?]*\?({option})=.*", "", url.split(":", 2)[-1].partition("@")[2])
-    if parsed is None or "@" in (parsed.host or "") or (parsed.password and "@" in place):
+    if parsed is None or "@" in (parsed.host or "") or (parsed.password and _has_stray_at(url)):
         raise ConfigurationError(
             "The database URL cannot be read. Use postgresql://user:password@host:5432/name, "
             "with a numeric port and any @ in the password written as %40."
@@ -223,6 +217,15 @@ def _for_psycopg(url: str) -> URL:
     if ssl := str(options.pop("ssl", "")).lower():
         options.setdefault("sslmode", {"true": "require", "false": "disable"}.get(ssl, ssl))
     return parsed.set(query=options | {"client_encoding": "utf8"})
+
+
+def _has_stray_at(url: str) -> bool:
+    """An unescaped @ would put the rest of a password in the host's name, and so in errors."""
+    place, _, query = url.split(":", 2)[-1].partition("@")[2].partition("?")
+    # Only the value of a real option, such as a file's path, may have one.
+    known = {each.keyword.decode() for each in psycopg.pq.Conninfo.get_defaults()}
+    holders = {pair.partition("=")[0] for pair in query.split("&") if "@" in pair}
+    return "@" in place or not holders <= known
 
 
 def _watch_for_hang_up(driver: Any) -> io.poll:

@@ -43,6 +43,8 @@ def resumed():
 def hand_on(token: str, key: str, api_key: str = "s3cret-default") -> dict[str, str]:
     [named] = current_job().parent_results
     said = f"{token} {api_key} {named['access_token']}"
+    app.admin.add_recurring("again", echo, cron="0 0 1 1 *", kwargs={"said": said})
+    app.admin.run_task(post.name, {"body": said, "headers": []})
     return {"said": said, "echo": str(echo.enqueue(said, path=key).id)}
 
 @app.task(retries=0)
@@ -85,6 +87,7 @@ def test_secrets_stay_hidden_when_handed_on_under_ordinary_names(tasks, admin):
         assert admin.job(job.id).checkpoint == [hidden]
         assert admin.job(job.id).error.message == f"Refused {hidden}"
         assert admin.log(job.id).lines[-1].message == f"Using {hidden}"
+    assert admin.schedule("again").args == {"said": hidden}
     for secret in result["said"].split():
         assert secret not in repr(list(admin.export()))
         assert list(admin.search(secret)) == []
@@ -98,7 +101,15 @@ def test_search_does_not_match_a_secret_in_a_pair_or_in_json_text(tasks, admin):
 
 
 @pytest.mark.parametrize(
-    "password", ["p@ss/cret", "p@ss?cret", "p@ss:5/cret", "p@s/s?cret", "p@s/s?cret=x"]
+    "password",
+    [
+        "p@ss/cret",
+        "p@ss?cret",
+        "p@ss:5/cret",
+        "p@s/s?cret",
+        "p@s/s?cret=x",
+        "p@s/s?cret=x/y?user=z",
+    ],
 )
 def test_a_database_password_with_an_unescaped_at_sign_is_refused(password):
     with pytest.raises(ConfigurationError, match="%40") as refusal:
@@ -107,5 +118,7 @@ def test_a_database_password_with_an_unescaped_at_sign_is_refused(password):
 
 
 def test_an_at_sign_may_stand_in_a_database_user_or_option():
-    url = _for_psycopg("postgresql://ann@eu:p%40s/s@127.0.0.1/db?sslrootcert=/openssl@3/ca.pem")
+    url = _for_psycopg(
+        "postgresql://ann@eu:p%40s/s@127.0.0.1/db?pgbouncer=1&sslrootcert=/openssl@3/ca.pem"
+    )
     assert (url.username, url.password, url.host) == ("ann@eu", "p@s/s", "127.0.0.1")

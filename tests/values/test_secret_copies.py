@@ -1,5 +1,6 @@
 """The note by which a stored value hides secrets that only its writer knew."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -7,7 +8,7 @@ from stoker.values import payload
 from stoker.values.codec import UNTYPED
 from stoker.values.markers import parse_with_details, to_text
 from stoker.values.redaction import DEFAULT_REDACTOR as redactor
-from stoker.values.secret_copies import with_copies_noted
+from stoker.values.secret_copies import with_copies_noted, worth_noting
 
 
 def secrets_of(*values):
@@ -39,6 +40,17 @@ def test_a_noted_value_loads_unchanged_and_shows_no_copy(secret, notes, shape):
 def test_a_number_is_hidden_too():
     noted = with_copies_noted('{"code":918273,"n":5}', secrets_of(918273), redactor)
     assert redactor.redact(noted, redactor.secrets(noted)) == {"code": "[hidden]", "n": 5}
+
+
+def test_short_words_and_numbers_are_not_handed_on():
+    kept = worth_noting(secrets_of("email", "github", "10001", "hunter2", "swordfish"))
+    assert sorted(kept) == ["hunter2", "swordfish"]
+
+
+@pytest.mark.parametrize("depth", [199, 220])
+def test_a_value_too_deep_for_a_note_is_left_as_it_is(depth):
+    text = "[" * depth + '"s3cret-1"' + "]" * depth
+    assert with_copies_noted(text, secrets_of("s3cret-1"), redactor) == text
 
 
 def test_only_secrets_that_the_value_holds_are_stored():
