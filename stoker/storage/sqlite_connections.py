@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sqlite3
 import threading
 import time
@@ -42,6 +43,8 @@ HAS_WAL_RESET_BUG = not (
     _version >= (3, 51, 3) or (3, 50, 7) <= _version < (3, 51) or (3, 44, 6) <= _version < (3, 45)
 )
 _our_files: set[Path] = set()
+
+log = logging.getLogger("stoker")
 
 
 class SqliteConnections(Dialect):
@@ -97,6 +100,9 @@ class SqliteConnections(Dialect):
         return driver
 
     def open(self, *, create: bool) -> bool:
+        if self._inode not in (None, self._present_inode()):
+            # Said here too, as the thread that first met the error may be one that keeps quiet.
+            log.error("%s was deleted or replaced while in use.", self.path)
         if create:
             if not self.path.parent.is_dir():
                 raise StorageError(f"Cannot create {self.path}: its directory does not exist.")

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -45,11 +46,24 @@ def test_a_file_that_is_deleted_while_in_use_is_reported_and_begun_anew(local):
     server = local.server()
     assert tasks.echo.enqueue(1).wait(30) == 1
     file_of(local).unlink()
+    # A process looks at its file at most every 10 ms.
+    time.sleep(0.02)
     server.wait_for("deleted or replaced")
     with pytest.raises(StorageError, match="deleted or replaced"):
         tasks.echo.enqueue(2)
     until(lambda: tasks.app.admin.servers())
     assert tasks.echo.enqueue(3).wait(30) == 3
+
+
+def test_a_deleted_file_is_logged_even_if_the_error_is_swallowed(tmp_path, caplog):
+    app = Stoker(tmp_path / "jobs.db")
+    app.admin.counts()
+    (tmp_path / "jobs.db").unlink()
+    time.sleep(0.02)
+    with pytest.raises(StorageError):
+        app.admin.counts()
+    assert app.admin.counts()["enqueued"] == 0
+    assert caplog.text.count("jobs.db was deleted or replaced") == 1
 
 
 def test_the_lock_file_is_as_open_as_the_database(tmp_path):
