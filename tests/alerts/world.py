@@ -93,5 +93,6 @@ def settle(*watchers):
         for watcher in watchers:
             watcher.look()
         for thread in threading.enumerate():
-            if thread.name == "stoker-courier":
+            # One that is still starting cannot be joined, and whoever starts it waits for it.
+            if thread.name == "stoker-courier" and thread.is_alive():
                 thread.join(30)
