@@ -66,7 +66,7 @@ def stock(scene, name="plain", text="hello", **arguments):
         failed=ended(failed, Ending.FAILED, error=error),
         retrying=ended(enqueue(), Ending.FAILED, error=error, retry_in=600),
         enqueued=enqueued,
-        scheduled=enqueue(delay=600),
+        scheduled=enqueue(delay=655),
         awaiting=enqueue(after=failed),
         running=enqueue(),
         overdue=enqueue(),
