@@ -7,7 +7,6 @@ import faulthandler
 import gc
 import inspect
 import os
-import signal
 import sys
 import time
 import traceback
@@ -21,7 +20,7 @@ from stoker.context import Assignment, CurrentJob
 from stoker.errors import Interrupted, StokerError
 from stoker.registry import App
 from stoker.values.text import trim
-from stoker.worker import protocol
+from stoker.worker import protocol, sigterm
 from stoker.worker.belongings import note_what_jobs_start
 from stoker.worker.control import ControlledHost
 from stoker.worker.execution import Executor
@@ -136,14 +135,11 @@ def _set_up_process(link: Link, descriptors: list[int], dump: int) -> None:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     faulthandler.enable(dump)
     faulthandler.register(protocol.DUMP_SIGNAL, dump)
-    # systemd signals every process of a service, but it is for the supervisor to stop jobs.
-    # A handler, unlike SIG_IGN, is not passed on to the programs that a job starts.
-    signal.signal(signal.SIGTERM, lambda *_: None)
+    sigterm.ignore_in_this_process()
 
     def after_fork() -> None:
         if not link.forked:
             link.forked = True
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
             faulthandler.disable()
             for descriptor in descriptors:
                 os.close(descriptor)
