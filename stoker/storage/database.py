@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from stoker.errors import DatabaseNotReady, StokerError, StorageError
-from stoker.storage import migrations
+from stoker.storage import forks, migrations
 from stoker.storage.dialect import LOCK_TIMEOUT, Contention, Dialect
 from stoker.storage.joining import atomically, hiding_parameters, untranslated
 from stoker.storage.transaction import Transaction
@@ -55,7 +55,11 @@ class Database:
         """
         self.prepare()
         dialect = self.dialect
-        with self._explaining(), dialect.fixed_plan_engine.begin() as connection:
+        with (
+            self._explaining(),
+            dialect.holding_off_forks(),
+            dialect.fixed_plan_engine.begin() as connection,
+        ):
             if not dialect.keeps_settings:
                 dialect.begin(connection.connection.driver_connection, write=False)
             yield Transaction(connection, dialect, time.time())
@@ -132,6 +136,7 @@ class Database:
         engine = self.dialect.fixed_plan_engine if fixed_plans else self.dialect.engine
         with (
             self._explaining(),
+            self.dialect.holding_off_forks(),
             self.dialect.turn_to_write() if write else nullcontext(),
             # The engine autocommits, so this begins nothing, but it does commit or roll back.
             engine.begin() as connection,
@@ -178,12 +183,20 @@ def _dialect(url: str, idle_limit: float) -> Dialect:
     return Postgres(url, idle_limit)
 
 
-def _for_each_open(step: Callable[[Dialect], None]) -> None:
+def _before_fork() -> None:
+    forks.pause_other_threads()
     for database in list(_open):
-        step(database.dialect)
+        database.dialect.before_fork()
+
+
+def _in_forked_child() -> None:
+    forks.resume_other_threads()
+    for database in list(_open):
+        database.dialect.after_fork()
 
 
 os.register_at_fork(
-    before=lambda: _for_each_open(lambda dialect: dialect.before_fork()),
-    after_in_child=lambda: _for_each_open(lambda dialect: dialect.after_fork()),
+    before=_before_fork,
+    after_in_parent=forks.resume_other_threads,
+    after_in_child=_in_forked_child,
 )

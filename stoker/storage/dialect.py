@@ -151,6 +151,10 @@ class Dialect(ABC):
         self.engine.dispose()
         self.fixed_plan_engine.dispose()
 
+    def holding_off_forks(self) -> AbstractContextManager[object]:
+        """Held, outside any other lock of ours, while a connection is in use."""
+        return nullcontext()
+
     def before_fork(self) -> None:  # noqa: B027
         """Give up what must not be shared with a child process."""
 

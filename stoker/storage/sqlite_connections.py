@@ -21,6 +21,7 @@ from sqlalchemy import (
 )
 
 from stoker.errors import StorageError
+from stoker.storage import forks
 from stoker.storage.dialect import LOCK_TIMEOUT, Dialect, compiled
 from stoker.storage.file_watch import watching
 from stoker.storage.write_lock import WriteLock
@@ -106,7 +107,7 @@ class SqliteConnections(Dialect):
         if create:
             if not self.path.parent.is_dir():
                 raise StorageError(f"Cannot create {self.path}: its directory does not exist.")
-            with self._lock:
+            with forks.held_off(), self._lock:
                 self._create()
         if (inode := self._present_inode()) != self._inode:
             self.close()
@@ -157,7 +158,7 @@ class SqliteConnections(Dialect):
         return {"now": time.time() + self.skew}
 
     def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
-        with self._lock:
+        with forks.held_off(), self._lock:
             self._check_file()
             self._inserts += 1
             if self._inserts % _INSERTS_PER_CHECKPOINT == 0:
@@ -185,7 +186,7 @@ class SqliteConnections(Dialect):
             self._direct_connection().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def changes(self) -> Iterator[bool]:
-        with self._listening:
+        with forks.held_off(), self._listening:
             listener = self._listener = self._connect()
         seen = self._data_version(listener)
         with watching(self._wal) as wait_for_write:
@@ -218,18 +219,22 @@ class SqliteConnections(Dialect):
         return ". Another transaction holds it; if that is the caller's own, pass it as session=."
 
     def close(self) -> None:
-        super().close()
-        # Not closed outright: another thread may be writing on it, and closes it by letting go.
-        self._direct = None
-        # The last connection to close takes the log into the file, which is then whole by itself.
-        with self._listening:
-            if self._listener is not None:
-                self._listener.close()
-                self._listener = None
-        self._lock.close_if_free()
+        with forks.held_off():
+            super().close()
+            # Not closed outright: a thread that is writing on it closes it by letting go.
+            self._direct = None
+            # The last connection to close takes the log into the file, which is then whole.
+            with self._listening:
+                if self._listener is not None:
+                    self._listener.close()
+                    self._listener = None
+            self._lock.close_if_free()
+
+    def holding_off_forks(self) -> AbstractContextManager[object]:
+        return forks.held_off()
 
     def before_fork(self) -> None:
-        # A child inherits SQLite's record of the locks that are held, but not the locks.
+        # Even an idle connection holds locks, which the child would take for its own.
         self.close()
 
     def after_fork(self) -> None:

@@ -100,6 +100,48 @@ def test_an_app_may_be_used_before_and_after_a_fork(app):
     assert app.admin.counts()["enqueued"] == 101
 
 
+FORK_AMONG_THREADS = """
+import faulthandler, os, sys, threading
+from stoker import Stoker
+
+app = Stoker(sys.argv[1])
+ping = app.task(name="ping")(lambda: None)
+ping.enqueue()
+done, made = threading.Event(), []
+
+def repeat(step):
+    while not done.wait(0.001):
+        made.append(step())
+
+steps = [
+    lambda: ping.enqueue() and 1,
+    lambda: len(ping.enqueue_many([{}] * 5)),
+    lambda: app.admin.counts() and 0,
+]
+threads = [threading.Thread(target=repeat, args=[step], daemon=True) for step in steps]
+for thread in threads:
+    thread.start()
+for _ in range(20):
+    done.wait(0.01)
+    if not (child := os.fork()):
+        faulthandler.dump_traceback_later(20, exit=True)
+        ping.enqueue()
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+assert all(thread.is_alive() for thread in threads)
+done.set()
+for thread in threads:
+    thread.join()
+print(app.admin.counts()["enqueued"] - sum(made))
+"""
+
+
+def test_a_fork_may_enqueue_although_other_threads_were_using_the_database(sqlite_url):
+    command = [sys.executable, "-c", FORK_AMONG_THREADS, sqlite_url]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert (ran.returncode, ran.stdout) == (0, "21\n"), ran.stderr
+
+
 def test_the_write_ahead_log_stays_short(sqlite_url, tmp_path):
     def store(text: str): ...
 
