@@ -47,6 +47,9 @@ class Host:
     def deliver_interrupt(self, job: CurrentJob) -> None:
         """Called when the last shield ends with an interrupt held back."""
 
+    def exit_if_forked(self, job: CurrentJob, error: BaseException) -> None:
+        """End a child that the job forked, and that raised this, as Python would have."""
+
 
 class CurrentJob:
     # Defaults live on the class, since most jobs never touch them.

@@ -138,6 +138,7 @@ class Executor:
     def failure(
         self, job: CurrentJob, started: float, error: BaseException, decoded: bool
     ) -> Message:
+        job.host.exit_if_forked(job, error)
         finished = time.monotonic()
         # Whatever a job raises once it has been interrupted is a consequence of that.
         stopped = job.interrupted or (job.stopping and find_raised(error, Interrupted) is not None)

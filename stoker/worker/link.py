@@ -5,8 +5,10 @@ from __future__ import annotations
 import gc
 import logging
 import os
+import sys
 import threading
 import time
+import traceback
 from typing import TYPE_CHECKING, Any
 
 import msgpack
@@ -99,6 +101,16 @@ class WorkerHost(AppHost):
     def checkpoint_stored(self, ticket: int) -> None:
         if stored := self._stored.get(ticket):
             stored.set()
+
+    def exit_if_forked(self, job: CurrentJob, error: BaseException) -> None:
+        if not self.link.forked:
+            return
+        if isinstance(error, SystemExit) and isinstance(error.code, int | None):
+            os._exit(error.code or 0)
+        try:
+            sys.stderr.write(job.hide_secrets("".join(traceback.format_exception(error))))
+        finally:
+            os._exit(1)
 
     def _may_wait(self) -> bool:
         return not self.link.forked

@@ -1,4 +1,4 @@
-"""A worker ignores SIGTERM, and the processes that its jobs start must not."""
+"""The processes that a job starts end as they would outside a worker, which ignores SIGTERM."""
 
 import signal
 
@@ -41,12 +41,24 @@ def fork_with_mask(blocked: bool):
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 @app.task(retries=0)
-def fork_with_own_handler():
-    before = signal.signal(signal.SIGTERM, print)
-    try:
+def leave_a_handler():
+    signal.signal(signal.SIGTERM, print)
+
+@app.task(retries=0)
+def fork_twice():
+    def child():
+        signal.signal(signal.SIGTERM, print)
         return true_in_a_fork(lambda: signal.getsignal(signal.SIGTERM) is print)
-    finally:
-        signal.signal(signal.SIGTERM, before)
+    return true_in_a_fork(child)
+
+@app.task(retries=0)
+def exit_code_of_a_fork(ending: str | int | None):
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if ending == "raise":
+        raise ValueError("in the child")
+    if ending != "return":
+        sys.exit(ending)
 """
 
 
@@ -61,5 +73,17 @@ def test_a_fork_leaves_the_signal_mask_as_the_job_had_it(tasks, blocked):
     assert tasks.fork_with_mask.enqueue(blocked).wait(30) == [blocked, blocked]
 
 
-def test_a_fork_inherits_the_handler_that_its_job_set(tasks):
-    assert tasks.fork_with_own_handler.enqueue().wait(30) is True
+def test_a_fork_does_not_inherit_the_handler_of_an_earlier_job(tasks):
+    tasks.leave_a_handler.enqueue().wait(30)
+    assert tasks.terminate_children.enqueue("fork", False).wait(60) == [-signal.SIGTERM] * 5
+
+
+def test_a_fork_passes_its_own_handler_on(tasks):
+    assert tasks.fork_twice.enqueue().wait(30) is True
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"), [(3, 3), (None, 0), ("a message", 1), ("raise", 1), ("return", 0)]
+)
+def test_a_fork_that_leaves_its_job_has_the_usual_exit_code(tasks, ending, code):
+    assert tasks.exit_code_of_a_fork.enqueue(ending).wait(30) == code
