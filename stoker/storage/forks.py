@@ -11,7 +11,9 @@ import time
 import weakref
 from contextlib import AbstractContextManager
 
-from stoker.storage.dialect import LOCK_TIMEOUT
+#: Another thread may be waiting for the forking one's own transaction. The fork must then go ahead
+#: before that thread gives up, or the heartbeats that queue behind it are missed.
+_LONGEST_WAIT = 3.0
 
 _registering = threading.RLock()
 _locks: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
@@ -36,7 +38,7 @@ def held_off() -> AbstractContextManager[object]:
 
 def pause_other_threads() -> None:
     """Let their transactions end, and have their next ones wait for `resume_other_threads`."""
-    deadline = time.monotonic() + LOCK_TIMEOUT
+    deadline = time.monotonic() + _LONGEST_WAIT
     taken = _own.taken
 
     def take(lock: threading.RLock) -> None:

@@ -135,11 +135,41 @@ for thread in threads:
 print(app.admin.counts()["enqueued"] - sum(made))
 """
 
+FORK_IN_A_TRANSACTION = """
+import os, sys, time
+from concurrent.futures import ThreadPoolExecutor
+from sqlalchemy import create_engine
+from stoker import Stoker
+
+app = Stoker(sys.argv[1])
+ping = app.task(name="ping")(lambda: None)
+ping.enqueue()
+with create_engine(sys.argv[1]).begin() as connection:
+    ping.using(session=connection).enqueue()
+    waiting = ThreadPoolExecutor().submit(ping.enqueue)
+    time.sleep(0.3)
+    if not (child := os.fork()):
+        os._exit(0)
+    os.waitpid(child, 0)
+    time.sleep(0.5)
+waiting.result()
+print(app.admin.counts()["enqueued"])
+"""
+
+
+def printed_by(script, url):
+    command = [sys.executable, "-c", script, url]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert ran.returncode == 0, ran.stderr
+    return ran.stdout.strip()
+
 
 def test_a_fork_may_enqueue_although_other_threads_were_using_the_database(sqlite_url):
-    command = [sys.executable, "-c", FORK_AMONG_THREADS, sqlite_url]
-    ran = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
-    assert (ran.returncode, ran.stdout) == (0, "21\n"), ran.stderr
+    assert printed_by(FORK_AMONG_THREADS, sqlite_url) == "21"
+
+
+def test_a_fork_in_a_transaction_does_not_fail_a_thread_that_waits_for_it(sqlite_url):
+    assert printed_by(FORK_IN_A_TRANSACTION, sqlite_url) == "3"
 
 
 def test_the_write_ahead_log_stays_short(sqlite_url, tmp_path):
