@@ -96,10 +96,8 @@ class Collector:
                 worker.unconfirmed[position] = (start_by, [])
         self._hand_back(worker, tickets)
 
-    def bury_dead(self) -> None:
-        for worker in list(self._pool.workers):
-            if (code := worker.exit_code()) is None:
-                continue
+    def bury(self, exit_codes: Mapping[WorkerProcess, int]) -> None:
+        for worker, code in exit_codes.items():
             self.read(worker)
             self._hand_back(worker, [ticket for _, batch in worker.unconfirmed for ticket in batch])
             running = [run for _, run in worker.running()]

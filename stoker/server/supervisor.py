@@ -122,8 +122,7 @@ class Supervisor:
             time.sleep(_NAP)
         events = self._selector.select(max(timeout, 0))
         # Before any news of a fresh heartbeat: the watchdog may have acted on the old lease.
-        if time.monotonic() > self._lease:
-            self._give_up_slots()
+        self._give_up_lapsed_slots()
         for key, event in events:
             worker: WorkerProcess | None = key.data
             if worker is None:
@@ -136,11 +135,16 @@ class Supervisor:
                 if worker.retiring:
                     self.tick_soon()
         if self.presence.lease != self._lease:
+            self.pool.watchdog.renew(self.presence.lease)
+            # The renewal may have come too late for the watchdog.
+            self._give_up_lapsed_slots()
             self._lease = self.presence.lease
-            self.pool.watchdog.renew(self._lease)
 
     def _tick(self, now: float) -> None:
-        self._collector.bury_dead()
+        dead = {each: code for each in self.pool.workers if (code := each.exit_code()) is not None}
+        # Only once the deaths are known, or the watchdog's kills could pass for crashes.
+        self._give_up_lapsed_slots()
+        self._collector.bury(dead)
         self.presence.beat_if_due(now, self.pool.load)
         self.recorder.ended += self._dispatcher.take_back(now)
         for worker in self.pool.workers:
@@ -220,8 +224,11 @@ class Supervisor:
     def _holds_slot(self, worker: WorkerProcess) -> bool:
         return any(self._dispatcher.holds_slot(run) for _, run in worker.running())
 
-    def _give_up_slots(self) -> None:
+    def _give_up_lapsed_slots(self) -> None:
+        if time.monotonic() <= self._lease:
+            return
         self.recorder.ended += self._dispatcher.take_back()
         for worker in self.pool.workers:
-            if not worker.killed and self._holds_slot(worker):
+            doomed = self._holds_slot(worker) or self.pool.watchdog.would_kill(worker.pid)
+            if doomed and not worker.killed:
                 self._stopper.kill(worker, Reason.LEASE_LAPSED, self._dispatcher.holds_slot)

@@ -20,6 +20,10 @@ class Watchdog:
             self._holds_slot[pid] = holds_slot
             self._tell(f"{'slot' if holds_slot else 'watch'} {pid}")
 
+    def would_kill(self, pid: int) -> bool:
+        """Whether it takes the worker to hold a slot, which may have been given up since."""
+        return self._holds_slot.get(pid, False)
+
     def forget(self, pid: int) -> None:
         self._holds_slot.pop(pid, None)
         self._tell(f"forget {pid}")

@@ -3,6 +3,8 @@
 import signal
 import time
 
+import pytest
+
 from tests.support import hanging
 from tests.support.hanging import Hanging, Neighbour, reaches, story
 from tests.support.machine import until
@@ -158,6 +160,60 @@ def test_only_the_slot_holder_counts_a_loss_when_its_loop_is_killed_for_a_lapsed
     assert limited.job.wait(30) == "finished"
     assert story(local, limited.job) == ["lost", "succeeded"]
     assert neighbour.finish() == ["interrupted", "succeeded"]
+
+
+#: Marks when the watchdog hears of a slot, and keeps from it that the slot was given up.
+NOTING_SLOTS = """
+from stoker.server.watchdog import Watchdog
+
+def watch(self, pid, *, holds_slot=False, original=Watchdog.watch, holders=set()):
+    original(self, pid, holds_slot=holds_slot or pid in holders)
+    if holds_slot:
+        holders.add(pid)
+        mark("slot")
+
+Watchdog.watch = watch
+"""
+STALLING = """
+from stoker.server.supervisor import Supervisor
+
+def stall_and_call(*args, original={method}):
+    if (HERE / "stall.open").exists():
+        hold("thaw")
+    original(*args)
+
+{method} = stall_and_call
+"""
+
+
+@pytest.mark.parametrize("method", ["Supervisor._tick", "Watchdog.renew"])
+def test_a_lapsed_lease_is_no_fault_of_the_job_wherever_its_server_stalled(local, method):
+    settings = QUICK_RECOVERY | {"heartbeat_interval": 0.5}
+    tasks = local.define(TASKS + NOTING_SLOTS + STALLING.format(method=method), **settings)
+    local.server()
+    limited = Hanging(local, "held_until_released", tasks.exclusive).started()
+    until(lambda: local.marks("slot"))
+    local.release("stall")
+    until(limited.is_gone)
+    local.release("thaw")
+    local.release(limited.key)
+    assert limited.job.wait(30) == "finished"
+    assert story(local, limited.job) == ["lost", "succeeded"]
+
+
+def test_a_job_killed_for_the_slot_of_the_job_before_it_uses_no_retry(local):
+    tasks = local.define(TASKS + NOTING_SLOTS, workers=1, **QUICK_RECOVERY)
+    server = local.server()
+    limited = Hanging(local, "held_until_released", tasks.exclusive).started()
+    until(lambda: local.marks("slot"))
+    local.release(limited.key)
+    following = Hanging(local, "held_until_released", tasks.plain).started()
+    local.freeze(server)
+    until(following.is_gone)
+    server.signal(signal.SIGCONT)
+    local.release(following.key)
+    assert following.job.wait(30) == "finished"
+    assert story(local, following.job) == ["interrupted", "succeeded"]
 
 
 def test_a_slot_holder_requeued_from_a_silent_server_gets_no_grace_when_that_wakes(local):
