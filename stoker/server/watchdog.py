@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 
@@ -16,9 +17,12 @@ class Watchdog:
         self._process = self._start()
 
     def watch(self, pid: int, *, holds_slot: bool = False) -> None:
-        if self._holds_slot.get(pid) != holds_slot:
+        if (held := self._holds_slot.get(pid)) != holds_slot:
             self._holds_slot[pid] = holds_slot
             self._tell(f"{'slot' if holds_slot else 'watch'} {pid}")
+            if held and time.monotonic() > self._lease:
+                # The news may have come too late to spare it.
+                self._holds_slot[pid] = True
 
     def would_kill(self, pid: int) -> bool:
         """Whether it takes the worker to hold a slot, which may have been given up since."""

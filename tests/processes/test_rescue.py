@@ -162,12 +162,13 @@ def test_only_the_slot_holder_counts_a_loss_when_its_loop_is_killed_for_a_lapsed
     assert neighbour.finish() == ["interrupted", "succeeded"]
 
 
-#: Marks when the watchdog hears of a slot, and keeps from it that the slot was given up.
+#: Marks when the watchdog hears of a slot, and until the thaw keeps from it that one is free.
 NOTING_SLOTS = """
 from stoker.server.watchdog import Watchdog
 
 def watch(self, pid, *, holds_slot=False, original=Watchdog.watch, holders=set()):
-    original(self, pid, holds_slot=holds_slot or pid in holders)
+    is_kept = pid in holders and not (HERE / "thaw.open").exists()
+    original(self, pid, holds_slot=holds_slot or is_kept)
     if holds_slot:
         holders.add(pid)
         mark("slot")
@@ -177,10 +178,10 @@ Watchdog.watch = watch
 STALLING = """
 from stoker.server.supervisor import Supervisor
 
-def stall_and_call(*args, original={method}):
+def stall_and_call(*args, original={method}, **kwargs):
     if (HERE / "stall.open").exists():
         hold("thaw")
-    original(*args)
+    original(*args, **kwargs)
 
 {method} = stall_and_call
 """
@@ -201,16 +202,18 @@ def test_a_lapsed_lease_is_no_fault_of_the_job_wherever_its_server_stalled(local
     assert story(local, limited.job) == ["lost", "succeeded"]
 
 
-def test_a_job_killed_for_the_slot_of_the_job_before_it_uses_no_retry(local):
-    tasks = local.define(TASKS + NOTING_SLOTS, workers=1, **QUICK_RECOVERY)
-    server = local.server()
+@pytest.mark.parametrize("method", ["Supervisor._tick", "Watchdog.watch"])
+def test_a_job_killed_for_the_slot_of_the_job_before_it_uses_no_retry(local, method):
+    source = TASKS + NOTING_SLOTS + STALLING.format(method=method)
+    tasks = local.define(source, workers=1, **QUICK_RECOVERY)
+    local.server()
     limited = Hanging(local, "held_until_released", tasks.exclusive).started()
     until(lambda: local.marks("slot"))
     local.release(limited.key)
     following = Hanging(local, "held_until_released", tasks.plain).started()
-    local.freeze(server)
+    local.release("stall")
     until(following.is_gone)
-    server.signal(signal.SIGCONT)
+    local.release("thaw")
     local.release(following.key)
     assert following.job.wait(30) == "finished"
     assert story(local, following.job) == ["interrupted", "succeeded"]
