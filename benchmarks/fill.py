@@ -8,9 +8,9 @@ import psycopg
 from sqlalchemy import text
 
 from benchmarks.rig import Rig
-from stoker.storage import rollups
+from stoker.storage.maintenance import rollups
 from stoker.values.histogram import Histogram
-from stoker.values.tally import Tally
+from stoker.values.run_stats import Tally
 
 #: By column, SQL in terms of the row's number `n` and the time of its creation, `at`.
 Shape = Mapping[str, str]

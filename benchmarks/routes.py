@@ -5,8 +5,8 @@ from typing import NamedTuple
 from sqlalchemy import text
 
 from benchmarks.rig import Rig
-from stoker.admin import cursors
 from stoker.admin.context import PAGE_SIZE
+from stoker.admin.search import cursors
 
 _LISTS = {
     "all": "true",

@@ -18,10 +18,10 @@ from stoker.settings import Settings
 from stoker.storage.database import Database
 from stoker.values.actions import Actor
 
-from . import api, assets, health, metrics, pages, problems, watching
-from .access.door import Door
-from .access.gate import Gate
-from .access.hosted import HOST_KEY, Authorize, HostedDoor
+from . import alert_watcher, api, assets, errors, health, metrics, pages
+from .auth.backend import Door
+from .auth.hosted import HOST_KEY, Authorize, HostedDoor
+from .auth.middleware import Gate
 from .prefix import Prefix
 
 
@@ -93,23 +93,23 @@ def assemble(
         # Such a redirect names the host as we see it, which behind a proxy is the wrong one.
         redirect_slashes=False,
         lifespan=lifespan,
-        dependencies=[Depends(problems.refuse_unstorable_text)],
-        form_limits={"max_part_size": problems.MAX_BODY_BYTES, "max_files": 0},
+        dependencies=[Depends(errors.refuse_unstorable_text)],
+        form_limits={"max_part_size": errors.MAX_BODY_BYTES, "max_files": 0},
         middleware=[
             Middleware(Prefix, settings.public_path),
             Middleware(Gate, door),
-            Middleware(RequestBodyLimitMiddleware, problems.MAX_BODY_BYTES),
+            Middleware(RequestBodyLimitMiddleware, errors.MAX_BODY_BYTES),
         ],
     )
     app.show(settings, database)
-    problems.handle_errors(app)
+    errors.handle_errors(app)
     app.mount(assets.PREFIX, assets.Assets(directory=assets.DIRECTORY))
     app.include_router(health.router)
     app.include_router(metrics.router)
     app.include_router(door.open_routes, include_in_schema=False)
-    app.include_router(api.router, prefix="/api", responses=problems.DOCUMENTED)
+    app.include_router(api.router, prefix="/api", responses=errors.DOCUMENTED)
     app.include_router(
-        pages.router, include_in_schema=False, dependencies=[Depends(watching.note_address)]
+        pages.router, include_in_schema=False, dependencies=[Depends(alert_watcher.note_address)]
     )
-    watching.watch(app, address)
+    alert_watcher.watch(app, address)
     return app

@@ -8,11 +8,11 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from stoker.admin.diagnosis import CUT_OFF_WARNING
+from stoker.admin.diagnosis.jobs import CUT_OFF_WARNING
 from stoker.values.text import clean
 
+from .bidi import in_order
 from .context import current_user, url
-from .direction import in_order
 from .filters import FILTERS
 
 _templates = Environment(

@@ -10,14 +10,14 @@ from contextlib import contextmanager, suppress
 
 from fastapi import FastAPI
 
-from stoker.admin.accounts_sign_in import LINK_LEASE, SignIn
+from stoker.admin.auth.sign_in import LINK_LEASE, SignIn
 from stoker.errors import StorageError
 from stoker.settings import Settings
 from stoker.storage.database import Database
 
-from .access.local import LocalDoor
-from .access.sign_in import SIGN_IN, SignInDoor
 from .app import assemble
+from .auth.local import LocalDoor
+from .auth.sign_in import SIGN_IN, SignInDoor
 
 LAUNCH = "STOKER_DASHBOARD_LAUNCH"
 

@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from stoker import testing
     from stoker.app import Stoker
     from stoker.batch import Batch
-    from stoker.context import CurrentJob, current_job
-    from stoker.cron import Cron
     from stoker.job import Job
-    from stoker.registry import Call
+    from stoker.runtime.context import CurrentJob, current_job
+    from stoker.runtime.registry import Call
+    from stoker.scheduling.cron import Cron
     from stoker.task import Task
     from stoker.values.states import State
 
@@ -55,14 +55,14 @@ __all__ = [
 # Loaded on first use, so that the command line starts at once.
 _MODULES = {
     "Batch": "batch",
-    "Call": "registry",
-    "Cron": "cron",
-    "CurrentJob": "context",
+    "Call": "runtime.registry",
+    "Cron": "scheduling.cron",
+    "CurrentJob": "runtime.context",
     "Job": "job",
     "State": "values.states",
     "Stoker": "app",
     "Task": "task",
-    "current_job": "context",
+    "current_job": "runtime.context",
 }
 
 if not TYPE_CHECKING:

@@ -10,15 +10,15 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
 from stoker.batch import Batch
-from stoker.context import is_loading_app
-from stoker.definition import TaskOptions, define, importable_name
+from stoker.client.producer import Producer
 from stoker.errors import ConfigurationError, NotFound
 from stoker.job import Job
-from stoker.producer import Producer
-from stoker.registry import Call, Registry
+from stoker.runtime.context import is_loading_app
+from stoker.runtime.definition import TaskOptions, define, importable_name
+from stoker.runtime.registry import Call, Registry
+from stoker.scheduling.schedule import ScheduleOptions, schedule_spec
 from stoker.settings import Settings
 from stoker.task import Task, TaskDecorator
-from stoker.values.schedule import ScheduleOptions, schedule_spec
 from stoker.values.text import trim
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
+from stoker.client.sessions import connection_of, off_the_loop, on_rollback
 from stoker.errors import ArgumentError
-from stoker.sessions import connection_of, off_the_loop, on_rollback
-from stoker.values.placement import Calls, Parents, Placement
+from stoker.serialization.job_spec import Calls, Parents, Placement
 from stoker.values.text import checked_name
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ class Batch:
             _open_batches.remove(self)
 
     def _open(self, session: Any) -> None:
-        from stoker.storage import batches
+        from stoker.storage.queue import batches
 
         if self._id is not None:
             raise ArgumentError(f"The batch {self.name} has been used. Open a new one.")
@@ -124,7 +124,7 @@ class Batch:
         _open_batches.append(self)
 
     def _take_ids(self, count: int, session: Any) -> list[int]:
-        from stoker.storage import batches
+        from stoker.storage.queue import batches
 
         with self._lock:
             ids = [self._spare_ids.pop() for _ in range(min(count, len(self._spare_ids)))]
@@ -145,7 +145,7 @@ class Batch:
             on_rollback(connection_of(session), self._rolled_back.set)
 
     def _write(self, session: Any) -> None:
-        from stoker.storage import batches, enqueue
+        from stoker.storage.queue import batches, enqueue
 
         if self._rolled_back.is_set():
             raise ArgumentError(

@@ -14,7 +14,7 @@ from stoker.values.times import Duration, humanise, seconds
 
 if TYPE_CHECKING:
     from stoker.app import Stoker
-    from stoker.storage.results import Status
+    from stoker.storage.queries.job_status import Status
 
 Result = TypeVar("Result", covariant=True)
 
@@ -51,12 +51,12 @@ class Job(Generic[Result]):
         raise await asyncio.to_thread(self._timed_out, timeout)
 
     def _status(self) -> Status:
-        from stoker.storage import results
+        from stoker.storage.queries import job_status
 
         status = None
         if isinstance(self.id, int) and 0 < self.id < 2**63:
             with self.app.database.read() as tx:
-                status = results.status(tx, self.id)
+                status = job_status.status(tx, self.id)
         if status is None:
             raise NotFound(
                 f"There is no job {self.id!r} in {self.app.database.location}. "

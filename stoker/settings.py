@@ -15,10 +15,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from stoker.errors import ConfigurationError
+from stoker.redaction.redactor import DEFAULT_SECRET_NAMES, Redactor, redactor_for
 from stoker.values import web_address
 from stoker.values.database_url import normalise
-from stoker.values.policy import MAX_COUNT
-from stoker.values.redaction import DEFAULT_SECRET_NAMES, Redactor, redactor_for
+from stoker.values.task_spec import MAX_COUNT
 from stoker.values.text import checked_name, queue_name
 from stoker.values.times import seconds
 from stoker.values.users import guest_entries

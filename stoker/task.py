@@ -18,18 +18,18 @@ from typing import (
 )
 from uuid import UUID
 
-from stoker import tracing
 from stoker.batch import Batch
-from stoker.context import handed_on
-from stoker.definition import Definition
+from stoker.client.sessions import off_the_loop
 from stoker.errors import ArgumentError
 from stoker.job import Job
-from stoker.registry import Call
-from stoker.sessions import off_the_loop
-from stoker.values import payload
-from stoker.values.placement import Calls, Parents, Placement, place
-from stoker.values.policy import refuse_unknown
+from stoker.runtime import tracing
+from stoker.runtime.context import handed_on
+from stoker.runtime.definition import Definition
+from stoker.runtime.registry import Call
+from stoker.serialization import payload
+from stoker.serialization.job_spec import Calls, Parents, Placement, place
 from stoker.values.states import When, word
+from stoker.values.task_spec import refuse_unknown
 from stoker.values.times import Duration
 
 if TYPE_CHECKING:

@@ -15,23 +15,25 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stoker import sessions
 from stoker.app import Stoker
-from stoker.context import CurrentJob
+from stoker.client import sessions
+from stoker.client.producer import Producer
 from stoker.job import Job
-from stoker.producer import Producer
-from stoker.registry import import_included
-from stoker.server import upkeep
-from stoker.server.endings import assignment, end_run
-from stoker.server.planning import Planner
-from stoker.server.presence import register
-from stoker.server.room import Room, Slots
-from stoker.storage import agenda, outcomes, reports, sandbox, schedules, servers
-from stoker.storage.enqueue import Added
-from stoker.storage.sqlite import Sqlite
+from stoker.runtime.context import CurrentJob
+from stoker.runtime.registry import import_included
+from stoker.serialization.job_spec import Calls, Placement
+from stoker.server import maintenance
+from stoker.server.claiming.capacity import Room, Slots
+from stoker.server.claiming.planner import Planner
+from stoker.server.heartbeat import register
+from stoker.server.pool.outcomes import assignment, end_run
+from stoker.storage import sandbox
+from stoker.storage.dialects.sqlite.dialect import Sqlite
+from stoker.storage.maintenance import due_work, schedules
+from stoker.storage.queue import outcomes, run_reports, servers
+from stoker.storage.queue.enqueue import Added
 from stoker.storage.transaction import Transaction
 from stoker.task import Task
-from stoker.values.placement import Calls, Placement
 from stoker.values.runs import Run, RunReport
 from stoker.values.states import State
 from stoker.values.times import Duration, moment, seconds
@@ -39,7 +41,7 @@ from stoker.worker.execution import AppHost, Executor
 from stoker.worker.protocol import Message
 
 if TYPE_CHECKING:
-    from stoker.values.liveness import ServerRecord
+    from stoker.values.servers import ServerRecord
 
 #: `run` gives up after this many jobs, since jobs that enqueue themselves would never let it end.
 MAX_RUNS = 100_000
@@ -131,14 +133,14 @@ class Sandbox:
         with self._database.write() as tx:
             servers.beat(tx, self._server.id, 0, 0)
             while True:
-                due = agenda.read(tx, self._server.app)
-                duties = upkeep.duties(due, self._server, self._app.settings, tx.now)
+                due = due_work.read(tx, self._server.app)
+                duties = maintenance.duties(due, self._server, self._app.settings, tx.now)
                 if not [duty for duty in duties if duty(tx)]:
                     break
             one = Slots(free=1)
             heads = self._planner.heads(tx, self._server.id)
             claim = self._planner.claim(tx, self._server.id, Room(one, one, alone=1), heads)
-            idle_for = min(upkeep.time_to_next(due, tx.now), claim.retry_in)
+            idle_for = min(maintenance.time_to_next(due, tx.now), claim.retry_in)
             return next(iter(claim.runs), None), max(idle_for, 0.001)
 
     def _execute(self, run: Run) -> None:
@@ -178,7 +180,7 @@ class _SandboxHost(AppHost):
 
     def _store(self, report: RunReport) -> None:
         with self.app.database.write() as tx:
-            reports.store(tx, [report])
+            run_reports.store(tx, [report])
 
 
 class _SandboxProducer(Producer):

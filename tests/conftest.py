@@ -5,6 +5,7 @@ import pytest
 from tests.support import postgres as postgres_support
 from tests.support.machine import require
 from tests.support.project import Project
+from tests.support.proxy import Proxy
 
 
 @pytest.fixture(autouse=True)
@@ -60,3 +61,61 @@ def scene(app):
     from tests.support.scene import Scene
 
     return Scene(app)
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def served(request, tmp_path_factory):
+    """A project with the test module's `TASKS` and running servers, shared by its tests."""
+    directory = tmp_path_factory.mktemp("served")
+    url = f"sqlite:///{directory / 'jobs.db'}"
+    if request.param == "postgres":
+        url = request.getfixturevalue("postgres").create_database()
+    project = Project(directory, url)
+    project.define(request.module.TASKS, **getattr(request.module, "SETTINGS", {}))
+    for _ in range(getattr(request.module, "SERVERS", 1)):
+        project.server()
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def tasks(served):
+    return served.module
+
+
+@pytest.fixture
+def admin(served):
+    return served.module.app.admin
+
+
+@pytest.fixture
+def local(tmp_path, sqlite_url):
+    """A project on SQLite alone, for what only processes decide."""
+    project = Project(tmp_path, sqlite_url)
+    yield project
+    project.close()
+
+
+@pytest.fixture(scope="module")
+def shared(request, tmp_path_factory):
+    """The same with the test module's `TASKS`, and one server that its tests share."""
+    directory = tmp_path_factory.mktemp("shared")
+    project = Project(directory, f"sqlite:///{directory / 'jobs.db'}")
+    project.define(request.module.TASKS, **request.module.SETTINGS)
+    project.server()
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def remote(tmp_path, postgres_url):
+    """A project on PostgreSQL alone."""
+    project = Project(tmp_path, postgres_url)
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def proxy(postgres):
+    with Proxy(postgres.port) as proxy:
+        yield proxy

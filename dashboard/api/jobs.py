@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
 from stoker.admin.context import PAGE_SIZE
-from stoker.admin.query import listing
+from stoker.admin.search.parser import listing
 from stoker.admin.views.jobs import (
     ActionReport,
     FailureGroup,

@@ -4,7 +4,7 @@ from fastapi import Request
 from fastapi.routing import APIRoute
 
 from stoker.errors import ArgumentError
-from stoker.values.redaction import DEFAULT_REDACTOR
+from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.values.text import trim
 
 

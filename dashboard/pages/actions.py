@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from stoker.admin import Admin
-from stoker.admin.query import listing
+from stoker.admin.search.parser import listing
 from stoker.admin.views.jobs import Listing, Operation
 from stoker.errors import ArgumentError
 from stoker.values.actions import Target
@@ -15,8 +15,8 @@ from stoker.values.text import trim
 
 from ..context import AdminDep
 from ..rendering import is_partial
-from .frame import part
 from .links import Links
+from .responses import part
 
 router = APIRouter()
 

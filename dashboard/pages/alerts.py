@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from stoker.admin.alerts import Alerts
 
 from ..context import AdminDep, url
-from .frame import paged, part
+from .responses import paged, part
 
 router = APIRouter(prefix="/alerts")
 

@@ -2,12 +2,12 @@
 
 from fastapi import APIRouter, Request, Response
 
-from stoker.admin.query import spell
+from stoker.admin.search.parser import spell
 
 from ..context import AdminDep
 from .actions import show
-from .frame import page, paged
 from .links import Links
+from .responses import page, paged
 
 router = APIRouter(prefix="/batches")
 

@@ -11,8 +11,8 @@ from stoker.values.states import FINISHED, State
 
 from ..context import AdminDep, url
 from ..rendering import is_partial
-from .frame import go_to, page, part
 from .links import Links
+from .responses import go_to, page, part
 
 router = APIRouter()
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from fastapi import Request
 
-from stoker.admin.query import spell
+from stoker.admin.search.parser import spell
 from stoker.admin.views.jobs import Link, Listing
 
 from ..context import route_path, url

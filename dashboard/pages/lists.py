@@ -7,8 +7,8 @@ from stoker.errors import ArgumentError, NotFound
 
 from ..context import AdminDep
 from ..rendering import render
-from .frame import go_to, page
 from .links import Links
+from .responses import go_to, page
 
 router = APIRouter()
 

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 
-from stoker.admin import trail
+from stoker.admin.audit import is_still_counting
 
 from ..context import AdminDep, database_of
-from .frame import page, paged
+from .responses import page, paged
 
 router = APIRouter()
 
@@ -18,6 +18,6 @@ def overview(request: Request, admin: AdminDep, period: str = "minutes") -> Resp
 
 @router.get("/audit")
 def audit(request: Request, admin: AdminDep, cursor: str | None = None) -> Response:
-    counting = trail.is_still_counting(database_of(request))
+    counting = is_still_counting(database_of(request))
     found = admin.audit(cursor=cursor)
     return paged(request, admin, "audit.html", found.items, found=found, counting=counting)

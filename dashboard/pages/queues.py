@@ -8,7 +8,7 @@ from stoker.errors import NotFound
 from stoker.values.text import queue_name
 
 from ..context import AdminDep, url
-from .frame import answer, page
+from .responses import answer, page
 
 router = APIRouter()
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from ..context import AdminDep, url
-from .frame import answer, page, paged, part
+from .responses import answer, page, paged, part
 
 router = APIRouter(prefix="/recurring")
 

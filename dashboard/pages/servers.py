@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from stoker.admin import Admin
 
 from ..context import AdminDep, url
-from .frame import answer, page
+from .responses import answer, page
 
 router = APIRouter()
 

@@ -11,8 +11,8 @@ from stoker.errors import ArgumentError
 from stoker.values.times import seconds
 
 from ..context import AdminDep
-from .frame import answer, go_to, page
 from .links import Links
+from .responses import answer, go_to, page
 
 router = APIRouter(prefix="/tasks")
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from stoker.admin import bulk, cursors
 from stoker.admin.context import MAX_ID, Context, checked_id, missing, page_size
+from stoker.admin.jobs import bulk
+from stoker.admin.search import cursors
 from stoker.admin.views.jobs import Operation
 from stoker.admin.views.system import BatchInfo, BatchPage
-from stoker.storage import rollups, surveys
+from stoker.storage.maintenance import rollups
+from stoker.storage.queries import summaries
 from stoker.values.states import UNFINISHED, Action, State
 from stoker.values.times import moment, optional_moment
 
@@ -37,7 +39,7 @@ def propose_delete_rest(context: Context, batch_id: int) -> Operation:
 
 def _read(context: Context, first: int, count: int) -> list[BatchInfo]:
     with context.database.read() as tx:
-        rows = surveys.batch_rows(tx, first, count)
+        rows = summaries.batch_rows(tx, first, count)
         counts = rollups.batch_counts(tx, [row.id for row in rows])
     return [
         BatchInfo(

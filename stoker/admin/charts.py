@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from stoker.admin.context import Context
-from stoker.admin.names import task_name
-from stoker.admin.situation import looking
+from stoker.admin.search.names import task_name
+from stoker.admin.snapshot import looking
 from stoker.admin.views.system import Chart, Period
-from stoker.storage import trends
+from stoker.storage.queries import stats
 from stoker.values.states import word
 from stoker.values.text import queue_name
 
@@ -32,7 +32,7 @@ def chart(context: Context, period: str, queue: str | None, task: str | None) ->
     period = word(Period, period, "period")
     with looking(context) as situation:
         times = buckets(period, situation.now)
-        stored = trends.sums(
+        stored = stats.sums(
             situation.tx,
             "bucket",
             times.step,
@@ -40,7 +40,7 @@ def chart(context: Context, period: str, queue: str | None, task: str | None) ->
             queue=queue_name(queue) if queue else None,
             task=task_name(situation, task) if task else None,
         )
-    sums = [stored.get(start, trends.Sums()) for start in times]
+    sums = [stored.get(start, stats.Sums()) for start in times]
     return Chart(
         period=period,
         step=times.step,

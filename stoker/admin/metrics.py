@@ -14,17 +14,18 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from stoker.admin import attention, workload
+from stoker.admin import problems, stats
 from stoker.admin.context import Context
-from stoker.admin.front import Admin
-from stoker.admin.situation import Situation, looking
+from stoker.admin.facade import Admin
+from stoker.admin.snapshot import Situation, looking
 from stoker.admin.views.system import QueueInfo, Trouble
-from stoker.storage import alerts, alerts_channels, metrics
+from stoker.storage import alert_channels, alerts
+from stoker.storage.queries import totals as metrics
 from stoker.storage.transaction import Transaction
 from stoker.values.alerts import AlertKind
 from stoker.values.histogram import Histogram, upper_bound
+from stoker.values.run_stats import Tallies
 from stoker.values.states import State
-from stoker.values.tally import Tallies
 
 #: Powers of two are edges of the stored bins, so the counts under them are exact.
 _BOUNDS = [2.0**power for power in range(-8, 15, 2)]
@@ -41,14 +42,14 @@ class Metrics(Collector):
         with looking(self._context) as situation:
             return [
                 *_jobs_and_servers(situation),
-                *_queues(workload.queues_of(situation)),
+                *_queues(stats.queues_of(situation)),
                 *_runs(metrics.all_time(situation.tx)),
                 *_alerts(situation.tx),
             ]
 
 
 def _jobs_and_servers(situation: Situation) -> Iterator[Metric]:
-    vitals, troubled = workload.vitals_of(situation), attention.troubled_runs(situation)
+    vitals, troubled = stats.vitals_of(situation), problems.troubled_runs(situation)
     yield _gauge("jobs", "Jobs in each state.", "state", {s: vitals.counts[s] for s in State})
     yield _single(
         "retrying_jobs", "Scheduled jobs that have failed before.", vitals.counts["retries"]
@@ -83,7 +84,7 @@ def _alerts(tx: Transaction) -> Iterator[Metric]:
     opened = Counter(alert.kind for alert in alerts.unresolved(tx))
     kinds = {kind: opened[kind] for kind in AlertKind if kind != AlertKind.TEST}
     yield _gauge("alerts_open", "Open alerts.", "kind", kinds)
-    failing = sum(channel.is_failing for channel in alerts_channels.every(tx))
+    failing = sum(channel.is_failing for channel in alert_channels.every(tx))
     yield _single("alert_channels_failing", "Alert URLs whose last delivery failed.", failing)
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from stoker.admin import names
 from stoker.admin.context import Context
-from stoker.admin.situation import Situation, looking
-from stoker.storage import audit, tasks
+from stoker.admin.search import names
+from stoker.admin.snapshot import Situation, looking
+from stoker.storage.queue import audit, tasks
 from stoker.values.text import queue_name
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from stoker.redaction.redactor import DEFAULT_SECRET_NAMES
 from stoker.settings import Settings
-from stoker.values.redaction import DEFAULT_SECRET_NAMES
 
 _PREFIX = "secret_names of "
 

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from stoker.admin.context import MAX_ID, Context
-from stoker.admin.query import MAX_LENGTH, QUALIFIERS, Term, fold, quoted, terms
-from stoker.admin.situation import Situation, looking
+from stoker.admin.search.parser import MAX_LENGTH, QUALIFIERS, Term, fold, quoted, terms
+from stoker.admin.snapshot import Situation, looking
+from stoker.admin.stats import by_listing
 from stoker.admin.views.jobs import Listing, Suggestion
-from stoker.admin.workload import by_listing
-from stoker.storage import surveys
+from stoker.storage.queries import summaries
 from stoker.values.text import clean, plural
 
 _MOST = 12
@@ -30,7 +30,7 @@ def suggest(context: Context, query: str) -> list[Suggestion]:
         found += [(f"{name}:", hint) for name, hint in QUALIFIERS.items() if name.startswith(text)]
     with looking(context) as situation:
         if not last.name and text.startswith("args."):
-            names = sorted(surveys.parameter_names(situation.tx))
+            names = sorted(summaries.parameter_names(situation.tx))
             paths = (f"args.{name}:" for name in names)
             found += [(path, "an argument") for path in paths if fold(path).startswith(text)]
         for name in [last.name] if last.name else ["task", "queue", "state", "error"] * bool(text):
@@ -61,10 +61,10 @@ def _values(situation: Situation, name: str, text: str) -> Iterable[tuple[str, s
         case "server":
             return {each.name: each.liveness(situation.now) for each in situation.unended}.items()
         case "schedule":
-            found = surveys.schedules_in_use(tx, text, None, _MOST)
+            found = summaries.schedules_in_use(tx, text, None, _MOST)
             return [(each.spec.name, each.spec.task) for each in found]
         case "batch":
-            return [(str(row.id), row.name) for row in surveys.batch_rows(tx, MAX_ID, _MOST)]
+            return [(str(row.id), row.name) for row in summaries.batch_rows(tx, MAX_ID, _MOST)]
         case "since" | "until":
             return [(each, "") for each in _TIMES]
     return []

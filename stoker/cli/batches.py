@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from stoker.cli import output
-from stoker.cli.changing import carry_out, spread_option, yes_option
 from stoker.cli.common import with_admin
+from stoker.cli.job_actions import carry_out, spread_option, yes_option
 from stoker.cli.output import json_option
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from stoker.registry import App
+    from stoker.runtime.registry import App
     from stoker.settings import Settings
 
 database_option = click.option(
@@ -41,7 +41,7 @@ def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Co
 
 def load(target: str, **changes: Any) -> App:
     """Import the app from the working directory, with the options that override its settings."""
-    from stoker.registry import load_app
+    from stoker.runtime.registry import load_app
 
     sys.path.insert(0, os.getcwd())  # noqa: PTH109 (the path is a list of strings)
     with warnings.catch_warnings():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stoker.cli.common import with_admin
-from stoker.cli.job_page import follow
+from stoker.cli.job_detail import follow
 from stoker.cli.output import json_option, print_json, say
 from stoker.errors import StorageError
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stoker.cli import output
-from stoker.cli.changing import act, spread_option, yes_option
 from stoker.cli.common import Command, options, with_admin
-from stoker.cli.job_page import print_job
+from stoker.cli.job_actions import act, spread_option, yes_option
+from stoker.cli.job_detail import print_job
 from stoker.cli.output import json_option, print_json, print_table, say
 from stoker.values.text import plural
 

@@ -36,8 +36,8 @@ def server(target: str, database: str | None, **changes: Any) -> None:
     """Run a server: a supervisor and its workers."""
     import logging
 
-    from stoker import logs
-    from stoker.server.lifecycle import Server, exit_now
+    from stoker.runtime import logs
+    from stoker.server.server import Server, exit_now
 
     app = load(target, database_url=database, **changes)
     logs.configure(app.settings)
@@ -62,8 +62,8 @@ def dashboard(
     **changes: Any,
 ) -> None:
     """Serve the dashboard alone. It needs only a database."""
-    from stoker import logs
     from stoker.cli import web
+    from stoker.runtime import logs
 
     settings = settings_for(named or target, database, **changes)
     logs.configure(settings)
@@ -79,8 +79,8 @@ def run(
     target: str, database: str | None, host: str, port: int, auth: str | None, **changes: Any
 ) -> None:
     """Run a server and the dashboard."""
-    from stoker import logs
     from stoker.cli import web
+    from stoker.runtime import logs
     from stoker.server.embedded import EmbeddedServer
 
     settings = settings_for(target, database, **changes)
@@ -96,9 +96,9 @@ def demo(host: str, port: int) -> None:
     """Run two servers, a small shop's jobs and the dashboard, on a throwaway database."""
     import ipaddress
 
-    from stoker import logs
     from stoker.cli import web
     from stoker.demo import running_demo
+    from stoker.runtime import logs
 
     web.exit_on_signals()
     with web.listen(host, port) as listener, running_demo() as settings:

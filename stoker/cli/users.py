@@ -13,7 +13,7 @@ from stoker.cli.output import json_option, print_change
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
-    from stoker.admin.accounts import Accounts
+    from stoker.admin.auth.accounts import Accounts
     from stoker.storage.accounts import Account
 
 command = output.ListingGroup("users", help="Manage who signs in to the standalone dashboard.")
@@ -24,7 +24,7 @@ role_option = click.option(
 
 
 def accounts_of(admin: Admin) -> Accounts:
-    from stoker.admin.accounts import Accounts
+    from stoker.admin.auth.accounts import Accounts
 
     # A missing database is reported before anyone types a password.
     admin.database.prepare()

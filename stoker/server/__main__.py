@@ -6,8 +6,8 @@ import sys
 from contextlib import suppress
 
 from stoker.errors import StokerError
-from stoker.server.errands import start_thread
-from stoker.server.lifecycle import Server, exit_now
+from stoker.server.db_thread import start_thread
+from stoker.server.server import Server, exit_now
 from stoker.worker.launch import load_launched_app
 
 

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from stoker.server.errands import Errands, Inbox
-from stoker.storage import outcomes, reports
+from stoker.server.db_thread import Errands, Inbox
 from stoker.storage.database import Database
+from stoker.storage.queue import outcomes, run_reports
+from stoker.values.run_stats import Tallies, tally_runs
 from stoker.values.runs import MAX_LOG_LINES, Ending, LogLine, Run, RunReport
-from stoker.values.tally import Tallies, tally_runs
 
 log = logging.getLogger("stoker")
 
@@ -114,7 +114,7 @@ class Recorder:
 
     def _store(self, batch: _Batch) -> Tallies:
         with self._database.write() as tx:
-            reports.store(tx, batch.reports)
+            run_reports.store(tx, batch.reports)
             superseded = set(outcomes.record(tx, batch.runs))
         succeeded = -1 if log.isEnabledFor(logging.DEBUG) else Ending.SUCCEEDED.value
         for run in superseded.union(run for run in batch.runs if run.ending != succeeded):

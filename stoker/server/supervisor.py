@@ -11,24 +11,24 @@ from collections.abc import Callable
 from functools import partial
 from traceback import StackSummary
 
-from stoker.registry import App
-from stoker.server.claimer import Claimer
-from stoker.server.collector import Collector
-from stoker.server.dispatcher import Dispatcher
-from stoker.server.errands import Inbox
-from stoker.server.planning import Claim, Planner
-from stoker.server.pool import Pool
-from stoker.server.presence import Presence
+from stoker.runtime.registry import App
+from stoker.server.claiming.claimer import Claimer
+from stoker.server.claiming.planner import Claim, Planner
+from stoker.server.db_thread import Inbox
+from stoker.server.heartbeat import Presence
+from stoker.server.maintenance import Upkeep
+from stoker.server.pool.collector import Collector
+from stoker.server.pool.dispatcher import Dispatcher
+from stoker.server.pool.pool import Pool
+from stoker.server.pool.stacks import Stacks
+from stoker.server.pool.stopper import Reason, Stopper
+from stoker.server.pool.worker_process import WorkerProcess
 from stoker.server.recorder import Recorder
-from stoker.server.stacks import Stacks
-from stoker.server.stopping import Reason, Stopper
-from stoker.server.upkeep import Upkeep
-from stoker.server.worker_process import WorkerProcess
 from stoker.storage.database import Database
-from stoker.storage.outcomes import Holding
+from stoker.storage.queue.outcomes import Holding
+from stoker.values.run_stats import Tallies
 from stoker.values.runs import Run
 from stoker.values.states import Handling
-from stoker.values.tally import Tallies
 from stoker.worker import launch, tracebacks
 
 log = logging.getLogger("stoker")

@@ -8,11 +8,12 @@ from typing import Any
 
 from sqlalchemy import bindparam, delete, exists, insert, select, tuple_, update
 
-from stoker.storage import schema, servers
-from stoker.storage.schema_alerts import OPEN, alert_events, alert_settings, alerts
+from stoker.storage.queue import servers
+from stoker.storage.schema import queue
+from stoker.storage.schema.alerts import OPEN, alert_events, alert_settings, alerts
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.alerts import Alert, AlertKind, Condition
-from stoker.values.liveness import ServerRecord
+from stoker.values.servers import ServerRecord
 from stoker.values.text import trim
 from stoker.values.times import moment, optional_moment
 
@@ -20,8 +21,8 @@ _PER_STEP = 500
 _OPEN = select(alerts).where(sql(OPEN)).order_by(alerts.c.id.desc())
 _SETTINGS = select(alert_settings)
 _INSERT = insert(alerts).returning(alerts.c.id)
-_DEAD = select(schema.servers.c.id).where(
-    schema.servers.c.ended_at > bindparam("since"), schema.servers.c.declared_dead
+_DEAD = select(queue.servers.c.id).where(
+    queue.servers.c.ended_at > bindparam("since"), queue.servers.c.declared_dead
 )
 
 

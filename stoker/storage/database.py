@@ -15,9 +15,10 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from stoker.errors import DatabaseNotReady, StokerError, StorageError
-from stoker.storage import forks, migrations
-from stoker.storage.dialect import LOCK_TIMEOUT, Contention, Dialect
-from stoker.storage.joining import atomically, hiding_parameters, untranslated
+from stoker.storage import migrations
+from stoker.storage.dialects.base import LOCK_TIMEOUT, Contention, Dialect
+from stoker.storage.dialects.caller_transaction import atomically, hiding_parameters, untranslated
+from stoker.storage.dialects.sqlite import fork_guard
 from stoker.storage.transaction import Transaction
 from stoker.values.database_url import SQLITE
 
@@ -175,28 +176,28 @@ class Database:
 
 def _dialect(url: str, idle_limit: float) -> Dialect:
     if url.startswith(SQLITE):
-        from stoker.storage.sqlite import Sqlite
+        from stoker.storage.dialects.sqlite.dialect import Sqlite
 
         return Sqlite(Path(url.removeprefix(SQLITE)))
-    from stoker.storage.postgres import Postgres
+    from stoker.storage.dialects.postgres.dialect import Postgres
 
     return Postgres(url, idle_limit)
 
 
 def _before_fork() -> None:
-    forks.pause_other_threads()
+    fork_guard.pause_other_threads()
     for database in list(_open):
         database.dialect.before_fork()
 
 
 def _in_forked_child() -> None:
-    forks.resume_other_threads()
+    fork_guard.resume_other_threads()
     for database in list(_open):
         database.dialect.after_fork()
 
 
 os.register_at_fork(
     before=_before_fork,
-    after_in_parent=forks.resume_other_threads,
+    after_in_parent=fork_guard.resume_other_threads,
     after_in_child=_in_forked_child,
 )

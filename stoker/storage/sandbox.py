@@ -10,7 +10,7 @@ from sqlalchemy import delete, select, text
 
 from stoker.errors import StorageError
 from stoker.storage.database import Database
-from stoker.storage.schema import batches, dependencies, jobs
+from stoker.storage.schema.queue import batches, dependencies, jobs
 from stoker.storage.transaction import Transaction
 from stoker.values.states import State
 

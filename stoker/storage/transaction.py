@@ -20,8 +20,8 @@ from sqlalchemy import (
     update,
 )
 
-from stoker.storage.dialect import Dialect, compiled, per_dialect
-from stoker.storage.schema import NOT_ENQUEUED, jobs
+from stoker.storage.dialects.base import Dialect, compiled, per_dialect
+from stoker.storage.schema.queue import NOT_ENQUEUED, jobs
 from stoker.values.states import State
 
 

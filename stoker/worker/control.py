@@ -10,16 +10,16 @@ import sys
 import threading
 from types import FrameType
 
-from stoker import context
-from stoker.context import CurrentJob
 from stoker.errors import Interrupted
-from stoker.registry import App
+from stoker.runtime import context
+from stoker.runtime.context import CurrentJob
+from stoker.runtime.registry import App
 from stoker.worker import protocol, tracebacks
-from stoker.worker.belongings import AsyncJob
 from stoker.worker.event_loop import AsyncJobs
 from stoker.worker.execution import Executor
-from stoker.worker.family import kill_family
-from stoker.worker.link import Link, WorkerHost
+from stoker.worker.job_resources import AsyncJob
+from stoker.worker.process_tree import kill_family
+from stoker.worker.reporting import Link, WorkerHost
 
 #: A loop that has not cancelled a task within this time is taken to be blocked.
 _BLOCKED_AFTER = 0.25

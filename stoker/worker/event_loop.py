@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from stoker import context
-from stoker.context import Assignment
+from stoker.runtime import context
+from stoker.runtime.context import Assignment
 from stoker.worker import protocol
-from stoker.worker.belongings import AsyncJob, JobLoop
 from stoker.worker.execution import Executor
-from stoker.worker.link import WorkerHost
+from stoker.worker.job_resources import AsyncJob, JobLoop
+from stoker.worker.reporting import WorkerHost
 
 #: How long a cancelled job's threads get to end by themselves, as most do.
 _THREAD_PATIENCE = 0.2

@@ -11,12 +11,12 @@ from dataclasses import astuple
 from functools import partial
 from typing import Any
 
-from stoker import context
-from stoker.context import CurrentJob, Host
-from stoker.definition import Definition
 from stoker.errors import ArgumentError, Interrupted, StokerError, StorageError, find_raised
-from stoker.registry import App, Registry
-from stoker.values.markers import to_text
+from stoker.runtime import context
+from stoker.runtime.context import CurrentJob, Host
+from stoker.runtime.definition import Definition
+from stoker.runtime.registry import App, Registry
+from stoker.values.stored_json import to_text
 from stoker.values.text import trim
 from stoker.worker import protocol, tracebacks
 from stoker.worker.protocol import Message
@@ -40,7 +40,7 @@ class AppHost(Host):
         return self._secret_defaults[task]
 
     def parent_results(self, job: CurrentJob) -> list[Any]:
-        from stoker.storage import continuations
+        from stoker.storage.queue import continuations
 
         while True:
             try:

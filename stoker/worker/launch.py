@@ -9,8 +9,8 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from stoker import logs
-from stoker.registry import App, load_app
+from stoker.runtime import logs
+from stoker.runtime.registry import App, load_app
 from stoker.settings import Settings
 
 

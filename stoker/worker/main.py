@@ -15,17 +15,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import copy_context
 
-from stoker import context, logs, tracing
-from stoker.context import Assignment, CurrentJob
 from stoker.errors import Interrupted, StokerError
-from stoker.registry import App
+from stoker.runtime import context, logs, tracing
+from stoker.runtime.context import Assignment, CurrentJob
+from stoker.runtime.registry import App
 from stoker.values.text import trim
 from stoker.worker import protocol, sigterm
-from stoker.worker.belongings import note_what_jobs_start
 from stoker.worker.control import ControlledHost
 from stoker.worker.execution import Executor
+from stoker.worker.job_resources import note_what_jobs_start
 from stoker.worker.launch import load_launched_app
-from stoker.worker.link import JobLog, Link
+from stoker.worker.reporting import JobLog, Link
 
 
 class Worker:

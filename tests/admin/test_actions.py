@@ -5,8 +5,8 @@ from click.testing import CliRunner
 
 from stoker.cli import main
 from stoker.errors import ArgumentError, NotFound
-from stoker.storage import actions, moves
-from stoker.storage.schema import jobs as jobs_table
+from stoker.storage.queue import actions, transitions
+from stoker.storage.schema.queue import jobs as jobs_table
 from stoker.values.actions import Actor, Target
 from tests.support.machine import until
 from tests.support.scene import ids
@@ -101,7 +101,7 @@ def test_job_that_another_transaction_holds_is_tried_again(scene):
     results = []
     acting = threading.Thread(target=lambda: results.append(scene.admin.delete(ids(held, free))))
     with scene.writing() as tx:
-        moves.lock(tx, jobs_table.c.id == held.id)
+        transitions.lock(tx, jobs_table.c.id == held.id)
         assert scene.admin.requeue([held.id]).skipped == [(held.id, actions.LOCKED)]
         acting.start()
         until(lambda: scene.state(free) == "deleted")

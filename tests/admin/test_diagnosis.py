@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy import event
 
-from stoker.storage import limits
+from stoker.storage.queue import limits
 
 
 def why(scene, job):

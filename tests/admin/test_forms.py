@@ -26,10 +26,10 @@ from pydantic import (
 
 from stoker import testing
 from stoker.admin.context import InvalidArguments
-from stoker.admin.parameters import Parameters
+from stoker.admin.forms.fields import Parameters
 from stoker.errors import ArgumentError, NotFound
-from stoker.values.redaction import DEFAULT_REDACTOR
-from tests.values.samples import taking
+from stoker.redaction.redactor import DEFAULT_REDACTOR
+from tests.support.samples import taking
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from stoker.admin import scanning
-from stoker.admin.query import parse
+from stoker.admin.search import scanner
+from stoker.admin.search.parser import parse
 from stoker.errors import ArgumentError
 from stoker.values.failure import ErrorInfo
 from tests.support.scene import BOOM, ids
@@ -15,8 +15,8 @@ only_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 @pytest.fixture
 def short_stretches(monkeypatch):
-    monkeypatch.setattr(scanning, "_FIRST_STRETCH", 3)
-    monkeypatch.setattr(scanning, "_LONGEST_STRETCH", 7)
+    monkeypatch.setattr(scanner, "_FIRST_STRETCH", 3)
+    monkeypatch.setattr(scanner, "_LONGEST_STRETCH", 7)
 
 
 def test_counts_have_every_state_and_scheduled_includes_retries(scene):

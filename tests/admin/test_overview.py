@@ -1,7 +1,7 @@
 import pytest
 
-from stoker.admin import attention
-from stoker.storage import firing, schedules
+from stoker.admin import problems
+from stoker.storage.maintenance import scheduler, schedules
 from stoker.values.runs import Ending
 from tests.support.scene import BOOM, ids
 
@@ -38,7 +38,7 @@ def test_a_continuation_needs_a_server_too(scene):
 
 
 def test_a_failing_task_is_not_crowded_out_by_healthy_ones(scene, monkeypatch):
-    monkeypatch.setattr(attention, "MOST_OF_A_KIND", 2)
+    monkeypatch.setattr(problems, "MOST_OF_A_KIND", 2)
     tasks = [scene.task(name) for name in "abcd"]
     scene.server()
     for task in tasks:
@@ -142,7 +142,7 @@ def test_late_and_skipping_schedules_need_attention(scene):
     assert scene.admin.schedule("prices").overdue_by == pytest.approx(300, abs=50)
     for ago in (290, 230, 170, 110, 0):
         with scene.writing(ago) as tx:
-            firing.fire_due(tx, "default", 0, scene.app.settings.redactor)
+            scheduler.fire_due(tx, "default", 0, scene.app.settings.redactor)
     assert kinds(scene) == ["skipping_schedule"]
     firings = scene.admin.schedule("prices").firings
     assert (firings[-1].outcome, firings[-1].job_state) == ("enqueued", "enqueued")

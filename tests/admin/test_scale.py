@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import event, update
 
 from stoker.admin.views.jobs import Listing
-from stoker.storage.schema import jobs
+from stoker.storage.schema.queue import jobs
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 

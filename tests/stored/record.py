@@ -14,9 +14,9 @@ from zoneinfo import ZoneInfo
 from pydantic import SecretStr
 
 from stoker import Stoker, current_job
-from stoker.admin.accounts import Accounts
-from stoker.storage import reports
+from stoker.admin.auth.accounts import Accounts
 from stoker.storage.migrations import HEAD
+from stoker.storage.queue import run_reports
 from stoker.values.actions import Actor
 from stoker.values.runs import LogLine, RunReport
 from tests.support import postgres
@@ -57,7 +57,7 @@ def fill(url):
     run = scene.start(bill.enqueue(**call(6)), server)
     with scene.writing() as tx:
         line = LogLine(1, tx.now, "INFO", "shop", "Halfway é")
-        reports.store(tx, [RunReport(run.job_id, run.number, (1, 2), "50", None, [line])])
+        run_reports.store(tx, [RunReport(run.job_id, run.number, (1, 2), "50", None, [line])])
     bill.using(priority=5, queue="urgent").enqueue(**call(7), pin=SecretStr("4711-x"))
     bill.using(after=[1, 7]).enqueue(**call(8))
     with app.batch("January") as batch:

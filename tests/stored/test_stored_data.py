@@ -5,7 +5,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from stoker.admin.accounts import Accounts
+from stoker.admin.auth.accounts import Accounts
 from stoker.storage.migrations import HEAD
 from tests.stored.record import FAR_OFF, call
 from tests.support.project import QUICK_RECOVERY

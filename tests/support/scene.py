@@ -6,13 +6,14 @@ from datetime import date
 
 from sqlalchemy import update
 
-from stoker.server.presence import register
-from stoker.storage import agenda, batches, continuations, lanes, outcomes, rollups, servers
-from stoker.storage.schema import jobs
+from stoker.server.heartbeat import register
+from stoker.storage.maintenance import due_work, rollups
+from stoker.storage.queue import batches, claims, continuations, outcomes, servers
+from stoker.storage.schema.queue import jobs
 from stoker.values.failure import ErrorInfo
 from stoker.values.histogram import Histogram
+from stoker.values.run_stats import Tally
 from stoker.values.runs import Ending, Lane
-from stoker.values.tally import Tally
 
 BOOM = ErrorInfo("ValueError", "boom", "Traceback\nValueError: boom\n", "shop.py:7 in send")
 
@@ -61,7 +62,7 @@ class Scene:
             server = self._default_server = self.server()
         with self.writing(ago) as tx:
             row = tx.execute(jobs.select().where(jobs.c.id == job.id)).one()
-            (run,) = lanes.claim(
+            (run,) = claims.claim(
                 tx, Lane(row.queue, row.task, row.handling), [job.id], server.id, 3
             )
         run.started_at = tx.now
@@ -94,7 +95,7 @@ class Scene:
         return run
 
     def upkeep(self):
-        steps = (agenda.enqueue_due, outcomes.rescue_orphans, batches.close_finished)
+        steps = (due_work.enqueue_due, outcomes.rescue_orphans, batches.close_finished)
         for step in (*steps, continuations.advance, continuations.advance):
             with self.writing() as tx:
                 step(tx)

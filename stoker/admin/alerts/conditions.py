@@ -7,17 +7,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from urllib.parse import urlencode
 
-from stoker.admin.attention import MOST_OF_A_KIND
 from stoker.admin.context import MAX_PAGE_SIZE
-from stoker.admin.failures import by_cause
-from stoker.admin.front import Admin
-from stoker.admin.query import spell
+from stoker.admin.facade import Admin
+from stoker.admin.jobs.failures import by_cause
+from stoker.admin.problems import MOST_OF_A_KIND
+from stoker.admin.search.parser import spell
 from stoker.admin.views.jobs import Listing
 from stoker.admin.views.system import Problem, Trouble
-from stoker.storage import alerts, rollups, servers, surveys, trends
+from stoker.storage import alerts
+from stoker.storage.maintenance import rollups
+from stoker.storage.queries import stats, summaries
+from stoker.storage.queue import servers
 from stoker.storage.transaction import Transaction
 from stoker.values.alerts import Alert, AlertKind, Condition
-from stoker.values.liveness import Liveness, ServerRecord
+from stoker.values.servers import Liveness, ServerRecord
 from stoker.values.states import State
 from stoker.values.text import plural, trim
 from stoker.values.times import humanise
@@ -46,7 +49,7 @@ class Survey:
         self._retrying = by_cause(self._counts, Listing.RETRIES)
         may_be_failing = self._retrying or self._open(AlertKind.FAILING_TASK)
         an_hour_ago = int(tx.now - 3600) // 60 * 60
-        self._last_hour = trends.sums(tx, "task", 60, an_hour_ago) if may_be_failing else {}
+        self._last_hour = stats.sums(tx, "task", 60, an_hour_ago) if may_be_failing else {}
         self._at_rest = not self._retrying and _is_at_rest(tx, self._counts)
         self._problems: list[Problem] = []
 
@@ -144,12 +147,12 @@ class Survey:
         }
         for alert in self._open(AlertKind.FAILING_TASK):
             task = alert.subject
-            sums = self._last_hour.get(task, trends.Sums())
+            sums = self._last_hour.get(task, stats.Sums())
             # A retry that is running has proved nothing yet.
             if task in failing or (task in active and not sums.succeeded):
                 yield replace(found.pop(task), key=alert.key) if task in found else alert
         for task, condition in found.items():
-            sums = self._last_hour.get(task, trends.Sums())
+            sums = self._last_hour.get(task, stats.Sums())
             if max(failing[task].jobs, sums.failed) >= _ATTEMPTS_WORTH_A_CALL:
                 yield condition
 
@@ -210,7 +213,7 @@ def _is_at_rest(tx: Transaction, counts: Sequence[rollups.Count]) -> bool:
     if any(count.state in _ACTIVE for count in counts):
         return False
     liveness = {server.liveness(tx.now) for server in servers.unended(tx)}
-    return liveness == {Liveness.ALIVE} and not surveys.troubled_schedules(tx, tx.now, 1, 1)
+    return liveness == {Liveness.ALIVE} and not summaries.troubled_schedules(tx, tx.now, 1, 1)
 
 
 def _dead_servers(tx: Transaction, current: dict[str, Alert]) -> Iterator[Condition]:

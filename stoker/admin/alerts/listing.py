@@ -7,14 +7,15 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Literal
 
-from stoker.admin import cursors
-from stoker.admin.alerts.agreement import agreed, dashboard_address
 from stoker.admin.alerts.conditions import Survey
-from stoker.admin.alerts.outlet import DeliveryFailed, Outlet
+from stoker.admin.alerts.sender import DeliveryFailed, Outlet
+from stoker.admin.alerts.shared_settings import agreed, dashboard_address
 from stoker.admin.context import PAGE_SIZE, page_size
-from stoker.admin.front import Admin
+from stoker.admin.facade import Admin
+from stoker.admin.search import cursors
 from stoker.errors import ConfigurationError
-from stoker.storage import alerts, alerts_channels, audit
+from stoker.storage import alert_channels, alerts
+from stoker.storage.queue import audit
 from stoker.values.alerts import Alert, AlertEvent, AlertKind, Condition
 from stoker.values.times import moment, optional_moment
 
@@ -66,7 +67,7 @@ class Alerts:
             past = alerts.past(tx, page_size(limit) + 1, after)
             channels = [
                 ChannelInfo(each.name, each.waiting, optional_moment(each.delivered_at), each.error)
-                for each in alerts_channels.every(tx)
+                for each in alert_channels.every(tx)
             ]
             more = cursors.encode(past[limit - 1].id) if len(past) > limit else None
         return AlertPage(self._open(), past[:limit], more, channels)
@@ -92,7 +93,7 @@ class Alerts:
         sentence = f"{actor.name} sent this test. Alerts reach you here."
         test = Condition("test", AlertKind.TEST, "", sentence, "", "/alerts", 0)
         with self._admin.database.write() as tx:
-            channels = alerts_channels.every(tx)
+            channels = alert_channels.every(tx)
             if not (outlets or channels):
                 raise ConfigurationError(
                     "There is nowhere to send a test. Set STOKER_ALERT_URLS to an Apprise URL."

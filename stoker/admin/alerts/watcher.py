@@ -6,15 +6,16 @@ import logging
 import threading
 import time
 
-from stoker.admin.alerts.agreement import Agreement
 from stoker.admin.alerts.conditions import Survey
-from stoker.admin.alerts.courier import GIVE_UP_AFTER, Courier
+from stoker.admin.alerts.delivery import GIVE_UP_AFTER, Courier
 from stoker.admin.alerts.peaks import Peaks
-from stoker.admin.front import Admin
+from stoker.admin.alerts.shared_settings import Agreement
+from stoker.admin.facade import Admin
 from stoker.errors import StorageError
 from stoker.settings import Settings
-from stoker.storage import accounts, alerts, alerts_channels, rollups
+from stoker.storage import accounts, alert_channels, alerts
 from stoker.storage.database import Database
+from stoker.storage.maintenance import rollups
 from stoker.values.actions import Actor
 
 _LONGEST_INTERVAL = 2.0
@@ -142,13 +143,13 @@ class Watcher:
         with self._database.read() as tx:
             untidy = (
                 alerts.has_old(tx, settings.alert_retention)
-                or alerts_channels.has_abandoned(tx, GIVE_UP_AFTER)
+                or alert_channels.has_abandoned(tx, GIVE_UP_AFTER)
                 or accounts.has_expired(tx)
             )
         if untidy:
             with self._database.write() as tx:
                 if tx.try_lock("alerts"):
-                    alerts_channels.remove_abandoned(tx, GIVE_UP_AFTER)
-                    told = min((each.told for each in alerts_channels.every(tx)), default=None)
+                    alert_channels.remove_abandoned(tx, GIVE_UP_AFTER)
+                    told = min((each.told for each in alert_channels.every(tx)), default=None)
                     alerts.remove_old(tx, settings.alert_retention, told)
                     accounts.remove_expired(tx)

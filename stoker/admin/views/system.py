@@ -6,9 +6,9 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from stoker.admin.views.jobs import Link, Ref
-from stoker.values.liveness import Command, Liveness
-from stoker.values.policy import TaskSpec
+from stoker.values.servers import Command, Liveness
 from stoker.values.states import State
+from stoker.values.task_spec import TaskSpec
 
 
 class Period(StrEnum):

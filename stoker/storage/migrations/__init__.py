@@ -9,7 +9,7 @@ import sqlalchemy
 from sqlalchemy import Connection, column, select, table, text
 
 from stoker.errors import DatabaseNotReady
-from stoker.storage.schema import meta
+from stoker.storage.schema.queue import meta
 
 #: Revisions are numbered, so that code can place one that it has never seen.
 HEAD = 1

@@ -1,0 +1,77 @@
+"""A mounted dashboard: the host application says who may enter."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from collections.abc import Awaitable, Callable
+
+from fastapi import Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+
+from stoker.errors import ConfigurationError
+from stoker.values.text import MAX_NAME_LENGTH, trim
+from stoker.values.users import ROLES, User
+
+from ..errors import problem
+from ..rendering import is_partial
+from .backend import Door
+
+Authorize = Callable[[Request], User | Awaitable[User | None] | None]
+
+HOST_KEY = "stoker.host"
+_UNDECIDED = "The application could not check who you are. Its log says why."
+
+log = logging.getLogger("stoker.dashboard")
+
+
+class HostedDoor(Door):
+    advice = "Sign in to the application that hosts this dashboard, as someone whom it lets in."
+    template = "access/hosted.html"
+
+    def __init__(self, authorize: Authorize) -> None:
+        if not callable(authorize):
+            raise ConfigurationError(
+                "authorize must be a function that takes the request and returns "
+                f'User(name, "viewer" or "operator") or None, not {authorize!r}.'
+            )
+        self._authorize = authorize
+
+    async def identify(self, request: Request) -> User | None:
+        try:
+            answer = await self._ask(Request({**request.scope, "app": request.scope[HOST_KEY]}))
+        except Exception as error:
+            if isinstance(error, HTTPException) and error.status_code < 500:
+                request.state.refusal_headers = error.headers
+            else:
+                log.exception("authorize raised an exception, so the request is refused")
+                request.state.undecided = True
+            return None
+        match answer:
+            case User(name=str(name), role=role) if name.strip() and role in ROLES:
+                return User(trim(name, MAX_NAME_LENGTH), role)
+            case None:
+                return None
+        log.warning(
+            'authorize must return User(name, "viewer" or "operator") or None, '
+            "so its %s is taken as a refusal",
+            answer if isinstance(answer, User | bool) else type(answer).__name__,
+        )
+        return None
+
+    async def refuse(self, request: Request, status: int = 401, **context: object) -> Response:
+        if request.state.undecided and is_partial(request):
+            return problem(request, status, _UNDECIDED)
+        given = getattr(request.state, "refusal_headers", None) or {}
+        asked = {name.lower(): str(value) for name, value in given.items()}
+        response = await super().refuse(request, status, sign_in=asked.get("location"), **context)
+        if challenge := asked.get("www-authenticate"):
+            response.headers["WWW-Authenticate"] = challenge
+        return response
+
+    async def _ask(self, request: Request) -> object:
+        if inspect.iscoroutinefunction(self._authorize):
+            return await self._authorize(request)
+        answer = await run_in_threadpool(self._authorize, request)
+        return await answer if inspect.isawaitable(answer) else answer

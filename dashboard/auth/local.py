@@ -1,0 +1,46 @@
+"""`--auth local`: whoever sits at this machine is an operator."""
+
+from __future__ import annotations
+
+import re
+from ipaddress import IPv6Address, ip_address
+
+from fastapi import Request
+
+from stoker.values.users import User
+
+from .backend import Door
+
+_FORWARDING = re.compile(r"forwarded|^via$|(real|client|connecting)-ip$|^x-original-|^x-envoy-")
+_HOST = re.compile(r"\[(.+)\](?::\d+)?|([^:]+)(?::\d+)?")
+
+
+class LocalDoor(Door):
+    advice = (
+        "This dashboard was started with --auth local, so it answers only direct requests "
+        "to localhost from its own machine."
+    )
+    template = "access/local.html"
+
+    async def identify(self, request: Request) -> User | None:
+        # The Host header tells us from a site whose name has been pointed at 127.0.0.1.
+        host = _HOST.fullmatch(request.headers.get("host", "").lower())
+        if (
+            request.client
+            and _is_loopback(request.client.host)
+            and host
+            and (host[2] == "localhost" or _is_loopback(host[1] or host[2]))
+            and not any(map(_FORWARDING.search, request.headers))
+            # No browser speaks this, but a bare nginx proxy_pass, which adds no header, may.
+            and request.scope.get("http_version") != "1.0"
+        ):
+            return User("local", "operator")
+        return None
+
+
+def _is_loopback(text: str) -> bool:
+    try:
+        address = ip_address(text)
+    except ValueError:
+        return False
+    return ((isinstance(address, IPv6Address) and address.ipv4_mapped) or address).is_loopback

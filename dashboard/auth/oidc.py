@@ -1,0 +1,143 @@
+"""Single sign-on: OpenID Connect's code flow, with PKCE."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+from typing import Any
+from urllib.parse import quote, unquote
+
+from anyio import to_thread
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from stoker.admin.auth.accounts import digest, new_secret
+from stoker.admin.auth.oidc import EMAIL_CLAIMS, Claims, verified_email
+from stoker.admin.auth.sign_in import SignIn
+from stoker.errors import ConfigurationError
+from stoker.settings import Settings
+from stoker.values.text import trim
+
+from ..context import url
+from . import cookies
+from .backend import Door
+from .origin import public_origin
+
+START = "/login/oidc"
+CALLBACK = "/login/oidc/callback"
+_FLOW_COOKIE = "stoker_oidc"
+_FLOW_SECONDS = 600
+_DISCOVERY = "/.well-known/openid-configuration"
+
+log = logging.getLogger("stoker.dashboard")
+
+
+class Provider:
+    """The browser keeps one secret for the flow, so any replica can finish what another began."""
+
+    def __init__(self, door: Door, sign_in: SignIn, settings: Settings) -> None:
+        try:
+            from authlib.integrations.starlette_client import OAuth
+        except ImportError:
+            raise ConfigurationError(
+                "Single sign-on needs Authlib. Install Stoker with its oidc extra."
+            ) from None
+        self._door = door
+        self._sign_in = sign_in
+        issuer = (settings.oidc_issuer or "").removesuffix(_DISCOVERY).rstrip("/")
+        self._client: Any = OAuth().register(
+            "provider",
+            client_id=settings.oidc_client_id,
+            client_secret=settings.oidc_client_secret,
+            server_metadata_url=issuer + _DISCOVERY,
+            client_kwargs={"code_challenge_method": "S256", "timeout": 10},
+        )
+        self.router = APIRouter()
+        self.router.get(START)(self._start)
+        self.router.get(CALLBACK)(self._finish)
+
+    async def _start(self, request: Request, next: str = "/") -> Response:
+        secret = new_secret()
+        try:
+            found = await self._client.create_authorization_url(
+                _callback(request),
+                scope=await self._scope(),
+                **{part: _derived(secret, part) for part in ("state", "nonce", "code_verifier")},
+            )
+        except Exception as error:
+            return await self._failed(request, error)
+        response = RedirectResponse(found["url"], 303)
+        flow = f"{secret}.{quote(cookies.own_path(next), safe='')}"
+        cookies.keep(request, response, _FLOW_COOKIE, flow, _FLOW_SECONDS)
+        return response
+
+    async def _scope(self) -> str:
+        wanted = self._sign_in.guests.claims
+        scopes = ["openid", "email"]
+        if wanted - EMAIL_CLAIMS:
+            # Some providers tell groups only under a scope of that name, which others refuse.
+            offered = (await self._client.load_server_metadata()).get("scopes_supported", ())
+            scopes += ["profile", *sorted(wanted.intersection(offered) - EMAIL_CLAIMS)]
+        return " ".join(scopes)
+
+    async def _finish(self, request: Request, state: str = "", code: str = "") -> Response:
+        secret, _, wanted = request.cookies.get(_FLOW_COOKIE, "").partition(".")
+        if not (
+            secret and secrets.compare_digest(digest(state), digest(_derived(secret, "state")))
+        ):
+            notice = "That sign-in took too long, or began in another browser. Start again."
+            return await self._door.refuse(request, notice=notice)
+        response = await self._admit(request, secret, code, unquote(wanted))
+        cookies.keep(request, response, _FLOW_COOKIE, "", 0)
+        return response
+
+    async def _admit(self, request: Request, secret: str, code: str, wanted: str) -> Response:
+        if not code:
+            reason = [request.query_params.get(name, "") for name in ("error", "error_description")]
+            log.warning("The provider refused a sign-in: %r", trim(" ".join(reason), 500))
+            return await self._door.refuse(request, notice="The provider did not sign you in.")
+        try:
+            claims = await self._claims(request, secret, code)
+        except Exception as error:
+            return await self._failed(request, error)
+        identity = self._sign_in.guests.identify(claims)
+        if session := await to_thread.run_sync(self._sign_in.with_identity, identity):
+            return await to_thread.run_sync(cookies.enter, request, session, wanted)
+        notice = f"{identity.name} is not among this dashboard's viewers or operators."
+        if self._sign_in.guests.claims >= EMAIL_CLAIMS and not verified_email(claims):
+            notice += (
+                " The provider did not verify an email address, so only roles and groups count."
+            )
+        return await self._door.refuse(request, 403, notice=notice)
+
+    async def _claims(self, request: Request, secret: str, code: str) -> Claims:
+        token = await self._client.fetch_access_token(
+            _callback(request), code=code, code_verifier=_derived(secret, "code_verifier")
+        )
+        claims: Claims | None = await self._client.parse_id_token(
+            token, nonce=_derived(secret, "nonce")
+        )
+        if claims is None:
+            raise ValueError("the provider sent no ID token")
+        can_ask = "userinfo_endpoint" in await self._client.load_server_metadata()
+        if self._sign_in.guests.claims <= claims.keys() or not can_ask:
+            return claims
+        # Some providers tell these only when asked. Authlib checks that it is the same person.
+        token["userinfo"] = claims
+        told = dict(await self._client.userinfo(token=token))
+        # An address and its verification count only when they come together.
+        vouching = claims if verified_email(claims) else told
+        return {**told, **claims} | {name: vouching.get(name) for name in EMAIL_CLAIMS}
+
+    async def _failed(self, request: Request, error: Exception) -> Response:
+        log.warning("Single sign-on failed: %s: %s", type(error).__name__, error)
+        notice = "Single sign-on failed. The dashboard's log says why."
+        return await self._door.refuse(request, 502, notice=notice)
+
+
+def _derived(secret: str, purpose: str) -> str:
+    return digest(f"{purpose} {secret}")
+
+
+def _callback(request: Request) -> str:
+    return public_origin(request) + url(request, CALLBACK)

@@ -1,0 +1,145 @@
+"""The standalone dashboard's door: a sign-in link, passwords, single sign-on and tokens."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from typing import Annotated
+from urllib.parse import quote, urlsplit
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Form, Request, Response
+from fastapi.responses import RedirectResponse
+
+from stoker.admin.auth.sign_in import SignIn, Throttled
+from stoker.errors import StorageError
+from stoker.settings import Settings
+from stoker.values.users import User
+
+from ..context import route_path, url
+from ..rendering import render
+from . import cookies
+from .backend import SIGN_OUT, Door
+from .oidc import Provider
+from .origin import visitor_address
+
+SIGN_IN = "/login"
+_MARK_SECONDS = 365 * 86400
+
+Field = Annotated[str, Form()]
+
+
+class SignInDoor(Door):
+    advice = (
+        "Send a token in the header Authorization: Bearer <token>. "
+        "Create one with: stoker tokens create NAME --role viewer"
+    )
+    template = "access/sign_in.html"
+
+    def __init__(self, sign_in: SignIn, settings: Settings) -> None:
+        self._sign_in = sign_in
+        self._settings = settings
+        # Each check of a password takes 64 MB and a core.
+        self._hashing = CapacityLimiter(2)
+        self.open_routes = APIRouter()
+        self.open_routes.get(SIGN_IN)(self._show_form_or_follow_link)
+        self.open_routes.post(SIGN_IN)(self._check_password)
+        self.open_routes.post(SIGN_OUT)(self._sign_out)
+        if settings.oidc_issuer:
+            self.open_routes.include_router(Provider(self, sign_in, settings).router)
+
+    async def identify(self, request: Request) -> User | None:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            request.state.knows_link = self._sign_in.is_own_link(token.strip())
+            if user := await to_thread.run_sync(self._sign_in.bearer, token.strip()):
+                return user
+        if cookies.may_have_session(request):
+            return await to_thread.run_sync(self._resume, request)
+        return None
+
+    async def page_context(self, request: Request) -> dict[str, object]:
+        has_users = None
+        with suppress(StorageError):
+            has_users = await to_thread.run_sync(self._sign_in.has_users)
+        return {
+            "database_down": has_users is None,
+            "passwords": bool(has_users or self._settings.first_user),
+            "single_sign_on": bool(self._settings.oidc_issuer),
+            "link_printed": self._sign_in.link_token is not None,
+            "next": _way_back(request),
+            "name": "",
+            "notice": "",
+        }
+
+    def _resume(self, request: Request) -> User | None:
+        secret = request.cookies.get(cookies.session_name(request))
+        user = self._sign_in.resume(secret) if secret else None
+        request.state.can_sign_out = user is not None
+        return user
+
+    async def _show_form_or_follow_link(self, request: Request, token: str = "") -> Response:
+        if token := token.strip():
+            request.state.knows_link = self._sign_in.is_own_link(token)
+            if secret := await to_thread.run_sync(self._sign_in.with_link, token):
+                return await to_thread.run_sync(cookies.enter, request, secret)
+        if await self.identify(request):
+            return RedirectResponse(url(request, "/"), 303)
+        if token:
+            return await self.refuse(request, notice="That sign-in link is not valid any more.")
+        return await self.refuse(request, 200)
+
+    async def _check_password(
+        self, request: Request, name: Field = "", password: Field = "", next: Field = "/"
+    ) -> Response:
+        def check() -> Response | None:
+            if self._settings.first_user:
+                self._sign_in.prepare()
+            cookie = cookies.mark_name(request)
+            mark = request.cookies.get(cookie, "")
+            entry = self._sign_in.with_password(name, password, visitor_address(request), mark)
+            if entry is None:
+                return None
+            response = cookies.enter(request, entry.session, next)
+            cookies.keep(request, response, cookie, entry.mark, _MARK_SECONDS)
+            return response
+
+        typed = {"name": name[:200], "next": cookies.own_path(next)}
+        try:
+            entered = await to_thread.run_sync(check, limiter=self._hashing)
+        except Throttled as error:
+            response = await self.refuse(request, 429, notice=str(error), **typed)
+            response.headers["Retry-After"] = str(math.ceil(error.wait))
+            return response
+        return entered or await self.refuse(request, 401, notice="Wrong name or password.", **typed)
+
+    def _sign_out(self, request: Request) -> Response:
+        if not request.app.state.probe.is_frozen():
+            with suppress(StorageError):
+                return self._end_session(request)
+        response = render(request, "access/signed_out.html")
+        cookies.drop_sessions(request, response)
+        return response
+
+    def _end_session(self, request: Request) -> Response:
+        response = RedirectResponse(url(request, SIGN_IN), 303)
+        if cookies.may_have_session(request):
+            name = cookies.session_name(request)
+            if secret := request.cookies.get(name):
+                self._sign_in.end(secret)
+                cookies.keep(request, response, name, "", 0)
+        return response
+
+
+def _way_back(request: Request) -> str:
+    """The page to show after signing in: the one asked for, or the one whose form was sent."""
+    path = route_path(request)
+    if path.startswith(SIGN_IN):
+        return "/"
+    if request.method == "GET":
+        return f"{quote(path)}?{request.query_params}".removesuffix("?")
+    with suppress(ValueError):
+        origin, root = urlsplit(request.headers.get("referer", "")), url(request, "")
+        if origin.path.startswith(f"{root}/"):
+            return f"{origin.path.removeprefix(root)}?{origin.query}".removesuffix("?")
+    return "/"

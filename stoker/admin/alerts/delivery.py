@@ -1,0 +1,128 @@
+"""Delivering the messages that wait for this process's alert URLs, and pinging its monitor."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from stoker.admin.alerts.messages import next_to_send
+from stoker.admin.alerts.sender import DeliveryFailed, Outlet
+from stoker.admin.alerts.shared_settings import dashboard_address
+from stoker.errors import StorageError
+from stoker.settings import DAY, Settings
+from stoker.storage import alert_channels
+from stoker.storage.alert_channels import Channel
+from stoker.storage.database import Database
+
+#: Longer than Apprise's timeouts. After it, another process takes over from one that died.
+_LEASE = 60.0
+_LONGEST_DELAY = 60.0
+#: A message that has failed for this long makes way for those behind it.
+GIVE_UP_AFTER = DAY
+_PER_MESSAGE = 5_000
+
+log = logging.getLogger("stoker.alerts")
+
+
+class Courier:
+    """Each URL gets a thread while it has work, so that a slow one delays nothing else."""
+
+    def __init__(
+        self, database: Database, settings: Settings, first_delay: float, stopping: threading.Event
+    ) -> None:
+        self._database = database
+        self._settings = settings
+        self._first_delay = first_delay
+        self._stopping = stopping
+        self._outlets = [Outlet(url) for url in dict.fromkeys(settings.alert_urls)]
+        self._errands: dict[str, threading.Thread] = {}
+        self._ping_failed = False
+
+    def register(self) -> list[Channel]:
+        """Make our URLs known, and give their channels."""
+        if not self._outlets:
+            return []
+        ours = {outlet.digest: outlet.name for outlet in self._outlets}
+        with self._database.read() as tx:
+            known = [channel for channel in alert_channels.every(tx) if channel.digest in ours]
+        if len(known) == len(ours):
+            return known
+        with self._database.write() as tx:
+            alert_channels.register(tx, ours)
+            return [channel for channel in alert_channels.every(tx) if channel.digest in ours]
+
+    def dispatch(self, channels: Sequence[Channel]) -> None:
+        waiting = {channel.digest for channel in channels if channel.waiting}
+        for outlet in self._outlets:
+            if outlet.digest in waiting:
+                self._run_errand(outlet.digest, partial(self._deliver_all, outlet))
+
+    def ping(self) -> None:
+        if url := self._settings.alert_ping_url:
+            self._run_errand("ping", partial(self._ping, url))
+
+    def _run_errand(self, name: str, errand: Callable[[], None]) -> None:
+        if name not in self._errands or not self._errands[name].is_alive():
+            self._errands[name] = threading.Thread(
+                target=errand, name="stoker-courier", daemon=True
+            )
+            self._errands[name].start()
+
+    def _deliver_all(self, outlet: Outlet) -> None:
+        try:
+            with suppress(StorageError):
+                while not self._stopping.is_set() and self._deliver_next(outlet):
+                    pass
+        except Exception:
+            log.exception("Alerts for %s could not be delivered", outlet.name)
+
+    def _deliver_next(self, outlet: Outlet) -> bool:
+        with self._database.read() as tx:
+            ours = [each for each in alert_channels.every(tx) if each.digest == outlet.digest]
+            if not (ours and ours[0].waiting and ours[0].next_at <= tx.now):
+                return False
+            channel, limit = ours[0], 1 if outlet.keeps_incidents else _PER_MESSAGE
+            events, last = alert_channels.untold(tx, channel, limit)
+            address = dashboard_address(tx, self._settings)
+        with self._database.write() as tx:
+            if not events:
+                alert_channels.advance(tx, channel, last, delivered=False)
+            if not (events and alert_channels.claim(tx, channel, _LEASE)):
+                return False
+        batch = next_to_send(events)
+        try:
+            outlet.send(batch, self._settings.environment, address)
+        except DeliveryFailed as error:
+            self._note_failure(channel, batch[-1].id, tx.now - batch[-1].at, str(error))
+            return False
+        with self._database.write() as tx:
+            alert_channels.advance(tx, channel, batch[-1].id, delivered=True)
+        return True
+
+    def _note_failure(self, channel: Channel, event_id: int, age: float, error: str) -> None:
+        gives_up = age > GIVE_UP_AFTER and channel.failures > 10
+        delay = min(self._first_delay * 2 ** min(channel.failures, 20), _LONGEST_DELAY)
+        if gives_up or error != channel.error:
+            outcome = "is given up" if gives_up else "will be tried again"
+            log.warning("An alert for %s failed and %s: %s", channel.name, outcome, error)
+        with self._database.write() as tx:
+            alert_channels.postpone(tx, channel, delay, error)
+            if gives_up:
+                alert_channels.advance(tx, channel, event_id, delivered=False)
+
+    def _ping(self, url: str) -> None:
+        from urllib.request import urlopen
+
+        try:
+            urlopen(url, timeout=10).close()
+        except Exception as error:
+            if not self._ping_failed:
+                # Not the error's own message, which may quote the URL.
+                reason = getattr(error, "code", None) or type(error).__name__
+                log.warning("alert_ping_url could not be reached: %s", reason)
+            self._ping_failed = True
+        else:
+            self._ping_failed = False

@@ -1,0 +1,27 @@
+"""Reading the audit trail."""
+
+from __future__ import annotations
+
+from dataclasses import astuple
+
+from stoker.admin.context import Context, page_size
+from stoker.admin.search import cursors
+from stoker.admin.views.system import AuditEntry, AuditPage
+from stoker.storage.database import Database
+from stoker.storage.maintenance import due_work
+from stoker.storage.queue import audit
+from stoker.values.times import moment
+
+
+def page(context: Context, cursor: str | None, limit: int) -> AuditPage:
+    before = cursors.decode(cursor, [int])[0] if cursor else None
+    with context.database.read() as tx:
+        records = audit.latest(tx, page_size(limit) + 1, before)
+    items = [AuditEntry(each.id, moment(each.at), *astuple(each)[2:]) for each in records[:limit]]
+    return AuditPage(items, cursors.encode(items[-1].id) if len(records) > limit else None)
+
+
+def is_still_counting(database: Database) -> bool:
+    """Whether an action on all matches is running, and so adding to its entry."""
+    with database.read() as tx:
+        return due_work.read(tx, app="").operation_running

@@ -1,0 +1,1 @@
+"""Users, tokens and signing in, for the standalone dashboard."""

@@ -1,0 +1,195 @@
+"""Signing in to the standalone dashboard. All state is in the database, for every replica."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+
+from itsdangerous import Signer
+
+from stoker.admin.auth.accounts import (
+    Accounts,
+    account_name,
+    check_password,
+    digest,
+    new_secret,
+    password_matches,
+)
+from stoker.admin.auth.oidc import Guests, Identity
+from stoker.errors import ArgumentError, ConfigurationError, StokerError, StorageError
+from stoker.settings import Settings
+from stoker.storage import accounts
+from stoker.storage.accounts import Session, SessionKind
+from stoker.storage.database import Database
+from stoker.storage.transaction import Transaction
+from stoker.values.actions import Actor
+from stoker.values.times import humanise
+from stoker.values.users import User
+
+ATTEMPTS_ALLOWED = 5
+ATTEMPTS_FROM_ANYWHERE = 20
+ATTEMPT_WINDOW = 300.0
+#: How long other replicas honour a link after its own dashboard last vouched for it.
+LINK_LEASE = 300.0
+
+_LINK_SESSION = Session(SessionKind.LINK, "sign-in link")
+
+
+class Throttled(StokerError):
+    def __init__(self, wait: float) -> None:
+        super().__init__(f"Too many failed attempts for this name. Try again in {humanise(wait)}.")
+        self.wait = wait
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Entry:
+    session: str
+    #: Shows later that this browser once knew the password. It lets nobody in.
+    mark: str
+
+
+class SignIn:
+    """Sessions are given and taken as the secret that the browser keeps."""
+
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._settings = settings
+        self._takes_links = not (settings.first_user or settings.oidc_issuer)
+        self._prepared = False
+        self.guests = Guests(settings)
+        #: This process's sign-in token, until there is a better way in.
+        self.link_token = new_secret() if self._takes_links else None
+        if settings.first_user and settings.first_password:
+            try:
+                account_name(settings.first_user)
+                check_password(settings.first_password)
+            except ArgumentError as error:
+                raise ConfigurationError(
+                    f"STOKER_FIRST_USER and STOKER_FIRST_PASSWORD: {error}"
+                ) from None
+
+    def prepare(self) -> None:
+        """Create the first user, or tell the other replicas of our link. Safe to repeat."""
+        name, password = self._settings.first_user, self._settings.first_password
+        if self.has_users():
+            self.link_token = None
+        elif name and password and not self._prepared:
+            first = Accounts(self._database, Actor("STOKER_FIRST_USER", "cli"))
+            first.add_user(name, "operator", password, only_first=True)
+        elif self.link_token:
+            with self._database.write() as tx:
+                accounts.save_session(tx, digest(self.link_token), _LINK_SESSION, LINK_LEASE)
+        # So a first user who is removed does not come back, short of a restart.
+        self._prepared = True
+
+    def withdraw_link(self) -> None:
+        if self.link_token:
+            with suppress(StorageError):
+                self.end(self.link_token)
+
+    def has_users(self) -> bool:
+        with self._database.read() as tx:
+            return accounts.has_users(tx)
+
+    def is_own_link(self, token: str) -> bool:
+        own = self.link_token
+        return own is not None and secrets.compare_digest(digest(token), digest(own))
+
+    def bearer(self, token: str) -> User | None:
+        with self._database.read() as tx:
+            if account := accounts.token(tx, digest(token)):
+                return User(f"{account.name} (token)", account.role)
+            return self._link_holder(tx, token)
+
+    def resume(self, secret: str) -> User | None:
+        with self._database.read() as tx:
+            session = accounts.session(tx, digest(secret))
+            return self._holder(tx, session) if session else None
+
+    def with_link(self, token: str) -> str | None:
+        with self._database.read() as tx:
+            holder = self._link_holder(tx, token)
+        return self._begin(_LINK_SESSION) if holder else None
+
+    def with_password(self, name: str, password: str, address: str, mark: str) -> Entry | None:
+        """`address` is the visitor's, and `mark` what an earlier `Entry` gave that browser."""
+        try:
+            name = account_name(name)
+        except ArgumentError:
+            return None
+        # Counted before it is checked, or guesses sent all at once would all be tried.
+        with self._database.write() as tx:
+            login = accounts.login(tx, name)
+            hashed = login.password_hash if login else None
+            counts = _counts(name, hashed, address, mark)
+            waits = (accounts.count_attempt(tx, *each, ATTEMPT_WINDOW) for each in counts.items())
+            wait = next(filter(None, waits), 0)
+        if wait:
+            raise Throttled(wait)
+        if not password_matches(password, hashed) or hashed is None:
+            return None
+        with self._database.write() as tx:
+            for key in counts:
+                accounts.forget_attempts(tx, key)
+        session = self._begin(Session(SessionKind.PASSWORD, name, digest(hashed)))
+        return Entry(session, _mark(hashed, new_secret()))
+
+    def with_identity(self, identity: Identity) -> str | None:
+        basis = json.dumps([self._settings.oidc_issuer, *identity.entries])
+        session = Session(SessionKind.OIDC, identity.name, basis)
+        return self._begin(session) if self.guests.role(identity.entries) else None
+
+    def end(self, secret: str) -> None:
+        with self._database.write() as tx:
+            accounts.end_session(tx, digest(secret))
+
+    def _begin(self, session: Session) -> str:
+        secret = new_secret()
+        with self._database.write() as tx:
+            accounts.save_session(tx, digest(secret), session, self._settings.session_lifetime)
+        return secret
+
+    def _link_holder(self, tx: Transaction, token: str) -> User | None:
+        if self.is_own_link(token) or accounts.session(tx, digest(token)) == _LINK_SESSION:
+            return self._holder(tx, _LINK_SESSION)
+        return None
+
+    def _holder(self, tx: Transaction, session: Session) -> User | None:
+        """Judged anew on each request, so that a change to an account applies at once."""
+        match session.kind:
+            case SessionKind.PASSWORD:
+                login = accounts.login(tx, session.name)
+                if login and digest(login.password_hash) == session.basis:
+                    return User(session.name, login.role)
+            case SessionKind.OIDC:
+                issuer, *entries = json.loads(session.basis)
+                if issuer == self._settings.oidc_issuer and (role := self.guests.role(entries)):
+                    return User(session.name, role)
+            case SessionKind.LINK if self._takes_links and not accounts.has_users(tx):
+                return User(session.name, "operator")
+        return None
+
+
+def _counts(name: str, hashed: str | None, address: str, mark: str) -> dict[str, int]:
+    """The counts that an attempt adds to, in order, each with its limit.
+
+    A browser that has signed in before has its own, which no stranger's guesses use up. All
+    depend on the password's hash, so a new password starts them afresh.
+    """
+    if hashed and mark.isascii() and _signer(hashed).validate(mark):
+        return {digest(f"browser {mark}"): ATTEMPTS_ALLOWED}
+    return {
+        digest(f"address {address} {hashed} {name}"): ATTEMPTS_ALLOWED,
+        digest(f"anywhere {hashed} {name}"): ATTEMPTS_FROM_ANYWHERE,
+    }
+
+
+def _mark(hashed: str, browser: str) -> str:
+    return _signer(hashed).sign(browser).decode()
+
+
+def _signer(hashed: str) -> Signer:
+    return Signer(hashed, digest_method=hashlib.sha256)

@@ -1,0 +1,1 @@
+"""Why a job is waiting, and what happens next."""

@@ -1,0 +1,188 @@
+"""Why each unfinished job is where it is, and what happens next."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from stoker.admin.diagnosis import enqueued, links
+from stoker.admin.snapshot import Situation
+from stoker.admin.views.jobs import Code, Diagnosis, Listing
+from stoker.serialization.job_spec import NO_OPTIONS, JobOptions
+from stoker.storage.maintenance import rollups
+from stoker.storage.queries import job_rows
+from stoker.storage.queries.job_rows import JobRow, Relation
+from stoker.values.servers import ServerRecord
+from stoker.values.states import FINISHED, State, When
+from stoker.values.text import plural
+from stoker.values.times import humanise, moment, optional_moment
+
+#: Servers take a due time within a fraction of a second, so one this old has been left lying.
+LATE_AFTER = 10.0
+CUT_OFF_WARNING = (
+    "A silent server may only be cut off, and still be running its jobs. This applies at once and "
+    "cannot stop that code, so two runs could overlap. Waiting is safer: a dead server's jobs are "
+    "requeued by themselves."
+)
+_WENT_WRONG = (State.FAILED, State.DELETED, None)
+
+
+def diagnose(situation: Situation, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
+    """By id, for those that are unfinished. The number of queries does not grow with the rows."""
+    situation.load_servers({row.server_id for row in rows})
+    rows = [row for row in rows if row.state not in FINISHED]
+    situation.load_tasks({row.task for row in rows})
+    found = enqueued.diagnose(situation, [row for row in rows if row.state == State.ENQUEUED])
+    awaiting = [row.id for row in rows if row.state == State.AWAITING]
+    blockers = job_rows.blockers(situation.tx, awaiting)
+    failed = filter(None, map(failed_parent, blockers.values()))
+    batch_ids = list({parent.id for parent in failed if parent.is_batch})
+    in_batches = rollups.batch_counts(situation.tx, batch_ids) if batch_ids else {}
+    for child_id, parents in blockers.items():
+        parent = failed_parent(parents)
+        found[child_id] = (
+            _parent_failed(parent, in_batches) if parent else _awaiting(situation, parents)
+        )
+    for row in rows:
+        if row.state == State.PROCESSING:
+            found[row.id] = _processing(situation, row)
+        elif row.state == State.SCHEDULED:
+            found[row.id] = _scheduled(situation, row)
+        if row.losses:
+            lost = f"Lost {plural(row.losses, 'server')} while running this job."
+            found[row.id] = replace(found[row.id], sentence=f"{found[row.id].sentence} {lost}")
+    return found
+
+
+def policy(situation: Situation, row: JobRow) -> tuple[float | None, int | None]:
+    """The job's timeout and retries: its own, or else its task's."""
+    try:
+        own = JobOptions.load(row.options)
+    except (ValueError, AttributeError):
+        own = NO_OPTIONS
+    spec = situation.spec(row.task)
+    return (
+        own.timeout if own.timeout is not None or spec is None else spec.timeout,
+        own.retries if own.retries is not None or spec is None else spec.retries,
+    )
+
+
+def rescue_at(situation: Situation, server: ServerRecord | None) -> float | None:
+    """When a live server will take back the jobs of this silent or gone one. None if none is."""
+    if server is None or server.ended_at is not None:
+        return situation.now if situation.alive else None
+    return min((judge.condemns_at(server) for judge in situation.alive), default=None)
+
+
+def absence(situation: Situation, server: ServerRecord | None) -> str:
+    if server is None or server.ended_at is not None:
+        return "is gone"
+    return f"has been silent for {humanise(situation.now - server.heartbeat_at)}"
+
+
+def soon(situation: Situation, at: float) -> str:
+    return f"in {humanise(at - situation.now)}" if at > situation.now + 0.5 else "any moment now"
+
+
+def failed_parent(parents: Sequence[Relation]) -> Relation | None:
+    """A parent that had to succeed, and will not."""
+    needed = (parent for parent in parents if parent.condition == When.SUCCEEDED)
+    return next((parent for parent in needed if parent.state in _WENT_WRONG), None)
+
+
+def _awaiting(situation: Situation, parents: Sequence[Relation]) -> Diagnosis:
+    for parent in parents:
+        if parent.state not in (*FINISHED, None):
+            ends = "succeed" if parent.condition == When.SUCCEEDED else "finish"
+            sentence = f"Waits for {_named(parent)} to {ends}; that one is {parent.state}."
+            remedy = "It runs only after a failure." if parent.condition == When.FAILED else ""
+            link = (links.batch if parent.is_batch else links.job)(parent.id)
+            return Diagnosis(Code.AWAITING, sentence, remedy, (link,))
+    remedy = "" if situation.alive else str(enqueued.no_server(situation))
+    return Diagnosis(Code.AWAITING, "Waits for a server to look at its parents.", remedy)
+
+
+def _parent_failed(parent: Relation, in_batches: Mapping[int, Mapping[State, int]]) -> Diagnosis:
+    if parent.state is None:
+        sentence = f"Its parent, {_named(parent)}, did not succeed and is no longer kept."
+        remedy = "Requeue this job to run it anyway, or delete it."
+        return Diagnosis(Code.PARENT_FAILED, sentence, remedy, is_problem=True)
+    ended = "was deleted" if parent.state == State.DELETED else "failed"
+    again = "Requeue the parent"
+    related = [(links.batch if parent.is_batch else links.job)(parent.id)]
+    if parent.is_batch:
+        counts = in_batches[parent.id]
+        if counts[State.FAILED]:
+            again = "Requeue the batch's failed jobs"
+        elif counts[State.AWAITING]:
+            again = "Requeue what the batch's Awaiting jobs wait for"
+            related.append(links.search("Its Awaiting jobs", Listing.AWAITING, batch=parent.id))
+        else:
+            ended = f"has {plural(counts[State.DELETED], 'deleted job')}"
+            again = "Requeue the batch's deleted jobs"
+            related.append(links.search("Its deleted jobs", Listing.DELETED, batch=parent.id))
+    return Diagnosis(
+        Code.PARENT_FAILED,
+        f"Its parent, {_named(parent)}, {ended}.",
+        f"{again}, and this job runs after a success. Or requeue it to run it anyway.",
+        tuple(related),
+        is_problem=True,
+    )
+
+
+def _named(parent: Relation) -> str:
+    name = f" ({parent.name})" if parent.name else ""
+    return f"{'batch' if parent.is_batch else 'job'} {parent.id}{name}"
+
+
+def _processing(situation: Situation, row: JobRow) -> Diagnosis:
+    server = situation.server(row.server_id)
+    if server is None or not situation.is_alive(server):
+        return _possibly_aborted(situation, row, server)
+    where = (links.server(server),)
+    if row.stop_request:
+        sentence = f"{row.stop_request.title()} was requested, and {server.name} is stopping it."
+        return Diagnosis(Code.STOPPING, sentence, "That applies once its code has stopped.", where)
+    elapsed = situation.now - row.listed_at
+    usual, overdue = situation.usual_and_overdue(row.task)
+    usually = "" if usual is None else f"; usually {humanise(usual)}"
+    sentence = f"Running for {humanise(elapsed)}{usually}."
+    timeout, _ = policy(situation, row)
+    ends_at = None if timeout is None else row.listed_at + timeout
+    remedy = "" if ends_at is None else f"It times out {soon(situation, ends_at)}."
+    if elapsed <= overdue:
+        return Diagnosis(Code.RUNNING, sentence, remedy, where, False, optional_moment(ends_at))
+    remedy = f"Its stack shows where it is. Requeue or Delete stops it. {remedy}".strip()
+    return Diagnosis(Code.OVERDUE, sentence, remedy, where, True, optional_moment(ends_at))
+
+
+def _possibly_aborted(situation: Situation, row: JobRow, server: ServerRecord | None) -> Diagnosis:
+    sentence = (
+        f"{f'Server {server.name}' if server else 'Its server'} {absence(situation, server)}."
+    )
+    fate = "requeued"
+    if row.stop_request == "delete":
+        fate = "deleted"
+    elif row.losses >= row.rescues and not row.stop_request:
+        fate = "marked as failed, having no rescue left,"
+    at = rescue_at(situation, server)
+    if at is None:
+        remedy = f"No live server is left. The job will be {fate} after one is started."
+    else:
+        remedy = f"The job will be {fate} {soon(situation, at)}."
+    where = (links.server(server),) if server else ()
+    return Diagnosis(Code.POSSIBLY_ABORTED, sentence, remedy, where, True, optional_moment(at))
+
+
+def _scheduled(situation: Situation, row: JobRow) -> Diagnosis:
+    late = situation.now - row.due_at
+    when = f"was due {humanise(late)} ago" if late > 1 else f"is due {soon(situation, row.due_at)}"
+    code, sentence = Code.SCHEDULED, f"It {when}."
+    if row.error_type:
+        _, retries = policy(situation, row)
+        allowed = "" if retries is None or retries < row.failures else f" of {retries + 1}"
+        code = Code.RETRYING
+        sentence = f"Attempt {row.failures}{allowed} failed with {row.error_type}; the next {when}."
+    stranded = late > 0 and not situation.alive
+    remedy = str(enqueued.no_server(situation)) if stranded else "Requeue runs it now."
+    return Diagnosis(code, sentence, remedy, (), stranded, moment(row.due_at))

@@ -1,0 +1,35 @@
+"""Links from a diagnosis or a problem to what it names."""
+
+from __future__ import annotations
+
+from stoker.admin.search.parser import spell
+from stoker.admin.views.jobs import Link, Listing
+from stoker.values.servers import ServerRecord
+
+
+def job(job_id: int) -> Link:
+    return Link("job", str(job_id), f"Job {job_id}")
+
+
+def batch(batch_id: int) -> Link:
+    return Link("batch", str(batch_id), f"Batch {batch_id}")
+
+
+def queue(name: str) -> Link:
+    return Link("queue", name, f"Queue {name}")
+
+
+def task(name: str) -> Link:
+    return Link("task", name, f"Task {name}")
+
+
+def server(record: ServerRecord) -> Link:
+    return Link("server", str(record.id), f"Server {record.name}")
+
+
+def schedule(schedule_id: int, name: str) -> Link:
+    return Link("schedule", str(schedule_id), f"Schedule {name}")
+
+
+def search(label: str, listing: Listing, **qualifiers: object) -> Link:
+    return Link("search", spell(**qualifiers), label, listing)

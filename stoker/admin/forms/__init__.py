@@ -1,0 +1,1 @@
+"""Running a task from a form, without having the task's code."""

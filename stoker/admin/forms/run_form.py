@@ -1,0 +1,67 @@
+"""Running a task by name, from the JSON Schema that a server stored for its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from stoker.admin.context import Context, InvalidArguments
+from stoker.admin.forms.fields import Parameters
+from stoker.admin.search.names import task_name
+from stoker.admin.snapshot import looking
+from stoker.admin.views.system import TaskForm
+from stoker.errors import ArgumentError, NotFound
+from stoker.runtime.context import handed_on
+from stoker.serialization.inspection import TooLarge
+from stoker.serialization.job_spec import Calls, place
+from stoker.serialization.payload import MAX_PAYLOAD_BYTES
+from stoker.storage.queue import audit, enqueue, tasks
+from stoker.storage.queue.tasks import TaskDeclaration
+from stoker.values.stored_json import to_text
+from stoker.values.task_spec import TaskSpec
+
+
+def form(context: Context, name: str) -> TaskForm:
+    declared, parameters = _declaration(context, name)
+    return TaskForm(
+        declared.spec.name, declared.spec.queue, parameters.fields(), parameters.shown()
+    )
+
+
+def run(
+    context: Context,
+    name: str,
+    arguments: Mapping[str, Any],
+    from_text: bool,
+    options: Mapping[str, Any],
+) -> int:
+    spec, calls = call(context, name, arguments, from_text)
+    placement = place(spec, **options)
+    with context.database.write() as tx:
+        job_id = enqueue.add_jobs(tx, placement, calls).ids[0]
+        audit.record(tx, context.actor, "run", f"task {spec.name}, as job {job_id}")
+    return job_id
+
+
+def call(
+    context: Context, name: str, arguments: Mapping[str, Any], from_text: bool
+) -> tuple[TaskSpec, Calls]:
+    declared, parameters = _declaration(context, name)
+    stored, problems = parameters.check(arguments, from_text)
+    if problems:
+        raise InvalidArguments(declared.spec.name, problems)
+    text = to_text(stored)
+    if (size := len(text.encode())) > MAX_PAYLOAD_BYTES:
+        raise ArgumentError(f"The call of {declared.spec.name} {TooLarge(size).reason}")
+    return declared.spec, Calls.of(
+        declared.spec, handed_on([text]), lambda: declared.defaults, parameters.redactor
+    )
+
+
+def _declaration(context: Context, name: str) -> tuple[TaskDeclaration, Parameters]:
+    with looking(context) as situation:
+        name = task_name(situation, name)
+        declared = tasks.declaration(situation.tx, name)
+        if declared is not None:
+            return declared, Parameters(declared.parameters, situation.redactor)
+    raise NotFound(f"No server has declared the task {name}, so its parameters are not known.")

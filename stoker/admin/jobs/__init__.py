@@ -1,0 +1,1 @@
+"""Listing, reading, requeueing and deleting jobs."""

@@ -1,0 +1,110 @@
+"""Requeue and Delete of named jobs."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from stoker.admin.context import MAX_ID, Context
+from stoker.admin.search import parser
+from stoker.admin.search.planner import state_of
+from stoker.admin.snapshot import Situation, looking
+from stoker.admin.views.jobs import Listing
+from stoker.errors import ArgumentError
+from stoker.storage.queries import job_rows
+from stoker.storage.queue import actions, audit
+from stoker.storage.transaction import Transaction
+from stoker.values.actions import ActionResult, Skipped, Target
+from stoker.values.states import Action, State, word
+from stoker.values.text import plural
+
+#: How long jobs that another transaction holds are tried again.
+_PATIENCE = 1.5
+_IDS_AUDITED = 20
+_NO_RETRY = "It is scheduled, but not as a retry."
+
+
+def act(
+    context: Context, action: Action, ids: Iterable[int | Target], state: str | None
+) -> ActionResult:
+    listing = parser.listing(state)
+    targets = _targets(ids, None if listing == Listing.ALL else state_of(listing))
+    pending = [target for target in targets if 0 < target.id <= MAX_ID]
+    result = ActionResult()
+    audit_id: int | None = None
+
+    def step(tx: Transaction, part: list[Target], last_try: bool) -> tuple[ActionResult, int]:
+        done = _act_in_listing(tx, action, part, listing, context.actor.name)
+        skipped = sum(last_try or skip.reason != actions.LOCKED for skip in done.skipped)
+        if audit_id is None:
+            what = _described(pending)
+            return done, audit.record(tx, context.actor, action, what, len(done.changed), skipped)
+        audit.add_counts(tx, audit_id, len(done.changed), skipped)
+        return done, audit_id
+
+    reasons: dict[int, str] = {}
+    deadline = time.monotonic() + _PATIENCE
+    while pending:
+        last_try = time.monotonic() > deadline
+        for start in range(0, len(pending), actions.JOBS_PER_STEP):
+            work = partial(
+                step, part=pending[start : start + actions.JOBS_PER_STEP], last_try=last_try
+            )
+            done, audit_id = context.database.write_patiently(work)
+            result.changed.extend(done.changed)
+            result.stopping.extend(done.stopping)
+            reasons |= dict.fromkeys(done.changed, "") | dict(done.skipped)
+        pending = [] if last_try else [t for t in pending if reasons[t.id] == actions.LOCKED]
+        time.sleep(0.05 if pending else 0)
+    outcomes = (Skipped(each.id, reasons.get(each.id, "There is no such job.")) for each in targets)
+    result.skipped.extend(skip for skip in outcomes if skip.reason)
+    return result
+
+
+def possibly_aborted(context: Context, ids: Iterable[int | Target]) -> list[int]:
+    storable = [target.id for target in _targets(ids, None) if 0 < target.id <= MAX_ID]
+    with looking(context) as situation:
+        return aborted_among(situation, storable)
+
+
+def aborted_among(situation: Situation, ids: Sequence[int]) -> list[int]:
+    """Those that are in Processing on a silent or gone server."""
+    rows = [row for row in job_rows.listed(situation.tx, ids) if row.state == State.PROCESSING]
+    return [row.id for row in rows if not situation.is_alive(situation.server(row.server_id))]
+
+
+def _act_in_listing(
+    tx: Transaction, action: Action, targets: list[Target], listing: Listing, actor: str
+) -> ActionResult:
+    """Retries are no state of their own, so the guard on the state lets too much through."""
+    if listing != Listing.RETRIES:
+        return actions.act(tx, action, targets, actor)
+    others = job_rows.scheduled_without_failure(tx, [target.id for target in targets])
+    done = actions.act(tx, action, [each for each in targets if each.id not in others], actor)
+    done.skipped[:] = [
+        Skipped(job_id, reason.replace(f"not {State.SCHEDULED}.", "not a retry."))
+        for job_id, reason in done.skipped
+    ]
+    done.skipped.extend(Skipped(job_id, _NO_RETRY) for job_id in others)
+    return done
+
+
+def _targets(ids: Iterable[int | Target], state: State | None) -> list[Target]:
+    if isinstance(ids, str | bytes | Target) or not isinstance(ids, Iterable):
+        raise ArgumentError(f"Give a list of job ids, such as [42], not {ids!r}.")
+    unique: dict[int, Target] = {}
+    for each in ids:
+        target = each if isinstance(each, Target) else Target(each)
+        if not isinstance(target.id, int) or isinstance(target.id, bool):
+            raise ArgumentError(f"A job's id is a whole number, not {target.id!r}.")
+        seen_in = word(State, target.state, "state") if target.state else state
+        unique.setdefault(target.id, target._replace(state=seen_in))
+    return list(unique.values())
+
+
+def _described(targets: list[Target]) -> str:
+    if len(targets) == 1:
+        return f"job {targets[0].id}"
+    listed = ", ".join(str(target.id) for target in targets[:_IDS_AUDITED])
+    return f"{plural(len(targets), 'job')}: {listed}{', …' if len(targets) > _IDS_AUDITED else ''}"

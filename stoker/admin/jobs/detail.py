@@ -1,0 +1,145 @@
+"""One job: its values, relatives, logs and live stack."""
+
+from __future__ import annotations
+
+import time
+
+from stoker.admin.context import Context, checked_id, missing
+from stoker.admin.diagnosis.jobs import diagnose, policy
+from stoker.admin.jobs.history import history
+from stoker.admin.jobs.summaries import Veil, common_fields
+from stoker.admin.snapshot import Situation, looking
+from stoker.admin.views.jobs import JobInfo, LogEntry, Ref, Relative, RunLog, Stack
+from stoker.errors import ArgumentError, NotFound
+from stoker.storage.queries import job_rows
+from stoker.storage.queries.job_rows import JobRow, Relation
+from stoker.storage.queue import audit, run_reports
+from stoker.storage.transaction import Transaction
+from stoker.values.states import State
+from stoker.values.task_spec import whole_number
+from stoker.values.times import moment, optional_moment
+
+_MOST_RELATIVES = 50
+#: A server answers within about a second, or not at all.
+_STACK_PATIENCE = 15.0
+
+
+def job(context: Context, job_id: int) -> JobInfo:
+    while True:
+        with looking(context) as situation:
+            row = _row(situation.tx, job_id)
+            info = _info(situation, row)
+            # PostgreSQL shows each statement the latest commit, so the history may have run ahead.
+            seen = job_rows.states_and_runs(situation.tx, [job_id])
+        if seen.get(job_id) == (row.state, row.run):
+            return info
+
+
+def log(context: Context, job_id: int, run: int | None, after: int) -> RunLog:
+    with looking(context) as situation:
+        tx = situation.tx
+        row = _row(tx, job_id)
+        if run is None:
+            run = _last_started(tx, row)
+        elif not 0 < whole_number(run, "run") <= row.run:
+            raise NotFound(f"Job {job_id} has no run {run}.")
+        lines = run_reports.log(tx, job_id, run)
+        # A job may log a value before it stores it under a secret name.
+        veil = Veil(situation.redactor, row.args, row.checkpoint, row.result)
+    shown = [
+        LogEntry(line.number, moment(line.at), line.level, line.logger, veil.text(line.message))
+        for line in lines
+        if line.number > after
+    ]
+    return RunLog(run, shown, lines[-1].number - len(lines) if lines else 0)
+
+
+def request_stack(context: Context, job_id: int) -> Stack:
+    with context.database.write() as tx:
+        row = _row(tx, job_id)
+        if row.state != State.PROCESSING:
+            raise ArgumentError(f"Job {job_id} has no stack: it is {row.state}, not running.")
+        if not _is_running(Situation(context, tx), row):
+            raise ArgumentError(f"Job {job_id} is possibly aborted: its server cannot answer.")
+        run_reports.request_stack(tx, job_id, row.run)
+        audit.record(tx, context.actor, "show stack", f"job {job_id}")
+        return Stack(row.run, moment(tx.now), None, None, pending=True)
+
+
+def stack(context: Context, job_id: int, wait: float) -> Stack | None:
+    deadline = time.monotonic() + wait
+    while (found := _stack(context, job_id)) and found.pending and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return found
+
+
+def _stack(context: Context, job_id: int) -> Stack | None:
+    with looking(context) as situation:
+        row = _row(situation.tx, job_id)
+        asked = run_reports.stack(situation.tx, job_id)
+        if asked is None:
+            return None
+        unanswered = asked.stack is None and situation.now < asked.requested_at + _STACK_PATIENCE
+        return Stack(
+            run=asked.run,
+            requested_at=moment(asked.requested_at),
+            taken_at=optional_moment(asked.taken_at),
+            text=asked.stack and Veil(situation.redactor, row.args).text(asked.stack),
+            pending=unanswered and asked.run == row.run and _is_running(situation, row),
+        )
+
+
+def _last_started(tx: Transaction, row: JobRow) -> int:
+    """A claim that was handed back unstarted uses up a number, but is no run."""
+    return row.run if row.started_at else job_rows.last_recorded_run(tx, row.id) or row.run
+
+
+def _is_running(situation: Situation, row: JobRow) -> bool:
+    return row.state == State.PROCESSING and situation.is_alive(situation.server(row.server_id))
+
+
+def _row(tx: Transaction, job_id: int) -> JobRow:
+    for row in job_rows.whole(tx, [checked_id(job_id, "job")]):
+        return row
+    raise missing("job", job_id)
+
+
+def _info(situation: Situation, row: JobRow) -> JobInfo:
+    tx = situation.tx
+    veil = Veil(situation.redactor, row.args)
+    parents = job_rows.parents(tx, row.id, _MOST_RELATIVES + 1)
+    children = job_rows.children(tx, row.id, _MOST_RELATIVES + 1)
+    entries, runs = history(situation, row, veil, bool(parents))
+    timeout, retries = policy(situation, row)
+    batch = row.batch_id and job_rows.batch_name(tx, row.batch_id)
+    schedule = row.schedule_id and job_rows.schedule_name(tx, row.schedule_id)
+    return JobInfo(
+        **common_fields(situation, row, diagnose(situation, [row]).get(row.id)),
+        args=veil.args(),
+        error=veil.error(row.error_type, row.error_message, row.error_traceback),
+        result=veil.value(row.result),
+        checkpoint=veil.value(row.checkpoint),
+        unique_key=row.unique_key and veil.text(row.unique_key),
+        limit_key=row.limit_key and veil.text(row.limit_key),
+        timeout=timeout,
+        retries=retries,
+        history=entries,
+        runs=runs,
+        parents=list(map(_relative, parents[:_MOST_RELATIVES])),
+        children=list(map(_relative, children[:_MOST_RELATIVES])),
+        more_parents=len(parents) > _MOST_RELATIVES,
+        more_children=len(children) > _MOST_RELATIVES,
+        batch=Ref(row.batch_id, batch) if row.batch_id and batch else None,
+        schedule=Ref(row.schedule_id, schedule) if row.schedule_id and schedule else None,
+        now=moment(situation.now),
+    )
+
+
+def _relative(relation: Relation) -> Relative:
+    return Relative(
+        "batch" if relation.is_batch else "job",
+        relation.id,
+        relation.name or "",
+        relation.state or "removed",
+        relation.condition,
+    )

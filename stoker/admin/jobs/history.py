@@ -1,0 +1,158 @@
+"""A job's history and its runs.
+
+Only the unusual is stored as events. Each keeps the job's times as it found them, and from those,
+and from the job's own row, the usual steps in between are worked out.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from stoker.admin.jobs.summaries import Veil
+from stoker.admin.snapshot import Situation
+from stoker.admin.views.jobs import HistoryEntry, RunInfo
+from stoker.storage.queries import job_rows
+from stoker.storage.queries.job_rows import Event, JobRow
+from stoker.values.states import State
+from stoker.values.text import plural
+from stoker.values.times import humanise, moment
+
+_FIRST_EVENTS = 10
+_LATEST_EVENTS = 90
+_HAS_STARTED = (State.PROCESSING, State.SUCCEEDED)
+
+
+def history(
+    situation: Situation, row: JobRow, veil: Veil, has_parents: bool
+) -> tuple[list[HistoryEntry], list[RunInfo]]:
+    tx = situation.tx
+    latest = job_rows.history(tx, row.id, _FIRST_EVENTS + _LATEST_EVENTS + 1, latest=True)
+    first: list[Event] = []
+    if len(latest) > _FIRST_EVENTS + _LATEST_EVENTS:
+        first = job_rows.history(tx, row.id, _FIRST_EVENTS, latest=False)
+        latest = latest[-_LATEST_EVENTS:]
+        # The run that a note tells of ends in the gap, and is counted there.
+        while len(first) > 1 and first[-1].state is None:
+            first.pop()
+    events = first + latest
+    situation.load_servers({event.server_id for event in events})
+
+    story = _Story(situation, veil)
+    story.begin(row, next((e for e in events if e.kind != "superseded"), row).due_at, has_parents)
+    for event in events:
+        if first and event is latest[0]:
+            story.omit(*job_rows.events_between(tx, row.id, first[-1].id, event.id))
+        story.add(event)
+    story.catch_up(State(row.state), row)
+    return story.end(row.id, [event for event in events if event.kind == "superseded"])
+
+
+class _Story:
+    def __init__(self, situation: Situation, veil: Veil) -> None:
+        self._situation = situation
+        self._veil = veil
+        self._entries: list[HistoryEntry] = []
+        self._runs: list[RunInfo] = []
+        self._ordinal = 0
+        self._state: State | None = None
+
+    def begin(self, row: JobRow, due_at: float, has_parents: bool) -> None:
+        state, message = State.ENQUEUED, f"Enqueued on {row.queue}."
+        if has_parents:
+            state, message = State.AWAITING, "Created, to run after its parents."
+        elif due_at > row.created_at + 1e-5:
+            state = State.SCHEDULED
+            message = f"Scheduled to run {humanise(due_at - row.created_at)} later."
+        self._enter(HistoryEntry(state, moment(row.created_at), "created", message))
+
+    def omit(self, events: int, runs: int) -> None:
+        message = f"Not shown: {plural(events, 'event')}, with {plural(runs, 'run')}."
+        self._entries.append(HistoryEntry(None, self._entries[-1].at, "omitted", message))
+        self._ordinal += runs
+        self._state = None
+
+    def add(self, event: Event) -> None:
+        if event.kind != "superseded":
+            # The other kind of note, a request to stop, is made of a running job.
+            self.catch_up(State(event.from_state or State.PROCESSING), event)
+            self._enter(self._entry(event))
+
+    def catch_up(self, state: State, seen: Event | JobRow) -> None:
+        """Add the usual steps that lead to the state in which the job was seen."""
+        if self._state == State.SCHEDULED and state in (State.ENQUEUED, *_HAS_STARTED):
+            self._enter(HistoryEntry(State.ENQUEUED, moment(seen.due_at), "due", "Fell due."))
+        if state in _HAS_STARTED and self._state not in _HAS_STARTED and seen.started_at:
+            self._start(seen, seen.started_at)
+        if state == State.SUCCEEDED and self._state == State.PROCESSING and seen.finished_at:
+            run = self._runs[-1]
+            message = f"Succeeded in {humanise(seen.finished_at - run.started_at.timestamp())}."
+            at = moment(seen.finished_at)
+            self._enter(HistoryEntry(state, at, "succeeded", message, None, run.server, run.number))
+
+    def end(self, job_id: int, superseded: list[Event]) -> tuple[list[HistoryEntry], list[RunInfo]]:
+        for note in map(self._entry, superseded):
+            earlier = [n for n, entry in enumerate(self._entries) if entry.at <= note.at]
+            self._entries.insert(max(earlier, default=0) + 1, note)
+        dropped = {event.run for event in superseded}
+        numbers = [run.number for run in self._runs]
+        lines = job_rows.log_lengths(self._situation.tx, job_id, numbers) if numbers else {}
+        return self._entries, [
+            replace(run, superseded=run.number in dropped, log_lines=lines.get(run.number, 0))
+            for run in self._runs
+        ]
+
+    def _start(self, seen: Event | JobRow, at: float) -> None:
+        self._ordinal += 1
+        # A rescued or interrupted job keeps its due time, but has not been waiting since then.
+        ended = self._runs[-1].finished_at if self._runs else None
+        since = max(seen.due_at, ended.timestamp() if ended else 0)
+        server = self._situation.server_ref(seen.server_id)
+        message = f"Run {self._ordinal} started{f' on {server.name}' if server else ''}."
+        self._enter(
+            HistoryEntry(State.PROCESSING, moment(at), "started", message, None, server, seen.run)
+        )
+        self._runs.append(
+            RunInfo(
+                number=seen.run,
+                ordinal=self._ordinal,
+                server=server,
+                started_at=moment(at),
+                finished_at=None,
+                waited=max(at - since, 0),
+                duration=max(self._situation.now - at, 0),
+                outcome="running",
+                message="",
+                error=None,
+                superseded=False,
+                log_lines=0,
+            )
+        )
+
+    def _enter(self, entry: HistoryEntry) -> None:
+        self._entries.append(entry)
+        if entry.state is None:
+            return
+        if self._state == State.PROCESSING:
+            run = self._runs[-1]
+            self._runs[-1] = replace(
+                run,
+                finished_at=entry.at,
+                duration=max((entry.at - run.started_at).total_seconds(), 0),
+                outcome=entry.kind,
+                message=entry.message,
+                error=entry.error,
+            )
+        self._state = entry.state
+
+    def _entry(self, event: Event) -> HistoryEntry:
+        of_a_run = event.from_state in (State.PROCESSING, None)
+        return HistoryEntry(
+            state=State(event.state) if event.state else None,
+            at=moment(event.at),
+            kind=event.kind,
+            message=self._veil.text(event.message),
+            actor=event.actor,
+            server=self._situation.server_ref(event.server_id) if of_a_run else None,
+            run=event.run if of_a_run else None,
+            error=self._veil.error(event.error_type, event.error_message, event.error_traceback),
+        )

@@ -1,0 +1,247 @@
+"""Everything that is wrong now: what the overview, `stoker doctor` and alerts all report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Literal
+
+from stoker.admin.context import Context
+from stoker.admin.diagnosis import enqueued, links
+from stoker.admin.diagnosis import jobs as diagnosis
+from stoker.admin.jobs import failures
+from stoker.admin.search import names
+from stoker.admin.snapshot import Situation, looking
+from stoker.admin.views.jobs import Code, Link, Listing
+from stoker.admin.views.system import Problem, Trouble
+from stoker.storage.maintenance import rollups
+from stoker.storage.queries import job_rows, stats, summaries
+from stoker.values.states import UNFINISHED, State
+from stoker.values.text import plural
+from stoker.values.times import humanise, optional_moment
+
+#: Of each kind that can be had by the thousand, only the first so many are reported.
+MOST_OF_A_KIND = 100
+_SKIPS_IN_A_ROW = 3
+_AWAITING_CHECKED = 500
+#: Attempts count as recent for this long.
+_FAILING_WINDOW = 300
+_FAILURES_THAT_MATTER = 3
+_URGENT = set(list(Trouble)[: list(Trouble).index(Trouble.OVERDUE)])
+
+
+def problems(context: Context) -> list[Problem]:
+    checks = (_servers, _unserved, _failing, _overdue, _schedules, _failed, _orphaned, _paused)
+    with looking(context) as situation:
+        found = [problem for check in checks for problem in check(situation)]
+    return sorted(found, key=lambda problem: list(Trouble).index(problem.kind))
+
+
+def troubled_runs(situation: Situation) -> Counter[Trouble]:
+    """How many jobs are possibly aborted, and how many overdue."""
+    jobs: Counter[Trouble] = Counter()
+    for problem in (*_servers(situation), *_overdue(situation)):
+        jobs[problem.kind] += problem.jobs
+    return jobs
+
+
+def _problem(
+    kind: Trouble,
+    subject: object,
+    sentence: str,
+    remedy: str,
+    *related: Link,
+    jobs: int = 0,
+    since: float | None = None,
+) -> Problem:
+    severity: Literal["error", "warning"] = "error" if kind in _URGENT else "warning"
+    key = f"{kind}:{subject}"
+    return Problem(kind, key, severity, sentence, remedy, related, jobs, optional_moment(since))
+
+
+def _servers(situation: Situation) -> Iterator[Problem]:
+    held = Counter[int | None]({server.id: 0 for server in situation.unended})
+    held.update(situation.held)
+    situation.load_servers(set(held))
+    for server_id, jobs in held.items():
+        server = situation.server(server_id)
+        if situation.is_alive(server):
+            continue
+        sentence = f"Server {server.name if server else server_id} "
+        sentence += diagnosis.absence(situation, server)
+        related = [links.server(server)] if server else []
+        kind, fate = Trouble.SILENT_SERVER, "It will be declared dead"
+        if jobs:
+            kind, fate = Trouble.POSSIBLY_ABORTED, "Its jobs will be rescued"
+            sentence += f", leaving {plural(jobs, 'job')} possibly aborted"
+            related.insert(0, links.search("Its jobs", Listing.PROCESSING, server=server_id))
+        at = diagnosis.rescue_at(situation, server)
+        when = "after a live server is started" if at is None else diagnosis.soon(situation, at)
+        since = server.heartbeat_at if server else None
+        yield _problem(
+            kind, server_id, f"{sentence}.", f"{fate} {when}.", *related, jobs=jobs, since=since
+        )
+
+
+def _unserved(situation: Situation) -> Iterator[Problem]:
+    counts = situation.counts
+    if not situation.alive:
+        stalled = sum(count.jobs for count in counts if count.state in UNFINISHED)
+        if stalled or summaries.schedules_in_use(situation.tx, "", None, 1):
+            found = enqueued.no_server(situation)
+            link = links.search("Enqueued jobs", Listing.ENQUEUED)
+            yield _problem(Trouble.NO_SERVER, "", found.sentence, found.remedy, link, jobs=stalled)
+        return
+    sizes: Counter[tuple[Trouble, str]] = Counter()
+    causes = {}
+    for count in sorted(counts):
+        if count.state == State.ENQUEUED and (why := enqueued.unserved(situation, *count[1:3])):
+            kind = Trouble(why.code)
+            subject = (kind, count.queue if kind == Trouble.UNSERVED_QUEUE else count.task)
+            sizes[subject] += count.jobs
+            causes[subject] = why
+    for (kind, name), jobs in sizes.most_common(MOST_OF_A_KIND):
+        why = causes[kind, name]
+        which = {"queue" if kind == Trouble.UNSERVED_QUEUE else "task": name}
+        link = links.search(f"{plural(jobs, 'job')} waiting", Listing.ENQUEUED, **which)
+        yield _problem(kind, name, why.sentence, why.remedy, link, *why.links, jobs=jobs)
+
+
+def _failing(situation: Situation) -> Iterator[Problem]:
+    return islice(_failing_tasks(situation), MOST_OF_A_KIND)
+
+
+def _failing_tasks(situation: Situation) -> Iterator[Problem]:
+    """Tasks whose recent attempts mostly fail, which retries would otherwise hide for hours."""
+    retrying: Counter[str] = Counter()
+    for count in situation.counts:
+        if count.state == State.SCHEDULED and count.cause:
+            retrying[count.task] += count.jobs
+    recent = stats.sums(situation.tx, "task", 60, int(situation.now - _FAILING_WINDOW) // 60 * 60)
+    # A task that has just begun to fail has a long record of successes, so this is asked too.
+    latest = stats.sums(situation.tx, "task", 10, int(situation.now - 20) // 10 * 10)
+    busy = {c.task for c in situation.counts if c.state in (State.ENQUEUED, State.PROCESSING)}
+    for task in sorted(retrying.keys() | (recent.keys() & busy)):
+        sums, jobs = recent.get(task, stats.Sums()), retrying[task]
+        failed, succeeded = sums.failed, sums.succeeded
+        if not succeeded:
+            if not failed and _has_recovered(situation, task):
+                continue
+            # Roll-ups lag and grow old, but each waiting retry proves a failed attempt.
+            failed = max(failed, jobs)
+        elif failed <= succeeded and task in latest:
+            failed, succeeded = latest[task].failed, latest[task].succeeded
+        is_sure = failed >= _FAILURES_THAT_MATTER
+        if failed > succeeded and (is_sure or (jobs and not sums.succeeded)):
+            attempts = plural(failed + succeeded, "recent attempt")
+            problem = _problem(
+                Trouble.FAILING_TASK,
+                task,
+                f"{task} {'is' if is_sure else 'may be'} failing: {failed:,} of {attempts}, "
+                f"with {plural(jobs, 'job')} waiting to retry.",
+                "Look at the errors. Pausing the task saves its jobs' retries.",
+                links.search("Its retries", Listing.RETRIES, task=task),
+                links.task(task),
+                jobs=jobs,
+            )
+            yield problem if is_sure else replace(problem, severity="warning")
+
+
+def _has_recovered(situation: Situation, task: str) -> bool:
+    """Whether its last attempts succeeded. An outage's retries can wait on for hours after it."""
+    since = int(situation.now - rollups.RESOLUTIONS[60])
+    minutes = stats.sums(situation.tx, "bucket", 60, since, task=task)
+    last = max((start for start, sums in minutes.items() if sums.attempts), default=None)
+    return last is not None and minutes[last].succeeded >= minutes[last].failed
+
+
+def _overdue(situation: Situation) -> Iterator[Problem]:
+    now = situation.now
+    old = summaries.running_since(situation.tx, now - situation.overdue_after)
+    situation.load_tasks({task for _, task, _ in old})
+    ids = [each for each, task, at in old if now - at > situation.usual_and_overdue(task)[1]]
+    rows = job_rows.listed(situation.tx, ids[:MOST_OF_A_KIND])
+    diagnoses = diagnosis.diagnose(situation, rows)
+    for row in rows:
+        if (why := diagnoses.get(row.id)) and why.code == Code.OVERDUE:
+            yield _problem(
+                Trouble.OVERDUE,
+                f"{row.id}:{row.run}",
+                f"Job {row.id} ({row.task}) is overdue. {why.sentence}",
+                why.remedy,
+                links.job(row.id),
+                jobs=1,
+                since=row.started_at,
+            )
+
+
+def _schedules(situation: Situation) -> Iterator[Problem]:
+    late = situation.now - diagnosis.LATE_AFTER
+    for each in summaries.troubled_schedules(situation.tx, late, _SKIPS_IN_A_ROW, MOST_OF_A_KIND):
+        name, link = each.spec.name, links.schedule(each.id, each.spec.name)
+        if each.next_at is not None and each.next_at < late:
+            sentence = f"The schedule {name} is {humanise(situation.now - each.next_at)} late."
+            remedy = (
+                f"Only a live server of the app {each.app} fires it. Check that one is running."
+            )
+            yield _problem(
+                Trouble.LATE_SCHEDULE, each.id, sentence, remedy, link, since=each.next_at
+            )
+        else:
+            yield _problem(
+                Trouble.SKIPPING_SCHEDULE,
+                each.id,
+                f"The schedule {name} was skipped {plural(each.skips_in_a_row, 'time')} in a row.",
+                "Its last job has not finished. See why, or let its runs overlap.",
+                link,
+                *map(links.job, filter(None, [each.last_job_id])),
+                since=each.last_fired_at,
+            )
+
+
+def _failed(situation: Situation) -> Iterator[Problem]:
+    sizes = failures.by_cause(situation.counts, Listing.FAILED)
+    spans = failures.largest(situation.tx, sizes, Listing.FAILED, MOST_OF_A_KIND)
+    for (task, cause), span in spans.items():
+        yield _problem(
+            Trouble.FAILED_JOBS,
+            f"{task}:{cause}",
+            f"{plural(sizes[task, cause], 'job')} of {task} failed with {cause}.",
+            "Fix the cause and requeue, or delete.",
+            links.search("Failed jobs", Listing.FAILED, task=task, cause=cause),
+            jobs=sizes[task, cause],
+            since=span.first_at,
+        )
+
+
+def _orphaned(situation: Situation) -> Iterator[Problem]:
+    """Continuations that wait in vain. They grow old, so the oldest are the ones to check."""
+    awaiting = sum(count.jobs for count in situation.counts if count.state == State.AWAITING)
+    if not awaiting:
+        return
+    blockers = job_rows.blockers(situation.tx, summaries.let_down(situation.tx, _AWAITING_CHECKED))
+    if stuck := [each for each, parents in blockers.items() if diagnosis.failed_parent(parents)]:
+        at_least = "At least " if awaiting > _AWAITING_CHECKED else ""
+        yield _problem(
+            Trouble.PARENT_FAILED,
+            "",
+            f"{at_least}{plural(len(stuck), 'job')} cannot start, as a parent did not succeed.",
+            "Requeue the parents, or requeue or delete what waits for them.",
+            links.job(stuck[0]),
+            links.search("Awaiting jobs", Listing.AWAITING),
+            jobs=len(stuck),
+        )
+
+
+def _paused(situation: Situation) -> Iterator[Problem]:
+    counts = [count for count in situation.counts if count.state == State.ENQUEUED]
+    for (kind, name), pause in sorted(situation.pauses.items()):
+        jobs = sum(count.jobs for count in counts if getattr(count, kind) == name)
+        why = enqueued.paused(situation, pause)
+        sentence = f"{why.sentence} It has {plural(jobs, 'job')} waiting."
+        if kind == "queue" and (doubt := names.queue_doubt(situation, name)):
+            sentence = f"{why.sentence} {doubt}"
+        trouble = Trouble(f"paused_{kind}")
+        yield _problem(trouble, name, sentence, why.remedy, *why.links, jobs=jobs, since=pause.at)

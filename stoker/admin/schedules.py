@@ -1,0 +1,214 @@
+"""Recurring jobs: seeing them, steering them, and adding those that no code declares."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, Protocol
+
+from stoker.admin.context import MAX_PAGE_SIZE, Context, checked_id, missing, page_size
+from stoker.admin.diagnosis.jobs import LATE_AFTER
+from stoker.admin.forms import run_form
+from stoker.admin.jobs.summaries import Veil
+from stoker.admin.search import cursors
+from stoker.admin.search.parser import as_id, fold
+from stoker.admin.snapshot import Situation
+from stoker.admin.views.system import Firing, ScheduleInfo, SchedulePage
+from stoker.errors import ArgumentError
+from stoker.redaction.redactor import Redactor
+from stoker.scheduling.recurrence import Recurrence
+from stoker.scheduling.schedule import schedule_spec
+from stoker.serialization.job_spec import Calls
+from stoker.serialization.payload import PREVIEW_LENGTH, abridge
+from stoker.storage.maintenance import scheduler, schedules
+from stoker.storage.maintenance.schedules import StoredSchedule
+from stoker.storage.queries import job_rows, summaries
+from stoker.storage.queue import audit, tasks
+from stoker.storage.transaction import Transaction
+from stoker.values.states import State
+from stoker.values.stored_json import parse
+from stoker.values.task_spec import TaskSpec
+from stoker.values.text import checked_name
+from stoker.values.times import moment
+
+_NEXT_TIMES = 3
+_FIRINGS_LISTED = 5
+
+
+class Schedulable(Protocol):
+    """A `Task`."""
+
+    @property
+    def spec(self) -> TaskSpec: ...
+
+    def calls(self, kwargs: Mapping[str, Any], /) -> Calls: ...
+
+
+def page(context: Context, query: str, cursor: str | None, limit: int) -> SchedulePage:
+    text = checked_name(query, "The search") if query.strip() else ""
+    after = cursors.decode(cursor, [str, int]) if cursor else None
+    with context.database.read() as tx:
+        found = summaries.schedules_in_use(tx, text, after, page_size(limit) + 1)
+        last = found[limit - 1] if len(found) > limit else None
+        matching = [s for s in found[:limit] if fold(text) in fold(f"{s.spec.name}\0{s.spec.task}")]
+        items = _infos(context, tx, matching, whole=False)
+    return SchedulePage(items, cursors.encode(last.spec.name, last.id) if last else None)
+
+
+def one(context: Context, which: int | str) -> ScheduleInfo:
+    with context.database.read() as tx:
+        return _infos(context, tx, [_find(context, tx, which)], whole=True)[0]
+
+
+def add(
+    context: Context,
+    name: str,
+    task: Schedulable | str,
+    kwargs: Mapping[str, Any],
+    from_text: bool,
+    options: Mapping[str, Any],
+) -> ScheduleInfo:
+    app = context.settings.name
+    if isinstance(task, str):
+        spec, call = run_form.call(context, task, kwargs, from_text)
+        # Only an app's own servers fire its schedules, and a dashboard may not know its name.
+        with context.database.read() as tx:
+            declarer = tasks.known(tx, [spec.name])[spec.name].app
+        app = declarer if app == "default" else app
+    else:
+        spec, call = task.spec, task.calls(kwargs)
+    schedule = schedule_spec(name, spec, call, **options)
+    with context.database.write() as tx:
+        tx.lock("schedules")
+        if same := _named(tx, schedule.name, app):
+            schedule = replace(schedule, name=same[0].spec.name)
+        schedules.save(tx, app, [schedule], in_code=False)
+        audit.record(tx, context.actor, "add", f"schedule {schedule.name}")
+        tx.wake_servers()
+        return _infos(context, tx, _named(tx, schedule.name, app), whole=True)[0]
+
+
+def remove(context: Context, which: int | str) -> None:
+    with context.database.write() as tx:
+        tx.lock("schedules")
+        schedule = _find(context, tx, which, lock=True)
+        if schedules.is_declared(tx, schedule):
+            name = schedule.spec.name
+            raise ArgumentError(
+                f"The schedule {name} is declared in code that a server of the app "
+                f"{schedule.app} runs: remove it there, or pause it."
+            )
+        schedules.remove(tx, [schedule.id])
+        audit.record(tx, context.actor, "remove", f"schedule {schedule.spec.name}")
+
+
+def trigger(context: Context, which: int | str) -> int:
+    with context.database.write() as tx:
+        schedule = _find(context, tx, which, lock=True)
+        job_id = scheduler.trigger(tx, schedule, Situation(context, tx).redactor)
+        audit.record(
+            tx, context.actor, "trigger", f"schedule {schedule.spec.name}, as job {job_id}"
+        )
+    return job_id
+
+
+def set_paused(context: Context, which: int | str, paused: bool) -> bool:
+    with context.database.write() as tx:
+        schedule = _find(context, tx, which, lock=True)
+        changed = schedules.set_paused(tx, schedule, paused)
+        if changed:
+            action = "pause" if paused else "resume"
+            audit.record(tx, context.actor, action, f"schedule {schedule.spec.name}")
+            tx.wake_servers()
+    return changed
+
+
+def _find(
+    context: Context, tx: Transaction, which: int | str, *, lock: bool = False
+) -> StoredSchedule:
+    """Of several apps' schedules with one name, our own app's is meant, if that has a name."""
+    schedule_id = which
+    if isinstance(which, str):
+        name = checked_name(which, "A schedule's name")
+        # A command with only a database URL has the default name too.
+        app = None if context.settings.name == "default" else context.settings.name
+        same = _named(tx, name, app) or _named(tx, name)
+        if len(same) > 1:
+            each_id = ", ".join(f"{each.id} (app {each.app})" for each in same)
+            raise ArgumentError(
+                f"Several schedules are named {name}. Give one of their ids: {each_id}."
+            )
+        schedule_id = same[0].id if same else as_id(name) or 0
+    ids = [checked_id(schedule_id, "schedule")] if schedule_id else []
+    for schedule in summaries.schedules_by_id(tx, ids, lock=lock):
+        return schedule
+    raise missing("schedule", which)
+
+
+def _named(tx: Transaction, name: str, app: str | None = None) -> list[StoredSchedule]:
+    """Letter case counts only where it tells schedules apart."""
+    ids = [
+        each
+        for each, found in summaries.schedule_names(tx, name).items()
+        if fold(found) == fold(name)
+    ]
+    in_use = [
+        each
+        for each in summaries.schedules_by_id(tx, ids)
+        if each.retired_at is None and app in (None, each.app)
+    ]
+    return [each for each in in_use if each.spec.name == name] or in_use
+
+
+def _infos(
+    context: Context, tx: Transaction, found: Sequence[StoredSchedule], *, whole: bool
+) -> list[ScheduleInfo]:
+    count = scheduler.FIRINGS_KEPT if whole else _FIRINGS_LISTED
+    rows = summaries.latest_firings(tx, [schedule.id for schedule in found], count)
+    seen = job_rows.states_and_runs(tx, [row.job_id for row in rows if row.job_id])
+    firings = defaultdict(list)
+    for row in rows:
+        state = State(seen[row.job_id][0]) if row.job_id in seen else None
+        entry = Firing(moment(row.due_at), row.outcome, row.times, row.job_id, state)
+        firings[row.schedule_id].append(entry)
+    redactor = Situation(context, tx).redactor
+    return [_info(redactor, each, firings[each.id], tx.now, whole) for each in found]
+
+
+def _info(
+    redactor: Redactor, schedule: StoredSchedule, firings: list[Firing], now: float, whole: bool
+) -> ScheduleInfo:
+    spec, rule = schedule.spec, schedule.spec.recurrence
+    next_at = schedule.next_at if schedule.retired_at is None else None
+    upcoming = [] if next_at is None else _upcoming(rule, next_at)
+    args = Veil(redactor, spec.args).args()
+    if isinstance(args, dict) and not whole and len(spec.args) > PREVIEW_LENGTH:
+        args = parse(abridge(args))
+    return ScheduleInfo(
+        id=schedule.id,
+        name=spec.name,
+        app=schedule.app,
+        task=spec.task,
+        queue=spec.queue,
+        args=args,
+        description=rule.describe(),
+        cron=rule.cron,
+        every=rule.every,
+        timezone=rule.timezone,
+        overlap=spec.overlap,
+        missed=spec.missed,
+        in_code=schedule.in_code,
+        paused=schedule.paused,
+        next_times=list(map(moment, upcoming)),
+        overdue_by=now - next_at if next_at and now - next_at > LATE_AFTER else None,
+        skips_in_a_row=schedule.skips_in_a_row,
+        firings=firings,
+    )
+
+
+@lru_cache(maxsize=MAX_PAGE_SIZE)
+def _upcoming(rule: Recurrence, next_at: float) -> Sequence[float]:
+    """Kept, since an open page asks again every two seconds, and cron times are slow to find."""
+    return rule.upcoming(next_at, _NEXT_TIMES)

@@ -1,0 +1,1 @@
+"""Finding jobs: from the text in the search box to the matching rows."""

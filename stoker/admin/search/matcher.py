@@ -1,0 +1,99 @@
+"""Deciding whether a job's text matches a search.
+
+The database only narrows the candidates. They are judged here, as they would be shown, so that no
+search can tell whether a secret holds some text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from stoker.admin.jobs.summaries import Veil
+from stoker.admin.search.parser import Query, fold
+from stoker.redaction.redactor import HIDDEN, Redactor
+from stoker.storage.queries.job_rows import Content
+from stoker.storage.queries.job_search import Needle
+from stoker.values.stored_json import to_text
+
+_NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
+
+
+def needles(query: Query, tasks: Iterable[str]) -> list[Needle]:
+    """What the database can look for without losing a match."""
+    tasks = list(tasks)
+    found = [
+        Needle(text, True, True, [task for task in tasks if fold(text) in fold(task)])
+        for text in query.texts
+    ]
+    found += [Needle(text, False, True) for text in query.errors]
+    return found + [
+        Needle(_plain_number(text) if path else text, True, False, whole=bool(path))
+        for path, text in query.arguments
+    ]
+
+
+def matches(query: Query, job: Content, redactor: Redactor) -> bool:
+    texts = [folded for text in query.texts if (folded := fold(text)) not in fold(job.task)]
+    if not (texts or query.errors or query.arguments):
+        return True
+    veil = Veil(redactor, job.args)
+    shown = veil.error(job.error_type, job.error_message)
+    error = _searchable([str(shown)] if shown else [])
+    if not all(fold(text) in error for text in query.errors):
+        return False
+    texts = [text for text in texts if text not in error]
+    if not (texts or query.arguments):
+        return True
+    args = veil.args()
+    texts += [fold(text) for path, text in query.arguments if not path]
+    words = _searchable(_words(args)) if texts else ""
+    return all(text in words for text in texts) and all(
+        any(_equals(value, text) for value in _at(args, path))
+        for path, text in query.arguments
+        if path
+    )
+
+
+def _searchable(words: Iterable[str]) -> str:
+    # No search holds NUL, so none can match across it.
+    return fold("\0".join(words).replace(HIDDEN, "\0"))
+
+
+def _words(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield key
+            yield from _words(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _words(item)
+    else:
+        yield value if isinstance(value, str) else to_text(value)
+
+
+def _at(value: Any, path: tuple[str, ...]) -> Iterator[Any]:
+    """The plain values at a path. A list is entered by an index, or else item by item."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            if path and path[0] == str(index):
+                yield from _at(item, path[1:])
+            yield from _at(item, path)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if path and fold(key) == path[0]:
+                yield from _at(item, path[1:])
+    elif not path:
+        yield value
+
+
+def _equals(value: Any, text: str) -> bool:
+    if isinstance(value, str):
+        return HIDDEN not in value and fold(value.strip(" ")) == fold(text)
+    return _plain_number(to_text(value)) == _plain_number(text.lower())
+
+
+def _plain_number(text: str) -> str:
+    """42.50 as 42.5 and 42.0 as 42, which every other spelling of that number begins with."""
+    return text.rstrip("0").rstrip(".") if "." in text and _NUMBER.fullmatch(text) else text

@@ -1,0 +1,51 @@
+"""The queues and tasks that typed names stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from stoker.admin.search.parser import did_you_mean, fold
+from stoker.admin.snapshot import Situation
+from stoker.errors import ArgumentError, NotFound
+from stoker.values.text import checked_name
+
+
+def named(known: Iterable[str], typed: Iterable[str]) -> list[str]:
+    """The names that were meant: the very one, or those that differ in case or by a module."""
+    known = set(known)
+    found: set[str] = set()
+    for text in typed:
+        close = (name for name in known if f".{fold(name)}".endswith(f".{fold(text)}"))
+        same = [name for name in known if fold(name) == fold(text)]
+        found.update([text] if text in known else same or close)
+    return sorted(found)
+
+
+def task_names(situation: Situation) -> set[str]:
+    paused = {name for kind, name in situation.pauses if kind == "task"}
+    return paused | {count.task for count in situation.counts} | situation.declared.keys()
+
+
+def task_name(situation: Situation, typed: str) -> str:
+    """The task that was meant, by a name in any letter case, with or without its module."""
+    typed = checked_name(typed, "A task's name")
+    if situation.spec(typed):
+        return typed
+    known = task_names(situation)
+    found = named(known, [typed])
+    if len(found) > 1:
+        raise ArgumentError(f"{typed} could be any of these tasks: {', '.join(found)}.")
+    if not found:
+        raise NotFound(f"There is no task {typed}.{did_you_mean(typed, known)}")
+    return found[0]
+
+
+def queue_doubt(situation: Situation, name: str) -> str:
+    """A sentence if the name may be mistyped. Nothing declares queues, so it cannot be refused."""
+    known = {count.queue for count in situation.counts}
+    known.update(queue for server in situation.unended for queue in server.queues or ())
+    if name not in known:
+        known.update(task.spec.queue for task in situation.declared.values())
+    if name in known:
+        return ""
+    return f"No job, task or server uses the queue {name}.{did_you_mean(name, known)}"

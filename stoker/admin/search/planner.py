@@ -1,0 +1,161 @@
+"""Turning a search into the cheapest walk that finds its jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stoker.admin.search import matcher
+from stoker.admin.search.names import named
+from stoker.admin.search.parser import Query, as_id, did_you_mean, fold, listing, parse
+from stoker.admin.snapshot import Situation
+from stoker.admin.views.jobs import Listing
+from stoker.storage.maintenance import rollups
+from stoker.storage.maintenance.rollups import Count
+from stoker.storage.queries import job_rows, summaries
+from stoker.storage.queries.job_search import Filter, Index, Key, Route, Walk
+from stoker.storage.queue import claims
+from stoker.values.states import State
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    query: Query
+    listing: Listing
+    #: The states that a match may be in.
+    states: frozenset[State]
+    #: None when nothing can match.
+    walk: Walk | None = None
+    #: The part of the list to walk: from past the one key up to the other.
+    after: Key | None = None
+    last: Key | None = None
+    total: int | None = 0
+    note: str = ""
+
+    @property
+    def reads_text(self) -> bool:
+        return bool(self.query.texts or self.query.errors or self.query.arguments)
+
+
+def plan(situation: Situation, state: str | None, text: str) -> Plan:
+    query = parse(text, situation.now)
+    lists = _lists(listing(state), query.listings)
+    states = frozenset(map(state_of, lists))
+    shown = next(iter(lists)) if len(lists) == 1 else listing(state)
+    note = ""
+    if query.number is not None:
+        seen = job_rows.states_and_runs(situation.tx, [query.number])
+        if any(found in states for found, _ in seen.values()):
+            note = f'To find {query.number} in arguments and errors, quote it: "{query.number}".'
+            query = Query(ids=[query.number])
+
+    counts = [count for count in situation.counts if any(is_in(count, each) for each in lists)]
+    among: dict[str, list[Any]] = {}
+    for name in ("queue", "task", "cause"):
+        if name in query.names:
+            known = {getattr(count, name) for count in situation.counts}
+            among[name] = named(known, query.names[name])
+            for typed in query.names[name]:
+                if not named(known, [typed]):
+                    note = f"No job has the {name} {typed}.{did_you_mean(typed, known - {''})}"
+            counts = [count for count in counts if getattr(count, name) in among[name]]
+    for name, find in (("server", summaries.server_names), ("schedule", summaries.schedule_names)):
+        if name in query.names:
+            among[f"{name}_id"] = _ids(situation, find, query.names[name])
+    if query.batches:
+        among["batch_id"] = query.batches
+    empty = Plan(query, shown, states, note=note)
+    if not counts or not all(among.values()):
+        return empty
+
+    wanted = Filter(
+        among=among,
+        states=sorted(states) if len(states) < len(State) else (),
+        retries_only=Listing.RETRIES in lists,
+        since=query.since,
+        until=query.until,
+        needles=matcher.needles(query, {count.task for count in counts}),
+    )
+    counted = among.keys() <= {"queue", "task", "cause"} and not (query.ids or wanted.needles)
+    timed = query.since is not None or query.until is not None
+    total = sum(count.jobs for count in counts) if counted and not timed else None
+    route, wanted = _route(situation, query, shown, counts, wanted)
+    if route.index.divided_by and not route.parts:
+        return empty
+    after = last = None
+    if route.index.order[0] == "listed_at":
+        after, last = _time_range(route, query)
+        wanted = replace(wanted, since=None, until=None)
+    walk = Walk(situation.tx.dialect, route, wanted)
+    if route.index is Index.BATCH and not walk.is_selective:
+        sizes = rollups.batch_counts(situation.tx, query.batches)
+        total = sum(sizes[batch_id][State(each)] for batch_id, each in route.parts)
+    return replace(empty, walk=walk, after=after, last=last, total=total)
+
+
+def state_of(each: Listing) -> State:
+    return State.SCHEDULED if each == Listing.RETRIES else State(each)
+
+
+def is_in(count: Count, each: Listing) -> bool:
+    return count.state == state_of(each) and (each != Listing.RETRIES or bool(count.cause))
+
+
+def _lists(opened: Listing, asked: list[Listing]) -> set[Listing]:
+    """The lists that lie both within the one opened and within one of those asked for."""
+
+    def within(lists: Iterable[Listing]) -> set[Listing]:
+        inner = set(Listing) - {Listing.ALL} if Listing.ALL in lists else set(lists)
+        return inner | {Listing.RETRIES} if Listing.SCHEDULED in inner else inner
+
+    both = within([opened]) & within(asked or [Listing.ALL])
+    return both - {Listing.RETRIES} if Listing.SCHEDULED in both else both
+
+
+def _ids(
+    situation: Situation, find: Callable[..., Mapping[int, str]], typed: list[str]
+) -> list[int]:
+    """Of a server's host:pid, the host will do. A number that names none is an id."""
+    ids: set[int] = set()
+    for text in typed:
+        names = find(situation.tx, text).items()
+        same = [each for each, name in names if fold(name) == fold(text)]
+        same = same or [each for each, name in names if fold(name).startswith(f"{fold(text)}:")]
+        ids.update(same or filter(None, [as_id(text)]))
+    return sorted(ids)
+
+
+def _route(
+    situation: Situation, query: Query, shown: Listing, counts: list[Count], wanted: Filter
+) -> tuple[Route, Filter]:
+    """The index to walk, and what is left to check of each row."""
+
+    def without(*names: str) -> dict[str, Any]:
+        return {name: values for name, values in wanted.among.items() if name not in names}
+
+    if query.ids:
+        return Route(Index.GIVEN, parts=[(each,) for each in set(query.ids)]), wanted
+    if query.batches:
+        parts = [(batch, state) for batch in set(query.batches) for state in wanted.states or State]
+        return Route(Index.BATCH, parts=parts), replace(
+            wanted, among=without("batch_id"), states=()
+        )
+    if shown == Listing.ALL or len(wanted.states) != 1:
+        return Route(Index.ID), wanted
+    state = state_of(shown)
+    wanted = replace(wanted, states=(), retries_only=False)
+    if state == State.ENQUEUED:
+        kinds = {(count.queue, count.task) for count in counts}
+        heads = [lane for lane in claims.heads(situation.tx) if lane[:2] in kinds]
+        return Route(Index.LANES, state, heads), replace(wanted, among=without("queue", "task"))
+    grouped = shown in (Listing.FAILED, Listing.RETRIES) and all(count.cause for count in counts)
+    if grouped and wanted.among.keys() & {"task", "cause"}:
+        causes = list({(count.task, count.cause) for count in counts})
+        return Route(Index.CAUSES, state, causes), replace(wanted, among=without("task", "cause"))
+    return Route(Index.RETRYING if shown == Listing.RETRIES else Index.STATE, state), wanted
+
+
+def _time_range(route: Route, query: Query) -> tuple[Key | None, Key | None]:
+    early, late = (None if at is None else (at, 0) for at in (query.since, query.until))
+    return (late, early) if route.descending else (early, late)

@@ -1,0 +1,63 @@
+"""Following a plan, in steps that each take a few tens of milliseconds."""
+
+from __future__ import annotations
+
+import time
+
+from stoker.admin.search.matcher import matches
+from stoker.admin.search.planner import Plan
+from stoker.redaction.redactor import Redactor
+from stoker.storage.queries import job_rows
+from stoker.storage.queries.job_search import Key
+from stoker.storage.transaction import Transaction
+
+_FIRST_STRETCH = 500
+_LONGEST_STRETCH = 64_000
+_QUICK_STEP = 0.04
+#: Arguments can be a megabyte each, so only so many are held at once.
+_READ_AT_ONCE = 100
+
+
+class Scan:
+    def __init__(self, plan: Plan, redactor: Redactor, after: Key | None = None) -> None:
+        self.position = after or plan.after
+        self.done = plan.walk is None
+        #: At least so many jobs have been passed over.
+        self.passed = 0
+        self._plan = plan
+        self._redactor = redactor
+        self._stretch = _FIRST_STRETCH
+
+    def step(self, tx: Transaction, limit: int) -> list[Key]:
+        """Up to `limit` more matches. There may be none although the scan is not done."""
+        walk = self._plan.walk
+        assert walk is not None
+        began = time.monotonic()
+        end = walk.stretch_end(tx, self.position, self._stretch) if walk.is_selective else None
+        is_last = end is None or self._is_past_the_range(end)
+        found = walk.keys(tx, self.position, self._plan.last if is_last else end, limit)
+        if len(found) == limit:
+            self.position = found[-1]
+        elif is_last:
+            self.done = True
+        else:
+            self.position = end
+            self.passed += self._stretch
+            if time.monotonic() - began < _QUICK_STEP:
+                self._stretch = min(self._stretch * 3, _LONGEST_STRETCH)
+        return self._confirmed(tx, found) if self._plan.reads_text else found
+
+    def _is_past_the_range(self, key: Key) -> bool:
+        last, walk = self._plan.last, self._plan.walk
+        if last is None or walk is None:
+            return False
+        return key <= last if walk.route.descending else key >= last
+
+    def _confirmed(self, tx: Transaction, keys: list[Key]) -> list[Key]:
+        matched = set()
+        for start in range(0, len(keys), _READ_AT_ONCE):
+            ids = [key[-1] for key in keys[start : start + _READ_AT_ONCE]]
+            for job_id, content in job_rows.contents(tx, ids).items():
+                if matches(self._plan.query, content, self._redactor):
+                    matched.add(job_id)
+        return [key for key in keys if key[-1] in matched]

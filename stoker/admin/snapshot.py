@@ -1,0 +1,167 @@
+"""What is true of the whole system now. Each fact is read when first asked for, and only once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from stoker.admin import secret_names
+from stoker.admin.context import Context
+from stoker.admin.views.jobs import Ref
+from stoker.admin.views.system import Paused
+from stoker.redaction.redactor import Redactor, redactor_for
+from stoker.settings import Settings
+from stoker.storage import alerts
+from stoker.storage.maintenance import rollups
+from stoker.storage.queries import summaries
+from stoker.storage.queue import servers, tasks
+from stoker.storage.transaction import Transaction
+from stoker.values.runs import Lane
+from stoker.values.servers import Liveness, ServerRecord
+from stoker.values.task_spec import TaskSpec
+from stoker.values.times import moment
+
+#: A task with fewer successful runs than this has no usual time.
+_ENOUGH_SAMPLES = 5
+_OVERDUE_WITHOUT_SAMPLES = 3600.0
+
+
+class Situation:
+    def __init__(self, context: Context, tx: Transaction) -> None:
+        self.context = context
+        self.tx = tx
+        self.now = tx.now
+        self._servers: dict[int | None, ServerRecord | None] = {None: None}
+        self._tasks: dict[str, tasks.KnownTask | None] = {}
+        self._patience: dict[str, tuple[float | None, float]] = {}
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        """It also hides what the servers hide, since it may have only a database URL."""
+        return redactor_for(secret_names.all_of(self.context.settings, self._shared))
+
+    @cached_property
+    def overdue_after(self) -> float:
+        own = self.context.settings.overdue_after
+        is_default = own == Settings.model_fields["overdue_after"].default
+        return float(self._shared.get("overdue_after", own)) if is_default else own
+
+    @cached_property
+    def _shared(self) -> dict[str, Any]:
+        return alerts.shared_settings(self.tx)
+
+    @cached_property
+    def declared(self) -> dict[str, tasks.KnownTask]:
+        found = tasks.known(self.tx)
+        self._tasks |= found
+        return found
+
+    @cached_property
+    def counts(self) -> list[rollups.Count]:
+        return rollups.job_counts(self.tx)
+
+    @cached_property
+    def unended(self) -> list[ServerRecord]:
+        found = servers.unended(self.tx)
+        self._servers |= {server.id: server for server in found}
+        return found
+
+    @cached_property
+    def alive(self) -> list[ServerRecord]:
+        return [server for server in self.unended if self.is_alive(server)]
+
+    @cached_property
+    def abilities(self) -> dict[int, set[str]]:
+        """The tasks that each live server has the code of."""
+        return tasks.by_server(self.tx, [server.id for server in self.alive])
+
+    @cached_property
+    def pauses(self) -> dict[tuple[str, str], tasks.Pause]:
+        return tasks.paused(self.tx)
+
+    @cached_property
+    def loads(self) -> list[summaries.Load]:
+        return summaries.loads(self.tx)
+
+    @cached_property
+    def held(self) -> Counter[int | None]:
+        """Processing jobs by server."""
+        counted: Counter[int | None] = Counter()
+        for load in self.loads:
+            counted[load.server_id] += load.jobs
+        return counted
+
+    @cached_property
+    def oldest_due(self) -> dict[Lane, float]:
+        return summaries.oldest_due(self.tx)
+
+    @cached_property
+    def running(self) -> Counter[tuple[int | None, bool]]:
+        """Processing jobs by server, and by whether they share an event loop."""
+        self.load_tasks({load.task for load in self.loads})
+        counted: Counter[tuple[int | None, bool]] = Counter()
+        for load in self.loads:
+            counted[load.server_id, self.shares_loop(load.task, load.handling)] += load.jobs
+        return counted
+
+    def is_alive(self, server: ServerRecord | None) -> bool:
+        return server is not None and server.liveness(self.now) == Liveness.ALIVE
+
+    def listeners(self, queue: str) -> list[ServerRecord]:
+        """The live servers that take work from the queue."""
+        return [server for server in self.alive if server.serves(queue) and not server.command]
+
+    def paused(self, kind: str, name: str) -> Paused | None:
+        pause = self.pauses.get((kind, name))
+        return Paused(pause.actor, moment(pause.at)) if pause else None
+
+    def load_servers(self, ids: set[int | None]) -> None:
+        """Read these in one query, ahead of asking for each."""
+        if wanted := list(ids - self._servers.keys()):
+            self._servers |= dict.fromkeys(wanted) | servers.by_id(self.tx, wanted)
+
+    def server(self, server_id: int | None) -> ServerRecord | None:
+        self.load_servers({server_id})
+        return self._servers[server_id]
+
+    def server_ref(self, server_id: int | None) -> Ref | None:
+        if server_id is None:
+            return None
+        server = self.server(server_id)
+        return Ref(server_id, server.name if server else f"server {server_id}")
+
+    def load_tasks(self, names: set[str]) -> None:
+        """Read these in one query, ahead of asking for each."""
+        if wanted := list(names - self._tasks.keys()):
+            self._tasks |= dict.fromkeys(wanted) | tasks.known(self.tx, wanted)
+
+    def spec(self, task: str) -> TaskSpec | None:
+        known = self._known(task)
+        return known.spec if known else None
+
+    def shares_loop(self, task: str, handling: int) -> bool:
+        spec = self.spec(task)
+        return spec is not None and spec.shares_loop(handling)
+
+    def usual_and_overdue(self, task: str) -> tuple[float | None, float]:
+        """The task's usual run time, if it has one, and how long a run takes to be overdue."""
+        if task not in self._patience:
+            known, least = self._known(task), self.overdue_after
+            self._patience[task] = None, max(least, _OVERDUE_WITHOUT_SAMPLES)
+            if known and known.recent_times.count >= _ENOUGH_SAMPLES:
+                usual, slow = (known.recent_times.percentile(share) or 0 for share in (0.5, 0.99))
+                self._patience[task] = usual, max(least, 10 * usual, 3 * slow)
+        return self._patience[task]
+
+    def _known(self, task: str) -> tasks.KnownTask | None:
+        self.load_tasks({task})
+        return self._tasks[task]
+
+
+@contextmanager
+def looking(context: Context) -> Iterator[Situation]:
+    with context.database.read() as tx:
+        yield Situation(context, tx)

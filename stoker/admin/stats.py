@@ -1,0 +1,154 @@
+"""How much work there is and how it flows: in all, by queue and by task."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from stoker.admin.charts import buckets
+from stoker.admin.context import Context
+from stoker.admin.search.names import task_name, task_names
+from stoker.admin.snapshot import Situation, looking
+from stoker.admin.views.jobs import Listing, Ref
+from stoker.admin.views.system import Headline, Percentiles, Period, QueueInfo, TaskInfo, Vitals
+from stoker.storage.maintenance.rollups import Count
+from stoker.storage.queries import stats
+from stoker.storage.queries.stats import Sums
+from stoker.values.histogram import Histogram
+from stoker.values.states import State, word
+from stoker.values.times import moment
+
+_RATE_STEP = 10
+_RATE_WINDOW = 60
+
+
+def list_counts(context: Context) -> dict[str, int]:
+    with looking(context) as situation:
+        return by_listing(situation.counts)
+
+
+def by_listing(counts: Iterable[Count]) -> dict[str, int]:
+    totals = {each.value: 0 for each in Listing}
+    for count in counts:
+        totals[count.state] += count.jobs
+        totals[Listing.ALL] += count.jobs
+        if count.state == State.SCHEDULED and count.cause:
+            totals[Listing.RETRIES] += count.jobs
+    return totals
+
+
+def vitals(context: Context) -> Vitals:
+    with looking(context) as situation:
+        return vitals_of(situation)
+
+
+def vitals_of(situation: Situation) -> Vitals:
+    alive = len(situation.alive)
+    silent = len(situation.unended) - alive
+    return Vitals(by_listing(situation.counts), alive, silent, moment(situation.now))
+
+
+def headline(context: Context) -> Headline:
+    with looking(context) as situation:
+        hour = buckets(Period.HOUR, situation.now)
+        hourly = stats.sums(situation.tx, "queue", hour.step, hour.start).values()
+        oldest = min(situation.oldest_due.values(), default=None)
+        alive = situation.alive
+        return Headline(
+            **asdict(vitals_of(situation)),
+            oldest_wait=None if oldest is None else max(situation.now - oldest, 0),
+            workers=sum(server.workers for server in alive),
+            busy_workers=sum(server.busy_workers for server in alive),
+            succeeded_last_hour=sum(each.succeeded for each in hourly),
+            failed_attempts_last_hour=sum(each.failed for each in hourly),
+            rate=sum(out for _, out in _rates(situation).values()),
+        )
+
+
+def queues(context: Context) -> list[QueueInfo]:
+    with looking(context) as situation:
+        return queues_of(situation)
+
+
+def queues_of(situation: Situation) -> list[QueueInfo]:
+    counts, rates = _grouped(situation.counts, "queue"), _rates(situation)
+    names = {name for server in situation.alive for name in server.queues or ()}
+    names |= {name for kind, name in situation.pauses if kind == "queue"}
+    waits: dict[str, float] = {}
+    for lane, due_at in situation.oldest_due.items():
+        waits[lane.queue] = max(situation.now - due_at, waits.get(lane.queue, 0))
+    found = []
+    for name in sorted(names | counts.keys() | rates.keys()):
+        totals = by_listing(counts[name])
+        depth = totals[State.ENQUEUED]
+        rate_in, rate_out = rates.get(name, (0, 0))
+        listeners, paused = situation.listeners(name), situation.paused("queue", name)
+        shrinks = rate_out > rate_in and listeners and not paused
+        found.append(
+            QueueInfo(
+                name=name,
+                depth=depth,
+                counts=totals,
+                oldest_wait=waits.get(name),
+                rate_in=rate_in,
+                rate_out=rate_out,
+                time_to_drain=depth / (rate_out - rate_in) if depth and shrinks else None,
+                listeners=[Ref(server.id, server.name) for server in listeners],
+                paused=paused,
+            )
+        )
+    return found
+
+
+def tasks(context: Context, period: str, only: str | None = None) -> list[TaskInfo]:
+    period = word(Period, period, "period")
+    with looking(context) as situation:
+        only = None if only is None else task_name(situation, only)
+        names = {only} if only else task_names(situation)
+        situation.load_tasks(names)
+        span = buckets(period, situation.now, coarse=True)
+        sums = stats.sums(situation.tx, "task", span.step, span.start, task=only)
+        times = stats.times(situation.tx, span.step, span.start, only)
+        counts = _grouped(situation.counts, "task")
+        found = []
+        for name in sorted(names):
+            total = sums.get(name, Sums())
+            run_times, waits = times.get(name, (Histogram(), Histogram()))
+            able = [each for each in situation.alive if name in situation.abilities[each.id]]
+            found.append(
+                TaskInfo(
+                    name=name,
+                    spec=situation.spec(name),
+                    counts=by_listing(counts[name]),
+                    period=period,
+                    runs=total.attempts,
+                    succeeded=total.succeeded,
+                    failed=total.failed,
+                    failure_rate=total.failed / total.attempts if total.attempts else None,
+                    run_time=_percentiles(run_times),
+                    wait=_percentiles(waits),
+                    servers=[Ref(server.id, server.name) for server in able],
+                    paused=situation.paused("task", name),
+                )
+            )
+        return found
+
+
+def _rates(situation: Situation) -> dict[str, tuple[float, float]]:
+    """By queue, the jobs that fell due and the attempts that ended each second."""
+    since = int((situation.now - _RATE_WINDOW) // _RATE_STEP + 1) * _RATE_STEP
+    sums = stats.sums(situation.tx, "queue", _RATE_STEP, since)
+    elapsed = situation.now - since
+    return {name: (each.arrived / elapsed, each.attempts / elapsed) for name, each in sums.items()}
+
+
+def _grouped(counts: Iterable[Count], by: str) -> dict[str, list[Count]]:
+    groups = defaultdict(list)
+    for count in counts:
+        groups[getattr(count, by)].append(count)
+    return groups
+
+
+def _percentiles(times: Histogram) -> Percentiles:
+    return Percentiles(*map(times.percentile, (0.5, 0.95, 0.99)))

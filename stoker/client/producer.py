@@ -1,0 +1,67 @@
+"""The last step of every enqueue: the write itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from stoker.client.sessions import connection_of
+from stoker.errors import StokerError
+from stoker.runtime import context
+from stoker.serialization.job_spec import Calls, Placement
+
+if TYPE_CHECKING:
+    from stoker.storage.database import Database
+    from stoker.storage.queue.enqueue import Added
+    from stoker.storage.transaction import Transaction
+
+
+class Producer:
+    """It loads storage on first use, which most worker processes never reach."""
+
+    #: Whether `app.lifespan` should start a server.
+    wants_server = True
+
+    def __init__(self, url: str, *, migrate: bool) -> None:
+        self._url = url
+        self._migrate = migrate
+
+    @cached_property
+    def database(self) -> Database:
+        from stoker.storage.database import Database
+
+        return Database(self._url, migrate=self._migrate)
+
+    def enqueue(self, placement: Placement, calls: Calls, session: Any) -> Added:
+        _refuse_at_import()
+        connection = None if session is None else connection_of(session)
+        return self._storage.enqueue(self.database, placement, calls, connection)  # type: ignore[no-any-return]
+
+    @contextmanager
+    def transaction(self, session: Any) -> Iterator[Transaction]:
+        _refuse_at_import()
+        database = self.database
+        with (
+            database.write() if session is None else database.joining(connection_of(session)) as tx
+        ):
+            yield tx
+
+    def close(self) -> None:
+        if "database" in vars(self):
+            self.database.close()
+
+    @cached_property
+    def _storage(self) -> Any:
+        from stoker.storage.queue import enqueue
+
+        return enqueue
+
+
+def _refuse_at_import() -> None:
+    if context.process.loading_app:
+        raise StokerError(
+            "A job was enqueued while its module was being imported, which every server and "
+            'worker would repeat. Move the call under `if __name__ == "__main__":`.'
+        )

@@ -1,0 +1,93 @@
+"""Reaching the transaction behind a caller's SQLAlchemy session or connection."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from stoker.errors import ArgumentError
+from stoker.serialization.inspection import a_kind
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+Result = TypeVar("Result")
+
+_undo_logs: WeakKeyDictionary[Connection, _UndoLog] = WeakKeyDictionary()
+
+
+def connection_of(session: Any) -> Connection:
+    from sqlalchemy import Connection
+    from sqlalchemy.exc import UnboundExecutionError
+
+    if isinstance(session, Connection):
+        return session
+    if _is_async(session):
+        raise ArgumentError(
+            "An async session needs `await ....enqueue_async(...)` or `async with`."
+        )
+    connect = getattr(session, "connection", None)
+    try:
+        connection = connect() if callable(connect) else None
+    except UnboundExecutionError:
+        raise ArgumentError(
+            "This session is not bound to one engine. Give session= its connection to the jobs' "
+            'database: session.connection(bind_arguments={"bind": engine}).'
+        ) from None
+    if not isinstance(connection, Connection):
+        raise ArgumentError(
+            "session= takes a SQLAlchemy Session, AsyncSession or Connection, "
+            f"not {a_kind(session)}."
+        )
+    return connection
+
+
+async def off_the_loop(session: Any, work: Callable[[Any], Result]) -> Result:
+    """Call `work` with the synchronous form of the session, without blocking the event loop."""
+    if hasattr(session, "session_factory"):
+        # Asked in another thread, a scoped session would open one that nobody commits.
+        session = session()
+    if not _is_async(session):
+        return await asyncio.to_thread(work, session)
+    result: Result = await session.run_sync(work)
+    return result
+
+
+def on_rollback(connection: Connection, undo: Callable[[], None]) -> None:
+    """Call `undo` if the present transaction, or a savepoint that is open now, rolls back."""
+    if not connection.in_transaction():
+        connection.begin()
+    if connection not in _undo_logs:
+        _undo_logs[connection] = _UndoLog(connection)
+    _undo_logs[connection].levels[-1].append(undo)
+
+
+class _UndoLog:
+    """One for each connection, since a listener cannot be removed from within its own event."""
+
+    def __init__(self, connection: Connection) -> None:
+        from sqlalchemy import event
+
+        #: What to undo for the transaction, and then for each savepoint that has opened in it.
+        self.levels: list[list[Callable[[], None]]] = [[]]
+        for end in ("commit", "rollback", "release_savepoint", "rollback_savepoint"):
+            event.listen(connection, end, partial(self._end, end))
+        event.listen(connection, "savepoint", lambda *_: self.levels.append([]))
+
+    def _end(self, how: str, *_: object) -> None:
+        first = -1 if how.endswith("savepoint") else 0
+        ended = [undo for level in self.levels[first:] for undo in level]
+        self.levels = self.levels[:first] or [[]]
+        if how == "release_savepoint":
+            self.levels[-1] += ended
+        elif how != "commit":
+            for undo in ended:
+                undo()
+
+
+def _is_async(session: Any) -> bool:
+    return inspect.iscoroutinefunction(getattr(session, "commit", None))

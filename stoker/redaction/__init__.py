@@ -1,0 +1,1 @@
+"""Keeping secrets out of everything that people see."""

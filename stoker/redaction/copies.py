@@ -1,0 +1,41 @@
+"""Noting in a stored value which secrets it copies, since its readers never saw the originals."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from stoker.errors import ArgumentError
+from stoker.redaction.known_secrets import Literals
+from stoker.redaction.redactor import Redactor
+from stoker.values.stored_json import COPIES, parse_with_details, with_another_detail, with_details
+
+
+def worth_noting(secrets: Iterable[str]) -> Literals:
+    """A short one, as in auth_method="email" or page_token="1000", would hide ordinary data."""
+    return Literals(each for each in secrets if len(each) >= (8 if each.isalpha() else 6))
+
+
+def with_copies_noted(text: str, secrets: Literals, redactor: Redactor) -> str:
+    """Only what the value already holds is noted, so no other secret gets stored."""
+    # A serializer may nest deeper than can be read back, and that must not fail a finished job.
+    with suppress(ArgumentError):
+        value, details = parse_with_details(text)
+        shown = "\0".join(_texts(value))
+        copies = {shown[start:end] for start, end in secrets.spans(shown)}
+        if copies and (copies := copies.difference(redactor.incidental_secrets(text))):
+            note = {COPIES: sorted(copies)}
+            noted = with_another_detail(text, note) if details else with_details(text, note)
+            parse_with_details(noted)
+            return noted
+    return text
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)

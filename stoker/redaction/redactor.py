@@ -1,0 +1,273 @@
+"""Keeping secrets out of what people see: stored values, error messages and log lines."""
+
+import base64
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
+
+from stoker.errors import ArgumentError
+from stoker.redaction.known_secrets import Literals
+from stoker.redaction.patterns import NAME, in_json, in_urls_and_forms
+from stoker.values.stored_json import (
+    COPIES,
+    SECRET,
+    UNSTORED,
+    is_marked,
+    parse,
+    parse_with_details,
+    to_text,
+)
+
+HIDDEN = "[hidden]"
+UNREADABLE = "[not valid JSON]"
+DEFAULT_SECRET_NAMES = (
+    "password",
+    "passwd",
+    "pwd",
+    "passphrase",
+    "passcode",
+    "token",
+    "secret",
+    "key",
+    "authorization",
+    "authorisation",
+    "auth",
+    "bearer",
+    "jwt",
+    "credential",
+    "cookie",
+    # Spelled out because they are also written as one word, such as APIKEY.
+    "api_key",
+    "access_key",
+    "private_key",
+    "secret_key",
+    "access_token",
+    "api_token",
+    "auth_token",
+    "refresh_token",
+    "api_secret",
+    "client_secret",
+)
+
+#: Whole names in which "key" means no credential. Not primary_key: Azure calls its secrets that.
+_HARMLESS_NAME = re.compile("(sort|foreign|partition|cache|routing|object|idempotency)keys?")
+#: What stands beside a credential to say whose it is, or of what kind.
+_LABELS = frozenset({"type", "scheme", "method", "user", "username", "login", "host", "region"})
+#: A longer one may be a token, which some services take as the user's name.
+_LONGEST_LABEL = 15
+
+_SHORTEST = 4
+_WORTH_A_GLANCE = 500
+#: Of markers, URLs, parameters, JSON in text, escapes that could spell those, and odd numbers.
+_SIGNS = ('"$', "://", "=", '\\":', '\\" :', "\\u", "\\/", "NaN", "Infinity")
+_PUNCTUATION = re.compile(r"[\W_]+")
+_WORD_BREAK = re.compile(
+    r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)"
+)
+_PAIR_NAME = re.compile(NAME)
+_STORED_PAIR_NAME = re.compile(rf'\[\s*+"({NAME})"\s*+,')
+_SCHEME = re.compile(r"(?i)^(bearer|basic|token) ")
+_CREDENTIAL = re.compile(r"[\w+=-]{16,}")
+
+
+class Redactor:
+    def __init__(self, names: Sequence[str] = DEFAULT_SECRET_NAMES) -> None:
+        joined = {"".join(_words(name)) for name in names} - {""}
+        self._but_key = tuple(sorted(joined - {"key"}))
+        self._names = frozenset(name + ending for name in joined for ending in ("", "s", "es"))
+        self._longest = max(map(len, self._names), default=0)
+        self._remembered = lru_cache(maxsize=4096)(self._matches)
+        # Both `secrets` and `redact` ask it of the same text.
+        self._has_nothing_to_hide = lru_cache(maxsize=1)(self._glance_finds_nothing)
+
+    def is_secret_name(self, name: str) -> bool:
+        """Whether whole words of the name, one or several in a row, spell a secret name."""
+        return self._remembered(name) if len(name) <= 100 else self._matches(name)
+
+    def redact(self, text: str | None, also: Sequence[str] = ()) -> Any:
+        """Stored JSON as a value fit to show, and to send as strict JSON."""
+        if text is None:
+            return None
+        try:
+            value = parse(text)
+        except ArgumentError:
+            return UNREADABLE
+        if not also and self._has_nothing_to_hide(text):
+            return value
+        value = value[UNSTORED] if is_marked(value, UNSTORED) else value
+        return self._shown(value, Literals.of(also))
+
+    def secrets(self, text: str | None) -> Literals:
+        """The secret values in stored arguments, in the spellings that a message might use."""
+        return _spelled(self._found_in(text))
+
+    def incidental_secrets(self, *texts: str | None) -> Literals:
+        """The same for results, checkpoints and defaults, whose keys are mostly paths and ids."""
+        found = self._found_in(*texts)
+        if doubtful := {each for each in found if not _CREDENTIAL.fullmatch(each)}:
+            found -= doubtful - redactor_for(self._but_key)._found_in(*texts)
+        return _spelled(found)
+
+    def scrub(self, text: str, secrets: Sequence[str] = ()) -> str:
+        """Free text without these values, and without secrets in URLs, forms and JSON."""
+        pieces: list[str] = []
+        done = 0
+        spans = [*in_urls_and_forms(text, self.is_secret_name), *Literals.of(secrets).spans(text)]
+        for start, end in in_json(text, self.is_secret_name):
+            quoted = text[start] == '"'
+            if start + quoted < end - quoted:
+                spans.append((start + quoted, end - quoted))
+        for start, end in sorted(spans):
+            if start > done or not pieces:
+                pieces += text[done:start], HIDDEN
+            done = max(done, end)
+        return "".join(pieces) + text[done:]
+
+    def _glance_finds_nothing(self, text: str) -> bool:
+        """Spares a large value the walk through its parts. False only means that it needs one."""
+        if len(text) < _WORTH_A_GLANCE or any(sign in text for sign in _SIGNS):
+            return False
+        keys = set(_STORED_PAIR_NAME.findall(text))
+        try:
+            json.loads(text, object_hook=keys.update)
+        except (ValueError, RecursionError):
+            return False
+        # There may be a name in every row, so they are first searched all at once.
+        letters = _PUNCTUATION.sub("", "".join(keys)).casefold()
+        return not (
+            any(name in letters for name in self._names) and any(map(self.is_secret_name, keys))
+        )
+
+    def _matches(self, name: str) -> bool:
+        words = _words(name)
+        joined = "".join(words)
+        if _HARMLESS_NAME.fullmatch(joined):
+            return joined in self._names
+        breaks = [0, *accumulate(map(len, words))]
+        return any(
+            joined[start:end] in self._names
+            for index, start in enumerate(breaks)
+            for end in breaks[index + 1 : index + 1 + self._longest]
+        )
+
+    def _is_secret_pair(self, pair: Any, *, listed: bool) -> bool:
+        """Whether it is a secret name and its value, as in a list of headers.
+
+        Two words that are not `listed` in that way may just as well be ["auth", "billing"].
+        """
+        if not (isinstance(pair, list) and len(pair) == 2 and isinstance(name := pair[0], str)):
+            return False
+        fits = listed or (isinstance(pair[1], str) and _SCHEME.match(pair[1]))
+        return bool(fits and _PAIR_NAME.fullmatch(name)) and self.is_secret_name(name)
+
+    def _shown(self, value: Any, secrets: Literals, listed: bool = False) -> Any:
+        if isinstance(value, str):
+            return self.scrub(value, secrets)
+        if isinstance(value, list):
+            if self._is_secret_pair(value, listed=listed):
+                return [self.scrub(value[0], secrets), HIDDEN]
+            return [self._shown(item, secrets, listed=True) for item in value]
+        if is_marked(value, SECRET):
+            return HIDDEN
+        if isinstance(value, dict):
+            shown: dict[str, Any] = {}
+            for key, item in value.items():
+                label = self.scrub(key, secrets)
+                if label in shown:
+                    label = f"{label} ({len(shown) + 1})"
+                shown[label] = HIDDEN if self.is_secret_name(key) else self._shown(item, secrets)
+            return shown
+        if isinstance(value, float) and not math.isfinite(value):
+            return to_text(value)
+        return HIDDEN if secrets and to_text(value) in secrets.distinct else value
+
+    def _found_in(self, *texts: str | None) -> set[str]:
+        found: set[str] = set()
+        for text in texts:
+            if text and not self._has_nothing_to_hide(text):
+                value, details = _parsed(text)
+                found.update(self._found(value))
+                if COPIES in details:
+                    found.update(self._found(details[COPIES], marked=True))
+        return found
+
+    def _found(
+        self, value: Any, named: bool = False, marked: bool = False, in_text: bool = False
+    ) -> Iterator[str]:
+        if isinstance(value, dict):
+            marked = marked or is_marked(value, SECRET)
+            has_own_secret = named and any(map(self.is_secret_name, value))
+            for key, item in value.items():
+                inherits = named and not (has_own_secret and _is_label(key, item))
+                yield from self._found(item, inherits or self.is_secret_name(key), marked, in_text)
+        elif isinstance(value, list):
+            if not (named or marked) and self._is_secret_pair(value, listed=False):
+                value, named = value[1:], True
+            for item in value:
+                is_pair = not (named or marked) and self._is_secret_pair(item, listed=True)
+                yield from self._found(
+                    item[1] if is_pair else item, named or is_pair, marked, in_text
+                )
+        elif isinstance(value, str):
+            for start, end in in_urls_and_forms(value, self.is_secret_name):
+                yield from (part := value[start:end], unquote(part), unquote_plus(part))
+            for start, end in () if in_text else in_json(value, self.is_secret_name):
+                yield from self._found(_parsed(value[start:end])[0], named=True, in_text=True)
+            if named or marked:
+                yield value
+                yield _SCHEME.sub("", value.strip())
+                yield from _as_bytes(value)
+        # A short number under a name such as max_tokens would match all over a message.
+        elif type(value) in (int, float) and (marked or (named and abs(value) >= 100_000)):
+            yield str(value)
+
+
+def _parsed(text: str) -> tuple[Any, dict[str, Any]]:
+    try:
+        return parse_with_details(text)
+    except ArgumentError:
+        return None, {}
+
+
+def _is_label(name: str, value: Any) -> bool:
+    short = isinstance(value, str) and len(value) <= _LONGEST_LABEL
+    return short and "".join(_words(name)) in _LABELS
+
+
+def _words(name: str) -> list[str]:
+    return [word.casefold() for word in _WORD_BREAK.split(name) if word]
+
+
+def _spelled(secrets: set[str]) -> Literals:
+    spellings = (each for secret in secrets for each in _spellings(secret))
+    return Literals({each for each in spellings if len(each.strip()) >= _SHORTEST})
+
+
+def _spellings(secret: str) -> tuple[str, ...]:
+    if len(secret) < _SHORTEST:
+        return ()
+    escaped = (repr(secret), json.dumps(secret), to_text(secret), repr(secret.encode())[1:])
+    in_urls = (quote(secret), quote(secret, safe=""), quote_plus(secret))
+    # Line by line too, since a traceback or a log may indent them.
+    lines = map(str.strip, secret.splitlines())
+    return (secret, *(each[1:-1] for each in escaped), *in_urls, *lines)
+
+
+def _as_bytes(stored: str) -> Iterator[str]:
+    """Bytes are stored as base64, but the job sees and may print the bytes themselves."""
+    with suppress(ValueError):
+        raw = base64.urlsafe_b64decode(stored)
+        if base64.urlsafe_b64encode(raw).decode() == stored:
+            yield repr(raw)[2:-1]
+            yield raw.decode()
+
+
+#: Making one takes longer than most uses of it.
+redactor_for = lru_cache(maxsize=16)(Redactor)
+DEFAULT_REDACTOR = Redactor()

@@ -1,0 +1,217 @@
+"""What a job sees of itself while it runs."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any
+
+from stoker.errors import ArgumentError, Interrupted
+from stoker.redaction.copies import with_copies_noted, worth_noting
+from stoker.redaction.known_secrets import Literals
+from stoker.redaction.redactor import DEFAULT_REDACTOR
+from stoker.serialization import payload
+from stoker.serialization.job_spec import JobOptions
+from stoker.values.times import moment
+
+#: A run as a worker gets it: ticket, job id, task, queue, attempt, due time, arguments, options
+#: and checkpoint. The ticket names the run in what the worker sends back.
+Assignment = tuple[int, int, str, str, int, float, str, str | None, str | None]
+#: A job may store a new page token at every step, so the secrets of only so many are kept.
+_CHECKPOINTS_REMEMBERED = 20
+
+
+class Host:
+    """Whatever runs a job. This base, which does nothing, is the host of a direct call."""
+
+    #: Whether all its jobs should wind up.
+    stopping = False
+    redactor = DEFAULT_REDACTOR
+
+    def progress(self, job: CurrentJob, done: float, total: float | None) -> None:
+        pass
+
+    def checkpoint(self, job: CurrentJob, text: str) -> None:
+        pass
+
+    def parent_results(self, job: CurrentJob) -> list[Any]:
+        return []
+
+    def secret_defaults(self, task: str) -> Sequence[str]:
+        return ()
+
+    def deliver_interrupt(self, job: CurrentJob) -> None:
+        """Called when the last shield ends with an interrupt held back."""
+
+    def exit_if_forked(self, job: CurrentJob, error: BaseException) -> None:
+        """End a child that the job forked, and that raised this, as Python would have."""
+
+
+class CurrentJob:
+    # Defaults live on the class, since most jobs never touch them.
+    interrupted = False
+    #: Whether its code is running, and has not been sent its one interrupt yet.
+    interruptible = False
+    shields = 0
+    _parent_results: list[Any] | None = None
+    _secrets: Literals | None = None
+    _handed_on: Literals | None = None
+    _parent_secrets: Sequence[str] = ()
+    _checkpoint_secrets: tuple[Literals, ...] = ()
+
+    def __init__(self, assignment: Assignment, host: Host) -> None:
+        self.host = host
+        (
+            self.ticket,
+            self.id,
+            self.task,
+            self.queue,
+            self.attempt,
+            self._due_at,
+            self.stored_args,
+            self.stored_options,
+            self._checkpoint,
+        ) = assignment
+
+    @property
+    def due_at(self) -> datetime:
+        """When it was due. For a schedule's job that is the scheduled time, on retries too."""
+        return moment(JobOptions.load(self.stored_options).due_at or self._due_at)
+
+    @property
+    def args(self) -> dict[str, Any]:
+        """Its arguments by name, as plain JSON values."""
+        arguments: dict[str, Any] = payload.load(self.stored_args)
+        return arguments
+
+    @property
+    def parent_results(self) -> list[Any]:
+        """What its parents returned, in the order of `after=`; None for one that failed."""
+        if self._parent_results is None:
+            self._parent_results = self.host.parent_results(self)
+        return self._parent_results
+
+    @property
+    def last_checkpoint(self) -> Any:
+        """The value last given to `checkpoint`, in this run or an earlier one, or None."""
+        self._note_checkpoint()
+        return payload.load(self._checkpoint)
+
+    @property
+    def secrets(self) -> Literals:
+        """The secret values that it has been given or has stored, as a message might spell them."""
+        if self._secrets is None:
+            self._secrets = self._with_other_secrets(self.host.redactor.secrets(self.stored_args))
+        return self._secrets
+
+    def handing_on(self, stored: str) -> str:
+        """A result, a checkpoint or another job's arguments, in which its secrets stay secret."""
+        redactor = self.host.redactor
+        if self._handed_on is None:
+            given = redactor.incidental_secrets(self.stored_args)
+            self._handed_on = worth_noting(self._with_other_secrets(given))
+        return with_copies_noted(stored, self._handed_on, redactor) if self._handed_on else stored
+
+    def _with_other_secrets(self, given: Literals) -> Literals:
+        more = (
+            self.host.secret_defaults(self.task),
+            self._parent_secrets,
+            *self._checkpoint_secrets,
+        )
+        return Literals(set(given).union(*more)) if any(more) else given
+
+    def note_parent_results(self, stored: Sequence[str | None]) -> None:
+        """For its host to call, as only the stored form says which values are secret by type."""
+        self._parent_secrets = self.host.redactor.incidental_secrets(*stored)
+        self._secrets = self._handed_on = None
+
+    def _note_checkpoint(self) -> None:
+        found = self.host.redactor.incidental_secrets(self._checkpoint)
+        if found and not self.secrets.distinct.issuperset(found):
+            self._checkpoint_secrets = (*self._checkpoint_secrets, found)[-_CHECKPOINTS_REMEMBERED:]
+            self._secrets = self._handed_on = None
+
+    def hide_secrets(self, text: str) -> str:
+        """The text without its secrets, and without passwords in URLs."""
+        return self.host.redactor.scrub(text, self.secrets)
+
+    @property
+    def stopping(self) -> bool:
+        """Whether it should wind up: its server is shutting down, or it is being stopped."""
+        return self.interrupted or self.host.stopping
+
+    def raise_if_stopping(self) -> None:
+        """End the run here if it should wind up. After a shutdown it runs again."""
+        if self.stopping:
+            self.interruptible = False
+            raise Interrupted
+
+    def progress(self, done: float, total: float | None = None) -> None:
+        self.host.progress(self, _amount(done), None if total is None else _amount(total))
+
+    def checkpoint(self, value: Any) -> None:
+        """Store a JSON value that later runs read as `last_checkpoint`."""
+        self._checkpoint = self.handing_on(payload.dump(value, "checkpoint()"))
+        self._note_checkpoint()
+        self.host.checkpoint(self, self._checkpoint)
+
+    @contextmanager
+    def shield(self) -> Iterator[None]:
+        """Hold back an interrupt until the block ends, for at most `stop_grace`."""
+        self.shields += 1
+        try:
+            yield
+        finally:
+            self.shields -= 1
+            if self.interrupted and not self.shields:
+                self.host.deliver_interrupt(self)
+
+    def __repr__(self) -> str:
+        return f"<CurrentJob {self.id} {self.task}, attempt {self.attempt}>"
+
+
+class _Process:
+    #: A plain job has its process to itself, so threads that no job started work for it.
+    job: CurrentJob | None = None
+    loading_app = False
+
+
+#: The attribute in which a thread holds the job that started it, which it may outlive.
+STARTED_BY = "stoker_job"
+process = _Process()
+running: ContextVar[CurrentJob | None] = ContextVar("stoker_job", default=None)
+
+
+def running_job() -> CurrentJob | None:
+    return running.get() or getattr(threading.current_thread(), STARTED_BY, None) or process.job
+
+
+def handed_on(calls: list[str]) -> list[str]:
+    """Stored arguments, in which the secrets of the job that gives them, if any, stay secret."""
+    job = running_job()
+    return list(map(job.handing_on, calls)) if job else calls
+
+
+def current_job() -> CurrentJob:
+    """The job that is running. Outside one, a harmless stand-in whose id is 0."""
+    return running_job() or CurrentJob(
+        (0, 0, "", "", 1, datetime.now(UTC).timestamp(), "{}", None, None), Host()
+    )
+
+
+def is_loading_app() -> bool:
+    """Whether a server, worker or command is importing the user's module just now."""
+    return process.loading_app
+
+
+def _amount(value: Any) -> float:
+    try:
+        if math.isfinite(value):
+            return float(value)
+    except (TypeError, OverflowError):
+        pass
+    raise ArgumentError(f"progress() takes finite numbers, not {value!r}.")

@@ -1,0 +1,200 @@
+"""A task as its code defines it: the function, its checked options, and its retry rule."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict, cast, get_origin
+
+from stoker.errors import ArgumentError, ConfigurationError, Fail, Retry, StokerError, find_raised
+from stoker.serialization.job_spec import DEFAULT_QUEUE, checked_priority
+from stoker.serialization.limit_keys import template_fields
+from stoker.serialization.signature import Signature
+from stoker.serialization.type_hints import signature_of
+from stoker.settings import Settings
+from stoker.values.states import word
+from stoker.values.task_spec import (
+    Backoff,
+    OnExhausted,
+    Rate,
+    RetryOn,
+    TaskSpec,
+    refuse_unknown,
+    time_limit,
+    whole_number,
+)
+from stoker.values.text import checked_name, queue_name
+from stoker.values.times import Duration, seconds
+
+
+class TaskOptions(TypedDict, total=False):
+    name: str | None
+    queue: str | None
+    priority: int | None
+    retries: int | None
+    backoff: Backoff | None
+    retry_on: RetryOn | None
+    on_exhausted: str | None
+    timeout: Duration | None
+    rescues: int | None
+    concurrency: int | None
+    rate: str | None
+    limit_key: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    function: Callable[..., Any]
+    spec: TaskSpec
+    signature: Signature
+    backoff: Callable[[int], Duration] | None
+    retry_on: Callable[[BaseException], bool] | None
+
+    def limit_key_defaults(self) -> dict[str, Any]:
+        """Only the defaults that the limit key needs, since others may be secrets."""
+        fields = template_fields(self.spec.limit_key) if self.spec.limit_key else []
+        return {name: value for name, value in self.signature.defaults().items() if name in fields}
+
+    def delay_before_retry(
+        self, error: BaseException | None, attempt: int
+    ) -> tuple[float | None, str]:
+        """The delay, or None if this error is not retried, and a note if the user's rule broke.
+
+        With no error the attempt failed for a reason that `retry_on` is not asked about.
+        """
+        try:
+            if find_raised(error, Fail):
+                return None, ""
+            if retry := find_raised(error, Retry):
+                if retry.after is not None:
+                    return max(seconds(retry.after, "Retry(after=...)", signed=True), 0), ""
+            elif error is not None and self.retry_on and not self.retry_on(error):
+                return None, ""
+            if self.backoff:
+                return seconds(self.backoff(attempt), "The delay from backoff"), ""
+            return self.spec.delay_after(attempt), ""
+        except BaseException as broken:
+            problem = broken if isinstance(broken, ArgumentError) else repr(broken)
+            note = f"Its backoff or retry_on rule failed ({problem}), so the default applies."
+            return self.spec.delay_after(attempt), note
+
+
+def define(function: Callable[..., Any], options: TaskOptions, settings: Settings) -> Definition:
+    if not callable(function):
+        raise ConfigurationError(f"@app.task takes its options by keyword, not {function!r}.")
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    name = given.get("name") or default_name(function)
+    try:
+        refuse_unknown(options, TaskOptions, "It")
+        if _is_method(function):
+            raise ArgumentError(
+                "A method cannot be a task, as its object is not stored. "
+                "Make it a function that takes the object's id."
+            )
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise ArgumentError(
+                "A generator cannot be a task, as calling it runs none of its code."
+            )
+        spec = _spec(checked_name(name, "name"), function, given, settings)
+        backoff = given.get("backoff")
+        return Definition(
+            function,
+            spec,
+            Signature(function, spec.name),
+            backoff if callable(backoff) else None,
+            _retry_test(given["retry_on"]) if "retry_on" in given else None,
+        )
+    except StokerError as error:
+        raise ConfigurationError(f"Task {name}: {error}") from None
+
+
+def importable_name(module_name: str) -> str:
+    """The name by which a server imports this module, even when it runs as a script."""
+    module = sys.modules.get(module_name)
+    if module_name not in ("__main__", "__mp_main__") or module is None:
+        return module_name
+    if module.__spec__ is not None:
+        return module.__spec__.name
+    return Path(getattr(module, "__file__", module_name)).stem
+
+
+def default_name(function: Callable[..., Any]) -> str:
+    if not getattr(function, "__name__", "").isidentifier():
+        raise ConfigurationError(f"{function!r} has no name of its own. Give the task name=.")
+    return f"{importable_name(function.__module__)}.{function.__name__}"
+
+
+def _is_method(function: Callable[..., Any]) -> bool:
+    if not inspect.isfunction(function):
+        return False
+    owner = function.__qualname__.rpartition(".")[0]
+    first = next(iter(signature_of(function).parameters), "")
+    return first in ("self", "cls") and bool(owner) and not owner.endswith("<locals>")
+
+
+def _spec(
+    name: str, function: Callable[..., Any], given: dict[str, Any], settings: Settings
+) -> TaskSpec:
+    rescues = whole_number(given.get("rescues", settings.rescues), "rescues")
+    if rescues == 0 and given.get("retries"):
+        raise ArgumentError("rescues=0 means at most once, so it cannot have retries.")
+    timeout = given.get("timeout", settings.timeout)
+    spec = TaskSpec(
+        name=name,
+        queue=queue_name(given.get("queue", DEFAULT_QUEUE)),
+        priority=checked_priority(given.get("priority", 0)),
+        is_async=inspect.iscoroutinefunction(function),
+        retries=whole_number(given.get("retries", settings.retries), "retries") if rescues else 0,
+        delays=_delays(given.get("backoff")),
+        timeout=None if timeout is None else time_limit(timeout),
+        rescues=rescues,
+        on_exhausted=word(OnExhausted, given.get("on_exhausted", "fail"), "on_exhausted"),
+        concurrency=whole_number(given["concurrency"], "concurrency", 1)
+        if "concurrency" in given
+        else None,
+        rate=Rate.parse(given["rate"]) if "rate" in given else None,
+        limit_key=given.get("limit_key"),
+    )
+    if spec.limit_key is not None:
+        _check_limit_key(spec, function)
+    return spec
+
+
+def _delays(backoff: object) -> tuple[float, ...]:
+    if backoff is None or callable(backoff):
+        return ()
+    listed = (
+        backoff if isinstance(backoff, Sequence) and not isinstance(backoff, str) else [backoff]
+    )
+    if not listed:
+        raise ArgumentError("backoff is an empty list. Give at least one delay.")
+    return tuple(seconds(delay, "backoff") for delay in listed)
+
+
+def _retry_test(retry_on: Any) -> Callable[[BaseException], bool]:
+    if callable(retry_on) and not isinstance(retry_on, type) and not get_origin(retry_on):
+        return cast(Callable[[BaseException], bool], retry_on)
+    classes = tuple(retry_on) if isinstance(retry_on, list | tuple | set) else (retry_on,)
+    if not all(isinstance(each, type) and issubclass(each, BaseException) for each in classes):
+        raise ArgumentError(f"retry_on takes exception classes or a function, not {retry_on!r}.")
+    return lambda error: find_raised(error, *classes) is not None
+
+
+def _check_limit_key(spec: TaskSpec, function: Callable[..., Any]) -> None:
+    if not spec.limited:
+        raise ArgumentError("limit_key scopes a limit: give concurrency or rate as well.")
+    parameters = signature_of(function).parameters
+    template = cast(str, spec.limit_key)
+    fields = template_fields(template)
+    if not fields and template.strip().partition(".")[0] in parameters:
+        raise ArgumentError(
+            f"limit_key {template!r} would be the same for every job. "
+            f'Put the parameter in braces: "{{{template.strip()}}}".'
+        )
+    if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        for field in fields:
+            if field not in parameters:
+                raise ArgumentError(f"limit_key names {field}, which is not a parameter.")

@@ -1,0 +1,134 @@
+"""How Stoker's processes write their logs: text for people, or JSON lines."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from stoker.runtime.context import CurrentJob, process, running_job
+from stoker.settings import Settings
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_STANDARD_FIELDS = frozenset(vars(logging.LogRecord("", 0, "", 0, "", None, None)))
+#: Levels of a field that keep their shape when scrubbed. The bound also ends a cycle.
+_DEEPEST_FIELD = 4
+
+
+def configure(settings: Settings) -> None:
+    """Log to standard error, unless the app has set up logging itself."""
+    root = logging.getLogger()
+    if not root.handlers:
+        handler = logging.StreamHandler()
+        handler.setFormatter((JsonLines if settings.log_format == "json" else TextLines)(settings))
+        handler.setLevel(settings.log_level.upper())
+        root.addHandler(handler)
+        # A quiet terminal must not empty the logs on jobs' pages.
+        root.setLevel(min(handler.level, logging.INFO))
+    logging.getLogger("stoker").setLevel(settings.log_level.upper())
+    logging.getLogger("alembic").setLevel(logging.WARNING)
+
+
+def hide_secrets_from_all_handlers() -> None:
+    """Scrub a job's records as they are made, since the app's own handlers format them unseen."""
+    # Not through the record factory, which runs before the fields of `extra=` are added.
+    make = logging.Logger.makeRecord
+
+    def make_scrubbed(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = make(*args, **kwargs)
+        # A thread that an earlier job started may be working for the present one.
+        for job in {running_job(), process.job}:
+            if job and job.secrets:
+                # A malformed call is for the handlers to report.
+                with suppress(Exception):
+                    _scrub_record(record, job)
+        return record
+
+    logging.Logger.makeRecord = make_scrubbed  # type: ignore[method-assign]
+
+
+class Redacted(Exception):
+    """Stands in for a logged exception that holds a secret. Its message is the whole traceback."""
+
+
+def _scrub_record(record: logging.LogRecord, job: CurrentJob) -> None:
+    if record.exc_info:
+        text = logging.Formatter().formatException(record.exc_info)
+        if (hidden := job.hide_secrets(text)) != text:
+            # JSON formatters and error trackers read the exception itself, and not this text.
+            record.exc_text, record.exc_info = hidden, (Redacted, Redacted(hidden), None)
+    fields = vars(record)
+    for name in fields.keys() - _STANDARD_FIELDS:
+        fields[name] = _scrubbed(fields[name], job)
+    # Structured loggers pass a mapping, whose shape their formatters need.
+    if isinstance(record.msg, Mapping):
+        record.msg = _scrubbed(record.msg, job)
+    elif (hidden := job.hide_secrets(text := record.getMessage())) != text:
+        record.msg, record.args = hidden, ()
+
+
+def _scrubbed(value: Any, job: CurrentJob, depth: int = _DEEPEST_FIELD) -> Any:
+    """The value itself if it shows no secret. Otherwise a copy, as the job may still use it."""
+    if isinstance(value, str):
+        return value if (hidden := job.hide_secrets(value)) == value else hidden
+    # One that cannot be printed, as a detached row may not, must not stop the rest being scrubbed.
+    with suppress(Exception):
+        if all(job.hide_secrets(text) == text for text in (repr(value), str(value))):
+            return value
+    if depth and isinstance(value, Mapping):
+        return {
+            _scrubbed(key, job, 0): _scrubbed(item, job, depth - 1) for key, item in value.items()
+        }
+    if depth and isinstance(value, list | tuple):
+        return [_scrubbed(item, job, depth - 1) for item in value]
+    with suppress(Exception):
+        return job.hide_secrets(str(value))
+    return object.__repr__(value)
+
+
+class Scrubbed(logging.Formatter):
+    """A record's message and traceback, without the secret arguments of the running job."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self._redactor = settings.redactor
+
+    def format(self, record: logging.LogRecord) -> str:
+        job = running_job()
+        return self._redactor.scrub(super().format(record), job.secrets if job else ())
+
+
+class TextLines(Scrubbed):
+    def format(self, record: logging.LogRecord) -> str:
+        job_id = _job_id(record)
+        # A job's text must neither drive the terminal nor pass for a line of its own.
+        message = _CONTROL.sub(lambda found: repr(found[0])[1:-1], super().format(record))
+        return (
+            f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S%z')} {record.levelname:<7} "
+            + (f"[job {job_id}] " if job_id else "")
+            + message.replace("\n", "\n    ")
+        )
+
+
+class JsonLines(Scrubbed):
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps(
+            {
+                "time": datetime.fromtimestamp(record.created, UTC).isoformat(
+                    timespec="milliseconds"
+                ),
+                "level": record.levelname.lower(),
+                "logger": record.name,
+                "job_id": _job_id(record),
+                "message": super().format(record),
+            }
+        )
+
+
+def _job_id(record: logging.LogRecord) -> int | None:
+    job = running_job()
+    return job.id if job else getattr(record, "stoker_job_id", None)

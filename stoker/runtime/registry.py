@@ -1,0 +1,166 @@
+"""All that an app's code declares, and how another process finds it again."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+from stoker.errors import ConfigurationError
+from stoker.runtime import context
+from stoker.runtime.definition import Definition
+from stoker.serialization import results
+from stoker.serialization.codec import UNTYPED
+from stoker.settings import Settings
+
+if TYPE_CHECKING:
+    from stoker.scheduling.schedule import ScheduleSpec
+    from stoker.storage.database import Database
+    from stoker.values.task_spec import TaskSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A job that is about to be enqueued, as an `on_enqueue` hook sees it."""
+
+    task: str
+    queue: str
+    priority: int
+    #: By name, as plain JSON values.
+    args: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Registry:
+    tasks: dict[str, Definition] = field(default_factory=dict)
+    schedules: dict[str, ScheduleSpec] = field(default_factory=dict)
+    #: Each takes the job and gives a context manager.
+    around_run: list[Callable[[context.CurrentJob], Any]] = field(default_factory=list)
+    on_enqueue: list[Callable[[Call], object]] = field(default_factory=list)
+    on_worker_start: list[Callable[[], object]] = field(default_factory=list)
+    on_worker_stop: list[Callable[[], object]] = field(default_factory=list)
+
+    def add_task(self, definition: Definition) -> None:
+        name = definition.spec.name
+        if name in self.tasks and not _is_reimport(self.tasks[name].function, definition.function):
+            raise ConfigurationError(f"Two tasks are named {name}. Give one of them another name=.")
+        self.tasks[name] = definition
+
+    def add_schedule(self, spec: ScheduleSpec) -> None:
+        if self.schedules.setdefault(spec.name, spec) != spec:
+            raise ConfigurationError(f"Two schedules are named {spec.name}.")
+
+    def decode_result(self, task: str, text: str | None) -> Any:
+        """The typed result, or the plain JSON value if this app does not have the task."""
+        if task in self.tasks:
+            return self.tasks[task].signature.decode_result(text)
+        return None if text is None else results.decode(UNTYPED, text)
+
+    def specs(self) -> dict[str, TaskSpec]:
+        return {name: definition.spec for name, definition in self.tasks.items()}
+
+    def add_on_enqueue(self, hook: Callable[[Call], object]) -> None:
+        if inspect.iscoroutinefunction(hook):
+            raise ConfigurationError("An on_enqueue hook must be a plain function, not async.")
+        self.on_enqueue.append(hook)
+
+    def add_around_run(self, hook: Callable[..., Any]) -> None:
+        mistake = (
+            f"The around_run hook {getattr(hook, '__name__', hook)} must yield once, "
+            "where the job runs."
+        )
+        if inspect.isasyncgenfunction(hook):
+            hook = asynccontextmanager(hook)
+        elif inspect.isgeneratorfunction(hook):
+            hook = contextmanager(hook)
+        elif inspect.iscoroutinefunction(hook):
+            raise ConfigurationError(mistake)
+        takes_job = bool(inspect.signature(hook).parameters)
+
+        def manager_for(job: context.CurrentJob) -> Any:
+            # A plain function may return a context manager, so only calling it tells.
+            if (manager := hook(job) if takes_job else hook()) is None:
+                raise ConfigurationError(mistake)
+            return manager
+
+        self.around_run.append(manager_for)
+
+
+class App(Protocol):
+    """What servers and workers need of a `Stoker`."""
+
+    registry: Registry
+    settings: Settings
+
+    @property
+    def database(self) -> Database: ...
+
+    def configure(self, settings: Settings) -> None: ...
+
+
+def load_app(target: str) -> App:
+    """Import "module:attribute", and the modules that the app includes."""
+    module_name, _, attribute = (part.strip() for part in target.partition(":"))
+    module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
+    if not all(re.fullmatch(r"[\w-]+", part) for part in module_name.split(".")):
+        raise ConfigurationError(
+            f"Name the app as module:attribute, such as shop:app; not {target!r}."
+        )
+    with _loading():
+        module = _import(module_name)
+        app = getattr(module, attribute or "app", None)
+        if not _is_app(app):
+            apps = [
+                f"{module_name}:{name}" for name, value in vars(module).items() if _is_app(value)
+            ]
+            found = "does not exist" if app is None else f"is a {type(app).__name__}, not a Stoker"
+            hint = f" Did you mean {apps[0]}?" if apps else ""
+            raise ConfigurationError(f"{module_name}:{attribute or 'app'} {found}.{hint}")
+        found_app = cast(App, app)
+        import_included(found_app.settings)
+    return found_app
+
+
+def import_included(settings: Settings) -> None:
+    for name in settings.include:
+        _import(name)
+
+
+def _is_app(value: object) -> bool:
+    # Not by its attributes, which a lazy proxy in the user's module would try to produce.
+    return hasattr(type(value), "around_run")
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    context.process.loading_app = True
+    try:
+        yield
+    finally:
+        context.process.loading_app = False
+
+
+def _import(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        # A missing import inside the module is the user's bug, and keeps its traceback.
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise ConfigurationError(
+            f"There is no module {name} in {Path(sys.path[0]).resolve()} or on the Python path."
+        ) from None
+
+
+def _is_reimport(old: Any, new: Any) -> bool:
+    """A module that is reloaded, or imported both as a script and by name, defines tasks twice."""
+    before, now = (getattr(inspect.unwrap(each), "__code__", None) for each in (old, new))
+    if before is None or now is None or before is now:
+        return False
+    return (before.co_filename, before.co_firstlineno) == (now.co_filename, now.co_firstlineno)

@@ -1,0 +1,1 @@
+"""Cron expressions, intervals and time zones: when a schedule is due."""

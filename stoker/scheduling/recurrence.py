@@ -1,0 +1,112 @@
+"""When a schedule falls due, by cron or at a fixed interval. Times are epoch seconds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import tzinfo
+
+from stoker.errors import ArgumentError, ConfigurationError
+from stoker.scheduling import timezones
+from stoker.scheduling.cron import Cron
+from stoker.scheduling.cron_times import Timetable, timetable
+from stoker.values import times
+from stoker.values.text import plural
+
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+@dataclass(frozen=True)
+class Elapsed:
+    count: int
+    latest: list[float]
+    next_at: float
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    cron: str | None
+    timezone: str
+    every: float | None
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        cron: str | Cron | None = None,
+        timezone: str | tzinfo | None = None,
+        every: times.Duration | None = None,
+    ) -> Recurrence:
+        """Check and normalise what a user gave."""
+        if (cron is None) == (every is None):
+            raise ConfigurationError("A schedule needs exactly one of cron= and every=.")
+        zone = "UTC" if timezone is None else str(timezones.zone(timezone))
+        if cron is None:
+            return cls(None, zone, _interval(every))
+        if not isinstance(cron, Cron):
+            cron = Cron(cron, zone)
+        elif zone not in ("UTC", cron.timezone):
+            raise ConfigurationError(
+                f"timezone={zone!r} contradicts {cron!r}. Give the zone to the Cron alone."
+            )
+        return cls(cron.expression, cron.timezone, None)
+
+    def first(self, now: float) -> float:
+        return self.following(now)
+
+    def following(self, due: float) -> float:
+        return self._step(due, 1) if self.every else float(self._timetable.after(due))
+
+    def upcoming(self, next_at: float, count: int) -> list[float]:
+        """`count` due times, starting with `next_at`."""
+        found = [next_at]
+        while len(found) < count:
+            found.append(self.following(found[-1]))
+        return found[:count]
+
+    def elapsed(self, next_at: float, now: float, keep: int) -> Elapsed:
+        """The due times from `next_at` to `now`, both included."""
+        if next_at > now:
+            return Elapsed(0, [], next_at)
+        if not self.every:
+            later, latest, following = self._timetable.between(next_at, now, keep)
+            first = [next_at] if later < keep else []
+            return Elapsed(later + 1, [*first, *map(float, latest)], float(following))
+        # The division may be out by one when `now` is itself a due time.
+        count = max(1, int((now - next_at) / self.every))
+        while self._step(next_at, count) <= now:
+            count += 1
+        kept = [self._step(next_at, steps) for steps in range(max(0, count - keep), count)]
+        return Elapsed(count, kept, self._step(next_at, count))
+
+    def describe(self) -> str:
+        if not self.every:
+            return self._timetable.describe()
+        parts = []
+        rest = self.every
+        for unit, size in _UNITS:
+            whole, rest = divmod(rest, size)
+            if whole:
+                parts.append(plural(int(whole), unit))
+        if rest:
+            parts.append("1 second" if rest == 1 else f"{rest:g} seconds")
+        words = " ".join(parts)
+        return f"Every {words.removeprefix('1 ') if len(parts) == 1 else words}"
+
+    @property
+    def _timetable(self) -> Timetable:
+        return timetable(self.cron or "", self.timezone)
+
+    def _step(self, due: float, steps: int) -> float:
+        interval = steps * (self.every or 0.0)
+        # Rounding to the microsecond keeps the error of a fractional interval from adding up.
+        return due + interval if interval % 1 == 0 else round(due + interval, 6)
+
+
+def _interval(every: object) -> float:
+    try:
+        interval = times.seconds(every, "every")
+    except ArgumentError as error:
+        raise ConfigurationError(str(error)) from None
+    if interval < 1:
+        raise ConfigurationError(f"every must be at least 1 second, not {every!r}.")
+    return round(interval, 6)

@@ -1,0 +1,95 @@
+"""A recurring job's definition."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import tzinfo
+from enum import StrEnum
+from typing import TypedDict
+
+from stoker.errors import ConfigurationError, StokerError
+from stoker.scheduling.cron import Cron
+from stoker.scheduling.recurrence import Recurrence
+from stoker.serialization.job_spec import Calls, place
+from stoker.values.states import word
+from stoker.values.task_spec import TaskSpec, refuse_unknown
+from stoker.values.text import checked_name
+from stoker.values.times import Duration
+
+#: The most runs that missed="all" makes up for.
+MAX_CATCH_UP = 100
+
+
+class Overlap(StrEnum):
+    SKIP = "skip"
+    ALLOW = "allow"
+
+
+class Missed(StrEnum):
+    ONCE = "once"
+    SKIP = "skip"
+    ALL = "all"
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleSpec:
+    name: str
+    task: str
+    queue: str
+    priority: int
+    recurrence: Recurrence
+    overlap: Overlap
+    missed: Missed
+    args: str
+    limit_key: str | None
+    #: A dumped `JobOptions`.
+    options: str | None
+
+
+class ScheduleOptions(TypedDict, total=False):
+    cron: str | Cron | None
+    timezone: str | tzinfo | None
+    every: Duration | None
+    queue: str | None
+    priority: int | None
+    retries: int | None
+    timeout: Duration | None
+    overlap: str
+    missed: str
+
+
+def schedule_spec(
+    name: str,
+    task: TaskSpec,
+    call: Calls,
+    *,
+    cron: str | Cron | None = None,
+    timezone: str | tzinfo | None = None,
+    every: Duration | None = None,
+    queue: str | None = None,
+    priority: int | None = None,
+    retries: int | None = None,
+    timeout: Duration | None = None,
+    overlap: str = Overlap.SKIP,
+    missed: str = Missed.ONCE,
+    **unknown: object,
+) -> ScheduleSpec:
+    """A checked definition. `call` holds the arguments of its one call."""
+    name = checked_name(name, "A schedule's name")
+    try:
+        refuse_unknown(unknown, ScheduleOptions, "It")
+        placement = place(task, queue=queue, priority=priority, retries=retries, timeout=timeout)
+        return ScheduleSpec(
+            name=name,
+            task=task.name,
+            queue=placement.queue,
+            priority=placement.priority,
+            recurrence=Recurrence.of(cron=cron, timezone=timezone, every=every),
+            overlap=word(Overlap, overlap, "overlap"),
+            missed=word(Missed, missed, "missed"),
+            args=call.args[0],
+            limit_key=call.limit_keys[0] if call.limit_keys else None,
+            options=placement.options,
+        )
+    except StokerError as error:
+        raise ConfigurationError(f"Schedule {name}: {error}") from None

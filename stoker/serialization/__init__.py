@@ -1,0 +1,1 @@
+"""Turning arguments and results into stored JSON, and back."""

@@ -1,0 +1,192 @@
+"""Turning values of one type into stored JSON and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_core import (
+    CoreConfig,
+    SchemaSerializer,
+    SchemaValidator,
+    ValidationError,
+    core_schema,
+    from_json,
+    to_json,
+)
+
+from stoker.redaction.redactor import DEFAULT_REDACTOR
+from stoker.serialization import extras, inspection
+from stoker.serialization.inspection import MAX_PAYLOAD_BYTES, Refused, TooLarge, a_kind, screen
+from stoker.values.stored_json import (
+    MARKERS,
+    SECRET,
+    SIGN,
+    is_marked,
+    parse,
+    parse_with_details,
+    unwrap,
+    with_details,
+)
+from stoker.values.text import trim
+
+_LOSSLESS = CoreConfig(
+    ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants"
+)
+
+
+class Codec:
+    def __init__(self, schema: core_schema.CoreSchema, *, or_any: bool = False) -> None:
+        """With `or_any`, a value of another type is dumped whole, not cut down to the schema."""
+        kinds: set[object] = set()
+        schema = _lossless(schema, kinds)
+        self._may_have_details = not kinds.isdisjoint(("model", "datetime"))
+        dumped = core_schema.union_schema([schema, core_schema.any_schema()]) if or_any else schema
+        # A model's ready-made serializer would ignore the settings that were just put in.
+        self._serialize = SchemaSerializer(dumped, _LOSSLESS, _use_prebuilt=False).to_json
+        self._validate = SchemaValidator(schema, _LOSSLESS, _use_prebuilt=False).validate_json
+
+    def dump(self, value: Any, notes: dict[str, Any] | None = None) -> str:
+        """The value as one line of JSON within the size limit, or Refused.
+
+        `notes` are stored among its details.
+        """
+        try:
+            delicate = screen(value.values() if type(value) is dict else (value,))
+            data = self._serialize(value, by_alias=False, round_trip=True, warnings=False)
+            text = data.decode()
+            if delicate or SIGN in text:
+                data = to_json(_marked(value, from_json(data)))
+                text = data.decode()
+        except Refused:
+            raise
+        except Exception:
+            raise _unstorable(value) from None
+        if len(data) > MAX_PAYLOAD_BYTES:
+            raise TooLarge(len(data))
+        if self._may_have_details and (inside := extras.of(value)):
+            notes = (notes or {}) | {"inside": inside}
+        return with_details(text, notes) if notes else text
+
+    def load(self, text: str, strict: bool = False) -> Any:
+        """The typed value, or Refused. When `strict`, nothing is converted or left out."""
+        try:
+            data: str | bytes = text
+            inside = None
+            if SIGN in text:
+                value, notes = parse_with_details(text)
+                data = to_json(unwrap(value) if SECRET in text else value)
+                inside = notes.get("inside")
+            if strict:
+                value = self._validate(
+                    data, strict=True, extra="forbid", by_alias=False, by_name=True
+                )
+            else:
+                value = self._validate(data, by_alias=False, by_name=True)
+            return extras.restored(value, inside) if inside else value
+        except ValidationError as error:
+            refusal = _invalid(error)
+        except Exception as error:
+            refusal = Refused(f"cannot be read back: validating it raised {a_kind(error)}.")
+        # Raised out here, because the original error holds the input.
+        raise refusal
+
+    def dump_exactly(self, value: Any, notes: dict[str, Any] | None = None) -> str:
+        """Like `dump`, but only if the text loads as an equal value."""
+        text = self.dump(value, notes)
+        arrived = self.load(text)
+        try:
+            if arrived == value:
+                return text
+        except Exception:
+            pass  # Some types, arrays for one, cannot answer; the check below names them.
+        inspection.check_equal(value, arrived)
+        return text
+
+
+class BrokenText(Refused):
+    """Some text in the value cannot be encoded."""
+
+
+class Missing(Refused):
+    """A top-level key that the type requires is absent."""
+
+
+class Unknown(Refused):
+    """The type has no such top-level key."""
+
+
+def _lossless(node: Any, kinds: set[object]) -> Any:
+    """A copy of a core schema in which nested classes keep all that we do. It notes the `kinds`."""
+    if type(node) in (list, tuple):
+        return type(node)(_lossless(item, kinds) for item in node)
+    if type(node) is not dict:
+        return node
+    copy = {key: _lossless(item, kinds) for key, item in node.items()}
+    if isinstance(kind := node.get("type"), str):
+        kinds.add(kind)
+    # pydantic writes a dataclass's field(init=False), but would not read it.
+    if kind == "dataclass-field" and node.get("init") is False:
+        copy["init"] = True
+        if copy["schema"]["type"] != "default":
+            copy["schema"] = core_schema.with_default_schema(copy["schema"], default=None)
+    # A model with its own __init__ always validates by its own settings.
+    if isinstance(node.get("cls"), type) and "config" in node and not node.get("custom_init"):
+        copy["config"] |= _LOSSLESS
+    return copy
+
+
+def _marked(value: Any, plain: Any) -> Any:
+    """Walk a value beside its JSON form, and put back what pydantic masked or dropped."""
+    if inspection.is_secret(value):
+        return {SECRET: unwrap(parse(UNTYPED.dump(value.get_secret_value())))}
+    if isinstance(value, float) and plain is None:
+        return value
+    if getattr(type(value), "__pydantic_root_model__", False):
+        return _marked(value.root, plain)
+    if isinstance(plain, list):
+        aligned = isinstance(value, inspection.SEQUENCES) and len(value) == len(plain)
+        return list(map(_marked, value if aligned else plain, plain))
+    if not isinstance(plain, dict):
+        return plain
+    if isinstance(value, Mapping) and len(value) == len(plain):
+        named = dict(zip(plain, value.values(), strict=True))
+    else:
+        named = inspection.fields(value) or {}
+    marked = {key: _marked(named.get(key), item) for key, item in plain.items()}
+    if any(is_marked(marked, marker) for marker in MARKERS):
+        # Data that looks like a marker survives inside a real one.
+        return {SECRET: {key: unwrap(item) for key, item in marked.items()}}
+    return marked
+
+
+def _unstorable(value: Any) -> Refused:
+    for leaf in inspection.leaves(value):
+        try:
+            to_json(leaf, bytes_mode="base64")
+        except Exception:
+            if isinstance(leaf, str):
+                return BrokenText("got text with a lone surrogate, which is not valid Unicode.")
+            return Refused(
+                f"got {a_kind(leaf)}, which cannot be stored as JSON. "
+                "Pass its id and load it inside the task, or convert it to plain data."
+            )
+    return Refused("got a value of another type than its annotation, or its serializer failed.")
+
+
+def _invalid(error: ValidationError) -> Refused:
+    problems = error.errors(include_url=False, include_context=False)
+    for kind, refusal in (("extra_forbidden", Unknown), ("missing", Missing)):
+        for problem in problems:
+            if problem["type"] == kind and len(problem["loc"]) == 1:
+                return refusal("does not fit its annotation.", problem["loc"])
+    first = problems[0]
+    if first["type"] == "json_invalid" and not first["loc"]:
+        return Refused(f"cannot be read back. {first['msg']}.")
+    message = first["msg"]
+    if first["type"] in ("value_error", "assertion_error", "union_tag_invalid"):
+        # These messages are free to quote the input.
+        quoted = [text for leaf in inspection.leaves(first["input"]) if len(text := str(leaf)) > 2]
+        message = DEFAULT_REDACTOR.scrub(message, quoted + [repr(text)[1:-1] for text in quoted])
+    return Refused(f"does not fit its annotation: {trim(message, 300)}.", first["loc"])
+
+
+UNTYPED = Codec(core_schema.any_schema())

@@ -1,0 +1,156 @@
+"""Where and when new jobs go: everything about them but their arguments."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from stoker.errors import ArgumentError
+from stoker.redaction.redactor import DEFAULT_REDACTOR, Redactor
+from stoker.serialization.limit_keys import limit_key
+from stoker.values.states import UniqueUntil, When, word
+from stoker.values.task_spec import MAX_COUNT, TaskSpec, time_limit, whole_number
+from stoker.values.text import queue_name, storable_key
+from stoker.values.times import Duration, seconds, timestamp
+
+DEFAULT_QUEUE = "default"
+
+
+class JobOptions(NamedTuple):
+    """The rare facts about one job, stored together as JSON."""
+
+    timeout: float | None = None
+    retries: int | None = None
+    #: The time that a schedule's job was due, which outlasts its retries.
+    due_at: float | None = None
+    #: OpenTelemetry's context at the enqueue.
+    trace: dict[str, str] | None = None
+
+    def dump(self) -> str | None:
+        if self is NO_OPTIONS:
+            return None
+        given = {name: value for name, value in self._asdict().items() if value is not None}
+        return json.dumps(given) if given else None
+
+    @classmethod
+    def load(cls, text: str | None) -> JobOptions:
+        if text is None:
+            return NO_OPTIONS
+        stored = json.loads(text)
+        return cls(*map(stored.get, cls._fields))
+
+
+NO_OPTIONS = JobOptions()
+
+
+@dataclass(frozen=True, slots=True)
+class Parents:
+    """What a continuation waits for."""
+
+    jobs: tuple[int, ...]
+    batches: tuple[int, ...]
+    when: When
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    task: str
+    queue: str = DEFAULT_QUEUE
+    priority: int = 0
+    delay: float | None = None
+    at: float | None = None
+    unique_key: str | None = None
+    unique_until: UniqueUntil | None = None
+    after: Parents | None = None
+    batch_id: int | None = None
+    schedule_id: int | None = None
+    #: A dumped `JobOptions`.
+    options: str | None = None
+
+
+# Not frozen, which would triple the cost of making one for each enqueue.
+@dataclass(slots=True)
+class Calls:
+    """The arguments of jobs that share a placement, as parallel lists."""
+
+    args: list[str]
+    limit_keys: list[str] | None = None
+    #: Ids reserved beforehand, as a batch needs them.
+    ids: list[int] | None = None
+    #: For the previews of long arguments, which are abridged too far to be redacted later.
+    redactor: Redactor = DEFAULT_REDACTOR
+
+    @classmethod
+    def of(
+        cls,
+        task: TaskSpec,
+        args: list[str],
+        defaults: Callable[[], Mapping[str, Any]],
+        redactor: Redactor,
+    ) -> Calls:
+        """Calls with the limit keys that their task asks for."""
+        if task.limit_key is None:
+            return cls(args, None, None, redactor)
+        fallback = defaults()
+        # The empty key is that of jobs which have none.
+        keys = [limit_key(task.limit_key, text, fallback) or "#" for text in args]
+        return cls(args, keys, None, redactor)
+
+
+def place(
+    task: TaskSpec,
+    *,
+    delay: Duration | None = None,
+    at: datetime | None = None,
+    queue: str | None = None,
+    priority: int | None = None,
+    unique: str | int | UUID | None = None,
+    unique_until: str | None = None,
+    timeout: Duration | None = None,
+    retries: int | None = None,
+    after: Parents | None = None,
+    batch_id: int | None = None,
+) -> Placement:
+    """Check a job's options, and take from its task those that are not given."""
+    if delay is not None and at is not None:
+        raise ArgumentError("Give delay or at, not both.")
+    if unique is None and unique_until is not None:
+        raise ArgumentError("unique_until needs a key: give unique as well.")
+    if unique is not None and batch_id is not None:
+        raise ArgumentError("A job in a batch cannot be unique: its twin may belong to another.")
+    if retries and task.rescues == 0:
+        raise ArgumentError(
+            f"{task.name} runs at most once (rescues=0), so it cannot have retries."
+        )
+    options = JobOptions(
+        timeout=None if timeout is None else time_limit(timeout),
+        retries=None if retries is None else whole_number(retries, "retries"),
+    )
+    return Placement(
+        task=task.name,
+        queue=task.queue if queue is None else queue_name(queue),
+        priority=task.priority if priority is None else checked_priority(priority),
+        delay=None if delay is None else seconds(delay, "delay", signed=True),
+        at=None if at is None else timestamp(at, "at"),
+        unique_key=None if unique is None else _unique_key(unique),
+        unique_until=None
+        if unique is None
+        else word(UniqueUntil, unique_until or "started", "unique_until"),
+        after=after,
+        batch_id=batch_id,
+        options=options.dump(),
+    )
+
+
+def checked_priority(value: object) -> int:
+    return whole_number(value, "priority", lowest=-MAX_COUNT)
+
+
+def _unique_key(value: object) -> str:
+    if not isinstance(value, str | int | UUID) or isinstance(value, bool) or value == "":
+        raise ArgumentError(f'unique must be a key such as "report-42", not {value!r}.')
+    return storable_key(str(value))

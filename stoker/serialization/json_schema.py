@@ -1,0 +1,112 @@
+"""A task's parameters as JSON Schema, for those who fill in a call without having its code."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from functools import partial
+from inspect import Parameter
+from typing import TYPE_CHECKING, Any
+
+from stoker.redaction.redactor import DEFAULT_REDACTOR
+from stoker.values.stored_json import to_text
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+#: The keyword that holds pydantic's own rules for a value, where JSON Schema cannot say them.
+RULES = "x-pydantic"
+_NOT_RULES = ("metadata", "serialization", "ref")
+_NUMBERS_IN_TEXT = ("decimal", "fraction", "complex")
+_WITH_RULES = (
+    *_NUMBERS_IN_TEXT,
+    *("bytes", "uuid", "url", "multi-host-url", "date", "time", "datetime", "timedelta"),
+)
+
+
+def form_schema(
+    adapter: TypeAdapter[Any], parameters: Mapping[str, Parameter], defaults: Mapping[str, Any]
+) -> dict[str, Any]:
+    try:
+        schema = _generate(adapter)
+    except Exception:  # A type's own schema hook can raise anything.
+        schema = _untyped(parameters)
+    for name, default in defaults.items():
+        schema["properties"].setdefault(name, {})["default"] = default
+    _drop_secret_defaults(schema)
+    return schema
+
+
+def _generate(adapter: TypeAdapter[Any]) -> dict[str, Any]:
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class Generator(GenerateJsonSchema):
+        def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+            return {}
+
+        def build_schema_type_to_method(self) -> Any:
+            methods = super().build_schema_type_to_method()
+            return {kind: partial(_with_rules, method) for kind, method in methods.items()}
+
+        def emit_warning(self, kind: Any, detail: str) -> None:
+            pass
+
+        def json_or_python_schema(self, schema: Any) -> dict[str, Any]:
+            # pydantic says this of SecretStr and SecretBytes, but not of Secret[T].
+            described = super().json_or_python_schema(schema)
+            serializer = schema.get("serialization", {}).get("function")
+            if "secret" in getattr(serializer, "__name__", ""):
+                return {**described, "format": "password", "writeOnly": True}
+            return described
+
+    schema: dict[str, Any] = json.loads(
+        to_text(adapter.json_schema(by_alias=False, schema_generator=Generator))
+    )
+    return {"required": [], **schema}
+
+
+def _with_rules(describe: Callable[[Any], dict[str, Any]], core: Any) -> dict[str, Any]:
+    described, kind = describe(core), core["type"]
+    if kind in _NUMBERS_IN_TEXT:
+        options = described.get("anyOf", [described])
+        described = {"anyOf": [{"type": option["type"], "format": kind} for option in options]}
+    if kind == "bytes":
+        # They count bytes, and the text is base64.
+        described = {key: each for key, each in described.items() if not key.endswith("Length")}
+    if kind == "dict" and core.get("keys_schema", {}).get("type") in ("int", "float", "decimal"):
+        described["propertyNames"] = _rules(core["keys_schema"])
+    if kind in _WITH_RULES or core.get("allow_inf_nan") is False:
+        described |= _rules(core)
+    return described
+
+
+def _rules(core: Mapping[str, Any]) -> dict[str, Any]:
+    return {RULES: {key: core[key] for key in core if key not in _NOT_RULES}}
+
+
+def _untyped(parameters: Mapping[str, Parameter]) -> dict[str, Any]:
+    every = parameters.values()
+    return {
+        "type": "object",
+        "properties": {each.name: {} for each in every if each.kind is not Parameter.VAR_KEYWORD},
+        "required": [
+            each.name for each in every if each.default is each.empty and each.kind not in _VARIADIC
+        ],
+        "additionalProperties": any(each.kind is Parameter.VAR_KEYWORD for each in every),
+    }
+
+
+def _drop_secret_defaults(schema: dict[str, Any]) -> None:
+    for described in (schema, *schema.get("$defs", {}).values()):
+        for name, field in described.get("properties", {}).items():
+            if isinstance(field, dict) and "default" in field and not _harmless(name, field):
+                del field["default"]
+
+
+def _harmless(name: str, field: dict[str, Any]) -> bool:
+    """Showing changes secrets, and also NaN and infinity, which a browser could not parse."""
+    if any(option.get("format") == "password" for option in (field, *field.get("anyOf", ()))):
+        return False
+    default = {name: field["default"]}
+    return bool(DEFAULT_REDACTOR.redact(to_text(default)) == default)

@@ -1,0 +1,88 @@
+"""Working with stored JSON when the task's code is not at hand."""
+
+import math
+from itertools import islice
+from typing import Any
+
+from stoker.errors import ArgumentError
+from stoker.redaction.redactor import DEFAULT_REDACTOR, Redactor
+from stoker.serialization.codec import UNTYPED
+from stoker.serialization.inspection import MAX_PAYLOAD_BYTES as MAX_PAYLOAD_BYTES
+from stoker.serialization.inspection import Refused
+from stoker.values.stored_json import SECRET, parse, to_text, unwrap
+
+PREVIEW_LENGTH = 1000
+# Characters per string, items per container and levels kept, from generous to bare.
+_ABRIDGEMENTS = ((200, 10, 4), (80, 5, 3), (40, 3, 2), (16, 2, 1), (8, 0, 0))
+_LONGEST_KEY = 80
+
+
+def load(text: str | None) -> Any:
+    """The plain value, with its secrets revealed."""
+    if text is None:
+        return None
+    return unwrap(parse(text)) if SECRET in text else parse(text)
+
+
+def dump(value: Any, what: str) -> str:
+    """Store an untyped value, or refuse it if it would not load as an equal one."""
+    try:
+        return UNTYPED.dump_exactly(value)
+    except Refused as refusal:
+        raise ArgumentError(f"{what} {refusal.reason}") from None
+
+
+def preview(text: str, redactor: Redactor = DEFAULT_REDACTOR) -> str | None:
+    """Long arguments abridged for lists. None if they are short."""
+    if len(text) <= PREVIEW_LENGTH:
+        return None
+    # First, since half a secret, or a copy of one that is left out, could not be recognised later.
+    return abridge(redactor.redact(text, redactor.secrets(text)))
+
+
+def abridge(arguments: dict[str, Any]) -> str:
+    """Arguments whose secrets are hidden, as JSON that is no longer than a preview."""
+    count = PREVIEW_LENGTH // 5
+    for length, items, depth in _ABRIDGEMENTS:
+        short = _Abridger(length, items).mapping(arguments, count, depth)
+        if len(abridged := to_text(short)) <= PREVIEW_LENGTH:
+            return abridged
+    while len(abridged) > PREVIEW_LENGTH:
+        count = count * 3 // 4
+        abridged = to_text(_Abridger(length, items).mapping(arguments, count, depth))
+    return abridged
+
+
+class _Abridger:
+    def __init__(self, length: int, items: int) -> None:
+        self._length = length
+        self._items = items
+
+    def mapping(self, value: dict[str, Any], count: int, depth: int) -> dict[str, Any]:
+        short = {}
+        for key, item in islice(value.items(), count):
+            if len(key) > _LONGEST_KEY:
+                # The part cut off may be the word that says the value is secret.
+                short[self._text(key)] = "…"
+            else:
+                short[key] = self._value(item, depth)
+        if len(value) > count:
+            short["…"] = f"{len(value) - count:,} more"
+        return short
+
+    def _value(self, value: Any, depth: int) -> Any:
+        count = self._items if depth > 0 else 0
+        if isinstance(value, dict):
+            return self.mapping(value, count, depth - 1)
+        if isinstance(value, list):
+            rest = [f"… {len(value) - count:,} more"] if len(value) > count else []
+            return [self._value(item, depth - 1) for item in value[:count]] + rest
+        if isinstance(value, str):
+            return self._text(value)
+        spelled = to_text(value)
+        if len(spelled) > 30 or (isinstance(value, float) and not math.isfinite(value)):
+            return self._text(spelled)
+        return value
+
+    def _text(self, text: str) -> str:
+        return text if len(text) <= self._length else text[: self._length] + "…"

@@ -1,0 +1,1 @@
+"""Taking jobs from the database: when, which ones, and how many."""

@@ -1,0 +1,103 @@
+"""Which jobs of a limited task may start now."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+from stoker.storage.queue import claims, limits
+from stoker.storage.queue.claims import Waiting
+from stoker.storage.transaction import Transaction
+from stoker.values.runs import Lane
+from stoker.values.task_spec import TaskSpec
+
+#: One claim considers a few more jobs than it has room for, up to a window, and so many keys.
+_SPARE = 20
+_WINDOW = 100
+_KEYS = 300
+
+
+class Gate:
+    """One task's allowance within one claim. The caller holds the task's lock."""
+
+    def __init__(self, tx: Transaction, spec: TaskSpec) -> None:
+        self._tx = tx
+        self._spec = spec
+        self._left: dict[str, int] = {}
+        self._rate_frees_at = math.inf
+        self._started: list[str] = []
+
+    def candidates(self, lane: Lane, wanted: int, cursors: dict[Lane, str]) -> list[Waiting]:
+        """The lane's jobs whose key has room, in order.
+
+        A full key may have a million jobs at the front. Then the first job of each other key is
+        looked up directly, and very many keys take turns, from where `cursors` left off.
+        """
+        if self._spec.limit_key is None and not self._has_room([""]):
+            return []
+        window = min(wanted + _SPARE, _WINDOW)
+        front = claims.front(self._tx, lane, window)
+        admissible = self._with_room(front)
+        after = cursors.pop(lane, "")
+        if len(front) == window and self._spec.limit_key and self.room_for(admissible) <= wanted:
+            others = claims.key_heads(self._tx, lane, after, _KEYS)
+            if len(others) == _KEYS:
+                cursors[lane] = others[-1].limit_key or ""
+            admissible = sorted({*admissible, *self._with_room(others)})
+        elif after and len(front) == window:
+            cursors[lane] = after
+        return admissible
+
+    def _with_room(self, jobs: list[Waiting]) -> list[Waiting]:
+        open_keys = self._has_room(map(self.key_of, jobs))
+        return [job for job in jobs if self.key_of(job) in open_keys]
+
+    def key_of(self, job: Waiting) -> str:
+        return (job.limit_key or "") if self._spec.limit_key else ""
+
+    def admits(self, job: Waiting) -> bool:
+        return self._left[self.key_of(job)] > 0
+
+    def admit(self, job: Waiting) -> None:
+        self._left[self.key_of(job)] -= 1
+
+    def refund(self, jobs: Iterable[Waiting]) -> None:
+        for job in jobs:
+            self._left[self.key_of(job)] += 1
+
+    def room_for(self, jobs: Iterable[Waiting]) -> int:
+        """How many of these could still be admitted."""
+        by_key = Counter(map(self.key_of, jobs))
+        return sum(min(count, self._left[key]) for key, count in by_key.items())
+
+    def started(self, jobs: Iterable[Waiting]) -> None:
+        self._started += map(self.key_of, jobs)
+
+    def close(self) -> float:
+        """Record the starts, and give the seconds until a rate that is used up allows another."""
+        rate = self._spec.rate
+        if rate is None:
+            return math.inf
+        limits.record_starts(self._tx, self._spec.name, rate, self._started)
+        return self._rate_frees_at - self._tx.now
+
+    def _has_room(self, keys: Iterable[str]) -> set[str]:
+        wanted = set(keys)
+        spec = self._spec
+        if new := list(wanted - self._left.keys()):
+            left = dict.fromkeys(new, _WINDOW + _KEYS)
+            if spec.concurrency is not None:
+                used = limits.slots_in_use(self._tx, spec, new)
+                if spec.limit_key is None:
+                    # Jobs from before a deploy may still carry keys.
+                    used = Counter({"": used.total()})
+                left = {key: min(left[key], spec.concurrency - used[key]) for key in new}
+            if spec.rate is not None:
+                left = {key: min(left[key], spec.rate.count) for key in new}
+                for key, starts in limits.in_use(self._tx, spec, new, "rate").items():
+                    left[key] = min(left[key], spec.rate.count - starts.used)
+                    if starts.used >= spec.rate.count:
+                        self._rate_frees_at = min(self._rate_frees_at, starts.first_expiry)
+            self._left |= left
+        return {key for key in wanted if self._left[key] > 0}

@@ -1,0 +1,260 @@
+"""Choosing which jobs to claim, in queue order, for the room that a server has."""
+
+from __future__ import annotations
+
+import heapq
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, count, islice, zip_longest
+from operator import attrgetter, itemgetter
+
+from stoker.server.claiming.capacity import HORIZON, Room
+from stoker.server.claiming.limiter import Gate
+from stoker.storage.queue import claims, limits
+from stoker.storage.queue.claims import Waiting
+from stoker.storage.transaction import Transaction
+from stoker.values.runs import Lane, Run
+from stoker.values.states import Handling
+from stoker.values.task_spec import TaskSpec
+
+#: What passing a job to a worker and back costs, however quick it is.
+_LEAST_COST = 20e-6
+#: How soon to look again when another server held a limit's lock, or more keys are to be seen.
+_LOCK_RETRY = 0.005
+_KEYS_RETRY = 0.05
+#: How long callers' sessions may keep a unique job from starting before it gives up its key.
+_TWIN_PATIENCE = 1.0
+
+Heads = dict[Lane, Waiting]
+
+
+@dataclass(slots=True)
+class Claim:
+    runs: list[Run] = field(default_factory=list)
+    #: Whether it left jobs that a finished run may make room for.
+    left_some: bool = False
+    #: How many of the runs need a worker each, as they cannot be claimed ahead.
+    singles: int = 0
+    #: How many waiting jobs new workers could take, and whether any of those would gain by it.
+    demand: int = 0
+    slow_demand: bool = False
+    #: Seconds until a limit is worth another look.
+    retry_in: float = math.inf
+
+
+class Planner:
+    def __init__(self, specs: Mapping[str, TaskSpec], queues: Sequence[str]) -> None:
+        self.specs = specs
+        self.queues = queues
+        #: Where the turns of limit keys have come to.
+        self.key_cursors: dict[Lane, str] = {}
+        self._last_turn: dict[str, int] = {}
+        self._turns = count(1)
+        self._skipped: dict[Lane, tuple[int, float]] = {}
+
+    def longest_unserved_first(self, queues: Iterable[str]) -> list[str]:
+        self._last_turn = {queue: self._last_turn.get(queue, 0) for queue in queues}
+        return sorted(self._last_turn, key=self._last_turn.__getitem__)
+
+    def served(self, queues: Iterable[str]) -> None:
+        self._last_turn.update(zip(queues, self._turns, strict=False))
+
+    def skipped(self, tx: Transaction, lane: Lane, job_id: int) -> None:
+        """Sessions lock the twin that absorbs them, and may overlap while it has its key."""
+        now = time.monotonic()
+        last_id, since = self._skipped.get(lane, (0, now))
+        if last_id != job_id:
+            self._skipped[lane] = job_id, now
+        elif now - since > _TWIN_PATIENCE:
+            claims.free_key(tx, job_id)
+            del self._skipped[lane]
+
+    def heads(self, tx: Transaction, server_id: int) -> Heads:
+        return {
+            lane: head
+            for lane, head in claims.open_heads(tx, server_id).items()
+            if lane.task in self.specs and (not self.queues or lane.queue in self.queues)
+        }
+
+    def takes_one_write(self, heads: Heads) -> bool:
+        return len(heads) == 1 and not any(self.specs[lane.task].limited for lane in heads)
+
+    def claim(self, tx: Transaction, server_id: int, room: Room, heads: Heads) -> Claim:
+        return _Round(self, tx, server_id, room, heads).claim()
+
+
+class _Round:
+    """One claim: plan, take, and plan again without the lanes that gave less than they showed."""
+
+    def __init__(
+        self, planner: Planner, tx: Transaction, server_id: int, room: Room, heads: Heads
+    ) -> None:
+        self._planner = planner
+        self._specs = planner.specs
+        self._tx = tx
+        self._server_id = server_id
+        self._room = room
+        self._heads = heads
+        self._gates: dict[str, Gate] = {}
+        self._admitted: dict[Lane, list[Waiting]] = {}
+        self._claim = Claim()
+
+    def claim(self) -> Claim:
+        self._open_gates()
+        while self._heads:
+            picks, turns = self._plan(self._room.copy())
+            if not picks:
+                break
+            taken = {lane: iter(self._take(lane, picked)) for lane, picked in picks.items()}
+            in_turn = (next(taken[lane], None) for lane in turns)
+            self._claim.runs += filter(None, in_turn) if len(taken) > 1 else taken[turns[0]]
+            if self._claim.runs:
+                break
+            # Other transactions hold those jobs, so the rest get their turn.
+            for lane, picked in picks.items():
+                self._pass_over(lane, picked)
+        for gate in self._gates.values():
+            self._claim.retry_in = min(self._claim.retry_in, gate.close())
+        return self._claim
+
+    def _open_gates(self) -> None:
+        for lane in [lane for lane in self._heads if self._specs[lane.task].limited]:
+            self._claim.left_some = True
+            if lane.task not in self._gates and limits.try_lock(self._tx, lane.task):
+                self._gates[lane.task] = Gate(self._tx, self._specs[lane.task])
+            if gate := self._gates.get(lane.task):
+                wanted = (self._room.shared if self._shared(lane) else self._room.plain).free
+                self._admitted[lane] = gate.candidates(lane, wanted, self._planner.key_cursors)
+            if not gate or lane in self._planner.key_cursors:
+                self._claim.retry_in = min(
+                    self._claim.retry_in, _KEYS_RETRY if gate else _LOCK_RETRY
+                )
+            if not self._admitted.get(lane):
+                del self._heads[lane]
+                self._admitted.pop(lane, None)
+
+    def _plan(self, room: Room) -> tuple[dict[Lane, list[Waiting]], list[Lane]]:
+        """The jobs to take from each lane, and the order in which the lanes come up.
+
+        Of an unlimited lane's jobs only the number counts: other servers may take these very ones.
+        """
+        turns: list[Lane] = []
+        picks: dict[Lane, list[Waiting]] = defaultdict(list)
+        closed: set[Lane] = set()
+        known: dict[Lane, tuple[Gate | None, float, bool]] = {}
+        # One lane has no order to keep, so it is read past its head only to count the demand.
+        counting = room.growth and self._cost(next(iter(self._heads))) == math.inf
+        only_lane = len(self._heads) == 1 and not self._admitted and not counting
+        candidates = iter(self._heads.items()) if only_lane else self._in_order(closed)
+        for lane, job in candidates:
+            if (facts := known.get(lane)) is None:
+                facts = known[lane] = (
+                    self._gates.get(lane.task),
+                    self._cost(lane),
+                    self._shared(lane),
+                )
+            gate, cost, shared = facts
+            if (closed and lane in closed) or (gate and not gate.admits(job)):
+                continue
+            if fit := room.take(lane, cost, 2**31 if only_lane else 1, shared):
+                picks[lane] += [job] * fit
+                turns.append(lane)
+                if gate:
+                    gate.admit(job)
+            elif lane.handling == Handling.ALONE and not room.alone:
+                closed.add(lane)
+            else:
+                # Later jobs for the same workers must not overtake this one.
+                alike = [other for other in self._heads if self._shared(other) == shared]
+                closed.update(alike)
+                self._measure_demand(alike, picks)
+                if len(closed) == len(self._heads):
+                    break
+        self._claim.left_some |= bool(closed)
+        self._planner.served(map(attrgetter("queue"), turns))
+        return picks, turns
+
+    def _take(self, lane: Lane, picked: list[Waiting]) -> list[Run]:
+        gate = self._gates.get(lane.task)
+        which = [job.id for job in picked] if gate else len(picked)
+        rescues = self._specs[lane.task].rescues
+        runs = claims.claim(self._tx, lane, which, self._server_id, rescues, self._heads[lane])
+        if gate:
+            taken = {run.job_id for run in runs}
+            gate.started(job for job in picked if job.id in taken)
+        if lane.handling == Handling.SINGLY and all(run.job_id != picked[0].id for run in runs):
+            self._planner.skipped(self._tx, lane, picked[0].id)
+        if (cost := self._cost(lane)) != math.inf:
+            for run in runs:
+                run.cost = cost
+        elif not self._shared(lane):
+            self._claim.singles += len(runs)
+        self._claim.left_some |= len(runs) in (0, len(picked))
+        return runs
+
+    def _pass_over(self, lane: Lane, picked: list[Waiting]) -> None:
+        if gate := self._gates.get(lane.task):
+            gate.refund(picked)
+            self._admitted[lane] = [job for job in self._admitted[lane] if job not in picked]
+        if not self._admitted.get(lane):
+            del self._heads[lane]
+
+    def _in_order(self, closed: set[Lane]) -> Iterator[tuple[Lane, Waiting]]:
+        """By priority and age within a queue. Queues go as given, or else in turn."""
+        by_queue: dict[str, list[Lane]] = defaultdict(list)
+        for lane in self._heads:
+            by_queue[lane.queue].append(lane)
+        order = self._planner.queues or self._planner.longest_unserved_first(by_queue)
+        streams = [
+            heapq.merge(*(self._jobs(lane, closed) for lane in by_queue[queue]), key=itemgetter(1))
+            for queue in order
+        ]
+        if self._planner.queues:
+            return chain(*streams)
+        return filter(None, chain.from_iterable(zip_longest(*streams)))
+
+    def _jobs(self, lane: Lane, closed: set[Lane]) -> Iterator[tuple[Lane, Waiting]]:
+        """The lane's jobs, read only as far as they are asked for."""
+        jobs = self._admitted.get(lane) or [self._heads[lane]]
+        size = 1
+        while True:
+            for job in jobs:
+                yield lane, job
+                if closed and lane in closed:
+                    return
+            if lane in self._admitted or len(jobs) < size:
+                return
+            size = 8 if self._cost(lane) == math.inf else max(size * 2, 1000 // len(self._heads))
+            jobs = claims.front(self._tx, lane, size, behind=jobs[-1])
+
+    def _measure_demand(self, waiting: Iterable[Lane], picks: Mapping[Lane, list[Waiting]]) -> None:
+        claim, room = self._claim, self._room
+        for lane in waiting:
+            if claim.demand >= room.growth:
+                return
+            if self._shared(lane):
+                # One new worker serves them all, and only if there is no loop yet.
+                claim.demand += room.loop_takes_worker
+                claim.slow_demand |= room.loop_takes_worker
+                return
+            claim.demand += self._startable(lane, len(picks.get(lane, ())))
+            claim.slow_demand |= self._cost(lane) > 0.001
+
+    def _startable(self, lane: Lane, picked: int) -> int:
+        if lane.handling == Handling.ALONE:
+            return self._room.alone
+        if gate := self._gates.get(lane.task):
+            return gate.room_for(self._admitted[lane][picked:])
+        return sum(1 for _ in islice(self._jobs(lane, set()), picked, picked + self._room.growth))
+
+    def _cost(self, lane: Lane) -> float:
+        spec = self._specs[lane.task]
+        pace = self._room.paces.get(lane.task, math.inf)
+        careful = spec.limited or spec.rescues == 0 or lane.handling != Handling.BATCHED
+        return math.inf if careful or pace > HORIZON else max(pace, _LEAST_COST)
+
+    def _shared(self, lane: Lane) -> bool:
+        return self._specs[lane.task].shares_loop(lane.handling)

@@ -1,0 +1,1 @@
+"""The worker processes, and the runs that they have been given."""

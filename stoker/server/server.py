@@ -1,0 +1,168 @@
+"""A server from start to end: signals, the announcement, and graceful shutdown."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from stoker.admin.alerts import Watcher
+from stoker.errors import StokerError, StorageError
+from stoker.runtime.registry import App
+from stoker.server.db_thread import start_thread
+from stoker.server.pool.stopper import Reason
+from stoker.server.supervisor import Supervisor
+from stoker.storage.database import Database
+from stoker.values.servers import Command
+from stoker.values.text import plural
+
+log = logging.getLogger("stoker")
+
+#: How long a stopping server waits for the database, beyond `shutdown_timeout` and `stop_grace`.
+LAST_WRITES = 1.2
+
+
+class Server:
+    def __init__(self, app: App, target: str, *, embedded: bool = False) -> None:
+        self._app = app
+        self._settings = settings = app.settings
+        self._database = Database(
+            settings.url, migrate=settings.auto_migrate, idle_limit=max(settings.aborted_after, 2)
+        )
+        self._supervisor = Supervisor(app, target, self._database)
+        self._watcher = Watcher(self._database, settings)
+        self._stop_requests = 0
+        # systemd signals it as well as the program that it is embedded in, which passes that on.
+        self._most_stop_requests = 1 if embedded else 2
+
+    def request_stop(self) -> None:
+        """From any thread. A second request skips the wait for running jobs."""
+        self._stop_requests = min(self._stop_requests + 1, self._most_stop_requests)
+        self._supervisor.inbox.post(lambda: None)
+
+    def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
+        """Serve until told to stop. Raises `StokerError` if it cannot start, or lost results."""
+        supervisor = self._supervisor
+        self._handle_signals()
+        try:
+            if self._start():
+                on_ready()
+                supervisor.run_until(self._should_stop)
+        finally:
+            stored = self._shut_down()
+        if not stored:
+            raise StorageError(
+                "The database did not take the last results. Their jobs will be rescued and rerun."
+            )
+
+    def _handle_signals(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self.request_stop())
+        # Unless nohup has it ignored.
+        if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+            signal.signal(signal.SIGHUP, self._hung_up)
+        signal.signal(signal.SIGCHLD, lambda *_: self._supervisor.tick_soon())
+        signal.set_wakeup_fd(self._supervisor.inbox.bell, warn_on_full_buffer=False)
+
+    def _hung_up(self, *_: object) -> None:
+        # A closing terminal and its shell each send one, and that is no second request.
+        if not self._stop_requests:
+            self.request_stop()
+
+    def _start(self) -> bool:
+        supervisor = self._supervisor
+        pool, presence = supervisor.pool, supervisor.presence
+        supervisor.run_until(
+            lambda: (
+                self._stop_requests
+                or pool.cannot_start
+                or presence.cannot_start
+                or (pool.has_been_ready and presence.server)
+            )
+        )
+        if presence.cannot_start:
+            raise presence.cannot_start
+        if pool.cannot_start:
+            raise StokerError(f"A worker could not start. {pool.cannot_start}")
+        if self._stop_requests:
+            return False
+        gc.freeze()
+        supervisor.claiming = True
+        supervisor.claimer.listen()
+        supervisor.upkeep.start()
+        self._watcher.start()
+        self._announce()
+        return True
+
+    def _announce(self) -> None:
+        settings, registry = self._settings, self._app.registry
+        log.info("Database: %s", self._database.location)
+        log.info(
+            "Tasks: %s",
+            ", ".join(sorted(registry.tasks)) or "none; is a module missing from include=?",
+        )
+        used = sorted({definition.spec.queue for definition in registry.tasks.values()})
+        log.info("Queues: %s", ", ".join(settings.queues) or f"all, in turn ({', '.join(used)})")
+        if registry.schedules:
+            log.info("Schedules: %.2000s", ", ".join(sorted(registry.schedules)))
+        log.info(
+            "Server %s is ready, with up to %s.",
+            self._supervisor.presence.name,
+            plural(settings.workers, "worker"),
+        )
+
+    def _should_stop(self) -> bool:
+        server = self._supervisor.presence.server
+        return self._stop_requests > 0 or (server is not None and server.command == Command.STOP)
+
+    def _shut_down(self) -> bool:
+        supervisor, settings = self._supervisor, self._settings
+        pool, presence = supervisor.pool, supervisor.presence
+        interrupt_at = time.monotonic() + settings.shutdown_timeout
+        kill_at = interrupt_at + settings.stop_grace
+        if running := sum(pool.load()):
+            log.info(
+                "Stopping; waiting up to %g s for %s.",
+                settings.shutdown_timeout,
+                plural(running, "job"),
+            )
+        supervisor.wind_up()
+        supervisor.run_until(lambda: not any(pool.load()) or self._stop_requests > 1, interrupt_at)
+        supervisor.stop_all(Reason.SHUTDOWN)
+        if not supervisor.run_until(lambda: not pool.workers, kill_at):
+            supervisor.kill_all()
+
+        deadline = min(time.monotonic() + 5, kill_at + LAST_WRITES)
+        supervisor.run_until(lambda: not pool.workers and not supervisor.claimer.busy, deadline)
+        stored = supervisor.run_until(lambda: supervisor.recorder.done, deadline)
+        if stored and presence.server:
+            saved = threading.Event()
+            start_thread("save the charts", lambda: self._save_tallies(saved))
+            saved.wait(deadline - time.monotonic())
+            self._watcher.stop()
+            supervisor.run_until(presence.sign_off, deadline)
+            self._watcher.busy.acquire(timeout=max(min(deadline - time.monotonic(), 0.5), 0))
+            self._database.close()
+        pool.watchdog.close()
+        if presence.server:
+            log.info("Server %s has stopped.", presence.name)
+        return stored
+
+    def _save_tallies(self, saved: threading.Event) -> None:
+        with suppress(StorageError):
+            self._supervisor.upkeep.save_tallies()
+        saved.set()
+
+
+def exit_now(code: int) -> None:
+    """End the process without waiting for threads, ours or the app's, that may never return."""
+    logging.shutdown()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)

@@ -1,0 +1,1 @@
+"""PostgreSQL, reached directly or through a transaction pooler."""

@@ -1,0 +1,1 @@
+"""SQLite: one file on one host, with one writer at a time."""

@@ -1,0 +1,111 @@
+"""SQLite's own SQL: rows as JSON, sequences, and joining a caller's session."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from pydantic_core import to_json
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    Table,
+    Text,
+    bindparam,
+    func,
+    literal,
+    literal_column,
+    select,
+    text,
+)
+from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.types import TypeEngine
+
+from stoker.errors import ArgumentError
+from stoker.storage.dialects.sqlite.connections import (
+    SqliteConnections,
+    file_of,
+    leave_checkpoints_to_us,
+)
+
+
+class Sqlite(SqliteConnections):
+    seeks_by_id = False
+    lookup = "CROSS JOIN stoker_jobs found ON found.id = (SELECT id {query})"
+
+    def upsert(self, table: Table) -> Any:
+        return insert(table)
+
+    def rows(
+        self, types: Mapping[str, TypeEngine[Any]]
+    ) -> tuple[FromClause, dict[str, ColumnElement[Any]]]:
+        table = func.json_each(bindparam("rows", type_=Text)).table_valued("value", name="given")
+        if len(types) == 1:
+            return table, dict.fromkeys(types, table.c.value)
+        return table, {
+            name: func.json_extract(table.c.value, literal_column(f"'$[{position}]'"))
+            for position, name in enumerate(types)
+        }
+
+    def bind_rows(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+        lists = list(columns.values())
+        rows = lists[0] if len(lists) == 1 else list(zip(*lists, strict=True))
+        return {"rows": to_json(rows).decode()}
+
+    def among(self, column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
+        listed = func.json_each(literal(to_json(values).decode())).table_valued("value")
+        return column.in_(select(listed.c.value))
+
+    def among_selected(self, column: ColumnElement[Any], query: Select[Any]) -> ColumnElement[bool]:
+        return column.in_(query)
+
+    def leading(self, column: ColumnElement[Any], value: ColumnElement[Any]) -> ColumnElement[bool]:
+        return column == value
+
+    def like(self, column: ColumnElement[Any], pattern: str) -> ColumnElement[bool]:
+        return column.like(pattern, escape="!")
+
+    def has_in_order(self, column: ColumnElement[Any], runs: Sequence[str]) -> ColumnElement[bool]:
+        return column.bool_op("GLOB")("*".join(["", *runs, ""]))
+
+    def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]:
+        connection.execute(_START_SEQUENCE, {"name": table.name})
+        last = connection.execute(_ADVANCE_SEQUENCE, {"name": table.name, "by": count}).scalar_one()
+        return list(range(last - count + 1, last + 1))
+
+    def admit(self, connection: Connection, prepare: Callable[[Connection | None], str]) -> None:
+        if connection.info.get("stoker") is self:
+            return
+        # A copy of the file holds the same stored id, so the files themselves are compared.
+        theirs = file_of(connection.connection) if connection.dialect.name == "sqlite" else None
+        if not (theirs and self.path.exists() and theirs.samefile(self.path)):
+            raise ArgumentError(
+                f"session= points at another database ({theirs or connection.engine.url!s}), "
+                f"but the jobs are kept in {self.location}."
+            )
+        leave_checkpoints_to_us(connection.connection, connection)
+        # A caller who has written holds the write lock, which our own connection would wait for.
+        driver: Any = connection.connection.driver_connection
+        prepare(connection if driver.in_transaction else None)
+        if not driver.in_transaction:
+            connection.info["stoker"] = self
+
+    def begin_for_caller(self, connection: Connection) -> bool:
+        driver: Any = connection.connection.driver_connection
+        if not driver.in_transaction:
+            # A driver or a listener may begin only at the first write, so give it an empty one.
+            connection.exec_driver_sql("DELETE FROM stoker_meta WHERE 0")
+        if autocommits := not driver.in_transaction:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        return autocommits
+
+
+_START_SEQUENCE = text(
+    "INSERT INTO sqlite_sequence (name, seq) SELECT :name, 0 "
+    "WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = :name)"
+)
+_ADVANCE_SEQUENCE = text(
+    "UPDATE sqlite_sequence SET seq = seq + :by WHERE name = :name RETURNING seq"
+)

@@ -1,0 +1,95 @@
+"""A fair lock among the threads and processes that write to one SQLite file."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+
+from stoker.errors import StorageError
+from stoker.storage.dialects.base import LOCK_TIMEOUT
+
+
+class WriteLock:
+    """SQLite's own busy handler polls, so busy producers can starve a heartbeat for seconds."""
+
+    def __init__(self, database: Path) -> None:
+        self._database = database
+        self._path = Path(f"{database}-lock")
+        self._threads = threading.Lock()
+        self._file: int | None = None
+
+    def __enter__(self) -> None:
+        deadline = time.monotonic() + LOCK_TIMEOUT
+        if not self._threads.acquire(True, LOCK_TIMEOUT):
+            raise self._timed_out()
+        try:
+            if self._file is None:
+                self._file = self._open()
+            try:
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self._wait(self._file, deadline)
+        except BaseException:
+            # Closing frees the lock even if an interrupt came just after it was taken.
+            self.close()
+            self._threads.release()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            assert self._file is not None
+            fcntl.flock(self._file, fcntl.LOCK_UN)
+        finally:
+            self._threads.release()
+
+    def close(self) -> None:
+        if self._file is not None:
+            os.close(self._file)
+            self._file = None
+
+    def close_if_free(self) -> None:
+        if self._threads.acquire(blocking=False):
+            try:
+                self.close()
+            finally:
+                self._threads.release()
+
+    def _open(self) -> int:
+        file = os.open(self._path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        # As SQLite does with its own files, or one command run as root would lock the app out.
+        with suppress(OSError):
+            database = self._database.stat()
+            os.fchmod(file, database.st_mode & 0o666)
+            os.fchown(file, database.st_uid, database.st_gid)
+        return file
+
+    def _wait(self, file: int, deadline: float) -> None:
+        """flock has no timeout, so a thread waits in our place, on a duplicate descriptor."""
+        taken: Future[None] = Future()
+        duplicate = os.dup(file)
+
+        def take() -> None:
+            try:
+                fcntl.flock(duplicate, fcntl.LOCK_EX)
+                taken.set_result(None)
+            except OSError as error:
+                taken.set_exception(error)
+            finally:
+                os.close(duplicate)
+
+        threading.Thread(target=take, name="stoker-write-lock", daemon=True).start()
+        try:
+            taken.result(max(deadline - time.monotonic(), 0))
+        except TimeoutError:
+            raise self._timed_out() from None
+
+    def _timed_out(self) -> StorageError:
+        return StorageError(
+            f"Gave up after {LOCK_TIMEOUT} s waiting for another writer to release {self._path}. "
+            "Look for a frozen process or a transaction that was left open."
+        )

@@ -1,0 +1,159 @@
+"""Counts of jobs and roll-ups of runs: what lets pages and charts avoid the jobs table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    BigInteger,
+    FromClause,
+    Select,
+    cast,
+    delete,
+    exists,
+    func,
+    select,
+    union_all,
+    update,
+)
+
+from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.schema.queue import COUNT_KEY, count_changes, counts, stats, tasks
+from stoker.storage.transaction import Transaction
+from stoker.values.histogram import Histogram
+from stoker.values.run_stats import Tallies, Tally, merge
+from stoker.values.states import State
+
+ALL_TIME = 0
+#: Seconds in a bucket, and how long such buckets are kept.
+RESOLUTIONS = {10: 3600, 60: 6 * 3600, 900: 2 * 86400, 3600: 35 * 86400}
+_RECENT_RUNS = 1_000
+
+
+class Count(NamedTuple):
+    state: State
+    queue: str
+    task: str
+    #: Set for failed jobs and retries.
+    cause: str
+    jobs: int
+
+
+def job_counts(tx: Transaction) -> list[Count]:
+    return [Count(State(row[1]), *row[2:6]) for row in _counted(tx, [0]) if row.jobs]
+
+
+def batch_counts(tx: Transaction, batch_ids: Sequence[int]) -> dict[int, dict[State, int]]:
+    found = {batch_id: dict.fromkeys(State, 0) for batch_id in batch_ids}
+    for row in _counted(tx, batch_ids):
+        found[row.batch_id][State(row.state)] = row.jobs
+    return found
+
+
+def is_behind(tx: Transaction) -> bool:
+    """Whether `roll_up` has work even with no runs to add."""
+    return bool(tx.execute(_DEFERRED if tx.dialect.defers_counts else _ARRIVED).scalar())
+
+
+def roll_up(tx: Transaction, tallies: Tallies) -> bool:
+    """Add these runs and the latest arrivals, unless another process is doing the same."""
+    if not tx.try_lock("stats"):
+        return False
+    if tx.dialect.defers_counts:
+        moved = delete(count_changes).returning(count_changes).cte("moved")
+        changes = [row._asdict() for row in tx.execute(_summed(moved))]
+        tx.upsert(counts, changes, add=("jobs", "arrivals"))
+    _add_to_buckets(tx, merge(tallies, _take_arrivals(tx)))
+    _add_recent_times(tx, tallies)
+    return True
+
+
+def drop_old_buckets(tx: Transaction) -> None:
+    for resolution, kept in RESOLUTIONS.items():
+        old = (stats.c.resolution == resolution, stats.c.bucket < int(tx.now - kept))
+        tx.execute(delete(stats).where(*old))
+
+
+def tally_of(row: Any) -> Tally:
+    """A row of `stats` as a value."""
+    return Tally(
+        row.arrived,
+        row.succeeded,
+        row.failed,
+        row.run_seconds,
+        row.wait_seconds,
+        Histogram.load(row.run_times),
+        Histogram.load(row.wait_times),
+    )
+
+
+def _counted(tx: Transaction, batch_ids: Sequence[int]) -> Sequence[Any]:
+    return tx.execute(_counts(tx.dialect), **tx.dialect.bind_rows({"id": batch_ids})).all()
+
+
+@per_dialect
+def _counts(dialect: Dialect) -> Select[Any]:
+    # One statement, so that a roll-up cannot move a change from one table to the other in between.
+    tables = (counts, count_changes) if dialect.defers_counts else (counts,)
+    given = select(dialect.rows({"id": counts.c.batch_id.type})[1]["id"])
+    parts = [select(each).where(dialect.among_selected(each.c.batch_id, given)) for each in tables]
+    return _summed(union_all(*parts).subquery())
+
+
+def _summed(source: FromClause) -> Select[Any]:
+    key = [source.c[name] for name in COUNT_KEY]
+    sums = [cast(func.sum(source.c[name]), BigInteger).label(name) for name in ("jobs", "arrivals")]
+    return select(*key, *sums).group_by(*key)
+
+
+def _take_arrivals(tx: Transaction) -> Tallies:
+    rows = tx.execute(select(counts).where(*_HAS_ARRIVALS))
+    arrived = {(row.queue, row.task): Tally(arrived=row.arrivals) for row in rows}
+    tx.execute(_FORGET_ARRIVALS)
+    tx.execute(_DROP_EMPTY)
+    return arrived
+
+
+def _add_to_buckets(tx: Transaction, tallies: Tallies) -> None:
+    if not tallies:
+        return
+    buckets = {size: int(tx.now // size * size) for size in RESOLUTIONS} | {ALL_TIME: 0}
+    current = select(stats).where(
+        stats.c.resolution.in_(buckets),
+        stats.c.bucket.in_(buckets.values()),
+        tx.among(stats.c.queue, list({queue for queue, _ in tallies})),
+    )
+    stored = {tuple(row[:4]): row for row in tx.execute(current)}
+    rows = []
+    for resolution, bucket in buckets.items():
+        for (queue, task), tally in tallies.items():
+            before = stored.get((resolution, bucket, queue, task))
+            total = tally + tally_of(before) if before else tally
+            rows.append(
+                {"resolution": resolution, "bucket": bucket, "queue": queue, "task": task}
+                | {name: getattr(total, name) for name in Tally.__slots__}
+                | {"run_times": total.run_times.dump(), "wait_times": total.wait_times.dump()}
+            )
+    tx.upsert(stats, rows)
+
+
+def _add_recent_times(tx: Transaction, tallies: Tallies) -> None:
+    fresh: dict[str, Histogram] = {}
+    for (_, task), tally in tallies.items():
+        if tally.succeeded:
+            fresh[task] = fresh.get(task, Histogram()) + tally.run_times
+    query = select(tasks.c.name, tasks.c.recent_times).where(tx.among(tasks.c.name, list(fresh)))
+    for name, stored in tx.execute(query).all() if fresh else ():
+        recent = Histogram.load(stored) + fresh[name]
+        # Halving, unlike trimming a little each time, also lets a bin of one sample go.
+        if recent.count > 2 * _RECENT_RUNS:
+            recent = recent.faded(_RECENT_RUNS - 1)
+        tx.execute(update(tasks).where(tasks.c.name == name).values(recent_times=recent.dump()))
+
+
+_HAS_ARRIVALS = (counts.c.batch_id == 0, counts.c.state == "enqueued", counts.c.arrivals > 0)
+_ARRIVED = select(exists().where(*_HAS_ARRIVALS))
+_DEFERRED = select(exists().select_from(count_changes))
+_FORGET_ARRIVALS = update(counts).where(*_HAS_ARRIVALS).values(arrivals=0)
+_DROP_EMPTY = delete(counts).where(counts.c.batch_id == 0, counts.c.jobs == 0)

@@ -1,0 +1,151 @@
+"""Keeping the stored schedules in step with the code, and with what operators ask."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, delete, func, select, update
+
+from stoker.errors import ConfigurationError
+from stoker.scheduling.recurrence import Recurrence
+from stoker.scheduling.schedule import Missed, Overlap, ScheduleSpec
+from stoker.storage.schema.queue import declarations, firings, schedules, servers
+from stoker.storage.transaction import Transaction
+from stoker.values.servers import ServerRecord
+
+#: A schedule that returns within this time was gone only for a restart, and keeps its next time.
+_BRIEF_RETIREMENT = 3600
+IN_USE = schedules.c.retired_at.is_(None)
+
+
+@dataclass(frozen=True, slots=True)
+class StoredSchedule:
+    id: int
+    app: str
+    spec: ScheduleSpec
+    in_code: bool
+    paused: bool
+    #: None while it is paused.
+    next_at: float | None
+    retired_at: float | None
+    created_at: float
+    skips_in_a_row: int
+    last_fired_at: float | None
+    last_job_id: int | None
+
+
+def find(
+    tx: Transaction, *conditions: ColumnElement[bool], lock: bool = False
+) -> list[StoredSchedule]:
+    query = select(schedules).where(*conditions).order_by(schedules.c.name, schedules.c.app)
+    return list(map(stored, tx.execute(query.with_for_update() if lock else query)))
+
+
+def save(tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: bool) -> None:
+    """Add or replace schedules. A pause outlasts it, and so does the next time of the same rule."""
+    tx.lock("schedules")
+    named = tx.among(schedules.c.name, [spec.name for spec in specs])
+    existing = {old.spec.name: old for old in find(tx, schedules.c.app == app, named, lock=True)}
+    added, changed = [], []
+    for spec in specs:
+        row = _columns(spec) | {"in_code": in_code, "retired_at": None}
+        old = existing.get(spec.name)
+        if old is None:
+            next_at = spec.recurrence.first(tx.now)
+            added.append(row | {"app": app, "created_at": tx.now, "next_at": next_at})
+        elif old.in_code and not in_code and old.retired_at is None:
+            raise ConfigurationError(
+                f"The schedule {spec.name} is declared in code; change it there."
+            )
+        elif old.spec != spec or old.in_code != in_code or old.retired_at is not None:
+            changed.append(row | {"id": old.id, "next_at": _next_after_change(old, spec, tx.now)})
+    tx.insert_rows(schedules, added)
+    tx.update_rows(schedules, changed)
+    tx.wake_servers()
+
+
+def ended_successors(tx: Transaction, server: ServerRecord) -> int:
+    """How many of its app's servers started after this one, and have ended."""
+    later = (servers.c.id > server.id, servers.c.app == server.app)
+    return int(tx.execute(select(func.count(servers.c.ended_at)).where(*later)).scalar_one())
+
+
+def take_over(tx: Transaction, server: ServerRecord, specs: Sequence[ScheduleSpec]) -> None:
+    """Put back this server's definition of each schedule that no newer server declares."""
+    tx.lock("schedules")
+    by_name = _declared(server.app).group_by(declarations.c.name)
+    own = set(tx.execute(by_name.having(func.max(servers.c.id) == server.id)).scalars())
+    save(tx, server.app, [spec for spec in specs if spec.name in own], in_code=True)
+
+
+def is_declared(tx: Transaction, schedule: StoredSchedule) -> bool:
+    query = _declared(schedule.app).where(declarations.c.name == schedule.spec.name)
+    return tx.execute(query.limit(1)).first() is not None
+
+
+def has_undeclared(tx: Transaction, app: str) -> bool:
+    return tx.execute(select(schedules.c.id).where(*_undeclared(app)).limit(1)).first() is not None
+
+
+def retire_undeclared(tx: Transaction, app: str) -> None:
+    """Retire the app's schedules that came from code which none of its servers runs any more."""
+    tx.lock("schedules")
+    tx.execute(update(schedules).where(*_undeclared(app)).values(retired_at=tx.now))
+
+
+def set_paused(tx: Transaction, schedule: StoredSchedule, paused: bool) -> bool:
+    # Resuming starts from now, so that the pause is not made up for in a burst.
+    next_at = None if paused else schedule.spec.recurrence.first(tx.now)
+    change = update(schedules).where(schedules.c.id == schedule.id, schedules.c.paused != paused)
+    return tx.execute(change.values(paused=paused, next_at=next_at, skips_in_a_row=0)).rowcount > 0
+
+
+def remove(tx: Transaction, ids: Sequence[int]) -> None:
+    tx.execute(delete(schedules).where(tx.among(schedules.c.id, ids)))
+    tx.execute(delete(firings).where(tx.among(firings.c.schedule_id, ids)))
+
+
+def stored(row: Any) -> StoredSchedule:
+    spec = ScheduleSpec(
+        name=row.name,
+        task=row.task,
+        queue=row.queue,
+        priority=row.priority,
+        recurrence=Recurrence(row.cron, row.timezone, row.every),
+        overlap=Overlap(row.overlap),
+        missed=Missed(row.missed),
+        args=row.args,
+        limit_key=row.limit_key,
+        options=row.options,
+    )
+    own = {name: getattr(row, name) for name in StoredSchedule.__slots__ if name != "spec"}
+    return StoredSchedule(spec=spec, **own)
+
+
+def _columns(spec: ScheduleSpec) -> dict[str, Any]:
+    rule = spec.recurrence
+    plain = {name: getattr(spec, name) for name in ScheduleSpec.__slots__ if name != "recurrence"}
+    return plain | {"cron": rule.cron, "timezone": rule.timezone, "every": rule.every}
+
+
+def _next_after_change(old: StoredSchedule, spec: ScheduleSpec, now: float) -> float | None:
+    long_gone = old.retired_at is not None and now - old.retired_at > _BRIEF_RETIREMENT
+    if old.paused or (old.spec.recurrence == spec.recurrence and not long_gone):
+        return old.next_at
+    return spec.recurrence.first(now)
+
+
+def _declared(app: str) -> Select[Any]:
+    return select(declarations.c.name).where(
+        servers.c.ended_at.is_(None),
+        servers.c.app == app,
+        declarations.c.server_id == servers.c.id,
+        declarations.c.kind == "schedule",
+    )
+
+
+def _undeclared(app: str) -> tuple[ColumnElement[bool], ...]:
+    dropped = schedules.c.name.not_in(_declared(app))
+    return schedules.c.app == app, schedules.c.in_code, IN_USE, dropped

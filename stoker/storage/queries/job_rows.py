@@ -1,0 +1,255 @@
+"""Reading jobs by id, with their history and their relatives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Executable, Integer, Select, bindparam, exists, func, select
+
+from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.schema.queue import batches, dependencies, events, jobs, logs, schedules
+from stoker.storage.transaction import Transaction, sql
+from stoker.values.states import State
+
+
+class JobRow(NamedTuple):
+    id: int
+    state: str
+    task: str
+    queue: str
+    rank: int
+    run: int
+    failures: int
+    losses: int
+    rescues: int
+    handling: int
+    server_id: int | None
+    stop_request: str | None
+    limit_key: str | None
+    batch_id: int | None
+    schedule_id: int | None
+    created_at: float
+    due_at: float
+    listed_at: float
+    started_at: float | None
+    finished_at: float | None
+    progress_done: float | None
+    progress_total: float | None
+    options: str | None
+    error_type: str | None
+    error_message: str | None
+    #: Abridged, in a row that is read for a list.
+    args: str
+    # These are None in a row that is read for a list.
+    error_traceback: str | None = None
+    result: str | None = None
+    checkpoint: str | None = None
+    unique_key: str | None = None
+
+
+class Content(NamedTuple):
+    """What a search reads of a job."""
+
+    task: str
+    args: str
+    error_type: str | None
+    error_message: str | None
+
+
+class Event(NamedTuple):
+    id: int
+    at: float
+    kind: str
+    from_state: str | None
+    state: str | None
+    run: int
+    server_id: int | None
+    due_at: float
+    started_at: float | None
+    finished_at: float | None
+    actor: str | None
+    message: str
+    error_type: str | None
+    error_message: str | None
+    error_traceback: str | None
+
+
+class Relation(NamedTuple):
+    """A link between a parent and a child, with what is known of the one that was asked for."""
+
+    is_batch: bool
+    id: int
+    #: Both None if retention has removed it.
+    name: str | None
+    state: str | None
+    condition: str
+
+
+_LISTED = JobRow._fields[: JobRow._fields.index("args")]
+_PREVIEW = func.coalesce(jobs.c.preview, jobs.c.args)
+_COLUMNS: dict[str, tuple[ColumnElement[Any], ...]] = {
+    "listed": (*jobs.c[_LISTED], _PREVIEW),
+    "traced": (*jobs.c[_LISTED], _PREVIEW, jobs.c.error_traceback),
+    "whole": tuple(jobs.c[JobRow._fields]),
+    "content": (jobs.c.id, *jobs.c[Content._fields]),
+    "seen": tuple(jobs.c["id", "state", "run"]),
+    "cause": tuple(jobs.c["id", "state", "cause"]),
+}
+
+
+def listed(tx: Transaction, ids: Sequence[int], *, tracebacks: bool = False) -> list[JobRow]:
+    """In the order given, without those that are gone."""
+    return [JobRow(*row) for row in _by_id(tx, "traced" if tracebacks else "listed", ids)]
+
+
+def whole(tx: Transaction, ids: Sequence[int]) -> list[JobRow]:
+    return [JobRow(*row) for row in _by_id(tx, "whole", ids)]
+
+
+def contents(tx: Transaction, ids: Sequence[int]) -> dict[int, Content]:
+    return {row[0]: Content._make(row[1:]) for row in _by_id(tx, "content", ids)}
+
+
+def states_and_runs(tx: Transaction, ids: Sequence[int]) -> dict[int, tuple[str, int]]:
+    return {job_id: (state, run) for job_id, state, run in _by_id(tx, "seen", ids)}
+
+
+def scheduled_without_failure(tx: Transaction, ids: Sequence[int]) -> set[int]:
+    rows = _by_id(tx, "cause", ids)
+    return {job_id for job_id, state, cause in rows if state == State.SCHEDULED and cause is None}
+
+
+def last_recorded_run(tx: Transaction, job_id: int) -> int | None:
+    started = (events.c.job_id == job_id, events.c.started_at.is_not(None))
+    return tx.execute(select(func.max(events.c.run)).where(*started)).scalar()
+
+
+def history(tx: Transaction, job_id: int, count: int, *, latest: bool) -> list[Event]:
+    """The job's first or latest events, oldest first."""
+    rows = tx.execute(_events(tx.dialect, latest), job_id=job_id, count=count)
+    return sorted(map(Event._make, rows))
+
+
+def events_between(tx: Transaction, job_id: int, after: int, before: int) -> tuple[int, int]:
+    """How many events lie between these two, and how many runs they tell of."""
+    runs = func.count().filter(events.c.from_state.in_(["processing", "succeeded"]))
+    between = (events.c.job_id == job_id, events.c.id > after, events.c.id < before)
+    count, run_count = tx.execute(select(func.count(), runs).where(*between)).one()
+    return count, run_count
+
+
+def failure_times(tx: Transaction, ids: Sequence[int]) -> dict[int, tuple[float, float]]:
+    """When each job first failed with its present error, and when it last did."""
+    rows = tx.execute(_failure_times(tx.dialect), **tx.dialect.bind_rows({"id": ids}))
+    return {job_id: (first, last) for job_id, first, last in rows}
+
+
+def log_lengths(tx: Transaction, job_id: int, runs: Sequence[int]) -> dict[int, int]:
+    given = tx.dialect.bind_rows({"run": runs})
+    return {row[0]: row[1] for row in tx.execute(_log_lengths(tx.dialect), job_id=job_id, **given)}
+
+
+def parents(tx: Transaction, job_id: int, count: int) -> list[Relation]:
+    rows = tx.execute(_PARENTS, job_id=job_id, count=count).all()
+    return [Relation._make(row[2:]) for row in sorted(rows)]
+
+
+def children(tx: Transaction, job_id: int, count: int) -> list[Relation]:
+    rows = tx.execute(_CHILDREN, job_id=job_id, count=count)
+    return sorted(Relation(False, *row) for row in rows)
+
+
+def blockers(tx: Transaction, child_ids: Sequence[int]) -> dict[int, list[Relation]]:
+    """For each child, at most one parent that had failed and one that had not finished."""
+    found: dict[int, list[Relation]] = {child_id: [] for child_id in child_ids}
+    if child_ids:
+        given = tx.dialect.bind_rows({"id": child_ids})
+        for row in tx.execute(_blockers(tx.dialect), **given):
+            found[row[1]].append(Relation._make(row[2:]))
+    return found
+
+
+def batch_name(tx: Transaction, batch_id: int) -> str | None:
+    return tx.execute(select(batches.c.name).where(batches.c.id == batch_id)).scalar()
+
+
+def schedule_name(tx: Transaction, schedule_id: int) -> str | None:
+    return tx.execute(select(schedules.c.name).where(schedules.c.id == schedule_id)).scalar()
+
+
+def _by_id(tx: Transaction, columns: str, ids: Sequence[int]) -> list[Any]:
+    if not ids:
+        return []
+    rows = tx.execute(_rows(tx.dialect, columns), **tx.dialect.bind_rows({"id": ids})).all()
+    found = {row[0]: row for row in rows}
+    return [found[job_id] for job_id in ids if job_id in found]
+
+
+@per_dialect
+def _rows(dialect: Dialect, columns: str) -> Select[Any]:
+    return select(*_COLUMNS[columns]).where(_is_given(dialect, jobs.c.id))
+
+
+@per_dialect
+def _failure_times(dialect: Dialect) -> Executable:
+    alike = (events.c.job_id == jobs.c.id, events.c.error_type == jobs.c.error_type)
+    query = select(jobs.c.id, func.min(events.c.at), func.max(events.c.at))
+    return query.where(_is_given(dialect, jobs.c.id), *alike).group_by(jobs.c.id)
+
+
+@per_dialect
+def _log_lengths(dialect: Dialect) -> Executable:
+    own = (logs.c.job_id == _JOB_ID, _is_given(dialect, logs.c.run))
+    return select(logs.c.run, func.count()).where(*own).group_by(logs.c.run)
+
+
+def _is_given(dialect: Dialect, column: ColumnElement[Any]) -> ColumnElement[bool]:
+    given = dialect.rows({column.name: column.type})[1][column.name]
+    return dialect.among_selected(column, select(given).correlate(None))
+
+
+@per_dialect
+def _events(dialect: Dialect, latest: bool) -> Select[Any]:
+    order = [column.desc() if latest else column for column in events.c["job_id", "id"]]
+    own = dialect.leading(events.c.job_id, _JOB_ID)
+    return select(*events.c[Event._fields]).where(own).order_by(*order).limit(_COUNT)
+
+
+@per_dialect
+def _blockers(dialect: Dialect) -> Executable:
+    table, given = dialect.rows({"id": jobs.c.id.type})
+    link = dependencies.alias("link")
+    parent = jobs.alias("parent")
+
+    def one(outcome: str, *more: ColumnElement[bool]) -> Select[Any]:
+        own = (link.c.child_id == given["id"], link.c.outcome == sql(f"'{outcome}'"), *more)
+        first = select(link.c.id).where(*own).limit(1).correlate(table).scalar_subquery()
+        return select(first).select_from(table)
+
+    # A stranded parent counts as failed, but says less than one that did fail or has yet to end.
+    is_stranded = exists().where(parent.c.id == link.c.parent_id, parent.c.stranded)
+    chosen = one("failed").union_all(one("failed", ~is_stranded), one("unfinished"))
+    return _PARENT.where(dependencies.c.id.in_(chosen)).order_by(dependencies.c.outcome.desc())
+
+
+_JOB_ID, _COUNT = bindparam("job_id", type_=jobs.c.id.type), bindparam("count", type_=Integer)
+_PARENT = select(
+    dependencies.c.id,
+    dependencies.c.child_id,
+    dependencies.c.parent_id.is_(None),
+    func.coalesce(dependencies.c.parent_id, dependencies.c.parent_batch_id),
+    func.coalesce(jobs.c.task, batches.c.name),
+    func.coalesce(jobs.c.state, batches.c.outcome),
+    dependencies.c.condition,
+).select_from(
+    dependencies.outerjoin(jobs, jobs.c.id == dependencies.c.parent_id).outerjoin(
+        batches, batches.c.id == dependencies.c.parent_batch_id
+    )
+)
+_PARENTS = _PARENT.where(dependencies.c.child_id == _JOB_ID).limit(_COUNT)
+_CHILDREN = (
+    select(jobs.c.id, jobs.c.task, jobs.c.state, dependencies.c.condition)
+    .where(dependencies.c.parent_id == _JOB_ID, jobs.c.id == dependencies.c.child_id)
+    .limit(_COUNT)
+)

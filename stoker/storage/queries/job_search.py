@@ -1,0 +1,222 @@
+"""Walking a list of jobs in the order of its index, a bounded stretch at a time."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import ColumnElement, Integer, Select, bindparam, or_, select, tuple_
+
+from stoker.storage.dialects.base import Dialect
+from stoker.storage.queries import text_match
+from stoker.storage.schema.queue import HAS_CAUSE, RETRYING, jobs
+from stoker.storage.transaction import Transaction, in_state, sql, still
+from stoker.values.states import FINISHED, State
+
+#: A place in a list: the values that it is ordered by, the job's id last.
+Key = tuple[Any, ...]
+#: Rows that share all of a key but the id, rows past those, both, or all from the list's start.
+_Range = Literal["ties", "beyond", "after", "start"]
+
+
+class Index(Enum):
+    """Its name, the columns that divide it into parts, and those that order a part."""
+
+    ID = ("primary key", "", "id")
+    GIVEN = ("primary key", "id", "id")
+    STATE = ("listed", "", "listed_at id")
+    RETRYING = ("retrying", "", "listed_at id")
+    CAUSES = ("causes", "task cause", "listed_at id")
+    LANES = ("lanes", "queue task handling", "rank due_at id")
+    BATCH = ("batch", "batch_id state", "id")
+
+    def __init__(self, _name: str, divided_by: str, order: str) -> None:
+        self.divided_by = tuple(divided_by.split())
+        self.order = tuple(order.split())
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    index: Index
+    state: State | None = None
+    #: The parts of a divided index that are merged into the list.
+    parts: Sequence[Sequence[Any]] = ()
+
+    @property
+    def descending(self) -> bool:
+        return self.state is None or self.state in FINISHED
+
+
+class Needle(NamedTuple):
+    text: str
+    in_args: bool
+    in_error: bool
+    #: Jobs of these tasks pass without holding it.
+    tasks: Sequence[str] = ()
+    #: Whether it must be a whole value among the arguments.
+    whole: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """It is exact except for its needles, which let through more than they should."""
+
+    #: By column, the values that it may have.
+    among: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    states: Sequence[State] = ()
+    #: Whether, of Scheduled jobs, only retries pass.
+    retries_only: bool = False
+    since: float | None = None
+    until: float | None = None
+    needles: Sequence[Needle] = ()
+
+
+class Walk:
+    """One search's statements, which it reuses from stretch to stretch."""
+
+    def __init__(self, dialect: Dialect, route: Route, wanted: Filter) -> None:
+        self.route = route
+        self._dialect = dialect
+        self._conditions = _conditions(dialect, wanted)
+        self._statements: dict[object, Any] = {}
+        names = route.index.divided_by
+        columns = {name: [part[n] for part in route.parts] for n, name in enumerate(names)}
+        self._parts = dialect.bind_rows(columns) if names else {}
+
+    @property
+    def is_selective(self) -> bool:
+        """Whether it may have to pass over many rows to find one."""
+        return bool(self._conditions)
+
+    def keys(self, tx: Transaction, after: Key | None, last: Key | None, limit: int) -> list[Key]:
+        """The first rows that pass, from past `after` up to and including `last`."""
+        found: list[Key] = []
+        ends_in_ties = after is not None and last is not None and after[:-1] == last[:-1]
+        for span in self._ranges(after):
+            bounded = last is not None and (span != "ties" or ends_in_ties)
+            statement = self._statement(span, bounded, probing=False)
+            given = _named("after", after) | _named("last", last) | self._parts
+            found += map(tuple, tx.execute(statement, count=limit - len(found), **given).all())
+            if len(found) == limit or ends_in_ties:
+                break
+        return found
+
+    def stretch_end(self, tx: Transaction, after: Key | None, length: int) -> Key | None:
+        """A key at least `length` rows on, read from the index alone. None if the end is near."""
+        for span in self._ranges(after):
+            statement = self._statement(span, False, probing=True)
+            given = _named("after", after) | self._parts
+            if row := tx.execute(statement, count=1, skipped=length - 1, **given).first():
+                return tuple(row)
+        return None
+
+    def _ranges(self, after: Key | None) -> tuple[_Range, ...]:
+        if after is None:
+            return ("start",)
+        # SQLite leaves the id out when it seeks a row value, and a bulk enqueue ties thousands.
+        splits = len(after) > 1 and not self._dialect.seeks_by_id
+        return ("ties", "beyond") if splits else ("after",)
+
+    def _statement(self, span: _Range, bounded: bool, *, probing: bool) -> Any:
+        conditions = [] if probing else self._conditions
+        built = self._statements if conditions else self._dialect.statements
+        shape = (Walk, self.route.index, self.route.state, span, bounded, probing)
+        if shape not in built:
+            bounds = _bounds(self.route, span, bounded)
+            built[shape] = _select(self._dialect, self.route, [*bounds, *conditions], probing)
+        return built[shape]
+
+
+def _select(
+    dialect: Dialect, route: Route, conditions: list[ColumnElement[bool]], probing: bool
+) -> Select[Any]:
+    def ordered(*columns: ColumnElement[Any]) -> list[ColumnElement[Any]]:
+        return [column.desc() if route.descending else column for column in columns]
+
+    index, count = route.index, bindparam("count", type_=Integer)
+    key = [jobs.c[name] for name in index.order]
+    query = select(*key).where(*_in_index(route), *conditions).limit(count)
+    if probing:
+        query = query.offset(bindparam("skipped", type_=Integer))
+    if not index.divided_by:
+        return query.order_by(*ordered(*key))
+
+    parts, given = dialect.rows({name: jobs.c[name].type for name in index.divided_by})
+    if index is Index.BATCH:
+        # PostgreSQL would otherwise walk the whole table in the order of its ids.
+        query = query.where(dialect.leading(jobs.c.batch_id, given.pop("batch_id")))
+        query = query.order_by(*ordered(jobs.c.batch_id))
+    query = query.where(*(jobs.c[name] == value for name, value in given.items()))
+    in_part = query.with_only_columns(jobs.c.id).order_by(*ordered(*key)).correlate(parts)
+    found = jobs.alias("found")
+    merged = [found.c[name] for name in index.order]
+    joined = parts.join(found, dialect.among_selected(found.c.id, in_part))
+    return select(*merged).select_from(joined).order_by(*ordered(*merged)).limit(count)
+
+
+def _in_index(route: Route) -> list[ColumnElement[bool]]:
+    if route.index is Index.RETRYING:
+        return [sql(RETRYING)]
+    if route.state is None:
+        return []
+    if route.index is Index.CAUSES:
+        return [sql(f"{HAS_CAUSE} AND state = '{State(route.state)}'")]
+    return [in_state(route.state)]
+
+
+def _bounds(route: Route, span: _Range, bounded: bool) -> list[ColumnElement[bool]]:
+    past, within = (operator.lt, operator.ge) if route.descending else (operator.gt, operator.le)
+    key: list[Any] = [jobs.c[name] for name in route.index.order]
+    after, last = (
+        [bindparam(f"{name}_{n}", type_=column.type) for n, column in enumerate(key)]
+        for name in ("after", "last")
+    )
+    bounds: list[ColumnElement[bool]] = []
+    if span == "ties":
+        bounds += map(operator.eq, key[:-1], after)
+        key, after, last = key[-1:], after[-1:], last[-1:]
+    if span == "beyond":
+        bounds.append(past(tuple_(*key[:-1]), tuple_(*after[:-1])))
+    elif span != "start":
+        bounds.append(past(tuple_(*key), tuple_(*after)))
+    if bounded:
+        bounds.append(within(tuple_(*key), tuple_(*last)))
+    return bounds
+
+
+def _named(name: str, key: Key | None) -> dict[str, Any]:
+    return {f"{name}_{n}": value for n, value in enumerate(key or ())}
+
+
+def _conditions(dialect: Dialect, wanted: Filter) -> list[ColumnElement[bool]]:
+    """Written as expressions, so that no planner leaves the list's index for another."""
+    conditions = []
+    for name, values in wanted.among.items():
+        column = jobs.c[name]
+        disguised = column + sql("0") if name.endswith("_id") else column.concat(sql("''"))
+        conditions.append(dialect.among(disguised, values))
+    if wanted.states:
+        conditions.append(or_(*map(still, wanted.states)))
+    if wanted.retries_only:
+        conditions.append(sql("(state || '' <> 'scheduled' OR cause || '' IS NOT NULL)"))
+    if wanted.since is not None:
+        conditions.append(jobs.c.listed_at + sql("0") >= wanted.since)
+    if wanted.until is not None:
+        conditions.append(jobs.c.listed_at + sql("0") < wanted.until)
+    return conditions + [_holds(dialect, needle) for needle in wanted.needles]
+
+
+def _holds(dialect: Dialect, needle: Needle) -> ColumnElement[bool]:
+    places = []
+    if needle.tasks:
+        places.append(dialect.among(jobs.c.task.concat(sql("''")), needle.tasks))
+    if needle.in_args:
+        holds = text_match.may_hold if needle.whole else text_match.may_contain
+        places.append(holds(dialect, jobs.c.args, needle.text))
+    if needle.in_error:
+        error = jobs.c.error_type.concat(sql("': ' || coalesce(error_message, '')"))
+        places.append(text_match.may_contain(dialect, error, needle.text))
+    return or_(*places)

@@ -1,0 +1,70 @@
+"""Reading the roll-ups of runs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import BigInteger, Select, bindparam, cast, func, select
+
+from stoker.storage.schema.queue import stats
+from stoker.storage.transaction import Transaction
+from stoker.values.histogram import Histogram
+
+
+class Sums(NamedTuple):
+    arrived: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    run_seconds: float = 0.0
+    wait_seconds: float = 0.0
+
+    @property
+    def attempts(self) -> int:
+        return self.succeeded + self.failed
+
+
+class Times(NamedTuple):
+    run: Histogram
+    wait: Histogram
+
+
+def sums(
+    tx: Transaction,
+    by: Literal["bucket", "queue", "task"],
+    resolution: int,
+    since: int,
+    *,
+    queue: str | None = None,
+    task: str | None = None,
+) -> dict[Any, Sums]:
+    """Totals of the buckets that start at `since` or later."""
+    only = {name: value for name, value in (("queue", queue), ("task", task)) if value is not None}
+    rows = tx.execute(_sums(by, *only), resolution=resolution, since=since, **only)
+    return {row[0]: Sums._make(row[1:]) for row in rows}
+
+
+def times(tx: Transaction, resolution: int, since: int, task: str | None) -> dict[str, Times]:
+    """Run and waiting times by task."""
+    query = select(*stats.c["task", "run_times", "wait_times"]).where(*_RECENT)
+    if task is not None:
+        query = query.where(stats.c.task == task)
+    stored = defaultdict(list)
+    for row in tx.execute(query, resolution=resolution, since=since).all():
+        stored[row[0]].append(row)
+    return {
+        name: Times(*(Histogram.load(*(row[n] for row in rows)) for n in (1, 2)))
+        for name, rows in stored.items()
+    }
+
+
+_RECENT = (stats.c.resolution == bindparam("resolution"), stats.c.bucket >= bindparam("since"))
+
+
+@cache
+def _sums(by: str, *only: str) -> Select[Any]:
+    counts = [cast(func.sum(stats.c[name]), BigInteger) for name in Sums._fields[:3]]
+    durations = [func.sum(stats.c[name]) for name in Sums._fields[3:]]
+    chosen = (stats.c[name] == bindparam(name) for name in only)
+    return select(stats.c[by], *counts, *durations).where(*_RECENT, *chosen).group_by(stats.c[by])

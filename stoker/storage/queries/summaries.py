@@ -1,0 +1,248 @@
+"""Small summaries of what is running, failing and scheduled, none of which scans the jobs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, bindparam, func, or_, select, tuple_
+
+from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.maintenance import schedules
+from stoker.storage.maintenance.schedules import IN_USE, StoredSchedule
+from stoker.storage.queries import text_match
+from stoker.storage.queue import claims
+from stoker.storage.schema import queue as tables
+from stoker.storage.schema.queue import HAS_CAUSE, batches, dependencies, firings, jobs, servers
+from stoker.storage.transaction import Transaction, in_state, sql
+from stoker.values.runs import Lane
+from stoker.values.states import State
+
+_SCHEDULE = tables.schedules.c
+_PRIORITIES_VISITED = 10
+
+
+class Load(NamedTuple):
+    """Processing jobs that are alike."""
+
+    server_id: int | None
+    task: str
+    handling: int
+    limit_key: str | None
+    jobs: int
+    first_id: int
+
+
+class Span(NamedTuple):
+    """The ends of a group of failures."""
+
+    first_at: float
+    last_at: float
+    first_id: int
+    last_id: int
+
+
+class BatchRow(NamedTuple):
+    id: int
+    name: str
+    size: int
+    created_at: float
+    finished_at: float | None
+    outcome: Any
+
+
+class FiringRow(NamedTuple):
+    id: int
+    schedule_id: int
+    due_at: float
+    outcome: Any
+    times: int
+    job_id: int | None
+
+
+def loads(tx: Transaction) -> list[Load]:
+    return list(map(Load._make, tx.execute(_LOADS).all()))
+
+
+def running_since(tx: Transaction, started_before: float) -> list[tuple[int, str, float]]:
+    """The id, task and start of each such Processing job, the oldest first."""
+    return [(row.id, row.task, row.listed_at) for row in tx.execute(_OLD, before=started_before)]
+
+
+def oldest_due(tx: Transaction) -> dict[Lane, float]:
+    """When each lane's oldest job fell due, among its highest few priorities."""
+    heads = claims.heads(tx)
+    oldest = {lane: head.due_at for lane, head in heads.items()}
+    ranks = {lane: head.rank for lane, head in heads.items()}
+    # Priorities can be as many as jobs, so not all of them are visited.
+    for _ in range(_PRIORITIES_VISITED):
+        if not ranks:
+            break
+        given = {name: [lane[n] for lane in ranks] for n, name in enumerate(Lane._fields)}
+        given["rank"] = list(ranks.values())
+        rows = tx.execute(_next_priority(tx.dialect), **tx.dialect.bind_rows(given)).all()
+        ranks = {Lane._make(row[:3]): row.rank for row in rows}
+        for lane, row in zip(ranks, rows, strict=True):
+            oldest[lane] = min(oldest[lane], row.due_at)
+    return oldest
+
+
+def failure_spans(
+    tx: Transaction, state: State, groups: Sequence[tuple[str, str]]
+) -> dict[tuple[str, str], Span]:
+    """By task and cause. For retries, the times are those at which they are due."""
+    if not groups:
+        return {}
+    columns = {"task": [task for task, _ in groups], "cause": [cause for _, cause in groups]}
+    rows = tx.execute(_spans(tx.dialect, state), **tx.dialect.bind_rows(columns))
+    return {(row[0], row[1]): Span._make(row[2:]) for row in rows if None not in row}
+
+
+def let_down(tx: Transaction, oldest: int) -> list[int]:
+    """Of so many Awaiting jobs, those with a parent that upkeep has seen fail."""
+    return list(tx.execute(_LET_DOWN, count=oldest).scalars())
+
+
+def batch_rows(tx: Transaction, before: int, count: int) -> list[BatchRow]:
+    query = select(*batches.c[BatchRow._fields]).where(batches.c.id <= before)
+    return list(map(BatchRow._make, tx.execute(query.order_by(batches.c.id.desc()).limit(count))))
+
+
+def parameter_names(tx: Transaction) -> set[str]:
+    """The names of all declared tasks' parameters."""
+    schemas = tx.execute(select(tables.tasks.c.parameters)).scalars()
+    return {name for schema in schemas for name in json.loads(schema).get("properties", ())}
+
+
+def server_names(tx: Transaction, text: str) -> dict[int, str]:
+    """At least the servers whose name holds the text, ended ones too."""
+    named = text_match.may_contain(tx.dialect, servers.c.name, text)
+    return {
+        row.id: row.name for row in tx.execute(select(servers.c.id, servers.c.name).where(named))
+    }
+
+
+def schedule_names(tx: Transaction, text: str) -> dict[int, str]:
+    """At least the schedules whose name holds the text, retired ones too."""
+    named = text_match.may_contain(tx.dialect, _SCHEDULE.name, text)
+    return {
+        row.id: row.name for row in tx.execute(select(_SCHEDULE.id, _SCHEDULE.name).where(named))
+    }
+
+
+def schedules_in_use(
+    tx: Transaction, text: str, after: tuple[str, int] | None, count: int
+) -> list[StoredSchedule]:
+    """By name: at least those whose name or task holds the text."""
+    order = (_SCHEDULE.name, _SCHEDULE.id)
+    query = select(tables.schedules).where(IN_USE).order_by(*order).limit(count)
+    if text:
+        places = (
+            text_match.may_contain(tx.dialect, _SCHEDULE[name], text) for name in ("name", "task")
+        )
+        query = query.where(or_(*places))
+    if after:
+        query = query.where(tuple_(*order) > tuple_(*after))
+    return list(map(schedules.stored, tx.execute(query)))
+
+
+def schedules_by_id(
+    tx: Transaction, ids: Sequence[int], *, lock: bool = False
+) -> list[StoredSchedule]:
+    return schedules.find(tx, tx.among(_SCHEDULE.id, ids), lock=lock)
+
+
+def troubled_schedules(
+    tx: Transaction, due_before: float, skips: int, count: int
+) -> list[StoredSchedule]:
+    rows = tx.execute(_TROUBLED, before=due_before, skips=skips, count=count)
+    return list(map(schedules.stored, rows))
+
+
+def latest_firings(tx: Transaction, schedule_ids: Sequence[int], count: int) -> list[FiringRow]:
+    """So many of each schedule's, the newest first."""
+    given = tx.dialect.bind_rows({"id": schedule_ids})
+    rows = tx.execute(_firings(tx.dialect), count=count, **given)
+    return sorted(map(FiringRow._make, rows), reverse=True)
+
+
+@per_dialect
+def _next_priority(dialect: Dialect) -> Select[Any]:
+    names = (*Lane._fields, "rank")
+    table, given = dialect.rows({name: jobs.c[name].type for name in names})
+    in_lane = (jobs.c[name] == given[name] for name in Lane._fields)
+    first = select(jobs.c.id).where(in_state(State.ENQUEUED), *in_lane, jobs.c.rank > given["rank"])
+    first = first.order_by(*claims.ORDER).limit(1).correlate(table)
+    found = jobs.alias("found")
+    joined = table.join(found, dialect.among_selected(found.c.id, first))
+    return select(*found.c[(*names, "due_at")]).select_from(joined)
+
+
+@per_dialect
+def _firings(dialect: Dialect) -> Select[Any]:
+    table, given = dialect.rows({"id": firings.c.id.type})
+    own = firings.alias("own")
+    latest = (
+        select(own.c.id)
+        .where(dialect.leading(own.c.schedule_id, given["id"]))
+        .order_by(own.c.schedule_id.desc(), own.c.id.desc())
+        .limit(bindparam("count"))
+        .correlate(table)
+    )
+    joined = table.join(firings, dialect.among_selected(firings.c.id, latest))
+    return select(*firings.c[FiringRow._fields]).select_from(joined)
+
+
+@per_dialect
+def _spans(dialect: Dialect, state: State) -> Select[Any]:
+    table, given = dialect.rows({"task": jobs.c.task.type, "cause": jobs.c.cause.type})
+
+    def end(column: ColumnElement[Any], *, last: bool) -> ColumnElement[Any]:
+        group = select(column).where(
+            sql(f"{HAS_CAUSE} AND state = '{State(state)}'"),
+            jobs.c.task == given["task"],
+            jobs.c.cause == given["cause"],
+        )
+        order = [each.desc() if last else each for each in jobs.c["listed_at", "id"]]
+        return group.order_by(*order).limit(1).correlate(table).scalar_subquery()
+
+    ends = (end(jobs.c[name], last=last) for name in ("listed_at", "id") for last in (False, True))
+    return select(*given.values(), *ends).select_from(table)
+
+
+_ALIKE = jobs.c["server_id", "task", "handling", "limit_key"]
+_LOADS = (
+    select(*_ALIKE, func.count(), func.min(jobs.c.id))
+    .where(in_state(State.PROCESSING))
+    .group_by(*_ALIKE)
+)
+_OLD = (
+    select(*jobs.c["id", "task", "listed_at"])
+    .where(in_state(State.PROCESSING), jobs.c.listed_at < bindparam("before"))
+    .order_by(jobs.c.listed_at)
+)
+_AWAITING = (
+    select(jobs.c.id)
+    .where(in_state(State.AWAITING))
+    .order_by(jobs.c.listed_at, jobs.c.id)
+    .limit(bindparam("count"))
+    .subquery()
+)
+# Not EXISTS, which PostgreSQL may turn into a join that reads every link.
+_FAILED_LINK = (
+    select(dependencies.c.child_id)
+    .where(dependencies.c.child_id == _AWAITING.c.id, dependencies.c.outcome == sql("'failed'"))
+    .limit(1)
+    .scalar_subquery()
+)
+_LET_DOWN = select(_AWAITING.c.id).where(_FAILED_LINK.is_not(None)).order_by(_AWAITING.c.id)
+_TROUBLED = (
+    select(tables.schedules)
+    .where(IN_USE, _SCHEDULE.next_at.is_not(None))
+    .where(
+        or_(_SCHEDULE.next_at < bindparam("before"), _SCHEDULE.skips_in_a_row >= bindparam("skips"))
+    )
+    .order_by(_SCHEDULE.id)
+    .limit(bindparam("count"))
+)

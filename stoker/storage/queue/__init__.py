@@ -1,0 +1,1 @@
+"""The writes that move jobs between states, and the records that go with them."""

@@ -1,0 +1,131 @@
+"""Requeue and Delete, guarded by what the operator saw."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from stoker.storage.queue import continuations, limits, servers, transitions
+from stoker.storage.queue.transitions import LockedJob, Move
+from stoker.storage.schema.queue import jobs
+from stoker.storage.transaction import Transaction, sql
+from stoker.values.actions import ActionResult, Skipped, Target
+from stoker.values.servers import Liveness, ServerRecord
+from stoker.values.states import FINISHED, Action, State
+
+#: Enough to be quick, and few enough that the queue never notices the transaction.
+JOBS_PER_STEP = 500
+#: The reason for a skip that is worth another try.
+LOCKED = "Another transaction holds it; try again."
+
+
+def act(
+    tx: Transaction,
+    action: Action,
+    targets: Sequence[Target],
+    actor: str,
+    due_times: Sequence[float] | None = None,
+) -> ActionResult:
+    """Apply the action to each target, once. A requeued job may be given a later due time."""
+    ids = [target.id for target in targets]
+    locked = {job.id: job for job in transitions.lock(tx, tx.among(jobs.c.id, ids))}
+    busy = transitions.existing(tx, jobs, [job_id for job_id in ids if job_id not in locked])
+    running = [job.server_id for job in locked.values() if job.state == State.PROCESSING]
+    owners = servers.by_id(tx, running)
+    holders = _key_holders(tx, list(locked.values())) if action == Action.REQUEUE else {}
+
+    result = ActionResult()
+    planned = []
+    for position, target in enumerate(targets):
+        job = locked.get(target.id)
+        if job is None:
+            reason = LOCKED if target.id in busy else "There is no such job."
+            result.skipped.append(Skipped(target.id, reason))
+            continue
+        owner = owners.get(job.server_id) if job.state == State.PROCESSING else None
+        on_live_server = owner is not None and owner.liveness(tx.now) == Liveness.ALIVE
+        refusal = _moved_on(job, target) or _pointless(action, job, target, on_live_server)
+        if not refusal and action == Action.REQUEUE and _wants_key(job):
+            holder = holders.setdefault((job.task, job.unique_key), job.id)
+            if holder != job.id:
+                refusal = f"Job {holder} holds its unique key."
+        if refusal:
+            result.skipped.append(Skipped(job.id, refusal))
+            continue
+        result.changed.append(job.id)
+        if on_live_server:
+            result.stopping.append(job.id)
+            planned.append(_request_stop(job, action, actor))
+            continue
+        if owner is not None:
+            _keep_slot(tx, job, owner)
+        due_at = due_times[position] if due_times else tx.now
+        planned.append(
+            _delete(job, actor) if action == Action.DELETE else _requeue(job, actor, due_at, tx.now)
+        )
+
+    transitions.apply(tx, planned)
+    if action == Action.REQUEUE:
+        revived = [move.job for move in planned if move.job.state in FINISHED or move.job.stranded]
+        continuations.reopen_batches(tx, {job.batch_id for job in revived if job.batch_id})
+        continuations.look_again(tx, parent_ids=[job.id for job in revived])
+    return result
+
+
+def _moved_on(job: LockedJob, target: Target) -> str | None:
+    if target.state is not None and job.state != target.state:
+        return f"It has moved on: it is {job.state}, not {target.state}."
+    if target.run is not None and job.run != target.run:
+        return "It has moved on: it has run again since."
+    return None
+
+
+def _pointless(action: Action, job: LockedJob, target: Target, on_live_server: bool) -> str | None:
+    if on_live_server and job.stop_request == action:
+        return "It is already being stopped."
+    if job.state == (State.DELETED if action == Action.DELETE else State.ENQUEUED):
+        return f"It is already {job.state}."
+    if action == Action.REQUEUE and job.state == State.SUCCEEDED and target.state is None:
+        return "It has succeeded. Name the state succeeded to run it again."
+    return None
+
+
+def _request_stop(job: LockedJob, action: Action, actor: str) -> Move:
+    message = f"{action.title()} requested by {actor}; its server is told to stop it."
+    return Move(job, None, "stop_requested", message, {"stop_request": action}, actor=actor)
+
+
+def _delete(job: LockedJob, actor: str) -> Move:
+    return Move(job, State.DELETED, "deleted", f"Deleted by {actor}.", actor=actor)
+
+
+def _requeue(job: LockedJob, actor: str, due_at: float, now: float) -> Move:
+    changes = transitions.afresh(job, max(due_at, now), holds_key=job.holds_key or _wants_key(job))
+    state = State.SCHEDULED if due_at > now else State.ENQUEUED
+    return Move(job, state, "requeued", f"Requeued by {actor}.", changes, actor=actor)
+
+
+def _keep_slot(tx: Transaction, job: LockedJob, owner: ServerRecord) -> None:
+    """A silent server may only be cut off, and still be running the job."""
+    if owner.ended_at is None:
+        limits.hold_slot(tx, job.task, job.limit_key, owner.heartbeat_at + owner.server_timeout)
+
+
+def _wants_key(job: LockedJob) -> bool:
+    # A job that is only between attempts is like a retry, which never collides with a twin.
+    return job.unique_key is not None and job.state in FINISHED
+
+
+def _key_holders(tx: Transaction, wanting: list[LockedJob]) -> dict[tuple[str, str | None], int]:
+    wanting = list(filter(_wants_key, wanting))
+    if not wanting:
+        return {}
+    # A twin in a caller's open transaction cannot be seen, only waited for.
+    tx.dialect.limit_lock_wait(tx.connection, 0.2)
+    holding = select(jobs.c.task, jobs.c.unique_key, jobs.c.id).where(
+        sql("holds_key"),
+        tx.among(jobs.c.task, list({job.task for job in wanting})),
+        tx.among(jobs.c.unique_key, [job.unique_key for job in wanting]),
+    )
+    return {(task, key): job_id for task, key, job_id in tx.execute(holding)}

@@ -1,0 +1,53 @@
+"""The record of what operators did."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sqlalchemy import insert, select, update
+
+from stoker.storage.schema.admin import audit
+from stoker.storage.transaction import Transaction
+from stoker.values.actions import Actor
+from stoker.values.text import trim
+
+
+@dataclass(frozen=True, slots=True)
+class AuditRecord:
+    id: int
+    at: float
+    actor: str
+    via: str
+    action: str
+    target: str
+    changed: int
+    skipped: int
+
+
+def record(
+    tx: Transaction, actor: Actor, action: str, target: str, changed: int = 1, skipped: int = 0
+) -> int:
+    """Call it in the action's own transaction, so that neither is stored without the other."""
+    statement = insert(audit).values(
+        at=tx.now,
+        actor=actor.name,
+        via=actor.via,
+        action=action,
+        target=trim(target, 500),
+        changed=changed,
+        skipped=skipped,
+    )
+    return int(tx.execute(statement.returning(audit.c.id)).scalar_one())
+
+
+def add_counts(tx: Transaction, audit_id: int, changed: int, skipped: int) -> None:
+    """For an action that takes several transactions."""
+    more = {"changed": audit.c.changed + changed, "skipped": audit.c.skipped + skipped}
+    tx.execute(update(audit).where(audit.c.id == audit_id).values(more))
+
+
+def latest(tx: Transaction, limit: int, before: int | None = None) -> list[AuditRecord]:
+    query = select(audit).order_by(audit.c.id.desc()).limit(limit)
+    if before is not None:
+        query = query.where(audit.c.id < before)
+    return [AuditRecord(*row) for row in tx.execute(query)]

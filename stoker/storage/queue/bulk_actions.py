@@ -1,0 +1,124 @@
+"""Requeue or Delete of everything that a search matched, in steps that any process can take."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import delete, func, insert, select, update
+
+from stoker.storage.queue import actions, audit
+from stoker.storage.schema.admin import operation_steps, operations
+from stoker.storage.transaction import Transaction
+from stoker.values.actions import Actor, Target
+from stoker.values.states import Action
+from stoker.values.text import trim
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    id: int
+    action: Action
+    description: str
+    actor: str
+    #: "proposed", "running" or "done".
+    status: str
+    created_at: float
+    confirmed_at: float | None
+    #: Seconds over which requeued jobs fall due.
+    spread: float
+    total: int
+    changed: int
+    skipped: int
+    audit_id: int | None
+
+
+def propose(tx: Transaction, action: Action, description: str, actor: Actor) -> int:
+    statement = insert(operations).values(
+        action=action.value,
+        description=trim(description, 500),
+        actor=actor.name,
+        status="proposed",
+        created_at=tx.now,
+    )
+    return int(tx.execute(statement.returning(operations.c.id)).scalar_one())
+
+
+def add_targets(tx: Transaction, operation_id: int, targets: Sequence[Target]) -> None:
+    """Fix more of the jobs that a proposed operation will change, each as it was seen."""
+    growing = update(operations).where(operations.c.id == operation_id)
+    growing = growing.values(total=operations.c.total + len(targets)).returning(operations.c.total)
+    first = tx.execute(growing).scalar_one() - len(targets)
+    tx.insert_rows(
+        operation_steps,
+        [
+            {
+                "operation_id": operation_id,
+                "position": first + start,
+                "targets": json.dumps(targets[start : start + actions.JOBS_PER_STEP]),
+            }
+            for start in range(0, len(targets), actions.JOBS_PER_STEP)
+        ],
+    )
+
+
+def confirm(tx: Transaction, operation_id: int, actor: Actor, spread: float) -> Operation | None:
+    """Start it, unless that has been done."""
+    operation = get(tx, operation_id, lock=True)
+    if operation and operation.status == "proposed":
+        audit_id = audit.record(tx, actor, operation.action.value, operation.description, 0)
+        started = {"status": "running", "confirmed_at": tx.now, "spread": spread}
+        changes = started | {"id": operation_id, "actor": actor.name, "audit_id": audit_id}
+        tx.update_rows(operations, [changes])
+    return get(tx, operation_id)
+
+
+def get(tx: Transaction, operation_id: int, *, lock: bool = False) -> Operation | None:
+    query = select(operations).where(operations.c.id == operation_id)
+    row = tx.execute(query.with_for_update() if lock else query).first()
+    return Operation(row.id, Action(row.action), *row[2:]) if row else None
+
+
+def take_step(tx: Transaction, operation_id: int | None = None) -> bool:
+    """Advance this running operation, or any, and say whether that achieved anything."""
+    running = select(operations.c.id).where(operations.c.status == "running")
+    if operation_id is not None:
+        running = running.where(operations.c.id == operation_id)
+    free = tx.execute(running.limit(1).with_for_update(skip_locked=True)).scalar()
+    operation = get(tx, free) if free else None
+    if operation is None:
+        return False
+    own = operation_steps.c.operation_id == operation.id
+    step = tx.execute(select(operation_steps).where(own).order_by("position").limit(1)).first()
+    if step is None:
+        tx.update_rows(operations, [{"id": operation.id, "status": "done"}])
+        return True
+
+    targets = list(map(Target._make, json.loads(step.targets)))
+    result = actions.act(
+        tx, operation.action, targets, operation.actor, _due_times(operation, len(targets))
+    )
+    locked = {skip.id for skip in result.skipped if skip.reason == actions.LOCKED}
+    this_step = (own, operation_steps.c.position == step.position)
+    if locked:
+        # They go to the back, and are tried again once the transaction that holds them has ended.
+        last = tx.execute(select(func.max(operation_steps.c.position)).where(own)).scalar_one()
+        later = json.dumps([target for target in targets if target.id in locked])
+        tx.execute(
+            update(operation_steps).where(*this_step).values(position=last + 1, targets=later)
+        )
+    else:
+        tx.execute(delete(operation_steps).where(*this_step))
+    changed, skipped = len(result.changed), len(result.skipped) - len(locked)
+    totals = {"changed": operation.changed + changed, "skipped": operation.skipped + skipped}
+    tx.update_rows(operations, [{"id": operation.id} | totals])
+    audit.add_counts(tx, operation.audit_id or 0, changed, skipped)
+    return changed + skipped > 0
+
+
+def _due_times(operation: Operation, count: int) -> list[float] | None:
+    if not operation.spread or operation.confirmed_at is None:
+        return None
+    done, gap = operation.changed + operation.skipped, operation.spread / operation.total
+    return [operation.confirmed_at + (done + place) * gap for place in range(count)]

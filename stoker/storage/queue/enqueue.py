@@ -1,0 +1,206 @@
+"""Creating jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Double, Table, bindparam, case, cast, select
+from sqlalchemy.sql.dml import Insert
+
+from stoker.errors import NotFound
+from stoker.serialization.job_spec import Calls, Parents, Placement
+from stoker.serialization.payload import PREVIEW_LENGTH, preview
+from stoker.storage.database import Database
+from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.schema.queue import batches, dependencies, jobs
+from stoker.storage.transaction import Transaction, sql
+from stoker.values.states import Handling, UniqueUntil
+
+_CHARACTERS_PER_STATEMENT = 16_000_000
+_JOBS_PER_STATEMENT = 20_000
+_OPTIONAL = ("delay", "at", "batch_id", "schedule_id", "options")
+_NONE_GIVEN = (None,) * len(_OPTIONAL)
+_optional = attrgetter(*_OPTIONAL)
+
+
+@dataclass(slots=True)
+class Added:
+    ids: list[int]
+    #: Whether the one id is that of an existing job with the same unique key.
+    duplicate: bool = False
+
+
+def enqueue(
+    database: Database, placement: Placement, calls: Calls, connection: Connection | None = None
+) -> Added:
+    """Create the jobs in one transaction: our own, or that of the caller's connection."""
+    is_simple = connection is None and len(calls.args) == 1 and placement.after is None
+    # It takes a setting to bound the wait for a twin that someone has yet to commit.
+    if is_simple and (placement.unique_key is None or database.keeps_settings()):
+        if job_id := database.insert_directly(*_one(database.dialect, placement, calls)):
+            return Added([job_id])
+        with database.glance() as tx:
+            for (twin,) in tx.fetch(_TWIN, task=placement.task, key=placement.unique_key):
+                return Added([twin], duplicate=True)
+    with database.write() if connection is None else database.joining(connection) as tx:
+        return add_jobs(tx, placement, calls)
+
+
+def add_jobs(tx: Transaction, placement: Placement, calls: Calls) -> Added:
+    if placement.after:
+        _hold_parents(tx, placement.after)
+    if len(calls.args) == 1:
+        added = _add_one(tx, placement, calls)
+    else:
+        added = Added([job_id for part in _parts(calls) for job_id in _add(tx, placement, part)])
+    if not added.duplicate:
+        if placement.after:
+            _add_dependencies(tx, added.ids, placement.after)
+        tx.wake_servers()
+    return added
+
+
+def _add_one(tx: Transaction, placement: Placement, calls: Calls) -> Added:
+    while True:
+        statement, parameters = _one(tx.dialect, placement, calls)
+        if job_id := tx.execute(_returning_ids(tx.dialect, statement), **parameters).scalar():
+            return Added([job_id])
+        # If the twin has started or finished meanwhile, its key is free again.
+        for query in (_TWIN_UNTIL_STARTED, _TWIN_UNTIL_FINISHED):
+            if twin := tx.execute(query, task=placement.task, key=placement.unique_key).scalar():
+                return Added([twin], duplicate=True)
+
+
+def _add(tx: Transaction, placement: Placement, calls: Calls) -> list[int]:
+    shared = _shared(placement)
+    varying: dict[str, list[Any]] = {"args": calls.args}
+    if max(map(len, calls.args)) > PREVIEW_LENGTH:
+        varying["preview"] = [preview(text, calls.redactor) for text in calls.args]
+    if calls.limit_keys:
+        varying["limit_key"] = calls.limit_keys
+    if calls.ids:
+        varying["id"] = calls.ids
+    statement = _returning_ids(tx.dialect, _insert(tx.dialect, tuple(shared), tuple(varying)))
+    parameters = shared | tx.dialect.clock() | tx.dialect.bind_rows(varying)
+    # Ids are given out in the order of the rows, but returned in none.
+    created = sorted(tx.execute(statement, **parameters).scalars().all())
+    return calls.ids or created
+
+
+def _one(dialect: Dialect, placement: Placement, calls: Calls) -> tuple[Insert, dict[str, Any]]:
+    given = _shared(placement)
+    given["args"] = calls.args[0]
+    if len(calls.args[0]) > PREVIEW_LENGTH:
+        given["preview"] = preview(calls.args[0], calls.redactor)
+    if calls.limit_keys:
+        given["limit_key"] = calls.limit_keys[0]
+    if calls.ids:
+        given["id"] = calls.ids[0]
+    statement = _insert(dialect, tuple(given), ())
+    given |= dialect.clock()
+    return statement, given
+
+
+def _shared(placement: Placement) -> dict[str, Any]:
+    """Only what differs from the defaults: each parameter costs as much as a tenth of a row."""
+    given: dict[str, Any] = {"task": placement.task, "queue": placement.queue}
+    if placement.priority:
+        given["rank"] = -placement.priority
+    if placement.after:
+        given["state"] = "awaiting"
+    if placement.unique_key is not None:
+        until_started = placement.unique_until == UniqueUntil.STARTED
+        given["unique_key"] = placement.unique_key
+        given["unique_until"] = str(placement.unique_until)
+        given["holds_key"] = True
+        given["handling"] = int(Handling.SINGLY if until_started else Handling.BATCHED)
+    if (optional := _optional(placement)) != _NONE_GIVEN:
+        pairs = zip(_OPTIONAL, optional, strict=True)
+        given |= {name: value for name, value in pairs if value is not None}
+    return given
+
+
+@per_dialect
+def _insert(dialect: Dialect, shared: tuple[str, ...], varying: tuple[str, ...]) -> Insert:
+    now = due_at = dialect.now
+    state: ColumnElement[Any] = sql("'enqueued'")
+    if "delay" in shared or "at" in shared:
+        wanted: ColumnElement[float] = cast(bindparam("at", type_=Double), Double)
+        if "delay" in shared:
+            wanted = now + bindparam("delay", type_=Double)
+        due_at = case((wanted > now, wanted), else_=now)
+        state = case((wanted > now, sql("'scheduled'")), else_=state)
+    values = {"state": state, "created_at": now, "due_at": due_at, "listed_at": due_at}
+    values |= {name: bindparam(name, type_=jobs.c[name].type) for name in shared if name in jobs.c}
+    statement = dialect.upsert(jobs).inline()
+    if varying:
+        values |= dialect.rows({name: jobs.c[name].type for name in varying})[1]
+        statement = statement.from_select(list(values), select(*values.values()))
+    else:
+        statement = statement.values(values)
+    built: Insert = statement.on_conflict_do_nothing() if "unique_key" in shared else statement
+    return built
+
+
+@per_dialect
+def _returning_ids(_dialect: Dialect, statement: Insert) -> Insert:
+    return statement.returning(jobs.c.id)
+
+
+_TWIN = select(jobs.c.id).where(
+    sql("holds_key"), jobs.c.task == bindparam("task"), jobs.c.unique_key == bindparam("key")
+)
+# The lock keeps claims off the twin until the commit, so that it sees what the caller wrote.
+_TWIN_UNTIL_STARTED = _TWIN.where(sql("unique_until = 'started'")).with_for_update(
+    read=True, key_share=True
+)
+# This one may be running already, so a lock would promise nothing, and could starve it.
+_TWIN_UNTIL_FINISHED = _TWIN.where(sql("unique_until = 'finished'"))
+
+
+def _parts(calls: Calls) -> Iterator[Calls]:
+    start = 0
+    while start < len(calls.args):
+        longest = max(map(len, calls.args[start : start + _JOBS_PER_STATEMENT]))
+        part = slice(start, start + min(_JOBS_PER_STATEMENT, _CHARACTERS_PER_STATEMENT // longest))
+        yield Calls(
+            calls.args[part],
+            calls.limit_keys and calls.limit_keys[part],
+            calls.ids and calls.ids[part],
+            calls.redactor,
+        )
+        start = part.stop
+
+
+def _hold_parents(tx: Transaction, parents: Parents) -> None:
+    """Check that they exist, and keep retention off the finished ones until the commit."""
+    wanted: tuple[tuple[Table, str, tuple[int, ...]], ...] = (
+        (jobs, "job", parents.jobs),
+        (batches, "batch", parents.batches),
+    )
+    for table, noun, ids in wanted:
+        if ids:
+            named = select(table.c.id, table.c.finished_at).where(tx.among(table.c.id, ids))
+            found = tx.execute(named).all()
+            # A lock on a waiting parent would keep it from being claimed.
+            held = {row.id for row in found if row.finished_at is None}
+            if len(held) < len(found):
+                finished = named.where(~tx.among(table.c.id, [0, *held]))
+                held.update(
+                    tx.execute(finished.with_for_update(read=True, key_share=True)).scalars()
+                )
+            if missing := set(ids) - held:
+                raise NotFound(f"after= names {noun} {min(missing)}, which does not exist.")
+
+
+def _add_dependencies(tx: Transaction, children: list[int], parents: Parents) -> None:
+    # Upkeep looks at the parents later, so that a caller's open transaction blocks no result.
+    common = {"condition": parents.when, "outcome": "unfinished", "stale": True}
+    for column, ids in (("parent_id", parents.jobs), ("parent_batch_id", parents.batches)):
+        tx.insert_rows(
+            dependencies,
+            [{"child_id": child, column: parent, **common} for child in children for parent in ids],
+        )

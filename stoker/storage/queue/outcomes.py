@@ -1,0 +1,260 @@
+"""Every way out of Processing."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from sqlalchemy import Executable, and_, bindparam, exists, null, select, update
+
+from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.queue import transitions
+from stoker.storage.queue.transitions import LockedJob, Move
+from stoker.storage.schema.queue import events, jobs, servers, stacks
+from stoker.storage.transaction import Transaction, in_state, sql, still
+from stoker.values.failure import ErrorInfo
+from stoker.values.runs import Ending, Run
+from stoker.values.states import Action, Handling, State
+from stoker.values.text import plural
+from stoker.values.times import humanise
+
+#: A job that has lost this many servers runs apart from other such jobs.
+_SUSPECT_AFTER = 2
+_RESCUES_PER_STEP = 2_000
+
+
+class Holding(NamedTuple):
+    """A Processing job in a server's name."""
+
+    run: int
+    stop_request: str | None
+    stack_wanted: bool
+
+
+def record(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
+    """Store how these runs ended. Give those that were dropped as superseded."""
+    succeeded = Ending.SUCCEEDED.value
+    successes = [run for run in runs if run.ending == succeeded]
+    others = [run for run in runs if run.ending != succeeded]
+    others += _succeed(tx, successes)
+    if not others:
+        return []
+    ids = [run.job_id for run in others]
+    locked = {job.id: job for job in transitions.lock(tx, tx.among(jobs.c.id, ids), wait=True)}
+    planned, stale = [], []
+    for run in others:
+        job = locked.get(run.job_id)
+        if job and job.state == State.PROCESSING and job.run == run.number:
+            planned.append(_end_run(job, run, tx.now))
+        elif job and run.ending != Ending.UNSTARTED:
+            stale.append((job, run))
+    superseded = _not_yet_recorded(tx, stale)
+    planned += [_supersede(job, run) for job, run in superseded]
+    transitions.apply(tx, planned)
+    return [run for _, run in superseded]
+
+
+def holdings(tx: Transaction, server_id: int) -> dict[int, Holding]:
+    rows = tx.execute(_HOLDINGS, server_id=server_id).all()
+    return {job_id: Holding(run, request, wanted) for job_id, run, request, wanted in rows}
+
+
+def release_strays(tx: Transaction, server_id: int, ids: Collection[int]) -> None:
+    """Hand back jobs whose claim committed although its reply never reached the server."""
+    mine = and_(still(State.PROCESSING), jobs.c.server_id == server_id)
+    strays = transitions.lock(tx, tx.among(jobs.c.id, list(ids)), mine)
+    transitions.apply(tx, [_honouring_request(_hand_back(job), tx.now) for job in strays])
+
+
+def has_orphans(tx: Transaction) -> bool:
+    return tx.execute(_ANY_ORPHAN).first() is not None
+
+
+def rescue_orphans(tx: Transaction) -> list[int]:
+    """Requeue the Processing jobs whose server has ended, using no retry."""
+    # A sweep of its own, since a server's last claim may commit after it is declared dead.
+    orphans = transitions.lock(tx, _ORPHANED, limit=_RESCUES_PER_STEP)
+    owners = [job.server_id for job in orphans]
+    found = tx.execute(select(servers.c.id, servers.c.name).where(tx.among(servers.c.id, owners)))
+    names = {row.id: row.name for row in found}
+    transitions.apply(
+        tx,
+        [
+            _honouring_request(
+                _rescue(job, f"Server {names.get(job.server_id, job.server_id)} was lost"), tx.now
+            )
+            for job in orphans
+        ],
+    )
+    return [job.id for job in orphans]
+
+
+def _succeed(tx: Transaction, runs: list[Run]) -> list[Run]:
+    """Processing to Succeeded, which cancels a pending Requeue. Give the runs that it refused."""
+    if not runs:
+        return []
+    columns: dict[str, list[Any]] = {
+        "id": [run.job_id for run in runs],
+        "run": [run.number for run in runs],
+        "started_at": [run.started_at for run in runs],
+        "finished_at": [run.finished_at for run in runs],
+        "result": [run.result for run in runs],
+    }
+    if tx.execute(_success(tx.dialect), **tx.dialect.bind_rows(columns)).rowcount == len(runs):
+        return []
+    stored = select(jobs.c.id, jobs.c.run).where(
+        tx.among(jobs.c.id, columns["id"]), still(State.SUCCEEDED)
+    )
+    accepted = set(map(tuple, tx.execute(stored)))
+    return [run for run in runs if (run.job_id, run.number) not in accepted]
+
+
+@per_dialect
+def _success(dialect: Dialect) -> Executable:
+    names = ("id", "run", "started_at", "finished_at", "result")
+    given = dialect.rows({name: jobs.c[name].type for name in names})[1]
+    return (
+        update(jobs)
+        .where(
+            jobs.c.id == given["id"],
+            jobs.c.run == given["run"],
+            still(State.PROCESSING),
+            sql("coalesce(stop_request, '') <> 'delete'"),
+        )
+        .values(
+            state=sql("'succeeded'"),
+            started_at=given["started_at"],
+            finished_at=given["finished_at"],
+            listed_at=given["finished_at"],
+            result=given["result"],
+            holds_key=sql("false"),
+            **{name: null() for name in ("stop_request", "checkpoint", *transitions.NO_ERROR)},
+        )
+    )
+
+
+def _end_run(job: LockedJob, run: Run, now: float) -> Move:
+    if run.ending == Ending.UNSTARTED:
+        return _honouring_request(_hand_back(job), now)
+    job = job._replace(started_at=run.started_at)
+    if run.ending == Ending.FAILED:
+        move = _fail(job, run)
+    elif run.ending == Ending.LOST:
+        move = _rescue(job, run.note)
+    elif run.ending == Ending.SUCCEEDED:
+        # Only a pending Delete keeps a current run's success from being stored.
+        move = Move(job, State.SUCCEEDED, None, "It finished before it could be stopped")
+    else:
+        move = _release(job, run)
+    return _honouring_request(replace(move, at=run.finished_at), now)
+
+
+def _fail(job: LockedJob, run: Run) -> Move:
+    assert run.error is not None
+    changes = transitions.blamed_on(run.error) | {"failures": job.failures + 1}
+    if run.retry_in is not None:
+        changes["due_at"] = run.finished_at + run.retry_in
+        state, message = State.SCHEDULED, f"retrying in {humanise(run.retry_in)}"
+    elif run.discard:
+        state, message = State.DELETED, "deleted, as its task asks when no retry is left"
+    else:
+        state, message = State.FAILED, "it will not be retried"
+    message = f"Attempt {run.attempt} failed; {message}. {run.note}".strip()
+    return Move(job, state, "failed", message, changes, run.error)
+
+
+def _hand_back(job: LockedJob) -> Move:
+    return Move(job, State.ENQUEUED, None)
+
+
+def _release(job: LockedJob, run: Run) -> Move:
+    if job.rescues == 0:
+        return _give_up(job, "interrupted", "Interrupted", f"{run.note}, and it runs at most once.")
+    apart = Handling.OWN_PROCESS if run.ending == Ending.EVICTED else Handling.BATCHED
+    changes = {"handling": max(job.handling, apart)}
+    return Move(job, State.ENQUEUED, "interrupted", f"{run.note}; no retry is used.", changes)
+
+
+def _rescue(job: LockedJob, what_happened: str) -> Move:
+    losses = job.losses + 1
+    if losses > job.rescues:
+        lost = f"Lost {plural(losses, 'server')} while running this job"
+        move = _give_up(
+            job, "lost", "ServerLost", f"{what_happened}. {lost}; rescues={job.rescues}."
+        )
+        return replace(move, changes=move.changes | {"losses": losses})
+    handling = min(job.handling, Handling.OWN_PROCESS)
+    if losses >= min(_SUSPECT_AFTER, job.rescues):
+        handling = Handling.ALONE
+    changes = {"losses": losses, "handling": handling}
+    return Move(
+        job, State.ENQUEUED, "lost", f"{what_happened}; rescued with no retry used.", changes
+    )
+
+
+def _give_up(job: LockedJob, kind: str, error_type: str, message: str) -> Move:
+    error = ErrorInfo(error_type, message)
+    return Move(job, State.FAILED, kind, message, transitions.blamed_on(error), error)
+
+
+def _honouring_request(move: Move, now: float) -> Move:
+    """An operator's pending Requeue or Delete overrides wherever the job would have gone."""
+    job = move.job
+    if job.stop_request is None:
+        return move
+    # The error of a job that failed by itself is worth keeping; being stopped is none.
+    error = move.error if move.kind == "failed" else None
+    ended = move.message if move.state == State.SUCCEEDED else "Its run ended"
+    if job.stop_request == Action.DELETE:
+        state, kind, changes = (
+            State.DELETED,
+            "deleted",
+            transitions.blamed_on(error) if error else {},
+        )
+    else:
+        state, kind = State.ENQUEUED, "requeued"
+        changes = transitions.afresh(job, now, holds_key=job.holds_key)
+    return Move(job, state, kind, f"{ended}; {kind} as requested.", changes, error, at=move.at)
+
+
+def _supersede(job: LockedJob, run: Run) -> Move:
+    as_it_was = job._replace(run=run.number, server_id=run.server_id, started_at=run.started_at)
+    message = "This run was superseded: the job had moved on, so its outcome was dropped."
+    return Move(as_it_was, None, "superseded", message, error=run.error)
+
+
+def _not_yet_recorded(
+    tx: Transaction, stale: list[tuple[LockedJob, Run]]
+) -> list[tuple[LockedJob, Run]]:
+    """Leave out runs stored by an earlier try, whose commit's reply was lost."""
+    if not stale:
+        return []
+    past = select(events.c.job_id, events.c.run, events.c.started_at).where(
+        tx.among(events.c.job_id, [job.id for job, _ in stale]), events.c.started_at.is_not(None)
+    )
+    # Only a run's own outcome carries the time that its code started; a rescue has the claim's.
+    starts: dict[tuple[int, int], list[float]] = {}
+    for job_id, number, started_at in tx.execute(past):
+        starts.setdefault((job_id, number), []).append(started_at)
+    return [
+        (job, run)
+        for job, run in stale
+        if all(abs(at - run.started_at) > 1e-6 for at in starts.get((job.id, run.number), []))
+    ]
+
+
+_HOLDINGS = select(
+    jobs.c.id,
+    jobs.c.run,
+    jobs.c.stop_request,
+    exists().where(
+        stacks.c.job_id == jobs.c.id, stacks.c.run == jobs.c.run, stacks.c.taken_at.is_(None)
+    ),
+).where(in_state(State.PROCESSING), jobs.c.server_id == bindparam("server_id"))
+
+_ORPHANED = and_(
+    in_state(State.PROCESSING),
+    ~exists().where(servers.c.id == jobs.c.server_id, servers.c.ended_at.is_(None)),
+)
+_ANY_ORPHAN = select(jobs.c.id).where(_ORPHANED).limit(1)

@@ -1,0 +1,74 @@
+"""What a job tells while it runs: progress, checkpoints, log lines and its stack."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Update, delete, select, update
+
+from stoker.storage.schema.queue import jobs, logs, stacks
+from stoker.storage.transaction import Transaction, still
+from stoker.values.runs import MAX_LOG_LINES, LogLine, RunReport
+from stoker.values.states import State
+
+
+class StackRequest(NamedTuple):
+    run: int
+    requested_at: float
+    #: Both None until the job's server answers.
+    taken_at: float | None
+    stack: str | None
+
+
+def store(tx: Transaction, reports: Sequence[RunReport]) -> None:
+    # Replacing makes a second try harmless when the first one's commit went unanswered.
+    tx.upsert(
+        logs,
+        [
+            {"job_id": report.job_id, "run": report.number, **line._asdict()}
+            for report in reports
+            for line in report.logs
+        ],
+    )
+    for report in reports:
+        if report.progress:
+            done, total = report.progress
+            tx.execute(_update_run(report).values(progress_done=done, progress_total=total))
+        if report.checkpoint is not None:
+            # A job that gets further each time is not what kills its servers.
+            is_new = jobs.c.checkpoint.is_distinct_from(report.checkpoint)
+            tx.execute(
+                _update_run(report).where(is_new).values(checkpoint=report.checkpoint, losses=0)
+            )
+        if report.stack is not None:
+            asked = update(stacks).where(
+                stacks.c.job_id == report.job_id, stacks.c.run == report.number
+            )
+            tx.execute(asked.values(taken_at=tx.now, stack=report.stack))
+        if report.logs and (oldest := report.logs[-1].number - MAX_LOG_LINES) > 0:
+            of_run = (logs.c.job_id == report.job_id, logs.c.run == report.number)
+            tx.execute(delete(logs).where(*of_run, logs.c.number <= oldest))
+
+
+def request_stack(tx: Transaction, job_id: int, run: int) -> None:
+    row = {"job_id": job_id, "run": run, "requested_at": tx.now, "taken_at": None, "stack": None}
+    tx.upsert(stacks, [row])
+
+
+def stack(tx: Transaction, job_id: int) -> StackRequest | None:
+    query = select(*stacks.c[StackRequest._fields]).where(stacks.c.job_id == job_id)
+    row = tx.execute(query).first()
+    return StackRequest._make(row) if row else None
+
+
+def log(tx: Transaction, job_id: int, run: int) -> list[LogLine]:
+    """The run's last lines. They are numbered from 1, so the first tells how many were dropped."""
+    query = select(*logs.c[LogLine._fields]).where(logs.c.job_id == job_id, logs.c.run == run)
+    return list(map(LogLine._make, tx.execute(query.order_by(logs.c.number))))
+
+
+def _update_run(report: RunReport) -> Update:
+    return update(jobs).where(
+        jobs.c.id == report.job_id, jobs.c.run == report.number, still(State.PROCESSING)
+    )

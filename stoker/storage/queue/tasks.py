@@ -1,0 +1,126 @@
+"""What servers have declared about tasks, and the pauses that operators put on tasks and queues."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+from sqlalchemy import delete, select
+
+from stoker.storage.schema.queue import declarations, pauses, servers, tasks
+from stoker.storage.transaction import Transaction
+from stoker.values.histogram import Histogram
+from stoker.values.task_spec import TaskSpec
+
+_SPEC = TypeAdapter(TaskSpec)
+Pausable = Literal["queue", "task"]
+
+
+@dataclass(frozen=True, slots=True)
+class TaskDeclaration:
+    spec: TaskSpec
+    #: The JSON Schema of its parameters, and their default values.
+    parameters: dict[str, Any]
+    defaults: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class KnownTask:
+    app: str
+    spec: TaskSpec
+    declared_at: float
+    recent_times: Histogram
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    kind: Pausable
+    name: str
+    at: float
+    actor: str
+
+
+def declare(tx: Transaction, app: str, declared: Iterable[TaskDeclaration]) -> None:
+    # Roll-ups write to these rows too, in another order.
+    tx.lock("stats")
+    tx.upsert(
+        tasks,
+        [
+            {
+                "name": task.spec.name,
+                "app": app,
+                "declared_at": tx.now,
+                "spec": _SPEC.dump_json(task.spec).decode(),
+                "parameters": json.dumps(task.parameters),
+                "defaults": json.dumps(task.defaults),
+            }
+            for task in declared
+        ],
+    )
+
+
+def known(tx: Transaction, names: Sequence[str] | None = None) -> dict[str, KnownTask]:
+    """Every task that some server has declared, or only those with these names."""
+    query = select(*tasks.c["name", "app", "spec", "declared_at", "recent_times"])
+    if names is not None:
+        query = query.where(tx.among(tasks.c.name, names))
+    return {
+        name: KnownTask(app, _SPEC.validate_json(spec), declared_at, Histogram.load(times))
+        for name, app, spec, declared_at, times in tx.execute(query)
+    }
+
+
+def declaration(tx: Transaction, name: str) -> TaskDeclaration | None:
+    row = tx.execute(select(tasks).where(tasks.c.name == name)).first()
+    if row is None:
+        return None
+    spec = _SPEC.validate_json(row.spec)
+    return TaskDeclaration(spec, json.loads(row.parameters), json.loads(row.defaults))
+
+
+def by_server(tx: Transaction, server_ids: Sequence[int]) -> dict[int, set[str]]:
+    """The names of the tasks that each of these unended servers can run."""
+    found: dict[int, set[str]] = {server_id: set() for server_id in server_ids}
+    query = select(declarations.c.server_id, declarations.c.name).where(
+        tx.among(declarations.c.server_id, server_ids), declarations.c.kind == "task"
+    )
+    for server_id, name in tx.execute(query):
+        found[server_id].add(name)
+    return found
+
+
+def of_other_apps(tx: Transaction, app: str, names: Sequence[str]) -> dict[str, list[str]]:
+    """Those of these tasks that live servers of other apps declare, by app."""
+    query = select(servers.c.app, declarations.c.name).where(
+        servers.c.ended_at.is_(None),
+        servers.c.heartbeat_at + servers.c.aborted_after >= tx.now,
+        servers.c.app != app,
+        declarations.c.server_id == servers.c.id,
+        declarations.c.kind == "task",
+        tx.among(declarations.c.name, names),
+    )
+    found: dict[str, list[str]] = {}
+    for other, name in tx.execute(query.distinct().order_by(servers.c.app, declarations.c.name)):
+        found.setdefault(other, []).append(name)
+    return found
+
+
+def pause(tx: Transaction, kind: Pausable, name: str, actor: str) -> bool:
+    statement = tx.dialect.upsert(pauses).values(kind=kind, name=name, at=tx.now, actor=actor)
+    return (
+        tx.execute(statement.on_conflict_do_nothing().returning(pauses.c.name)).first() is not None
+    )
+
+
+def resume(tx: Transaction, kind: Pausable, name: str) -> bool:
+    removed = tx.execute(delete(pauses).where(pauses.c.kind == kind, pauses.c.name == name))
+    tx.wake_servers()
+    return removed.rowcount > 0
+
+
+def paused(tx: Transaction) -> dict[tuple[str, str], Pause]:
+    """By kind and name."""
+    return {(row.kind, row.name): Pause(*row) for row in tx.execute(select(pauses))}

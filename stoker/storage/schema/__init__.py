@@ -1,0 +1,1 @@
+"""The tables as today's code expects them. `migrations` creates them."""

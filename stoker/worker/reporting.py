@@ -1,0 +1,161 @@
+"""A worker's line to its supervisor, and the host that its jobs report through."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import sys
+import threading
+import time
+import traceback
+from typing import TYPE_CHECKING, Any
+
+import msgpack
+
+from stoker.runtime import context, logs
+from stoker.runtime.context import CurrentJob
+from stoker.runtime.registry import App
+from stoker.values.text import MAX_NAME_LENGTH, trim
+from stoker.worker import protocol
+from stoker.worker.execution import AppHost
+from stoker.worker.process_tree import kill_family
+from stoker.worker.protocol import Message
+
+if TYPE_CHECKING:
+    import psutil
+
+MAX_LOG_LINE_LENGTH = 4_000
+_PROGRESS_INTERVAL = 0.1
+#: Past this wait the job goes on, and its supervisor stores the checkpoint when it can.
+_CHECKPOINT_WAIT = 2.0
+_GARBAGE_ALLOWED = 32 * 2**20
+
+
+class Link:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._pack = msgpack.Packer().pack
+        self._lock = threading.RLock()
+        #: True in a child that a job forked, which must not speak for the worker.
+        self.forked = False
+
+    def send(self, message: Message) -> None:
+        if self.forked:
+            if message[0] <= protocol.UNSTARTED:
+                os._exit(0)
+            return
+        with self._lock:
+            data = self._pack(message)
+            try:
+                sent = os.write(self._descriptor, data)
+                while sent < len(data):
+                    sent += os.write(self._descriptor, data[sent:])
+            except BrokenPipeError:
+                # The supervisor is dead. A job could catch the error and go on.
+                kill_family(os.getpid())
+
+
+class WorkerHost(AppHost):
+    def __init__(self, app: App, link: Link) -> None:
+        super().__init__(app)
+        self.link = link
+        self._stored: dict[int, threading.Event] = {}
+        self._unsent_progress: dict[int, Message] = {}
+        self._progress_sent_at = 0.0
+        self._process: psutil.Process | None = None
+        self._collect_above = 0
+
+    def report(self, job: CurrentJob, message: Message) -> None:
+        # An interrupt in the middle of a write would leave half a message in the pipe.
+        with job.shield():
+            self.link.send(message)
+
+    def finish(self, outcome: Message) -> None:
+        if self._unsent_progress:
+            self.flush_progress()
+        self.link.send(outcome)
+        if outcome[0] == protocol.FAILED:
+            self._collect_garbage()
+
+    def progress(self, job: CurrentJob, done: float, total: float | None) -> None:
+        self._unsent_progress[job.ticket] = (protocol.PROGRESS, job.ticket, done, total)
+        if time.monotonic() - self._progress_sent_at > _PROGRESS_INTERVAL:
+            with job.shield():
+                self.flush_progress()
+
+    def flush_progress(self) -> None:
+        self._progress_sent_at = time.monotonic()
+        for ticket in list(self._unsent_progress):
+            if message := self._unsent_progress.pop(ticket, None):
+                self.link.send(message)
+
+    def checkpoint(self, job: CurrentJob, text: str) -> None:
+        stored = self._stored[job.ticket] = threading.Event()
+        try:
+            self.report(job, (protocol.CHECKPOINT, job.ticket, text))
+            stored.wait(_CHECKPOINT_WAIT if self._may_wait() else 0)
+        finally:
+            self._stored.pop(job.ticket, None)
+
+    def checkpoint_stored(self, ticket: int) -> None:
+        if stored := self._stored.get(ticket):
+            stored.set()
+
+    def exit_if_forked(self, job: CurrentJob, error: BaseException) -> None:
+        if not self.link.forked:
+            return
+        if isinstance(error, SystemExit) and isinstance(error.code, int | None):
+            os._exit(error.code or 0)
+        try:
+            sys.stderr.write(job.hide_secrets("".join(traceback.format_exception(error))))
+        finally:
+            os._exit(1)
+
+    def _may_wait(self) -> bool:
+        return not self.link.forked
+
+    def _collect_garbage(self) -> None:
+        """An exception often keeps its frames' locals in a cycle, which Python is slow to free.
+
+        It collects by the number of objects, however large they are.
+        """
+        import psutil
+
+        process = self._process = self._process or psutil.Process()
+        if process.memory_info().rss > self._collect_above:
+            gc.collect()
+            self._collect_above = process.memory_info().rss + _GARBAGE_ALLOWED
+
+
+class JobLog(logging.Handler):
+    """Sends what a job logs to its supervisor."""
+
+    def __init__(self, host: WorkerHost) -> None:
+        super().__init__()
+        self._host = host
+        self.setFormatter(logs.Scrubbed(host.app.settings))
+
+    def install(self) -> None:
+        """Put it back before each record, as a job that sets up logging may have removed it."""
+        make = logging.getLogRecordFactory()
+
+        def make_and_listen(*args: Any, **kwargs: Any) -> logging.LogRecord:
+            logging.root.addHandler(self)
+            return make(*args, **kwargs)
+
+        logging.root.addHandler(self)
+        logging.setLogRecordFactory(make_and_listen)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if job := context.running_job():
+            try:
+                line = trim(self.format(record), MAX_LOG_LINE_LENGTH)
+                level, logger = (
+                    trim(str(name), MAX_NAME_LENGTH) for name in (record.levelname, record.name)
+                )
+                self._host.report(
+                    job, (protocol.LOG, job.ticket, time.monotonic(), level, logger, line)
+                )
+            except Exception:
+                self.handleError(record)

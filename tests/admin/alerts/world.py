@@ -1,0 +1,100 @@
+"""A real database whose servers, runs and watchers move only when a test says so."""
+
+import threading
+
+import pytest
+
+from stoker import Stoker
+from stoker.admin.alerts import Alerts, Watcher
+from stoker.storage.maintenance import rollups
+from stoker.storage.queue import claims, outcomes, servers
+from stoker.storage.schema import queue
+from stoker.values.failure import ErrorInfo
+from stoker.values.run_stats import tally_runs
+from stoker.values.runs import Ending
+
+on_both_databases = pytest.mark.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
+
+DECLINED = ErrorInfo("Declined", "card declined", place="shop.py:7 in charge")
+TIMEOUT = ErrorInfo("TimeoutError", "no answer", place="shop.py:9 in charge")
+#: However slowly a test runs, no server goes silent by itself.
+PATIENT = {"heartbeat_interval": 0.01, "aborted_after": 600, "server_timeout": 1200}
+
+
+def charge(password: str = "") -> None:
+    """Never run."""
+
+
+class World:
+    def __init__(self, url):
+        self.app = Stoker(url, **PATIENT)
+        self.charge = self.app.task(name="charge")(charge)
+        self.database = self.app.database
+        self.server = self.start_server("web-1")
+
+    def start_server(self, name, **settings):
+        with self.database.write() as tx:
+            return servers.register(tx, name, self.app.settings.changed(**settings), ["charge"], [])
+
+    def stop_server(self, server):
+        with self.database.write() as tx:
+            servers.sign_off(tx, server.id)
+
+    def silence(self, server):
+        self.age(queue.servers, server.id, 700, "heartbeat_at", "started_at")
+
+    def declare_dead(self, server):
+        with self.database.write() as tx:
+            assert servers.declare_dead(tx, server)
+
+    def age(self, table, row_id, seconds, *columns):
+        earlier = {column: table.c[column] - seconds for column in columns}
+        which = [] if row_id is None else [table.c.id == row_id]
+        with self.database.write() as tx:
+            tx.execute(table.update().where(*which).values(earlier))
+
+    def start(self, count=1, **arguments):
+        """Enqueue so many new jobs, and claim all that wait."""
+        self.charge.enqueue_many([arguments] * count)
+        with self.database.write() as tx:
+            return [
+                run
+                for lane in claims.heads(tx)
+                for run in claims.claim(tx, lane, 100_000, self.server.id, 3)
+            ]
+
+    def end(self, runs, error=None, retry_in=None, seconds=0.0):
+        with self.database.write() as tx:
+            for run in runs:
+                run.ending = Ending.FAILED if error else Ending.SUCCEEDED
+                run.started_at, run.finished_at = tx.now - seconds, tx.now
+                run.error, run.retry_in = error, retry_in
+            outcomes.record(tx, runs)
+            rollups.roll_up(tx, tally_runs(runs))
+        return [run.job_id for run in runs]
+
+    def fail(self, count=1, error=DECLINED, retry_in=None):
+        return self.end(self.start(count), error, retry_in)
+
+    def watcher(self, *urls, **settings):
+        """One that has had its first look."""
+        watcher = Watcher(self.database, self.app.settings.changed(alert_urls=urls, **settings))
+        watcher.look()
+        return watcher
+
+    def alerts(self):
+        return Alerts(self.app.admin).page()
+
+    def open_kinds(self):
+        return sorted(alert.kind for alert in self.alerts().open)
+
+
+def settle(*watchers):
+    """Look often enough for any change to be made, and wait for its messages."""
+    for _ in range(3):
+        for watcher in watchers:
+            watcher.look()
+        for thread in threading.enumerate():
+            # One that is still starting cannot be joined, and whoever starts it waits for it.
+            if thread.name == "stoker-courier" and thread.is_alive():
+                thread.join(30)

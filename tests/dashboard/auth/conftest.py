@@ -1,0 +1,57 @@
+from contextlib import ExitStack
+
+import pytest
+from argon2 import PasswordHasher
+from fastapi.testclient import TestClient
+
+from stoker.admin.auth.accounts import Accounts
+from stoker.dashboard import standalone
+from stoker.storage.database import Database
+from stoker.values.actions import Actor
+from tests.dashboard.support import launch_value, token_in
+
+
+@pytest.fixture
+def cheap_hashes(monkeypatch):
+    hasher = PasswordHasher(time_cost=1, memory_cost=64, parallelism=1)
+    monkeypatch.setattr("stoker.admin.auth.accounts._hasher", hasher)
+
+
+@pytest.fixture
+def database_url(request):
+    """SQLite, unless the test asks for both."""
+    return request.getfixturevalue(f"{getattr(request, 'param', 'sqlite')}_url")
+
+
+@pytest.fixture
+def database(database_url):
+    database = Database(database_url, migrate=True)
+    database.prepare()
+    yield database
+    database.close()
+
+
+@pytest.fixture
+def accounts(database, cheap_hashes):
+    return Accounts(database, Actor("root", "cli"))
+
+
+@pytest.fixture
+def create(database_url, monkeypatch, capsys):
+    """Builds a standalone dashboard, with what it printed as `printed` and `token`."""
+
+    def create(auth=None, url=database_url, **settings):
+        monkeypatch.setenv(standalone.LAUNCH, launch_value(url, auth, **settings))
+        app = standalone.create()
+        app.printed = capsys.readouterr().out
+        app.token = token_in(app.printed)
+        return app
+
+    return create
+
+
+@pytest.fixture
+def launch(create):
+    """Starts a standalone dashboard and gives a client for it."""
+    with ExitStack() as running:
+        yield lambda *given, **named: running.enter_context(TestClient(create(*given, **named)))

@@ -1,0 +1,131 @@
+import json
+
+from stoker.admin.search import cursors
+from tests.dashboard.pages.shop import gateway_error, stock
+from tests.dashboard.pages.support import PAGES, PREFIX
+from tests.dashboard.support import on_both_databases
+from tests.support.scene import ids
+
+
+@on_both_databases
+def test_each_list_has_its_own_jobs_and_says_why_they_wait(scene, dana):
+    jobs = stock(scene)
+    for name, job, words in [
+        ("processing", jobs.running, ["plain:1", "75% · 3 of 4"]),
+        ("processing", jobs.overdue, ["Overdue", "2 h", "Show stack"]),
+        ("processing", jobs.aborted, ["Possibly aborted", "plain:2", "will be requeued"]),
+        ("enqueued", jobs.enqueued, ['note="hello"', "In line"]),
+        ("scheduled", jobs.scheduled, ["in 10 min"]),
+        ("retries", jobs.retrying, ["GatewayError : hello", "Attempt 1 of 4"]),
+        ("awaiting", jobs.awaiting, ["Parent failed", f"Job {jobs.failed.id}"]),
+        ("failed", jobs.failed, ["GatewayError", 'billing.py", line 42']),
+        ("succeeded", jobs.succeeded, ["plain:1"]),
+        ("deleted", jobs.deleted, ["shop.plain"]),
+    ]:
+        row = dana.open(f"/jobs/{name}").row(job).text
+        assert [word for word in words if word not in row] == [], row
+    assert dana.open("/jobs/failed").job_ids == [jobs.failed.id]
+
+
+def test_only_a_possibly_aborted_job_is_called_so(scene, dana):
+    jobs = stock(scene)
+    assert dana.open("/jobs/processing").source.lower().count("possibly aborted") == 1
+    assert "Possibly aborted" in dana.open(f"/jobs/{jobs.aborted.id}").content.text
+    assert "Possibly aborted" in dana.open("/").one(id="attention").text
+
+    scene.admin.delete([jobs.aborted.id])
+    for path in (*PAGES, f"/jobs/{jobs.running.id}"):
+        assert "possibly aborted" not in dana.open(path).source.lower(), path
+
+
+@on_both_databases
+def test_huge_arguments_and_errors_keep_a_list_small_and_are_whole_on_the_page(scene, dana):
+    value = "a" * 1_000_000 + "THE END"
+    jobs = [scene.failed(gateway_error("long " * 800), text=value) for _ in range(50)]
+
+    listed = dana.open("/jobs/failed")
+    assert len(listed.job_ids) == 50
+    assert len(listed.source) < 150_000
+    page = dana.open(f"/jobs/{jobs[0].id}")
+    assert value in page.one(id="arguments").text
+    assert len(dana.poll(page).source) < 30_000
+
+
+def test_a_list_pages_by_cursor_and_keeps_its_search(scene, dana):
+    jobs = scene.send.enqueue_many([{"kind": "wanted"}] * 60)
+    scene.send.enqueue(kind="other")
+    first = dana.open("/jobs/enqueued", q="  Args.Kind:WANTED ")
+    second = dana.follow(first.named("a", "Next page").attributes["href"])
+
+    assert first.job_ids + second.job_ids == ids(*jobs)
+    assert dana.poll(second).job_ids == second.job_ids
+    assert dana.follow(second.named("a", "First page").attributes["href"]).job_ids == first.job_ids
+
+
+def test_enqueued_has_a_tab_for_each_queue(scene, dana):
+    scene.send.enqueue()
+    job = scene.report.enqueue(1)
+    tab = dana.open("/jobs/enqueued").named("a", "reports 1")
+    assert dana.follow(tab.attributes["href"]).job_ids == [job.id]
+
+
+def test_a_search_with_no_match_here_offers_all_jobs(scene, dana):
+    job = scene.send.enqueue()
+    offer = dana.open("/jobs/failed", q=job.id).named("a", "Search all jobs")
+    assert dana.follow(offer.attributes["href"]).job_ids == [job.id]
+
+
+def test_a_search_that_runs_out_of_time_says_so_and_goes_on(scene, dana, monkeypatch):
+    needle = scene.send.enqueue(text="needle")
+    scene.send.enqueue_many([{"text": "hay"}] * 1200)
+    monkeypatch.setitem(type(scene.admin).jobs.__kwdefaults__, "time_limit", 0)
+
+    page = dana.open("/jobs/all", q="needle")
+    assert "stopped at its time limit" in page.content.text
+    while not page.job_ids:
+        page = dana.follow(page.named("a", "Search further").attributes["href"])
+    assert page.job_ids == [needle.id]
+
+
+def test_failures_are_grouped_by_cause(scene, dana):
+    same = [scene.failed(gateway_error(f"order {n}")) for n in range(3)]
+    scene.failed()
+    largest, other = dana.open("/jobs/failed").one(id="groups").one("tbody").all("tr")
+
+    assert "ValueError at shop.py:7" in other.text
+    link = largest.named("a", "3")
+    assert sorted(dana.follow(link.attributes["href"]).job_ids) == ids(*same)
+
+
+def test_the_matches_are_exported_as_json_lines(scene, dana):
+    job = scene.failed(order=7)
+    scene.failed(order=8)
+    link = dana.open("/jobs/failed", q="args.order:7").named("a", "Export")
+    response = dana.client.get(link.attributes["href"])
+
+    assert [json.loads(line)["id"] for line in response.text.splitlines()] == [job.id]
+    assert response.headers["content-disposition"] == 'attachment; filename="jobs-failed.jsonl"'
+    assert link.attributes["href"].startswith(f"{PREFIX}/api/jobs/export")
+
+
+def test_a_later_page_that_has_emptied_does_not_call_the_list_empty(scene, dana):
+    jobs = scene.send.enqueue_many([{}] * 51)
+    second = dana.follow(dana.open("/jobs/enqueued").named("a", "Next page").attributes["href"])
+    scene.admin.delete([jobs[-1].id])
+    assert "No more jobs" in dana.poll(second).source
+
+    for path in ("/audit", "/batches"):
+        emptied = dana.client.get(PREFIX + path, params={"cursor": cursors.encode(1)})
+        assert emptied.url == f"http://testserver{PREFIX}{path}"
+
+
+def test_a_change_of_role_shows_in_the_top_bar_of_an_open_page(dana):
+    page = dana.open("/queues")
+    dana.client.headers["x-role"] = "viewer"
+    assert "dana (viewer)" in dana.poll(page).source
+
+
+def test_run_times_say_that_they_leave_out_failures(scene, dana):
+    scene.failed()
+    assert "runs that succeeded" in dana.open("/tasks").content.text
+    assert "Successful run p50" in dana.open(f"/tasks/{scene.send.name}").content.text

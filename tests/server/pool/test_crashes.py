@@ -1,0 +1,249 @@
+"""Workers that die, grow, idle or cannot start."""
+
+import os
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from stoker.worker.process_tree import MARK, kill_family, kill_orphans
+from tests.support import hanging
+from tests.support.hanging import Hanging, Neighbour, reaches, story
+from tests.support.machine import until
+from tests.support.processes import all_end, descendants, is_running, workers
+
+SETTINGS = {"workers": 2}
+TASKS = (
+    hanging.TASKS
+    + """
+import psutil, resource
+
+def crash(how):
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if how == "segfault":
+        ctypes.string_at(0)
+    elif how == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+    elif how == "exit":
+        os._exit(7)
+
+@app.task(retries=0)
+def risky(how: str = "", key: str = "risky"):
+    mark(key)
+    crash(how)
+
+@app.task(retries=0)
+async def risky_async(how: str):
+    crash(how)
+
+@app.task(retries=0)
+def leaving_children(ending: str):
+    for apart in (False, True):
+        mark(f"left at {ending}", subprocess.Popen(["sleep", "600"], start_new_session=apart).pid)
+    daemon = subprocess.check_output(
+        "sleep 600 > /dev/null & echo $!", shell=True, start_new_session=True
+    )
+    mark(f"left at {ending}", int(daemon))
+    crash(ending)
+    mark(f"{ending} is next")
+    time.sleep(600)
+
+def waste():
+    block = b"x" * 20_000_000
+    try:
+        raise ValueError("no use")
+    except ValueError as error:
+        # A cycle, as retry helpers often make.
+        last_error = error
+    raise last_error
+
+@app.task(retries=0)
+def wasteful():
+    mark("wasteful", psutil.Process().memory_info().rss)
+    waste()
+
+@app.task(retries=0)
+async def wasteful_async():
+    mark("wasteful_async", psutil.Process().memory_info().rss)
+    waste()
+
+hoard = []
+
+@app.task
+def hoarding():
+    hoard.append(b"x" * 200_000_000)
+    return os.getpid()
+
+@app.task
+async def leaving_the_loop_blocked():
+    async def block():
+        mark("blocked", os.getpid())
+        time.sleep(600)
+    hoard.append(asyncio.create_task(block()))
+"""
+)
+
+
+@pytest.mark.parametrize(
+    ("how", "named"), [("segfault", "SIGSEGV"), ("kill", "SIGKILL"), ("exit", "code 7")]
+)
+def test_a_crash_among_healthy_jobs_is_one_failed_attempt_that_names_it(shared, how, named):
+    risky = shared.module.risky
+    # Once it is known to be quick, its jobs go to a worker many at a time.
+    risky.enqueue().wait(30)
+    calls = [{"key": how}] * 10
+    healthy = risky.enqueue_many([*calls, {"how": how}, *calls])
+    error = reaches(healthy.pop(10), "failed").error
+    assert (error.type, named in error.message) == ("WorkerDied", True)
+    assert how != "segfault" or "ctypes.string_at(0)" in error.traceback
+    for job in healthy:
+        job.wait(30)
+    assert len(shared.marks(how)) == 20
+
+
+def test_a_crash_on_a_shared_loop_is_blamed_only_on_the_job_that_crashes_alone(shared):
+    neighbour = Neighbour(shared)
+    culprit = shared.module.risky_async.enqueue("segfault")
+    assert "SIGSEGV" in reaches(culprit, "failed").error.message
+    assert story(shared, culprit) == ["interrupted", "failed"]
+    assert neighbour.finish() == ["interrupted", "succeeded"]
+
+
+@pytest.mark.parametrize("ending", ["kill", "delete"])
+def test_what_a_crashed_or_stopped_job_started_is_killed_in_whatever_session(shared, ending):
+    job = shared.module.leaving_children.enqueue(ending)
+    if ending == "delete":
+        until(lambda: shared.marks("delete is next"))
+        shared.module.app.admin.delete([job.id])
+    reaches(job, "failed" if ending == "kill" else "deleted")
+    children = shared.marks(f"left at {ending}")
+    assert len(children) == 3
+    try:
+        all_end(children)
+    finally:
+        for pid in children:
+            if is_running(pid, "sleep 600"):
+                os.kill(int(pid), signal.SIGKILL)
+
+
+def test_what_an_earlier_jobs_daemon_starts_during_a_crashed_run_is_spared():
+    mark = os.urandom(8).hex()
+    apart = {"env": os.environ | {MARK: mark}, "start_new_session": True}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    script = "read go; sleep 600 & echo $!; wait"
+    with subprocess.Popen(["sh", "-c", script], **apart, **pipes) as daemon:
+        try:
+            until(lambda: time.time() - psutil.Process(daemon.pid).create_time() > 1.3)
+            run_began = time.time()
+            daemon.stdin.write(b"\n")
+            helper = int(daemon.stdout.readline())
+            with subprocess.Popen(["sleep", "30"], **apart) as stray:
+                kill_orphans(mark, time.time() - run_began)
+            assert stray.returncode == -signal.SIGKILL
+            assert is_running(helper)
+        finally:
+            kill_family(daemon.pid)
+
+
+@pytest.mark.parametrize("task", ["wasteful", "wasteful_async"])
+def test_memory_levels_off_when_jobs_allocate_and_raise(shared, task):
+    for job in getattr(shared.module, task).enqueue_many([{}] * 200):
+        reaches(job, "failed")
+    assert max(map(int, shared.marks(task))) < 200_000_000
+
+
+def test_a_loop_that_a_finished_job_left_blocked_is_replaced(local):
+    tasks = local.define(TASKS, workers=1)
+    local.server()
+    tasks.leaving_the_loop_blocked.enqueue().wait(30)
+    blocked = until(lambda: local.marks("blocked"))
+    assert Neighbour(local).finish() == ["succeeded"]
+    all_end(blocked)
+
+
+def test_a_worker_past_the_memory_limit_is_recycled_after_its_job(local):
+    tasks = local.define(TASKS, workers=1, worker_memory_mb=150)
+    local.server()
+    small = tasks.process_id.enqueue().wait(30)
+    assert tasks.hoarding.enqueue().wait(30) == small
+    assert tasks.process_id.enqueue().wait(30) != small
+    all_end([small])
+
+
+def test_idle_workers_retire_down_to_one_and_no_other_is_started(local):
+    tasks = local.define(TASKS, workers=3, worker_idle_timeout=0.5, heartbeat_interval=0.6)
+    server = local.server()
+    runs = [Hanging(local, "held_until_released", tasks.plain) for _ in range(3)]
+    assert len({run.started().pid for run in runs}) == 3
+    for run in runs:
+        local.release(run.key)
+    until(lambda: len(workers(server)) == 1)
+    [kept] = workers(server)
+    # Each of these lets the server poll for jobs in vain several times.
+    for _ in range(2):
+        beat = tasks.app.admin.servers()[0].heartbeat_at
+        until(lambda beat=beat: tasks.app.admin.servers()[0].heartbeat_at > beat)
+        assert workers(server) == [kept]
+    assert tasks.process_id.enqueue().wait(30) == kept
+
+
+START_HOOK = """
+@app.on_worker_start
+def connect():
+    if (HERE / "broken").exists():
+        raise RuntimeError("no licence server")
+    if (HERE / "hanging").exists():
+        time.sleep(600)
+"""
+
+
+def test_a_failing_start_hook_ends_a_new_server_with_its_reason(local):
+    tasks = local.define(TASKS + START_HOOK)
+    (local.directory / "broken").touch()
+    job = tasks.process_id.enqueue()
+    code, output = local.run("server", f"{tasks.__name__}:app")
+    assert (code, "no licence server" in output) == (1, True)
+    assert (job.state, story(local, job)) == ("enqueued", [])
+    assert all(server.status == "gone" for server in tasks.app.admin.servers())
+
+
+@pytest.mark.parametrize(
+    ("trouble", "logged"), [("broken", "no licence server"), ("hanging", "had not finished")]
+)
+def test_a_running_server_outlasts_workers_that_cannot_start(local, trouble, logged):
+    limit = "import stoker.server.pool.pool\nstoker.server.pool.pool.START_LIMIT = 4\n"
+    tasks = local.define(TASKS + START_HOOK + limit)
+    server = local.server()
+    (local.directory / trouble).touch()
+    for pid in workers(server):
+        os.kill(pid, signal.SIGKILL)
+    server.wait_for(logged)
+    job = tasks.process_id.enqueue()
+    (local.directory / trouble).unlink()
+    job.wait(30)
+    assert story(local, job) == ["succeeded"]
+
+
+def test_a_server_that_cannot_reach_its_database_at_start_exits_with_an_error(local):
+    tasks = local.define(TASKS)
+    url = f"sqlite:///{local.directory}/missing/jobs.db"
+    code, output = local.run("server", f"{tasks.__name__}:app", "--database", url)
+    assert (code, "directory does not exist" in output, "Traceback" in output) == (1, True, False)
+
+
+def test_nothing_outlives_a_killed_supervisor_even_after_its_watchdog_was_replaced(local):
+    local.define(TASKS, heartbeat_interval=0.25)
+    server = local.server()
+    ways = ("held_gil", "shell_child", "detached_child", "holding_the_gil")
+    runs = [Hanging(local, how) for how in ways]
+    [watchdog] = descendants(server, "watchdog")
+    os.kill(watchdog, signal.SIGKILL)
+    until(lambda: set(descendants(server, "watchdog")) - {watchdog})
+    # The shell, its child, and the one in a session of its own.
+    until(lambda: all(run.marks for run in runs) and len(descendants(server, "sleep 600")) == 3)
+    processes = descendants(server)
+    server.kill()
+    all_end(processes)
+    assert all(run.is_gone() for run in runs)

@@ -1,0 +1,41 @@
+import pytest
+
+from tests.support.machine import until
+from tests.support.processes import workers
+
+TASKS = """
+def meet(name):
+    mark(name, os.getpid())
+    time.sleep(0.005)
+
+@app.task(rescues=0)
+def at_most_once():
+    meet("at_most_once")
+
+@app.task(rate="100000/s")
+def limited():
+    meet("limited")
+"""
+
+
+@pytest.mark.parametrize("task", ["at_most_once", "limited"])
+def test_short_jobs_that_are_claimed_singly_get_more_workers(project, task):
+    tasks = project.define(TASKS, workers=3)
+    getattr(tasks, task).enqueue_many([{}] * 20_000)
+    project.server()
+    until(lambda: len(set(project.marks(task))) >= 3, 30, "three workers to take these jobs")
+
+
+def test_on_one_core_a_quick_job_gets_a_worker_while_slow_ones_hold_the_others(project):
+    one_core = "import stoker.server.pool.pool\nstoker.server.pool.pool.usable_cores = lambda: 1\n"
+    source = "@app.task\ndef quick(): pass\n@app.task\ndef slow(): hold('slow')\n"
+    tasks = project.define(one_core + source, workers=8)
+    server = project.server()
+    for job in tasks.quick.enqueue_many([{}] * 200):
+        job.wait(30)
+    tasks.app.admin.pause_queue("default")
+    tasks.slow.enqueue_many([{}] * len(workers(server)))
+    quick = tasks.quick.enqueue()
+    tasks.app.admin.resume_queue("default")
+    quick.wait(30)
+    assert quick.state == "succeeded"
