@@ -119,9 +119,9 @@ def _queues(rig: Rig, watch: Stopwatch, count: int) -> None:
 
 def _batches(rig: Rig, watch: Stopwatch, count: int) -> None:
     with watch.timing("create job by job", count), rig.app.batch("singly") as singly:
-        joining = rig.tasks["unmarked"].using(batch=singly, queue="unserved")
+        in_caller_transaction = rig.tasks["unmarked"].using(batch=singly, queue="unserved")
         for number in range(count):
-            joining.enqueue(number)
+            in_caller_transaction.enqueue(number)
     with watch.timing("create with enqueue_many", count), rig.app.batch("at once") as batch:
         rig.enqueue("empty", count, {"batch": batch})
     rig.enqueue("empty", 1, {"after": batch})

@@ -10,7 +10,7 @@ from sqlalchemy import text
 from benchmarks.rig import Rig
 from stoker.storage.maintenance import rollups
 from stoker.values.histogram import Histogram
-from stoker.values.run_stats import Tally
+from stoker.values.run_stats import RunStats
 
 #: By column, SQL in terms of the row's number `n` and the time of its creation, `at`.
 Shape = Mapping[str, str]
@@ -117,12 +117,12 @@ def _insert(rig: Rig, table: str, count: int, columns: Shape, age: float) -> Non
 
 def _chart_a_week(rig: Rig) -> None:
     times = Histogram.of(0.001 * 1.1**step for step in range(100))
-    tally = Tally(100, 95, 5, 120.0, 130.0, times, times)
-    tallies = dict.fromkeys(zip(QUEUES, TASKS, strict=True), tally)
+    run_stats = RunStats(100, 95, 5, 120.0, 130.0, times, times)
+    task_stats = dict.fromkeys(zip(QUEUES, TASKS, strict=True), run_stats)
     ages = {*range(0, 7 * DAY, 3600), *range(0, DAY, 900), *range(0, 3600, 60), *range(0, 600, 10)}
     with rig.app.database.write() as tx:
         for age in ages:
-            rollups.roll_up(replace(tx, now=tx.now - age), tallies)
+            rollups.roll_up(replace(tx, now=tx.now - age), task_stats)
 
 
 def _settle(rig: Rig) -> None:

@@ -11,7 +11,7 @@ import weakref
 
 from fastapi import FastAPI, Request
 
-from stoker.admin.alerts import Watcher
+from stoker.admin.alerts import AlertWatcher
 from stoker.runtime.context import is_loading_app
 
 from .auth.origin import public_origin
@@ -22,7 +22,7 @@ _held: list[threading.Lock] = []
 
 
 def watch(app: FastAPI, address: str | None) -> None:
-    watcher = Watcher(app.state.database, app.state.settings, tends_counts=True)
+    watcher = AlertWatcher(app.state.database, app.state.settings, tends_counts=True)
     watcher.address = address
     app.state.watcher = watcher
     # A server or worker that imports the host's module does not serve its dashboard.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from stoker.client.sessions import connection_of, off_the_loop, on_rollback
 from stoker.errors import ArgumentError
-from stoker.serialization.job_spec import Calls, Parents, Placement
+from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents
 from stoker.values.text import checked_name
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Batch:
         self._followers: set[int] = set()
         # Never held while storage is reached, which with an async session yields to the loop.
         self._lock = threading.Lock()
-        self._pending: dict[Placement, list[Calls]] = defaultdict(list)
+        self._pending: dict[JobSpec, list[EncodedArguments]] = defaultdict(list)
 
     @property
     def id(self) -> int:
@@ -76,19 +76,21 @@ class Batch:
                 return batch
         return None
 
-    def add(self, app: Stoker, placement: Placement, calls: Calls, session: Any) -> list[int]:
+    def add(
+        self, app: Stoker, job_spec: JobSpec, calls: EncodedArguments, session: Any
+    ) -> list[int]:
         self._check_open()
         if not self.app.shares_database_with(app):
             raise ArgumentError(f"batch= got {self!r}, which is in another database.")
         if session is not None and self.session is None:
             raise ArgumentError("Give session= to app.batch(), which writes all of its jobs.")
-        if placement.unique_key is not None:
+        if job_spec.unique_key is not None:
             raise ArgumentError(
                 "A job written with a batch cannot be unique: its id is given first."
             )
-        after = placement.after
+        after = job_spec.after
         follows = after and (self.id in after.batches or not self._followers.isdisjoint(after.jobs))
-        if follows and placement.batch_id:
+        if follows and job_spec.batch_id:
             raise ArgumentError(
                 "A job cannot wait for the batch that it belongs to, nor for a job that does."
             )
@@ -103,7 +105,7 @@ class Batch:
             self._check_open()
             self._job_ids.update(ids)
             self._followers.update(ids if follows else ())
-            self._pending[placement].append(replace(calls, ids=ids))
+            self._pending[job_spec].append(replace(calls, ids=ids))
         return ids
 
     def _check_open(self) -> None:
@@ -153,12 +155,12 @@ class Batch:
                 "so none of its jobs is written."
             )
         # In the order of first use, so a parent's placement comes before its children's.
-        groups = {placement: _joined(parts) for placement, parts in self._pending.items()}
-        size = sum(len(calls.args) for placement, calls in groups.items() if placement.batch_id)
+        groups = {job_spec: _joined(parts) for job_spec, parts in self._pending.items()}
+        size = sum(len(calls.args) for job_spec, calls in groups.items() if job_spec.batch_id)
         with self.app.producer.transaction(session) as tx:
             batches.create(tx, self.id, self.name, size)
-            for placement, calls in groups.items():
-                enqueue.add_jobs(tx, placement, calls)
+            for job_spec, calls in groups.items():
+                enqueue.add_jobs(tx, job_spec, calls)
         self._pending.clear()
         self._job_ids.clear()
 
@@ -166,8 +168,8 @@ class Batch:
         return f"<Batch {self._id} {self.name}>"
 
 
-def _joined(parts: list[Calls]) -> Calls:
-    return Calls(
+def _joined(parts: list[EncodedArguments]) -> EncodedArguments:
+    return EncodedArguments(
         [text for part in parts for text in part.args],
         [key for part in parts for key in part.limit_keys or ()] or None,
         [job_id for part in parts for job_id in part.ids or ()],

@@ -21,7 +21,7 @@ from stoker.values.database_url import normalise
 from stoker.values.task_spec import MAX_COUNT
 from stoker.values.text import checked_name, queue_name
 from stoker.values.times import seconds
-from stoker.values.users import guest_entries
+from stoker.values.users import allow_list_entries
 
 DAY = 86400.0
 DEFAULT_DATABASE = Path("stoker.db")
@@ -58,7 +58,7 @@ PositiveSeconds = Annotated[Seconds, Field(gt=0)]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 AnyCase = BeforeValidator(_lowered)
-Guests = Annotated[Names, AfterValidator(guest_entries)]
+AllowList = Annotated[Names, AfterValidator(allow_list_entries)]
 AlertUrls = Annotated[tuple[str, ...], NoDecode, BeforeValidator(web_address.alert_urls)]
 WebAddress = Annotated[str, AfterValidator(web_address.checked)]
 
@@ -109,8 +109,8 @@ class Settings(BaseSettings):
     oidc_issuer: WebAddress | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: str | None = Field(default=None, repr=False)
-    oidc_viewers: Guests = ()
-    oidc_operators: Guests = ()
+    oidc_viewers: AllowList = ()
+    oidc_operators: AllowList = ()
 
     alert_urls: AlertUrls = Field(default=(), repr=False)
     alert_ping_url: WebAddress | None = Field(default=None, repr=False)

@@ -23,12 +23,12 @@ from stoker.client.sessions import off_the_loop
 from stoker.errors import ArgumentError
 from stoker.job import Job
 from stoker.runtime import tracing
-from stoker.runtime.context import handed_on
+from stoker.runtime.context import with_secrets_marked
 from stoker.runtime.definition import Definition
 from stoker.runtime.registry import Call
 from stoker.serialization import payload
-from stoker.serialization.job_spec import Calls, Parents, Placement, place
-from stoker.values.states import When, word
+from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents, build_job_spec
+from stoker.values.states import When, parse_enum
 from stoker.values.task_spec import refuse_unknown
 from stoker.values.times import Duration
 
@@ -74,7 +74,7 @@ class Enqueuer(Generic[Params, Result]):
             raise ArgumentError(f"batch= takes what app.batch() gives, not {self._batch!r}.")
         after = _parents(app, given.pop("after", None), given.pop("when", None))
         batch_id = self._batch.id if self._batch else None
-        self._placement = place(self.spec, after=after, batch_id=batch_id, **given)
+        self._job_spec = build_job_spec(self.spec, after=after, batch_id=batch_id, **given)
         self._options = options
 
     def using(self, **options: Unpack[UsingOptions]) -> Enqueuer[Params, Result]:
@@ -99,10 +99,12 @@ class Enqueuer(Generic[Params, Result]):
             self._any_session, lambda session: self._submit(self._encode_many(calls), session)
         )
 
-    def calls(self, kwargs: Mapping[str, Any] | None = None) -> Calls:
+    def calls(self, kwargs: Mapping[str, Any] | None = None) -> EncodedArguments:
         """One call with these arguments, as it would be stored."""
         encoded = self._signature.encode((), kwargs or {})
-        return Calls.of(self.spec, handed_on([encoded]), self._signature.defaults, self._redactor)
+        return EncodedArguments.of(
+            self.spec, with_secrets_marked([encoded]), self._signature.defaults, self._redactor
+        )
 
     @property
     def _any_session(self) -> Any:
@@ -111,35 +113,37 @@ class Enqueuer(Generic[Params, Result]):
 
     def _writing_batch(self) -> Batch | None:
         # A continuation of a job that is not written yet is written along with it.
-        after = self._placement.after
+        after = self._job_spec.after
         return self._batch or (Batch.holding(self.app, after) if after else None)
 
     def _encode_many(self, calls: Iterable[Mapping[str, Any]]) -> list[str]:
         if isinstance(calls, Mapping | str) or not isinstance(calls, Iterable):
             raise ArgumentError("enqueue_many takes a list with a dict of arguments for each job.")
         encoded = self._signature.encode_many(calls)
-        if len(encoded) > 1 and self._placement.unique_key is not None:
+        if len(encoded) > 1 and self._job_spec.unique_key is not None:
             raise ArgumentError("unique is the key of one job; enqueue_many would drop the others.")
         return encoded
 
     def _submit(self, encoded: list[str], session: Any) -> list[Job[Result]]:
         if not encoded:
             return []
-        placement = self._placement
-        calls = Calls.of(self.spec, handed_on(encoded), self._signature.defaults, self._redactor)
+        job_spec = self._job_spec
+        calls = EncodedArguments.of(
+            self.spec, with_secrets_marked(encoded), self._signature.defaults, self._redactor
+        )
         for hook in self.app.registry.on_enqueue:
             for text in encoded:
-                hook(Call(placement.task, placement.queue, placement.priority, payload.load(text)))
+                hook(Call(job_spec.task, job_spec.queue, job_spec.priority, payload.load(text)))
         if not tracing.is_active():
-            return self._store(placement, calls, session)
-        with tracing.enqueuing(placement, len(encoded)) as traced:
+            return self._store(job_spec, calls, session)
+        with tracing.enqueuing(job_spec, len(encoded)) as traced:
             return self._store(traced, calls, session)
 
-    def _store(self, placement: Placement, calls: Calls, session: Any) -> list[Job[Result]]:
+    def _store(self, job_spec: JobSpec, calls: EncodedArguments, session: Any) -> list[Job[Result]]:
         app = self.app
         if batch := self._writing_batch():
-            return [Job(app, job_id) for job_id in batch.add(app, placement, calls, session)]
-        added = app.producer.enqueue(placement, calls, session)
+            return [Job(app, job_id) for job_id in batch.add(app, job_spec, calls, session)]
+        added = app.producer.enqueue(job_spec, calls, session)
         if len(added.ids) == 1:
             return [Job(app, added.ids[0], added.duplicate)]
         return [Job(app, job_id) for job_id in added.ids]
@@ -215,4 +219,4 @@ def _parents(app: Stoker, after: Any, when: object) -> Parents | None:
             raise ArgumentError(f"after= takes jobs, their ids or batches, not {parent!r}.")
     if not jobs and not batches:
         raise ArgumentError("after= is empty. Leave it out for a job that waits for nothing.")
-    return Parents(tuple(jobs), tuple(batches), word(When, when or "succeeded", "when"))
+    return Parents(tuple(jobs), tuple(batches), parse_enum(When, when or "succeeded", "when"))

@@ -21,9 +21,9 @@ from stoker.client.producer import Producer
 from stoker.job import Job
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import import_included
-from stoker.serialization.job_spec import Calls, Placement
+from stoker.serialization.job_spec import EncodedArguments, JobSpec
 from stoker.server import maintenance
-from stoker.server.claiming.capacity import Room, Slots
+from stoker.server.claiming.capacity import Capacity, Slots
 from stoker.server.claiming.planner import Planner
 from stoker.server.heartbeat import register
 from stoker.server.pool.outcomes import assignment, end_run
@@ -36,8 +36,8 @@ from stoker.storage.transaction import Transaction
 from stoker.task import Task
 from stoker.values.runs import Run, RunReport
 from stoker.values.states import State
-from stoker.values.times import Duration, moment, seconds
-from stoker.worker.execution import AppHost, Executor
+from stoker.values.times import Duration, seconds, to_datetime
+from stoker.worker.execution import AppRuntime, Executor
 from stoker.worker.protocol import Message
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Sandbox:
                 row.queue,
                 -row.rank,
                 State(row.state),
-                moment(row.due_at),
+                to_datetime(row.due_at),
             )
             for row in waiting
         ]
@@ -139,13 +139,13 @@ class Sandbox:
                     break
             one = Slots(free=1)
             heads = self._planner.heads(tx, self._server.id)
-            claim = self._planner.claim(tx, self._server.id, Room(one, one, alone=1), heads)
+            claim = self._planner.claim(tx, self._server.id, Capacity(one, one, alone=1), heads)
             idle_for = min(maintenance.time_to_next(due, tx.now), claim.retry_in)
             return next(iter(claim.runs), None), max(idle_for, 0.001)
 
     def _execute(self, run: Run) -> None:
         definition = self._app.registry.tasks[run.lane.task]
-        job = CurrentJob(assignment(0, run), _SandboxHost(self._app, run))
+        job = CurrentJob(assignment(0, run), _SandboxRuntime(self._app, run))
         if definition.spec.is_async:
             # In a thread, since the test may be running an event loop of its own.
             with ThreadPoolExecutor(1) as thread:
@@ -167,7 +167,7 @@ class _SandboxExecutor(Executor):
         return super().failure(job, started, error, decoded)
 
 
-class _SandboxHost(AppHost):
+class _SandboxRuntime(AppRuntime):
     def __init__(self, app: Stoker, run: Run) -> None:
         super().__init__(app)
         self._run = run
@@ -188,9 +188,9 @@ class _SandboxProducer(Producer):
 
     wants_server = False
 
-    def enqueue(self, placement: Placement, calls: Calls, session: Any) -> Added:
+    def enqueue(self, job_spec: JobSpec, calls: EncodedArguments, session: Any) -> Added:
         with self.transaction(session) as tx:
-            return self._storage.add_jobs(tx, placement, calls)  # type: ignore[no-any-return]
+            return self._storage.add_jobs(tx, job_spec, calls)  # type: ignore[no-any-return]
 
     @contextmanager
     def transaction(self, session: Any) -> Iterator[Transaction]:

@@ -10,7 +10,7 @@ from stoker.admin.search.parser import listing
 from stoker.admin.views.jobs import Listing, Operation
 from stoker.errors import ArgumentError
 from stoker.values.actions import Target
-from stoker.values.states import Action, State, word
+from stoker.values.states import Action, State, parse_enum
 from stoker.values.text import trim
 
 from ..context import AdminDep
@@ -89,4 +89,4 @@ def _target(tick: str) -> Target:
     match = _TICK.fullmatch(tick)
     if match is None:
         raise ArgumentError(f"A job must be given as id:state:run, not {trim(tick, 60)!r}.")
-    return Target(int(match[1]), word(State, match[2], "state"), int(match[3]))
+    return Target(int(match[1]), parse_enum(State, match[2], "state"), int(match[3]))

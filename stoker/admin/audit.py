@@ -10,14 +10,16 @@ from stoker.admin.views.system import AuditEntry, AuditPage
 from stoker.storage.database import Database
 from stoker.storage.maintenance import due_work
 from stoker.storage.queue import audit
-from stoker.values.times import moment
+from stoker.values.times import to_datetime
 
 
 def page(context: Context, cursor: str | None, limit: int) -> AuditPage:
     before = cursors.decode(cursor, [int])[0] if cursor else None
     with context.database.read() as tx:
         records = audit.latest(tx, page_size(limit) + 1, before)
-    items = [AuditEntry(each.id, moment(each.at), *astuple(each)[2:]) for each in records[:limit]]
+    items = [
+        AuditEntry(each.id, to_datetime(each.at), *astuple(each)[2:]) for each in records[:limit]
+    ]
     return AuditPage(items, cursors.encode(items[-1].id) if len(records) > limit else None)
 
 

@@ -10,7 +10,7 @@ from stoker.admin.views.system import BatchInfo, BatchPage
 from stoker.storage.maintenance import rollups
 from stoker.storage.queries import summaries
 from stoker.values.states import UNFINISHED, Action, State
-from stoker.values.times import moment, optional_moment
+from stoker.values.times import optional_datetime, to_datetime
 
 
 def page(context: Context, cursor: str | None, limit: int) -> BatchPage:
@@ -49,8 +49,8 @@ def _read(context: Context, first: int, count: int) -> list[BatchInfo]:
             counts={state.value: jobs for state, jobs in counts[row.id].items()},
             finished=row.size - sum(counts[row.id][state] for state in UNFINISHED),
             outcome=row.outcome,
-            created_at=moment(row.created_at),
-            finished_at=optional_moment(row.finished_at),
+            created_at=to_datetime(row.created_at),
+            finished_at=optional_datetime(row.finished_at),
         )
         for row in rows
     ]

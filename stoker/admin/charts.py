@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from stoker.admin.context import Context
 from stoker.admin.search.names import task_name
-from stoker.admin.snapshot import looking
+from stoker.admin.snapshot import take_snapshot
 from stoker.admin.views.system import Chart, Period
 from stoker.storage.queries import stats
-from stoker.values.states import word
+from stoker.values.states import parse_enum
 from stoker.values.text import queue_name
 
 #: Seconds in a bucket, and the number of buckets.
@@ -29,16 +29,16 @@ def buckets(period: Period, now: float, *, coarse: bool = False) -> range:
 
 
 def chart(context: Context, period: str, queue: str | None, task: str | None) -> Chart:
-    period = word(Period, period, "period")
-    with looking(context) as situation:
-        times = buckets(period, situation.now)
+    period = parse_enum(Period, period, "period")
+    with take_snapshot(context) as snapshot:
+        times = buckets(period, snapshot.now)
         stored = stats.sums(
-            situation.tx,
+            snapshot.tx,
             "bucket",
             times.step,
             times.start,
             queue=queue_name(queue) if queue else None,
-            task=task_name(situation, task) if task else None,
+            task=task_name(snapshot, task) if task else None,
         )
     sums = [stored.get(start, stats.Sums()) for start in times]
     return Chart(

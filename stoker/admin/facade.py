@@ -52,7 +52,7 @@ from stoker.storage.database import Database
 from stoker.values.actions import ActionResult, Actor, Target
 from stoker.values.servers import Command
 from stoker.values.states import Action, State
-from stoker.values.times import Duration, moment
+from stoker.values.times import Duration, to_datetime
 
 
 class Admin:
@@ -73,7 +73,7 @@ class Admin:
     def now(self) -> datetime:
         """The database's clock."""
         with self.database.read() as tx:
-            return moment(tx.now)
+            return to_datetime(tx.now)
 
     # One job
 

@@ -17,14 +17,14 @@ from prometheus_client.registry import Collector
 from stoker.admin import problems, stats
 from stoker.admin.context import Context
 from stoker.admin.facade import Admin
-from stoker.admin.snapshot import Situation, looking
+from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.system import QueueInfo, Trouble
 from stoker.storage import alert_channels, alerts
-from stoker.storage.queries import totals as metrics
+from stoker.storage.queries.stats import all_time
 from stoker.storage.transaction import Transaction
 from stoker.values.alerts import AlertKind
 from stoker.values.histogram import Histogram, upper_bound
-from stoker.values.run_stats import Tallies
+from stoker.values.run_stats import StatsByTask
 from stoker.values.states import State
 
 #: Powers of two are edges of the stored bins, so the counts under them are exact.
@@ -39,17 +39,17 @@ class Metrics(Collector):
         self._context = Context(admin.database, admin.settings, admin.actor)
 
     def collect(self) -> list[Metric]:
-        with looking(self._context) as situation:
+        with take_snapshot(self._context) as snapshot:
             return [
-                *_jobs_and_servers(situation),
-                *_queues(stats.queues_of(situation)),
-                *_runs(metrics.all_time(situation.tx)),
-                *_alerts(situation.tx),
+                *_jobs_and_servers(snapshot),
+                *_queues(stats.queues_of(snapshot)),
+                *_runs(all_time(snapshot.tx)),
+                *_alerts(snapshot.tx),
             ]
 
 
-def _jobs_and_servers(situation: Situation) -> Iterator[Metric]:
-    vitals, troubled = stats.vitals_of(situation), problems.troubled_runs(situation)
+def _jobs_and_servers(snapshot: Snapshot) -> Iterator[Metric]:
+    vitals, troubled = stats.vitals_of(snapshot), problems.troubled_runs(snapshot)
     yield _gauge("jobs", "Jobs in each state.", "state", {s: vitals.counts[s] for s in State})
     yield _single(
         "retrying_jobs", "Scheduled jobs that have failed before.", vitals.counts["retries"]
@@ -59,9 +59,9 @@ def _jobs_and_servers(situation: Situation) -> Iterator[Metric]:
     yield _single("overdue_jobs", "Runs far past their usual time, up to 100.", overdue)
     by_status = {"alive": vitals.live_servers, "silent": vitals.silent_servers}
     yield _gauge("servers", "Servers that have not ended.", "status", by_status)
-    workers = sum(server.workers for server in situation.alive)
+    workers = sum(server.workers for server in snapshot.alive)
     yield _single("workers", "Workers that live servers may run.", workers)
-    busy = sum(server.busy_workers for server in situation.alive)
+    busy = sum(server.busy_workers for server in snapshot.alive)
     yield _single("busy_workers", "Workers that are running a job.", busy)
 
 
@@ -88,7 +88,7 @@ def _alerts(tx: Transaction) -> Iterator[Metric]:
     yield _single("alert_channels_failing", "Alert URLs whose last delivery failed.", failing)
 
 
-def _runs(totals: Tallies) -> Iterator[Metric]:
+def _runs(totals: StatsByTask) -> Iterator[Metric]:
     attempts = CounterMetricFamily(
         "stoker_attempts", "Attempts that ended, retried or not.", labels=[*_LANE, "outcome"]
     )
@@ -98,11 +98,11 @@ def _runs(totals: Tallies) -> Iterator[Metric]:
     waits = HistogramMetricFamily(
         "stoker_wait_duration_seconds", "Time from being due to starting.", labels=_LANE
     )
-    for lane, tally in sorted(totals.items()):
-        attempts.add_metric([*lane, "succeeded"], tally.succeeded)
-        attempts.add_metric([*lane, "failed"], tally.failed)
-        run_times.add_metric(lane, _buckets(tally.run_times), tally.run_seconds)
-        waits.add_metric(lane, _buckets(tally.wait_times), tally.wait_seconds)
+    for lane, run_stats in sorted(totals.items()):
+        attempts.add_metric([*lane, "succeeded"], run_stats.succeeded)
+        attempts.add_metric([*lane, "failed"], run_stats.failed)
+        run_times.add_metric(lane, _buckets(run_stats.run_times), run_stats.run_seconds)
+        waits.add_metric(lane, _buckets(run_stats.wait_times), run_stats.wait_seconds)
     yield from (attempts, run_times, waits)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from stoker.admin.context import Context
 from stoker.admin.search import names
-from stoker.admin.snapshot import Situation, looking
+from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.storage.queue import audit, tasks
 from stoker.values.text import queue_name
 
@@ -12,9 +12,7 @@ from stoker.values.text import queue_name
 def set_paused(context: Context, kind: tasks.Pausable, name: str, paused: bool) -> bool:
     """A queue can be paused before its first job, but a task must have been heard of."""
     with context.database.write() as tx:
-        name = (
-            queue_name(name) if kind == "queue" else names.task_name(Situation(context, tx), name)
-        )
+        name = queue_name(name) if kind == "queue" else names.task_name(Snapshot(context, tx), name)
         if paused:
             changed = tasks.pause(tx, kind, name, context.actor.name)
         else:
@@ -25,5 +23,5 @@ def set_paused(context: Context, kind: tasks.Pausable, name: str, paused: bool) 
 
 
 def queue_doubt(context: Context, name: str) -> str:
-    with looking(context) as situation:
-        return names.queue_doubt(situation, queue_name(name))
+    with take_snapshot(context) as snapshot:
+        return names.queue_doubt(snapshot, queue_name(name))

@@ -13,14 +13,14 @@ from stoker.admin.diagnosis import enqueued, links
 from stoker.admin.diagnosis import jobs as diagnosis
 from stoker.admin.jobs import failures
 from stoker.admin.search import names
-from stoker.admin.snapshot import Situation, looking
+from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.jobs import Code, Link, Listing
 from stoker.admin.views.system import Problem, Trouble
 from stoker.storage.maintenance import rollups
 from stoker.storage.queries import job_rows, stats, summaries
 from stoker.values.states import UNFINISHED, State
 from stoker.values.text import plural
-from stoker.values.times import humanise, optional_moment
+from stoker.values.times import humanise, optional_datetime
 
 #: Of each kind that can be had by the thousand, only the first so many are reported.
 MOST_OF_A_KIND = 100
@@ -34,15 +34,15 @@ _URGENT = set(list(Trouble)[: list(Trouble).index(Trouble.OVERDUE)])
 
 def problems(context: Context) -> list[Problem]:
     checks = (_servers, _unserved, _failing, _overdue, _schedules, _failed, _orphaned, _paused)
-    with looking(context) as situation:
-        found = [problem for check in checks for problem in check(situation)]
+    with take_snapshot(context) as snapshot:
+        found = [problem for check in checks for problem in check(snapshot)]
     return sorted(found, key=lambda problem: list(Trouble).index(problem.kind))
 
 
-def troubled_runs(situation: Situation) -> Counter[Trouble]:
+def troubled_runs(snapshot: Snapshot) -> Counter[Trouble]:
     """How many jobs are possibly aborted, and how many overdue."""
     jobs: Counter[Trouble] = Counter()
-    for problem in (*_servers(situation), *_overdue(situation)):
+    for problem in (*_servers(snapshot), *_overdue(snapshot)):
         jobs[problem.kind] += problem.jobs
     return jobs
 
@@ -58,46 +58,46 @@ def _problem(
 ) -> Problem:
     severity: Literal["error", "warning"] = "error" if kind in _URGENT else "warning"
     key = f"{kind}:{subject}"
-    return Problem(kind, key, severity, sentence, remedy, related, jobs, optional_moment(since))
+    return Problem(kind, key, severity, sentence, remedy, related, jobs, optional_datetime(since))
 
 
-def _servers(situation: Situation) -> Iterator[Problem]:
-    held = Counter[int | None]({server.id: 0 for server in situation.unended})
-    held.update(situation.held)
-    situation.load_servers(set(held))
+def _servers(snapshot: Snapshot) -> Iterator[Problem]:
+    held = Counter[int | None]({server.id: 0 for server in snapshot.active})
+    held.update(snapshot.held)
+    snapshot.load_servers(set(held))
     for server_id, jobs in held.items():
-        server = situation.server(server_id)
-        if situation.is_alive(server):
+        server = snapshot.server(server_id)
+        if snapshot.is_alive(server):
             continue
         sentence = f"Server {server.name if server else server_id} "
-        sentence += diagnosis.absence(situation, server)
+        sentence += diagnosis.absence(snapshot, server)
         related = [links.server(server)] if server else []
         kind, fate = Trouble.SILENT_SERVER, "It will be declared dead"
         if jobs:
             kind, fate = Trouble.POSSIBLY_ABORTED, "Its jobs will be rescued"
             sentence += f", leaving {plural(jobs, 'job')} possibly aborted"
             related.insert(0, links.search("Its jobs", Listing.PROCESSING, server=server_id))
-        at = diagnosis.rescue_at(situation, server)
-        when = "after a live server is started" if at is None else diagnosis.soon(situation, at)
+        at = diagnosis.rescue_at(snapshot, server)
+        when = "after a live server is started" if at is None else diagnosis.soon(snapshot, at)
         since = server.heartbeat_at if server else None
         yield _problem(
             kind, server_id, f"{sentence}.", f"{fate} {when}.", *related, jobs=jobs, since=since
         )
 
 
-def _unserved(situation: Situation) -> Iterator[Problem]:
-    counts = situation.counts
-    if not situation.alive:
+def _unserved(snapshot: Snapshot) -> Iterator[Problem]:
+    counts = snapshot.counts
+    if not snapshot.alive:
         stalled = sum(count.jobs for count in counts if count.state in UNFINISHED)
-        if stalled or summaries.schedules_in_use(situation.tx, "", None, 1):
-            found = enqueued.no_server(situation)
+        if stalled or summaries.schedules_in_use(snapshot.tx, "", None, 1):
+            found = enqueued.no_server(snapshot)
             link = links.search("Enqueued jobs", Listing.ENQUEUED)
             yield _problem(Trouble.NO_SERVER, "", found.sentence, found.remedy, link, jobs=stalled)
         return
     sizes: Counter[tuple[Trouble, str]] = Counter()
     causes = {}
     for count in sorted(counts):
-        if count.state == State.ENQUEUED and (why := enqueued.unserved(situation, *count[1:3])):
+        if count.state == State.ENQUEUED and (why := enqueued.unserved(snapshot, *count[1:3])):
             kind = Trouble(why.code)
             subject = (kind, count.queue if kind == Trouble.UNSERVED_QUEUE else count.task)
             sizes[subject] += count.jobs
@@ -109,25 +109,25 @@ def _unserved(situation: Situation) -> Iterator[Problem]:
         yield _problem(kind, name, why.sentence, why.remedy, link, *why.links, jobs=jobs)
 
 
-def _failing(situation: Situation) -> Iterator[Problem]:
-    return islice(_failing_tasks(situation), MOST_OF_A_KIND)
+def _failing(snapshot: Snapshot) -> Iterator[Problem]:
+    return islice(_failing_tasks(snapshot), MOST_OF_A_KIND)
 
 
-def _failing_tasks(situation: Situation) -> Iterator[Problem]:
+def _failing_tasks(snapshot: Snapshot) -> Iterator[Problem]:
     """Tasks whose recent attempts mostly fail, which retries would otherwise hide for hours."""
     retrying: Counter[str] = Counter()
-    for count in situation.counts:
+    for count in snapshot.counts:
         if count.state == State.SCHEDULED and count.cause:
             retrying[count.task] += count.jobs
-    recent = stats.sums(situation.tx, "task", 60, int(situation.now - _FAILING_WINDOW) // 60 * 60)
+    recent = stats.sums(snapshot.tx, "task", 60, int(snapshot.now - _FAILING_WINDOW) // 60 * 60)
     # A task that has just begun to fail has a long record of successes, so this is asked too.
-    latest = stats.sums(situation.tx, "task", 10, int(situation.now - 20) // 10 * 10)
-    busy = {c.task for c in situation.counts if c.state in (State.ENQUEUED, State.PROCESSING)}
+    latest = stats.sums(snapshot.tx, "task", 10, int(snapshot.now - 20) // 10 * 10)
+    busy = {c.task for c in snapshot.counts if c.state in (State.ENQUEUED, State.PROCESSING)}
     for task in sorted(retrying.keys() | (recent.keys() & busy)):
         sums, jobs = recent.get(task, stats.Sums()), retrying[task]
         failed, succeeded = sums.failed, sums.succeeded
         if not succeeded:
-            if not failed and _has_recovered(situation, task):
+            if not failed and _has_recovered(snapshot, task):
                 continue
             # Roll-ups lag and grow old, but each waiting retry proves a failed attempt.
             failed = max(failed, jobs)
@@ -149,21 +149,21 @@ def _failing_tasks(situation: Situation) -> Iterator[Problem]:
             yield problem if is_sure else replace(problem, severity="warning")
 
 
-def _has_recovered(situation: Situation, task: str) -> bool:
+def _has_recovered(snapshot: Snapshot, task: str) -> bool:
     """Whether its last attempts succeeded. An outage's retries can wait on for hours after it."""
-    since = int(situation.now - rollups.RESOLUTIONS[60])
-    minutes = stats.sums(situation.tx, "bucket", 60, since, task=task)
+    since = int(snapshot.now - rollups.RESOLUTIONS[60])
+    minutes = stats.sums(snapshot.tx, "bucket", 60, since, task=task)
     last = max((start for start, sums in minutes.items() if sums.attempts), default=None)
     return last is not None and minutes[last].succeeded >= minutes[last].failed
 
 
-def _overdue(situation: Situation) -> Iterator[Problem]:
-    now = situation.now
-    old = summaries.running_since(situation.tx, now - situation.overdue_after)
-    situation.load_tasks({task for _, task, _ in old})
-    ids = [each for each, task, at in old if now - at > situation.usual_and_overdue(task)[1]]
-    rows = job_rows.listed(situation.tx, ids[:MOST_OF_A_KIND])
-    diagnoses = diagnosis.diagnose(situation, rows)
+def _overdue(snapshot: Snapshot) -> Iterator[Problem]:
+    now = snapshot.now
+    old = summaries.running_since(snapshot.tx, now - snapshot.overdue_after)
+    snapshot.load_tasks({task for _, task, _ in old})
+    ids = [each for each, task, at in old if now - at > snapshot.usual_and_overdue(task)[1]]
+    rows = job_rows.listed(snapshot.tx, ids[:MOST_OF_A_KIND])
+    diagnoses = diagnosis.diagnose(snapshot, rows)
     for row in rows:
         if (why := diagnoses.get(row.id)) and why.code == Code.OVERDUE:
             yield _problem(
@@ -177,12 +177,12 @@ def _overdue(situation: Situation) -> Iterator[Problem]:
             )
 
 
-def _schedules(situation: Situation) -> Iterator[Problem]:
-    late = situation.now - diagnosis.LATE_AFTER
-    for each in summaries.troubled_schedules(situation.tx, late, _SKIPS_IN_A_ROW, MOST_OF_A_KIND):
+def _schedules(snapshot: Snapshot) -> Iterator[Problem]:
+    late = snapshot.now - diagnosis.LATE_AFTER
+    for each in summaries.troubled_schedules(snapshot.tx, late, _SKIPS_IN_A_ROW, MOST_OF_A_KIND):
         name, link = each.spec.name, links.schedule(each.id, each.spec.name)
         if each.next_at is not None and each.next_at < late:
-            sentence = f"The schedule {name} is {humanise(situation.now - each.next_at)} late."
+            sentence = f"The schedule {name} is {humanise(snapshot.now - each.next_at)} late."
             remedy = (
                 f"Only a live server of the app {each.app} fires it. Check that one is running."
             )
@@ -201,9 +201,9 @@ def _schedules(situation: Situation) -> Iterator[Problem]:
             )
 
 
-def _failed(situation: Situation) -> Iterator[Problem]:
-    sizes = failures.by_cause(situation.counts, Listing.FAILED)
-    spans = failures.largest(situation.tx, sizes, Listing.FAILED, MOST_OF_A_KIND)
+def _failed(snapshot: Snapshot) -> Iterator[Problem]:
+    sizes = failures.by_cause(snapshot.counts, Listing.FAILED)
+    spans = failures.largest(snapshot.tx, sizes, Listing.FAILED, MOST_OF_A_KIND)
     for (task, cause), span in spans.items():
         yield _problem(
             Trouble.FAILED_JOBS,
@@ -216,12 +216,12 @@ def _failed(situation: Situation) -> Iterator[Problem]:
         )
 
 
-def _orphaned(situation: Situation) -> Iterator[Problem]:
+def _orphaned(snapshot: Snapshot) -> Iterator[Problem]:
     """Continuations that wait in vain. They grow old, so the oldest are the ones to check."""
-    awaiting = sum(count.jobs for count in situation.counts if count.state == State.AWAITING)
+    awaiting = sum(count.jobs for count in snapshot.counts if count.state == State.AWAITING)
     if not awaiting:
         return
-    blockers = job_rows.blockers(situation.tx, summaries.let_down(situation.tx, _AWAITING_CHECKED))
+    blockers = job_rows.blockers(snapshot.tx, summaries.let_down(snapshot.tx, _AWAITING_CHECKED))
     if stuck := [each for each, parents in blockers.items() if diagnosis.failed_parent(parents)]:
         at_least = "At least " if awaiting > _AWAITING_CHECKED else ""
         yield _problem(
@@ -235,13 +235,13 @@ def _orphaned(situation: Situation) -> Iterator[Problem]:
         )
 
 
-def _paused(situation: Situation) -> Iterator[Problem]:
-    counts = [count for count in situation.counts if count.state == State.ENQUEUED]
-    for (kind, name), pause in sorted(situation.pauses.items()):
+def _paused(snapshot: Snapshot) -> Iterator[Problem]:
+    counts = [count for count in snapshot.counts if count.state == State.ENQUEUED]
+    for (kind, name), pause in sorted(snapshot.pauses.items()):
         jobs = sum(count.jobs for count in counts if getattr(count, kind) == name)
-        why = enqueued.paused(situation, pause)
+        why = enqueued.paused(snapshot, pause)
         sentence = f"{why.sentence} It has {plural(jobs, 'job')} waiting."
-        if kind == "queue" and (doubt := names.queue_doubt(situation, name)):
+        if kind == "queue" and (doubt := names.queue_doubt(snapshot, name)):
             sentence = f"{why.sentence} {doubt}"
         trouble = Trouble(f"paused_{kind}")
         yield _problem(trouble, name, sentence, why.remedy, *why.links, jobs=jobs, since=pause.at)

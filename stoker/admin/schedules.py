@@ -11,16 +11,16 @@ from typing import Any, Protocol
 from stoker.admin.context import MAX_PAGE_SIZE, Context, checked_id, missing, page_size
 from stoker.admin.diagnosis.jobs import LATE_AFTER
 from stoker.admin.forms import run_form
-from stoker.admin.jobs.summaries import Veil
 from stoker.admin.search import cursors
 from stoker.admin.search.parser import as_id, fold
-from stoker.admin.snapshot import Situation
+from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.system import Firing, ScheduleInfo, SchedulePage
 from stoker.errors import ArgumentError
+from stoker.redaction.job_redactor import JobRedactor
 from stoker.redaction.redactor import Redactor
 from stoker.scheduling.recurrence import Recurrence
 from stoker.scheduling.schedule import schedule_spec
-from stoker.serialization.job_spec import Calls
+from stoker.serialization.job_spec import EncodedArguments
 from stoker.serialization.payload import PREVIEW_LENGTH, abridge
 from stoker.storage.maintenance import scheduler, schedules
 from stoker.storage.maintenance.schedules import StoredSchedule
@@ -31,7 +31,7 @@ from stoker.values.states import State
 from stoker.values.stored_json import parse
 from stoker.values.task_spec import TaskSpec
 from stoker.values.text import checked_name
-from stoker.values.times import moment
+from stoker.values.times import to_datetime
 
 _NEXT_TIMES = 3
 _FIRINGS_LISTED = 5
@@ -43,7 +43,7 @@ class Schedulable(Protocol):
     @property
     def spec(self) -> TaskSpec: ...
 
-    def calls(self, kwargs: Mapping[str, Any], /) -> Calls: ...
+    def calls(self, kwargs: Mapping[str, Any], /) -> EncodedArguments: ...
 
 
 def page(context: Context, query: str, cursor: str | None, limit: int) -> SchedulePage:
@@ -107,7 +107,7 @@ def remove(context: Context, which: int | str) -> None:
 def trigger(context: Context, which: int | str) -> int:
     with context.database.write() as tx:
         schedule = _find(context, tx, which, lock=True)
-        job_id = scheduler.trigger(tx, schedule, Situation(context, tx).redactor)
+        job_id = scheduler.trigger(tx, schedule, Snapshot(context, tx).redactor)
         audit.record(
             tx, context.actor, "trigger", f"schedule {schedule.spec.name}, as job {job_id}"
         )
@@ -171,9 +171,9 @@ def _infos(
     firings = defaultdict(list)
     for row in rows:
         state = State(seen[row.job_id][0]) if row.job_id in seen else None
-        entry = Firing(moment(row.due_at), row.outcome, row.times, row.job_id, state)
+        entry = Firing(to_datetime(row.due_at), row.outcome, row.times, row.job_id, state)
         firings[row.schedule_id].append(entry)
-    redactor = Situation(context, tx).redactor
+    redactor = Snapshot(context, tx).redactor
     return [_info(redactor, each, firings[each.id], tx.now, whole) for each in found]
 
 
@@ -183,7 +183,7 @@ def _info(
     spec, rule = schedule.spec, schedule.spec.recurrence
     next_at = schedule.next_at if schedule.retired_at is None else None
     upcoming = [] if next_at is None else _upcoming(rule, next_at)
-    args = Veil(redactor, spec.args).args()
+    args = JobRedactor(redactor, spec.args).args()
     if isinstance(args, dict) and not whole and len(spec.args) > PREVIEW_LENGTH:
         args = parse(abridge(args))
     return ScheduleInfo(
@@ -201,7 +201,7 @@ def _info(
         missed=spec.missed,
         in_code=schedule.in_code,
         paused=schedule.paused,
-        next_times=list(map(moment, upcoming)),
+        next_times=list(map(to_datetime, upcoming)),
         overdue_by=now - next_at if next_at and now - next_at > LATE_AFTER else None,
         skips_in_a_row=schedule.skips_in_a_row,
         firings=firings,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from stoker.admin.context import Context, checked_id, missing
 from stoker.admin.search.parser import as_id, fold
-from stoker.admin.snapshot import Situation, looking
+from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.system import ServerInfo
 from stoker.errors import ArgumentError
 from stoker.storage.queue import audit
@@ -12,38 +12,38 @@ from stoker.storage.queue import servers as stored
 from stoker.values.servers import Command, ServerRecord
 from stoker.values.task_spec import whole_number
 from stoker.values.text import checked_name
-from stoker.values.times import moment, optional_moment
+from stoker.values.times import optional_datetime, to_datetime
 
 
 def servers(context: Context, gone: int) -> list[ServerInfo]:
-    with looking(context) as situation:
-        ended = stored.recently_ended(situation.tx, gone) if whole_number(gone, "gone") else []
+    with take_snapshot(context) as snapshot:
+        ended = stored.recently_ended(snapshot.tx, gone) if whole_number(gone, "gone") else []
         # One that ends between the two statements is in both.
-        records = {server.id: server for server in situation.unended + ended}
-        held = situation.held
-        return [_info(server, held[server.id], situation.now) for server in records.values()]
+        records = {server.id: server for server in snapshot.active + ended}
+        held = snapshot.held
+        return [_info(server, held[server.id], snapshot.now) for server in records.values()]
 
 
 def command(context: Context, which: int | str, order: Command | None) -> bool:
     with context.database.write() as tx:
-        server = _find(Situation(context, tx), which)
+        server = _find(Snapshot(context, tx), which)
         changed = server.command != order and stored.send_command(tx, server.id, order)
         if changed:
             audit.record(tx, context.actor, order or "resume", f"server {server.name}")
     return changed
 
 
-def _find(situation: Situation, which: int | str) -> ServerRecord:
+def _find(snapshot: Snapshot, which: int | str) -> ServerRecord:
     server_id = which
     if isinstance(which, str):
         name = checked_name(which, "A server's name")
-        same = [server for server in situation.unended if fold(server.name) == fold(name)]
-        same = [server for server in same if situation.is_alive(server)] or same
+        same = [server for server in snapshot.active if fold(server.name) == fold(name)]
+        same = [server for server in same if snapshot.is_alive(server)] or same
         if len(same) > 1:
             ids = ", ".join(str(server.id) for server in same)
             raise ArgumentError(f"Several servers are named {name}. Give one of their ids: {ids}.")
         server_id = same[0].id if same else as_id(name) or 0
-    server = situation.server(checked_id(server_id, "server")) if server_id else None
+    server = snapshot.server(checked_id(server_id, "server")) if server_id else None
     if server is None:
         raise missing("server", which)
     return server
@@ -63,8 +63,8 @@ def _info(server: ServerRecord, jobs: int, now: float) -> ServerInfo:
         async_jobs=server.async_jobs,
         busy_async=server.busy_async,
         jobs=jobs,
-        started_at=moment(server.started_at),
-        heartbeat_at=moment(server.heartbeat_at),
+        started_at=to_datetime(server.started_at),
+        heartbeat_at=to_datetime(server.heartbeat_at),
         heartbeat_age=max(now - server.heartbeat_at, 0),
-        ended_at=optional_moment(server.ended_at),
+        ended_at=optional_datetime(server.ended_at),
     )

@@ -22,14 +22,14 @@ from stoker.storage.transaction import Transaction
 from stoker.values.runs import Lane
 from stoker.values.servers import Liveness, ServerRecord
 from stoker.values.task_spec import TaskSpec
-from stoker.values.times import moment
+from stoker.values.times import to_datetime
 
 #: A task with fewer successful runs than this has no usual time.
 _ENOUGH_SAMPLES = 5
 _OVERDUE_WITHOUT_SAMPLES = 3600.0
 
 
-class Situation:
+class Snapshot:
     def __init__(self, context: Context, tx: Transaction) -> None:
         self.context = context
         self.tx = tx
@@ -64,14 +64,14 @@ class Situation:
         return rollups.job_counts(self.tx)
 
     @cached_property
-    def unended(self) -> list[ServerRecord]:
-        found = servers.unended(self.tx)
+    def active(self) -> list[ServerRecord]:
+        found = servers.active(self.tx)
         self._servers |= {server.id: server for server in found}
         return found
 
     @cached_property
     def alive(self) -> list[ServerRecord]:
-        return [server for server in self.unended if self.is_alive(server)]
+        return [server for server in self.active if self.is_alive(server)]
 
     @cached_property
     def abilities(self) -> dict[int, set[str]]:
@@ -116,7 +116,7 @@ class Situation:
 
     def paused(self, kind: str, name: str) -> Paused | None:
         pause = self.pauses.get((kind, name))
-        return Paused(pause.actor, moment(pause.at)) if pause else None
+        return Paused(pause.actor, to_datetime(pause.at)) if pause else None
 
     def load_servers(self, ids: set[int | None]) -> None:
         """Read these in one query, ahead of asking for each."""
@@ -162,6 +162,6 @@ class Situation:
 
 
 @contextmanager
-def looking(context: Context) -> Iterator[Situation]:
+def take_snapshot(context: Context) -> Iterator[Snapshot]:
     with context.database.read() as tx:
-        yield Situation(context, tx)
+        yield Snapshot(context, tx)

@@ -9,23 +9,23 @@ from dataclasses import asdict
 from stoker.admin.charts import buckets
 from stoker.admin.context import Context
 from stoker.admin.search.names import task_name, task_names
-from stoker.admin.snapshot import Situation, looking
+from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.jobs import Listing, Ref
 from stoker.admin.views.system import Headline, Percentiles, Period, QueueInfo, TaskInfo, Vitals
 from stoker.storage.maintenance.rollups import Count
 from stoker.storage.queries import stats
 from stoker.storage.queries.stats import Sums
 from stoker.values.histogram import Histogram
-from stoker.values.states import State, word
-from stoker.values.times import moment
+from stoker.values.states import State, parse_enum
+from stoker.values.times import to_datetime
 
 _RATE_STEP = 10
 _RATE_WINDOW = 60
 
 
 def list_counts(context: Context) -> dict[str, int]:
-    with looking(context) as situation:
-        return by_listing(situation.counts)
+    with take_snapshot(context) as snapshot:
+        return by_listing(snapshot.counts)
 
 
 def by_listing(counts: Iterable[Count]) -> dict[str, int]:
@@ -39,51 +39,51 @@ def by_listing(counts: Iterable[Count]) -> dict[str, int]:
 
 
 def vitals(context: Context) -> Vitals:
-    with looking(context) as situation:
-        return vitals_of(situation)
+    with take_snapshot(context) as snapshot:
+        return vitals_of(snapshot)
 
 
-def vitals_of(situation: Situation) -> Vitals:
-    alive = len(situation.alive)
-    silent = len(situation.unended) - alive
-    return Vitals(by_listing(situation.counts), alive, silent, moment(situation.now))
+def vitals_of(snapshot: Snapshot) -> Vitals:
+    alive = len(snapshot.alive)
+    silent = len(snapshot.active) - alive
+    return Vitals(by_listing(snapshot.counts), alive, silent, to_datetime(snapshot.now))
 
 
 def headline(context: Context) -> Headline:
-    with looking(context) as situation:
-        hour = buckets(Period.HOUR, situation.now)
-        hourly = stats.sums(situation.tx, "queue", hour.step, hour.start).values()
-        oldest = min(situation.oldest_due.values(), default=None)
-        alive = situation.alive
+    with take_snapshot(context) as snapshot:
+        hour = buckets(Period.HOUR, snapshot.now)
+        hourly = stats.sums(snapshot.tx, "queue", hour.step, hour.start).values()
+        oldest = min(snapshot.oldest_due.values(), default=None)
+        alive = snapshot.alive
         return Headline(
-            **asdict(vitals_of(situation)),
-            oldest_wait=None if oldest is None else max(situation.now - oldest, 0),
+            **asdict(vitals_of(snapshot)),
+            oldest_wait=None if oldest is None else max(snapshot.now - oldest, 0),
             workers=sum(server.workers for server in alive),
             busy_workers=sum(server.busy_workers for server in alive),
             succeeded_last_hour=sum(each.succeeded for each in hourly),
             failed_attempts_last_hour=sum(each.failed for each in hourly),
-            rate=sum(out for _, out in _rates(situation).values()),
+            rate=sum(out for _, out in _rates(snapshot).values()),
         )
 
 
 def queues(context: Context) -> list[QueueInfo]:
-    with looking(context) as situation:
-        return queues_of(situation)
+    with take_snapshot(context) as snapshot:
+        return queues_of(snapshot)
 
 
-def queues_of(situation: Situation) -> list[QueueInfo]:
-    counts, rates = _grouped(situation.counts, "queue"), _rates(situation)
-    names = {name for server in situation.alive for name in server.queues or ()}
-    names |= {name for kind, name in situation.pauses if kind == "queue"}
+def queues_of(snapshot: Snapshot) -> list[QueueInfo]:
+    counts, rates = _grouped(snapshot.counts, "queue"), _rates(snapshot)
+    names = {name for server in snapshot.alive for name in server.queues or ()}
+    names |= {name for kind, name in snapshot.pauses if kind == "queue"}
     waits: dict[str, float] = {}
-    for lane, due_at in situation.oldest_due.items():
-        waits[lane.queue] = max(situation.now - due_at, waits.get(lane.queue, 0))
+    for lane, due_at in snapshot.oldest_due.items():
+        waits[lane.queue] = max(snapshot.now - due_at, waits.get(lane.queue, 0))
     found = []
     for name in sorted(names | counts.keys() | rates.keys()):
         totals = by_listing(counts[name])
         depth = totals[State.ENQUEUED]
         rate_in, rate_out = rates.get(name, (0, 0))
-        listeners, paused = situation.listeners(name), situation.paused("queue", name)
+        listeners, paused = snapshot.listeners(name), snapshot.paused("queue", name)
         shrinks = rate_out > rate_in and listeners and not paused
         found.append(
             QueueInfo(
@@ -102,24 +102,24 @@ def queues_of(situation: Situation) -> list[QueueInfo]:
 
 
 def tasks(context: Context, period: str, only: str | None = None) -> list[TaskInfo]:
-    period = word(Period, period, "period")
-    with looking(context) as situation:
-        only = None if only is None else task_name(situation, only)
-        names = {only} if only else task_names(situation)
-        situation.load_tasks(names)
-        span = buckets(period, situation.now, coarse=True)
-        sums = stats.sums(situation.tx, "task", span.step, span.start, task=only)
-        times = stats.times(situation.tx, span.step, span.start, only)
-        counts = _grouped(situation.counts, "task")
+    period = parse_enum(Period, period, "period")
+    with take_snapshot(context) as snapshot:
+        only = None if only is None else task_name(snapshot, only)
+        names = {only} if only else task_names(snapshot)
+        snapshot.load_tasks(names)
+        span = buckets(period, snapshot.now, coarse=True)
+        sums = stats.sums(snapshot.tx, "task", span.step, span.start, task=only)
+        times = stats.times(snapshot.tx, span.step, span.start, only)
+        counts = _grouped(snapshot.counts, "task")
         found = []
         for name in sorted(names):
             total = sums.get(name, Sums())
             run_times, waits = times.get(name, (Histogram(), Histogram()))
-            able = [each for each in situation.alive if name in situation.abilities[each.id]]
+            able = [each for each in snapshot.alive if name in snapshot.abilities[each.id]]
             found.append(
                 TaskInfo(
                     name=name,
-                    spec=situation.spec(name),
+                    spec=snapshot.spec(name),
                     counts=by_listing(counts[name]),
                     period=period,
                     runs=total.attempts,
@@ -129,17 +129,17 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[TaskIn
                     run_time=_percentiles(run_times),
                     wait=_percentiles(waits),
                     servers=[Ref(server.id, server.name) for server in able],
-                    paused=situation.paused("task", name),
+                    paused=snapshot.paused("task", name),
                 )
             )
         return found
 
 
-def _rates(situation: Situation) -> dict[str, tuple[float, float]]:
+def _rates(snapshot: Snapshot) -> dict[str, tuple[float, float]]:
     """By queue, the jobs that fell due and the attempts that ended each second."""
-    since = int((situation.now - _RATE_WINDOW) // _RATE_STEP + 1) * _RATE_STEP
-    sums = stats.sums(situation.tx, "queue", _RATE_STEP, since)
-    elapsed = situation.now - since
+    since = int((snapshot.now - _RATE_WINDOW) // _RATE_STEP + 1) * _RATE_STEP
+    sums = stats.sums(snapshot.tx, "queue", _RATE_STEP, since)
+    elapsed = snapshot.now - since
     return {name: (each.arrived / elapsed, each.attempts / elapsed) for name, each in sums.items()}
 
 

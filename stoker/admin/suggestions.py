@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from stoker.admin.context import MAX_ID, Context
 from stoker.admin.search.parser import MAX_LENGTH, QUALIFIERS, Term, fold, quoted, terms
-from stoker.admin.snapshot import Situation, looking
+from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.stats import by_listing
 from stoker.admin.views.jobs import Listing, Suggestion
 from stoker.storage.queries import summaries
@@ -28,13 +28,13 @@ def suggest(context: Context, query: str) -> list[Suggestion]:
     found: list[tuple[str, str]] = []
     if not last.name:
         found += [(f"{name}:", hint) for name, hint in QUALIFIERS.items() if name.startswith(text)]
-    with looking(context) as situation:
+    with take_snapshot(context) as snapshot:
         if not last.name and text.startswith("args."):
-            names = sorted(summaries.parameter_names(situation.tx))
+            names = sorted(summaries.parameter_names(snapshot.tx))
             paths = (f"args.{name}:" for name in names)
             found += [(path, "an argument") for path in paths if fold(path).startswith(text)]
         for name in [last.name] if last.name else ["task", "queue", "state", "error"] * bool(text):
-            values = _values(situation, name, last.value.lstrip('"“'))
+            values = _values(snapshot, name, last.value.lstrip('"“'))
             found += [
                 (f"{name}:{quoted(each)}", hint) for each, hint in values if text in fold(each)
             ]
@@ -44,22 +44,22 @@ def suggest(context: Context, query: str) -> list[Suggestion]:
     ]
 
 
-def _values(situation: Situation, name: str, text: str) -> Iterable[tuple[str, str]]:
-    tx = situation.tx
+def _values(snapshot: Snapshot, name: str, text: str) -> Iterable[tuple[str, str]]:
+    tx = snapshot.tx
     match name:
         case "task" | "queue" | "cause" | "error":
             sizes: Counter[str] = Counter()
-            for count in sorted(situation.counts):
+            for count in sorted(snapshot.counts):
                 value = (
                     count.cause.partition(" at ")[0] if name == "error" else getattr(count, name)
                 )
                 sizes[value] += count.jobs
             return [(value, plural(jobs, "job")) for value, jobs in sizes.most_common() if value]
         case "state":
-            totals = by_listing(situation.counts)
+            totals = by_listing(snapshot.counts)
             return [(each, plural(totals[each], "job")) for each in Listing if each != Listing.ALL]
         case "server":
-            return {each.name: each.liveness(situation.now) for each in situation.unended}.items()
+            return {each.name: each.liveness(snapshot.now) for each in snapshot.active}.items()
         case "schedule":
             found = summaries.schedules_in_use(tx, text, None, _MOST)
             return [(each.spec.name, each.spec.task) for each in found]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from stoker.client.sessions import connection_of
 from stoker.errors import StokerError
 from stoker.runtime import context
-from stoker.serialization.job_spec import Calls, Placement
+from stoker.serialization.job_spec import EncodedArguments, JobSpec
 
 if TYPE_CHECKING:
     from stoker.storage.database import Database
@@ -34,17 +34,19 @@ class Producer:
 
         return Database(self._url, migrate=self._migrate)
 
-    def enqueue(self, placement: Placement, calls: Calls, session: Any) -> Added:
+    def enqueue(self, job_spec: JobSpec, calls: EncodedArguments, session: Any) -> Added:
         _refuse_at_import()
         connection = None if session is None else connection_of(session)
-        return self._storage.enqueue(self.database, placement, calls, connection)  # type: ignore[no-any-return]
+        return self._storage.enqueue(self.database, job_spec, calls, connection)  # type: ignore[no-any-return]
 
     @contextmanager
     def transaction(self, session: Any) -> Iterator[Transaction]:
         _refuse_at_import()
         database = self.database
         with (
-            database.write() if session is None else database.joining(connection_of(session)) as tx
+            database.write()
+            if session is None
+            else database.in_caller_transaction(connection_of(session)) as tx
         ):
             yield tx
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from stoker.errors import ArgumentError
-from stoker.serialization.inspection import a_kind
+from stoker.serialization.inspection import describe_type
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -41,7 +41,7 @@ def connection_of(session: Any) -> Connection:
     if not isinstance(connection, Connection):
         raise ArgumentError(
             "session= takes a SQLAlchemy Session, AsyncSession or Connection, "
-            f"not {a_kind(session)}."
+            f"not {describe_type(session)}."
         )
     return connection
 

@@ -5,17 +5,17 @@ from contextlib import suppress
 from typing import Any
 
 from stoker.errors import ArgumentError
-from stoker.redaction.known_secrets import Literals
+from stoker.redaction.known_secrets import KnownSecrets
 from stoker.redaction.redactor import Redactor
 from stoker.values.stored_json import COPIES, parse_with_details, with_another_detail, with_details
 
 
-def worth_noting(secrets: Iterable[str]) -> Literals:
+def worth_noting(secrets: Iterable[str]) -> KnownSecrets:
     """A short one, as in auth_method="email" or page_token="1000", would hide ordinary data."""
-    return Literals(each for each in secrets if len(each) >= (8 if each.isalpha() else 6))
+    return KnownSecrets(each for each in secrets if len(each) >= (8 if each.isalpha() else 6))
 
 
-def with_copies_noted(text: str, secrets: Literals, redactor: Redactor) -> str:
+def with_copies_noted(text: str, secrets: KnownSecrets, redactor: Redactor) -> str:
     """Only what the value already holds is noted, so no other secret gets stored."""
     # A serializer may nest deeper than can be read back, and that must not fail a finished job.
     with suppress(ArgumentError):

@@ -19,12 +19,12 @@ _LONGEST_INDEXED = 500
 _SHORTENED = re.compile(r"input_value=(.{1,25})\.\.\.(.{1,24}), input_type=")
 
 
-class Literals(tuple[str, ...]):
+class KnownSecrets(tuple[str, ...]):
     """The values, with an index that is built once however many texts are searched."""
 
     @classmethod
-    def of(cls, values: Sequence[str]) -> Literals:
-        return values if isinstance(values, Literals) else cls(values)
+    def of(cls, values: Sequence[str]) -> KnownSecrets:
+        return values if isinstance(values, KnownSecrets) else cls(values)
 
     @cached_property
     def distinct(self) -> frozenset[str]:

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from stoker.errors import ArgumentError
-from stoker.redaction.known_secrets import Literals
+from stoker.redaction.known_secrets import KnownSecrets
 from stoker.redaction.patterns import NAME, in_json, in_urls_and_forms
 from stoker.values.stored_json import (
     COPIES,
@@ -101,13 +101,13 @@ class Redactor:
         if not also and self._has_nothing_to_hide(text):
             return value
         value = value[UNSTORED] if is_marked(value, UNSTORED) else value
-        return self._shown(value, Literals.of(also))
+        return self._shown(value, KnownSecrets.of(also))
 
-    def secrets(self, text: str | None) -> Literals:
+    def secrets(self, text: str | None) -> KnownSecrets:
         """The secret values in stored arguments, in the spellings that a message might use."""
         return _spelled(self._found_in(text))
 
-    def incidental_secrets(self, *texts: str | None) -> Literals:
+    def incidental_secrets(self, *texts: str | None) -> KnownSecrets:
         """The same for results, checkpoints and defaults, whose keys are mostly paths and ids."""
         found = self._found_in(*texts)
         if doubtful := {each for each in found if not _CREDENTIAL.fullmatch(each)}:
@@ -118,7 +118,10 @@ class Redactor:
         """Free text without these values, and without secrets in URLs, forms and JSON."""
         pieces: list[str] = []
         done = 0
-        spans = [*in_urls_and_forms(text, self.is_secret_name), *Literals.of(secrets).spans(text)]
+        spans = [
+            *in_urls_and_forms(text, self.is_secret_name),
+            *KnownSecrets.of(secrets).spans(text),
+        ]
         for start, end in in_json(text, self.is_secret_name):
             quoted = text[start] == '"'
             if start + quoted < end - quoted:
@@ -166,7 +169,7 @@ class Redactor:
         fits = listed or (isinstance(pair[1], str) and _SCHEME.match(pair[1]))
         return bool(fits and _PAIR_NAME.fullmatch(name)) and self.is_secret_name(name)
 
-    def _shown(self, value: Any, secrets: Literals, listed: bool = False) -> Any:
+    def _shown(self, value: Any, secrets: KnownSecrets, listed: bool = False) -> Any:
         if isinstance(value, str):
             return self.scrub(value, secrets)
         if isinstance(value, list):
@@ -244,9 +247,9 @@ def _words(name: str) -> list[str]:
     return [word.casefold() for word in _WORD_BREAK.split(name) if word]
 
 
-def _spelled(secrets: set[str]) -> Literals:
+def _spelled(secrets: set[str]) -> KnownSecrets:
     spellings = (each for secret in secrets for each in _spellings(secret))
-    return Literals({each for each in spellings if len(each.strip()) >= _SHORTEST})
+    return KnownSecrets({each for each in spellings if len(each.strip()) >= _SHORTEST})
 
 
 def _spellings(secret: str) -> tuple[str, ...]:

@@ -12,11 +12,11 @@ from typing import Any
 
 from stoker.errors import ArgumentError, Interrupted
 from stoker.redaction.copies import with_copies_noted, worth_noting
-from stoker.redaction.known_secrets import Literals
+from stoker.redaction.known_secrets import KnownSecrets
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.serialization import payload
 from stoker.serialization.job_spec import JobOptions
-from stoker.values.times import moment
+from stoker.values.times import to_datetime
 
 #: A run as a worker gets it: ticket, job id, task, queue, attempt, due time, arguments, options
 #: and checkpoint. The ticket names the run in what the worker sends back.
@@ -25,7 +25,7 @@ Assignment = tuple[int, int, str, str, int, float, str, str | None, str | None]
 _CHECKPOINTS_REMEMBERED = 20
 
 
-class Host:
+class Runtime:
     """Whatever runs a job. This base, which does nothing, is the host of a direct call."""
 
     #: Whether all its jobs should wind up.
@@ -58,13 +58,13 @@ class CurrentJob:
     interruptible = False
     shields = 0
     _parent_results: list[Any] | None = None
-    _secrets: Literals | None = None
-    _handed_on: Literals | None = None
+    _secrets: KnownSecrets | None = None
+    _copyable_secrets: KnownSecrets | None = None
     _parent_secrets: Sequence[str] = ()
-    _checkpoint_secrets: tuple[Literals, ...] = ()
+    _checkpoint_secrets: tuple[KnownSecrets, ...] = ()
 
-    def __init__(self, assignment: Assignment, host: Host) -> None:
-        self.host = host
+    def __init__(self, assignment: Assignment, runtime: Runtime) -> None:
+        self.runtime = runtime
         (
             self.ticket,
             self.id,
@@ -80,7 +80,7 @@ class CurrentJob:
     @property
     def due_at(self) -> datetime:
         """When it was due. For a schedule's job that is the scheduled time, on retries too."""
-        return moment(JobOptions.load(self.stored_options).due_at or self._due_at)
+        return to_datetime(JobOptions.load(self.stored_options).due_at or self._due_at)
 
     @property
     def args(self) -> dict[str, Any]:
@@ -92,7 +92,7 @@ class CurrentJob:
     def parent_results(self) -> list[Any]:
         """What its parents returned, in the order of `after=`; None for one that failed."""
         if self._parent_results is None:
-            self._parent_results = self.host.parent_results(self)
+            self._parent_results = self.runtime.parent_results(self)
         return self._parent_results
 
     @property
@@ -102,47 +102,53 @@ class CurrentJob:
         return payload.load(self._checkpoint)
 
     @property
-    def secrets(self) -> Literals:
+    def secrets(self) -> KnownSecrets:
         """The secret values that it has been given or has stored, as a message might spell them."""
         if self._secrets is None:
-            self._secrets = self._with_other_secrets(self.host.redactor.secrets(self.stored_args))
+            self._secrets = self._with_other_secrets(
+                self.runtime.redactor.secrets(self.stored_args)
+            )
         return self._secrets
 
-    def handing_on(self, stored: str) -> str:
+    def mark_secret_copies(self, stored: str) -> str:
         """A result, a checkpoint or another job's arguments, in which its secrets stay secret."""
-        redactor = self.host.redactor
-        if self._handed_on is None:
+        redactor = self.runtime.redactor
+        if self._copyable_secrets is None:
             given = redactor.incidental_secrets(self.stored_args)
-            self._handed_on = worth_noting(self._with_other_secrets(given))
-        return with_copies_noted(stored, self._handed_on, redactor) if self._handed_on else stored
+            self._copyable_secrets = worth_noting(self._with_other_secrets(given))
+        return (
+            with_copies_noted(stored, self._copyable_secrets, redactor)
+            if self._copyable_secrets
+            else stored
+        )
 
-    def _with_other_secrets(self, given: Literals) -> Literals:
+    def _with_other_secrets(self, given: KnownSecrets) -> KnownSecrets:
         more = (
-            self.host.secret_defaults(self.task),
+            self.runtime.secret_defaults(self.task),
             self._parent_secrets,
             *self._checkpoint_secrets,
         )
-        return Literals(set(given).union(*more)) if any(more) else given
+        return KnownSecrets(set(given).union(*more)) if any(more) else given
 
     def note_parent_results(self, stored: Sequence[str | None]) -> None:
         """For its host to call, as only the stored form says which values are secret by type."""
-        self._parent_secrets = self.host.redactor.incidental_secrets(*stored)
-        self._secrets = self._handed_on = None
+        self._parent_secrets = self.runtime.redactor.incidental_secrets(*stored)
+        self._secrets = self._copyable_secrets = None
 
     def _note_checkpoint(self) -> None:
-        found = self.host.redactor.incidental_secrets(self._checkpoint)
+        found = self.runtime.redactor.incidental_secrets(self._checkpoint)
         if found and not self.secrets.distinct.issuperset(found):
             self._checkpoint_secrets = (*self._checkpoint_secrets, found)[-_CHECKPOINTS_REMEMBERED:]
-            self._secrets = self._handed_on = None
+            self._secrets = self._copyable_secrets = None
 
     def hide_secrets(self, text: str) -> str:
         """The text without its secrets, and without passwords in URLs."""
-        return self.host.redactor.scrub(text, self.secrets)
+        return self.runtime.redactor.scrub(text, self.secrets)
 
     @property
     def stopping(self) -> bool:
         """Whether it should wind up: its server is shutting down, or it is being stopped."""
-        return self.interrupted or self.host.stopping
+        return self.interrupted or self.runtime.stopping
 
     def raise_if_stopping(self) -> None:
         """End the run here if it should wind up. After a shutdown it runs again."""
@@ -151,13 +157,13 @@ class CurrentJob:
             raise Interrupted
 
     def progress(self, done: float, total: float | None = None) -> None:
-        self.host.progress(self, _amount(done), None if total is None else _amount(total))
+        self.runtime.progress(self, _amount(done), None if total is None else _amount(total))
 
     def checkpoint(self, value: Any) -> None:
         """Store a JSON value that later runs read as `last_checkpoint`."""
-        self._checkpoint = self.handing_on(payload.dump(value, "checkpoint()"))
+        self._checkpoint = self.mark_secret_copies(payload.dump(value, "checkpoint()"))
         self._note_checkpoint()
-        self.host.checkpoint(self, self._checkpoint)
+        self.runtime.checkpoint(self, self._checkpoint)
 
     @contextmanager
     def shield(self) -> Iterator[None]:
@@ -168,7 +174,7 @@ class CurrentJob:
         finally:
             self.shields -= 1
             if self.interrupted and not self.shields:
-                self.host.deliver_interrupt(self)
+                self.runtime.deliver_interrupt(self)
 
     def __repr__(self) -> str:
         return f"<CurrentJob {self.id} {self.task}, attempt {self.attempt}>"
@@ -190,16 +196,16 @@ def running_job() -> CurrentJob | None:
     return running.get() or getattr(threading.current_thread(), STARTED_BY, None) or process.job
 
 
-def handed_on(calls: list[str]) -> list[str]:
+def with_secrets_marked(calls: list[str]) -> list[str]:
     """Stored arguments, in which the secrets of the job that gives them, if any, stay secret."""
     job = running_job()
-    return list(map(job.handing_on, calls)) if job else calls
+    return list(map(job.mark_secret_copies, calls)) if job else calls
 
 
 def current_job() -> CurrentJob:
     """The job that is running. Outside one, a harmless stand-in whose id is 0."""
     return running_job() or CurrentJob(
-        (0, 0, "", "", 1, datetime.now(UTC).timestamp(), "{}", None, None), Host()
+        (0, 0, "", "", 1, datetime.now(UTC).timestamp(), "{}", None, None), Runtime()
     )
 
 

@@ -15,7 +15,7 @@ from stoker.serialization.limit_keys import template_fields
 from stoker.serialization.signature import Signature
 from stoker.serialization.type_hints import signature_of
 from stoker.settings import Settings
-from stoker.values.states import word
+from stoker.values.states import parse_enum
 from stoker.values.task_spec import (
     Backoff,
     OnExhausted,
@@ -151,7 +151,7 @@ def _spec(
         delays=_delays(given.get("backoff")),
         timeout=None if timeout is None else time_limit(timeout),
         rescues=rescues,
-        on_exhausted=word(OnExhausted, given.get("on_exhausted", "fail"), "on_exhausted"),
+        on_exhausted=parse_enum(OnExhausted, given.get("on_exhausted", "fail"), "on_exhausted"),
         concurrency=whole_number(given["concurrency"], "concurrency", 1)
         if "concurrency" in given
         else None,

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from stoker.runtime.context import CurrentJob
-from stoker.serialization.job_spec import JobOptions, Placement
+from stoker.serialization.job_spec import JobOptions, JobSpec
 
 
 def is_active() -> bool:
@@ -20,16 +20,16 @@ def is_active() -> bool:
 
 
 @contextmanager
-def enqueuing(placement: Placement, count: int) -> Iterator[Placement]:
+def enqueuing(job_spec: JobSpec, count: int) -> Iterator[JobSpec]:
     """Give the placement with this span's context, for the runs to continue."""
     from opentelemetry import propagate
 
     attributes = {"messaging.batch.message_count": count} if count != 1 else {}
-    with _span("send", placement.task, placement.queue, attributes):
+    with _span("send", job_spec.task, job_spec.queue, attributes):
         carrier: dict[str, str] = {}
         propagate.inject(carrier)
-        options = JobOptions.load(placement.options)._replace(trace=carrier or None)
-        yield replace(placement, options=options.dump())
+        options = JobOptions.load(job_spec.options)._replace(trace=carrier or None)
+        yield replace(job_spec, options=options.dump())
 
 
 @contextmanager

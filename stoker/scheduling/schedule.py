@@ -10,8 +10,8 @@ from typing import TypedDict
 from stoker.errors import ConfigurationError, StokerError
 from stoker.scheduling.cron import Cron
 from stoker.scheduling.recurrence import Recurrence
-from stoker.serialization.job_spec import Calls, place
-from stoker.values.states import word
+from stoker.serialization.job_spec import EncodedArguments, build_job_spec
+from stoker.values.states import parse_enum
 from stoker.values.task_spec import TaskSpec, refuse_unknown
 from stoker.values.text import checked_name
 from stoker.values.times import Duration
@@ -61,7 +61,7 @@ class ScheduleOptions(TypedDict, total=False):
 def schedule_spec(
     name: str,
     task: TaskSpec,
-    call: Calls,
+    call: EncodedArguments,
     *,
     cron: str | Cron | None = None,
     timezone: str | tzinfo | None = None,
@@ -78,18 +78,20 @@ def schedule_spec(
     name = checked_name(name, "A schedule's name")
     try:
         refuse_unknown(unknown, ScheduleOptions, "It")
-        placement = place(task, queue=queue, priority=priority, retries=retries, timeout=timeout)
+        job_spec = build_job_spec(
+            task, queue=queue, priority=priority, retries=retries, timeout=timeout
+        )
         return ScheduleSpec(
             name=name,
             task=task.name,
-            queue=placement.queue,
-            priority=placement.priority,
+            queue=job_spec.queue,
+            priority=job_spec.priority,
             recurrence=Recurrence.of(cron=cron, timezone=timezone, every=every),
-            overlap=word(Overlap, overlap, "overlap"),
-            missed=word(Missed, missed, "missed"),
+            overlap=parse_enum(Overlap, overlap, "overlap"),
+            missed=parse_enum(Missed, missed, "missed"),
             args=call.args[0],
             limit_key=call.limit_keys[0] if call.limit_keys else None,
-            options=placement.options,
+            options=job_spec.options,
         )
     except StokerError as error:
         raise ConfigurationError(f"Schedule {name}: {error}") from None

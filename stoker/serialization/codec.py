@@ -15,7 +15,13 @@ from pydantic_core import (
 
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.serialization import extras, inspection
-from stoker.serialization.inspection import MAX_PAYLOAD_BYTES, Refused, TooLarge, a_kind, screen
+from stoker.serialization.inspection import (
+    MAX_PAYLOAD_BYTES,
+    Refused,
+    TooLarge,
+    describe_type,
+    screen,
+)
 from stoker.values.stored_json import (
     MARKERS,
     SECRET,
@@ -85,7 +91,7 @@ class Codec:
         except ValidationError as error:
             refusal = _invalid(error)
         except Exception as error:
-            refusal = Refused(f"cannot be read back: validating it raised {a_kind(error)}.")
+            refusal = Refused(f"cannot be read back: validating it raised {describe_type(error)}.")
         # Raised out here, because the original error holds the input.
         raise refusal
 
@@ -166,7 +172,7 @@ def _unstorable(value: Any) -> Refused:
             if isinstance(leaf, str):
                 return BrokenText("got text with a lone surrogate, which is not valid Unicode.")
             return Refused(
-                f"got {a_kind(leaf)}, which cannot be stored as JSON. "
+                f"got {describe_type(leaf)}, which cannot be stored as JSON. "
                 "Pass its id and load it inside the task, or convert it to plain data."
             )
     return Refused("got a value of another type than its annotation, or its serializer failed.")

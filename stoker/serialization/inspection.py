@@ -32,7 +32,7 @@ class TooLarge(Refused):
         self.size = size
 
 
-def a_kind(value: object) -> str:
+def describe_type(value: object) -> str:
     """The value's type for a sentence: "a Customer", "an int", "None"."""
     name = type(value).__name__
     return "None" if value is None else f"{'an' if name[0] in 'AEIOaeio' else 'a'} {name}"
@@ -83,7 +83,9 @@ def screen(level: Collection[Any]) -> bool:
             elif kind is float:
                 delicate = delicate or not math.isfinite(value)
             elif hasattr(kind, "__next__"):
-                raise Refused(f"got {a_kind(value)}, which can be read only once. Pass a list.")
+                raise Refused(
+                    f"got {describe_type(value)}, which can be read only once. Pass a list."
+                )
             else:
                 delicate = delicate or (kind is not dict and kind is not list and is_secret(value))
                 found = parts(value)
@@ -122,8 +124,8 @@ def check_equal(given: Any, arrived: Any, path: Path = ()) -> None:
             return
     elif type(given) is not type(arrived):
         raise Refused(
-            f"got {a_kind(given)}, which would arrive as {a_kind(arrived)}. "
-            f"Pass {a_kind(arrived)}, or annotate it as {a_kind(given)}.",
+            f"got {describe_type(given)}, which would arrive as {describe_type(arrived)}. "
+            f"Pass {describe_type(arrived)}, or annotate it as {describe_type(given)}.",
             path,
         )
     elif isinstance(given, list | tuple | deque) and len(given) == len(arrived):
@@ -135,7 +137,9 @@ def check_equal(given: Any, arrived: Any, path: Path = ()) -> None:
         return
     elif isinstance(given, float) and math.isnan(given):
         raise Refused("got NaN, which equals nothing, not even itself. Pass None instead.", path)
-    raise Refused(f"got {a_kind(given)}, which would arrive changed from its JSON form.", path)
+    raise Refused(
+        f"got {describe_type(given)}, which would arrive changed from its JSON form.", path
+    )
 
 
 def _equal(given: Any, arrived: Any) -> bool:
@@ -157,6 +161,6 @@ def _lost_key(key: object) -> str:
     if isinstance(key, str):
         return "got a dict with a key that its annotation would drop or change."
     return (
-        f"got a dict with {a_kind(key)} as a key, which would arrive as text. "
+        f"got a dict with {describe_type(key)} as a key, which would arrive as text. "
         "Use text keys, or annotate the type of the keys."
     )

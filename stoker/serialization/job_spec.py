@@ -12,7 +12,7 @@ from uuid import UUID
 from stoker.errors import ArgumentError
 from stoker.redaction.redactor import DEFAULT_REDACTOR, Redactor
 from stoker.serialization.limit_keys import limit_key
-from stoker.values.states import UniqueUntil, When, word
+from stoker.values.states import UniqueUntil, When, parse_enum
 from stoker.values.task_spec import MAX_COUNT, TaskSpec, time_limit, whole_number
 from stoker.values.text import queue_name, storable_key
 from stoker.values.times import Duration, seconds, timestamp
@@ -57,7 +57,7 @@ class Parents:
 
 
 @dataclass(frozen=True, slots=True)
-class Placement:
+class JobSpec:
     task: str
     queue: str = DEFAULT_QUEUE
     priority: int = 0
@@ -74,7 +74,7 @@ class Placement:
 
 # Not frozen, which would triple the cost of making one for each enqueue.
 @dataclass(slots=True)
-class Calls:
+class EncodedArguments:
     """The arguments of jobs that share a placement, as parallel lists."""
 
     args: list[str]
@@ -91,7 +91,7 @@ class Calls:
         args: list[str],
         defaults: Callable[[], Mapping[str, Any]],
         redactor: Redactor,
-    ) -> Calls:
+    ) -> EncodedArguments:
         """Calls with the limit keys that their task asks for."""
         if task.limit_key is None:
             return cls(args, None, None, redactor)
@@ -101,7 +101,7 @@ class Calls:
         return cls(args, keys, None, redactor)
 
 
-def place(
+def build_job_spec(
     task: TaskSpec,
     *,
     delay: Duration | None = None,
@@ -114,7 +114,7 @@ def place(
     retries: int | None = None,
     after: Parents | None = None,
     batch_id: int | None = None,
-) -> Placement:
+) -> JobSpec:
     """Check a job's options, and take from its task those that are not given."""
     if delay is not None and at is not None:
         raise ArgumentError("Give delay or at, not both.")
@@ -130,7 +130,7 @@ def place(
         timeout=None if timeout is None else time_limit(timeout),
         retries=None if retries is None else whole_number(retries, "retries"),
     )
-    return Placement(
+    return JobSpec(
         task=task.name,
         queue=task.queue if queue is None else queue_name(queue),
         priority=task.priority if priority is None else checked_priority(priority),
@@ -139,7 +139,7 @@ def place(
         unique_key=None if unique is None else _unique_key(unique),
         unique_until=None
         if unique is None
-        else word(UniqueUntil, unique_until or "started", "unique_until"),
+        else parse_enum(UniqueUntil, unique_until or "started", "unique_until"),
         after=after,
         batch_id=batch_id,
         options=options.dump(),

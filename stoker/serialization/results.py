@@ -5,7 +5,7 @@ from typing import Any
 
 from stoker.errors import ResultNotStored
 from stoker.serialization.codec import BrokenText, Codec
-from stoker.serialization.inspection import MAX_PAYLOAD_BYTES, Refused, TooLarge, a_kind
+from stoker.serialization.inspection import MAX_PAYLOAD_BYTES, Refused, TooLarge, describe_type
 from stoker.values.stored_json import UNSTORED, is_marked, parse, to_text, unwrap
 from stoker.values.text import clean, trim
 
@@ -27,7 +27,7 @@ def encode(codec: Codec, value: Any) -> str:
         why = f"is at least {refusal.size:,} bytes as JSON; the limit is 1 MiB"
     except Exception:
         why = "cannot be stored as JSON"
-    return to_text({UNSTORED: f"The result, {a_kind(value)}, {why}."})
+    return to_text({UNSTORED: f"The result, {describe_type(value)}, {why}."})
 
 
 def decode(codec: Codec, text: str) -> Any:

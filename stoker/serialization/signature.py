@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from stoker.errors import ArgumentError
 from stoker.serialization import results, type_hints
 from stoker.serialization.codec import Codec, Missing, Unknown
-from stoker.serialization.inspection import Refused, TooLarge, a_kind
+from stoker.serialization.inspection import Refused, TooLarge, describe_type
 from stoker.serialization.json_schema import form_schema
 from stoker.values.stored_json import MARKERS, parse, parse_with_details
 from stoker.values.text import plural, trim
@@ -55,7 +55,7 @@ class Signature:
             if type(call) is not dict:
                 if not isinstance(call, Mapping):
                     raise ArgumentError(
-                        f"The call at index {index} is {a_kind(call)}; "
+                        f"The call at index {index} is {describe_type(call)}; "
                         f"{self._task_name} needs a dict of arguments for each job."
                     )
                 call = dict(call)

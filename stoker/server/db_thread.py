@@ -55,7 +55,7 @@ class Inbox:
             self._calls.popleft()()
 
 
-class Errands:
+class DatabaseThread:
     """A thread that does one piece of work at a time."""
 
     def __init__(self, doing: str, inbox: Inbox) -> None:

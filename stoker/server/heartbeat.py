@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 
 from stoker.runtime.registry import App
-from stoker.server.db_thread import Errands, Inbox
+from stoker.server.db_thread import DatabaseThread, Inbox
 from stoker.storage.database import Database
 from stoker.storage.maintenance import schedules
 from stoker.storage.queue import servers, tasks
@@ -44,7 +44,7 @@ def register(tx: Transaction, name: str, app: App) -> ServerRecord:
     return server
 
 
-class Presence:
+class Heartbeat:
     def __init__(
         self, app: App, database: Database, inbox: Inbox, declared_dead: Callable[[], None]
     ) -> None:
@@ -60,7 +60,7 @@ class Presence:
         self.app = app
         self._settings = app.settings
         self._database = database
-        self._errands = Errands("send a heartbeat", inbox)
+        self._thread = DatabaseThread("send a heartbeat", inbox)
         self._declared_dead = declared_dead
         self._command: Command | None = None
         self._confirmed_at: float | None = None
@@ -82,20 +82,21 @@ class Presence:
         self.next_beat_at = 0
 
     def beat_if_due(self, now: float, load: Callable[[], tuple[int, int]]) -> None:
-        if now >= self.next_beat_at and not self._errands.busy:
+        if now >= self.next_beat_at and not self._thread.busy:
             self.next_beat_at = now + self._settings.heartbeat_interval
-            self._errands.start(
+            self._thread.start(
                 partial(self._beat, *load()), partial(self._beaten, now), self._failed
             )
 
-    def sign_off(self) -> bool:
+    def deregister(self) -> bool:
         """Call it until it says that it is done."""
         self.next_beat_at = math.inf
-        if self.server and not self._errands.busy and not self._has_signed_off:
+        if self.server and not self._thread.busy and not self._has_signed_off:
             work = partial(
-                self._database.write_patiently, partial(servers.sign_off, server_id=self.server.id)
+                self._database.write_with_retry,
+                partial(servers.deregister, server_id=self.server.id),
             )
-            self._errands.start(work, self._signed_off, self._signed_off)
+            self._thread.start(work, self._signed_off, self._signed_off)
         return self._has_signed_off or self.server is None
 
     def _beat(self, busy_workers: int, busy_async: int) -> tuple[ServerRecord | None, float]:
@@ -123,7 +124,7 @@ class Presence:
         if self._confirmed_at is None:
             self.cannot_start = error
         else:
-            self._errands.report(error)
+            self._thread.report(error)
             self.next_beat_at = min(self.next_beat_at, time.monotonic() + _RETRY_AFTER)
 
     def _signed_off(self, _answer: object) -> None:

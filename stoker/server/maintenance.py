@@ -11,14 +11,14 @@ from collections.abc import Callable
 from functools import partial
 
 from stoker.server.db_thread import report_trouble, start_thread
-from stoker.server.heartbeat import Presence
+from stoker.server.heartbeat import Heartbeat
 from stoker.settings import Settings
 from stoker.storage.database import Database
 from stoker.storage.maintenance import due_work, retention, rollups, scheduler, schedules
-from stoker.storage.maintenance.due_work import Agenda
+from stoker.storage.maintenance.due_work import DueWork
 from stoker.storage.queue import batches, bulk_actions, continuations, outcomes, servers
 from stoker.storage.transaction import Transaction
-from stoker.values.run_stats import Tallies, merge
+from stoker.values.run_stats import StatsByTask, merge
 from stoker.values.servers import ServerRecord
 from stoker.values.states import State
 from stoker.values.text import plural
@@ -35,7 +35,7 @@ _IDLE_LOOK_INTERVAL = 1.0
 _BREATH = 0.005
 
 
-def duties(due: Agenda, server: ServerRecord, settings: Settings, now: float) -> list[Duty]:
+def duties(due: DueWork, server: ServerRecord, settings: Settings, now: float) -> list[Duty]:
     fire = partial(
         scheduler.fire_due,
         app=server.app,
@@ -52,23 +52,23 @@ def duties(due: Agenda, server: ServerRecord, settings: Settings, now: float) ->
     return [duty for is_due, duty in wanted if is_due]
 
 
-def time_to_next(due: Agenda, now: float) -> float:
+def time_to_next(due: DueWork, now: float) -> float:
     times = (due.next_schedule_due, due.next_job_due)
     return min((at - now for at in times if at is not None and at > now), default=math.inf)
 
 
-class Upkeep:
-    def __init__(self, database: Database, settings: Settings, presence: Presence) -> None:
+class Maintenance:
+    def __init__(self, database: Database, settings: Settings, heartbeat: Heartbeat) -> None:
         self._database = database
         self._settings = settings
-        self._presence = presence
+        self._heartbeat = heartbeat
         self._poked = threading.Event()
         self._follows_results = False
         self._changed = self._resting = False
         self._stopping = False
         self._ended_successors = 0
-        self._arrived: deque[Tallies] = deque()
-        self._unsaved: Tallies = {}
+        self._arrived: deque[StatsByTask] = deque()
+        self._unsaved: StatsByTask = {}
         self._saving = threading.Lock()
         kept = dict.fromkeys((State.SUCCEEDED, State.DELETED), settings.retention)
         if settings.failed_retention is not None:
@@ -83,9 +83,9 @@ class Upkeep:
     def stop(self) -> None:
         self._stopping = True
 
-    def recorded(self, tallies: Tallies) -> None:
-        self._arrived.append(tallies)
-        if self._follows_results or any(tally.failed for tally in tallies.values()):
+    def recorded(self, task_stats: StatsByTask) -> None:
+        self._arrived.append(task_stats)
+        if self._follows_results or any(run_stats.failed for run_stats in task_stats.values()):
             self._poked.set()
 
     def heard_of_change(self) -> None:
@@ -94,7 +94,7 @@ class Upkeep:
             self._resting = False
             self._poked.set()
 
-    def save_tallies(self) -> None:
+    def save_stats(self) -> None:
         with self._saving:
             while self._arrived:
                 self._unsaved = merge(self._unsaved, self._arrived.popleft())
@@ -102,7 +102,7 @@ class Upkeep:
                 with self._database.read() as tx:
                     if not rollups.is_behind(tx):
                         return
-            if self._database.write_patiently(partial(rollups.roll_up, tallies=self._unsaved)):
+            if self._database.write_with_retry(partial(rollups.roll_up, task_stats=self._unsaved)):
                 self._unsaved = {}
 
     def _serve(self) -> None:
@@ -118,7 +118,7 @@ class Upkeep:
         due = dict.fromkeys(chores, 0.0)
         while not self._stopping:
             for doing, chore in chores.items():
-                if (server := self._presence.server) and time.monotonic() >= due[doing]:
+                if (server := self._heartbeat.server) and time.monotonic() >= due[doing]:
                     try:
                         due[doing] = chore(server) + time.monotonic()
                     except Exception as error:
@@ -141,7 +141,7 @@ class Upkeep:
         pending = duties(due, server, self._settings, now)
         for duty in pending:
             try:
-                achieved |= self._database.write_patiently(duty)
+                achieved |= self._database.write_with_retry(duty)
             except Exception as error:
                 # One duty that keeps failing must not hold up the others.
                 report_trouble("enqueue what is due", error)
@@ -150,8 +150,8 @@ class Upkeep:
 
     def _rescue(self, server: ServerRecord) -> float:
         with self._database.read() as tx:
-            verdicts, orphans = servers.verdicts(tx, server.id), outcomes.has_orphans(tx)
-        condemned = [other for other, wait in verdicts if wait <= 0]
+            expiry_times, orphans = servers.expiry_times(tx, server.id), outcomes.has_orphans(tx)
+        condemned = [other for other, wait in expiry_times if wait <= 0]
         if condemned or orphans:
             with self._database.write() as tx:
                 dead = [other for other in condemned if servers.declare_dead(tx, other)]
@@ -167,10 +167,10 @@ class Upkeep:
                 with self._database.read() as tx:
                     servers.end_stalled_claims(tx, other)
             return _LOOK_INTERVAL
-        return min([self._settings.heartbeat_interval, *(wait for _, wait in verdicts)])
+        return min([self._settings.heartbeat_interval, *(wait for _, wait in expiry_times)])
 
     def _roll_up(self, _server: ServerRecord) -> float:
-        self.save_tallies()
+        self.save_stats()
         return 1
 
     def _update_schedules(self, server: ServerRecord) -> float:
@@ -178,7 +178,7 @@ class Upkeep:
             undeclared = schedules.has_undeclared(tx, server.app)
             ended = schedules.ended_successors(tx, server)
         if ended != self._ended_successors:
-            specs = list(self._presence.app.registry.schedules.values())
+            specs = list(self._heartbeat.app.registry.schedules.values())
             with self._database.write() as tx:
                 schedules.take_over(tx, server, specs)
             self._ended_successors = ended

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from stoker.server.db_thread import Errands, Inbox
+from stoker.server.db_thread import DatabaseThread, Inbox
 from stoker.storage.database import Database
 from stoker.storage.queue import outcomes, run_reports
-from stoker.values.run_stats import Tallies, tally_runs
-from stoker.values.runs import MAX_LOG_LINES, Ending, LogLine, Run, RunReport
+from stoker.values.run_stats import StatsByTask, summarize_runs
+from stoker.values.runs import MAX_LOG_LINES, LogLine, Outcome, Run, RunReport
 
 log = logging.getLogger("stoker")
 
@@ -45,13 +45,13 @@ class _Batch:
 
 class Recorder:
     def __init__(
-        self, database: Database, inbox: Inbox, recorded: Callable[[Tallies], None]
+        self, database: Database, inbox: Inbox, recorded: Callable[[StatsByTask], None]
     ) -> None:
         #: Ended runs that wait for their turn.
         self.ended: list[Run] = []
         self.due_at = math.inf
         self._database = database
-        self._errands = Errands("store results", inbox)
+        self._thread = DatabaseThread("store results", inbox)
         self._recorded = recorded
         self._unreported: dict[Run, Unreported] = {}
         #: Being stored, or waiting for another try.
@@ -59,7 +59,7 @@ class Recorder:
 
     @property
     def busy(self) -> bool:
-        return self._errands.busy
+        return self._thread.busy
 
     @property
     def done(self) -> bool:
@@ -67,25 +67,25 @@ class Recorder:
 
     @property
     def keeping_up(self) -> bool:
-        return len(self.ended) < _RUNS_PER_BATCH and (self._errands.busy or not self._batch)
+        return len(self.ended) < _RUNS_PER_BATCH and (self._thread.busy or not self._batch)
 
     def held(self) -> list[Run]:
         return self.ended + (self._batch.runs if self._batch else [])
 
     def report(self, run: Run, *, urgent: bool = False) -> Unreported:
         """The run's pending report, to add to."""
-        if self._errands.busy or not self._batch:
+        if self._thread.busy or not self._batch:
             self.due_at = min(self.due_at, time.monotonic() + (0 if urgent else _REPORT_INTERVAL))
         if run not in self._unreported:
             self._unreported[run] = Unreported()
         return self._unreported[run]
 
     def send_if_due(self, now: float) -> None:
-        if self._errands.busy or (now < self.due_at and (self._batch or not self.ended)):
+        if self._thread.busy or (now < self.due_at and (self._batch or not self.ended)):
             return
         self.due_at = math.inf
         self._batch = self._batch or self._next_batch()
-        self._errands.start(partial(self._store, self._batch), self._stored, self._failed)
+        self._thread.start(partial(self._store, self._batch), self._stored, self._failed)
 
     def _next_batch(self) -> _Batch:
         runs = self.ended[:_RUNS_PER_BATCH]
@@ -112,28 +112,28 @@ class Recorder:
             [each.then for each in told.values() if each.then],
         )
 
-    def _store(self, batch: _Batch) -> Tallies:
+    def _store(self, batch: _Batch) -> StatsByTask:
         with self._database.write() as tx:
             run_reports.store(tx, batch.reports)
             superseded = set(outcomes.record(tx, batch.runs))
-        succeeded = -1 if log.isEnabledFor(logging.DEBUG) else Ending.SUCCEEDED.value
-        for run in superseded.union(run for run in batch.runs if run.ending != succeeded):
+        succeeded = -1 if log.isEnabledFor(logging.DEBUG) else Outcome.SUCCEEDED.value
+        for run in superseded.union(run for run in batch.runs if run.outcome != succeeded):
             _log_ending(run, superseded=run in superseded)
-        return tally_runs(
+        return summarize_runs(
             [run for run in batch.runs if run not in superseded] if superseded else batch.runs
         )
 
-    def _stored(self, tallies: Tallies) -> None:
+    def _stored(self, task_stats: StatsByTask) -> None:
         assert self._batch is not None
         for callback in self._batch.callbacks:
             callback()
         self._batch = None
         if self._unreported:
             self.due_at = min(self.due_at, time.monotonic() + _REPORT_INTERVAL)
-        self._recorded(tallies)
+        self._recorded(task_stats)
 
     def _failed(self, error: Exception) -> None:
-        self._errands.report(error)
+        self._thread.report(error)
         self.due_at = time.monotonic() + _RETRY_AFTER
 
 
@@ -142,12 +142,12 @@ def _log_ending(run: Run, *, superseded: bool) -> None:
     task = run.lane.task
     if superseded:
         say(logging.WARNING, "%s was superseded; this run's outcome is dropped.", task)
-    elif run.ending == Ending.SUCCEEDED:
+    elif run.outcome == Outcome.SUCCEEDED:
         say(logging.DEBUG, "%s succeeded.", task)
-    elif run.ending == Ending.FAILED:
+    elif run.outcome == Outcome.FAILED:
         level, then = (
             (logging.ERROR, "no retry") if run.retry_in is None else (logging.WARNING, "will retry")
         )
         say(level, "%s failed on attempt %d (%s): %.500s", task, run.attempt, then, run.error)
-    elif run.ending != Ending.UNSTARTED:
+    elif run.outcome != Outcome.UNSTARTED:
         say(logging.WARNING, "%s was interrupted. %s.", task, run.note)

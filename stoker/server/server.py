@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from stoker.admin.alerts import Watcher
+from stoker.admin.alerts import AlertWatcher
 from stoker.errors import StokerError, StorageError
 from stoker.runtime.registry import App
 from stoker.server.db_thread import start_thread
@@ -36,7 +36,7 @@ class Server:
             settings.url, migrate=settings.auto_migrate, idle_limit=max(settings.aborted_after, 2)
         )
         self._supervisor = Supervisor(app, target, self._database)
-        self._watcher = Watcher(self._database, settings)
+        self._watcher = AlertWatcher(self._database, settings)
         self._stop_requests = 0
         # systemd signals it as well as the program that it is embedded in, which passes that on.
         self._most_stop_requests = 1 if embedded else 2
@@ -77,17 +77,17 @@ class Server:
 
     def _start(self) -> bool:
         supervisor = self._supervisor
-        pool, presence = supervisor.pool, supervisor.presence
+        pool, heartbeat = supervisor.pool, supervisor.heartbeat
         supervisor.run_until(
             lambda: (
                 self._stop_requests
                 or pool.cannot_start
-                or presence.cannot_start
-                or (pool.has_been_ready and presence.server)
+                or heartbeat.cannot_start
+                or (pool.has_been_ready and heartbeat.server)
             )
         )
-        if presence.cannot_start:
-            raise presence.cannot_start
+        if heartbeat.cannot_start:
+            raise heartbeat.cannot_start
         if pool.cannot_start:
             raise StokerError(f"A worker could not start. {pool.cannot_start}")
         if self._stop_requests:
@@ -95,7 +95,7 @@ class Server:
         gc.freeze()
         supervisor.claiming = True
         supervisor.claimer.listen()
-        supervisor.upkeep.start()
+        supervisor.maintenance.start()
         self._watcher.start()
         self._announce()
         return True
@@ -113,17 +113,17 @@ class Server:
             log.info("Schedules: %.2000s", ", ".join(sorted(registry.schedules)))
         log.info(
             "Server %s is ready, with up to %s.",
-            self._supervisor.presence.name,
+            self._supervisor.heartbeat.name,
             plural(settings.workers, "worker"),
         )
 
     def _should_stop(self) -> bool:
-        server = self._supervisor.presence.server
+        server = self._supervisor.heartbeat.server
         return self._stop_requests > 0 or (server is not None and server.command == Command.STOP)
 
     def _shut_down(self) -> bool:
         supervisor, settings = self._supervisor, self._settings
-        pool, presence = supervisor.pool, supervisor.presence
+        pool, heartbeat = supervisor.pool, supervisor.heartbeat
         interrupt_at = time.monotonic() + settings.shutdown_timeout
         kill_at = interrupt_at + settings.stop_grace
         if running := sum(pool.load()):
@@ -141,22 +141,22 @@ class Server:
         deadline = min(time.monotonic() + 5, kill_at + LAST_WRITES)
         supervisor.run_until(lambda: not pool.workers and not supervisor.claimer.busy, deadline)
         stored = supervisor.run_until(lambda: supervisor.recorder.done, deadline)
-        if stored and presence.server:
+        if stored and heartbeat.server:
             saved = threading.Event()
             start_thread("save the charts", lambda: self._save_tallies(saved))
             saved.wait(deadline - time.monotonic())
             self._watcher.stop()
-            supervisor.run_until(presence.sign_off, deadline)
+            supervisor.run_until(heartbeat.deregister, deadline)
             self._watcher.busy.acquire(timeout=max(min(deadline - time.monotonic(), 0.5), 0))
             self._database.close()
         pool.watchdog.close()
-        if presence.server:
-            log.info("Server %s has stopped.", presence.name)
+        if heartbeat.server:
+            log.info("Server %s has stopped.", heartbeat.name)
         return stored
 
     def _save_tallies(self, saved: threading.Event) -> None:
         with suppress(StorageError):
-            self._supervisor.upkeep.save_tallies()
+            self._supervisor.maintenance.save_stats()
         saved.set()
 
 

@@ -15,8 +15,8 @@ from stoker.runtime.registry import App
 from stoker.server.claiming.claimer import Claimer
 from stoker.server.claiming.planner import Claim, Planner
 from stoker.server.db_thread import Inbox
-from stoker.server.heartbeat import Presence
-from stoker.server.maintenance import Upkeep
+from stoker.server.heartbeat import Heartbeat
+from stoker.server.maintenance import Maintenance
 from stoker.server.pool.collector import Collector
 from stoker.server.pool.dispatcher import Dispatcher
 from stoker.server.pool.pool import Pool
@@ -25,10 +25,10 @@ from stoker.server.pool.stopper import Reason, Stopper
 from stoker.server.pool.worker_process import WorkerProcess
 from stoker.server.recorder import Recorder
 from stoker.storage.database import Database
-from stoker.storage.queue.outcomes import Holding
-from stoker.values.run_stats import Tallies
+from stoker.storage.queue.outcomes import ProcessingJob
+from stoker.values.run_stats import StatsByTask
 from stoker.values.runs import Run
-from stoker.values.states import Handling
+from stoker.values.states import Isolation
 from stoker.worker import launch, tracebacks
 
 log = logging.getLogger("stoker")
@@ -48,12 +48,12 @@ class Supervisor:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self.inbox.descriptor, selectors.EVENT_READ)
         self.pool = Pool(settings, launch.launch_line(target, settings), self._selector)
-        self.presence = Presence(
+        self.heartbeat = Heartbeat(
             app, database, self.inbox, partial(self.stop_all, Reason.SUPERSEDED)
         )
-        self.upkeep = Upkeep(database, settings, self.presence)
+        self.maintenance = Maintenance(database, settings, self.heartbeat)
         self.claimer = Claimer(
-            database, Planner(specs, settings.queues), self.inbox, self.upkeep.heard_of_change
+            database, Planner(specs, settings.queues), self.inbox, self.maintenance.heard_of_change
         )
         self.recorder = Recorder(database, self.inbox, self._recorded)
         self._dispatcher = Dispatcher(settings, specs, self.pool)
@@ -62,7 +62,7 @@ class Supervisor:
         self._collector = Collector(
             specs,
             self.pool,
-            self.presence,
+            self.heartbeat,
             self.recorder,
             self._stopper,
             self._stacks,
@@ -94,8 +94,8 @@ class Supervisor:
         self.claiming = self.claimer.listening = False
         self._stopper.shutting_down = True
         self.recorder.ended += self._dispatcher.take_back()
-        self.presence.announce_stop()
-        self.upkeep.stop()
+        self.heartbeat.announce_stop()
+        self.maintenance.stop()
         self.pool.drain()
         self.tick_soon()
 
@@ -113,7 +113,7 @@ class Supervisor:
         deadline = self._next_tick
         if not self.recorder.busy:
             deadline = min(deadline, self.recorder.due_at)
-        if self.claiming and self.presence.server and not self.claimer.busy:
+        if self.claiming and self.heartbeat.server and not self.claimer.busy:
             deadline = min(deadline, self.claimer.claim_at, self.claimer.check_at)
         return deadline
 
@@ -134,18 +134,18 @@ class Supervisor:
                 self._collector.read(worker)
                 if worker.retiring:
                     self.tick_soon()
-        if self.presence.lease != self._lease:
-            self.pool.watchdog.renew(self.presence.lease)
+        if self.heartbeat.lease != self._lease:
+            self.pool.watchdog.renew(self.heartbeat.lease)
             # The renewal may have come too late for the watchdog.
             self._give_up_lapsed_slots()
-            self._lease = self.presence.lease
+            self._lease = self.heartbeat.lease
 
     def _tick(self, now: float) -> None:
         dead = {each: code for each in self.pool.workers if (code := each.exit_code()) is not None}
         # Only once the deaths are known, or the watchdog's kills could pass for crashes.
         self._give_up_lapsed_slots()
         self._collector.bury(dead)
-        self.presence.beat_if_due(now, self.pool.load)
+        self.heartbeat.beat_if_due(now, self.pool.load)
         self.recorder.ended += self._dispatcher.take_back(now)
         for worker in self.pool.workers:
             self._collector.take_back_late(worker, now)
@@ -154,31 +154,35 @@ class Supervisor:
         self._stopper.tend(self.pool.workers, now)
         self.pool.tend(now)
         calm = self._dispatcher.empty and all(worker.idle for worker in self.pool.workers)
-        until_beat = max(self.presence.next_beat_at - now, _TICK)
+        until_beat = max(self.heartbeat.next_beat_at - now, _TICK)
         self._next_tick = now + (min(_IDLE_TICK, until_beat) if calm else _TICK)
 
     def _ask_database(self, now: float) -> None:
-        server, claimer = self.presence.server, self.claimer
+        server, claimer = self.heartbeat.server, self.claimer
         if claimer.busy or server is None:
             return
         if now >= claimer.check_at:
             running = [(worker, *each) for worker in self.pool.workers for each in worker.running()]
             claimer.check(server.id, self._held_ids(), partial(self._checked, running))
         elif self.claiming and now >= claimer.claim_at:
-            room = self._dispatcher.room(now, self._collector.paces)
-            if self.presence.is_trusted(now) and self.recorder.keeping_up and room.is_worth_a_claim:
+            room = self._dispatcher.room(now, self._collector.mean_durations)
+            if (
+                self.heartbeat.is_trusted(now)
+                and self.recorder.keeping_up
+                and room.is_worth_a_claim
+            ):
                 # A suspect could take the server down before the last one's outcome is stored.
-                if any(run.lane.handling == Handling.ALONE for run in self.recorder.held()):
+                if any(run.lane.handling == Isolation.QUARANTINED for run in self.recorder.held()):
                     room.alone = 0
                 claimer.claim(server.id, room, partial(self._claimed, room.plain.free))
             else:
                 claimer.postpone(now + _TICK)
 
     def _claimed(self, idle: int, claim: Claim) -> None:
-        now, server = time.monotonic(), self.presence.server
+        now, server = time.monotonic(), self.heartbeat.server
         # The reply may have been under way while the server was declared dead and registered anew.
         is_stale = server and claim.runs and claim.runs[0].server_id != server.id
-        if not self.claiming or not self.presence.is_trusted(now) or is_stale:
+        if not self.claiming or not self.heartbeat.is_trusted(now) or is_stale:
             self.recorder.ended += claim.runs
             return
         self._dispatcher.add(claim.runs, now)
@@ -190,7 +194,7 @@ class Supervisor:
             self.pool.grow(claim.demand, now, slow=claim.slow_demand)
 
     def _checked(
-        self, running: list[tuple[WorkerProcess, int, Run]], rows: dict[int, Holding]
+        self, running: list[tuple[WorkerProcess, int, Run]], rows: dict[int, ProcessingJob]
     ) -> None:
         now = time.monotonic()
         for worker, ticket, run in running:
@@ -211,8 +215,8 @@ class Supervisor:
     def _report_stack(self, run: Run, stack: StackSummary) -> None:
         self.recorder.report(run, urgent=True).stack = tracebacks.spelled(stack)
 
-    def _recorded(self, tallies: Tallies) -> None:
-        self.upkeep.recorded(tallies)
+    def _recorded(self, task_stats: StatsByTask) -> None:
+        self.maintenance.recorded(task_stats)
         self.claimer.made_room()
 
     def _held_ids(self) -> set[int]:

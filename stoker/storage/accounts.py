@@ -11,7 +11,7 @@ from sqlalchemy import Table, delete, exists, select, update
 
 from stoker.storage.schema.accounts import sessions, sign_in_attempts, tokens, users
 from stoker.storage.transaction import Transaction
-from stoker.values.times import moment
+from stoker.values.times import to_datetime
 from stoker.values.users import Role
 
 _EXPIRING = (sessions, sign_in_attempts)
@@ -139,4 +139,4 @@ def _add(tx: Transaction, table: Table, **values: str) -> bool:
 
 
 def _account(row: Any) -> Account:
-    return Account(row.name, row.role, moment(row.created_at))
+    return Account(row.name, row.role, to_datetime(row.created_at))

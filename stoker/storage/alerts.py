@@ -15,7 +15,7 @@ from stoker.storage.transaction import Transaction, sql
 from stoker.values.alerts import Alert, AlertKind, Condition
 from stoker.values.servers import ServerRecord
 from stoker.values.text import trim
-from stoker.values.times import moment, optional_moment
+from stoker.values.times import optional_datetime, to_datetime
 
 _PER_STEP = 500
 _OPEN = select(alerts).where(sql(OPEN)).order_by(alerts.c.id.desc())
@@ -117,8 +117,8 @@ def alert_of(row: Any) -> Alert:
         row.path,
         row.jobs,
         row.id,
-        moment(row.opened_at),
-        optional_moment(row.cleared_at),
+        to_datetime(row.opened_at),
+        optional_datetime(row.cleared_at),
     )
 
 

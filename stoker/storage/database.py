@@ -49,7 +49,7 @@ class Database:
         return self._transaction(write=True, fixed_plans=fixed_plans)
 
     @contextmanager
-    def glance(self) -> Iterator[Transaction]:
+    def autocommit(self) -> Iterator[Transaction]:
         """Fixed-plan statements that each stand alone, without the round trips of a transaction.
 
         Its `now` is this machine's. With a single writer, it is only for reading.
@@ -65,7 +65,7 @@ class Database:
                 dialect.begin(connection.connection.driver_connection, write=False)
             yield Transaction(connection, dialect, time.time())
 
-    def write_patiently(self, work: Callable[[Transaction], Result]) -> Result:
+    def write_with_retry(self, work: Callable[[Transaction], Result]) -> Result:
         """Do the work in one transaction, and again if another one was in its way."""
         for _ in range(_CONTENTION_RETRIES):
             try:
@@ -85,7 +85,7 @@ class Database:
             raise self._explained(error) from error
 
     @contextmanager
-    def joining(self, connection: Connection) -> Iterator[Transaction]:
+    def in_caller_transaction(self, connection: Connection) -> Iterator[Transaction]:
         """Work in a caller's own transaction, which the caller commits."""
         dialect = self.dialect
         with hiding_parameters(), untranslated(connection):
@@ -138,7 +138,7 @@ class Database:
         with (
             self._explaining(),
             self.dialect.holding_off_forks(),
-            self.dialect.turn_to_write() if write else nullcontext(),
+            self.dialect.write_lock() if write else nullcontext(),
             # The engine autocommits, so this begins nothing, but it does commit or roll back.
             engine.begin() as connection,
         ):

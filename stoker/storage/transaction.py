@@ -103,7 +103,7 @@ def in_state(state: State) -> ColumnElement[Any]:
     return sql(f"{jobs.name}.state = '{State(state)}'{listed}")
 
 
-def still(state: State) -> ColumnElement[Any]:
+def has_state_unindexed(state: State) -> ColumnElement[Any]:
     """A guard on jobs found by id, written so that no planner takes it for a way to find them."""
     return sql(f"{jobs.name}.state || '' = '{State(state)}'")
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from stoker.values.histogram import Histogram
-from stoker.values.runs import Ending, Lane, Run
+from stoker.values.runs import Lane, Outcome, Run
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class RunStats:
     arrived: int = 0
     succeeded: int = 0
     #: Attempts, whether or not they are retried.
@@ -22,29 +22,29 @@ class Tally:
     run_times: Histogram = field(default_factory=Histogram)
     wait_times: Histogram = field(default_factory=Histogram)
 
-    def __add__(self, other: Tally) -> Tally:
-        return Tally(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+    def __add__(self, other: RunStats) -> RunStats:
+        return RunStats(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
 
 
 #: By queue and task.
-Tallies = dict[tuple[str, str], Tally]
+StatsByTask = dict[tuple[str, str], RunStats]
 
 
-def merge(total: Tallies, more: Tallies) -> Tallies:
-    return total | {key: total.get(key, Tally()) + tally for key, tally in more.items()}
+def merge(total: StatsByTask, more: StatsByTask) -> StatsByTask:
+    return total | {key: total.get(key, RunStats()) + run_stats for key, run_stats in more.items()}
 
 
-def tally_runs(runs: Iterable[Run]) -> Tallies:
+def summarize_runs(runs: Iterable[Run]) -> StatsByTask:
     by_lane: dict[Lane, list[Run]] = defaultdict(list)
     for run in runs:
         by_lane[run.lane].append(run)
-    tallies: Tallies = defaultdict(Tally)
-    succeeded, failed = Ending.SUCCEEDED.value, Ending.FAILED.value
+    task_stats: StatsByTask = defaultdict(RunStats)
+    succeeded, failed = Outcome.SUCCEEDED.value, Outcome.FAILED.value
     for lane, ended in by_lane.items():
-        times = [run.finished_at - run.started_at for run in ended if run.ending == succeeded]
-        waits = [run.started_at - run.due_at for run in ended if run.ending <= failed]
+        times = [run.finished_at - run.started_at for run in ended if run.outcome == succeeded]
+        waits = [run.started_at - run.due_at for run in ended if run.outcome <= failed]
         if waits:
-            tallies[lane.queue, lane.task] += Tally(
+            task_stats[lane.queue, lane.task] += RunStats(
                 succeeded=len(times),
                 failed=len(waits) - len(times),
                 run_seconds=sum(times),
@@ -52,4 +52,4 @@ def tally_runs(runs: Iterable[Run]) -> Tallies:
                 run_times=Histogram.of(times),
                 wait_times=Histogram.of(waits),
             )
-    return tallies
+    return task_stats

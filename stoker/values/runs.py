@@ -12,7 +12,7 @@ from stoker.values.failure import ErrorInfo
 MAX_LOG_LINES = 1_000
 
 
-class Ending(IntEnum):
+class Outcome(IntEnum):
     SUCCEEDED = 0
     #: A failed attempt: an exception, a timeout or a dead worker.
     FAILED = 1
@@ -57,7 +57,7 @@ class Run:
     start_by: float = 0.0
     log_lines: int = 0
 
-    ending: int = Ending.UNSTARTED
+    outcome: int = Outcome.UNSTARTED
     started_at: float = 0.0
     finished_at: float = 0.0
     result: str | None = None

@@ -46,7 +46,7 @@ class ServerRecord:
     def serves(self, queue: str) -> bool:
         return self.queues is None or queue in self.queues
 
-    def condemns_at(self, other: "ServerRecord") -> float:
+    def declares_dead_at(self, other: "ServerRecord") -> float:
         """When this server, if it stays alive, may declare the other one dead.
 
         It must have watched without a gap for the whole timeout, so that a database outage or a

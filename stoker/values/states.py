@@ -42,19 +42,19 @@ class UniqueUntil(StrEnum):
     FINISHED = "finished"
 
 
-class Handling(IntEnum):
+class Isolation(IntEnum):
     """How much care a server must take when it claims a job."""
 
-    BATCHED = 0
+    NONE = 0
     #: Never claimed ahead, because the claim gives up its unique key.
-    SINGLY = 1
+    NO_PREFETCH = 1
     #: In a process of its own, even if async, because a shared event loop died under it.
     OWN_PROCESS = 2
     #: One such job per server, because servers died under it and it may be the cause.
-    ALONE = 3
+    QUARANTINED = 3
 
 
-def word(choices: type[Word], value: object, what: str) -> Word:
+def parse_enum(choices: type[Word], value: object, what: str) -> Word:
     """The member that `value` spells, in any letter case."""
     try:
         return choices(str(value).strip().lower())

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from stoker.errors import ArgumentError
-from stoker.values.states import Handling
+from stoker.values.states import Isolation
 from stoker.values.times import Duration, seconds
 
 Backoff = Duration | Sequence[Duration] | Callable[[int], Duration]
@@ -98,7 +98,7 @@ class TaskSpec:
 
     def shares_loop(self, handling: int) -> bool:
         # A loop may be killed for another job's sake, and an at-most-once job could not rerun.
-        return self.is_async and self.rescues > 0 and handling < Handling.OWN_PROCESS
+        return self.is_async and self.rescues > 0 and handling < Isolation.OWN_PROCESS
 
     def delay_after(self, attempt: int) -> float:
         if not self.delays:

@@ -52,25 +52,25 @@ def _parse(text: str, what: str) -> float:
     return sum(float(amount) * _UNITS[unit] for amount, unit in parts)
 
 
-def timestamp(moment: object, what: str) -> float:
-    if not isinstance(moment, datetime):
-        raise ArgumentError(f"{what} must be a datetime with a time zone, not {moment!r}.")
-    if moment.utcoffset() is None:
+def timestamp(to_datetime: object, what: str) -> float:
+    if not isinstance(to_datetime, datetime):
+        raise ArgumentError(f"{what} must be a datetime with a time zone, not {to_datetime!r}.")
+    if to_datetime.utcoffset() is None:
         raise ArgumentError(
-            f"{what} got a naive datetime, {moment}, which is ambiguous. "
+            f"{what} got a naive datetime, {to_datetime}, which is ambiguous. "
             "Give it a timezone, for example tzinfo=UTC."
         )
-    if not 1 < moment.year < 9999:
-        raise ArgumentError(f"{what} must lie between the years 2 and 9998, not at {moment}.")
-    return moment.timestamp()
+    if not 1 < to_datetime.year < 9999:
+        raise ArgumentError(f"{what} must lie between the years 2 and 9998, not at {to_datetime}.")
+    return to_datetime.timestamp()
 
 
-def moment(stamp: float) -> datetime:
+def to_datetime(stamp: float) -> datetime:
     return datetime.fromtimestamp(stamp, UTC)
 
 
-def optional_moment(stamp: float | None) -> datetime | None:
-    return None if stamp is None else moment(stamp)
+def optional_datetime(stamp: float | None) -> datetime | None:
+    return None if stamp is None else to_datetime(stamp)
 
 
 def humanise(duration: float) -> str:

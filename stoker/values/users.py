@@ -38,7 +38,7 @@ def folded(name: str) -> str:
     return name.strip().encode(errors="replace").lower().decode()
 
 
-def guest_entries(typed: tuple[str, ...]) -> tuple[str, ...]:
+def allow_list_entries(typed: tuple[str, ...]) -> tuple[str, ...]:
     """Addresses, whole domains as @example.com, and memberships as role:NAME or group:NAME."""
     return tuple(map(_guest_entry, typed))
 

@@ -18,14 +18,14 @@ from stoker.worker import protocol, tracebacks
 from stoker.worker.event_loop import AsyncJobs
 from stoker.worker.execution import Executor
 from stoker.worker.job_resources import AsyncJob
-from stoker.worker.process_tree import kill_family
-from stoker.worker.reporting import Link, WorkerHost
+from stoker.worker.process_tree import kill_process_tree
+from stoker.worker.reporting import Link, WorkerRuntime
 
 #: A loop that has not cancelled a task within this time is taken to be blocked.
 _BLOCKED_AFTER = 0.25
 
 
-class ControlledHost(WorkerHost):
+class ControlledRuntime(WorkerRuntime):
     def __init__(self, app: App, link: Link, executor: Executor) -> None:
         super().__init__(app, link)
         self.async_jobs = AsyncJobs(self, executor)
@@ -80,7 +80,7 @@ class ControlledHost(WorkerHost):
                 data = os.read(descriptor, protocol.READ_SIZE)
                 if not data:
                     # The supervisor is dead, and the watchdog may be too.
-                    kill_family(os.getpid())
+                    kill_process_tree(os.getpid())
                 messages.feed(data)
             for kind, ticket in messages:
                 self._handle(kind, ticket)
@@ -122,6 +122,6 @@ class ControlledHost(WorkerHost):
             coroutine = (task := job.asyncio_task) and task.get_coro()
             if not getattr(coroutine, "cr_running", False):
                 frames = tracebacks.frames_of_coroutine(coroutine)
-                for thread in list(threads.keys() & job.belongings.threads)[:1]:
+                for thread in list(threads.keys() & job.resources.threads)[:1]:
                     frames += tracebacks.frames_of_thread(threads[thread])
         self.link.send((protocol.STACK, job.ticket, tracebacks.plain(frames)))

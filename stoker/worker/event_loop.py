@@ -16,7 +16,7 @@ from stoker.runtime.context import Assignment
 from stoker.worker import protocol
 from stoker.worker.execution import Executor
 from stoker.worker.job_resources import AsyncJob, JobLoop
-from stoker.worker.reporting import WorkerHost
+from stoker.worker.reporting import WorkerRuntime
 
 #: How long a cancelled job's threads get to end by themselves, as most do.
 _THREAD_PATIENCE = 0.2
@@ -24,21 +24,21 @@ _CLEAR_UP_INTERVAL = 0.02
 
 
 class AsyncJobs:
-    def __init__(self, host: WorkerHost, executor: Executor) -> None:
+    def __init__(self, runtime: WorkerRuntime, executor: Executor) -> None:
         self.loop = JobLoop()
         #: By ticket, until their outcomes are sent.
         self.running: dict[int, AsyncJob] = {}
-        self._host = host
+        self._runtime = runtime
         self._executor = executor
 
     def start(self, start_by: float, assignments: Sequence[Assignment]) -> None:
-        self._host.link.send((protocol.RECEIVED,))
+        self._runtime.link.send((protocol.RECEIVED,))
         now = time.monotonic()
         for assignment in assignments:
             if now > start_by:
-                self._host.link.send((protocol.UNSTARTED, assignment[0]))
+                self._runtime.link.send((protocol.UNSTARTED, assignment[0]))
             else:
-                job = self.running[assignment[0]] = AsyncJob(assignment, self._host)
+                job = self.running[assignment[0]] = AsyncJob(assignment, self._runtime)
                 job.asyncio_task = asyncio.Task(self._run(job, now), loop=self.loop)
 
     def cancel(self, job: AsyncJob) -> None:
@@ -50,7 +50,7 @@ class AsyncJobs:
         """End a job that swallowed its cancellation: its coroutines are never resumed again."""
         context.running.set(job)
         job.forced, job.interruptible = True, False
-        own = job.belongings
+        own = job.resources
         for task in filter(None, [job.asyncio_task, *own.stubborn_tasks()]):
             own.tasks.discard(task)
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -58,7 +58,7 @@ class AsyncJobs:
             with suppress(BaseException):
                 coroutine.close()
         if own.runs_off_the_loop:
-            self._host.link.send((protocol.TAINTED, job.ticket, True))
+            self._runtime.link.send((protocol.TAINTED, job.ticket, True))
 
     def account_for_vanished(self) -> None:
         """From any thread. A task that ends with no outcome would leave its job running forever."""
@@ -86,20 +86,20 @@ class AsyncJobs:
 
     def _clear_up(self, job: AsyncJob, outcome: protocol.Message, interrupt_at: float) -> None:
         """Hold the outcome back until nothing of the job runs, or its next run would overlap it."""
-        own = job.belongings
+        own = job.resources
         own.kill_children()
         if own.runs_off_the_loop and time.monotonic() >= interrupt_at and not job.shields:
             job.forced, interrupt_at = True, math.inf
             own.interrupt_threads()
             # This loop may have to go, and the fewer jobs it has by then the better.
-            self._host.link.send((protocol.TAINTED, job.ticket, False))
+            self._runtime.link.send((protocol.TAINTED, job.ticket, False))
         if own.runs_off_the_loop or own.stubborn_tasks():
             self.loop.call_later(_CLEAR_UP_INTERVAL, self._clear_up, job, outcome, interrupt_at)
             return
         if job.forced or own.children or own.outlive_the_job():
-            self._host.link.send((protocol.TAINTED, job.ticket, False))
+            self._runtime.link.send((protocol.TAINTED, job.ticket, False))
         self._finish(job, outcome)
 
     def _finish(self, job: AsyncJob, outcome: protocol.Message) -> None:
-        self._host.finish(outcome)
+        self._runtime.finish(outcome)
         del self.running[job.ticket]

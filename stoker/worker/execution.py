@@ -13,7 +13,7 @@ from typing import Any
 
 from stoker.errors import ArgumentError, Interrupted, StokerError, StorageError, find_raised
 from stoker.runtime import context
-from stoker.runtime.context import CurrentJob, Host
+from stoker.runtime.context import CurrentJob, Runtime
 from stoker.runtime.definition import Definition
 from stoker.runtime.registry import App, Registry
 from stoker.values.stored_json import to_text
@@ -22,7 +22,7 @@ from stoker.worker import protocol, tracebacks
 from stoker.worker.protocol import Message
 
 
-class AppHost(Host):
+class AppRuntime(Runtime):
     """A host that can read the app's database."""
 
     def __init__(self, app: App) -> None:
@@ -138,7 +138,7 @@ class Executor:
     def failure(
         self, job: CurrentJob, started: float, error: BaseException, decoded: bool
     ) -> Message:
-        job.host.exit_if_forked(job, error)
+        job.runtime.exit_if_forked(job, error)
         finished = time.monotonic()
         # Whatever a job raises once it has been interrupted is a consequence of that.
         stopped = job.interrupted or (job.stopping and find_raised(error, Interrupted) is not None)
@@ -154,7 +154,7 @@ class Executor:
 
 
 def _success(job: CurrentJob, started: float, result: str | None) -> Message:
-    result = result and job.handing_on(result)
+    result = result and job.mark_secret_copies(result)
     return protocol.SUCCEEDED, job.ticket, started, time.monotonic(), result
 
 

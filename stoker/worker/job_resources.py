@@ -17,10 +17,10 @@ from weakref import WeakSet
 from stoker.errors import Interrupted
 from stoker.runtime import context
 from stoker.runtime.context import CurrentJob
-from stoker.worker.process_tree import kill_family
+from stoker.worker.process_tree import kill_process_tree
 
 
-class Belongings:
+class JobResources:
     def __init__(self) -> None:
         self.tasks: WeakSet[asyncio.Task[Any]] = WeakSet()
         self.threads: set[int] = set()
@@ -70,7 +70,7 @@ class Belongings:
     def kill_children(self) -> None:
         for started in list(self.children):
             if started.returncode is None:
-                kill_family(started.pid)
+                kill_process_tree(started.pid)
 
 
 class AsyncJob(CurrentJob):
@@ -80,8 +80,8 @@ class AsyncJob(CurrentJob):
     forced = False
 
     @functools.cached_property
-    def belongings(self) -> Belongings:
-        return Belongings()
+    def resources(self) -> JobResources:
+        return JobResources()
 
 
 class JobLoop(asyncio.SelectorEventLoop):
@@ -90,14 +90,14 @@ class JobLoop(asyncio.SelectorEventLoop):
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         task = super().create_task(coro, **options)
         if isinstance(job := context.running.get(), AsyncJob):
-            job.belongings.tasks.add(task)
+            job.resources.tasks.add(task)
         return task
 
     def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> Any:  # type: ignore[override]
         job = context.running.get()
         if not isinstance(job, AsyncJob):
             return super().run_in_executor(executor, func, *args)
-        own = job.belongings
+        own = job.resources
         if executor is None or _calls_on_threads(executor):
             call = functools.partial(func, *args)
             # Outside the job's context, or a thread that the pool adds would count as its own.
@@ -130,7 +130,7 @@ def _note_threads() -> None:
             setattr(thread, context.STARTED_BY, context.running_job())
         start(thread)
         if isinstance(job := context.running.get(), AsyncJob):
-            job.belongings.own_threads.add(thread)
+            job.resources.own_threads.add(thread)
 
     threading.Thread.start = start_and_note  # type: ignore[method-assign,assignment]
 
@@ -163,7 +163,7 @@ def _note_child_processes() -> None:
     def start_and_note(process: subprocess.Popen[Any], *args: Any, **kwargs: Any) -> None:
         start(process, *args, **kwargs)
         if isinstance(job := context.running.get(), AsyncJob):
-            children = job.belongings.children
+            children = job.resources.children
             children.append(process)
             for ended in [child for child in children if child.returncode is not None]:
                 with suppress(ValueError):

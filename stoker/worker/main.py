@@ -21,7 +21,7 @@ from stoker.runtime.context import Assignment, CurrentJob
 from stoker.runtime.registry import App
 from stoker.values.text import trim
 from stoker.worker import protocol, sigterm
-from stoker.worker.control import ControlledHost
+from stoker.worker.control import ControlledRuntime
 from stoker.worker.execution import Executor
 from stoker.worker.job_resources import note_what_jobs_start
 from stoker.worker.launch import load_launched_app
@@ -32,8 +32,8 @@ class Worker:
     def __init__(self, app: App, link: Link, inbox: int) -> None:
         self._registry = app.registry
         self._executor = Executor(app.registry)
-        self.host = ControlledHost(app, link, self._executor)
-        self._loop = self.host.async_jobs.loop
+        self.runtime = ControlledRuntime(app, link, self._executor)
+        self._loop = self.runtime.async_jobs.loop
         self._inbox = inbox
         self._unpacker = protocol.unpacker()
         self._messages: deque[protocol.Message] = deque()
@@ -42,7 +42,7 @@ class Worker:
         self._call_hooks(self._registry.on_worker_start)
         if tracing.is_active():
             self._registry.around_run.insert(0, tracing.running)
-        JobLog(self.host).install()
+        JobLog(self.runtime).install()
         logs.hide_secrets_from_all_handlers()
         note_what_jobs_start()
         # What the imports made stays for good, so collections need not look at it.
@@ -67,17 +67,17 @@ class Worker:
         self._messages.extend(self._unpacker if data else [(protocol.QUIT,)])
 
     def _run_plain(self, start_by: float, assignments: Sequence[Assignment]) -> None:
-        host, process, run = self.host, context.process, self._executor.run_plain
+        runtime, process, run = self.runtime, context.process, self._executor.run_plain
         late = False
         for assignment in assignments:
-            job = process.job = CurrentJob(assignment, host)
-            if late or host.spent:
-                if host.spent:
+            job = process.job = CurrentJob(assignment, runtime)
+            if late or runtime.spent:
+                if runtime.spent:
                     # The supervisor does not know it yet if the signal was somebody else's.
-                    host.link.send((protocol.TAINTED, job.ticket, False))
-                host.link.send((protocol.UNSTARTED, job.ticket))
+                    runtime.link.send((protocol.TAINTED, job.ticket, False))
+                runtime.link.send((protocol.UNSTARTED, job.ticket))
                 break
-            host.finish(copy_context().run(run, job))
+            runtime.finish(copy_context().run(run, job))
             # Only after the report: past this time the supervisor takes back the jobs behind
             # the first unreported one.
             late = time.monotonic() > start_by
@@ -99,7 +99,7 @@ class Worker:
 
     def _start_async_jobs(self) -> None:
         while self._messages and self._messages[0][0] == protocol.RUN_ASYNC:
-            self.host.async_jobs.start(*self._messages.popleft()[1:])
+            self.runtime.async_jobs.start(*self._messages.popleft()[1:])
         if self._messages:
             self._loop.stop()
 
@@ -118,7 +118,7 @@ def main() -> None:
         # A job that reads its standard input gets an end of file instead of hanging.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         worker = Worker(app, link, inbox)
-        worker.host.listen(control)
+        worker.runtime.listen(control)
         worker.start()
     except BaseException as error:
         reason = str(error) if isinstance(error, StokerError) else traceback.format_exc()

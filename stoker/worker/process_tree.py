@@ -9,7 +9,7 @@ from contextlib import suppress
 MARK = "_STOKER_WORKER"
 
 
-def kill_family(pid: int) -> None:
+def kill_process_tree(pid: int) -> None:
     """Kill it and its descendants, in whatever process group, and the group that it leads."""
     import psutil
 
@@ -48,7 +48,7 @@ def kill_orphans(mark: str, age: float) -> None:
             if process.create_time() >= since and is_marked(process):
                 elders = (each for each in process.parents() if each.create_time() < since)
                 if not any(map(is_marked, elders)):
-                    kill_family(pid)
+                    kill_process_tree(pid)
 
 
 def kill_group(pid: int) -> None:

@@ -18,8 +18,8 @@ from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import App
 from stoker.values.text import MAX_NAME_LENGTH, trim
 from stoker.worker import protocol
-from stoker.worker.execution import AppHost
-from stoker.worker.process_tree import kill_family
+from stoker.worker.execution import AppRuntime
+from stoker.worker.process_tree import kill_process_tree
 from stoker.worker.protocol import Message
 
 if TYPE_CHECKING:
@@ -53,10 +53,10 @@ class Link:
                     sent += os.write(self._descriptor, data[sent:])
             except BrokenPipeError:
                 # The supervisor is dead. A job could catch the error and go on.
-                kill_family(os.getpid())
+                kill_process_tree(os.getpid())
 
 
-class WorkerHost(AppHost):
+class WorkerRuntime(AppRuntime):
     def __init__(self, app: App, link: Link) -> None:
         super().__init__(app)
         self.link = link
@@ -131,10 +131,10 @@ class WorkerHost(AppHost):
 class JobLog(logging.Handler):
     """Sends what a job logs to its supervisor."""
 
-    def __init__(self, host: WorkerHost) -> None:
+    def __init__(self, runtime: WorkerRuntime) -> None:
         super().__init__()
-        self._host = host
-        self.setFormatter(logs.Scrubbed(host.app.settings))
+        self._runtime = runtime
+        self.setFormatter(logs.Scrubbed(runtime.app.settings))
 
     def install(self) -> None:
         """Put it back before each record, as a job that sets up logging may have removed it."""
@@ -154,7 +154,7 @@ class JobLog(logging.Handler):
                 level, logger = (
                     trim(str(name), MAX_NAME_LENGTH) for name in (record.levelname, record.name)
                 )
-                self._host.report(
+                self._runtime.report(
                     job, (protocol.LOG, job.ticket, time.monotonic(), level, logger, line)
                 )
             except Exception:

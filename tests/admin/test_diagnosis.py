@@ -201,7 +201,7 @@ def test_continuation_names_its_parent_through_failure_and_requeue(scene):
     seen = [why(scene, child)]
     scene.fail(parent)
     seen.append(why(scene, child))
-    scene.upkeep()
+    scene.maintenance()
     seen.append(why(scene, child))
     scene.admin.requeue([parent.id])
     seen.append(why(scene, child))
@@ -215,7 +215,7 @@ def test_continuation_of_a_failed_batch_names_the_batch(scene):
     child = scene.send.using(after=batch).enqueue()
     assert why(scene, child).code == "awaiting"
     scene.fail(member)
-    scene.upkeep()
+    scene.maintenance()
     found = why(scene, child)
     assert (found.code, targets(found)) == ("parent_failed", [("batch", str(batch.id))])
 
@@ -245,7 +245,7 @@ def test_continuation_of_a_batch_whose_rest_was_deleted_links_to_those_jobs(scen
         member = scene.send.using(batch=batch).enqueue()
     child = scene.send.using(after=batch).enqueue()
     scene.admin.delete([member.id])
-    scene.upkeep()
+    scene.maintenance()
     found = why(scene, child)
     assert found.sentence == f"Its parent, batch {batch.id} (import), has 1 deleted job."
     assert found.remedy.startswith("Requeue the batch's deleted jobs")

@@ -12,7 +12,7 @@ from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.storage.queue import run_reports
 from stoker.values.actions import Actor
 from stoker.values.failure import ErrorInfo
-from stoker.values.runs import Ending, LogLine, RunReport
+from stoker.values.runs import LogLine, Outcome, RunReport
 from tests.support.scene import BOOM, ids
 
 
@@ -45,9 +45,9 @@ def test_plain_success_has_a_whole_history_though_no_event_is_stored(scene):
 
 def test_history_tells_every_state_of_a_long_road(scene):
     job = scene.send.enqueue()
-    scene.finish(scene.start(job), Ending.UNSTARTED)
+    scene.finish(scene.start(job), Outcome.UNSTARTED)
     scene.fail(job, retry_in=0)
-    scene.upkeep()
+    scene.maintenance()
     scene.fail(job)
     dana = scene.admin.acting_as(Actor("dana", "page"))
     dana.requeue([job.id])
@@ -77,7 +77,7 @@ def test_history_of_a_delayed_continuation(scene):
     parent = scene.send.enqueue()
     child = scene.send.using(after=parent, delay=3600).enqueue()
     scene.succeed(parent)
-    scene.upkeep()
+    scene.maintenance()
     info = scene.admin.job(child.id)
     assert story(info) == [("created", "awaiting"), ("released", "scheduled")]
     assert [(each.id, each.state) for each in info.parents] == [(parent.id, "succeeded")]
@@ -102,7 +102,7 @@ def test_request_to_stop_lies_inside_its_run(scene):
     job = scene.send.enqueue()
     run = scene.start(job)
     scene.admin.delete([job.id])
-    scene.finish(run, Ending.RELEASED)
+    scene.finish(run, Outcome.RELEASED)
     info = scene.admin.job(job.id)
     assert [kind for kind, _ in story(info)] == ["created", "started", "stop_requested", "deleted"]
     assert [run.outcome for run in info.runs] == ["deleted"]
@@ -111,7 +111,7 @@ def test_request_to_stop_lies_inside_its_run(scene):
 def test_long_history_keeps_its_ends_and_its_count_of_runs(scene):
     job = scene.send.enqueue()
     for _ in range(130):
-        scene.finish(scene.start(job), Ending.RELEASED, note="Shut down")
+        scene.finish(scene.start(job), Outcome.RELEASED, note="Shut down")
     info = scene.admin.job(job.id)
     assert len(info.runs) == 100
     assert [run.ordinal for run in info.runs] == [*range(1, 11), *range(41, 131)]
@@ -130,7 +130,7 @@ def test_progress_and_each_runs_log(scene):
     job = scene.send.enqueue()
     first = scene.start(job)
     report(scene, first, logs=[LogLine(n, 1.0, "INFO", "shop", f"line {n}") for n in (4, 5)])
-    scene.finish(first, Ending.RELEASED)
+    scene.finish(first, Outcome.RELEASED)
     second = scene.start(job)
     report(scene, second, progress=(3, 10), logs=[LogLine(1, 2.0, "INFO", "shop", "again")])
 
@@ -206,7 +206,7 @@ def test_no_secret_shows_anywhere_or_can_be_searched_for(scene, padding):
     report(scene, run, checkpoint=json.dumps([said]), stack=said, logs=[line])
     # A list cannot know the secrets that abridging left out; a worker stores no error with them.
     message = DEFAULT_REDACTOR.scrub(said, DEFAULT_REDACTOR.secrets(run.args)) if padding else said
-    scene.finish(run, Ending.FAILED, error=ErrorInfo("Denied", message, said), note=said)
+    scene.finish(run, Outcome.FAILED, error=ErrorInfo("Denied", message, said), note=said)
     scene.overwrite(job, result=json.dumps({"echo": said}))
 
     admin = scene.admin
@@ -256,7 +256,7 @@ def test_the_latest_log_is_not_that_of_a_claim_that_never_started(scene):
     job = scene.send.enqueue()
     run = scene.start(job)
     report(scene, run, logs=[LogLine(1, 1.0, "INFO", "shop", "hello")])
-    scene.finish(run, Ending.FAILED, error=BOOM)
+    scene.finish(run, Outcome.FAILED, error=BOOM)
     scene.admin.requeue([job.id])
-    scene.finish(scene.start(job), Ending.UNSTARTED)
+    scene.finish(scene.start(job), Outcome.UNSTARTED)
     assert [line.message for line in scene.admin.log(job.id).lines] == ["hello"]

@@ -2,7 +2,7 @@ import pytest
 
 from stoker.admin import problems
 from stoker.storage.maintenance import scheduler, schedules
-from stoker.values.runs import Ending
+from stoker.values.runs import Outcome
 from tests.support.scene import BOOM, ids
 
 
@@ -77,10 +77,10 @@ def test_each_problem_has_a_key_and_links_that_find_its_jobs(scene):
     scene.start(aborted, busy, ago=9000)
     scene.start(hung, live, ago=9000)
     scene.send.using(after=parent).enqueue()
-    scene.finish(scene.start(parent, live), Ending.FAILED, error=BOOM)
+    scene.finish(scene.start(parent, live), Outcome.FAILED, error=BOOM)
     unserved, unknown = scene.report.enqueue(1), scene.task("new").enqueue()
     scene.admin.pause_queue("mail")
-    scene.upkeep()
+    scene.maintenance()
 
     found = wrong(scene)
     failed = "failed_jobs:shop.emails.send:ValueError at shop.py:7 in send"

@@ -22,8 +22,8 @@ def test_a_continuation_attached_while_its_batch_closes_is_released(app, task):
     with app.database.write() as closing:
         assert batches.close_finished(closing)
         child = task.using(after=batch).enqueue()
-        app.database.write_patiently(continuations.advance)
-    app.database.write_patiently(continuations.advance)
+        app.database.write_with_retry(continuations.advance)
+    app.database.write_with_retry(continuations.advance)
     assert child.state == "enqueued"
 
 
@@ -67,8 +67,10 @@ def test_waiting_for_a_batch_that_is_written_later_is_refused_at_once(app, task)
 def test_jobs_join_a_batch_from_many_threads_at_once(app, task):
     async def main():
         async with app.batch("together") as batch:
-            joining = task.using(batch=batch)
-            return await asyncio.gather(*(joining.enqueue_async() for _ in range(200)))
+            in_caller_transaction = task.using(batch=batch)
+            return await asyncio.gather(
+                *(in_caller_transaction.enqueue_async() for _ in range(200))
+            )
 
     assert len({job.id for job in asyncio.run(main())}) == app.admin.counts()["enqueued"] == 200
 

@@ -11,7 +11,7 @@ from sqlalchemy import select
 from stoker import ConfigurationError, Stoker
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.server.heartbeat import register
-from stoker.server.maintenance import Upkeep
+from stoker.server.maintenance import Maintenance
 from stoker.storage.maintenance import scheduler, schedules
 from stoker.storage.queue import servers
 from stoker.storage.schema import queue
@@ -123,12 +123,14 @@ def test_the_newest_server_that_is_left_sets_the_definition(database_url):
 
     def rule_after_upkeep():
         for each in (old, oldest):
-            upkeep = Upkeep(each.app.database, each.app.settings, SimpleNamespace(app=each.app))
-            upkeep._update_schedules(each.server)
+            maintenance = Maintenance(
+                each.app.database, each.app.settings, SimpleNamespace(app=each.app)
+            )
+            maintenance._update_schedules(each.server)
         return old.stored()["shop", "beat"].spec.recurrence.every
 
     assert rule_after_upkeep() == 3600
-    canary.at(1, servers.sign_off, canary.server.id)
+    canary.at(1, servers.deregister, canary.server.id)
     assert rule_after_upkeep() == 2
 
 
@@ -149,12 +151,12 @@ def test_a_server_warns_of_a_task_that_a_live_server_of_another_app_declares(dat
 def test_a_dropped_schedule_retires_with_the_last_server_that_declares_it(database_url):
     every = {"every": 60}
     blog = Deployment(database_url, name="blog", dropped=every)
-    blog.at(0, servers.sign_off, blog.server.id)
+    blog.at(0, servers.deregister, blog.server.id)
     old = Deployment(database_url, kept=every, dropped=every)
     old.app.admin.add_recurring("by hand", "tick", every=60)
     new = Deployment(database_url, kept=every)
     assert ("shop", "dropped") in new.stored()
-    old.at(1, servers.sign_off, old.server.id)
+    old.at(1, servers.deregister, old.server.id)
     new.at(2, schedules.retire_undeclared, "shop")
     assert set(new.stored()) == {("shop", "kept"), ("shop", "by hand"), ("blog", "dropped")}
 

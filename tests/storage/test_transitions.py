@@ -16,28 +16,28 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import delete, func, select, update
 
-from stoker.serialization.job_spec import Calls, Parents, Placement
+from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents
 from stoker.storage.maintenance import due_work, retention, rollups
 from stoker.storage.queue import actions, batches, claims, continuations, enqueue, outcomes, servers
 from stoker.storage.schema import queue
 from stoker.values.actions import Target
 from stoker.values.failure import ErrorInfo
-from stoker.values.runs import Ending
+from stoker.values.runs import Outcome
 from stoker.values.states import FINISHED, Action, State, UniqueUntil, When
 from tests.support.model import Model, ModelJob
 
 HOUR = 3600
 ERROR = ErrorInfo("ValueError", "no")
 ENDINGS = {
-    "succeeded": {"ending": Ending.SUCCEEDED},
-    "retried": {"ending": Ending.FAILED, "error": ERROR, "retry_in": 0},
-    "retried later": {"ending": Ending.FAILED, "error": ERROR, "retry_in": HOUR},
-    "failed": {"ending": Ending.FAILED, "error": ERROR},
-    "discarded": {"ending": Ending.FAILED, "error": ERROR, "discard": True},
-    "released": {"ending": Ending.RELEASED},
-    "evicted": {"ending": Ending.EVICTED},
-    "lost": {"ending": Ending.LOST},
-    "unstarted": {"ending": Ending.UNSTARTED},
+    "succeeded": {"outcome": Outcome.SUCCEEDED},
+    "retried": {"outcome": Outcome.FAILED, "error": ERROR, "retry_in": 0},
+    "retried later": {"outcome": Outcome.FAILED, "error": ERROR, "retry_in": HOUR},
+    "failed": {"outcome": Outcome.FAILED, "error": ERROR},
+    "discarded": {"outcome": Outcome.FAILED, "error": ERROR, "discard": True},
+    "released": {"outcome": Outcome.RELEASED},
+    "evicted": {"outcome": Outcome.EVICTED},
+    "lost": {"outcome": Outcome.LOST},
+    "unstarted": {"outcome": Outcome.UNSTARTED},
 }
 #: Picks from whatever there is by then.
 picks = st.integers(0, 11)
@@ -81,11 +81,11 @@ class Transitions(RuleBasedStateMachine):
         parents = tuple({pick(model.jobs, each) for each in parents if model.jobs})
         batch = tuple(list(model.batches)[-1:] if after_batch else ())
         after = Parents(parents, batch, when) if parents or batch else None
-        placement = Placement("task", delay=HOUR if later else None, after=after)
+        job_spec = JobSpec("task", delay=HOUR if later else None, after=after)
         if key:
-            placement = replace(placement, unique_key=key, unique_until=until)
+            job_spec = replace(job_spec, unique_key=key, unique_until=until)
         with self.write() as tx:
-            [job_id], duplicate = astuple(enqueue.add_jobs(tx, placement, Calls(["{}"])))
+            [job_id], duplicate = astuple(enqueue.add_jobs(tx, job_spec, EncodedArguments(["{}"])))
         assert (job_id if duplicate else None) == (model.holder(key) if key else None)
         if not duplicate:
             state = "awaiting" if after else "scheduled" if later else "enqueued"
@@ -102,7 +102,9 @@ class Transitions(RuleBasedStateMachine):
         with self.write() as tx:
             batch, ids = batches.reserve_batch_id(tx), batches.reserve_job_ids(tx, size)
             batches.create(tx, batch, "batch", size)
-            enqueue.add_jobs(tx, Placement("task", batch_id=batch), Calls(["{}"] * size, None, ids))
+            enqueue.add_jobs(
+                tx, JobSpec("task", batch_id=batch), EncodedArguments(["{}"] * size, None, ids)
+            )
         self.model.batches[batch] = "unfinished"
         self.model.jobs |= {job_id: ModelJob("enqueued", batch=batch) for job_id in ids}
 
@@ -148,7 +150,7 @@ class Transitions(RuleBasedStateMachine):
     @rule(number=picks, how=st.sampled_from(["succeeded", "failed"]))
     def finish_and_follow_up(self, number, how):
         self.record([(number, how)])
-        self.upkeep()
+        self.maintenance()
 
     @precondition(lambda self: self.running)
     @rule(number=picks, how=st.sampled_from(["succeeded", *ENDINGS]))
@@ -180,7 +182,7 @@ class Transitions(RuleBasedStateMachine):
     def release_a_claim_whose_reply_was_lost(self, number):
         self.running.remove(run := pick(self.running, number))
         with self.write() as tx:
-            outcomes.release_strays(tx, run.server_id, [run.job_id])
+            outcomes.release_unacknowledged(tx, run.server_id, [run.job_id])
         job = self.model.jobs.get(run.job_id)
         if job and (job.state, job.server) == ("processing", run.server_id):
             job.end("unstarted")
@@ -225,7 +227,7 @@ class Transitions(RuleBasedStateMachine):
         assert len(result.changed) + len(result.skipped) == len(targets)
 
     @rule()
-    def upkeep(self):
+    def maintenance(self):
         with self.write() as tx:
             while batches.close_finished(tx) | continuations.advance(tx):
                 pass
@@ -233,7 +235,7 @@ class Transitions(RuleBasedStateMachine):
             rollups.roll_up(tx, {})
             due = due_work.read(tx, "default")
             assert not due.batches_due and not due.continuations_due
-        self.model.upkeep()
+        self.model.maintenance()
 
     @precondition(lambda self: any(job.state in FINISHED for job in self.model.jobs.values()))
     @rule(state=st.sampled_from(FINISHED))

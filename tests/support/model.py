@@ -35,7 +35,7 @@ class ModelJob:
         self.run, self.server, self.rescues = self.run + 1, server, rescues
         self.holds_key &= self.until == "finished"
 
-    def afresh(self):
+    def reset_attempts(self):
         self.move("enqueued")
         self.failures = self.losses = 0
         self.result, self.later = None, False
@@ -48,7 +48,7 @@ class ModelJob:
             self.move("succeeded")
             self.result = result
         elif self.request == "requeue":
-            self.afresh()
+            self.reset_attempts()
         elif how == "lost":
             self.losses += 1
             self.move("failed" if self.losses > self.rescues else "enqueued")
@@ -95,7 +95,7 @@ class Model:
             job.holds_key = True
         if job.state in FINISHED and job.batch:
             self.batches[job.batch] = "unfinished"
-        job.afresh()
+        job.reset_attempts()
         return True
 
     def rescue(self):
@@ -103,7 +103,7 @@ class Model:
             if job.state == "processing" and self.servers[job.server] == "gone":
                 job.end("lost")
 
-    def upkeep(self):
+    def maintenance(self):
         while any([self._close_batches(), self._release_children()]):
             pass
         for job in self.jobs.values():

@@ -12,8 +12,8 @@ from stoker.storage.queue import batches, claims, continuations, outcomes, serve
 from stoker.storage.schema.queue import jobs
 from stoker.values.failure import ErrorInfo
 from stoker.values.histogram import Histogram
-from stoker.values.run_stats import Tally
-from stoker.values.runs import Ending, Lane
+from stoker.values.run_stats import RunStats
+from stoker.values.runs import Lane, Outcome
 
 BOOM = ErrorInfo("ValueError", "boom", "Traceback\nValueError: boom\n", "shop.py:7 in send")
 
@@ -69,9 +69,9 @@ class Scene:
         self.overwrite(job, started_at=tx.now, listed_at=tx.now)
         return run
 
-    def finish(self, run, ending=Ending.SUCCEEDED, **fields):
+    def finish(self, run, outcome=Outcome.SUCCEEDED, **fields):
         with self.writing() as tx:
-            run.ending, run.finished_at = ending, tx.now
+            run.outcome, run.finished_at = outcome, tx.now
             for name, value in fields.items():
                 setattr(run, name, value)
             outcomes.record(tx, [run])
@@ -81,7 +81,7 @@ class Scene:
         return job
 
     def fail(self, job, error=BOOM, retry_in=None):
-        self.finish(self.start(job), Ending.FAILED, error=error, retry_in=retry_in)
+        self.finish(self.start(job), Outcome.FAILED, error=error, retry_in=retry_in)
         return job
 
     def failed(self, error=BOOM, **arguments):
@@ -91,10 +91,10 @@ class Scene:
         server = self.server("doomed:1")
         run = self.start(job, server)
         self.end(server)
-        self.upkeep()
+        self.maintenance()
         return run
 
-    def upkeep(self):
+    def maintenance(self):
         steps = (due_work.enqueue_due, outcomes.rescue_orphans, batches.close_finished)
         for step in (*steps, continuations.advance, continuations.advance):
             with self.writing() as tx:
@@ -103,9 +103,11 @@ class Scene:
     def roll_up(self, task, succeeded=0, failed=0, seconds=1.0, ago=0):
         attempts = succeeded + failed
         times, waits = Histogram.of([seconds] * succeeded), Histogram.of([0.5] * attempts)
-        tally = Tally(0, succeeded, failed, seconds * succeeded, 0.5 * attempts, times, waits)
+        run_stats = RunStats(
+            0, succeeded, failed, seconds * succeeded, 0.5 * attempts, times, waits
+        )
         with self.writing(ago) as tx:
-            rollups.roll_up(tx, {(task.spec.queue, task.name): tally})
+            rollups.roll_up(tx, {(task.spec.queue, task.name): run_stats})
 
     def overwrite(self, job, **columns):
         with self.writing() as tx:

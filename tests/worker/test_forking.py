@@ -83,7 +83,7 @@ def test_a_fork_passes_its_own_handler_on(tasks):
 
 
 @pytest.mark.parametrize(
-    ("ending", "code"), [(3, 3), (None, 0), ("a message", 1), ("raise", 1), ("return", 0)]
+    ("outcome", "code"), [(3, 3), (None, 0), ("a message", 1), ("raise", 1), ("return", 0)]
 )
-def test_a_fork_that_leaves_its_job_has_the_usual_exit_code(tasks, ending, code):
-    assert tasks.exit_code_of_a_fork.enqueue(ending).wait(30) == code
+def test_a_fork_that_leaves_its_job_has_the_usual_exit_code(tasks, outcome, code):
+    assert tasks.exit_code_of_a_fork.enqueue(outcome).wait(30) == code

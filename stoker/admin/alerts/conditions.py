@@ -212,7 +212,7 @@ def _is_at_rest(tx: Transaction, counts: Sequence[rollups.Count]) -> bool:
     """Whether the overview's rules have nothing to judge, which spares an idle server them."""
     if any(count.state in _ACTIVE for count in counts):
         return False
-    liveness = {server.liveness(tx.now) for server in servers.unended(tx)}
+    liveness = {server.liveness(tx.now) for server in servers.active(tx)}
     return liveness == {Liveness.ALIVE} and not summaries.troubled_schedules(tx, tx.now, 1, 1)
 
 
@@ -221,7 +221,7 @@ def _dead_servers(tx: Transaction, current: dict[str, Alert]) -> Iterator[Condit
     dead = alerts.servers_dead_since(tx, tx.now - _MOURNING)
     if not dead:
         return
-    running = servers.unended(tx)
+    running = servers.active(tx)
     cleared = alerts.cleared_since(tx, AlertKind.SERVER_DIED, min(s.heartbeat_at for s in dead))
     for server in dead:
         sentence = f"Server {server.name} stopped sending heartbeats and was declared dead."

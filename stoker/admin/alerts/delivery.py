@@ -38,7 +38,7 @@ class Courier:
         self._first_delay = first_delay
         self._stopping = stopping
         self._outlets = [Outlet(url) for url in dict.fromkeys(settings.alert_urls)]
-        self._errands: dict[str, threading.Thread] = {}
+        self._thread: dict[str, threading.Thread] = {}
         self._ping_failed = False
 
     def register(self) -> list[Channel]:
@@ -65,11 +65,9 @@ class Courier:
             self._run_errand("ping", partial(self._ping, url))
 
     def _run_errand(self, name: str, errand: Callable[[], None]) -> None:
-        if name not in self._errands or not self._errands[name].is_alive():
-            self._errands[name] = threading.Thread(
-                target=errand, name="stoker-courier", daemon=True
-            )
-            self._errands[name].start()
+        if name not in self._thread or not self._thread[name].is_alive():
+            self._thread[name] = threading.Thread(target=errand, name="stoker-courier", daemon=True)
+            self._thread[name].start()
 
     def _deliver_all(self, outlet: Outlet) -> None:
         try:

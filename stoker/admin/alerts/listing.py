@@ -17,7 +17,7 @@ from stoker.errors import ConfigurationError
 from stoker.storage import alert_channels, alerts
 from stoker.storage.queue import audit
 from stoker.values.alerts import Alert, AlertEvent, AlertKind, Condition
-from stoker.values.times import moment, optional_moment
+from stoker.values.times import optional_datetime, to_datetime
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,9 @@ class Alerts:
         with self._admin.database.read() as tx:
             past = alerts.past(tx, page_size(limit) + 1, after)
             channels = [
-                ChannelInfo(each.name, each.waiting, optional_moment(each.delivered_at), each.error)
+                ChannelInfo(
+                    each.name, each.waiting, optional_datetime(each.delivered_at), each.error
+                )
                 for each in alert_channels.every(tx)
             ]
             more = cursors.encode(past[limit - 1].id) if len(past) > limit else None
@@ -103,7 +105,7 @@ class Alerts:
                 alerts.add_notice(tx, test)
                 return [TrialResult(channel.name, "queued") for channel in channels]
             address = dashboard_address(tx, settings)
-        alert = Alert(**asdict(test), id=0, opened_at=moment(tx.now), cleared_at=None)
+        alert = Alert(**asdict(test), id=0, opened_at=to_datetime(tx.now), cleared_at=None)
 
         def send(outlet: Outlet) -> TrialResult:
             try:

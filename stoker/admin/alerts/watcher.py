@@ -44,7 +44,7 @@ class _Steadiness:
         return now >= self._steady_from
 
 
-class Watcher:
+class AlertWatcher:
     """A dashboard's is given `tends_counts`, and then does the roll-ups that a server would."""
 
     def __init__(

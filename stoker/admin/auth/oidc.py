@@ -24,7 +24,7 @@ class Identity:
     entries: frozenset[str]
 
 
-class Guests:
+class AllowList:
     def __init__(self, settings: Settings) -> None:
         self._operators = frozenset(settings.oidc_operators)
         self._listed = self._operators.union(settings.oidc_viewers)

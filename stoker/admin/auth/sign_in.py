@@ -18,7 +18,7 @@ from stoker.admin.auth.accounts import (
     new_secret,
     password_matches,
 )
-from stoker.admin.auth.oidc import Guests, Identity
+from stoker.admin.auth.oidc import AllowList, Identity
 from stoker.errors import ArgumentError, ConfigurationError, StokerError, StorageError
 from stoker.settings import Settings
 from stoker.storage import accounts
@@ -59,7 +59,7 @@ class SignIn:
         self._settings = settings
         self._takes_links = not (settings.first_user or settings.oidc_issuer)
         self._prepared = False
-        self.guests = Guests(settings)
+        self.guests = AllowList(settings)
         #: This process's sign-in token, until there is a better way in.
         self.link_token = new_secret() if self._takes_links else None
         if settings.first_user and settings.first_password:

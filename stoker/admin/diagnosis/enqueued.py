@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from stoker.admin.diagnosis import links
-from stoker.admin.snapshot import Situation
+from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Code, Diagnosis, Link, Listing
 from stoker.storage.queries.job_rows import JobRow
 from stoker.storage.queue import limits
@@ -15,14 +15,14 @@ from stoker.storage.queue.limits import Permits
 from stoker.storage.queue.tasks import Pause
 from stoker.values.runs import Lane
 from stoker.values.servers import ServerRecord
-from stoker.values.states import Handling
+from stoker.values.states import Isolation
 from stoker.values.text import plural
-from stoker.values.times import humanise, moment
+from stoker.values.times import humanise, to_datetime
 
 _MOST_LINKS = 5
 
 
-def diagnose(situation: Situation, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
+def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
     alike = {row.id: (Lane(row.queue, row.task, row.handling), row.limit_key or "") for row in rows}
     keys = defaultdict(set)
     for lane, key in alike.values():
@@ -30,93 +30,93 @@ def diagnose(situation: Situation, rows: Sequence[JobRow]) -> dict[int, Diagnosi
     permits = {
         (task, key, kind): held
         for task in keys
-        if (spec := situation.spec(task))
+        if (spec := snapshot.spec(task))
         for kind, limit in (("slot", spec.concurrency), ("rate", spec.rate))
         if limit
-        for key, held in limits.in_use(situation.tx, spec, list(keys[task]), kind).items()
+        for key, held in limits.in_use(snapshot.tx, spec, list(keys[task]), kind).items()
     }
     found = {
-        (lane, key): _paused(situation, lane)
-        or unserved(situation, lane.queue, lane.task)
-        or _limited(situation, lane.task, key, permits)
-        or _in_line(situation, lane)
+        (lane, key): _paused(snapshot, lane)
+        or unserved(snapshot, lane.queue, lane.task)
+        or _limited(snapshot, lane.task, key, permits)
+        or _in_line(snapshot, lane)
         for lane, key in set(alike.values())
     }
     return {job_id: found[kind] for job_id, kind in alike.items()}
 
 
-def no_server(situation: Situation) -> Diagnosis:
+def no_server(snapshot: Snapshot) -> Diagnosis:
     # A server on another database is a common cause, so this one is named.
-    sentence = f"No server is running on {situation.context.database.location}."
+    sentence = f"No server is running on {snapshot.context.database.location}."
     remedy = "Start one on that database with: stoker server module:app"
     return Diagnosis(Code.NO_SERVER, sentence, remedy, is_problem=True)
 
 
-def paused(situation: Situation, pause: Pause) -> Diagnosis:
-    ago = humanise(situation.now - pause.at)
+def paused(snapshot: Snapshot, pause: Pause) -> Diagnosis:
+    ago = humanise(snapshot.now - pause.at)
     sentence = f"The {pause.kind} {pause.name} was paused by {pause.actor} {ago} ago."
     link = (links.queue if pause.kind == "queue" else links.task)(pause.name)
     return Diagnosis(Code.PAUSED, sentence, f"Resume the {pause.kind}.", (link,), True)
 
 
-def unserved(situation: Situation, queue: str, task: str) -> Diagnosis | None:
+def unserved(snapshot: Snapshot, queue: str, task: str) -> Diagnosis | None:
     """Why no server will ever take this task from this queue, as things stand."""
-    if not situation.alive:
-        return no_server(situation)
-    if _takers(situation, queue, task):
+    if not snapshot.alive:
+        return no_server(snapshot)
+    if _takers(snapshot, queue, task):
         return None
     idle = [
         server
-        for server in situation.alive
-        if server.serves(queue) and task in situation.abilities[server.id]
+        for server in snapshot.alive
+        if server.serves(queue) and task in snapshot.abilities[server.id]
     ]
     if idle:
         sentence = f"The servers that serve {queue} are quiet or stopping."
         remedy = f"Resume one, or start one with --queues {shlex.quote(queue)}"
         return Diagnosis(Code.UNSERVED_QUEUE, sentence, remedy, _some(idle), True)
-    if not situation.listeners(queue):
+    if not snapshot.listeners(queue):
         sentence = f"No live server listens on {queue}."
         remedy = f"Start one with --queues {shlex.quote(queue)}"
         return Diagnosis(Code.UNSERVED_QUEUE, sentence, remedy, (links.queue(queue),), True)
     sentence = f"No server that listens on {queue} knows the task {task}."
     remedy = "Deploy the code that defines it, or name its module in include=."
-    if twin := _same_by_another_import(situation, queue, task):
+    if twin := _same_by_another_import(snapshot, queue, task):
         remedy = (
             f"A server knows {twin}. If that is the same function, it is imported by another "
             "name here: run the script with python -m, or give the task name=."
         )
-    return Diagnosis(Code.UNKNOWN_TASK, sentence, remedy, _some(situation.listeners(queue)), True)
+    return Diagnosis(Code.UNKNOWN_TASK, sentence, remedy, _some(snapshot.listeners(queue)), True)
 
 
-def _same_by_another_import(situation: Situation, queue: str, task: str) -> str | None:
-    known = (name for each in situation.listeners(queue) for name in situation.abilities[each.id])
+def _same_by_another_import(snapshot: Snapshot, queue: str, task: str) -> str | None:
+    known = (name for each in snapshot.listeners(queue) for name in snapshot.abilities[each.id])
     twins = (name for name in known if name.endswith(f".{task}") or task.endswith(f".{name}"))
     return min(twins, default=None)
 
 
-def _takers(situation: Situation, queue: str, task: str) -> list[ServerRecord]:
-    return [each for each in situation.listeners(queue) if task in situation.abilities[each.id]]
+def _takers(snapshot: Snapshot, queue: str, task: str) -> list[ServerRecord]:
+    return [each for each in snapshot.listeners(queue) if task in snapshot.abilities[each.id]]
 
 
 def _some(servers: Sequence[ServerRecord]) -> tuple[Link, ...]:
     return tuple(map(links.server, servers[:_MOST_LINKS]))
 
 
-def _paused(situation: Situation, lane: Lane) -> Diagnosis | None:
-    pause = situation.pauses.get(("queue", lane.queue)) or situation.pauses.get(("task", lane.task))
-    return paused(situation, pause) if pause else None
+def _paused(snapshot: Snapshot, lane: Lane) -> Diagnosis | None:
+    pause = snapshot.pauses.get(("queue", lane.queue)) or snapshot.pauses.get(("task", lane.task))
+    return paused(snapshot, pause) if pause else None
 
 
 def _limited(
-    situation: Situation, task: str, key: str, permits: Mapping[tuple[str, str, str], Permits]
+    snapshot: Snapshot, task: str, key: str, permits: Mapping[tuple[str, str, str], Permits]
 ) -> Diagnosis | None:
-    spec = situation.spec(task)
+    spec = snapshot.spec(task)
     if spec is None:
         return None
     scope = " for its limit key" if key else ""
     if spec.concurrency is not None:
         holders = [
-            load for load in situation.loads if (load.task, load.limit_key or "") == (task, key)
+            load for load in snapshot.loads if (load.task, load.limit_key or "") == (task, key)
         ]
         held = permits.get((task, key, "slot"))
         if sum(load.jobs for load in holders) + (held.used if held else 0) >= spec.concurrency:
@@ -124,7 +124,7 @@ def _limited(
             if not holders and held:
                 remedy = "A silent server may still be running one, so its slot is held a while."
                 return Diagnosis(
-                    Code.LIMITED, sentence, remedy, (), False, moment(held.first_expiry)
+                    Code.LIMITED, sentence, remedy, (), False, to_datetime(held.first_expiry)
                 )
             named = [links.job(load.first_id) for load in holders[:_MOST_LINKS]]
             if sum(load.jobs for load in holders) > len(named):
@@ -135,20 +135,20 @@ def _limited(
         return Diagnosis(
             Code.LIMITED,
             f"The rate limit of {spec.rate.text}{scope} is reached.",
-            f"The next job may start in {humanise(starts.first_expiry - situation.now)}.",
+            f"The next job may start in {humanise(starts.first_expiry - snapshot.now)}.",
             (links.task(task),),
-            changes_at=moment(starts.first_expiry),
+            changes_at=to_datetime(starts.first_expiry),
         )
     return None
 
 
-def _in_line(situation: Situation, lane: Lane) -> Diagnosis:
-    takers = _takers(situation, lane.queue, lane.task)
-    if lane.handling == Handling.ALONE:
+def _in_line(snapshot: Snapshot, lane: Lane) -> Diagnosis:
+    takers = _takers(snapshot, lane.queue, lane.task)
+    if lane.handling == Isolation.QUARANTINED:
         suspects = {
             load.server_id: load.first_id
-            for load in situation.loads
-            if load.handling == Handling.ALONE
+            for load in snapshot.loads
+            if load.handling == Isolation.QUARANTINED
         }
         if all(server.id in suspects for server in takers):
             return Diagnosis(
@@ -159,13 +159,13 @@ def _in_line(situation: Situation, lane: Lane) -> Diagnosis:
             )
         takers = [server for server in takers if server.id not in suspects]
 
-    in_loop = situation.shares_loop(lane.task, lane.handling)
+    in_loop = snapshot.shares_loop(lane.task, lane.handling)
     places = 0
     for server in takers:
         room = server.async_jobs if in_loop else server.workers
         # The heartbeat's figure is a moment old, and a job that has just started is not in it.
         reported = server.busy_async if in_loop else server.busy_workers
-        if max(reported, situation.running[server.id, in_loop]) < room:
+        if max(reported, snapshot.running[server.id, in_loop]) < room:
             return Diagnosis(Code.IN_LINE, f"In line on {lane.queue}, and a server has room.")
         places += room
     noun, setting = ("async slot", "async_jobs") if in_loop else ("worker", "--workers")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from stoker.admin.diagnosis import enqueued, links
-from stoker.admin.snapshot import Situation
+from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Code, Diagnosis, Listing
 from stoker.serialization.job_spec import NO_OPTIONS, JobOptions
 from stoker.storage.maintenance import rollups
@@ -15,7 +15,7 @@ from stoker.storage.queries.job_rows import JobRow, Relation
 from stoker.values.servers import ServerRecord
 from stoker.values.states import FINISHED, State, When
 from stoker.values.text import plural
-from stoker.values.times import humanise, moment, optional_moment
+from stoker.values.times import humanise, optional_datetime, to_datetime
 
 #: Servers take a due time within a fraction of a second, so one this old has been left lying.
 LATE_AFTER = 10.0
@@ -27,61 +27,61 @@ CUT_OFF_WARNING = (
 _WENT_WRONG = (State.FAILED, State.DELETED, None)
 
 
-def diagnose(situation: Situation, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
+def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
     """By id, for those that are unfinished. The number of queries does not grow with the rows."""
-    situation.load_servers({row.server_id for row in rows})
+    snapshot.load_servers({row.server_id for row in rows})
     rows = [row for row in rows if row.state not in FINISHED]
-    situation.load_tasks({row.task for row in rows})
-    found = enqueued.diagnose(situation, [row for row in rows if row.state == State.ENQUEUED])
+    snapshot.load_tasks({row.task for row in rows})
+    found = enqueued.diagnose(snapshot, [row for row in rows if row.state == State.ENQUEUED])
     awaiting = [row.id for row in rows if row.state == State.AWAITING]
-    blockers = job_rows.blockers(situation.tx, awaiting)
+    blockers = job_rows.blockers(snapshot.tx, awaiting)
     failed = filter(None, map(failed_parent, blockers.values()))
     batch_ids = list({parent.id for parent in failed if parent.is_batch})
-    in_batches = rollups.batch_counts(situation.tx, batch_ids) if batch_ids else {}
+    in_batches = rollups.batch_counts(snapshot.tx, batch_ids) if batch_ids else {}
     for child_id, parents in blockers.items():
         parent = failed_parent(parents)
         found[child_id] = (
-            _parent_failed(parent, in_batches) if parent else _awaiting(situation, parents)
+            _parent_failed(parent, in_batches) if parent else _awaiting(snapshot, parents)
         )
     for row in rows:
         if row.state == State.PROCESSING:
-            found[row.id] = _processing(situation, row)
+            found[row.id] = _processing(snapshot, row)
         elif row.state == State.SCHEDULED:
-            found[row.id] = _scheduled(situation, row)
+            found[row.id] = _scheduled(snapshot, row)
         if row.losses:
             lost = f"Lost {plural(row.losses, 'server')} while running this job."
             found[row.id] = replace(found[row.id], sentence=f"{found[row.id].sentence} {lost}")
     return found
 
 
-def policy(situation: Situation, row: JobRow) -> tuple[float | None, int | None]:
+def policy(snapshot: Snapshot, row: JobRow) -> tuple[float | None, int | None]:
     """The job's timeout and retries: its own, or else its task's."""
     try:
         own = JobOptions.load(row.options)
     except (ValueError, AttributeError):
         own = NO_OPTIONS
-    spec = situation.spec(row.task)
+    spec = snapshot.spec(row.task)
     return (
         own.timeout if own.timeout is not None or spec is None else spec.timeout,
         own.retries if own.retries is not None or spec is None else spec.retries,
     )
 
 
-def rescue_at(situation: Situation, server: ServerRecord | None) -> float | None:
+def rescue_at(snapshot: Snapshot, server: ServerRecord | None) -> float | None:
     """When a live server will take back the jobs of this silent or gone one. None if none is."""
     if server is None or server.ended_at is not None:
-        return situation.now if situation.alive else None
-    return min((judge.condemns_at(server) for judge in situation.alive), default=None)
+        return snapshot.now if snapshot.alive else None
+    return min((judge.declares_dead_at(server) for judge in snapshot.alive), default=None)
 
 
-def absence(situation: Situation, server: ServerRecord | None) -> str:
+def absence(snapshot: Snapshot, server: ServerRecord | None) -> str:
     if server is None or server.ended_at is not None:
         return "is gone"
-    return f"has been silent for {humanise(situation.now - server.heartbeat_at)}"
+    return f"has been silent for {humanise(snapshot.now - server.heartbeat_at)}"
 
 
-def soon(situation: Situation, at: float) -> str:
-    return f"in {humanise(at - situation.now)}" if at > situation.now + 0.5 else "any moment now"
+def soon(snapshot: Snapshot, at: float) -> str:
+    return f"in {humanise(at - snapshot.now)}" if at > snapshot.now + 0.5 else "any moment now"
 
 
 def failed_parent(parents: Sequence[Relation]) -> Relation | None:
@@ -90,7 +90,7 @@ def failed_parent(parents: Sequence[Relation]) -> Relation | None:
     return next((parent for parent in needed if parent.state in _WENT_WRONG), None)
 
 
-def _awaiting(situation: Situation, parents: Sequence[Relation]) -> Diagnosis:
+def _awaiting(snapshot: Snapshot, parents: Sequence[Relation]) -> Diagnosis:
     for parent in parents:
         if parent.state not in (*FINISHED, None):
             ends = "succeed" if parent.condition == When.SUCCEEDED else "finish"
@@ -98,7 +98,7 @@ def _awaiting(situation: Situation, parents: Sequence[Relation]) -> Diagnosis:
             remedy = "It runs only after a failure." if parent.condition == When.FAILED else ""
             link = (links.batch if parent.is_batch else links.job)(parent.id)
             return Diagnosis(Code.AWAITING, sentence, remedy, (link,))
-    remedy = "" if situation.alive else str(enqueued.no_server(situation))
+    remedy = "" if snapshot.alive else str(enqueued.no_server(snapshot))
     return Diagnosis(Code.AWAITING, "Waits for a server to look at its parents.", remedy)
 
 
@@ -135,54 +135,52 @@ def _named(parent: Relation) -> str:
     return f"{'batch' if parent.is_batch else 'job'} {parent.id}{name}"
 
 
-def _processing(situation: Situation, row: JobRow) -> Diagnosis:
-    server = situation.server(row.server_id)
-    if server is None or not situation.is_alive(server):
-        return _possibly_aborted(situation, row, server)
+def _processing(snapshot: Snapshot, row: JobRow) -> Diagnosis:
+    server = snapshot.server(row.server_id)
+    if server is None or not snapshot.is_alive(server):
+        return _possibly_aborted(snapshot, row, server)
     where = (links.server(server),)
     if row.stop_request:
         sentence = f"{row.stop_request.title()} was requested, and {server.name} is stopping it."
         return Diagnosis(Code.STOPPING, sentence, "That applies once its code has stopped.", where)
-    elapsed = situation.now - row.listed_at
-    usual, overdue = situation.usual_and_overdue(row.task)
+    elapsed = snapshot.now - row.listed_at
+    usual, overdue = snapshot.usual_and_overdue(row.task)
     usually = "" if usual is None else f"; usually {humanise(usual)}"
     sentence = f"Running for {humanise(elapsed)}{usually}."
-    timeout, _ = policy(situation, row)
+    timeout, _ = policy(snapshot, row)
     ends_at = None if timeout is None else row.listed_at + timeout
-    remedy = "" if ends_at is None else f"It times out {soon(situation, ends_at)}."
+    remedy = "" if ends_at is None else f"It times out {soon(snapshot, ends_at)}."
     if elapsed <= overdue:
-        return Diagnosis(Code.RUNNING, sentence, remedy, where, False, optional_moment(ends_at))
+        return Diagnosis(Code.RUNNING, sentence, remedy, where, False, optional_datetime(ends_at))
     remedy = f"Its stack shows where it is. Requeue or Delete stops it. {remedy}".strip()
-    return Diagnosis(Code.OVERDUE, sentence, remedy, where, True, optional_moment(ends_at))
+    return Diagnosis(Code.OVERDUE, sentence, remedy, where, True, optional_datetime(ends_at))
 
 
-def _possibly_aborted(situation: Situation, row: JobRow, server: ServerRecord | None) -> Diagnosis:
-    sentence = (
-        f"{f'Server {server.name}' if server else 'Its server'} {absence(situation, server)}."
-    )
+def _possibly_aborted(snapshot: Snapshot, row: JobRow, server: ServerRecord | None) -> Diagnosis:
+    sentence = f"{f'Server {server.name}' if server else 'Its server'} {absence(snapshot, server)}."
     fate = "requeued"
     if row.stop_request == "delete":
         fate = "deleted"
     elif row.losses >= row.rescues and not row.stop_request:
         fate = "marked as failed, having no rescue left,"
-    at = rescue_at(situation, server)
+    at = rescue_at(snapshot, server)
     if at is None:
         remedy = f"No live server is left. The job will be {fate} after one is started."
     else:
-        remedy = f"The job will be {fate} {soon(situation, at)}."
+        remedy = f"The job will be {fate} {soon(snapshot, at)}."
     where = (links.server(server),) if server else ()
-    return Diagnosis(Code.POSSIBLY_ABORTED, sentence, remedy, where, True, optional_moment(at))
+    return Diagnosis(Code.POSSIBLY_ABORTED, sentence, remedy, where, True, optional_datetime(at))
 
 
-def _scheduled(situation: Situation, row: JobRow) -> Diagnosis:
-    late = situation.now - row.due_at
-    when = f"was due {humanise(late)} ago" if late > 1 else f"is due {soon(situation, row.due_at)}"
+def _scheduled(snapshot: Snapshot, row: JobRow) -> Diagnosis:
+    late = snapshot.now - row.due_at
+    when = f"was due {humanise(late)} ago" if late > 1 else f"is due {soon(snapshot, row.due_at)}"
     code, sentence = Code.SCHEDULED, f"It {when}."
     if row.error_type:
-        _, retries = policy(situation, row)
+        _, retries = policy(snapshot, row)
         allowed = "" if retries is None or retries < row.failures else f" of {retries + 1}"
         code = Code.RETRYING
         sentence = f"Attempt {row.failures}{allowed} failed with {row.error_type}; the next {when}."
-    stranded = late > 0 and not situation.alive
-    remedy = str(enqueued.no_server(situation)) if stranded else "Requeue runs it now."
-    return Diagnosis(code, sentence, remedy, (), stranded, moment(row.due_at))
+    stranded = late > 0 and not snapshot.alive
+    remedy = str(enqueued.no_server(snapshot)) if stranded else "Requeue runs it now."
+    return Diagnosis(code, sentence, remedy, (), stranded, to_datetime(row.due_at))

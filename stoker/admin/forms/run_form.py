@@ -8,12 +8,12 @@ from typing import Any
 from stoker.admin.context import Context, InvalidArguments
 from stoker.admin.forms.fields import Parameters
 from stoker.admin.search.names import task_name
-from stoker.admin.snapshot import looking
+from stoker.admin.snapshot import take_snapshot
 from stoker.admin.views.system import TaskForm
 from stoker.errors import ArgumentError, NotFound
-from stoker.runtime.context import handed_on
+from stoker.runtime.context import with_secrets_marked
 from stoker.serialization.inspection import TooLarge
-from stoker.serialization.job_spec import Calls, place
+from stoker.serialization.job_spec import EncodedArguments, build_job_spec
 from stoker.serialization.payload import MAX_PAYLOAD_BYTES
 from stoker.storage.queue import audit, enqueue, tasks
 from stoker.storage.queue.tasks import TaskDeclaration
@@ -36,16 +36,16 @@ def run(
     options: Mapping[str, Any],
 ) -> int:
     spec, calls = call(context, name, arguments, from_text)
-    placement = place(spec, **options)
+    job_spec = build_job_spec(spec, **options)
     with context.database.write() as tx:
-        job_id = enqueue.add_jobs(tx, placement, calls).ids[0]
+        job_id = enqueue.add_jobs(tx, job_spec, calls).ids[0]
         audit.record(tx, context.actor, "run", f"task {spec.name}, as job {job_id}")
     return job_id
 
 
 def call(
     context: Context, name: str, arguments: Mapping[str, Any], from_text: bool
-) -> tuple[TaskSpec, Calls]:
+) -> tuple[TaskSpec, EncodedArguments]:
     declared, parameters = _declaration(context, name)
     stored, problems = parameters.check(arguments, from_text)
     if problems:
@@ -53,15 +53,15 @@ def call(
     text = to_text(stored)
     if (size := len(text.encode())) > MAX_PAYLOAD_BYTES:
         raise ArgumentError(f"The call of {declared.spec.name} {TooLarge(size).reason}")
-    return declared.spec, Calls.of(
-        declared.spec, handed_on([text]), lambda: declared.defaults, parameters.redactor
+    return declared.spec, EncodedArguments.of(
+        declared.spec, with_secrets_marked([text]), lambda: declared.defaults, parameters.redactor
     )
 
 
 def _declaration(context: Context, name: str) -> tuple[TaskDeclaration, Parameters]:
-    with looking(context) as situation:
-        name = task_name(situation, name)
-        declared = tasks.declaration(situation.tx, name)
+    with take_snapshot(context) as snapshot:
+        name = task_name(snapshot, name)
+        declared = tasks.declaration(snapshot.tx, name)
         if declared is not None:
-            return declared, Parameters(declared.parameters, situation.redactor)
+            return declared, Parameters(declared.parameters, snapshot.redactor)
     raise NotFound(f"No server has declared the task {name}, so its parameters are not known.")

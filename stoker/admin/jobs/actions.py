@@ -9,14 +9,14 @@ from functools import partial
 from stoker.admin.context import MAX_ID, Context
 from stoker.admin.search import parser
 from stoker.admin.search.planner import state_of
-from stoker.admin.snapshot import Situation, looking
+from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError
 from stoker.storage.queries import job_rows
 from stoker.storage.queue import actions, audit
 from stoker.storage.transaction import Transaction
 from stoker.values.actions import ActionResult, Skipped, Target
-from stoker.values.states import Action, State, word
+from stoker.values.states import Action, State, parse_enum
 from stoker.values.text import plural
 
 #: How long jobs that another transaction holds are tried again.
@@ -51,7 +51,7 @@ def act(
             work = partial(
                 step, part=pending[start : start + actions.JOBS_PER_STEP], last_try=last_try
             )
-            done, audit_id = context.database.write_patiently(work)
+            done, audit_id = context.database.write_with_retry(work)
             result.changed.extend(done.changed)
             result.stopping.extend(done.stopping)
             reasons |= dict.fromkeys(done.changed, "") | dict(done.skipped)
@@ -64,14 +64,14 @@ def act(
 
 def possibly_aborted(context: Context, ids: Iterable[int | Target]) -> list[int]:
     storable = [target.id for target in _targets(ids, None) if 0 < target.id <= MAX_ID]
-    with looking(context) as situation:
-        return aborted_among(situation, storable)
+    with take_snapshot(context) as snapshot:
+        return aborted_among(snapshot, storable)
 
 
-def aborted_among(situation: Situation, ids: Sequence[int]) -> list[int]:
+def aborted_among(snapshot: Snapshot, ids: Sequence[int]) -> list[int]:
     """Those that are in Processing on a silent or gone server."""
-    rows = [row for row in job_rows.listed(situation.tx, ids) if row.state == State.PROCESSING]
-    return [row.id for row in rows if not situation.is_alive(situation.server(row.server_id))]
+    rows = [row for row in job_rows.listed(snapshot.tx, ids) if row.state == State.PROCESSING]
+    return [row.id for row in rows if not snapshot.is_alive(snapshot.server(row.server_id))]
 
 
 def _act_in_listing(
@@ -98,7 +98,7 @@ def _targets(ids: Iterable[int | Target], state: State | None) -> list[Target]:
         target = each if isinstance(each, Target) else Target(each)
         if not isinstance(target.id, int) or isinstance(target.id, bool):
             raise ArgumentError(f"A job's id is a whole number, not {target.id!r}.")
-        seen_in = word(State, target.state, "state") if target.state else state
+        seen_in = parse_enum(State, target.state, "state") if target.state else state
         unique.setdefault(target.id, target._replace(state=seen_in))
     return list(unique.values())
 

@@ -18,15 +18,15 @@ from stoker.admin.jobs.actions import aborted_among
 from stoker.admin.search.hints import hint
 from stoker.admin.search.parser import listing
 from stoker.admin.search.planner import Plan
-from stoker.admin.snapshot import Situation
+from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Listing, Operation
 from stoker.errors import ArgumentError, StokerError
 from stoker.storage.queries import job_rows
 from stoker.storage.queue import bulk_actions
 from stoker.values.actions import Target
-from stoker.values.states import Action, State, word
+from stoker.values.states import Action, State, parse_enum
 from stoker.values.text import plural
-from stoker.values.times import Duration, moment, seconds
+from stoker.values.times import Duration, seconds, to_datetime
 
 logger = logging.getLogger("stoker.admin")
 
@@ -40,18 +40,18 @@ _helped_lock = threading.Lock()
 def propose(
     context: Context, action: str, state: str | None, query: str, description: str = ""
 ) -> Operation:
-    action = word(Action, action, "action")
+    action = parse_enum(Action, action, "action")
     seen: set[int] = set()
     aborted: list[int] = []
     counted: Counter[State] = Counter()
     left_out: Counter[State] = Counter()
 
-    def read(situation: Situation, planned: Plan, ids: list[int]) -> list[Target]:
+    def read(snapshot: Snapshot, planned: Plan, ids: list[int]) -> list[Target]:
         states = planned.states - {State.DELETED if action == Action.DELETE else State.ENQUEUED}
         named: set[str] = {listing(state), *planned.query.listings}
         spared = {each for each in _SETTLED if action == Action.REQUEUE and each not in named}
         # A job that moves while the list is walked can be met twice.
-        found = job_rows.states_and_runs(situation.tx, [each for each in ids if each not in seen])
+        found = job_rows.states_and_runs(snapshot.tx, [each for each in ids if each not in seen])
         seen.update(found)
         left_out.update(State(now) for now, _ in found.values() if now in spared)
         states -= spared
@@ -60,12 +60,12 @@ def propose(
         ]
         counted.update(target.state for target in chosen if target.state)
         running = [target.id for target in chosen if target.state == State.PROCESSING]
-        aborted.extend(aborted_among(situation, running))
+        aborted.extend(aborted_among(snapshot, running))
         return chosen
 
     planned, targets = lists.to_the_end(context, state, query, _FIXED_AT_ONCE, read)
     with context.database.write() as tx:
-        shown = Situation(context, tx).redactor.scrub(query).strip()
+        shown = Snapshot(context, tx).redactor.scrub(query).strip()
         description = description or _described(listing(state), shown)
         operation_id = bulk_actions.propose(tx, action, description, context.actor)
     while part := list(islice(targets, _FIXED_AT_ONCE)):
@@ -97,7 +97,7 @@ def finish(
         if on_progress:
             on_progress(current)
         step = partial(bulk_actions.take_step, operation_id=operation_id)
-        if not context.database.write_patiently(step):
+        if not context.database.write_with_retry(step):
             time.sleep(0.05)
     if current.status == "proposed":
         raise ArgumentError(f"Operation {operation_id} has not been confirmed.")
@@ -131,7 +131,7 @@ def operation(context: Context, operation_id: int) -> Operation:
         raise missing("operation", operation_id)
     shared = set(Operation.__slots__).intersection(stored.__slots__)
     fields: dict[str, Any] = {name: getattr(stored, name) for name in shared}
-    fields["created_at"] = moment(stored.created_at)
+    fields["created_at"] = to_datetime(stored.created_at)
     return Operation(**fields)
 
 

@@ -7,17 +7,18 @@ import time
 from stoker.admin.context import Context, checked_id, missing
 from stoker.admin.diagnosis.jobs import diagnose, policy
 from stoker.admin.jobs.history import history
-from stoker.admin.jobs.summaries import Veil, common_fields
-from stoker.admin.snapshot import Situation, looking
+from stoker.admin.jobs.summaries import common_fields
+from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.jobs import JobInfo, LogEntry, Ref, Relative, RunLog, Stack
 from stoker.errors import ArgumentError, NotFound
+from stoker.redaction.job_redactor import JobRedactor
 from stoker.storage.queries import job_rows
 from stoker.storage.queries.job_rows import JobRow, Relation
 from stoker.storage.queue import audit, run_reports
 from stoker.storage.transaction import Transaction
 from stoker.values.states import State
 from stoker.values.task_spec import whole_number
-from stoker.values.times import moment, optional_moment
+from stoker.values.times import optional_datetime, to_datetime
 
 _MOST_RELATIVES = 50
 #: A server answers within about a second, or not at all.
@@ -26,18 +27,18 @@ _STACK_PATIENCE = 15.0
 
 def job(context: Context, job_id: int) -> JobInfo:
     while True:
-        with looking(context) as situation:
-            row = _row(situation.tx, job_id)
-            info = _info(situation, row)
+        with take_snapshot(context) as snapshot:
+            row = _row(snapshot.tx, job_id)
+            info = _info(snapshot, row)
             # PostgreSQL shows each statement the latest commit, so the history may have run ahead.
-            seen = job_rows.states_and_runs(situation.tx, [job_id])
+            seen = job_rows.states_and_runs(snapshot.tx, [job_id])
         if seen.get(job_id) == (row.state, row.run):
             return info
 
 
 def log(context: Context, job_id: int, run: int | None, after: int) -> RunLog:
-    with looking(context) as situation:
-        tx = situation.tx
+    with take_snapshot(context) as snapshot:
+        tx = snapshot.tx
         row = _row(tx, job_id)
         if run is None:
             run = _last_started(tx, row)
@@ -45,9 +46,15 @@ def log(context: Context, job_id: int, run: int | None, after: int) -> RunLog:
             raise NotFound(f"Job {job_id} has no run {run}.")
         lines = run_reports.log(tx, job_id, run)
         # A job may log a value before it stores it under a secret name.
-        veil = Veil(situation.redactor, row.args, row.checkpoint, row.result)
+        job_redactor = JobRedactor(snapshot.redactor, row.args, row.checkpoint, row.result)
     shown = [
-        LogEntry(line.number, moment(line.at), line.level, line.logger, veil.text(line.message))
+        LogEntry(
+            line.number,
+            to_datetime(line.at),
+            line.level,
+            line.logger,
+            job_redactor.text(line.message),
+        )
         for line in lines
         if line.number > after
     ]
@@ -59,11 +66,11 @@ def request_stack(context: Context, job_id: int) -> Stack:
         row = _row(tx, job_id)
         if row.state != State.PROCESSING:
             raise ArgumentError(f"Job {job_id} has no stack: it is {row.state}, not running.")
-        if not _is_running(Situation(context, tx), row):
+        if not _is_running(Snapshot(context, tx), row):
             raise ArgumentError(f"Job {job_id} is possibly aborted: its server cannot answer.")
         run_reports.request_stack(tx, job_id, row.run)
         audit.record(tx, context.actor, "show stack", f"job {job_id}")
-        return Stack(row.run, moment(tx.now), None, None, pending=True)
+        return Stack(row.run, to_datetime(tx.now), None, None, pending=True)
 
 
 def stack(context: Context, job_id: int, wait: float) -> Stack | None:
@@ -74,18 +81,18 @@ def stack(context: Context, job_id: int, wait: float) -> Stack | None:
 
 
 def _stack(context: Context, job_id: int) -> Stack | None:
-    with looking(context) as situation:
-        row = _row(situation.tx, job_id)
-        asked = run_reports.stack(situation.tx, job_id)
+    with take_snapshot(context) as snapshot:
+        row = _row(snapshot.tx, job_id)
+        asked = run_reports.stack(snapshot.tx, job_id)
         if asked is None:
             return None
-        unanswered = asked.stack is None and situation.now < asked.requested_at + _STACK_PATIENCE
+        unanswered = asked.stack is None and snapshot.now < asked.requested_at + _STACK_PATIENCE
         return Stack(
             run=asked.run,
-            requested_at=moment(asked.requested_at),
-            taken_at=optional_moment(asked.taken_at),
-            text=asked.stack and Veil(situation.redactor, row.args).text(asked.stack),
-            pending=unanswered and asked.run == row.run and _is_running(situation, row),
+            requested_at=to_datetime(asked.requested_at),
+            taken_at=optional_datetime(asked.taken_at),
+            text=asked.stack and JobRedactor(snapshot.redactor, row.args).text(asked.stack),
+            pending=unanswered and asked.run == row.run and _is_running(snapshot, row),
         )
 
 
@@ -94,8 +101,8 @@ def _last_started(tx: Transaction, row: JobRow) -> int:
     return row.run if row.started_at else job_rows.last_recorded_run(tx, row.id) or row.run
 
 
-def _is_running(situation: Situation, row: JobRow) -> bool:
-    return row.state == State.PROCESSING and situation.is_alive(situation.server(row.server_id))
+def _is_running(snapshot: Snapshot, row: JobRow) -> bool:
+    return row.state == State.PROCESSING and snapshot.is_alive(snapshot.server(row.server_id))
 
 
 def _row(tx: Transaction, job_id: int) -> JobRow:
@@ -104,23 +111,23 @@ def _row(tx: Transaction, job_id: int) -> JobRow:
     raise missing("job", job_id)
 
 
-def _info(situation: Situation, row: JobRow) -> JobInfo:
-    tx = situation.tx
-    veil = Veil(situation.redactor, row.args)
+def _info(snapshot: Snapshot, row: JobRow) -> JobInfo:
+    tx = snapshot.tx
+    job_redactor = JobRedactor(snapshot.redactor, row.args)
     parents = job_rows.parents(tx, row.id, _MOST_RELATIVES + 1)
     children = job_rows.children(tx, row.id, _MOST_RELATIVES + 1)
-    entries, runs = history(situation, row, veil, bool(parents))
-    timeout, retries = policy(situation, row)
+    entries, runs = history(snapshot, row, job_redactor, bool(parents))
+    timeout, retries = policy(snapshot, row)
     batch = row.batch_id and job_rows.batch_name(tx, row.batch_id)
     schedule = row.schedule_id and job_rows.schedule_name(tx, row.schedule_id)
     return JobInfo(
-        **common_fields(situation, row, diagnose(situation, [row]).get(row.id)),
-        args=veil.args(),
-        error=veil.error(row.error_type, row.error_message, row.error_traceback),
-        result=veil.value(row.result),
-        checkpoint=veil.value(row.checkpoint),
-        unique_key=row.unique_key and veil.text(row.unique_key),
-        limit_key=row.limit_key and veil.text(row.limit_key),
+        **common_fields(snapshot, row, diagnose(snapshot, [row]).get(row.id)),
+        args=job_redactor.args(),
+        error=job_redactor.error(row.error_type, row.error_message, row.error_traceback),
+        result=job_redactor.value(row.result),
+        checkpoint=job_redactor.value(row.checkpoint),
+        unique_key=row.unique_key and job_redactor.text(row.unique_key),
+        limit_key=row.limit_key and job_redactor.text(row.limit_key),
         timeout=timeout,
         retries=retries,
         history=entries,
@@ -131,7 +138,7 @@ def _info(situation: Situation, row: JobRow) -> JobInfo:
         more_children=len(children) > _MOST_RELATIVES,
         batch=Ref(row.batch_id, batch) if row.batch_id and batch else None,
         schedule=Ref(row.schedule_id, schedule) if row.schedule_id and schedule else None,
-        now=moment(situation.now),
+        now=to_datetime(snapshot.now),
     )
 
 

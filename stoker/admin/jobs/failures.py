@@ -6,17 +6,18 @@ from collections import Counter
 from collections.abc import Iterable
 
 from stoker.admin.context import Context, page_size
-from stoker.admin.jobs.summaries import Veil, listed_error
+from stoker.admin.jobs.summaries import listed_error
 from stoker.admin.search.parser import listing, spell
 from stoker.admin.search.planner import is_in, state_of
-from stoker.admin.snapshot import looking
+from stoker.admin.snapshot import take_snapshot
 from stoker.admin.views.jobs import FailureGroup, Listing
 from stoker.errors import ArgumentError
+from stoker.redaction.job_redactor import JobRedactor
 from stoker.storage.maintenance.rollups import Count
 from stoker.storage.queries import job_rows, summaries
 from stoker.storage.queries.summaries import Span
 from stoker.storage.transaction import Transaction
-from stoker.values.times import moment
+from stoker.values.times import to_datetime
 
 #: A task and a cause.
 Group = tuple[str, str]
@@ -26,25 +27,25 @@ def groups(context: Context, state: str, limit: int) -> list[FailureGroup]:
     opened = listing(state)
     if opened not in (Listing.FAILED, Listing.RETRIES):
         raise ArgumentError(f"Failures are grouped in failed and in retries, not in {opened}.")
-    with looking(context) as situation:
-        tx, sizes = situation.tx, by_cause(situation.counts, opened)
+    with take_snapshot(context) as snapshot:
+        tx, sizes = snapshot.tx, by_cause(snapshot.counts, opened)
         spans = largest(tx, sizes, opened, page_size(limit))
         if opened == Listing.RETRIES:
             spans = _by_time_of_failure(tx, spans)
         latest = {row.id: row for row in job_rows.listed(tx, [s.last_id for s in spans.values()])}
-        redactor = situation.redactor
+        redactor = snapshot.redactor
     found = []
     for (task, cause), span in spans.items():
         if row := latest.get(span.last_id):
-            error = listed_error(Veil(redactor, row.args), row)
+            error = listed_error(JobRedactor(redactor, row.args), row)
             found.append(
                 FailureGroup(
                     listing=opened,
                     task=task,
                     cause=cause,
                     count=sizes[task, cause],
-                    first_seen=moment(span.first_at),
-                    last_seen=moment(span.last_at),
+                    first_seen=to_datetime(span.first_at),
+                    last_seen=to_datetime(span.last_at),
                     latest_job_id=row.id,
                     latest_message=error.message if error else "",
                     query=spell(task=task, cause=cause),

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from stoker.admin.jobs.summaries import Veil
-from stoker.admin.snapshot import Situation
+from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import HistoryEntry, RunInfo
+from stoker.redaction.job_redactor import JobRedactor
 from stoker.storage.queries import job_rows
 from stoker.storage.queries.job_rows import Event, JobRow
 from stoker.values.states import State
 from stoker.values.text import plural
-from stoker.values.times import humanise, moment
+from stoker.values.times import humanise, to_datetime
 
 _FIRST_EVENTS = 10
 _LATEST_EVENTS = 90
@@ -23,9 +23,9 @@ _HAS_STARTED = (State.PROCESSING, State.SUCCEEDED)
 
 
 def history(
-    situation: Situation, row: JobRow, veil: Veil, has_parents: bool
+    snapshot: Snapshot, row: JobRow, job_redactor: JobRedactor, has_parents: bool
 ) -> tuple[list[HistoryEntry], list[RunInfo]]:
-    tx = situation.tx
+    tx = snapshot.tx
     latest = job_rows.history(tx, row.id, _FIRST_EVENTS + _LATEST_EVENTS + 1, latest=True)
     first: list[Event] = []
     if len(latest) > _FIRST_EVENTS + _LATEST_EVENTS:
@@ -35,9 +35,9 @@ def history(
         while len(first) > 1 and first[-1].state is None:
             first.pop()
     events = first + latest
-    situation.load_servers({event.server_id for event in events})
+    snapshot.load_servers({event.server_id for event in events})
 
-    story = _Story(situation, veil)
+    story = _Story(snapshot, job_redactor)
     story.begin(row, next((e for e in events if e.kind != "superseded"), row).due_at, has_parents)
     for event in events:
         if first and event is latest[0]:
@@ -48,9 +48,9 @@ def history(
 
 
 class _Story:
-    def __init__(self, situation: Situation, veil: Veil) -> None:
-        self._situation = situation
-        self._veil = veil
+    def __init__(self, snapshot: Snapshot, job_redactor: JobRedactor) -> None:
+        self._snapshot = snapshot
+        self._veil = job_redactor
         self._entries: list[HistoryEntry] = []
         self._runs: list[RunInfo] = []
         self._ordinal = 0
@@ -63,7 +63,7 @@ class _Story:
         elif due_at > row.created_at + 1e-5:
             state = State.SCHEDULED
             message = f"Scheduled to run {humanise(due_at - row.created_at)} later."
-        self._enter(HistoryEntry(state, moment(row.created_at), "created", message))
+        self._enter(HistoryEntry(state, to_datetime(row.created_at), "created", message))
 
     def omit(self, events: int, runs: int) -> None:
         message = f"Not shown: {plural(events, 'event')}, with {plural(runs, 'run')}."
@@ -80,13 +80,13 @@ class _Story:
     def catch_up(self, state: State, seen: Event | JobRow) -> None:
         """Add the usual steps that lead to the state in which the job was seen."""
         if self._state == State.SCHEDULED and state in (State.ENQUEUED, *_HAS_STARTED):
-            self._enter(HistoryEntry(State.ENQUEUED, moment(seen.due_at), "due", "Fell due."))
+            self._enter(HistoryEntry(State.ENQUEUED, to_datetime(seen.due_at), "due", "Fell due."))
         if state in _HAS_STARTED and self._state not in _HAS_STARTED and seen.started_at:
             self._start(seen, seen.started_at)
         if state == State.SUCCEEDED and self._state == State.PROCESSING and seen.finished_at:
             run = self._runs[-1]
             message = f"Succeeded in {humanise(seen.finished_at - run.started_at.timestamp())}."
-            at = moment(seen.finished_at)
+            at = to_datetime(seen.finished_at)
             self._enter(HistoryEntry(state, at, "succeeded", message, None, run.server, run.number))
 
     def end(self, job_id: int, superseded: list[Event]) -> tuple[list[HistoryEntry], list[RunInfo]]:
@@ -95,7 +95,7 @@ class _Story:
             self._entries.insert(max(earlier, default=0) + 1, note)
         dropped = {event.run for event in superseded}
         numbers = [run.number for run in self._runs]
-        lines = job_rows.log_lengths(self._situation.tx, job_id, numbers) if numbers else {}
+        lines = job_rows.log_lengths(self._snapshot.tx, job_id, numbers) if numbers else {}
         return self._entries, [
             replace(run, superseded=run.number in dropped, log_lines=lines.get(run.number, 0))
             for run in self._runs
@@ -106,20 +106,22 @@ class _Story:
         # A rescued or interrupted job keeps its due time, but has not been waiting since then.
         ended = self._runs[-1].finished_at if self._runs else None
         since = max(seen.due_at, ended.timestamp() if ended else 0)
-        server = self._situation.server_ref(seen.server_id)
+        server = self._snapshot.server_ref(seen.server_id)
         message = f"Run {self._ordinal} started{f' on {server.name}' if server else ''}."
         self._enter(
-            HistoryEntry(State.PROCESSING, moment(at), "started", message, None, server, seen.run)
+            HistoryEntry(
+                State.PROCESSING, to_datetime(at), "started", message, None, server, seen.run
+            )
         )
         self._runs.append(
             RunInfo(
                 number=seen.run,
                 ordinal=self._ordinal,
                 server=server,
-                started_at=moment(at),
+                started_at=to_datetime(at),
                 finished_at=None,
                 waited=max(at - since, 0),
-                duration=max(self._situation.now - at, 0),
+                duration=max(self._snapshot.now - at, 0),
                 outcome="running",
                 message="",
                 error=None,
@@ -148,11 +150,11 @@ class _Story:
         of_a_run = event.from_state in (State.PROCESSING, None)
         return HistoryEntry(
             state=State(event.state) if event.state else None,
-            at=moment(event.at),
+            at=to_datetime(event.at),
             kind=event.kind,
             message=self._veil.text(event.message),
             actor=event.actor,
-            server=self._situation.server_ref(event.server_id) if of_a_run else None,
+            server=self._snapshot.server_ref(event.server_id) if of_a_run else None,
             run=event.run if of_a_run else None,
             error=self._veil.error(event.error_type, event.error_message, event.error_traceback),
         )

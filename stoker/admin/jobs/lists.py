@@ -7,19 +7,20 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from stoker.admin.context import Context, page_size
-from stoker.admin.jobs.summaries import Veil, common_fields, summaries
+from stoker.admin.jobs.summaries import common_fields, summaries
 from stoker.admin.search import cursors
 from stoker.admin.search.hints import hint
 from stoker.admin.search.planner import Plan, plan
 from stoker.admin.search.scanner import Scan
-from stoker.admin.snapshot import Situation, looking
+from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.jobs import JobPage, JobSummary
+from stoker.redaction.job_redactor import JobRedactor
 from stoker.storage.queries import job_rows
 from stoker.storage.queries.job_rows import JobRow
 from stoker.storage.queries.job_search import Key
 from stoker.values.stored_json import to_text
 from stoker.values.task_spec import MAX_COUNT, whole_number
-from stoker.values.times import moment
+from stoker.values.times import to_datetime
 
 Item = TypeVar("Item")
 
@@ -38,15 +39,15 @@ def page(
 ) -> JobPage:
     limit = page_size(limit)
     deadline = time.monotonic() + time_limit
-    with looking(context) as situation:
-        planned = plan(situation, state, query)
-        scan = Scan(planned, situation.redactor, _position(planned, cursor))
+    with take_snapshot(context) as snapshot:
+        planned = plan(snapshot, state, query)
+        scan = Scan(planned, snapshot.redactor, _position(planned, cursor))
         found: list[Key] = []
         # With the total known, the rest of the list need not be searched for one match more.
         enough = limit + 1 if cursor or planned.total is None else min(limit + 1, planned.total)
         timed_out = False
         while not (scan.done or timed_out or len(found) >= enough):
-            found += scan.step(situation.tx, limit + 1)
+            found += scan.step(snapshot.tx, limit + 1)
             timed_out = time.monotonic() > deadline and not scan.done and len(found) < enough
         following, note = None, planned.note
         if len(found) > limit:
@@ -60,25 +61,25 @@ def page(
         if not (found or cursor):
             note = f"{note} {hint(query)}".strip()
         rows = job_rows.listed(
-            situation.tx, [key[-1] for key in found[:limit]], tracebacks=tracebacks
+            snapshot.tx, [key[-1] for key in found[:limit]], tracebacks=tracebacks
         )
-        items = summaries(situation, _still_matching(planned, rows))
-        now = moment(situation.now)
+        items = summaries(snapshot, _still_matching(planned, rows))
+        now = to_datetime(snapshot.now)
     return JobPage(items, following, planned.listing, planned.total, timed_out, note, now)
 
 
 def every(context: Context, state: str | None, query: str) -> Iterator[JobSummary]:
-    def read(situation: Situation, planned: Plan, ids: list[int]) -> list[JobSummary]:
-        return summaries(situation, _still_matching(planned, job_rows.listed(situation.tx, ids)))
+    def read(snapshot: Snapshot, planned: Plan, ids: list[int]) -> list[JobSummary]:
+        return summaries(snapshot, _still_matching(planned, job_rows.listed(snapshot.tx, ids)))
 
     return to_the_end(context, state, query, 1_000, read)[1]
 
 
 def export(context: Context, state: str | None, query: str) -> Iterator[str]:
-    def read(situation: Situation, planned: Plan, ids: list[int]) -> list[str]:
-        rows = _still_matching(planned, job_rows.whole(situation.tx, ids))
-        situation.load_servers({row.server_id for row in rows})
-        return [_line(situation, row) for row in rows]
+    def read(snapshot: Snapshot, planned: Plan, ids: list[int]) -> list[str]:
+        rows = _still_matching(planned, job_rows.whole(snapshot.tx, ids))
+        snapshot.load_servers({row.server_id for row in rows})
+        return [_line(snapshot, row) for row in rows]
 
     return to_the_end(context, state, query, 100, read)[1]
 
@@ -88,18 +89,18 @@ def to_the_end(
     state: str | None,
     query: str,
     at_once: int,
-    read: Callable[[Situation, Plan, list[int]], list[Item]],
+    read: Callable[[Snapshot, Plan, list[int]], list[Item]],
 ) -> tuple[Plan, Iterator[Item]]:
     """The plan, and what `read` makes of all the matches. No transaction is open between items."""
-    with looking(context) as situation:
-        planned = plan(situation, state, query)
-        scan = Scan(planned, situation.redactor)
+    with take_snapshot(context) as snapshot:
+        planned = plan(snapshot, state, query)
+        scan = Scan(planned, snapshot.redactor)
 
     def items() -> Iterator[Item]:
         while not scan.done:
-            with looking(context) as situation:
-                ids = [key[-1] for key in scan.step(situation.tx, at_once)]
-                found = read(situation, planned, ids) if ids else []
+            with take_snapshot(context) as snapshot:
+                ids = [key[-1] for key in scan.step(snapshot.tx, at_once)]
+                found = read(snapshot, planned, ids) if ids else []
             yield from found
 
     return planned, items()
@@ -120,10 +121,10 @@ def _position(planned: Plan, cursor: str | None) -> Key | None:
     return key
 
 
-def _line(situation: Situation, row: JobRow) -> str:
-    veil = Veil(situation.redactor, row.args)
-    fields = common_fields(situation, row, None)
-    error = veil.error(row.error_type, row.error_message, row.error_traceback)
+def _line(snapshot: Snapshot, row: JobRow) -> str:
+    job_redactor = JobRedactor(snapshot.redactor, row.args)
+    fields = common_fields(snapshot, row, None)
+    error = job_redactor.error(row.error_type, row.error_message, row.error_traceback)
     line = {name: fields[name] for name in (*_EXPORTED, *_EXPORTED_TIMES, "server")}
-    values = {"args": veil.args(), "result": veil.value(row.result), "error": error}
+    values = {"args": job_redactor.args(), "result": job_redactor.value(row.result), "error": error}
     return to_text(line | values) + "\n"

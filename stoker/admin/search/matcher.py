@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from stoker.admin.jobs.summaries import Veil
 from stoker.admin.search.parser import Query, fold
+from stoker.redaction.job_redactor import JobRedactor
 from stoker.redaction.redactor import HIDDEN, Redactor
 from stoker.storage.queries.job_rows import Content
 from stoker.storage.queries.job_search import Needle
@@ -38,15 +38,15 @@ def matches(query: Query, job: Content, redactor: Redactor) -> bool:
     texts = [folded for text in query.texts if (folded := fold(text)) not in fold(job.task)]
     if not (texts or query.errors or query.arguments):
         return True
-    veil = Veil(redactor, job.args)
-    shown = veil.error(job.error_type, job.error_message)
+    job_redactor = JobRedactor(redactor, job.args)
+    shown = job_redactor.error(job.error_type, job.error_message)
     error = _searchable([str(shown)] if shown else [])
     if not all(fold(text) in error for text in query.errors):
         return False
     texts = [text for text in texts if text not in error]
     if not (texts or query.arguments):
         return True
-    args = veil.args()
+    args = job_redactor.args()
     texts += [fold(text) for path, text in query.arguments if not path]
     words = _searchable(_words(args)) if texts else ""
     return all(text in words for text in texts) and all(

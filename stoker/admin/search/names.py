@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from stoker.admin.search.parser import did_you_mean, fold
-from stoker.admin.snapshot import Situation
+from stoker.admin.snapshot import Snapshot
 from stoker.errors import ArgumentError, NotFound
 from stoker.values.text import checked_name
 
@@ -21,17 +21,17 @@ def named(known: Iterable[str], typed: Iterable[str]) -> list[str]:
     return sorted(found)
 
 
-def task_names(situation: Situation) -> set[str]:
-    paused = {name for kind, name in situation.pauses if kind == "task"}
-    return paused | {count.task for count in situation.counts} | situation.declared.keys()
+def task_names(snapshot: Snapshot) -> set[str]:
+    paused = {name for kind, name in snapshot.pauses if kind == "task"}
+    return paused | {count.task for count in snapshot.counts} | snapshot.declared.keys()
 
 
-def task_name(situation: Situation, typed: str) -> str:
+def task_name(snapshot: Snapshot, typed: str) -> str:
     """The task that was meant, by a name in any letter case, with or without its module."""
     typed = checked_name(typed, "A task's name")
-    if situation.spec(typed):
+    if snapshot.spec(typed):
         return typed
-    known = task_names(situation)
+    known = task_names(snapshot)
     found = named(known, [typed])
     if len(found) > 1:
         raise ArgumentError(f"{typed} could be any of these tasks: {', '.join(found)}.")
@@ -40,12 +40,12 @@ def task_name(situation: Situation, typed: str) -> str:
     return found[0]
 
 
-def queue_doubt(situation: Situation, name: str) -> str:
+def queue_doubt(snapshot: Snapshot, name: str) -> str:
     """A sentence if the name may be mistyped. Nothing declares queues, so it cannot be refused."""
-    known = {count.queue for count in situation.counts}
-    known.update(queue for server in situation.unended for queue in server.queues or ())
+    known = {count.queue for count in snapshot.counts}
+    known.update(queue for server in snapshot.active for queue in server.queues or ())
     if name not in known:
-        known.update(task.spec.queue for task in situation.declared.values())
+        known.update(task.spec.queue for task in snapshot.declared.values())
     if name in known:
         return ""
     return f"No job, task or server uses the queue {name}.{did_you_mean(name, known)}"

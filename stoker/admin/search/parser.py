@@ -12,7 +12,7 @@ from stoker.admin.context import MAX_ID
 from stoker.admin.search import time_filters
 from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError
-from stoker.values.states import word
+from stoker.values.states import parse_enum
 from stoker.values.text import clean, trim
 
 MAX_LENGTH = 2_000
@@ -187,4 +187,4 @@ def _add(query: Query, term: Term, now: float) -> None:
 
 def listing(name: str | None, what: str = "state") -> Listing:
     typed = str(name or Listing.ALL).strip().lower()
-    return word(Listing, {"retrying": "retries", "": "all"}.get(typed, typed), what)
+    return parse_enum(Listing, {"retrying": "retries", "": "all"}.get(typed, typed), what)

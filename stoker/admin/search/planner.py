@@ -9,7 +9,7 @@ from typing import Any
 from stoker.admin.search import matcher
 from stoker.admin.search.names import named
 from stoker.admin.search.parser import Query, as_id, did_you_mean, fold, listing, parse
-from stoker.admin.snapshot import Situation
+from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Listing
 from stoker.storage.maintenance import rollups
 from stoker.storage.maintenance.rollups import Count
@@ -38,23 +38,23 @@ class Plan:
         return bool(self.query.texts or self.query.errors or self.query.arguments)
 
 
-def plan(situation: Situation, state: str | None, text: str) -> Plan:
-    query = parse(text, situation.now)
+def plan(snapshot: Snapshot, state: str | None, text: str) -> Plan:
+    query = parse(text, snapshot.now)
     lists = _lists(listing(state), query.listings)
     states = frozenset(map(state_of, lists))
     shown = next(iter(lists)) if len(lists) == 1 else listing(state)
     note = ""
     if query.number is not None:
-        seen = job_rows.states_and_runs(situation.tx, [query.number])
+        seen = job_rows.states_and_runs(snapshot.tx, [query.number])
         if any(found in states for found, _ in seen.values()):
             note = f'To find {query.number} in arguments and errors, quote it: "{query.number}".'
             query = Query(ids=[query.number])
 
-    counts = [count for count in situation.counts if any(is_in(count, each) for each in lists)]
+    counts = [count for count in snapshot.counts if any(is_in(count, each) for each in lists)]
     among: dict[str, list[Any]] = {}
     for name in ("queue", "task", "cause"):
         if name in query.names:
-            known = {getattr(count, name) for count in situation.counts}
+            known = {getattr(count, name) for count in snapshot.counts}
             among[name] = named(known, query.names[name])
             for typed in query.names[name]:
                 if not named(known, [typed]):
@@ -62,7 +62,7 @@ def plan(situation: Situation, state: str | None, text: str) -> Plan:
             counts = [count for count in counts if getattr(count, name) in among[name]]
     for name, find in (("server", summaries.server_names), ("schedule", summaries.schedule_names)):
         if name in query.names:
-            among[f"{name}_id"] = _ids(situation, find, query.names[name])
+            among[f"{name}_id"] = _ids(snapshot, find, query.names[name])
     if query.batches:
         among["batch_id"] = query.batches
     empty = Plan(query, shown, states, note=note)
@@ -80,16 +80,16 @@ def plan(situation: Situation, state: str | None, text: str) -> Plan:
     counted = among.keys() <= {"queue", "task", "cause"} and not (query.ids or wanted.needles)
     timed = query.since is not None or query.until is not None
     total = sum(count.jobs for count in counts) if counted and not timed else None
-    route, wanted = _route(situation, query, shown, counts, wanted)
+    route, wanted = _route(snapshot, query, shown, counts, wanted)
     if route.index.divided_by and not route.parts:
         return empty
     after = last = None
     if route.index.order[0] == "listed_at":
         after, last = _time_range(route, query)
         wanted = replace(wanted, since=None, until=None)
-    walk = Walk(situation.tx.dialect, route, wanted)
+    walk = Walk(snapshot.tx.dialect, route, wanted)
     if route.index is Index.BATCH and not walk.is_selective:
-        sizes = rollups.batch_counts(situation.tx, query.batches)
+        sizes = rollups.batch_counts(snapshot.tx, query.batches)
         total = sum(sizes[batch_id][State(each)] for batch_id, each in route.parts)
     return replace(empty, walk=walk, after=after, last=last, total=total)
 
@@ -113,13 +113,11 @@ def _lists(opened: Listing, asked: list[Listing]) -> set[Listing]:
     return both - {Listing.RETRIES} if Listing.SCHEDULED in both else both
 
 
-def _ids(
-    situation: Situation, find: Callable[..., Mapping[int, str]], typed: list[str]
-) -> list[int]:
+def _ids(snapshot: Snapshot, find: Callable[..., Mapping[int, str]], typed: list[str]) -> list[int]:
     """Of a server's host:pid, the host will do. A number that names none is an id."""
     ids: set[int] = set()
     for text in typed:
-        names = find(situation.tx, text).items()
+        names = find(snapshot.tx, text).items()
         same = [each for each, name in names if fold(name) == fold(text)]
         same = same or [each for each, name in names if fold(name).startswith(f"{fold(text)}:")]
         ids.update(same or filter(None, [as_id(text)]))
@@ -127,7 +125,7 @@ def _ids(
 
 
 def _route(
-    situation: Situation, query: Query, shown: Listing, counts: list[Count], wanted: Filter
+    snapshot: Snapshot, query: Query, shown: Listing, counts: list[Count], wanted: Filter
 ) -> tuple[Route, Filter]:
     """The index to walk, and what is left to check of each row."""
 
@@ -147,7 +145,7 @@ def _route(
     wanted = replace(wanted, states=(), retries_only=False)
     if state == State.ENQUEUED:
         kinds = {(count.queue, count.task) for count in counts}
-        heads = [lane for lane in claims.heads(situation.tx) if lane[:2] in kinds]
+        heads = [lane for lane in claims.heads(snapshot.tx) if lane[:2] in kinds]
         return Route(Index.LANES, state, heads), replace(wanted, among=without("queue", "task"))
     grouped = shown in (Listing.FAILED, Listing.RETRIES) and all(count.cause for count in counts)
     if grouped and wanted.among.keys() & {"task", "cause"}:

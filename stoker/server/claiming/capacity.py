@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from stoker.values.runs import Lane
-from stoker.values.states import Handling
+from stoker.values.states import Isolation
 
 #: Jobs are claimed ahead only as far as measured run times say will start within this time.
 HORIZON = 0.03
 MOST_AHEAD = 1_500
-_ALONE = Handling.ALONE.value
+_QUARANTINED = Isolation.QUARANTINED.value
 
 
 @dataclass(slots=True)
@@ -25,13 +25,13 @@ class Slots:
     ahead: float = 0.0
     most_ahead: int = 0
     #: Whether quick jobs already have a slot to run in, and so need no free one.
-    flowing: bool = False
+    prefetching: bool = False
 
     @property
     def has_room(self) -> bool:
         """Topping up a few quick jobs at a time would spend the claim on its overhead."""
         return self.free > 0 or (
-            self.flowing and self.ahead > HORIZON / 2 and self.most_ahead > MOST_AHEAD / 2
+            self.prefetching and self.ahead > HORIZON / 2 and self.most_ahead > MOST_AHEAD / 2
         )
 
     def take(self, cost: float, wanted: int) -> int:
@@ -44,11 +44,11 @@ class Slots:
         fit = wanted
         if wanted > self.most_ahead or wanted * cost > self.ahead:
             fit = max(min(self.most_ahead, int(self.ahead / cost)), 0)
-        if not self.flowing or not fit:
+        if not self.prefetching or not fit:
             if not self.free:
                 return 0
             self.free -= 1
-            self.flowing = True
+            self.prefetching = True
             fit = max(fit, 1)
         self.ahead -= fit * cost
         self.most_ahead -= fit
@@ -56,7 +56,7 @@ class Slots:
 
 
 @dataclass(slots=True)
-class Room:
+class Capacity:
     plain: Slots
     shared: Slots
     #: 1 if it may start a job that must run apart from its like.
@@ -66,7 +66,7 @@ class Room:
     #: How many more workers could be started if jobs are waiting for them.
     growth: int = 0
     #: Measured seconds per run, by task.
-    paces: Mapping[str, float] = field(default_factory=dict)
+    mean_durations: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def is_worth_a_claim(self) -> bool:
@@ -78,7 +78,7 @@ class Room:
 
     def take(self, lane: Lane, cost: float, wanted: int, shared: bool) -> int:
         """Use room for up to `wanted` of the lane's jobs, and give how many fit."""
-        if lane.handling == _ALONE:
+        if lane.handling == _QUARANTINED:
             fit = self.plain.take(cost, self.alone)
             self.alone -= fit
             return fit
@@ -90,7 +90,7 @@ class Room:
             self.loop_takes_worker = False
         return self.shared.take(cost, wanted)
 
-    def copy(self) -> Room:
+    def copy(self) -> Capacity:
         plain = replace(self.plain)
         return replace(
             self, plain=plain, shared=plain if self.shared is self.plain else replace(self.shared)

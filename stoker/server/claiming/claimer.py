@@ -10,12 +10,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from stoker.server.claiming.capacity import Room
+from stoker.server.claiming.capacity import Capacity
 from stoker.server.claiming.planner import Claim, Planner
-from stoker.server.db_thread import Errands, Inbox, report_trouble, start_thread
+from stoker.server.db_thread import DatabaseThread, Inbox, report_trouble, start_thread
 from stoker.storage.database import Database
 from stoker.storage.queue import outcomes
-from stoker.storage.queue.outcomes import Holding
+from stoker.storage.queue.outcomes import ProcessingJob
 
 #: While jobs wait for something that wakes nobody, such as another server's slot; and otherwise.
 _POLL_INTERVAL = 0.25
@@ -36,7 +36,7 @@ class Claimer:
         self._database = database
         self._planner = planner
         self._inbox = inbox
-        self._errands = Errands("claim jobs", inbox)
+        self._thread = DatabaseThread("claim jobs", inbox)
         self._pause = _POLL_INTERVAL
         self._left_some = False
         self._woken = False
@@ -44,7 +44,7 @@ class Claimer:
 
     @property
     def busy(self) -> bool:
-        return self._errands.busy
+        return self._thread.busy
 
     def listen(self) -> None:
         self.listening = True
@@ -54,11 +54,11 @@ class Claimer:
         if self._left_some or self.busy:
             self.claim_at = 0
 
-    def claim(self, server_id: int, room: Room, then: Callable[[Claim], None]) -> None:
+    def claim(self, server_id: int, room: Capacity, then: Callable[[Claim], None]) -> None:
         self.claim_at = math.inf
         self._woken = False
         work = partial(self._claim, server_id, room)
-        self._errands.start(work, partial(self._claimed, then), self._failed)
+        self._thread.start(work, partial(self._claimed, then), self._failed)
 
     def postpone(self, until: float) -> None:
         """There is no room now; a worker that finishes brings the next claim forward."""
@@ -66,14 +66,14 @@ class Claimer:
         self._left_some = True
 
     def check(
-        self, server_id: int, held: set[int], then: Callable[[dict[int, Holding]], None]
+        self, server_id: int, held: set[int], then: Callable[[dict[int, ProcessingJob]], None]
     ) -> None:
         self.check_at = time.monotonic() + (_CHECK_INTERVAL if held else _IDLE_CHECK_INTERVAL)
-        self._errands.start(partial(self._check, server_id, held), then, self._failed)
+        self._thread.start(partial(self._check, server_id, held), then, self._failed)
 
-    def _claim(self, server_id: int, room: Room) -> Claim:
+    def _claim(self, server_id: int, room: Capacity) -> Claim:
         database, planner = self._database, self._planner
-        with database.glance() as tx:
+        with database.autocommit() as tx:
             if not (heads := planner.heads(tx, server_id)):
                 return Claim()
             if planner.takes_one_write(heads) and not database.dialect.single_writer:
@@ -93,16 +93,16 @@ class Claimer:
         self._pause = min(self._pause * 3, _IDLE_POLL_INTERVAL)
         then(claim)
 
-    def _check(self, server_id: int, held: set[int]) -> dict[int, Holding]:
+    def _check(self, server_id: int, held: set[int]) -> dict[int, ProcessingJob]:
         with self._database.read() as tx:
-            rows = outcomes.holdings(tx, server_id)
+            rows = outcomes.processing_jobs(tx, server_id)
         if strays := rows.keys() - held:
             with self._database.write() as tx:
-                outcomes.release_strays(tx, server_id, strays)
+                outcomes.release_unacknowledged(tx, server_id, strays)
         return rows
 
     def _failed(self, error: Exception) -> None:
-        self._errands.report(error)
+        self._thread.report(error)
         # A claim may have committed although its reply was lost.
         self.claim_at = self.check_at = time.monotonic() + _POLL_INTERVAL
 

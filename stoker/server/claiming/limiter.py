@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from stoker.storage.queue import claims, limits
-from stoker.storage.queue.claims import Waiting
+from stoker.storage.queue.claims import EnqueuedJob
 from stoker.storage.transaction import Transaction
 from stoker.values.runs import Lane
 from stoker.values.task_spec import TaskSpec
@@ -18,7 +18,7 @@ _WINDOW = 100
 _KEYS = 300
 
 
-class Gate:
+class Limiter:
     """One task's allowance within one claim. The caller holds the task's lock."""
 
     def __init__(self, tx: Transaction, spec: TaskSpec) -> None:
@@ -28,7 +28,7 @@ class Gate:
         self._rate_frees_at = math.inf
         self._started: list[str] = []
 
-    def candidates(self, lane: Lane, wanted: int, cursors: dict[Lane, str]) -> list[Waiting]:
+    def candidates(self, lane: Lane, wanted: int, cursors: dict[Lane, str]) -> list[EnqueuedJob]:
         """The lane's jobs whose key has room, in order.
 
         A full key may have a million jobs at the front. Then the first job of each other key is
@@ -37,7 +37,7 @@ class Gate:
         if self._spec.limit_key is None and not self._has_room([""]):
             return []
         window = min(wanted + _SPARE, _WINDOW)
-        front = claims.front(self._tx, lane, window)
+        front = claims.peek(self._tx, lane, window)
         admissible = self._with_room(front)
         after = cursors.pop(lane, "")
         if len(front) == window and self._spec.limit_key and self.room_for(admissible) <= wanted:
@@ -49,29 +49,29 @@ class Gate:
             cursors[lane] = after
         return admissible
 
-    def _with_room(self, jobs: list[Waiting]) -> list[Waiting]:
+    def _with_room(self, jobs: list[EnqueuedJob]) -> list[EnqueuedJob]:
         open_keys = self._has_room(map(self.key_of, jobs))
         return [job for job in jobs if self.key_of(job) in open_keys]
 
-    def key_of(self, job: Waiting) -> str:
+    def key_of(self, job: EnqueuedJob) -> str:
         return (job.limit_key or "") if self._spec.limit_key else ""
 
-    def admits(self, job: Waiting) -> bool:
+    def admits(self, job: EnqueuedJob) -> bool:
         return self._left[self.key_of(job)] > 0
 
-    def admit(self, job: Waiting) -> None:
+    def admit(self, job: EnqueuedJob) -> None:
         self._left[self.key_of(job)] -= 1
 
-    def refund(self, jobs: Iterable[Waiting]) -> None:
+    def refund(self, jobs: Iterable[EnqueuedJob]) -> None:
         for job in jobs:
             self._left[self.key_of(job)] += 1
 
-    def room_for(self, jobs: Iterable[Waiting]) -> int:
+    def room_for(self, jobs: Iterable[EnqueuedJob]) -> int:
         """How many of these could still be admitted."""
         by_key = Counter(map(self.key_of, jobs))
         return sum(min(count, self._left[key]) for key, count in by_key.items())
 
-    def started(self, jobs: Iterable[Waiting]) -> None:
+    def started(self, jobs: Iterable[EnqueuedJob]) -> None:
         self._started += map(self.key_of, jobs)
 
     def close(self) -> float:

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from itertools import chain, count, islice, zip_longest
 from operator import attrgetter, itemgetter
 
-from stoker.server.claiming.capacity import HORIZON, Room
-from stoker.server.claiming.limiter import Gate
+from stoker.server.claiming.capacity import HORIZON, Capacity
+from stoker.server.claiming.limiter import Limiter
 from stoker.storage.queue import claims, limits
-from stoker.storage.queue.claims import Waiting
+from stoker.storage.queue.claims import EnqueuedJob
 from stoker.storage.transaction import Transaction
 from stoker.values.runs import Lane, Run
-from stoker.values.states import Handling
+from stoker.values.states import Isolation
 from stoker.values.task_spec import TaskSpec
 
 #: What passing a job to a worker and back costs, however quick it is.
@@ -28,7 +28,7 @@ _KEYS_RETRY = 0.05
 #: How long callers' sessions may keep a unique job from starting before it gives up its key.
 _TWIN_PATIENCE = 1.0
 
-Heads = dict[Lane, Waiting]
+Heads = dict[Lane, EnqueuedJob]
 
 
 @dataclass(slots=True)
@@ -69,7 +69,7 @@ class Planner:
         if last_id != job_id:
             self._skipped[lane] = job_id, now
         elif now - since > _TWIN_PATIENCE:
-            claims.free_key(tx, job_id)
+            claims.release_unique_key(tx, job_id)
             del self._skipped[lane]
 
     def heads(self, tx: Transaction, server_id: int) -> Heads:
@@ -82,7 +82,7 @@ class Planner:
     def takes_one_write(self, heads: Heads) -> bool:
         return len(heads) == 1 and not any(self.specs[lane.task].limited for lane in heads)
 
-    def claim(self, tx: Transaction, server_id: int, room: Room, heads: Heads) -> Claim:
+    def claim(self, tx: Transaction, server_id: int, room: Capacity, heads: Heads) -> Claim:
         return _Round(self, tx, server_id, room, heads).claim()
 
 
@@ -90,7 +90,7 @@ class _Round:
     """One claim: plan, take, and plan again without the lanes that gave less than they showed."""
 
     def __init__(
-        self, planner: Planner, tx: Transaction, server_id: int, room: Room, heads: Heads
+        self, planner: Planner, tx: Transaction, server_id: int, room: Capacity, heads: Heads
     ) -> None:
         self._planner = planner
         self._specs = planner.specs
@@ -98,12 +98,12 @@ class _Round:
         self._server_id = server_id
         self._room = room
         self._heads = heads
-        self._gates: dict[str, Gate] = {}
-        self._admitted: dict[Lane, list[Waiting]] = {}
+        self._limiters: dict[str, Limiter] = {}
+        self._admitted: dict[Lane, list[EnqueuedJob]] = {}
         self._claim = Claim()
 
     def claim(self) -> Claim:
-        self._open_gates()
+        self._start_limiters()
         while self._heads:
             picks, turns = self._plan(self._room.copy())
             if not picks:
@@ -116,35 +116,35 @@ class _Round:
             # Other transactions hold those jobs, so the rest get their turn.
             for lane, picked in picks.items():
                 self._pass_over(lane, picked)
-        for gate in self._gates.values():
-            self._claim.retry_in = min(self._claim.retry_in, gate.close())
+        for limiter in self._limiters.values():
+            self._claim.retry_in = min(self._claim.retry_in, limiter.close())
         return self._claim
 
-    def _open_gates(self) -> None:
+    def _start_limiters(self) -> None:
         for lane in [lane for lane in self._heads if self._specs[lane.task].limited]:
             self._claim.left_some = True
-            if lane.task not in self._gates and limits.try_lock(self._tx, lane.task):
-                self._gates[lane.task] = Gate(self._tx, self._specs[lane.task])
-            if gate := self._gates.get(lane.task):
+            if lane.task not in self._limiters and limits.try_lock(self._tx, lane.task):
+                self._limiters[lane.task] = Limiter(self._tx, self._specs[lane.task])
+            if limiter := self._limiters.get(lane.task):
                 wanted = (self._room.shared if self._shared(lane) else self._room.plain).free
-                self._admitted[lane] = gate.candidates(lane, wanted, self._planner.key_cursors)
-            if not gate or lane in self._planner.key_cursors:
+                self._admitted[lane] = limiter.candidates(lane, wanted, self._planner.key_cursors)
+            if not limiter or lane in self._planner.key_cursors:
                 self._claim.retry_in = min(
-                    self._claim.retry_in, _KEYS_RETRY if gate else _LOCK_RETRY
+                    self._claim.retry_in, _KEYS_RETRY if limiter else _LOCK_RETRY
                 )
             if not self._admitted.get(lane):
                 del self._heads[lane]
                 self._admitted.pop(lane, None)
 
-    def _plan(self, room: Room) -> tuple[dict[Lane, list[Waiting]], list[Lane]]:
+    def _plan(self, room: Capacity) -> tuple[dict[Lane, list[EnqueuedJob]], list[Lane]]:
         """The jobs to take from each lane, and the order in which the lanes come up.
 
         Of an unlimited lane's jobs only the number counts: other servers may take these very ones.
         """
         turns: list[Lane] = []
-        picks: dict[Lane, list[Waiting]] = defaultdict(list)
+        picks: dict[Lane, list[EnqueuedJob]] = defaultdict(list)
         closed: set[Lane] = set()
-        known: dict[Lane, tuple[Gate | None, float, bool]] = {}
+        known: dict[Lane, tuple[Limiter | None, float, bool]] = {}
         # One lane has no order to keep, so it is read past its head only to count the demand.
         counting = room.growth and self._cost(next(iter(self._heads))) == math.inf
         only_lane = len(self._heads) == 1 and not self._admitted and not counting
@@ -152,19 +152,19 @@ class _Round:
         for lane, job in candidates:
             if (facts := known.get(lane)) is None:
                 facts = known[lane] = (
-                    self._gates.get(lane.task),
+                    self._limiters.get(lane.task),
                     self._cost(lane),
                     self._shared(lane),
                 )
-            gate, cost, shared = facts
-            if (closed and lane in closed) or (gate and not gate.admits(job)):
+            limiter, cost, shared = facts
+            if (closed and lane in closed) or (limiter and not limiter.admits(job)):
                 continue
             if fit := room.take(lane, cost, 2**31 if only_lane else 1, shared):
                 picks[lane] += [job] * fit
                 turns.append(lane)
-                if gate:
-                    gate.admit(job)
-            elif lane.handling == Handling.ALONE and not room.alone:
+                if limiter:
+                    limiter.admit(job)
+            elif lane.handling == Isolation.QUARANTINED and not room.alone:
                 closed.add(lane)
             else:
                 # Later jobs for the same workers must not overtake this one.
@@ -177,15 +177,17 @@ class _Round:
         self._planner.served(map(attrgetter("queue"), turns))
         return picks, turns
 
-    def _take(self, lane: Lane, picked: list[Waiting]) -> list[Run]:
-        gate = self._gates.get(lane.task)
-        which = [job.id for job in picked] if gate else len(picked)
+    def _take(self, lane: Lane, picked: list[EnqueuedJob]) -> list[Run]:
+        limiter = self._limiters.get(lane.task)
+        which = [job.id for job in picked] if limiter else len(picked)
         rescues = self._specs[lane.task].rescues
         runs = claims.claim(self._tx, lane, which, self._server_id, rescues, self._heads[lane])
-        if gate:
+        if limiter:
             taken = {run.job_id for run in runs}
-            gate.started(job for job in picked if job.id in taken)
-        if lane.handling == Handling.SINGLY and all(run.job_id != picked[0].id for run in runs):
+            limiter.started(job for job in picked if job.id in taken)
+        if lane.handling == Isolation.NO_PREFETCH and all(
+            run.job_id != picked[0].id for run in runs
+        ):
             self._planner.skipped(self._tx, lane, picked[0].id)
         if (cost := self._cost(lane)) != math.inf:
             for run in runs:
@@ -195,14 +197,14 @@ class _Round:
         self._claim.left_some |= len(runs) in (0, len(picked))
         return runs
 
-    def _pass_over(self, lane: Lane, picked: list[Waiting]) -> None:
-        if gate := self._gates.get(lane.task):
-            gate.refund(picked)
+    def _pass_over(self, lane: Lane, picked: list[EnqueuedJob]) -> None:
+        if limiter := self._limiters.get(lane.task):
+            limiter.refund(picked)
             self._admitted[lane] = [job for job in self._admitted[lane] if job not in picked]
         if not self._admitted.get(lane):
             del self._heads[lane]
 
-    def _in_order(self, closed: set[Lane]) -> Iterator[tuple[Lane, Waiting]]:
+    def _in_order(self, closed: set[Lane]) -> Iterator[tuple[Lane, EnqueuedJob]]:
         """By priority and age within a queue. Queues go as given, or else in turn."""
         by_queue: dict[str, list[Lane]] = defaultdict(list)
         for lane in self._heads:
@@ -216,7 +218,7 @@ class _Round:
             return chain(*streams)
         return filter(None, chain.from_iterable(zip_longest(*streams)))
 
-    def _jobs(self, lane: Lane, closed: set[Lane]) -> Iterator[tuple[Lane, Waiting]]:
+    def _jobs(self, lane: Lane, closed: set[Lane]) -> Iterator[tuple[Lane, EnqueuedJob]]:
         """The lane's jobs, read only as far as they are asked for."""
         jobs = self._admitted.get(lane) or [self._heads[lane]]
         size = 1
@@ -228,9 +230,11 @@ class _Round:
             if lane in self._admitted or len(jobs) < size:
                 return
             size = 8 if self._cost(lane) == math.inf else max(size * 2, 1000 // len(self._heads))
-            jobs = claims.front(self._tx, lane, size, behind=jobs[-1])
+            jobs = claims.peek(self._tx, lane, size, behind=jobs[-1])
 
-    def _measure_demand(self, waiting: Iterable[Lane], picks: Mapping[Lane, list[Waiting]]) -> None:
+    def _measure_demand(
+        self, waiting: Iterable[Lane], picks: Mapping[Lane, list[EnqueuedJob]]
+    ) -> None:
         claim, room = self._claim, self._room
         for lane in waiting:
             if claim.demand >= room.growth:
@@ -244,16 +248,16 @@ class _Round:
             claim.slow_demand |= self._cost(lane) > 0.001
 
     def _startable(self, lane: Lane, picked: int) -> int:
-        if lane.handling == Handling.ALONE:
+        if lane.handling == Isolation.QUARANTINED:
             return self._room.alone
-        if gate := self._gates.get(lane.task):
-            return gate.room_for(self._admitted[lane][picked:])
+        if limiter := self._limiters.get(lane.task):
+            return limiter.room_for(self._admitted[lane][picked:])
         return sum(1 for _ in islice(self._jobs(lane, set()), picked, picked + self._room.growth))
 
     def _cost(self, lane: Lane) -> float:
         spec = self._specs[lane.task]
-        pace = self._room.paces.get(lane.task, math.inf)
-        careful = spec.limited or spec.rescues == 0 or lane.handling != Handling.BATCHED
+        pace = self._room.mean_durations.get(lane.task, math.inf)
+        careful = spec.limited or spec.rescues == 0 or lane.handling != Isolation.NONE
         return math.inf if careful or pace > HORIZON else max(pace, _LEAST_COST)
 
     def _shared(self, lane: Lane) -> bool:

@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from stoker.server.heartbeat import Presence
+from stoker.server.heartbeat import Heartbeat
 from stoker.server.pool.outcomes import end_run
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.stacks import Stacks
 from stoker.server.pool.stopper import Stopper, describe_exit
 from stoker.server.pool.worker_process import Role, WorkerProcess
 from stoker.server.recorder import Recorder
-from stoker.values.runs import Ending, LogLine, Run
+from stoker.values.runs import LogLine, Outcome, Run
 from stoker.values.task_spec import TaskSpec
 from stoker.worker import protocol, tracebacks
 from stoker.worker.process_tree import kill_orphans
@@ -31,24 +31,28 @@ class Collector:
         self,
         specs: Mapping[str, TaskSpec],
         pool: Pool,
-        presence: Presence,
+        heartbeat: Heartbeat,
         recorder: Recorder,
         stopper: Stopper,
         stacks: Stacks,
         made_room: Callable[[], None],
     ) -> None:
         #: Seconds per run, by task. A task that is missing has not been measured.
-        self.paces: dict[str, float] = {}
+        self.mean_durations: dict[str, float] = {}
         self._specs = specs
         self._pool = pool
-        self._presence = presence
+        self._heartbeat = heartbeat
         self._recorder = recorder
         self._stopper = stopper
         self._stacks = stacks
         self._made_room = made_room
 
     def read(self, worker: WorkerProcess) -> None:
-        specs, paces, offset = self._specs, self.paces, self._presence.clock_offset
+        specs, mean_durations, offset = (
+            self._specs,
+            self.mean_durations,
+            self._heartbeat.clock_offset,
+        )
         runs, ended, stops = worker.runs, self._recorder.ended, self._stopper.stops
         before = len(runs)
         for message in worker.read():
@@ -60,8 +64,8 @@ class Collector:
                 end_run(run, message, specs[task], offset)
                 if kind <= protocol.FAILED and not stops and not worker.tainted:
                     took = message[3] - message[2]
-                    pace = paces.get(task, took)
-                    paces[task] = pace + (took - pace) * _PACE_WEIGHT
+                    pace = mean_durations.get(task, took)
+                    mean_durations[task] = pace + (took - pace) * _PACE_WEIGHT
                     ended.append(run)
                 else:
                     self._ended_unusually(worker, run, kind)
@@ -87,8 +91,8 @@ class Collector:
         if worker.role is Role.PLAIN:
             tickets = list(worker.runs)[1:]
             for _, run in worker.running():
-                self.paces[run.lane.task] = max(
-                    self.paces.get(run.lane.task, 0), now - worker.since
+                self.mean_durations[run.lane.task] = max(
+                    self.mean_durations.get(run.lane.task, 0), now - worker.since
                 )
         for position, (start_by, batch) in enumerate(worker.unconfirmed):
             if now > start_by:
@@ -102,8 +106,8 @@ class Collector:
             self._hand_back(worker, [ticket for _, batch in worker.unconfirmed for ticket in batch])
             running = [run for _, run in worker.running()]
             for run in running:
-                run.started_at = worker.began_at(run) + self._presence.clock_offset
-                run.finished_at = time.monotonic() + self._presence.clock_offset
+                run.started_at = worker.began_at(run) + self._heartbeat.clock_offset
+                run.finished_at = time.monotonic() + self._heartbeat.clock_offset
             self._stopper.died(worker, running, code)
             if not worker.killed and not worker.ready:
                 self._pool.failed_to_start(f"It {describe_exit(code)}.")
@@ -118,15 +122,15 @@ class Collector:
 
     def _kill_orphans(self, worker: WorkerProcess, runs: list[Run]) -> None:
         # A job that succeeded may have meant its daemon to last, whatever became of its worker.
-        spared = (Ending.UNSTARTED, Ending.SUCCEEDED)
-        if starts := [run.started_at for run in runs if run.ending not in spared]:
-            kill_orphans(worker.mark, time.monotonic() + self._presence.clock_offset - min(starts))
+        spared = (Outcome.UNSTARTED, Outcome.SUCCEEDED)
+        if starts := [run.started_at for run in runs if run.outcome not in spared]:
+            kill_orphans(worker.mark, time.monotonic() + self._heartbeat.clock_offset - min(starts))
 
     def _ended_unusually(self, worker: WorkerProcess, run: Run, kind: int) -> None:
         if worker.role is Role.PLAIN and kind == protocol.UNSTARTED:
             self._hand_back(worker, list(worker.runs))
         if kind <= protocol.FAILED:
-            self.paces.setdefault(run.lane.task, run.finished_at - run.started_at)
+            self.mean_durations.setdefault(run.lane.task, run.finished_at - run.started_at)
         self._stopper.reported(worker, run, interrupted=kind == protocol.INTERRUPTED)
         if worker.tainted and (worker.role is Role.PLAIN or not worker.runs):
             worker.withheld.append(run)
@@ -157,7 +161,7 @@ class Collector:
         kind, ticket, *told = message
         if kind == protocol.LOG:
             run.log_lines += 1
-            at = told[0] + self._presence.clock_offset
+            at = told[0] + self._heartbeat.clock_offset
             self._recorder.report(run).logs.append(LogLine(run.log_lines, at, *told[1:]))
         elif kind == protocol.PROGRESS:
             self._recorder.report(run).progress = (told[0], told[1])

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from itertools import chain, groupby
 from operator import attrgetter
 
-from stoker.server.claiming.capacity import HORIZON, MOST_AHEAD, Room, Slots
+from stoker.server.claiming.capacity import HORIZON, MOST_AHEAD, Capacity, Slots
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.worker_process import Role, WorkerProcess
 from stoker.settings import Settings
 from stoker.values.runs import Run
-from stoker.values.states import Handling
+from stoker.values.states import Isolation
 from stoker.values.task_spec import TaskSpec
 
 #: A claimed job that has not started within this time is handed back.
@@ -55,14 +55,14 @@ class Dispatcher:
                 late.append(waiting.popleft())
         return late
 
-    def room(self, now: float, paces: Mapping[str, float]) -> Room:
+    def room(self, now: float, mean_durations: Mapping[str, float]) -> Capacity:
         workers = self._pool.workers
         busy, shared = self._pool.load()
         idle = len(self._pool.idle())
         loop = self._loop(now)
         usable = min(idle, self._settings.workers - busy)
-        flowing = sum(_is_flowing(worker, now) for worker in workers)
-        plain = _slots(self._plain, usable, usable + flowing, flowing > 0)
+        prefetching = sum(_is_flowing(worker, now) for worker in workers)
+        plain = _slots(self._plain, usable, usable + prefetching, prefetching > 0)
         free = self._settings.async_jobs - shared
         loop_flows = loop is not None and _is_flowing(loop, now, Role.SHARED)
         turning = self._settings.async_jobs if loop_flows else free
@@ -76,14 +76,14 @@ class Dispatcher:
                 for _, run in worker.running()
             ),
         )
-        return Room(
+        return Capacity(
             plain,
             _slots(self._shared, free, turning, loop_flows),
-            alone=int(all(run.lane.handling != Handling.ALONE for run in firsts)),
+            alone=int(all(run.lane.handling != Isolation.QUARANTINED for run in firsts)),
             # An idle worker beyond `workers` is there for the loop alone.
             loop_takes_worker=loop is None and idle <= usable,
             growth=self._pool.growth(now),
-            paces=dict(paces),
+            mean_durations=dict(mean_durations),
         )
 
     def dispatch(self, now: float) -> None:
@@ -153,10 +153,10 @@ def _is_flowing(worker: WorkerProcess, now: float, role: Role = Role.PLAIN) -> b
     return next(reversed(worker.runs.values())).cost != math.inf
 
 
-def _slots(waiting: deque[Run], free: int, turning: int, flowing: bool) -> Slots:
+def _slots(waiting: deque[Run], free: int, turning: int, prefetching: bool) -> Slots:
     return Slots(
         free=max(free - len(waiting), 0),
         ahead=turning * HORIZON - min(sum(map(_cost, waiting)), turning * HORIZON),
         most_ahead=MOST_AHEAD - len(waiting),
-        flowing=flowing,
+        prefetching=prefetching,
     )

@@ -5,11 +5,11 @@ from __future__ import annotations
 from stoker.runtime.context import Assignment
 from stoker.serialization.job_spec import JobOptions
 from stoker.values.failure import ErrorInfo
-from stoker.values.runs import Ending, Run
+from stoker.values.runs import Outcome, Run
 from stoker.values.task_spec import OnExhausted, TaskSpec
 from stoker.worker import protocol
 
-_SUCCEEDED = Ending.SUCCEEDED.value
+_SUCCEEDED = Outcome.SUCCEEDED.value
 
 
 def assignment(ticket: int, run: Run) -> Assignment:
@@ -38,7 +38,7 @@ def end_run(run: Run, outcome: protocol.Message, spec: TaskSpec, clock_offset: f
     run.started_at = outcome[2] + clock_offset
     run.finished_at = outcome[3] + clock_offset
     if outcome[0] == protocol.SUCCEEDED:
-        run.ending = _SUCCEEDED
+        run.outcome = _SUCCEEDED
         run.result = outcome[4]
     else:
         error, delay, run.note = outcome[4:]
@@ -49,14 +49,14 @@ def fail(run: Run, spec: TaskSpec, error: ErrorInfo, delay: float | None) -> Non
     """End it as a failed attempt, retried after `delay` if it has a retry left."""
     retries = JobOptions.load(run.options).retries
     used_up = run.attempt > (spec.retries if retries is None or not spec.rescues else retries)
-    run.ending = Ending.FAILED
+    run.outcome = Outcome.FAILED
     run.error = error
     run.retry_in = None if used_up else delay
     run.discard = used_up and delay is not None and spec.on_exhausted == OnExhausted.DELETE
 
 
-def release(run: Run, ending: Ending, note: str) -> None:
+def release(run: Run, outcome: Outcome, note: str) -> None:
     """End it as stopped through no fault of its own."""
-    run.ending = ending
+    run.outcome = outcome
     run.note = note
     run.error = None

@@ -77,8 +77,8 @@ class Pool:
             return
         # Quick jobs are bound by the processor, unless they are stuck behind slow ones.
         if demand and not slow:
-            flowing = sum(now - worker.since < _SATURATED_AFTER for worker in self.workers)
-            growth = min(growth, max(self._cores - 1, 1) - flowing)
+            prefetching = sum(now - worker.since < _SATURATED_AFTER for worker in self.workers)
+            growth = min(growth, max(self._cores - 1, 1) - prefetching)
         unused = max(self._unstarted(), 1)
         # Importing is work for the processor, so more at once would only make each one later.
         for _ in range(min(max(demand, 1), growth, unused, max(self._cores, 2))):

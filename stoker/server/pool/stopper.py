@@ -12,7 +12,7 @@ from traceback import StackSummary
 from stoker.server.pool.outcomes import fail, release, timeout_of
 from stoker.server.pool.stacks import Stacks
 from stoker.server.pool.worker_process import Role, WorkerProcess
-from stoker.values.runs import Ending, Run
+from stoker.values.runs import Outcome, Run
 from stoker.values.task_spec import TaskSpec
 from stoker.values.times import humanise
 from stoker.worker import protocol, tracebacks
@@ -26,16 +26,16 @@ _EVICTION_WAIT = 0.4
 class Reason(Enum):
     """Why a run is stopped: how it then ends, and what its history says."""
 
-    TIMEOUT = (Ending.FAILED, "")
-    REQUEST = (Ending.RELEASED, "An operator stopped it")
-    SHUTDOWN = (Ending.RELEASED, "Its server shut down")
-    SUPERSEDED = (Ending.LOST, "Its server was taken for dead")
+    TIMEOUT = (Outcome.FAILED, "")
+    REQUEST = (Outcome.RELEASED, "An operator stopped it")
+    SHUTDOWN = (Outcome.RELEASED, "Its server shut down")
+    SUPERSEDED = (Outcome.LOST, "Its server was taken for dead")
     LEASE_LAPSED = (
-        Ending.LOST,
+        Outcome.LOST,
         "Its server could not reach the database to keep its concurrency slot",
     )
-    NEIGHBOUR = (Ending.RELEASED, "Its worker was stopped because of another job")
-    EVICTED = (Ending.EVICTED, "The event loop that it shared had to be killed")
+    NEIGHBOUR = (Outcome.RELEASED, "Its worker was stopped because of another job")
+    EVICTED = (Outcome.EVICTED, "The event loop that it shared had to be killed")
 
 
 class _Step(Enum):

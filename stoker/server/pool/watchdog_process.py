@@ -16,9 +16,9 @@ def kill(groups: list[int]) -> None:
     send(groups, signal.SIGSTOP)
     try:
         for group in groups:
-            from stoker.worker.process_tree import kill_family
+            from stoker.worker.process_tree import kill_process_tree
 
-            kill_family(group)
+            kill_process_tree(group)
     finally:
         send(groups, signal.SIGKILL)
 

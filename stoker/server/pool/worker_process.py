@@ -16,7 +16,7 @@ import msgpack
 from stoker.server.pool.outcomes import assignment
 from stoker.values.runs import Run
 from stoker.worker import launch, protocol
-from stoker.worker.process_tree import MARK, kill_family, kill_group
+from stoker.worker.process_tree import MARK, kill_group, kill_process_tree
 from stoker.worker.protocol import Message
 
 _tickets = count(1)
@@ -154,7 +154,7 @@ class WorkerProcess:
     def kill(self) -> None:
         self.killed = self.retiring = True
         self.kill_at = math.inf
-        kill_family(self.pid)
+        kill_process_tree(self.pid)
 
     def exit_code(self) -> int | None:
         return self._process.poll()

@@ -55,7 +55,7 @@ class Dialect(ABC):
         """Make ready to connect, and say whether there is anything to connect to."""
 
     @abstractmethod
-    def turn_to_write(self) -> AbstractContextManager[object]:
+    def write_lock(self) -> AbstractContextManager[object]:
         """Held from before a write begins until it has committed."""
 
     @abstractmethod

@@ -16,7 +16,7 @@ from stoker.values.states import State
 _PER_STEP = 2_000
 
 
-class Agenda(NamedTuple):
+class DueWork(NamedTuple):
     next_job_due: float | None
     next_schedule_due: float | None
     continuations_due: bool
@@ -62,8 +62,8 @@ _ENQUEUE_DUE = (
 )
 
 
-def read(tx: Transaction, app: str) -> Agenda:
-    return Agenda._make(tx.execute(_AGENDA, app=app).one())
+def read(tx: Transaction, app: str) -> DueWork:
+    return DueWork._make(tx.execute(_AGENDA, app=app).one())
 
 
 def enqueue_due(tx: Transaction) -> bool:

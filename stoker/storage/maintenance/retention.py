@@ -12,7 +12,7 @@ from stoker.storage.queue import limits
 from stoker.storage.schema import queue as tables
 from stoker.storage.schema.admin import audit, operation_steps, operations
 from stoker.storage.schema.queue import batches, counts, dependencies, events, jobs, logs, stacks
-from stoker.storage.transaction import Transaction, in_state, sql, still
+from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.states import State
 
 #: How far a pass over a state's list has come.
@@ -36,7 +36,7 @@ def remove_jobs(tx: Transaction, state: State, expired: list[Position]) -> None:
     """Remove those that nothing needs any more, with their history and logs."""
     candidates = select(jobs.c.id).where(
         tx.among(jobs.c.id, [job_id for _, job_id in expired]),
-        still(state),
+        has_state_unindexed(state),
         # It may have been requeued and finished again since it was listed.
         jobs.c.finished_at < expired[-1][0] + 0.001,
     )

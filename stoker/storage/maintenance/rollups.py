@@ -22,7 +22,7 @@ from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import COUNT_KEY, count_changes, counts, stats, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.histogram import Histogram
-from stoker.values.run_stats import Tallies, Tally, merge
+from stoker.values.run_stats import RunStats, StatsByTask, merge
 from stoker.values.states import State
 
 ALL_TIME = 0
@@ -56,7 +56,7 @@ def is_behind(tx: Transaction) -> bool:
     return bool(tx.execute(_DEFERRED if tx.dialect.defers_counts else _ARRIVED).scalar())
 
 
-def roll_up(tx: Transaction, tallies: Tallies) -> bool:
+def roll_up(tx: Transaction, task_stats: StatsByTask) -> bool:
     """Add these runs and the latest arrivals, unless another process is doing the same."""
     if not tx.try_lock("stats"):
         return False
@@ -64,8 +64,8 @@ def roll_up(tx: Transaction, tallies: Tallies) -> bool:
         moved = delete(count_changes).returning(count_changes).cte("moved")
         changes = [row._asdict() for row in tx.execute(_summed(moved))]
         tx.upsert(counts, changes, add=("jobs", "arrivals"))
-    _add_to_buckets(tx, merge(tallies, _take_arrivals(tx)))
-    _add_recent_times(tx, tallies)
+    _add_to_buckets(tx, merge(task_stats, _take_arrivals(tx)))
+    _add_recent_times(tx, task_stats)
     return True
 
 
@@ -75,9 +75,9 @@ def drop_old_buckets(tx: Transaction) -> None:
         tx.execute(delete(stats).where(*old))
 
 
-def tally_of(row: Any) -> Tally:
+def run_stats_of(row: Any) -> RunStats:
     """A row of `stats` as a value."""
-    return Tally(
+    return RunStats(
         row.arrived,
         row.succeeded,
         row.failed,
@@ -107,42 +107,42 @@ def _summed(source: FromClause) -> Select[Any]:
     return select(*key, *sums).group_by(*key)
 
 
-def _take_arrivals(tx: Transaction) -> Tallies:
+def _take_arrivals(tx: Transaction) -> StatsByTask:
     rows = tx.execute(select(counts).where(*_HAS_ARRIVALS))
-    arrived = {(row.queue, row.task): Tally(arrived=row.arrivals) for row in rows}
+    arrived = {(row.queue, row.task): RunStats(arrived=row.arrivals) for row in rows}
     tx.execute(_FORGET_ARRIVALS)
     tx.execute(_DROP_EMPTY)
     return arrived
 
 
-def _add_to_buckets(tx: Transaction, tallies: Tallies) -> None:
-    if not tallies:
+def _add_to_buckets(tx: Transaction, task_stats: StatsByTask) -> None:
+    if not task_stats:
         return
     buckets = {size: int(tx.now // size * size) for size in RESOLUTIONS} | {ALL_TIME: 0}
     current = select(stats).where(
         stats.c.resolution.in_(buckets),
         stats.c.bucket.in_(buckets.values()),
-        tx.among(stats.c.queue, list({queue for queue, _ in tallies})),
+        tx.among(stats.c.queue, list({queue for queue, _ in task_stats})),
     )
     stored = {tuple(row[:4]): row for row in tx.execute(current)}
     rows = []
     for resolution, bucket in buckets.items():
-        for (queue, task), tally in tallies.items():
+        for (queue, task), run_stats in task_stats.items():
             before = stored.get((resolution, bucket, queue, task))
-            total = tally + tally_of(before) if before else tally
+            total = run_stats + run_stats_of(before) if before else run_stats
             rows.append(
                 {"resolution": resolution, "bucket": bucket, "queue": queue, "task": task}
-                | {name: getattr(total, name) for name in Tally.__slots__}
+                | {name: getattr(total, name) for name in RunStats.__slots__}
                 | {"run_times": total.run_times.dump(), "wait_times": total.wait_times.dump()}
             )
     tx.upsert(stats, rows)
 
 
-def _add_recent_times(tx: Transaction, tallies: Tallies) -> None:
+def _add_recent_times(tx: Transaction, task_stats: StatsByTask) -> None:
     fresh: dict[str, Histogram] = {}
-    for (_, task), tally in tallies.items():
-        if tally.succeeded:
-            fresh[task] = fresh.get(task, Histogram()) + tally.run_times
+    for (_, task), run_stats in task_stats.items():
+        if run_stats.succeeded:
+            fresh[task] = fresh.get(task, Histogram()) + run_stats.run_times
     query = select(tasks.c.name, tasks.c.recent_times).where(tx.among(tasks.c.name, list(fresh)))
     for name, stored in tx.execute(query).all() if fresh else ():
         recent = Histogram.load(stored) + fresh[name]

@@ -10,13 +10,13 @@ from sqlalchemy import delete, func, select
 
 from stoker.redaction.redactor import Redactor
 from stoker.scheduling.schedule import MAX_CATCH_UP, Missed, Overlap
-from stoker.serialization.job_spec import Calls, JobOptions, Parents, Placement
+from stoker.serialization.job_spec import EncodedArguments, JobOptions, JobSpec, Parents
 from stoker.storage.maintenance.schedules import IN_USE, StoredSchedule, stored
 from stoker.storage.queue import transitions
 from stoker.storage.queue.enqueue import add_jobs
-from stoker.storage.queue.transitions import Move
+from stoker.storage.queue.transitions import Transition
 from stoker.storage.schema.queue import OPEN_IN_SCHEDULE, firings, jobs, schedules
-from stoker.storage.transaction import Transaction, sql, still
+from stoker.storage.transaction import Transaction, has_state_unindexed, sql
 from stoker.values.states import State, When
 
 FIRINGS_KEPT = 50
@@ -118,7 +118,7 @@ def _enqueue(
     after: int | None = None,
 ) -> int:
     spec = schedule.spec
-    placement = Placement(
+    job_spec = JobSpec(
         spec.task,
         spec.queue,
         spec.priority,
@@ -127,18 +127,20 @@ def _enqueue(
         options=JobOptions.load(spec.options)._replace(due_at=due_at).dump(),
     )
     keys = None if spec.limit_key is None else [spec.limit_key]
-    return add_jobs(tx, placement, Calls([spec.args], keys, redactor=redactor)).ids[0]
+    return add_jobs(tx, job_spec, EncodedArguments([spec.args], keys, redactor=redactor)).ids[0]
 
 
 def _in_the_way(tx: Transaction, schedule_ids: Sequence[int]) -> dict[int, int]:
     """An unfinished job of each schedule, once those that only wait to retry have given way."""
     unfinished = (sql(OPEN_IN_SCHEDULE), tx.among(jobs.c.schedule_id, schedule_ids))
-    retrying = transitions.lock(tx, *unfinished, still(State.SCHEDULED), jobs.c.failures > 0)
+    retrying = transitions.lock(
+        tx, *unfinished, has_state_unindexed(State.SCHEDULED), jobs.c.failures > 0
+    )
     message = "Its retry gave way to the schedule's next run."
-    transitions.apply(tx, [Move(job, State.DELETED, "gave_way", message) for job in retrying])
+    transitions.apply(tx, [Transition(job, State.DELETED, "gave_way", message) for job in retrying])
     # A job of the task that it ran before a rename may wait for ever.
     its_task = select(schedules.c.task).where(schedules.c.id == jobs.c.schedule_id)
-    counts = still(State.PROCESSING) | (jobs.c.task == its_task.scalar_subquery())
+    counts = has_state_unindexed(State.PROCESSING) | (jobs.c.task == its_task.scalar_subquery())
     rows = tx.execute(select(jobs.c.schedule_id, jobs.c.id).where(*unfinished, counts))
     return {row.schedule_id: row.id for row in rows}
 

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Integer, Select, bindparam, or_, select, t
 from stoker.storage.dialects.base import Dialect
 from stoker.storage.queries import text_match
 from stoker.storage.schema.queue import HAS_CAUSE, RETRYING, jobs
-from stoker.storage.transaction import Transaction, in_state, sql, still
+from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.states import FINISHED, State
 
 #: A place in a list: the values that it is ordered by, the job's id last.
@@ -199,7 +199,7 @@ def _conditions(dialect: Dialect, wanted: Filter) -> list[ColumnElement[bool]]:
         disguised = column + sql("0") if name.endswith("_id") else column.concat(sql("''"))
         conditions.append(dialect.among(disguised, values))
     if wanted.states:
-        conditions.append(or_(*map(still, wanted.states)))
+        conditions.append(or_(*map(has_state_unindexed, wanted.states)))
     if wanted.retries_only:
         conditions.append(sql("(state || '' <> 'scheduled' OR cause || '' IS NOT NULL)"))
     if wanted.since is not None:

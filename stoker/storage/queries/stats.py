@@ -8,9 +8,11 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import BigInteger, Select, bindparam, cast, func, select
 
+from stoker.storage.maintenance.rollups import ALL_TIME, run_stats_of
 from stoker.storage.schema.queue import stats
 from stoker.storage.transaction import Transaction
 from stoker.values.histogram import Histogram
+from stoker.values.run_stats import StatsByTask
 
 
 class Sums(NamedTuple):
@@ -68,3 +70,9 @@ def _sums(by: str, *only: str) -> Select[Any]:
     durations = [func.sum(stats.c[name]) for name in Sums._fields[3:]]
     chosen = (stats.c[name] == bindparam(name) for name in only)
     return select(stats.c[by], *counts, *durations).where(*_RECENT, *chosen).group_by(stats.c[by])
+
+
+def all_time(tx: Transaction) -> StatsByTask:
+    """Totals that only grow, for counters."""
+    rows = tx.execute(select(stats).where(stats.c.resolution == ALL_TIME))
+    return {(row.queue, row.task): run_stats_of(row) for row in rows}

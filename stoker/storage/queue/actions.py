@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from stoker.storage.queue import continuations, limits, servers, transitions
-from stoker.storage.queue.transitions import LockedJob, Move
+from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.actions import ActionResult, Skipped, Target
@@ -67,7 +67,11 @@ def act(
 
     transitions.apply(tx, planned)
     if action == Action.REQUEUE:
-        revived = [move.job for move in planned if move.job.state in FINISHED or move.job.stranded]
+        revived = [
+            transition.job
+            for transition in planned
+            if transition.job.state in FINISHED or transition.job.stranded
+        ]
         continuations.reopen_batches(tx, {job.batch_id for job in revived if job.batch_id})
         continuations.look_again(tx, parent_ids=[job.id for job in revived])
     return result
@@ -91,19 +95,21 @@ def _pointless(action: Action, job: LockedJob, target: Target, on_live_server: b
     return None
 
 
-def _request_stop(job: LockedJob, action: Action, actor: str) -> Move:
+def _request_stop(job: LockedJob, action: Action, actor: str) -> Transition:
     message = f"{action.title()} requested by {actor}; its server is told to stop it."
-    return Move(job, None, "stop_requested", message, {"stop_request": action}, actor=actor)
+    return Transition(job, None, "stop_requested", message, {"stop_request": action}, actor=actor)
 
 
-def _delete(job: LockedJob, actor: str) -> Move:
-    return Move(job, State.DELETED, "deleted", f"Deleted by {actor}.", actor=actor)
+def _delete(job: LockedJob, actor: str) -> Transition:
+    return Transition(job, State.DELETED, "deleted", f"Deleted by {actor}.", actor=actor)
 
 
-def _requeue(job: LockedJob, actor: str, due_at: float, now: float) -> Move:
-    changes = transitions.afresh(job, max(due_at, now), holds_key=job.holds_key or _wants_key(job))
+def _requeue(job: LockedJob, actor: str, due_at: float, now: float) -> Transition:
+    changes = transitions.reset_attempts(
+        job, max(due_at, now), holds_key=job.holds_key or _wants_key(job)
+    )
     state = State.SCHEDULED if due_at > now else State.ENQUEUED
-    return Move(job, state, "requeued", f"Requeued by {actor}.", changes, actor=actor)
+    return Transition(job, state, "requeued", f"Requeued by {actor}.", changes, actor=actor)
 
 
 def _keep_slot(tx: Transaction, job: LockedJob, owner: ServerRecord) -> None:

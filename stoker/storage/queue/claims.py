@@ -9,12 +9,12 @@ from sqlalchemy import ColumnElement, Executable, Select, bindparam, select, tex
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import ENQUEUED, KEYED, jobs
-from stoker.storage.transaction import Transaction, in_state, parameter, sql, still
+from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, parameter, sql
 from stoker.values.runs import Lane, Run
-from stoker.values.states import Handling, State
+from stoker.values.states import Isolation, State
 
 
-class Waiting(NamedTuple):
+class EnqueuedJob(NamedTuple):
     """An enqueued job. These sort in the order of claims."""
 
     rank: int
@@ -47,31 +47,33 @@ _OPEN_HEADS = f"WHERE {_OPEN.format(lane='job.')}"
 _FRONT = select(*_WAITING).where(*_IN_LANE).order_by(*ORDER).limit(bindparam("count"))
 _GIVEN_PLACE = tuple_(*map(parameter, ORDER))
 _BEHIND = _FRONT.where(tuple_(*ORDER) > _GIVEN_PLACE)
-_BEFORE_ALL = Waiting(-(2**31), 0.0, 0, None)
+_BEFORE_ALL = EnqueuedJob(-(2**31), 0.0, 0, None)
 
 
-def heads(tx: Transaction) -> dict[Lane, Waiting]:
+def heads(tx: Transaction) -> dict[Lane, EnqueuedJob]:
     """Every lane that has a job, with its first."""
     return _by_lane(tx.fetch(_lane_heads(tx.dialect, "")))
 
 
-def open_heads(tx: Transaction, server_id: int) -> dict[Lane, Waiting]:
+def open_heads(tx: Transaction, server_id: int) -> dict[Lane, EnqueuedJob]:
     """The lanes that are not paused; none if the server is quiet or was declared dead."""
     return _by_lane(tx.fetch(_lane_heads(tx.dialect, _OPEN_HEADS), given_server_id=server_id))
 
 
-def front(tx: Transaction, lane: Lane, count: int, behind: Waiting | None = None) -> list[Waiting]:
+def peek(
+    tx: Transaction, lane: Lane, count: int, behind: EnqueuedJob | None = None
+) -> list[EnqueuedJob]:
     if behind is None:
         rows = tx.fetch(_FRONT, count=count, **_named(lane))
     else:
         rows = tx.fetch(_BEHIND, count=count, **_named(lane), **_named(behind))
-    return list(map(Waiting._make, rows))
+    return list(map(EnqueuedJob._make, rows))
 
 
-def key_heads(tx: Transaction, lane: Lane, after: str, count: int) -> list[Waiting]:
+def key_heads(tx: Transaction, lane: Lane, after: str, count: int) -> list[EnqueuedJob]:
     """The first job of each of the next limit keys, however many jobs stand behind each."""
     rows = tx.fetch(_key_heads(tx.dialect), after=after, count=count, **_named(lane))
-    return [Waiting._make(row[3:-1]) for row in rows]
+    return [EnqueuedJob._make(row[3:-1]) for row in rows]
 
 
 def claim(
@@ -80,14 +82,14 @@ def claim(
     which: int | Sequence[int],
     server_id: int,
     rescues: int,
-    head: Waiting = _BEFORE_ALL,
+    head: EnqueuedJob = _BEFORE_ALL,
 ) -> list[Run]:
     """Enqueued to Processing: so many from the front of the lane, or those with these ids.
 
     Knowing its `head` saves a second walk over the index entries that await PostgreSQL's vacuum.
     """
     by_id = not isinstance(which, int)
-    statement = _claim(tx.dialect, by_id, lane.handling != Handling.BATCHED)
+    statement = _claim(tx.dialect, by_id, lane.handling != Isolation.NONE)
     if isinstance(which, int):
         picked = {"count": which} | _named(head)
     else:
@@ -107,10 +109,10 @@ def claim(
     ]
 
 
-def free_key(tx: Transaction, job_id: int) -> None:
+def release_unique_key(tx: Transaction, job_id: int) -> None:
     """Free a waiting job's unique key as its start would, even while callers' sessions lock it."""
     waiting = select(jobs.c.id).where(
-        jobs.c.id == job_id, still(State.ENQUEUED), sql("unique_until = 'started'")
+        jobs.c.id == job_id, has_state_unindexed(State.ENQUEUED), sql("unique_until = 'started'")
     )
     locked = waiting.with_for_update(key_share=True, skip_locked=True).correlate(None)
     chosen = tx.dialect.among_selected(jobs.c.id, locked)
@@ -153,7 +155,8 @@ def _claim(dialect: Dialect, by_id: bool, may_hold_key: bool) -> Executable:
     if by_id:
         given = dialect.rows({"id": jobs.c.id.type})[1]["id"]
         wanted = wanted.where(
-            dialect.among_selected(jobs.c.id, select(given).correlate(None)), still(State.ENQUEUED)
+            dialect.among_selected(jobs.c.id, select(given).correlate(None)),
+            has_state_unindexed(State.ENQUEUED),
         )
     else:
         wanted = wanted.where(*_IN_LANE, tuple_(*ORDER) >= _GIVEN_PLACE)
@@ -179,11 +182,11 @@ def _claim(dialect: Dialect, by_id: bool, may_hold_key: bool) -> Executable:
     )
 
 
-def _by_lane(rows: Sequence[Any]) -> dict[Lane, Waiting]:
-    return {Lane._make(row[:3]): Waiting._make(row[3:-1]) for row in rows}
+def _by_lane(rows: Sequence[Any]) -> dict[Lane, EnqueuedJob]:
+    return {Lane._make(row[:3]): EnqueuedJob._make(row[3:-1]) for row in rows}
 
 
-def _named(values: Lane | Waiting) -> dict[str, Any]:
+def _named(values: Lane | EnqueuedJob) -> dict[str, Any]:
     named = {f"given_{name}": value for name, value in zip(values._fields, values, strict=True)}
     named.pop("given_limit_key", None)
     return named

@@ -16,7 +16,7 @@ from sqlalchemy import ColumnElement, case, exists, func, select, update
 
 from stoker.errors import ResultNotStored
 from stoker.storage.queue import transitions
-from stoker.storage.queue.transitions import LockedJob, Move
+from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import NEWLY_FINISHED, REVIVING, batches, dependencies, jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import FINISHED, State, When
@@ -141,16 +141,22 @@ def _settle(tx: Transaction, children: list[LockedJob]) -> None:
             planned.append(_release(child, tx.now))
         else:
             message = "Not needed: it runs only after a failure, and there was none."
-            planned.append(Move(child, State.DELETED, "unneeded", message, {"unneeded": True}))
+            planned.append(
+                Transition(child, State.DELETED, "unneeded", message, {"unneeded": True})
+            )
     # What is known of their other parents is out of date. They come up again with those links.
-    behind = _with_stale_links(tx, [move.job.id for move in planned if move.state])
+    behind = _with_stale_links(
+        tx, [transition.job.id for transition in planned if transition.state]
+    )
     planned = [
-        _keep_waiting(move.job, let_down=False, stranded=False) if move.job.id in behind else move
-        for move in planned
+        _keep_waiting(transition.job, let_down=False, stranded=False)
+        if transition.job.id in behind
+        else transition
+        for transition in planned
     ]
     transitions.apply(tx, planned)
     turned = (m for m in planned if "stranded" in m.changes or (m.state and m.job.stranded))
-    _spread(tx, [move.job for move in turned])
+    _spread(tx, [transition.job for transition in turned])
 
 
 def _with_stale_links(tx: Transaction, children: list[int]) -> set[int]:
@@ -163,12 +169,12 @@ def _with_stale_links(tx: Transaction, children: list[int]) -> set[int]:
     return set(tx.execute(by_child.group_by(links.child_id).having(any_stale)).scalars())
 
 
-def _keep_waiting(child: LockedJob, *, let_down: bool, stranded: bool) -> Move:
+def _keep_waiting(child: LockedJob, *, let_down: bool, stranded: bool) -> Transition:
     changes: dict[str, Any] = {} if stranded == child.stranded else {"stranded": stranded}
     # It may never run, so it must not swallow later enqueues of its key.
     if let_down and child.holds_key:
         changes["holds_key"] = False
-    return Move(child, None, None, changes=changes)
+    return Transition(child, None, None, changes=changes)
 
 
 def _spread(tx: Transaction, turned: list[LockedJob]) -> None:
@@ -179,10 +185,10 @@ def _spread(tx: Transaction, turned: list[LockedJob]) -> None:
         reopen_batches(tx, tx.execute(select(batches.c.id).where(*closed)).scalars().all())
 
 
-def _release(child: LockedJob, now: float) -> Move:
+def _release(child: LockedJob, now: float) -> Transition:
     state = State.SCHEDULED if child.due_at > now else State.ENQUEUED
     changes = {"due_at": max(child.due_at, now)}
-    return Move(child, state, "released", "What it waited for has finished.", changes)
+    return Transition(child, state, "released", "What it waited for has finished.", changes)
 
 
 def _set_watched(tx: Transaction, ids: list[int], watched: bool) -> None:

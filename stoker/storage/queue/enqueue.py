@@ -11,13 +11,13 @@ from sqlalchemy import ColumnElement, Connection, Double, Table, bindparam, case
 from sqlalchemy.sql.dml import Insert
 
 from stoker.errors import NotFound
-from stoker.serialization.job_spec import Calls, Parents, Placement
+from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents
 from stoker.serialization.payload import PREVIEW_LENGTH, preview
 from stoker.storage.database import Database
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import batches, dependencies, jobs
 from stoker.storage.transaction import Transaction, sql
-from stoker.values.states import Handling, UniqueUntil
+from stoker.values.states import Isolation, UniqueUntil
 
 _CHARACTERS_PER_STATEMENT = 16_000_000
 _JOBS_PER_STATEMENT = 20_000
@@ -34,48 +34,53 @@ class Added:
 
 
 def enqueue(
-    database: Database, placement: Placement, calls: Calls, connection: Connection | None = None
+    database: Database,
+    job_spec: JobSpec,
+    calls: EncodedArguments,
+    connection: Connection | None = None,
 ) -> Added:
     """Create the jobs in one transaction: our own, or that of the caller's connection."""
-    is_simple = connection is None and len(calls.args) == 1 and placement.after is None
+    is_simple = connection is None and len(calls.args) == 1 and job_spec.after is None
     # It takes a setting to bound the wait for a twin that someone has yet to commit.
-    if is_simple and (placement.unique_key is None or database.keeps_settings()):
-        if job_id := database.insert_directly(*_one(database.dialect, placement, calls)):
+    if is_simple and (job_spec.unique_key is None or database.keeps_settings()):
+        if job_id := database.insert_directly(*_one(database.dialect, job_spec, calls)):
             return Added([job_id])
-        with database.glance() as tx:
-            for (twin,) in tx.fetch(_TWIN, task=placement.task, key=placement.unique_key):
+        with database.autocommit() as tx:
+            for (twin,) in tx.fetch(_TWIN, task=job_spec.task, key=job_spec.unique_key):
                 return Added([twin], duplicate=True)
-    with database.write() if connection is None else database.joining(connection) as tx:
-        return add_jobs(tx, placement, calls)
+    with (
+        database.write() if connection is None else database.in_caller_transaction(connection) as tx
+    ):
+        return add_jobs(tx, job_spec, calls)
 
 
-def add_jobs(tx: Transaction, placement: Placement, calls: Calls) -> Added:
-    if placement.after:
-        _hold_parents(tx, placement.after)
+def add_jobs(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> Added:
+    if job_spec.after:
+        _hold_parents(tx, job_spec.after)
     if len(calls.args) == 1:
-        added = _add_one(tx, placement, calls)
+        added = _add_one(tx, job_spec, calls)
     else:
-        added = Added([job_id for part in _parts(calls) for job_id in _add(tx, placement, part)])
+        added = Added([job_id for part in _parts(calls) for job_id in _add(tx, job_spec, part)])
     if not added.duplicate:
-        if placement.after:
-            _add_dependencies(tx, added.ids, placement.after)
+        if job_spec.after:
+            _add_dependencies(tx, added.ids, job_spec.after)
         tx.wake_servers()
     return added
 
 
-def _add_one(tx: Transaction, placement: Placement, calls: Calls) -> Added:
+def _add_one(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> Added:
     while True:
-        statement, parameters = _one(tx.dialect, placement, calls)
+        statement, parameters = _one(tx.dialect, job_spec, calls)
         if job_id := tx.execute(_returning_ids(tx.dialect, statement), **parameters).scalar():
             return Added([job_id])
         # If the twin has started or finished meanwhile, its key is free again.
         for query in (_TWIN_UNTIL_STARTED, _TWIN_UNTIL_FINISHED):
-            if twin := tx.execute(query, task=placement.task, key=placement.unique_key).scalar():
+            if twin := tx.execute(query, task=job_spec.task, key=job_spec.unique_key).scalar():
                 return Added([twin], duplicate=True)
 
 
-def _add(tx: Transaction, placement: Placement, calls: Calls) -> list[int]:
-    shared = _shared(placement)
+def _add(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> list[int]:
+    shared = _shared(job_spec)
     varying: dict[str, list[Any]] = {"args": calls.args}
     if max(map(len, calls.args)) > PREVIEW_LENGTH:
         varying["preview"] = [preview(text, calls.redactor) for text in calls.args]
@@ -90,8 +95,10 @@ def _add(tx: Transaction, placement: Placement, calls: Calls) -> list[int]:
     return calls.ids or created
 
 
-def _one(dialect: Dialect, placement: Placement, calls: Calls) -> tuple[Insert, dict[str, Any]]:
-    given = _shared(placement)
+def _one(
+    dialect: Dialect, job_spec: JobSpec, calls: EncodedArguments
+) -> tuple[Insert, dict[str, Any]]:
+    given = _shared(job_spec)
     given["args"] = calls.args[0]
     if len(calls.args[0]) > PREVIEW_LENGTH:
         given["preview"] = preview(calls.args[0], calls.redactor)
@@ -104,20 +111,20 @@ def _one(dialect: Dialect, placement: Placement, calls: Calls) -> tuple[Insert, 
     return statement, given
 
 
-def _shared(placement: Placement) -> dict[str, Any]:
+def _shared(job_spec: JobSpec) -> dict[str, Any]:
     """Only what differs from the defaults: each parameter costs as much as a tenth of a row."""
-    given: dict[str, Any] = {"task": placement.task, "queue": placement.queue}
-    if placement.priority:
-        given["rank"] = -placement.priority
-    if placement.after:
+    given: dict[str, Any] = {"task": job_spec.task, "queue": job_spec.queue}
+    if job_spec.priority:
+        given["rank"] = -job_spec.priority
+    if job_spec.after:
         given["state"] = "awaiting"
-    if placement.unique_key is not None:
-        until_started = placement.unique_until == UniqueUntil.STARTED
-        given["unique_key"] = placement.unique_key
-        given["unique_until"] = str(placement.unique_until)
+    if job_spec.unique_key is not None:
+        until_started = job_spec.unique_until == UniqueUntil.STARTED
+        given["unique_key"] = job_spec.unique_key
+        given["unique_until"] = str(job_spec.unique_until)
         given["holds_key"] = True
-        given["handling"] = int(Handling.SINGLY if until_started else Handling.BATCHED)
-    if (optional := _optional(placement)) != _NONE_GIVEN:
+        given["handling"] = int(Isolation.NO_PREFETCH if until_started else Isolation.NONE)
+    if (optional := _optional(job_spec)) != _NONE_GIVEN:
         pairs = zip(_OPTIONAL, optional, strict=True)
         given |= {name: value for name, value in pairs if value is not None}
     return given
@@ -161,12 +168,12 @@ _TWIN_UNTIL_STARTED = _TWIN.where(sql("unique_until = 'started'")).with_for_upda
 _TWIN_UNTIL_FINISHED = _TWIN.where(sql("unique_until = 'finished'"))
 
 
-def _parts(calls: Calls) -> Iterator[Calls]:
+def _parts(calls: EncodedArguments) -> Iterator[EncodedArguments]:
     start = 0
     while start < len(calls.args):
         longest = max(map(len, calls.args[start : start + _JOBS_PER_STATEMENT]))
         part = slice(start, start + min(_JOBS_PER_STATEMENT, _CHARACTERS_PER_STATEMENT // longest))
-        yield Calls(
+        yield EncodedArguments(
             calls.args[part],
             calls.limit_keys and calls.limit_keys[part],
             calls.ids and calls.ids[part],

@@ -10,12 +10,12 @@ from sqlalchemy import Executable, and_, bindparam, exists, null, select, update
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.queue import transitions
-from stoker.storage.queue.transitions import LockedJob, Move
+from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import events, jobs, servers, stacks
-from stoker.storage.transaction import Transaction, in_state, sql, still
+from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.failure import ErrorInfo
-from stoker.values.runs import Ending, Run
-from stoker.values.states import Action, Handling, State
+from stoker.values.runs import Outcome, Run
+from stoker.values.states import Action, Isolation, State
 from stoker.values.text import plural
 from stoker.values.times import humanise
 
@@ -24,7 +24,7 @@ _SUSPECT_AFTER = 2
 _RESCUES_PER_STEP = 2_000
 
 
-class Holding(NamedTuple):
+class ProcessingJob(NamedTuple):
     """A Processing job in a server's name."""
 
     run: int
@@ -34,9 +34,9 @@ class Holding(NamedTuple):
 
 def record(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
     """Store how these runs ended. Give those that were dropped as superseded."""
-    succeeded = Ending.SUCCEEDED.value
-    successes = [run for run in runs if run.ending == succeeded]
-    others = [run for run in runs if run.ending != succeeded]
+    succeeded = Outcome.SUCCEEDED.value
+    successes = [run for run in runs if run.outcome == succeeded]
+    others = [run for run in runs if run.outcome != succeeded]
     others += _succeed(tx, successes)
     if not others:
         return []
@@ -47,7 +47,7 @@ def record(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
         job = locked.get(run.job_id)
         if job and job.state == State.PROCESSING and job.run == run.number:
             planned.append(_end_run(job, run, tx.now))
-        elif job and run.ending != Ending.UNSTARTED:
+        elif job and run.outcome != Outcome.UNSTARTED:
             stale.append((job, run))
     superseded = _not_yet_recorded(tx, stale)
     planned += [_supersede(job, run) for job, run in superseded]
@@ -55,14 +55,14 @@ def record(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
     return [run for _, run in superseded]
 
 
-def holdings(tx: Transaction, server_id: int) -> dict[int, Holding]:
+def processing_jobs(tx: Transaction, server_id: int) -> dict[int, ProcessingJob]:
     rows = tx.execute(_HOLDINGS, server_id=server_id).all()
-    return {job_id: Holding(run, request, wanted) for job_id, run, request, wanted in rows}
+    return {job_id: ProcessingJob(run, request, wanted) for job_id, run, request, wanted in rows}
 
 
-def release_strays(tx: Transaction, server_id: int, ids: Collection[int]) -> None:
+def release_unacknowledged(tx: Transaction, server_id: int, ids: Collection[int]) -> None:
     """Hand back jobs whose claim committed although its reply never reached the server."""
-    mine = and_(still(State.PROCESSING), jobs.c.server_id == server_id)
+    mine = and_(has_state_unindexed(State.PROCESSING), jobs.c.server_id == server_id)
     strays = transitions.lock(tx, tx.among(jobs.c.id, list(ids)), mine)
     transitions.apply(tx, [_honouring_request(_hand_back(job), tx.now) for job in strays])
 
@@ -104,7 +104,7 @@ def _succeed(tx: Transaction, runs: list[Run]) -> list[Run]:
     if tx.execute(_success(tx.dialect), **tx.dialect.bind_rows(columns)).rowcount == len(runs):
         return []
     stored = select(jobs.c.id, jobs.c.run).where(
-        tx.among(jobs.c.id, columns["id"]), still(State.SUCCEEDED)
+        tx.among(jobs.c.id, columns["id"]), has_state_unindexed(State.SUCCEEDED)
     )
     accepted = set(map(tuple, tx.execute(stored)))
     return [run for run in runs if (run.job_id, run.number) not in accepted]
@@ -119,7 +119,7 @@ def _success(dialect: Dialect) -> Executable:
         .where(
             jobs.c.id == given["id"],
             jobs.c.run == given["run"],
-            still(State.PROCESSING),
+            has_state_unindexed(State.PROCESSING),
             sql("coalesce(stop_request, '') <> 'delete'"),
         )
         .values(
@@ -134,25 +134,27 @@ def _success(dialect: Dialect) -> Executable:
     )
 
 
-def _end_run(job: LockedJob, run: Run, now: float) -> Move:
-    if run.ending == Ending.UNSTARTED:
+def _end_run(job: LockedJob, run: Run, now: float) -> Transition:
+    if run.outcome == Outcome.UNSTARTED:
         return _honouring_request(_hand_back(job), now)
     job = job._replace(started_at=run.started_at)
-    if run.ending == Ending.FAILED:
-        move = _fail(job, run)
-    elif run.ending == Ending.LOST:
-        move = _rescue(job, run.note)
-    elif run.ending == Ending.SUCCEEDED:
+    if run.outcome == Outcome.FAILED:
+        transition = _fail(job, run)
+    elif run.outcome == Outcome.LOST:
+        transition = _rescue(job, run.note)
+    elif run.outcome == Outcome.SUCCEEDED:
         # Only a pending Delete keeps a current run's success from being stored.
-        move = Move(job, State.SUCCEEDED, None, "It finished before it could be stopped")
+        transition = Transition(
+            job, State.SUCCEEDED, None, "It finished before it could be stopped"
+        )
     else:
-        move = _release(job, run)
-    return _honouring_request(replace(move, at=run.finished_at), now)
+        transition = _release(job, run)
+    return _honouring_request(replace(transition, at=run.finished_at), now)
 
 
-def _fail(job: LockedJob, run: Run) -> Move:
+def _fail(job: LockedJob, run: Run) -> Transition:
     assert run.error is not None
-    changes = transitions.blamed_on(run.error) | {"failures": job.failures + 1}
+    changes = transitions.failure_columns(run.error) | {"failures": job.failures + 1}
     if run.retry_in is not None:
         changes["due_at"] = run.finished_at + run.retry_in
         state, message = State.SCHEDULED, f"retrying in {humanise(run.retry_in)}"
@@ -161,67 +163,69 @@ def _fail(job: LockedJob, run: Run) -> Move:
     else:
         state, message = State.FAILED, "it will not be retried"
     message = f"Attempt {run.attempt} failed; {message}. {run.note}".strip()
-    return Move(job, state, "failed", message, changes, run.error)
+    return Transition(job, state, "failed", message, changes, run.error)
 
 
-def _hand_back(job: LockedJob) -> Move:
-    return Move(job, State.ENQUEUED, None)
+def _hand_back(job: LockedJob) -> Transition:
+    return Transition(job, State.ENQUEUED, None)
 
 
-def _release(job: LockedJob, run: Run) -> Move:
+def _release(job: LockedJob, run: Run) -> Transition:
     if job.rescues == 0:
         return _give_up(job, "interrupted", "Interrupted", f"{run.note}, and it runs at most once.")
-    apart = Handling.OWN_PROCESS if run.ending == Ending.EVICTED else Handling.BATCHED
+    apart = Isolation.OWN_PROCESS if run.outcome == Outcome.EVICTED else Isolation.NONE
     changes = {"handling": max(job.handling, apart)}
-    return Move(job, State.ENQUEUED, "interrupted", f"{run.note}; no retry is used.", changes)
+    return Transition(job, State.ENQUEUED, "interrupted", f"{run.note}; no retry is used.", changes)
 
 
-def _rescue(job: LockedJob, what_happened: str) -> Move:
+def _rescue(job: LockedJob, what_happened: str) -> Transition:
     losses = job.losses + 1
     if losses > job.rescues:
         lost = f"Lost {plural(losses, 'server')} while running this job"
-        move = _give_up(
+        transition = _give_up(
             job, "lost", "ServerLost", f"{what_happened}. {lost}; rescues={job.rescues}."
         )
-        return replace(move, changes=move.changes | {"losses": losses})
-    handling = min(job.handling, Handling.OWN_PROCESS)
+        return replace(transition, changes=transition.changes | {"losses": losses})
+    handling = min(job.handling, Isolation.OWN_PROCESS)
     if losses >= min(_SUSPECT_AFTER, job.rescues):
-        handling = Handling.ALONE
+        handling = Isolation.QUARANTINED
     changes = {"losses": losses, "handling": handling}
-    return Move(
+    return Transition(
         job, State.ENQUEUED, "lost", f"{what_happened}; rescued with no retry used.", changes
     )
 
 
-def _give_up(job: LockedJob, kind: str, error_type: str, message: str) -> Move:
+def _give_up(job: LockedJob, kind: str, error_type: str, message: str) -> Transition:
     error = ErrorInfo(error_type, message)
-    return Move(job, State.FAILED, kind, message, transitions.blamed_on(error), error)
+    return Transition(job, State.FAILED, kind, message, transitions.failure_columns(error), error)
 
 
-def _honouring_request(move: Move, now: float) -> Move:
+def _honouring_request(transition: Transition, now: float) -> Transition:
     """An operator's pending Requeue or Delete overrides wherever the job would have gone."""
-    job = move.job
+    job = transition.job
     if job.stop_request is None:
-        return move
+        return transition
     # The error of a job that failed by itself is worth keeping; being stopped is none.
-    error = move.error if move.kind == "failed" else None
-    ended = move.message if move.state == State.SUCCEEDED else "Its run ended"
+    error = transition.error if transition.kind == "failed" else None
+    ended = transition.message if transition.state == State.SUCCEEDED else "Its run ended"
     if job.stop_request == Action.DELETE:
         state, kind, changes = (
             State.DELETED,
             "deleted",
-            transitions.blamed_on(error) if error else {},
+            transitions.failure_columns(error) if error else {},
         )
     else:
         state, kind = State.ENQUEUED, "requeued"
-        changes = transitions.afresh(job, now, holds_key=job.holds_key)
-    return Move(job, state, kind, f"{ended}; {kind} as requested.", changes, error, at=move.at)
+        changes = transitions.reset_attempts(job, now, holds_key=job.holds_key)
+    return Transition(
+        job, state, kind, f"{ended}; {kind} as requested.", changes, error, at=transition.at
+    )
 
 
-def _supersede(job: LockedJob, run: Run) -> Move:
+def _supersede(job: LockedJob, run: Run) -> Transition:
     as_it_was = job._replace(run=run.number, server_id=run.server_id, started_at=run.started_at)
     message = "This run was superseded: the job had moved on, so its outcome was dropped."
-    return Move(as_it_was, None, "superseded", message, error=run.error)
+    return Transition(as_it_was, None, "superseded", message, error=run.error)
 
 
 def _not_yet_recorded(

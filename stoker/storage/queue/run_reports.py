@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import Update, delete, select, update
 
 from stoker.storage.schema.queue import jobs, logs, stacks
-from stoker.storage.transaction import Transaction, still
+from stoker.storage.transaction import Transaction, has_state_unindexed
 from stoker.values.runs import MAX_LOG_LINES, LogLine, RunReport
 from stoker.values.states import State
 
@@ -70,5 +70,7 @@ def log(tx: Transaction, job_id: int, run: int) -> list[LogLine]:
 
 def _update_run(report: RunReport) -> Update:
     return update(jobs).where(
-        jobs.c.id == report.job_id, jobs.c.run == report.number, still(State.PROCESSING)
+        jobs.c.id == report.job_id,
+        jobs.c.run == report.number,
+        has_state_unindexed(State.PROCESSING),
     )

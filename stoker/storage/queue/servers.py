@@ -13,11 +13,11 @@ from stoker.storage.schema.queue import declarations, servers
 from stoker.storage.transaction import Transaction, parameter
 from stoker.values.servers import Command, Liveness, ServerRecord
 
-_UNENDED = servers.c.ended_at.is_(None)
-_ALL_UNENDED = select(servers).where(_UNENDED).order_by(servers.c.id)
+_ACTIVE = servers.c.ended_at.is_(None)
+_ALL_ACTIVE = select(servers).where(_ACTIVE).order_by(servers.c.id)
 _BEAT = (
     update(servers)
-    .where(servers.c.id == parameter(servers.c.id), _UNENDED)
+    .where(servers.c.id == parameter(servers.c.id), _ACTIVE)
     .values(
         heartbeat_at=bindparam("beat_at"),
         steady_since=case(
@@ -73,17 +73,17 @@ def beat(
     return _record(row) if row else None
 
 
-def sign_off(tx: Transaction, server_id: int) -> None:
+def deregister(tx: Transaction, server_id: int) -> None:
     _end(tx, servers.c.id == server_id, declared_dead=False)
 
 
-def verdicts(tx: Transaction, judge_id: int) -> list[tuple[ServerRecord, float]]:
+def expiry_times(tx: Transaction, judge_id: int) -> list[tuple[ServerRecord, float]]:
     """Each server, with the seconds until this one may declare it dead if it stays silent."""
-    listed = unended(tx)
+    listed = active(tx)
     judge = next((server for server in listed if server.id == judge_id), None)
     if judge is None or judge.liveness(tx.now) != Liveness.ALIVE:
         return []
-    return [(other, judge.condemns_at(other) - tx.now) for other in listed]
+    return [(other, judge.declares_dead_at(other) - tx.now) for other in listed]
 
 
 def declare_dead(tx: Transaction, server: ServerRecord) -> bool:
@@ -100,19 +100,19 @@ def end_stalled_claims(tx: Transaction, dead: ServerRecord) -> None:
 def send_command(tx: Transaction, server_id: int, command: Command | None) -> bool:
     """None resumes a quiet server. A server that is stopping takes no further command."""
     obeys = servers.c.command.is_distinct_from(Command.STOP.value)
-    statement = update(servers).where(servers.c.id == server_id, _UNENDED, obeys)
+    statement = update(servers).where(servers.c.id == server_id, _ACTIVE, obeys)
     changed = tx.execute(statement.values(command=command and command.value)).rowcount > 0
     tx.wake_servers()
     return changed
 
 
-def unended(tx: Transaction) -> list[ServerRecord]:
+def active(tx: Transaction) -> list[ServerRecord]:
     """Alive and silent servers."""
-    return list(map(_record, tx.execute(_ALL_UNENDED)))
+    return list(map(_record, tx.execute(_ALL_ACTIVE)))
 
 
 def recently_ended(tx: Transaction, limit: int) -> list[ServerRecord]:
-    latest = select(servers).where(~_UNENDED).order_by(servers.c.ended_at.desc()).limit(limit)
+    latest = select(servers).where(~_ACTIVE).order_by(servers.c.ended_at.desc()).limit(limit)
     return list(map(_record, tx.execute(latest)))
 
 
@@ -124,7 +124,7 @@ def by_id(tx: Transaction, ids: Sequence[int | None]) -> dict[int | None, Server
 
 
 def _end(tx: Transaction, which: ColumnElement[bool], *, declared_dead: bool) -> bool:
-    free = select(servers.c.id).where(which, _UNENDED).with_for_update(skip_locked=declared_dead)
+    free = select(servers.c.id).where(which, _ACTIVE).with_for_update(skip_locked=declared_dead)
     server_id = tx.execute(free).scalar()
     if server_id is None:
         return False

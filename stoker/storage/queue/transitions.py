@@ -15,7 +15,7 @@ from sqlalchemy import ColumnElement, Table, select
 from stoker.storage.schema.queue import events, jobs
 from stoker.storage.transaction import Transaction
 from stoker.values.failure import ErrorInfo
-from stoker.values.states import FINISHED, Handling, State
+from stoker.values.states import FINISHED, Isolation, State
 
 
 class LockedJob(NamedTuple):
@@ -42,7 +42,7 @@ class LockedJob(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
+class Transition:
     job: LockedJob
     #: None leaves the job in its state.
     state: State | None
@@ -74,16 +74,18 @@ def existing(tx: Transaction, table: Table, ids: Sequence[int]) -> set[int]:
     return set(tx.execute(select(table.c.id).where(tx.among(table.c.id, ids))).scalars())
 
 
-def apply(tx: Transaction, moves: Sequence[Move]) -> None:
-    tx.insert_rows(events, [_event(move, tx.now) for move in moves if move.kind])
-    changed = [_row(move, tx.now) for move in moves if move.state or move.changes]
+def apply(tx: Transaction, moves: Sequence[Transition]) -> None:
+    tx.insert_rows(events, [_event(transition, tx.now) for transition in moves if transition.kind])
+    changed = [
+        _row(transition, tx.now) for transition in moves if transition.state or transition.changes
+    ]
     tx.update_rows(jobs, changed)
     # Any move may give another server work: to claim, to release a child, or to fill a slot.
     if changed:
         tx.wake_servers()
 
 
-def afresh(job: LockedJob, due_at: float, *, holds_key: bool) -> dict[str, Any]:
+def reset_attempts(job: LockedJob, due_at: float, *, holds_key: bool) -> dict[str, Any]:
     """The changes that give a requeued job fresh retries and rescues."""
     singly = holds_key and job.unique_until == "started"
     return NO_ERROR | {
@@ -92,29 +94,29 @@ def afresh(job: LockedJob, due_at: float, *, holds_key: bool) -> dict[str, Any]:
         "losses": 0,
         "result": None,
         "holds_key": holds_key,
-        "handling": Handling.SINGLY if singly else Handling.BATCHED,
+        "handling": Isolation.NO_PREFETCH if singly else Isolation.NONE,
     }
 
 
-def blamed_on(error: ErrorInfo) -> dict[str, Any]:
+def failure_columns(error: ErrorInfo) -> dict[str, Any]:
     return {"cause": error.cause} | _error_columns(error)
 
 
-def _row(move: Move, now: float) -> dict[str, Any]:
-    row: dict[str, Any] = {"id": move.job.id}
-    if move.state:
-        row |= {"state": move.state, "stop_request": None}
-        if move.job.stranded or move.job.unneeded:
+def _row(transition: Transition, now: float) -> dict[str, Any]:
+    row: dict[str, Any] = {"id": transition.job.id}
+    if transition.state:
+        row |= {"state": transition.state, "stop_request": None}
+        if transition.job.stranded or transition.job.unneeded:
             row |= {"stranded": False, "unneeded": False}
-        if move.state in FINISHED:
-            at = move.at or now
+        if transition.state in FINISHED:
+            at = transition.at or now
             row |= {"finished_at": at, "listed_at": at, "holds_key": False}
-            if move.job.state == State.PROCESSING:
-                row["started_at"] = move.job.started_at
+            if transition.job.state == State.PROCESSING:
+                row["started_at"] = transition.job.started_at
         else:
-            row["listed_at"] = move.changes.get("due_at", move.job.due_at)
+            row["listed_at"] = transition.changes.get("due_at", transition.job.due_at)
             row |= _NOT_STARTED
-    return row | move.changes
+    return row | transition.changes
 
 
 _NOT_STARTED = dict.fromkeys(
@@ -122,22 +124,22 @@ _NOT_STARTED = dict.fromkeys(
 )
 
 
-def _event(move: Move, now: float) -> dict[str, Any]:
-    job = move.job
+def _event(transition: Transition, now: float) -> dict[str, Any]:
+    job = transition.job
     return {
         "job_id": job.id,
-        "at": move.at or now,
-        "kind": move.kind,
-        "from_state": job.state if move.state else None,
-        "state": move.state,
+        "at": transition.at or now,
+        "kind": transition.kind,
+        "from_state": job.state if transition.state else None,
+        "state": transition.state,
         "run": job.run,
         "server_id": job.server_id,
         "due_at": job.due_at,
         "started_at": job.started_at,
         "finished_at": job.finished_at,
-        "actor": move.actor,
-        "message": move.message,
-    } | _error_columns(move.error)
+        "actor": transition.actor,
+        "message": transition.message,
+    } | _error_columns(transition.error)
 
 
 def _error_columns(error: ErrorInfo | None) -> dict[str, Any]:

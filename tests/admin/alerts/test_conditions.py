@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import event
 
-from stoker.admin.alerts import Alerts, Watcher
+from stoker.admin.alerts import Alerts, AlertWatcher
 from stoker.storage.maintenance import schedules
 from stoker.storage.schema import queue
 from stoker.storage.schema.accounts import sessions
@@ -265,7 +265,7 @@ def test_looking_writes_nothing_and_scans_no_jobs_while_nothing_changes(
     statements = []
     engine = world.database.dialect.engine
     event.listen(engine, "before_cursor_execute", lambda *given: statements.append(given[2:4]))
-    settle(watcher, Watcher(world.database, world.app.settings))
+    settle(watcher, AlertWatcher(world.database, world.app.settings))
     assert len(hook.messages) == 1
     if engine.name == "sqlite":
         with engine.connect() as connection:

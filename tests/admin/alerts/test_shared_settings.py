@@ -1,14 +1,16 @@
 """What an app's code sets reaches a dashboard or a command that has only the database URL."""
 
 from stoker.admin import Admin
-from stoker.admin.alerts import Watcher
+from stoker.admin.alerts import AlertWatcher
 from stoker.storage.schema import queue
 from stoker.values.actions import Actor
 from tests.admin.alerts.world import on_both_databases, settle
 
 
 def dashboard(world, **settings):
-    watcher = Watcher(world.database, world.app.settings.changed(**settings), tends_counts=True)
+    watcher = AlertWatcher(
+        world.database, world.app.settings.changed(**settings), tends_counts=True
+    )
     watcher.look()
     return watcher
 

@@ -5,7 +5,7 @@ import threading
 
 from fastapi.testclient import TestClient
 
-from stoker.admin.alerts import Watcher
+from stoker.admin.alerts import AlertWatcher
 from stoker.dashboard import User, create_dashboard
 from stoker.storage.database import Database
 from stoker.storage.maintenance import rollups
@@ -67,7 +67,7 @@ def test_a_watcher_outlasts_a_missing_database_and_a_fault(world, hook, tmp_path
     monkeypatch.setattr(Database, "read", read)
     url = f"sqlite:///{tmp_path}/later.db"
     settings = world.app.settings.changed(alert_ping_url=f"http://{hook.address}")
-    watcher = Watcher(Database(url, migrate=False), settings)
+    watcher = AlertWatcher(Database(url, migrate=False), settings)
     watcher.start()
     try:
         until(lambda: not faults)

@@ -5,13 +5,13 @@ import threading
 import pytest
 
 from stoker import Stoker
-from stoker.admin.alerts import Alerts, Watcher
+from stoker.admin.alerts import Alerts, AlertWatcher
 from stoker.storage.maintenance import rollups
 from stoker.storage.queue import claims, outcomes, servers
 from stoker.storage.schema import queue
 from stoker.values.failure import ErrorInfo
-from stoker.values.run_stats import tally_runs
-from stoker.values.runs import Ending
+from stoker.values.run_stats import summarize_runs
+from stoker.values.runs import Outcome
 
 on_both_databases = pytest.mark.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
 
@@ -38,7 +38,7 @@ class World:
 
     def stop_server(self, server):
         with self.database.write() as tx:
-            servers.sign_off(tx, server.id)
+            servers.deregister(tx, server.id)
 
     def silence(self, server):
         self.age(queue.servers, server.id, 700, "heartbeat_at", "started_at")
@@ -66,11 +66,11 @@ class World:
     def end(self, runs, error=None, retry_in=None, seconds=0.0):
         with self.database.write() as tx:
             for run in runs:
-                run.ending = Ending.FAILED if error else Ending.SUCCEEDED
+                run.outcome = Outcome.FAILED if error else Outcome.SUCCEEDED
                 run.started_at, run.finished_at = tx.now - seconds, tx.now
                 run.error, run.retry_in = error, retry_in
             outcomes.record(tx, runs)
-            rollups.roll_up(tx, tally_runs(runs))
+            rollups.roll_up(tx, summarize_runs(runs))
         return [run.job_id for run in runs]
 
     def fail(self, count=1, error=DECLINED, retry_in=None):
@@ -78,7 +78,9 @@ class World:
 
     def watcher(self, *urls, **settings):
         """One that has had its first look."""
-        watcher = Watcher(self.database, self.app.settings.changed(alert_urls=urls, **settings))
+        watcher = AlertWatcher(
+            self.database, self.app.settings.changed(alert_urls=urls, **settings)
+        )
         watcher.look()
         return watcher
 

@@ -99,19 +99,19 @@ def test_a_password_session_works_on_every_replica_until_sign_out(dana, launch):
     assert (status(first), status(second)) == (401, 401)
 
 
-@pytest.mark.parametrize("ending", ["expiry", "new password", "removal", "removal and return"])
-def test_a_session_ends_on(ending, dana, accounts, database, launch):
+@pytest.mark.parametrize("outcome", ["expiry", "new password", "removal", "removal and return"])
+def test_a_session_ends_on(outcome, dana, accounts, database, launch):
     client = launch(session_lifetime="1h")
     sign_in(client)
     age(database, 3500)
     assert status(client) == 200
-    if ending == "expiry":
+    if outcome == "expiry":
         age(database, 101)
-    elif ending == "new password":
+    elif outcome == "new password":
         accounts.set_password("dana", PASSWORD)
     else:
         accounts.remove_user("dana")
-    if ending == "removal and return":
+    if outcome == "removal and return":
         accounts.add_user("dana", "operator", PASSWORD)
     assert status(client) == 401
 

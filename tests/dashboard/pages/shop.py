@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from stoker.storage.queue import run_reports
 from stoker.values.failure import ErrorInfo
-from stoker.values.runs import Ending, LogLine, RunReport
+from stoker.values.runs import LogLine, Outcome, RunReport
 
 TRACEBACK = """\
 Traceback (most recent call last):
@@ -47,24 +47,24 @@ def stock(scene, name="plain", text="hello", **arguments):
     alive, silent = scene.server(f"{name}:1"), scene.server(f"{name}:2", silent_for=8)
     scene.end(scene.server(f"{name}:3"))
 
-    def ended(job, ending, **fields):
+    def ended(job, outcome, **fields):
         run = scene.start(job, alive)
         report(scene, run, text)
-        scene.finish(run, ending, **fields)
+        scene.finish(run, outcome, **fields)
         return job
 
     def enqueue(**options):
         return task.using(**options).enqueue(note=text, **arguments)
 
     error = gateway_error(text)
-    retried = ended(enqueue(), Ending.FAILED, error=error, retry_in=0)
-    scene.upkeep()
+    retried = ended(enqueue(), Outcome.FAILED, error=error, retry_in=0)
+    scene.maintenance()
     with scene.app.batch(name) as batch:
         failed, enqueued = enqueue(batch=batch), enqueue(batch=batch)
     jobs = SimpleNamespace(
-        succeeded=ended(retried, Ending.SUCCEEDED, result=json.dumps({"said": text})),
-        failed=ended(failed, Ending.FAILED, error=error),
-        retrying=ended(enqueue(), Ending.FAILED, error=error, retry_in=600),
+        succeeded=ended(retried, Outcome.SUCCEEDED, result=json.dumps({"said": text})),
+        failed=ended(failed, Outcome.FAILED, error=error),
+        retrying=ended(enqueue(), Outcome.FAILED, error=error, retry_in=600),
         enqueued=enqueued,
         scheduled=enqueue(delay=655),
         awaiting=enqueue(after=failed),

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import text
 
-from stoker.server.claiming.capacity import Room, Slots
+from stoker.server.claiming.capacity import Capacity, Slots
 from stoker.server.claiming.planner import Planner
 from stoker.storage.queue import limits
 from stoker.values.task_spec import Rate
@@ -12,12 +12,12 @@ from stoker.values.task_spec import Rate
 def look(scene, server):
     """Read the heads of the lanes now, and give a function that claims from them later."""
     planner = Planner(scene.app.registry.specs(), ())
-    with scene.database.glance() as tx:
+    with scene.database.autocommit() as tx:
         heads = planner.heads(tx, server.id)
 
     def claim():
         with scene.database.write(fixed_plans=True) as tx:
-            room = Room(Slots(free=5), Slots(free=5), alone=1)
+            room = Capacity(Slots(free=5), Slots(free=5), alone=1)
             return [run.job_id for run in planner.claim(tx, server.id, room, heads).runs]
 
     return claim

@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from stoker.worker.process_tree import MARK, kill_family, kill_orphans
+from stoker.worker.process_tree import MARK, kill_orphans, kill_process_tree
 from tests.support import hanging
 from tests.support.hanging import Hanging, Neighbour, reaches, story
 from tests.support.machine import until
@@ -111,14 +111,14 @@ def test_a_crash_on_a_shared_loop_is_blamed_only_on_the_job_that_crashes_alone(s
     assert neighbour.finish() == ["interrupted", "succeeded"]
 
 
-@pytest.mark.parametrize("ending", ["kill", "delete"])
-def test_what_a_crashed_or_stopped_job_started_is_killed_in_whatever_session(shared, ending):
-    job = shared.module.leaving_children.enqueue(ending)
-    if ending == "delete":
+@pytest.mark.parametrize("outcome", ["kill", "delete"])
+def test_what_a_crashed_or_stopped_job_started_is_killed_in_whatever_session(shared, outcome):
+    job = shared.module.leaving_children.enqueue(outcome)
+    if outcome == "delete":
         until(lambda: shared.marks("delete is next"))
         shared.module.app.admin.delete([job.id])
-    reaches(job, "failed" if ending == "kill" else "deleted")
-    children = shared.marks(f"left at {ending}")
+    reaches(job, "failed" if outcome == "kill" else "deleted")
+    children = shared.marks(f"left at {outcome}")
     assert len(children) == 3
     try:
         all_end(children)
@@ -144,7 +144,7 @@ def test_what_an_earlier_jobs_daemon_starts_during_a_crashed_run_is_spared():
             assert stray.returncode == -signal.SIGKILL
             assert is_running(helper)
         finally:
-            kill_family(daemon.pid)
+            kill_process_tree(daemon.pid)
 
 
 @pytest.mark.parametrize("task", ["wasteful", "wasteful_async"])

@@ -121,7 +121,7 @@ class PostgresConnections(Dialect):
     def open(self, *, create: bool) -> bool:
         return True
 
-    def turn_to_write(self) -> AbstractContextManager[object]:
+    def write_lock(self) -> AbstractContextManager[object]:
         return nullcontext()
 
     def begin(self, driver: Any, *, write: bool) -> float:

@@ -144,7 +144,7 @@ class SqliteConnections(Dialect):
                 raise sqlite3.OperationalError("its file was deleted or replaced while in use")
             self._next_file_check = now + _FILE_CHECK_INTERVAL
 
-    def turn_to_write(self) -> AbstractContextManager[object]:
+    def write_lock(self) -> AbstractContextManager[object]:
         return self._lock
 
     def begin(self, driver: Any, *, write: bool) -> float:

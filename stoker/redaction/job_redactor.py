@@ -1,0 +1,36 @@
+"""Hiding the secrets of one job in everything that is shown of it."""
+
+from typing import Any
+
+from stoker.redaction.known_secrets import KnownSecrets
+from stoker.redaction.redactor import Redactor
+from stoker.values.failure import ErrorInfo
+
+
+class JobRedactor:
+    """Hides one job's secrets: in its arguments, and wherever else their values turn up."""
+
+    def __init__(self, redactor: Redactor, args: str, *more: str | None) -> None:
+        self._redactor = redactor
+        self._args = args
+        self._secrets = redactor.secrets(args)
+        if more:
+            self._secrets = KnownSecrets({*self._secrets, *redactor.incidental_secrets(*more)})
+
+    def args(self) -> Any:
+        return self._redactor.redact(self._args, self._secrets)
+
+    def value(self, stored: str | None) -> Any:
+        """A result or checkpoint, which may hold secrets of its own and copies of them."""
+        own = self._redactor.incidental_secrets(stored)
+        return self._redactor.redact(stored, own + self._secrets if own else self._secrets)
+
+    def text(self, text: str) -> str:
+        return self._redactor.scrub(text, self._secrets)
+
+    def error(
+        self, kind: str | None, message: str | None, traceback: str | None = None
+    ) -> ErrorInfo | None:
+        if kind is None:
+            return None
+        return ErrorInfo(kind, self.text(message or ""), self.text(traceback or ""))
