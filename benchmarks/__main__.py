@@ -11,12 +11,13 @@ from typing import Any
 
 import click
 
-from benchmarks import features, machine, pages, peers, scale
-from benchmarks.bench import QUICK, Bench, Sizes, matches, progress
-from benchmarks.contenders.roster import CONTENDERS
-from benchmarks.processes import LOCAL
-from benchmarks.report import Report
-from benchmarks.stores import DATABASES, Stores
+from benchmarks.harness import machine
+from benchmarks.harness.backends import DATABASES, Stores
+from benchmarks.harness.processes import LOCAL
+from benchmarks.harness.report import Report
+from benchmarks.harness.session import QUICK, Bench, Sizes, matches, progress
+from benchmarks.libraries.contenders import CONTENDERS
+from benchmarks.suites import features, pages, peers, scale
 
 SUITES = {"peers": peers, "scale": scale, "pages": pages, "features": features}
 _COUNT = click.IntRange(1)

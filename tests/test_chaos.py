@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.chaos.run import run
+from benchmarks.chaos.runner import run
 from tests.support.machine import require
 from tests.support.postgres import programs
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.chaos.run import run
+from benchmarks.chaos.runner import run
 
 _SHOWN = 5
 

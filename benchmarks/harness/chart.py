@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
-from benchmarks.report import shown
+from benchmarks.harness.report import shown
 
 _WIDTH, _LABELS, _LONGEST, _ROW = 760, 270, 405, 22
 # An image cannot know the page behind it, so it brings its own background.

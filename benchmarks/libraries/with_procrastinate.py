@@ -4,11 +4,11 @@ from functools import cache
 import psycopg
 from procrastinate import App, PsycopgConnector
 
-from benchmarks import ledger
+from benchmarks.harness import job_times
 
 URL = os.environ["BENCHMARK_STORE"]
 app = App(connector=PsycopgConnector(conninfo=URL))
-start = ledger.shared().start
+start = job_times.shared().start
 
 
 @app.task(name="job")

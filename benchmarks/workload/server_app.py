@@ -2,7 +2,7 @@
 
 import os
 
-from benchmarks.workload import declare
+from benchmarks.workload.tasks import declare
 from stoker import Stoker
 
 app = Stoker()

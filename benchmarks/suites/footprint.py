@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks import fill
-from benchmarks.bench import Bench, seconds
-from benchmarks.ledger import wait_until
-from benchmarks.processes import STOKER, output, tree
-from benchmarks.report import Cell, Table
-from benchmarks.rig import Rig
+from benchmarks.harness import sample_data
+from benchmarks.harness.deployment import Rig
+from benchmarks.harness.job_times import wait_until
+from benchmarks.harness.processes import STOKER, output, tree
+from benchmarks.harness.report import Cell, Table
+from benchmarks.harness.session import Bench, seconds
 
 #: What was measured, its value, and the bound that it is held to, if any.
 Findings = Iterator[tuple[str, float, dict[str, float]]]
@@ -51,7 +51,7 @@ def idle(bench: Bench, rig: Rig) -> Findings:
 
 def memory(bench: Bench, rig: Rig) -> Findings:
     total = bench.sizes.backlog
-    fill.jobs(rig, total, fill.WAITING)
+    sample_data.jobs(rig, total, sample_data.WAITING)
     samples = []
 
     def has_run(count: int) -> bool:

@@ -1,10 +1,10 @@
 import os
 
-from benchmarks import ledger
+from benchmarks.harness import job_times
 from stoker import Stoker
 
 app = Stoker(os.environ["BENCHMARK_STORE"])
-start = ledger.shared().start
+start = job_times.shared().start
 
 
 def plain(number: int) -> None:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from benchmarks.report import Report, Target, shown
-from benchmarks.stores import Stores
+from benchmarks.harness.backends import Stores
+from benchmarks.harness.report import Report, Target, shown
 
 
 @dataclass(frozen=True, slots=True)

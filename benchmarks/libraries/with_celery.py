@@ -3,11 +3,11 @@ import os
 from celery import Celery, group
 from redis import Redis
 
-from benchmarks import ledger
+from benchmarks.harness import job_times
 
 app = Celery(broker=os.environ["BENCHMARK_STORE"])
 redis = Redis.from_url(os.environ["BENCHMARK_STORE"])
-start = ledger.shared().start
+start = job_times.shared().start
 
 
 @app.task(name="job")

@@ -5,8 +5,8 @@ from typing import Any
 
 import httpx2
 
-from benchmarks.ledger import wait_until
-from benchmarks.rig import Rig
+from benchmarks.harness.deployment import Rig
+from benchmarks.harness.job_times import wait_until
 
 YEARLY = "0 0 1 1 *"
 

@@ -6,10 +6,10 @@ import asyncpg
 import uvloop
 from pgqueuer import Job, PgQueuer, Queries
 
-from benchmarks import ledger
+from benchmarks.harness import job_times
 
 URL = os.environ["BENCHMARK_STORE"]
-start = ledger.shared().start
+start = job_times.shared().start
 run = uvloop.new_event_loop().run_until_complete
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.chaos import ledger, workload
 from benchmarks.chaos.checks import CHECKS, Evidence
 from benchmarks.chaos.clients import Operator, Producer, Receipts
-from benchmarks.chaos.fleet import SIZE, Fleet
+from benchmarks.chaos.cluster import SIZE, Fleet
 from stoker.values.states import UNFINISHED
 from tests.support.postgres import Postgres
 from tests.support.project import Project

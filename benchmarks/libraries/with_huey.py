@@ -2,10 +2,10 @@ import os
 
 from huey import SqliteHuey
 
-from benchmarks import ledger
+from benchmarks.harness import job_times
 
 huey = SqliteHuey(filename=os.environ["BENCHMARK_STORE"].removeprefix("sqlite:///"), fsync=True)
-start = ledger.shared().start
+start = job_times.shared().start
 
 
 @huey.task()

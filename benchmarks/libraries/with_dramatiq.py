@@ -3,11 +3,11 @@ import os
 import dramatiq
 from dramatiq.brokers.redis import RedisBroker
 
-from benchmarks import ledger
+from benchmarks.harness import job_times
 
 broker = RedisBroker(url=os.environ["BENCHMARK_STORE"])
 dramatiq.set_broker(broker)
-start = ledger.shared().start
+start = job_times.shared().start
 
 
 @dramatiq.actor

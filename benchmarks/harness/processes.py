@@ -13,7 +13,7 @@ import psutil
 
 Process = subprocess.Popen[str]
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 #: Results and the peers' environments. Git ignores it.
 LOCAL = ROOT / "benchmarks" / ".local"
 STOKER = str(Path(sys.executable).with_name("stoker"))

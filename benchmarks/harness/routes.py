@@ -1,10 +1,10 @@
-"""Everything that the dashboard answers to a GET, on a database that `fill.shop` has filled."""
+"""Every GET route of the dashboard, for a database that `sample_data.shop` has filled."""
 
 from typing import NamedTuple
 
 from sqlalchemy import text
 
-from benchmarks.rig import Rig
+from benchmarks.harness.deployment import Rig
 from stoker.admin.context import PAGE_SIZE
 from stoker.admin.search import cursors
 

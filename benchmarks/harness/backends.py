@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks.ledger import Ledger, wait_until
-from benchmarks.processes import running
+from benchmarks.harness.job_times import Ledger, wait_until
+from benchmarks.harness.processes import running
 from tests.support.machine import free_port
 from tests.support.postgres import Postgres
 

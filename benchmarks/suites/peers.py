@@ -5,13 +5,13 @@ import select
 import subprocess
 from contextlib import ExitStack
 
-from benchmarks import chart, ledger
-from benchmarks.bench import Bench, matches, progress
-from benchmarks.contenders.driver import WARM_UP
-from benchmarks.contenders.roster import CONTENDERS, REQUIREMENTS, Contender, install
-from benchmarks.processes import Process, output, running
-from benchmarks.report import Table
-from benchmarks.stores import DATABASES, fresh_ledger
+from benchmarks.harness import chart, job_times
+from benchmarks.harness.backends import DATABASES, fresh_ledger
+from benchmarks.harness.processes import Process, output, running
+from benchmarks.harness.report import Table
+from benchmarks.harness.session import Bench, matches, progress
+from benchmarks.libraries.contenders import CONTENDERS, REQUIREMENTS, Contender, install
+from benchmarks.libraries.producer import WARM_UP
 
 SCENARIOS = ["single", "bulk", "drain", "latency"]
 _HEADINGS = ["Enqueue", "Bulk enqueue", "Drain", "Start latency p50, ms"]
@@ -77,10 +77,10 @@ def _trial(bench: Bench, contender: Contender, scenario: str) -> float:
     with ExitStack() as stack:
         env = {
             "BENCHMARK_STORE": stack.enter_context(bench.stores.fresh(contender.store)),
-            ledger.VARIABLE: str(stack.enter_context(fresh_ledger(count + WARM_UP)).path),
+            job_times.VARIABLE: str(stack.enter_context(fresh_ledger(count + WARM_UP)).path),
             **contender.env,
         }
-        command = [contender.python, "-m", "benchmarks.contenders.driver", contender.library]
+        command = [contender.python, "-m", "benchmarks.libraries.producer", contender.library]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         driver = stack.enter_context(running(command, env, **pipes))
         workers: list[Process] = []

@@ -6,11 +6,12 @@ from typing import Any
 
 import httpx2
 
-from benchmarks import ledger, workload
-from benchmarks.bench import Bench
-from benchmarks.ledger import Ledger, wait_until
-from benchmarks.processes import STOKER, Process, output, running
-from benchmarks.stores import fresh_ledger, wait_for_port
+from benchmarks.harness import job_times
+from benchmarks.harness.backends import fresh_ledger, wait_for_port
+from benchmarks.harness.job_times import Ledger, wait_until
+from benchmarks.harness.processes import STOKER, Process, output, running
+from benchmarks.harness.session import Bench
+from benchmarks.workload.tasks import declare
 from stoker import Stoker
 from tests.support.machine import free_port
 
@@ -19,9 +20,9 @@ class Rig:
     def __init__(self, app: Stoker, marks: Ledger) -> None:
         self.app = app
         self.admin = app.admin
-        self.tasks = workload.declare(app)
+        self.tasks = declare(app)
         self.marks = marks
-        self._env = {"STOKER_DATABASE_URL": app.settings.url, ledger.VARIABLE: str(marks.path)}
+        self._env = {"STOKER_DATABASE_URL": app.settings.url, job_times.VARIABLE: str(marks.path)}
         self._taken = 0
         app.database.prepare()
 
@@ -53,7 +54,7 @@ class Rig:
 
     @contextmanager
     def serving(self, *options: str, ready: bool = True, **env: str) -> Iterator[Process]:
-        command = [STOKER, "server", "benchmarks.served:app", *options]
+        command = [STOKER, "server", "benchmarks.workload.server_app:app", *options]
         with running(command, self._env | env, grace=10) as server:
             if ready:
                 wait_until(lambda: self.admin.servers(gone=0), "the server to start", 0.02)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from importlib.metadata import distributions
 from pathlib import Path
 
-from benchmarks.processes import LOCAL
-from benchmarks.stores import DATABASES
+from benchmarks.harness.backends import DATABASES
+from benchmarks.harness.processes import LOCAL
 
 REQUIREMENTS = {
     "pgqueuer": ["pgqueuer[asyncpg]~=1.6", "uvloop"],
@@ -49,7 +49,7 @@ class Contender:
         return sys.executable if ours else str(_home(self.library) / "bin" / "python")
 
     def command(self, number: int) -> list[str]:
-        app = f"benchmarks.contenders.with_{self.library}"
+        app = f"benchmarks.libraries.with_{self.library}"
         return [self.python, "-m", *self.worker.format(app=app, number=number).split()]
 
 

@@ -7,19 +7,20 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
-from benchmarks import fill, footprint
-from benchmarks.bench import Bench, progress
-from benchmarks.report import Cell, Table
-from benchmarks.rig import Rig, fresh_rig
-from benchmarks.stores import DATABASES
+from benchmarks.harness import sample_data
+from benchmarks.harness.backends import DATABASES
+from benchmarks.harness.deployment import Rig, fresh_rig
+from benchmarks.harness.report import Cell, Table
+from benchmarks.harness.session import Bench, progress
+from benchmarks.suites import footprint
 from stoker.settings import usable_cores
 
 _BACKLOGS = {
-    "backlog-waiting": fill.WAITING,
-    "backlog-finished": fill.SUCCEEDED,
-    "held-limit": fill.WAITING | {"task": "'block_singly'"},
-    "held-pause": fill.WAITING,
-    "held-unknown": fill.WAITING | {"task": "'forgotten'"},
+    "backlog-waiting": sample_data.WAITING,
+    "backlog-finished": sample_data.SUCCEEDED,
+    "held-limit": sample_data.WAITING | {"task": "'block_singly'"},
+    "held-pause": sample_data.WAITING,
+    "held-unknown": sample_data.WAITING | {"task": "'forgotten'"},
 }
 _SLOW_SECONDS = 2.0
 _SLOTS = 100_000
@@ -53,7 +54,7 @@ def _backlogs(bench: Bench, database: str, chosen: list[str]) -> None:
         for name in chosen:
             progress(f"Filling {database} for {name}")
             rig = stack.enter_context(fresh_rig(bench, database, sizes.jobs * sizes.rounds))
-            fill.jobs(rig, sizes.backlog, _BACKLOGS[name])
+            sample_data.jobs(rig, sizes.backlog, _BACKLOGS[name])
             if name == "held-pause":
                 rig.admin.pause_task("unmarked")
             rigs[name] = rig

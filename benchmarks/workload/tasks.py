@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks import ledger
+from benchmarks.harness import job_times
 from stoker import Stoker, Task, current_job
 
 LOG_LINES = 20
@@ -13,22 +13,22 @@ log = logging.getLogger("shop")
 
 
 def empty(number: int) -> None:
-    ledger.shared().start(number)
+    job_times.shared().start(number)
 
 
 def sleep(number: int, seconds: float) -> None:
-    ledger.shared().start(number)
+    job_times.shared().start(number)
     if seconds:
         time.sleep(seconds)
-    ledger.shared().end(number)
+    job_times.shared().end(number)
 
 
 def compute(number: int, seconds: float) -> None:
-    ledger.shared().start(number)
+    job_times.shared().start(number)
     until = time.process_time() + seconds
     while time.process_time() < until:
         sum(range(1_000))
-    ledger.shared().end(number)
+    job_times.shared().end(number)
 
 
 def block(number: int) -> None:

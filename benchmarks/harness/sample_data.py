@@ -7,7 +7,7 @@ from dataclasses import replace
 import psycopg
 from sqlalchemy import text
 
-from benchmarks.rig import Rig
+from benchmarks.harness.deployment import Rig
 from stoker.storage.maintenance import rollups
 from stoker.values.histogram import Histogram
 from stoker.values.run_stats import RunStats

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.processes import output
-from benchmarks.report import Cell
-from benchmarks.stores import scratch
+from benchmarks.harness.backends import scratch
+from benchmarks.harness.processes import output
+from benchmarks.harness.report import Cell
 from stoker.settings import usable_cores
 from tests.support.postgres import programs
 

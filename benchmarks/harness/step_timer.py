@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 
-from benchmarks.bench import seconds
-from benchmarks.interfaces import Cli, Http, Interface, Python
-from benchmarks.rig import Rig
+from benchmarks.harness.deployment import Rig
+from benchmarks.harness.interfaces import Cli, Http, Interface, Python
+from benchmarks.harness.session import seconds
 
 
 class Stopwatch(ExitStack):

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from benchmarks import fill
-from benchmarks.bench import Bench, progress
-from benchmarks.ledger import wait_until
-from benchmarks.report import Cell, Table
-from benchmarks.rig import Rig, fresh_rig
-from benchmarks.stopwatch import Stopwatch, expect
-from benchmarks.stores import DATABASES
-from benchmarks.workload import LOG_LINES
+from benchmarks.harness import sample_data
+from benchmarks.harness.backends import DATABASES
+from benchmarks.harness.deployment import Rig, fresh_rig
+from benchmarks.harness.job_times import wait_until
+from benchmarks.harness.report import Cell, Table
+from benchmarks.harness.session import Bench, progress
+from benchmarks.harness.step_timer import Stopwatch, expect
+from benchmarks.workload.tasks import LOG_LINES
 from stoker.values.runs import MAX_LOG_LINES
 
 _GROWTH = 10
@@ -165,8 +165,10 @@ def _logging(rig: Rig, watch: Stopwatch, count: int) -> None:
 
 
 def _retention(rig: Rig, watch: Stopwatch, count: int) -> None:
-    long_ago = f"at - {rig.app.settings.retention + fill.DAY}"
-    fill.jobs(rig, count, fill.SUCCEEDED | {"finished_at": long_ago, "listed_at": long_ago})
+    long_ago = f"at - {rig.app.settings.retention + sample_data.DAY}"
+    sample_data.jobs(
+        rig, count, sample_data.SUCCEEDED | {"finished_at": long_ago, "listed_at": long_ago}
+    )
     with rig.serving(ready=False):
         began = wait_until(lambda: rig.count("succeeded") < count, "retention to begin", 0.005)
         left = rig.count("succeeded")

@@ -11,15 +11,15 @@ from functools import partial
 
 import httpx2
 
-from benchmarks import fill
-from benchmarks.bench import Bench, matches, progress, seconds
-from benchmarks.footprint import cpu_seconds
-from benchmarks.interfaces import Http
-from benchmarks.ledger import wait_until
-from benchmarks.report import Cell, Table
-from benchmarks.rig import Rig, fresh_rig
-from benchmarks.routes import Route, every_route
-from benchmarks.stores import DATABASES
+from benchmarks.harness import sample_data
+from benchmarks.harness.backends import DATABASES
+from benchmarks.harness.deployment import Rig, fresh_rig
+from benchmarks.harness.interfaces import Http
+from benchmarks.harness.job_times import wait_until
+from benchmarks.harness.report import Cell, Table
+from benchmarks.harness.routes import Route, every_route
+from benchmarks.harness.session import Bench, matches, progress, seconds
+from benchmarks.suites.footprint import cpu_seconds
 
 SMALL = 1_000
 #: The only queue that is served, so that the filled jobs stay where they are.
@@ -40,7 +40,7 @@ def run(bench: Bench) -> None:
     for database in bench.databases:
         with fresh_rig(bench, database, 2 * sizes.rounds * _TAB_DRAINS * sizes.jobs) as rig:
             progress(f"Filling {database} with {sizes.backlog:,} jobs")
-            fill.shop(rig, sizes.backlog)
+            sample_data.shop(rig, sizes.backlog)
             for name in bench.chosen(_MEASURES):
                 progress(f"{name} on {database}")
                 with bench.attempting(f"{name} on {database}"):
@@ -52,7 +52,7 @@ def _lists(bench: Bench, database: str, full: Rig) -> None:
     ratios, slowest = {}, {}
     with ExitStack() as stack:
         small = stack.enter_context(fresh_rig(bench, database))
-        fill.shop(small, SMALL)
+        sample_data.shop(small, SMALL)
         clients = [stack.enter_context(_in_use(rig)) for rig in (small, full)]
         for routes in zip(every_route(small), every_route(full), strict=True):
             name = routes[0].name

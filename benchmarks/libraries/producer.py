@@ -11,7 +11,7 @@ import sys
 import time
 from importlib import import_module
 
-from benchmarks import ledger
+from benchmarks.harness import job_times
 
 #: Jobs that open connections and warm caches before anything is timed.
 WARM_UP = 10
@@ -19,7 +19,7 @@ WARM_UP = 10
 
 class Driver:
     def __init__(self, library: str) -> None:
-        self._queue = import_module(f"benchmarks.contenders.with_{library}")
+        self._queue = import_module(f"benchmarks.libraries.with_{library}")
         self._queue.prepare()
 
     def single(self, count: int) -> float:
@@ -33,11 +33,11 @@ class Driver:
             getattr(self._queue, "enqueue_many", self._queue.enqueue_each)(range(count))
 
     def drain(self, count: int) -> float:
-        return count / ledger.shared().drain(range(count), self._queue.is_empty)
+        return count / job_times.shared().drain(range(count), self._queue.is_empty)
 
     def latency(self, count: int) -> float:
         """Median milliseconds from the call that enqueues a job to the job's first line."""
-        marks = ledger.shared()
+        marks = job_times.shared()
         self._queue.enqueue_each(range(1))
         marks.drain(range(1), self._queue.is_empty)
         time.sleep(0.3)

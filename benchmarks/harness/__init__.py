@@ -1,0 +1,1 @@
+"""What the suites share: databases, processes, sample data, timing and the report."""
