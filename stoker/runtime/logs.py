@@ -33,22 +33,14 @@ def configure(settings: Settings) -> None:
     logging.getLogger("alembic").setLevel(logging.WARNING)
 
 
-def hide_secrets_from_all_handlers() -> None:
-    """Scrub a job's records as they are made, since the app's own handlers format them unseen."""
-    # Not through the record factory, which runs before the fields of `extra=` are added.
-    make = logging.Logger.makeRecord
-
-    def make_scrubbed(*args: Any, **kwargs: Any) -> logging.LogRecord:
-        record = make(*args, **kwargs)
-        # A thread that an earlier job started may be working for the present one.
-        for job in {running_job(), process.job}:
-            if job and job.secrets:
-                # A malformed call is for the handlers to report.
-                with suppress(Exception):
-                    _scrub_record(record, job)
-        return record
-
-    logging.Logger.makeRecord = make_scrubbed  # type: ignore[method-assign]
+def redact_record(record: logging.LogRecord) -> None:
+    """Remove the running job's secrets from the record itself, for the app's own handlers."""
+    # A thread that an earlier job started may be working for the present one.
+    for job in {running_job(), process.job}:
+        if job and job.secrets:
+            # A malformed logging call is for the handlers to report.
+            with suppress(Exception):
+                _scrub_record(record, job)
 
 
 class Redacted(Exception):

@@ -67,6 +67,13 @@ class JobResources:
                     ctypes.c_ulong(thread), ctypes.py_object(Interrupted)
                 )
 
+    def add_child(self, process: subprocess.Popen[Any]) -> None:
+        self.children.append(process)
+        for ended in [child for child in self.children if child.returncode is not None]:
+            # Another of the job's threads may have removed it already.
+            with suppress(ValueError):
+                self.children.remove(ended)
+
     def kill_children(self) -> None:
         for started in list(self.children):
             if started.returncode is None:
@@ -98,7 +105,7 @@ class JobLoop(asyncio.SelectorEventLoop):
         if not isinstance(job, AsyncJob):
             return super().run_in_executor(executor, func, *args)
         own = job.resources
-        if executor is None or _calls_on_threads(executor):
+        if executor is None or is_thread_pool(executor):
             call = functools.partial(func, *args)
             # Outside the job's context, or a thread that the pool adds would count as its own.
             outside = contextvars.Context()
@@ -108,65 +115,7 @@ class JobLoop(asyncio.SelectorEventLoop):
         return asyncio.wrap_future(future, loop=self)
 
 
-def _calls_on_threads(executor: object) -> bool:
+def is_thread_pool(executor: object) -> bool:
     # Python 3.14's pool of interpreters is a thread pool by class, but pickles its calls.
     of_interpreters = getattr(futures, "InterpreterPoolExecutor", ())
     return isinstance(executor, ThreadPoolExecutor) and not isinstance(executor, of_interpreters)
-
-
-def note_what_jobs_start() -> None:
-    _note_threads()
-    _note_pool_calls()
-    _note_child_processes()
-
-
-def _note_threads() -> None:
-    start = threading.Thread.start
-
-    @functools.wraps(start)
-    def start_and_note(thread: threading.Thread) -> None:
-        # The threads of multiprocessing's ThreadPool work for whichever job has the process.
-        if type(thread).__module__ != "multiprocessing.dummy":
-            setattr(thread, context.STARTED_BY, context.running_job())
-        start(thread)
-        if isinstance(job := context.running.get(), AsyncJob):
-            job.resources.own_threads.add(thread)
-
-    threading.Thread.start = start_and_note  # type: ignore[method-assign,assignment]
-
-
-def _note_pool_calls() -> None:
-    """A pool's threads serve one job after another, so each call carries its own."""
-    submit: Callable[..., Any] = ThreadPoolExecutor.submit
-
-    def call_for(job: CurrentJob | None, call: Callable[[], Any]) -> Any:
-        setattr(threading.current_thread(), context.STARTED_BY, job)
-        try:
-            return call()
-        finally:
-            setattr(threading.current_thread(), context.STARTED_BY, None)
-
-    @functools.wraps(submit)
-    def submit_and_note(pool: ThreadPoolExecutor, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not _calls_on_threads(pool):
-            return submit(pool, fn, *args, **kwargs)
-        return submit(pool, call_for, context.running_job(), functools.partial(fn, *args, **kwargs))
-
-    ThreadPoolExecutor.submit = submit_and_note  # type: ignore[method-assign,assignment]
-
-
-def _note_child_processes() -> None:
-    """asyncio and `subprocess.run` both start theirs through `Popen`, which offers no hook."""
-    start = subprocess.Popen.__init__
-
-    @functools.wraps(start)
-    def start_and_note(process: subprocess.Popen[Any], *args: Any, **kwargs: Any) -> None:
-        start(process, *args, **kwargs)
-        if isinstance(job := context.running.get(), AsyncJob):
-            children = job.resources.children
-            children.append(process)
-            for ended in [child for child in children if child.returncode is not None]:
-                with suppress(ValueError):
-                    children.remove(ended)
-
-    subprocess.Popen.__init__ = start_and_note  # type: ignore[method-assign,assignment]

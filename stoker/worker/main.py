@@ -16,14 +16,13 @@ from contextlib import suppress
 from contextvars import copy_context
 
 from stoker.errors import Interrupted, StokerError
-from stoker.runtime import context, logs, tracing
+from stoker.runtime import context, tracing
 from stoker.runtime.context import Assignment, CurrentJob
 from stoker.runtime.registry import App
 from stoker.values.text import trim
-from stoker.worker import protocol, sigterm
+from stoker.worker import patches, protocol, sigterm
 from stoker.worker.control import ControlledRuntime
 from stoker.worker.execution import Executor
-from stoker.worker.job_resources import note_what_jobs_start
 from stoker.worker.launch import load_launched_app
 from stoker.worker.reporting import JobLog, Link
 
@@ -42,9 +41,7 @@ class Worker:
         self._call_hooks(self._registry.on_worker_start)
         if tracing.is_active():
             self._registry.around_run.insert(0, tracing.running)
-        JobLog(self.runtime).install()
-        logs.hide_secrets_from_all_handlers()
-        note_what_jobs_start()
+        patches.install(JobLog(self.runtime))
         # What the imports made stays for good, so collections need not look at it.
         gc.freeze()
 

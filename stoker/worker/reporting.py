@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 import traceback
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgpack
 
@@ -135,17 +135,6 @@ class JobLog(logging.Handler):
         super().__init__()
         self._runtime = runtime
         self.setFormatter(logs.Scrubbed(runtime.app.settings))
-
-    def install(self) -> None:
-        """Put it back before each record, as a job that sets up logging may have removed it."""
-        make = logging.getLogRecordFactory()
-
-        def make_and_listen(*args: Any, **kwargs: Any) -> logging.LogRecord:
-            logging.root.addHandler(self)
-            return make(*args, **kwargs)
-
-        logging.root.addHandler(self)
-        logging.setLogRecordFactory(make_and_listen)
 
     def emit(self, record: logging.LogRecord) -> None:
         if job := context.running_job():

@@ -1,0 +1,121 @@
+"""Every change that a worker makes to the standard library. docs/process-hooks.md lists them.
+
+Four methods are replaced, because Python 3.11 to 3.14 has no hook that does their job. Each
+function below says what the nearest hook lacks.
+"""
+
+from __future__ import annotations
+
+import functools
+import logging
+import subprocess
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from stoker.runtime import context, logs
+from stoker.runtime.context import CurrentJob
+from stoker.worker.job_resources import AsyncJob, is_thread_pool
+
+
+def install(job_log: logging.Handler) -> None:
+    _patch_thread_start()
+    _patch_pool_submit()
+    _patch_popen()
+    _patch_make_record()
+    _keep_on_root_logger(job_log)
+
+
+def _patch_thread_start() -> None:
+    """Record which job starts each thread.
+
+    A thread inherits context variables only from Python 3.14, and only under a flag. The hooks of
+    `threading.settrace` and `setprofile` run in the new thread, which cannot tell who started it.
+    An audit hook would work, but Python calls it for every `id()` too, which slows jobs down.
+    """
+    original = threading.Thread.start
+
+    @functools.wraps(original)
+    def start(thread: threading.Thread) -> None:
+        # The threads of multiprocessing's ThreadPool serve one job after another. With no owner
+        # recorded, they count as working for the plain job that is running.
+        if type(thread).__module__ != "multiprocessing.dummy":
+            setattr(thread, context.STARTED_BY, context.running_job())
+        original(thread)
+        if isinstance(job := context.running.get(), AsyncJob):
+            job.resources.own_threads.add(thread)
+
+    threading.Thread.start = start  # type: ignore[method-assign,assignment]
+
+
+def _patch_pool_submit() -> None:
+    """Run each call in a thread pool on behalf of the job that submitted it.
+
+    `submit` raises no audit event and copies no context, and a pool's `initializer` runs once for
+    each thread rather than for each call.
+    """
+    original: Callable[..., Any] = ThreadPoolExecutor.submit
+
+    def call_for(job: CurrentJob | None, call: Callable[[], Any]) -> Any:
+        setattr(threading.current_thread(), context.STARTED_BY, job)
+        try:
+            return call()
+        finally:
+            setattr(threading.current_thread(), context.STARTED_BY, None)
+
+    @functools.wraps(original)
+    def submit(pool: ThreadPoolExecutor, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not is_thread_pool(pool):
+            return original(pool, fn, *args, **kwargs)
+        call = functools.partial(fn, *args, **kwargs)
+        return original(pool, call_for, context.running_job(), call)
+
+    ThreadPoolExecutor.submit = submit  # type: ignore[method-assign,assignment]
+
+
+def _patch_popen() -> None:
+    """Record the child processes of each async job, so that stopping it kills only its own.
+
+    The audit event of `Popen` comes before the child exists, so it has no process id, and `Popen`
+    does not usually run fork hooks.
+    """
+    original = subprocess.Popen.__init__
+
+    @functools.wraps(original)
+    def init(process: subprocess.Popen[Any], *args: Any, **kwargs: Any) -> None:
+        original(process, *args, **kwargs)
+        if isinstance(job := context.running.get(), AsyncJob):
+            job.resources.add_child(process)
+
+    subprocess.Popen.__init__ = init  # type: ignore[method-assign,assignment]
+
+
+def _patch_make_record() -> None:
+    """Redact a job's secrets from each log record before any filter or handler sees it.
+
+    A record factory runs before the fields of `extra=` are added, and a job can replace it.
+    `setLoggerClass` misses the loggers that already exist. A filter covers only the one logger or
+    handler that it is added to.
+    """
+    original = logging.Logger.makeRecord
+
+    @functools.wraps(original)
+    def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = original(*args, **kwargs)
+        logs.redact_record(record)
+        return record
+
+    logging.Logger.makeRecord = make_record  # type: ignore[method-assign]
+
+
+def _keep_on_root_logger(handler: logging.Handler) -> None:
+    """Add the handler again for each record, because a job that configures logging removes it."""
+    previous = logging.getLogRecordFactory()
+
+    def factory(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        logging.root.addHandler(handler)
+        return previous(*args, **kwargs)
+
+    logging.root.addHandler(handler)
+    logging.setLogRecordFactory(factory)
