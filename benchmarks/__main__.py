@@ -15,7 +15,7 @@ from benchmarks.harness import machine
 from benchmarks.harness.backends import DATABASES, Stores
 from benchmarks.harness.processes import LOCAL
 from benchmarks.harness.report import Report
-from benchmarks.harness.session import QUICK, Bench, Sizes, matches, progress
+from benchmarks.harness.runner import QUICK, Bench, Sizes, matches, progress
 from benchmarks.libraries.contenders import CONTENDERS
 from benchmarks.suites import features, pages, peers, scale
 

@@ -10,7 +10,7 @@ from benchmarks.harness import job_times
 from benchmarks.harness.backends import fresh_ledger, wait_for_port
 from benchmarks.harness.job_times import Ledger, wait_until
 from benchmarks.harness.processes import STOKER, Process, output, running
-from benchmarks.harness.session import Bench
+from benchmarks.harness.runner import Bench
 from benchmarks.workload.tasks import declare
 from stoker import Stoker
 from tests.support.machine import free_port

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from benchmarks.harness.deployment import Rig
 from benchmarks.harness.interfaces import Cli, Http, Interface, Python
-from benchmarks.harness.session import seconds
+from benchmarks.harness.runner import seconds
 
 
 class Stopwatch(ExitStack):

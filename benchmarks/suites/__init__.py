@@ -1,1 +1,1 @@
-"""The benchmarks that `python -m benchmarks` runs. Each has `SCENARIOS` and `run(session)`."""
+"""The benchmarks that `python -m benchmarks` runs. Each has `SCENARIOS` and `run(runner)`."""

@@ -12,7 +12,7 @@ from benchmarks.harness.backends import DATABASES
 from benchmarks.harness.deployment import Rig, fresh_rig
 from benchmarks.harness.job_times import wait_until
 from benchmarks.harness.report import Cell, Table
-from benchmarks.harness.session import Bench, progress
+from benchmarks.harness.runner import Bench, progress
 from benchmarks.harness.step_timer import Stopwatch, expect
 from benchmarks.workload.tasks import LOG_LINES
 from stoker.values.runs import MAX_LOG_LINES

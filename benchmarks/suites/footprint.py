@@ -15,7 +15,7 @@ from benchmarks.harness.deployment import Rig
 from benchmarks.harness.job_times import wait_until
 from benchmarks.harness.processes import STOKER, output, tree
 from benchmarks.harness.report import Cell, Table
-from benchmarks.harness.session import Bench, seconds
+from benchmarks.harness.runner import Bench, seconds
 
 #: What was measured, its value, and the bound that it is held to, if any.
 Findings = Iterator[tuple[str, float, dict[str, float]]]

@@ -18,7 +18,7 @@ from benchmarks.harness.interfaces import Http
 from benchmarks.harness.job_times import wait_until
 from benchmarks.harness.report import Cell, Table
 from benchmarks.harness.routes import Route, every_route
-from benchmarks.harness.session import Bench, matches, progress, seconds
+from benchmarks.harness.runner import Bench, matches, progress, seconds
 from benchmarks.suites.footprint import cpu_seconds
 
 SMALL = 1_000

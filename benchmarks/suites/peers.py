@@ -9,7 +9,7 @@ from benchmarks.harness import chart, job_times
 from benchmarks.harness.backends import DATABASES, fresh_ledger
 from benchmarks.harness.processes import Process, output, running
 from benchmarks.harness.report import Table
-from benchmarks.harness.session import Bench, matches, progress
+from benchmarks.harness.runner import Bench, matches, progress
 from benchmarks.libraries.contenders import CONTENDERS, REQUIREMENTS, Contender, install
 from benchmarks.libraries.producer import WARM_UP
 

@@ -11,7 +11,7 @@ from benchmarks.harness import sample_data
 from benchmarks.harness.backends import DATABASES
 from benchmarks.harness.deployment import Rig, fresh_rig
 from benchmarks.harness.report import Cell, Table
-from benchmarks.harness.session import Bench, progress
+from benchmarks.harness.runner import Bench, progress
 from benchmarks.suites import footprint
 from stoker.settings import usable_cores
 
