@@ -1,4 +1,4 @@
-"""python -m benchmarks [SUITE]..."""
+"""The command `python -m benchmarks [SUITE]...`."""
 
 import os
 import shlex
@@ -12,10 +12,10 @@ from typing import Any
 import click
 
 from benchmarks.harness import machine
-from benchmarks.harness.backends import DATABASES, Stores
+from benchmarks.harness.backends import DATABASES, Backends
 from benchmarks.harness.processes import LOCAL
 from benchmarks.harness.report import Report
-from benchmarks.harness.runner import QUICK, Bench, Sizes, matches, progress
+from benchmarks.harness.runner import QUICK, Runner, Sizes, matches, progress
 from benchmarks.libraries.contenders import CONTENDERS
 from benchmarks.suites import features, pages, peers, scale
 
@@ -30,7 +30,7 @@ def _split(_context: object, _option: object, values: tuple[str, ...]) -> tuple[
     return tuple(part.strip().lower() for value in values for part in value.split(","))
 
 
-def _several(*names: str, help: str) -> Any:
+def _list_option(*names: str, help: str) -> Any:
     return click.option(*names, multiple=True, callback=_split, metavar="A,B", help=help)
 
 
@@ -39,10 +39,10 @@ def _several(*names: str, help: str) -> Any:
     epilog="\n\n".join(f"{title}: {', '.join(names)}" for title, names in _CHOICES.items()),
 )
 @click.argument("suites", nargs=-1, type=click.Choice(list(SUITES), case_sensitive=False))
-@_several("-s", "--scenario", "scenarios", help="Names, their first words, or globs.")
-@_several("-d", "--database", "databases", help="Stoker's: sqlite, postgres. Default: both.")
-@_several("-c", "--contender", "contenders", help="Names, their first words, or globs.")
-@_several("--path", "paths", help="Only the pages and lists whose paths match, as /api/*.")
+@_list_option("-s", "--scenario", "scenarios", help="Names, their first words, or globs.")
+@_list_option("-d", "--database", "databases", help="Stoker's: sqlite, postgres. Default: both.")
+@_list_option("-c", "--contender", "contenders", help="Names, their first words, or globs.")
+@_list_option("--path", "paths", help="Only the pages and lists whose paths match, as /api/*.")
 @click.option("--jobs", type=_COUNT, help="Jobs in a drain. Default: 50,000.")
 @click.option("--backlog", type=click.IntRange(1_000), help="A full database. Default: 1,000,000.")
 @click.option("--rounds", type=_COUNT, help="Rounds that a rate is the median of. Default: 3.")
@@ -65,13 +65,14 @@ def main(
     **given: Any,
 ) -> None:
     """Measure Stoker. Tables go to standard output, and progress to standard error."""
-    chosen = [SUITES[name] for name in suites or SUITES]
-    _check("scenario", scenarios, [name for suite in chosen for name in suite.SCENARIOS])
+    chosen = [(name, SUITES[name]) for name in suites or SUITES]
+    _check("scenario", scenarios, [name for _, suite in chosen for name in suite.SCENARIOS])
     _check("database", databases, list(DATABASES))
     _check("contender", contenders, _CHOICES["Contenders"])
-    # Stoker is measured with its defaults, and never on the caller's own database.
+    # Drop the caller's settings, so that Stoker runs with its defaults and never on their database.
     for name in [name for name in os.environ if name.upper().startswith("STOKER_")]:
         del os.environ[name]
+    # Exiting through Python stops the child processes and removes the temporary databases.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(1))
 
@@ -82,12 +83,14 @@ def main(
     databases = tuple(name for name in DATABASES if matches(name, databases))
     started = time.monotonic()
     try:
-        with Stores() as stores:
-            bench = Bench(sizes, databases, scenarios, contenders, paths, stores, report, directory)
-            for suite in chosen:
-                if bench.chosen(suite.SCENARIOS):
-                    with bench.attempting(suite.__name__):
-                        suite.run(bench)
+        with Backends() as backends:
+            runner = Runner(
+                sizes, databases, scenarios, contenders, paths, backends, report, directory
+            )
+            for name, suite in chosen:
+                if runner.chosen(suite.SCENARIOS):
+                    with runner.reporting_failure(f"benchmarks.{name}"):
+                        suite.run(runner)
     finally:
         report.conclude()
         report.save(directory)

@@ -1,8 +1,8 @@
-"""A short chaos run: one fault of each kind. `python -m benchmarks.chaos` is the full one."""
+"""A short chaos run with one fault of each kind. `python -m benchmarks.chaos` does a full one."""
 
 import pytest
 
-from benchmarks.chaos.runner import run
+from benchmarks.chaos.runner import run_chaos
 from tests.support.machine import require
 from tests.support.postgres import programs
 
@@ -12,7 +12,7 @@ from tests.support.postgres import programs
 def test_no_guarantee_breaks_under_a_fault_of_each_kind(database, faults, tmp_path):
     if database == "postgres":
         require(programs(), "postgresql")
-    verdict = run(database, jobs=2_000, faults=faults, seed=1, directory=tmp_path)
-    assert {check: found for check, found in verdict.violations.items() if found} == {}
-    assert len(verdict.faults) == faults
-    assert verdict.figures["jobs acknowledged"] >= 2_000
+    result = run_chaos(database, jobs=2_000, faults=faults, seed=1, directory=tmp_path)
+    assert {check: found for check, found in result.violations.items() if found} == {}
+    assert len(result.faults) == faults
+    assert result.figures["jobs acknowledged"] >= 2_000

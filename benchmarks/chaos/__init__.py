@@ -1,1 +1,1 @@
-"""The chaos run: mixed jobs on three servers under faults, checked against a ledger."""
+"""The chaos run, which runs mixed jobs on three servers, injects faults and checks the results."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.chaos.runner import run
+from benchmarks.chaos.runner import run_chaos
 
 _SHOWN = 5
 
@@ -18,18 +18,18 @@ _SHOWN = 5
 @click.option("--seed", default=1)
 def main(database: str, jobs: int, faults: int, seed: int) -> None:
     """Run mixed jobs on three servers under faults. Exits with 1 if any guarantee was broken."""
-    # So that the servers and the database are stopped on the way out.
+    # Exiting through Python stops the servers and the database.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     directory = Path(tempfile.mkdtemp(prefix="stoker-chaos-"))
     click.echo(f"The logs and the ledger are in {directory}, and stay there if a check fails.")
-    verdict = run(database, jobs, faults, seed, directory)
-    for name, count in {**verdict.faults, **verdict.figures}.items():
+    result = run_chaos(database, jobs, faults, seed, directory)
+    for name, count in {**result.faults, **result.figures}.items():
         click.echo(f"{count:>9,}  {name}")
-    for check, violations in verdict.violations.items():
+    for check, violations in result.violations.items():
         click.echo(f"{f'{len(violations):,} FAILED' if violations else 'ok':>9}  {check}")
         for violation in violations[:_SHOWN]:
             click.echo(f"{'':13}{violation}")
-    if not verdict.passed:
+    if not result.passed:
         sys.exit(1)
     shutil.rmtree(directory)
 

@@ -1,4 +1,4 @@
-"""The producer and the operator, and what the database acknowledged to them."""
+"""A producer that enqueues jobs, an operator that acts on them, and a log of what both did."""
 
 import random
 import time
@@ -21,17 +21,18 @@ class UniqueCall(NamedTuple):
     until: str
     job_id: int
     duplicate: bool
-    #: On the monotonic clock.
+    #: A monotonic time, to compare with the ledger.
     asked_at: float
-    #: On the wall clock.
+    #: A wall-clock time, to compare with the job's history.
     answered_at: float
 
 
 @dataclass
-class Receipts:
+class ClientLog:
+    #: The jobs whose enqueue was acknowledged.
     jobs: set[int] = field(default_factory=set)
     unique_calls: list[UniqueCall] = field(default_factory=list)
-    #: The parents of each continuation, a batch's jobs included.
+    #: The parents of each continuation. If it follows a batch, these are the batch's jobs.
     parents: dict[int, list[int]] = field(default_factory=dict)
     #: How often each job was named in an action, whether or not that was acknowledged.
     requeues: Counter[int] = field(default_factory=Counter)
@@ -41,11 +42,11 @@ class Receipts:
 
 
 class Producer:
-    def __init__(self, receipts: Receipts, seed: int) -> None:
-        self._receipts = receipts
+    def __init__(self, client_log: ClientLog, seed: int) -> None:
+        self._client_log = client_log
         self._random = random.Random(seed)
-        #: Each kind of enqueue, and how often it is made in one step.
-        self._rare: list[tuple[Callable[[], list[Job[Any]]], float]] = [
+        #: Each kind of enqueue, with the probability that a step makes it.
+        self._special_jobs: list[tuple[Callable[[], list[Job[Any]]], float]] = [
             (lambda: [workload.slow.enqueue()], 0.12),
             (lambda: [workload.slow_on_loop.enqueue()], 0.4),
             (lambda: [workload.hanging.enqueue()], 0.02),
@@ -61,23 +62,23 @@ class Producer:
             (self._batch, 0.1),
         ]
         self._is_first_step = True
-        self._given_up = False
+        self._stopped = False
 
-    def give_up(self) -> None:
-        self._given_up = True
+    def stop(self) -> None:
+        self._stopped = True
 
     def send_wave(self, until_total: int) -> None:
         """Enqueue for about a second, until this many jobs in all have been acknowledged."""
-        jobs = self._receipts.jobs
+        jobs = self._client_log.jobs
         per_step = max((until_total - len(jobs)) // _STEPS_PER_WAVE, 1)
-        while len(jobs) < until_total and not self._given_up:
+        while len(jobs) < until_total and not self._stopped:
             with suppress(StorageError):
                 self._step(min(len(jobs) + per_step, until_total))
             time.sleep(_STEP_PAUSE)
 
     def _step(self, until_total: int) -> None:
-        jobs = self._receipts.jobs
-        for enqueue, chance in self._rare:
+        jobs = self._client_log.jobs
+        for enqueue, chance in self._special_jobs:
             if self._random.random() < chance or self._is_first_step:
                 jobs.update(job.id for job in enqueue())
         self._is_first_step = False
@@ -95,44 +96,44 @@ class Producer:
         key, asked_at = f"{until}-{self._random.randrange(2)}", time.monotonic()
         job = workload.unique.using(unique=key, unique_until=until, delay=0.3).enqueue()
         call = UniqueCall(key, until, job.id, job.duplicate, asked_at, time.time())
-        self._receipts.unique_calls.append(call)
+        self._client_log.unique_calls.append(call)
         return [job]
 
     def _continuation(self) -> list[Job[Any]]:
         parents = [workload.flaky.enqueue(), workload.on_loop.enqueue(0.3)]
-        self._receipts.jobs.update(job.id for job in parents)
+        self._client_log.jobs.update(job.id for job in parents)
         return [self._after(parents, parents)]
 
     def _batch(self) -> list[Job[Any]]:
         with workload.app.batch("chaos") as batch:
             members = workload.on_loop.using(batch=batch).enqueue_many([{"seconds": 0.2}] * 15)
             members += workload.flaky.using(batch=batch).enqueue_many([{}] * 5)
-        self._receipts.jobs.update(job.id for job in members)
+        self._client_log.jobs.update(job.id for job in members)
         return [self._after(batch, members)]
 
     def _after(self, after: Any, parents: list[Job[Any]]) -> Job[Any]:
         child = workload.plain.using(after=after, when="finished").enqueue()
-        self._receipts.parents[child.id] = [job.id for job in parents]
+        self._client_log.parents[child.id] = [job.id for job in parents]
         return child
 
 
 class Operator:
-    """Requeues and deletes jobs picked from the lists, running ones above all."""
+    """Requeues and deletes jobs picked from the lists, most often running ones."""
 
-    def __init__(self, receipts: Receipts, chooser: random.Random) -> None:
-        self._receipts = receipts
-        self._random = chooser
+    def __init__(self, client_log: ClientLog, rng: random.Random) -> None:
+        self._client_log = client_log
+        self._random = rng
 
     def requeue(self) -> None:
         ids = self._pick()
-        self._receipts.requeues.update(ids)
-        self._receipts.deleted.difference_update(ids)
+        self._client_log.requeues.update(ids)
+        self._client_log.deleted.difference_update(ids)
         workload.app.admin.requeue(ids)
 
     def delete(self) -> None:
         ids = self._pick()
-        self._receipts.deletes.update(ids)
-        self._receipts.deleted.update(workload.app.admin.delete(ids).changed)
+        self._client_log.deletes.update(ids)
+        self._client_log.deleted.update(workload.app.admin.delete(ids).changed)
 
     def _pick(self) -> list[int]:
         picked = set()

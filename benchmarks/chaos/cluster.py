@@ -1,4 +1,4 @@
-"""Three servers that are replaced when they end, and the harm that can be done to them."""
+"""Three servers that are replaced when they end, and the faults that can be injected into them."""
 
 import os
 import random
@@ -17,69 +17,70 @@ _ROOT = Path(__file__).resolve().parents[2]
 _CANNOT_START = "Cannot use the database"
 
 
-class Fleet:
-    def __init__(self, project: Project, chooser: random.Random) -> None:
+class Cluster:
+    def __init__(self, project: Project, rng: random.Random) -> None:
         self._project = project
-        self._random = chooser
-        self._everyone: list[Process] = []
+        self._random = rng
+        self._started: list[Process] = []
         self._told_to_end: set[Process] = set()
-        self._thaws: dict[Process, threading.Timer] = {}
+        self._resume_timers: dict[Process, threading.Timer] = {}
 
     def wait_for_healthy(self, count: int) -> None:
-        until(lambda: len(self.tend()) >= count, 120, f"{count} healthy servers")
+        until(lambda: len(self.replace_ended()) >= count, 120, f"{count} healthy servers")
 
-    def tend(self) -> list[Process]:
-        """Replace those that have ended, and give those that are at work."""
-        staying = [
+    def replace_ended(self) -> list[Process]:
+        """Replace the servers that have ended, and return those that are ready and not frozen."""
+        expected_alive = [
             server
-            for server in self._everyone
+            for server in self._started
             if server.popen.poll() is None and server not in self._told_to_end
         ]
-        for _ in range(SIZE - len(staying)):
+        for _ in range(SIZE - len(expected_alive)):
             arguments = ("server", f"{workload.__name__}:app", "--database", self._project.url)
-            self._everyone.append(self._project.start(*arguments, PYTHONPATH=str(_ROOT)))
-        frozen = [server for server, thaw in self._thaws.items() if thaw.is_alive()]
-        return [each for each in staying if each not in frozen and "is ready" in each.output]
+            self._started.append(self._project.start(*arguments, PYTHONPATH=str(_ROOT)))
+        frozen = [server for server, timer in self._resume_timers.items() if timer.is_alive()]
+        return [each for each in expected_alive if each not in frozen and "is ready" in each.output]
 
     def kill_worker(self) -> None:
-        victims = until(lambda: [pid for server in self.tend() for pid in workers(server)])
+        pids = until(lambda: [pid for server in self.replace_ended() for pid in workers(server)])
         with suppress(ProcessLookupError):
-            os.kill(self._random.choice(victims), signal.SIGKILL)
+            os.kill(self._random.choice(pids), signal.SIGKILL)
 
     def kill_server(self) -> None:
-        self._end(self._victim(), signal.SIGKILL)
+        self._end(self._pick_server(), signal.SIGKILL)
 
     def terminate_server(self) -> None:
-        self._end(self._victim(), signal.SIGTERM)
+        self._end(self._pick_server(), signal.SIGTERM)
 
     def freeze_server(self) -> None:
-        server = self._victim()
+        server = self._pick_server()
         server.signal(signal.SIGSTOP)
         seconds = workload.SERVER_TIMEOUT + self._random.uniform(0.5, 2)
-        self._thaws[server] = threading.Timer(seconds, server.signal, [signal.SIGCONT])
-        self._thaws[server].start()
+        self._resume_timers[server] = threading.Timer(seconds, server.signal, [signal.SIGCONT])
+        self._resume_timers[server].start()
 
     def stop(self) -> list[str]:
-        """Stop them all, and say what any of them did wrong."""
-        staying = self.tend()
-        for server in staying:
+        """Stop the servers, and return a message for each unexpected exit code or traceback."""
+        expected_alive = self.replace_ended()
+        for server in expected_alive:
             self._end(server, signal.SIGTERM)
-        complaints = []
-        for server in self._everyone:
+        violations = []
+        for server in self._started:
             code, output = server.popen.wait(30), server.output
             never_served = "is ready" not in output and _CANNOT_START in output
-            if code and (server in staying or not (server in self._told_to_end or never_served)):
-                complaints.append(f"Server {server.pid} ended with code {code}.")
+            may_exit_with_error = server in self._told_to_end or never_served
+            if code and (server in expected_alive or not may_exit_with_error):
+                violations.append(f"Server {server.pid} ended with code {code}.")
             if "Traceback" in output:
-                complaints.append(f"Server {server.pid} logged a traceback.")
-        return complaints
+                violations.append(f"Server {server.pid} logged a traceback.")
+        return violations
 
     def kill_all(self) -> None:
-        for server in self._everyone:
+        for server in self._started:
             server.kill()
 
-    def _victim(self) -> Process:
-        return self._random.choice(until(self.tend, 120, "a healthy server"))
+    def _pick_server(self) -> Process:
+        return self._random.choice(until(self.replace_ended, 120, "a healthy server"))
 
     def _end(self, server: Process, number: signal.Signals) -> None:
         self._told_to_end.add(server)

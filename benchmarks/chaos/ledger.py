@@ -1,4 +1,4 @@
-"""What really ran, as the jobs themselves wrote it down outside the database."""
+"""The ledger is a file in which jobs record their own runs, independently of the database."""
 
 import json
 import os
@@ -11,31 +11,31 @@ from pathlib import Path
 
 from stoker import current_job
 
-#: In the servers' working directory.
+#: The file is in the servers' working directory.
 NAME = "ledger.jsonl"
 
 
 @dataclass
-class Execution:
-    """One time that a job's code ran. Times are on the monotonic clock."""
+class Run:
+    """One run of a job. `started` and `last_seen` are monotonic times."""
 
     job_id: int
     task: str
-    #: What it returns, which no other execution does.
+    #: A unique string that the run returns, so that a stored result can be traced to its run.
     token: str
     server_pid: int
     worker_pid: int
     due_at: float
     key: str
     started: float
-    #: Its last sign of life, since a killed job writes no end.
-    seen: float = 0.0
+    #: When the run last wrote to the ledger. This stands in for the end, which a kill loses.
+    last_seen: float = 0.0
     returned: bool = False
 
 
 @contextmanager
-def executing(key: str = "") -> Iterator[tuple[str, Callable[[], None]]]:
-    """Give this execution's token, and a function that notes that it is still running."""
+def recording_run(key: str = "") -> Iterator[tuple[str, Callable[[], None]]]:
+    """Record a run. Yield its token, and a function that records that it is still running."""
     job, token = current_job(), f"{os.getpid()}-{time.monotonic_ns()}"
     due_at = job.due_at.timestamp()
     _write([job.id, job.task, token, os.getppid(), os.getpid(), due_at, key, time.monotonic()])
@@ -47,20 +47,20 @@ def executing(key: str = "") -> Iterator[tuple[str, Callable[[], None]]]:
         _write([token, time.monotonic(), returned])
 
 
-def read(directory: Path) -> dict[int, list[Execution]]:
-    """Each job's executions, in order."""
-    by_token: dict[str, Execution] = {}
+def read(directory: Path) -> dict[int, list[Run]]:
+    """Return each job's runs, in the order that they started."""
+    by_token: dict[str, Run] = {}
     with (directory / NAME).open() as file:
-        # A write that spans two pages can be cut short by a kill.
+        # Skip incomplete lines. A kill can cut short a write that spans two memory pages.
         for line in filter(lambda line: line.endswith("]\n"), file):
             entry = json.loads(line)
             if len(entry) > 3:
-                by_token[entry[2]] = Execution(*entry, seen=entry[-1])
-            elif execution := by_token.get(entry[0]):
-                execution.seen, execution.returned = entry[1:]
+                by_token[entry[2]] = Run(*entry, last_seen=entry[-1])
+            elif run := by_token.get(entry[0]):
+                run.last_seen, run.returned = entry[1:]
     by_job = defaultdict(list)
-    for execution in sorted(by_token.values(), key=lambda each: each.started):
-        by_job[execution.job_id].append(execution)
+    for run in sorted(by_token.values(), key=lambda each: each.started):
+        by_job[run.job_id].append(run)
     return by_job
 
 

@@ -1,4 +1,4 @@
-"""One chaos run, from an empty database to its verdict."""
+"""Carries out one chaos run, from an empty database to the result of the checks."""
 
 import random
 import time
@@ -11,19 +11,19 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks.chaos import ledger, workload
-from benchmarks.chaos.checks import CHECKS, Evidence
-from benchmarks.chaos.clients import Operator, Producer, Receipts
-from benchmarks.chaos.cluster import SIZE, Fleet
+from benchmarks.chaos.checks import CHECKS, Observations
+from benchmarks.chaos.clients import ClientLog, Operator, Producer
+from benchmarks.chaos.cluster import SIZE, Cluster
 from stoker.values.states import UNFINISHED
 from tests.support.postgres import Postgres
 from tests.support.project import Project
 
-#: The drain is given up once the counts have stood still for this long.
+#: Stop waiting for unfinished jobs when the counts have not changed for this many seconds.
 _STUCK_AFTER = 45
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Result:
     figures: dict[str, int]
     faults: Counter[str]
     #: What each check found wrong.
@@ -34,65 +34,65 @@ class Verdict:
         return not any(self.violations.values())
 
 
-def run(database: str, jobs: int, faults: int, seed: int, directory: Path) -> Verdict:
+def run_chaos(database: str, jobs: int, faults: int, seed: int, directory: Path) -> Result:
     """The seed fixes the order of the faults and the mix of jobs, but not their timing."""
-    started, chooser, receipts = time.monotonic(), random.Random(seed), Receipts()
+    started, rng, client_log = time.monotonic(), random.Random(seed), ClientLog()
     with ExitStack() as stack:
         postgres = stack.enter_context(Postgres(durable=True)) if database == "postgres" else None
         url = postgres.create_database() if postgres else f"sqlite:///{directory / 'jobs.db'}"
         workload.app.configure(workload.app.settings.changed(database_url=url))
         stack.callback(workload.app.close)
-        fleet, operator = Fleet(Project(directory, url), chooser), Operator(receipts, chooser)
-        stack.callback(fleet.kill_all)
+        cluster, operator = Cluster(Project(directory, url), rng), Operator(client_log, rng)
+        stack.callback(cluster.kill_all)
         kinds: dict[str, Callable[[], None]] = {
-            "worker killed": fleet.kill_worker,
-            "server killed": fleet.kill_server,
-            "server frozen": fleet.freeze_server,
-            "server terminated": fleet.terminate_server,
+            "worker killed": cluster.kill_worker,
+            "server killed": cluster.kill_server,
+            "server frozen": cluster.freeze_server,
+            "server terminated": cluster.terminate_server,
             "requeue": operator.requeue,
             "delete": operator.delete,
         }
         if postgres:
-            kinds["database restarted"] = lambda: _restart(postgres, chooser)
+            kinds["database restarted"] = lambda: _restart(postgres, rng)
         plan = list(islice(_shuffled_rounds(list(kinds), seed), faults))
 
-        fleet.wait_for_healthy(SIZE)
-        producer = Producer(receipts, seed)
+        cluster.wait_for_healthy(SIZE)
+        producer = Producer(client_log, seed)
         thread = stack.enter_context(ThreadPoolExecutor(1))
-        stack.callback(producer.give_up)
+        stack.callback(producer.stop)
         for number, kind in enumerate(plan, 1):
-            fleet.wait_for_healthy(SIZE - 1)
+            cluster.wait_for_healthy(SIZE - 1)
             wave = thread.submit(producer.send_wave, jobs * number // faults)
-            time.sleep(chooser.uniform(0.1, 0.8))
+            time.sleep(rng.uniform(0.1, 0.8))
             kinds[kind]()
-            fleet.tend()
+            cluster.replace_ended()
             wave.result()
-        _drain(fleet)
-        violations = {"servers end only when told to": fleet.stop()}
+        _drain(cluster)
+        violations = {"servers end only when told to": cluster.stop()}
 
-        seen = Evidence(receipts, ledger.read(directory))
-        violations |= {check.__name__.replace("_", " "): list(check(seen)) for check in CHECKS}
-        figures = _figures(seen) | {"seconds": round(time.monotonic() - started)}
-    return Verdict(figures, Counter(plan), violations)
+        observed = Observations(client_log, ledger.read(directory))
+        violations |= {check.__name__.replace("_", " "): list(check(observed)) for check in CHECKS}
+        figures = _figures(observed) | {"seconds": round(time.monotonic() - started)}
+    return Result(figures, Counter(plan), violations)
 
 
 def _shuffled_rounds(kinds: list[str], seed: int) -> Iterator[str]:
-    """In rounds, so that even a short run meets every kind."""
-    chooser = random.Random(seed)
+    """Yield every kind once before repeating any, so that even a short chaos run has them all."""
+    rng = random.Random(seed)
     while True:
-        yield from chooser.sample(kinds, len(kinds))
+        yield from rng.sample(kinds, len(kinds))
 
 
-def _restart(postgres: Postgres, chooser: random.Random) -> None:
-    postgres.stop(chooser.choice(["immediate", "fast"]))
-    time.sleep(chooser.choice([0, 0, 1, workload.SERVER_TIMEOUT + 1]))
+def _restart(postgres: Postgres, rng: random.Random) -> None:
+    postgres.stop(rng.choice(["immediate", "fast"]))
+    time.sleep(rng.choice([0, 0, 1, workload.SERVER_TIMEOUT + 1]))
     postgres.start()
 
 
-def _drain(fleet: Fleet) -> None:
+def _drain(cluster: Cluster) -> None:
     admin = workload.app.admin
     admin.pause_recurring("every second")
-    fleet.wait_for_healthy(SIZE)
+    cluster.wait_for_healthy(SIZE)
     counts, changed_at = None, time.monotonic()
     while time.monotonic() - changed_at < _STUCK_AFTER:
         before, counts = counts, admin.counts()
@@ -103,14 +103,14 @@ def _drain(fleet: Fleet) -> None:
         time.sleep(0.5)
 
 
-def _figures(seen: Evidence) -> dict[str, int]:
-    repeated = seen.repeated()
-    histories = Counter(kind for job_id in repeated for kind in seen.history(job_id))
+def _figures(observed: Observations) -> dict[str, int]:
+    repeated = observed.repeated()
+    histories = Counter(kind for job_id in repeated for kind in observed.history(job_id))
     return {
-        "jobs acknowledged": len(seen.receipts.jobs),
-        "runs in the ledger": sum(map(len, seen.executions.values())),
+        "jobs acknowledged": len(observed.client_log.jobs),
+        "runs in the ledger": sum(map(len, observed.runs_by_job.values())),
         "jobs that ran more than once": len(repeated),
         "of those, rescued from a lost server": histories["lost"],
         "of those, with a superseded run": histories["superseded"],
-        **Counter(job["state"] for job in seen.jobs.values()),
+        **Counter(job["state"] for job in observed.jobs.values()),
     }

@@ -1,10 +1,10 @@
-"""The app that the servers run. Each run gives it a database of its own."""
+"""The app that the servers run. Each chaos run replaces its database URL with a temporary one."""
 
 import asyncio
 import os
 import time
 
-from benchmarks.chaos.ledger import executing
+from benchmarks.chaos.ledger import recording_run
 from stoker import Stoker, current_job
 
 CONCURRENCY = 2
@@ -20,7 +20,7 @@ app = Stoker(
     server_timeout=SERVER_TIMEOUT,
     shutdown_timeout=0.5,
     stop_grace=1,
-    # So that however unlucky a job is, the only right end for it is success.
+    # These are so high that faults alone cannot fail a job, so the checks can insist on success.
     retries=1_000,
     rescues=1_000,
 )
@@ -28,7 +28,7 @@ task = app.task(backoff=0.05)
 
 
 def work(seconds: float, key: str = "") -> str:
-    with executing(key) as (token, still_running):
+    with recording_run(key) as (token, still_running):
         while seconds > 0:
             time.sleep(min(seconds, _STEP))
             still_running()
@@ -47,7 +47,7 @@ def slow() -> str:
 
 
 async def work_on_loop(seconds: float) -> str:
-    with executing() as (token, still_running):
+    with recording_run() as (token, still_running):
         while seconds > 0:
             await asyncio.sleep(min(seconds, _STEP))
             still_running()
@@ -67,7 +67,7 @@ async def slow_on_loop() -> str:
 
 @task
 def flaky() -> str:
-    with executing() as (token, _):
+    with recording_run() as (token, _):
         if current_job().attempt == 1:
             raise ConnectionError("The first attempt always fails")
         return token
@@ -75,7 +75,7 @@ def flaky() -> str:
 
 @app.task(retries=1, backoff=0.05)
 def doomed() -> str:
-    with executing():
+    with recording_run():
         raise ValueError("Every attempt fails")
 
 
@@ -86,7 +86,7 @@ def hanging() -> str:
 
 @task
 def crashing() -> str:
-    with executing() as (token, _):
+    with recording_run() as (token, _):
         if current_job().attempt == 1:
             os._exit(3)
         return token

@@ -1,4 +1,4 @@
-"""Fresh stores on loopback, and fresh ledgers, which are removed after use."""
+"""Temporary SQLite, PostgreSQL and Redis backends, and temporary files for job times."""
 
 import socket
 import tempfile
@@ -7,21 +7,22 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks.harness.job_times import Ledger, wait_until
+from benchmarks.harness.job_times import JobTimes
 from benchmarks.harness.processes import running
+from benchmarks.harness.timing import wait_until
 from tests.support.machine import free_port
 from tests.support.postgres import Postgres
 
 DATABASES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 _PREFIX = "stoker-benchmark-"
-# A ledger on the disk would add to what each of a contender's commits has to flush.
+# Job times are kept off the disk, where they would add to what each commit has to flush.
 _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 
-class Stores(ExitStack):
+class Backends(ExitStack):
     @contextmanager
     def fresh(self, kind: str) -> Iterator[str]:
-        """The URL of an empty "sqlite", "postgres" or "redis" store."""
+        """Yield the URL of an empty "sqlite", "postgres" or "redis" backend, then remove it."""
         if kind == "postgres":
             url = self._postgres.create_database()
             try:
@@ -51,9 +52,9 @@ def scratch(parent: str | None = None) -> Iterator[Path]:
 
 
 @contextmanager
-def fresh_ledger(size: int) -> Iterator[Ledger]:
+def fresh_job_times(size: int) -> Iterator[JobTimes]:
     with scratch(_MEMORY) as directory:
-        yield Ledger.create(directory / "ledger", size)
+        yield JobTimes.create(directory / "job-times", size)
 
 
 def wait_for_port(port: int) -> None:

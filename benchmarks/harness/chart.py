@@ -1,13 +1,13 @@
-"""Bar charts as one SVG image."""
+"""Draws bar charts as one SVG image."""
 
 from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
-from benchmarks.harness.report import shown
+from benchmarks.harness.report import format_cell
 
 _WIDTH, _LABELS, _LONGEST, _ROW = 760, 270, 405, 22
-# An image cannot know the page behind it, so it brings its own background.
+# The image draws its own background, so that its text is readable on a page of any colour.
 _STYLE = """
 svg { --paper: #fff; --ink: #1f2328; --ours: #0969da; --theirs: #8c959f }
 @media (prefers-color-scheme: dark) {
@@ -40,7 +40,7 @@ def svg(panels: Sequence[tuple[str, Sequence[Bar]]]) -> str:
                 f'{text} x="{_LABELS - 8}" text-anchor="end">{escape(bar.label)}</text>',
                 f'<rect class="{"ours" if bar.ours else "theirs"}" x="{_LABELS}" y="{y - 12}" '
                 f'width="{length:.1f}" height="15" rx="2"/>',
-                f'{text} x="{_LABELS + length + 6:.1f}">{shown(bar.value)}</text>',
+                f'{text} x="{_LABELS + length + 6:.1f}">{format_cell(bar.value)}</text>',
             ]
     height = y + 20
     return "\n".join(

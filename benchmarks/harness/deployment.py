@@ -1,4 +1,4 @@
-"""A fresh Stoker database with the workload's tasks, and its server, dashboard and commands."""
+"""A Stoker app on a temporary database, on which a suite runs servers, dashboards and commands."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -7,29 +7,33 @@ from typing import Any
 import httpx2
 
 from benchmarks.harness import job_times
-from benchmarks.harness.backends import fresh_ledger, wait_for_port
-from benchmarks.harness.job_times import Ledger, wait_until
+from benchmarks.harness.backends import fresh_job_times, wait_for_port
+from benchmarks.harness.job_times import JobTimes
 from benchmarks.harness.processes import STOKER, Process, output, running
-from benchmarks.harness.runner import Bench
+from benchmarks.harness.runner import Runner
+from benchmarks.harness.timing import wait_until
 from benchmarks.workload.tasks import declare
 from stoker import Stoker
 from tests.support.machine import free_port
 
 
-class Rig:
-    def __init__(self, app: Stoker, marks: Ledger) -> None:
+class Deployment:
+    def __init__(self, app: Stoker, times: JobTimes) -> None:
         self.app = app
         self.admin = app.admin
         self.tasks = declare(app)
-        self.marks = marks
-        self._env = {"STOKER_DATABASE_URL": app.settings.url, job_times.VARIABLE: str(marks.path)}
-        self._taken = 0
+        self.times = times
+        self._env = {
+            "STOKER_DATABASE_URL": app.settings.url,
+            job_times.PATH_VARIABLE: str(times.path),
+        }
+        self._next_number = 0
         app.database.prepare()
 
     def numbers(self, count: int) -> range:
-        """Slots of the ledger that no job has yet."""
-        self._taken += count
-        return range(self._taken - count, self._taken)
+        """Reserve unused job numbers. A job records its times under its number."""
+        self._next_number += count
+        return range(self._next_number - count, self._next_number)
 
     def enqueue(
         self, task: str, count: int, using: Mapping[str, Any] | None = None, **arguments: Any
@@ -43,17 +47,17 @@ class Rig:
         return self.admin.counts()[state]
 
     def finish(self, numbers: range, total: int, state: str = "succeeded") -> float:
-        """Seconds from the first of these jobs' start until `total` jobs are in the state."""
-        return self.marks.drain(numbers, lambda: self.count(state) >= total)
+        """Wait until `total` jobs are in the state. Return the seconds since the first start."""
+        return self.times.drain(numbers, lambda: self.count(state) >= total)
 
     def drain(self, numbers: range, *options: str, state: str = "succeeded") -> float:
-        """The same, for waiting jobs and a server that is started for them."""
+        """Start a server for these enqueued jobs, and time them as `finish` does."""
         total = self.count(state) + len(numbers)
-        with self.serving(*options, ready=False):
+        with self.server(*options, ready=False):
             return self.finish(numbers, total, state)
 
     @contextmanager
-    def serving(self, *options: str, ready: bool = True, **env: str) -> Iterator[Process]:
+    def server(self, *options: str, ready: bool = True, **env: str) -> Iterator[Process]:
         command = [STOKER, "server", "benchmarks.workload.server_app:app", *options]
         with running(command, self._env | env, grace=10) as server:
             if ready:
@@ -61,7 +65,7 @@ class Rig:
             yield server
 
     @contextmanager
-    def browsing(self) -> Iterator[tuple[httpx2.Client, Process]]:
+    def dashboard(self) -> Iterator[tuple[httpx2.Client, Process]]:
         port = free_port()
         command = [STOKER, "dashboard", "--auth", "local", "--port", str(port)]
         with (
@@ -82,10 +86,10 @@ class Rig:
 
 
 @contextmanager
-def fresh_rig(bench: Bench, database: str, slots: int = 1) -> Iterator[Rig]:
+def fresh_deployment(runner: Runner, database: str, max_jobs: int = 1) -> Iterator[Deployment]:
     with (
-        bench.stores.fresh(database) as url,
-        fresh_ledger(slots) as marks,
+        runner.backends.fresh(database) as url,
+        fresh_job_times(max_jobs) as times,
         closing(Stoker(url)) as app,
     ):
-        yield Rig(app, marks)
+        yield Deployment(app, times)

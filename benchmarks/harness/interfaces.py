@@ -1,12 +1,12 @@
-"""The same requests through Python, the command line and the JSON API."""
+"""Three clients that make the same requests: through Python, the command line and the JSON API."""
 
 import json
 from typing import Any
 
 import httpx2
 
-from benchmarks.harness.deployment import Rig
-from benchmarks.harness.job_times import wait_until
+from benchmarks.harness.deployment import Deployment
+from benchmarks.harness.timing import wait_until
 
 YEARLY = "0 0 1 1 *"
 
@@ -14,8 +14,8 @@ YEARLY = "0 0 1 1 *"
 class Python:
     name = "Python"
 
-    def __init__(self, rig: Rig) -> None:
-        self._admin = rig.admin
+    def __init__(self, deployment: Deployment) -> None:
+        self._admin = deployment.admin
 
     def run_task(self, task: str, arguments: dict[str, Any]) -> None:
         self._admin.run_task(task, arguments)
@@ -52,8 +52,8 @@ class Python:
 class Cli:
     name = "CLI"
 
-    def __init__(self, rig: Rig) -> None:
-        self._command = rig.command
+    def __init__(self, deployment: Deployment) -> None:
+        self._command = deployment.command
 
     def run_task(self, task: str, arguments: dict[str, Any]) -> None:
         given = (f"{name}={json.dumps(value)}" for name, value in arguments.items())

@@ -1,7 +1,9 @@
-"""Which jobs have run, and when: a slot for each job, in memory that all processes share.
+"""Records when each job started and ended, and how often it ran, in shared memory.
 
-Marking a slot takes no lock and no system call, so it costs every contender the same fraction
-of a microsecond. The peers' environments import this too, so it needs only the standard library.
+Each job gets a number as its argument, and writes to the entry with that number. A write takes no
+lock and no system call, so it costs every contender the same fraction of a microsecond.
+
+The other libraries' virtual environments import this module, so it uses only the standard library.
 """
 
 import mmap
@@ -11,13 +13,14 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-VARIABLE = "BENCHMARK_LEDGER"
-PATIENCE = 60.0
-_POLL_INTERVAL = 0.002
+from benchmarks.harness.timing import POLL_INTERVAL, TIMEOUT, wait_until
+
+PATH_VARIABLE = "BENCHMARK_JOB_TIMES"
+#: The file holds three arrays: start times (8 bytes each), end times (8) and run counts (1).
 _BYTES_PER_JOB = 17
 
 
-class Ledger:
+class JobTimes:
     def __init__(self, path: Path) -> None:
         self.path = path
         with path.open("r+b") as file:
@@ -30,7 +33,7 @@ class Ledger:
         self._runs = whole[self._runs_at :]
 
     @classmethod
-    def create(cls, path: Path, size: int) -> "Ledger":
+    def create(cls, path: Path, size: int) -> "JobTimes":
         path.write_bytes(bytes(size * _BYTES_PER_JOB))
         return cls(path)
 
@@ -42,18 +45,19 @@ class Ledger:
         self.ends[number] = time.monotonic()
 
     def drain(self, numbers: range, is_done: Callable[[], bool]) -> float:
-        """Seconds from the first job's start until the store has nothing left to do.
+        """Wait for these jobs, and return the seconds from the first start until `is_done()`.
 
-        The store is not asked until every job has started, so polling slows nobody's drain.
+        `is_done` queries the backend, which would slow the drain. So it is not called until every
+        job has started.
         """
         first, stop = self._runs_at + numbers.start, self._runs_at + numbers.stop
         position, moved_at = first, time.monotonic()
         while (unstarted := self._memory.find(b"\0", position, stop)) >= 0:
             if unstarted > position:
                 position, moved_at = unstarted, time.monotonic()
-            elif time.monotonic() - moved_at > PATIENCE:
+            elif time.monotonic() - moved_at > TIMEOUT:
                 raise TimeoutError(f"Job {position - self._runs_at} never started.")
-            time.sleep(_POLL_INTERVAL)
+            time.sleep(POLL_INTERVAL)
         done_at = wait_until(is_done, "the store to record the last jobs")
         if repeated := len(numbers) - self._memory[first:stop].count(1):
             raise RuntimeError(f"{repeated} jobs ran more than once.")
@@ -61,21 +65,6 @@ class Ledger:
 
 
 @cache
-def shared() -> Ledger:
-    """The ledger of the trial that this process was started for."""
-    return Ledger(Path(os.environ[VARIABLE]))
-
-
-def wait_until(
-    check: Callable[[], object],
-    what: str,
-    interval: float = _POLL_INTERVAL,
-    patience: float = PATIENCE,
-) -> float:
-    """The moment at which the check that passed began, so that its own cost does not count."""
-    deadline = time.monotonic() + patience
-    while (now := time.monotonic()) < deadline:
-        if check():
-            return now
-        time.sleep(interval)
-    raise TimeoutError(f"Waited {patience:g} s in vain for {what}.")
+def shared() -> JobTimes:
+    """Open the file that the benchmark named in this process's environment."""
+    return JobTimes(Path(os.environ[PATH_VARIABLE]))

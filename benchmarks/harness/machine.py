@@ -1,4 +1,4 @@
-"""The hardware and the versions that a run's figures belong to."""
+"""Describes the hardware and the software versions, for the report."""
 
 import os
 import platform
@@ -42,7 +42,7 @@ def _fsync_rate() -> float:
     with scratch() as directory, (directory / "probe").open("wb", buffering=0) as file:
         started, count = time.perf_counter(), 0
         while (elapsed := time.perf_counter() - started) < 0.5:
-            # Written in place, as both databases do once their logs have grown.
+            # Overwrite instead of appending, as both databases do once their logs have grown.
             os.pwrite(file.fileno(), bytes(4096), count % 64 * 4096)
             os.fsync(file.fileno())
             count += 1

@@ -1,4 +1,4 @@
-"""Child processes that never outlive the benchmark."""
+"""Runs child processes, and makes sure that they end before the benchmark does."""
 
 import os
 import subprocess
@@ -14,7 +14,7 @@ import psutil
 Process = subprocess.Popen[str]
 
 ROOT = Path(__file__).resolve().parents[2]
-#: Results and the peers' environments. Git ignores it.
+#: This folder holds results and the other libraries' virtual environments. Git ignores it.
 LOCAL = ROOT / "benchmarks" / ".local"
 STOKER = str(Path(sys.executable).with_name("stoker"))
 
@@ -34,7 +34,10 @@ def tree(pid: int) -> list[psutil.Process]:
 def running(
     command: Sequence[str], env: Mapping[str, str], *, grace: float = 0, **options: Any
 ) -> Iterator[Process]:
-    """Run it for the block. With `grace` it may shut down; then it and its children are killed."""
+    """Run the command until the block ends, then kill its process tree.
+
+    With `grace`, the process first gets SIGTERM and that many seconds to shut down.
+    """
     with tempfile.TemporaryFile("a+") as log:
         process = subprocess.Popen(
             command,

@@ -1,4 +1,4 @@
-"""What a run found, as Markdown tables and as JSON."""
+"""The results of a benchmark, as Markdown tables and as JSON."""
 
 import json
 from collections.abc import Sequence
@@ -20,7 +20,9 @@ class Table:
             "--:" if any(isinstance(row[at], int | float) for row in self.rows) else "---"
             for at in range(len(self.columns))
         ]
-        lines = [f"| {' | '.join(map(shown, row))} |" for row in (self.columns, rules, *self.rows)]
+        lines = [
+            f"| {' | '.join(map(format_cell, row))} |" for row in (self.columns, rules, *self.rows)
+        ]
         return "\n\n".join(filter(None, (f"### {self.title}", "\n".join(lines), self.note))) + "\n"
 
 
@@ -48,7 +50,7 @@ class Report:
     machine: dict[str, Cell] = field(default_factory=dict)
     tables: list[Table] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
-    #: Every round's figure, by what was measured.
+    #: The figure from each round, keyed by the measurement's label.
     samples: dict[str, list[float]] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
 
@@ -70,7 +72,7 @@ class Report:
         (directory / "results.md").write_text("\n".join(each.markdown() for each in self.tables))
 
 
-def shown(cell: Cell) -> str:
+def format_cell(cell: Cell) -> str:
     if cell is None or isinstance(cell, str):
         return (cell or "").replace("|", r"\|")
     if isinstance(cell, int) or cell >= 100:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import text
 
-from benchmarks.harness.deployment import Rig
+from benchmarks.harness.deployment import Deployment
 from stoker.admin.context import PAGE_SIZE
 from stoker.admin.search import cursors
 
@@ -31,10 +31,10 @@ _OTHERS = """
 
 
 class Route(NamedTuple):
-    #: The same for every size of database.
+    #: The label in the report. Unlike the URL, it does not depend on the size of the database.
     name: str
     url: str
-    #: Whether it is asked for as an open page's script does.
+    #: Whether to request it the way an open page does when it refreshes itself.
     poll: bool = False
 
     @property
@@ -42,7 +42,7 @@ class Route(NamedTuple):
         return {"HX-Request": "true"} if self.poll else {}
 
 
-def every_route(rig: Rig) -> list[Route]:
+def all_routes(deployment: Deployment) -> list[Route]:
     lists = ["processing", *_LISTS]
     pages = [*_PAGES.split(), *(f"/jobs/{name}" for name in lists), *_SHARED.split()]
     others = [
@@ -53,22 +53,22 @@ def every_route(rig: Rig) -> list[Route]:
     routes = [Route(path, path) for path in (*pages, *others)]
     routes += [Route(f"{path} (poll)", path, poll=True) for path in pages]
     for name in _LISTS:
-        cursor = _last_page(rig, name)
+        cursor = _last_page(deployment, name)
         for path, joiner in ((f"/jobs/{name}", "?"), (f"/api/jobs?state={name}", "&")):
             routes.append(Route(f"{path} (last page)", f"{path}{joiner}cursor={cursor}"))
     return sorted(routes)
 
 
-def _last_page(rig: Rig, name: str) -> str:
-    """The cursor that paging would arrive at, with one full page left."""
+def _last_page(deployment: Deployment, name: str) -> str:
+    """Build the cursor of a list's last full page, without paging through the list."""
     key = {"all": ["id"], "enqueued": ["rank", "due_at", "id"]}.get(name, ["listed_at", "id"])
     from_the_end = ", ".join(
         column if name in _NEWEST_FIRST else f"{column} DESC" for column in key
     )
     query = f"SELECT {', '.join(key)} FROM stoker_jobs WHERE {_LISTS[name]} ORDER BY {from_the_end}"
-    with rig.app.database.read() as tx:
+    with deployment.app.database.read() as tx:
         cursor = cursors.encode(*tx.execute(text(f"{query} LIMIT 1 OFFSET {PAGE_SIZE}")).one())
-    page = rig.admin.jobs(name, cursor=cursor)
+    page = deployment.admin.jobs(name, cursor=cursor)
     if len(page.items) != PAGE_SIZE or page.next:
         raise RuntimeError(f"The list {name} is no longer in the order of {', '.join(key)}.")
     return cursor

@@ -1,29 +1,29 @@
-"""One run: what was asked for, and where its findings go."""
+"""The `Runner` that each suite is given, which holds the command's options and takes results."""
 
 import statistics
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from benchmarks.harness.backends import Stores
-from benchmarks.harness.report import Report, Target, shown
+from benchmarks.harness.backends import Backends
+from benchmarks.harness.report import Report, Target, format_cell
 
 
 @dataclass(frozen=True, slots=True)
 class Sizes:
-    #: Jobs in a drain or a bulk enqueue. Slower contenders get a share of them.
+    #: The number of jobs in a drain or a bulk enqueue. Slower contenders get only a share of them.
     jobs: int = 50_000
-    #: Jobs in a full database.
+    #: The number of jobs in a full database.
     backlog: int = 1_000_000
     rounds: int = 3
-    #: Requests for each page.
+    #: How many times each page is requested.
     samples: int = 20
-    #: Scales the features' inputs, and the scenarios that watch a server for a while.
+    #: Multiplies the inputs of the features, and the length of scenarios that watch a server.
     factor: float = 1.0
 
     def scaled(self, count: int) -> int:
@@ -34,14 +34,14 @@ QUICK = Sizes(jobs=2_000, backlog=5_000, rounds=1, samples=2, factor=0.05)
 
 
 @dataclass(frozen=True, slots=True)
-class Bench:
+class Runner:
     sizes: Sizes
     databases: tuple[str, ...]
-    #: Patterns. With none, everything is chosen.
+    #: These three fields hold patterns for `matches`. An empty tuple chooses everything.
     scenarios: tuple[str, ...]
     contenders: tuple[str, ...]
     paths: tuple[str, ...]
-    stores: Stores
+    backends: Backends
     report: Report
     directory: Path
 
@@ -50,20 +50,23 @@ class Bench:
 
     def record(self, label: str, value: float) -> None:
         self.report.samples.setdefault(label, []).append(value)
-        progress(f"{label}: {shown(value)}")
+        progress(f"{label}: {format_cell(value)}")
 
     def median(self, label: str) -> float | None:
         samples = self.report.samples.get(label)
         return statistics.median(samples) if samples else None
 
     def target(self, name: str, value: float | None, of: float | None = 1, **bound: float) -> None:
-        """Hold `value / of` to the bound, unless either of them was not measured."""
+        """Report whether `value / of` is within the bound. Skip it if either was not measured."""
         if value is not None and of:
             self.report.targets.append(Target(name, value / of, **bound))
 
     @contextmanager
-    def attempting(self, label: str) -> Iterator[None]:
-        """A failure is reported, and fails the run, but does not cost the other measurements."""
+    def reporting_failure(self, label: str) -> Iterator[None]:
+        """Report an error in the block and go on with the other measurements.
+
+        The command then exits with code 1 at its end.
+        """
         try:
             yield
         except Exception as error:
@@ -73,15 +76,9 @@ class Bench:
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    """A pattern is a whole name, its first words ("held" for "held-pause"), or a glob."""
+    """Match a whole name, its first words ("held" for "held-pause"), or a glob."""
     return not patterns or any(fnmatchcase(name, p) or name.startswith(f"{p}-") for p in patterns)
 
 
 def progress(message: str) -> None:
     print(time.strftime("%H:%M:%S"), message, file=sys.stderr, flush=True)
-
-
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started

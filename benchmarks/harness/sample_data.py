@@ -1,4 +1,4 @@
-"""Filling a database in SQL, since running a million jobs for each scenario takes too long."""
+"""Inserts sample jobs with SQL, because running a million jobs for each scenario takes too long."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -7,12 +7,12 @@ from dataclasses import replace
 import psycopg
 from sqlalchemy import text
 
-from benchmarks.harness.deployment import Rig
+from benchmarks.harness.deployment import Deployment
 from stoker.storage.maintenance import rollups
 from stoker.values.histogram import Histogram
 from stoker.values.run_stats import RunStats
 
-#: By column, SQL in terms of the row's number `n` and the time of its creation, `at`.
+#: An SQL expression for each column. It may use the row's number `n` and its creation time `at`.
 Shape = Mapping[str, str]
 
 DAY = 86_400
@@ -44,7 +44,7 @@ SUCCEEDED = WAITING | _RAN | _ENDED | {"state": "'succeeded'"}
 
 _ERRORS = ("ConnectionError", "TimeoutError", "KeyError", "ValueError", "PermissionError")
 _FRAME = '  File "/srv/shop/orders.py", line 52, in charge\n    gateway.charge(order)\n'
-_BLAMED = {
+_WITH_ERROR = {
     "failures": "1",
     "cause": f"{_one_of(_ERRORS, 'n / 10')} || ' at shop/orders.py line 52'",
     "error_type": _one_of(_ERRORS, "n / 10"),
@@ -60,47 +60,49 @@ _VARIED = {
 }
 
 
-def jobs(rig: Rig, count: int, *shapes: Shape, age: float = DAY) -> None:
-    """Add jobs that take the shapes in turn, created over the last `age` seconds."""
+def jobs(deployment: Deployment, count: int, *shapes: Shape, age: float = DAY) -> None:
+    """Insert jobs that cycle through the shapes and were created over the last `age` seconds."""
     columns = {}
     for name in dict.fromkeys(name for shape in shapes for name in shape):
         cases = (f"WHEN {at} THEN {shape.get(name, 'NULL')}" for at, shape in enumerate(shapes))
         columns[name] = f"CASE n % {len(shapes)} {' '.join(cases)} END"
-    _insert(rig, "stoker_jobs", count, columns, age)
-    _settle(rig)
+    _insert(deployment, "stoker_jobs", count, columns, age)
+    _vacuum(deployment)
 
 
-def shop(rig: Rig, count: int) -> None:
-    """A week of a busy app: a tenth of the jobs in each state but Succeeded, which has the rest.
+def shop(deployment: Deployment, count: int) -> None:
+    """Insert a week of a busy app's jobs, batches, audit log and run stats.
 
-    Job 10 has succeeded, 4 has failed, 5 is enqueued and 8 awaits 6. None is Processing.
+    Of every ten jobs, four have succeeded. The other six are failed, enqueued, scheduled, waiting
+    to retry, awaiting a parent and deleted. None is processing. The suites rely on these ids: job
+    10 has succeeded, job 4 has failed, job 5 is enqueued, and job 8 awaits job 6.
     """
     batches = max(count // (10 * _JOBS_PER_BATCH), 1)
     shapes = [
         *[SUCCEEDED] * 3,
         SUCCEEDED | {"batch_id": f"1 + (n - 1) / {10 * _JOBS_PER_BATCH} % {batches}"},
-        SUCCEEDED | _BLAMED | {"state": "'failed'"},
+        SUCCEEDED | _WITH_ERROR | {"state": "'failed'"},
         WAITING,
         WAITING | _LATER,
-        WAITING | _RAN | _BLAMED | _LATER,
+        WAITING | _RAN | _WITH_ERROR | _LATER,
         WAITING | {"state": "'awaiting'"},
         WAITING | _ENDED | {"state": "'deleted'"},
     ]
     week = 6.5 * DAY
     batch = {"name": "'import ' || n", "size": str(min(count // 10, _JOBS_PER_BATCH))}
     ended = {"created_at": "at", "finished_at": "at + 1", "outcome": "'succeeded'"}
-    _insert(rig, "stoker_batches", batches, batch | ended, week)
+    _insert(deployment, "stoker_batches", batches, batch | ended, week)
     link = {"child_id": "10 * n - 2", "parent_id": "10 * n - 4", "condition": "'succeeded'"}
     unmet = {"outcome": "'unfinished'", "stale": "false"}
-    _insert(rig, "stoker_dependencies", count // 10, link | unmet, week)
+    _insert(deployment, "stoker_dependencies", count // 10, link | unmet, week)
     entry = {"at": "at", "actor": "'local'", "via": "'page'", "action": "'requeue'"}
     effect = {"target": "'job ' || n", "changed": "1", "skipped": "0"}
-    _insert(rig, "stoker_audit", max(count // 100, 100), entry | effect, week)
-    _chart_a_week(rig)
-    jobs(rig, count, *[shape | _VARIED for shape in shapes], age=week)
+    _insert(deployment, "stoker_audit", max(count // 100, 100), entry | effect, week)
+    _add_week_of_stats(deployment)
+    jobs(deployment, count, *[shape | _VARIED for shape in shapes], age=week)
 
 
-def _insert(rig: Rig, table: str, count: int, columns: Shape, age: float) -> None:
+def _insert(deployment: Deployment, table: str, count: int, columns: Shape, age: float) -> None:
     at = f"CAST({time.time() - age} + n * {age / count:.9f} AS DOUBLE PRECISION)"
     for first in range(1, count + 1, _PER_STATEMENT):
         statement = f"""
@@ -111,23 +113,23 @@ def _insert(rig: Rig, table: str, count: int, columns: Shape, age: float) -> Non
             INSERT INTO {table} ({", ".join(columns)})
             SELECT {", ".join(columns.values())} FROM (SELECT n, {at} AS at FROM numbers) numbered
         """
-        with rig.app.database.write() as tx:
+        with deployment.app.database.write() as tx:
             tx.execute(text(statement))
 
 
-def _chart_a_week(rig: Rig) -> None:
+def _add_week_of_stats(deployment: Deployment) -> None:
     times = Histogram.of(0.001 * 1.1**step for step in range(100))
     run_stats = RunStats(100, 95, 5, 120.0, 130.0, times, times)
     task_stats = dict.fromkeys(zip(QUEUES, TASKS, strict=True), run_stats)
     ages = {*range(0, 7 * DAY, 3600), *range(0, DAY, 900), *range(0, 3600, 60), *range(0, 600, 10)}
-    with rig.app.database.write() as tx:
+    with deployment.app.database.write() as tx:
         for age in ages:
             rollups.roll_up(replace(tx, now=tx.now - age), task_stats)
 
 
-def _settle(rig: Rig) -> None:
-    """Do now what PostgreSQL would otherwise do about the fill in the middle of a measurement."""
-    if not (url := rig.app.settings.url).startswith("sqlite"):
+def _vacuum(deployment: Deployment) -> None:
+    """Vacuum and checkpoint PostgreSQL, which would otherwise do so during a measurement."""
+    if not (url := deployment.app.settings.url).startswith("sqlite"):
         with psycopg.connect(url.replace("+psycopg", ""), autocommit=True) as connection:
             connection.execute("VACUUM ANALYZE stoker_jobs")
             connection.execute("CHECKPOINT")

@@ -1,4 +1,4 @@
-"""Timing the steps of one feature at one size."""
+"""Times the steps of one feature at one size, for the `features` suite."""
 
 import statistics
 import time
@@ -6,25 +6,25 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 
-from benchmarks.harness.deployment import Rig
+from benchmarks.harness.deployment import Deployment
 from benchmarks.harness.interfaces import Cli, Http, Interface, Python
-from benchmarks.harness.runner import seconds
+from benchmarks.harness.timing import time_call
 
 
-class Stopwatch(ExitStack):
-    def __init__(self, rig: Rig) -> None:
+class StepTimer(ExitStack):
+    def __init__(self, deployment: Deployment) -> None:
         super().__init__()
-        self._rig = rig
-        #: Seconds for each item, by step, interface and what an item is.
-        self.times: dict[tuple[str, str, str], float] = {}
+        self._deployment = deployment
+        #: Seconds per unit, keyed by step, interface and unit (such as "job" or "call").
+        self.results: dict[tuple[str, str, str], float] = {}
 
     @cached_property
     def http(self) -> Http:
-        return Http(self.enter_context(self._rig.browsing())[0])
+        return Http(self.enter_context(self._deployment.dashboard())[0])
 
     @property
     def interfaces(self) -> list[Interface]:
-        return [Python(self._rig), Cli(self._rig), self.http]
+        return [Python(self._deployment), Cli(self._deployment), self.http]
 
     @contextmanager
     def timing(
@@ -32,22 +32,22 @@ class Stopwatch(ExitStack):
     ) -> Iterator[None]:
         started = time.perf_counter()
         yield
-        self.times[step, via, per] = (time.perf_counter() - started) / count
+        self.results[step, via, per] = (time.perf_counter() - started) / count
 
-    def served(self, step: str, took: float, count: int, per: str = "job") -> None:
-        self.times[step, "server", per] = took / count
+    def record_server_time(self, step: str, took: float, count: int, per: str = "job") -> None:
+        self.results[step, "server", per] = took / count
 
     def call(self, step: str, request: Callable[[Interface], object]) -> None:
-        """One request through each interface. A command's time includes starting it."""
+        """Time one request through each interface. The CLI's time includes its start-up."""
         for via in self.interfaces:
             repeats = 1 if isinstance(via, Cli) else 3
-            self.times[step, via.name, "call"] = _median(partial(request, via), repeats)
+            self.results[step, via.name, "call"] = _median(partial(request, via), repeats)
 
     def page(self, step: str, path: str) -> None:
-        self.times[step, "page", "call"] = _median(partial(self.http.get, path), 3)
+        self.results[step, "page", "call"] = _median(partial(self.http.get, path), 3)
 
-    def sweep(self, step: str, count: int, request: Callable[[Interface], int]) -> None:
-        """A request that deals with all of `count` jobs, through each interface."""
+    def bulk_call(self, step: str, count: int, request: Callable[[Interface], int]) -> None:
+        """Time a request that handles `count` jobs, through each interface."""
         for via in self.interfaces:
             with self.timing(step, count, via.name):
                 expect(request(via), count, f"{step} through {via.name}")
@@ -59,4 +59,4 @@ def expect(found: int, wanted: int, what: str) -> None:
 
 
 def _median(work: Callable[[], object], repeats: int) -> float:
-    return statistics.median(seconds(work) for _ in range(repeats))
+    return statistics.median(time_call(work) for _ in range(repeats))

@@ -1,1 +1,4 @@
-"""Each queue as its users would write it. The `with_` modules run in their own environments."""
+"""The same empty job for each queue library, written as that library's users would write it.
+
+Except for Stoker's, each `with_` module runs in a virtual environment that has its library.
+"""

@@ -1,4 +1,4 @@
-"""Who is measured, how each is installed, and how its workers are started."""
+"""The contenders of the `peers` suite. A contender is one queue library with one setup."""
 
 import subprocess
 import sys
@@ -22,15 +22,15 @@ REQUIREMENTS = {
 
 @dataclass(frozen=True, slots=True)
 class Contender:
-    #: Its library's name comes first.
+    #: The name starts with the library's name, as in "celery-tuned".
     name: str
     title: str
-    store: str
-    #: A module to run, and its arguments. {app} is the contender's own module.
+    backend: str
+    #: What follows `python -m` to start a worker. {app} stands for the library's `with_` module.
     worker: str
-    #: Its share of the jobs, so that every drain takes about as long.
+    #: The fraction of `--jobs` that it gets, chosen so that all drains take about as long.
     share: float = 1
-    #: How it differs from its library's default, which enqueues for both.
+    #: How its workers differ from the library's default setup. It is empty for the default.
     variant: str = ""
     processes: int = 1
     env: Mapping[str, str] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class Contender:
     @property
     def python(self) -> str:
         ours = self.library == "stoker"
-        return sys.executable if ours else str(_home(self.library) / "bin" / "python")
+        return sys.executable if ours else str(_environment_path(self.library) / "bin" / "python")
 
     def command(self, number: int) -> list[str]:
         app = f"benchmarks.libraries.with_{self.library}"
@@ -60,8 +60,8 @@ _SOLO = "--pool solo --hostname w{number} --without-gossip --without-mingle --wi
 
 CONTENDERS = [
     *(
-        Contender(f"stoker-{store}-{kind}", f"Stoker ({title})", store, _STOKER, 1, variant, 1, env)
-        for store, title in DATABASES.items()
+        Contender(f"stoker-{db}-{kind}", f"Stoker ({title})", db, _STOKER, 1, variant, 1, env)
+        for db, title in DATABASES.items()
         for kind, variant, env in (("plain", "", {}), ("async", "async", {"BENCHMARK_ASYNC": "1"}))
     ),
     Contender("pgqueuer-default", "PgQueuer (PostgreSQL)", "postgres", "{app}", share=0.5),
@@ -114,17 +114,17 @@ CONTENDERS = [
 
 
 def install(library: str) -> str:
-    """Give a peer its own environment, unless it has one, and give its version."""
-    home, wanted = _home(library), REQUIREMENTS[library]
-    receipt = home / "installed"
-    if not receipt.exists() or receipt.read_text() != " ".join(wanted):
+    """Install the library in its own virtual environment if needed, and return its version."""
+    home, wanted = _environment_path(library), REQUIREMENTS[library]
+    marker = home / "installed"
+    if not marker.exists() or marker.read_text() != " ".join(wanted):
         venv.create(home, clear=True, symlinks=True)
         pip = [sys.executable, "-m", "pip", "--python", str(home / "bin" / "python")]
         subprocess.run([*pip, "install", "--quiet", *wanted], check=True, stdout=sys.stderr)
-        receipt.write_text(" ".join(wanted))
+        marker.write_text(" ".join(wanted))
     packages = [str(path) for path in home.glob("lib/*/site-packages")]
     return next(iter(distributions(name=library, path=packages))).version
 
 
-def _home(library: str) -> Path:
+def _environment_path(library: str) -> Path:
     return LOCAL / "envs" / library

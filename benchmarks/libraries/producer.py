@@ -1,7 +1,8 @@
-"""The producer of one trial. It answers one JSON line for each that it reads.
+"""The process that enqueues jobs and takes the measurement in one trial of the `peers` suite.
 
-It is the same for every contender, whose module gives `prepare`, `enqueue_each`, `enqueue_many`
-and `is_empty`.
+It reads JSON lines such as `["drain", 1000]`, calls that method of `Producer`, and prints the
+result as a JSON line. Every contender uses this code. The library's `with_` module provides
+`prepare`, `enqueue_each`, `is_empty` and, if the library has a bulk enqueue, `enqueue_many`.
 """
 
 import json
@@ -13,11 +14,11 @@ from importlib import import_module
 
 from benchmarks.harness import job_times
 
-#: Jobs that open connections and warm caches before anything is timed.
+#: This many jobs go first, untimed, to open connections and warm caches.
 WARM_UP = 10
 
 
-class Driver:
+class Producer:
     def __init__(self, library: str) -> None:
         self._queue = import_module(f"benchmarks.libraries.with_{library}")
         self._queue.prepare()
@@ -36,20 +37,20 @@ class Driver:
         return count / job_times.shared().drain(range(count), self._queue.is_empty)
 
     def latency(self, count: int) -> float:
-        """Median milliseconds from the call that enqueues a job to the job's first line."""
-        marks = job_times.shared()
+        """Return the median milliseconds from the enqueue call to the job's first line."""
+        times = job_times.shared()
         self._queue.enqueue_each(range(1))
-        marks.drain(range(1), self._queue.is_empty)
+        times.drain(range(1), self._queue.is_empty)
         time.sleep(0.3)
-        # Uneven gaps, which no polling loop can fall into step with.
+        # The gaps are random, so that no library's polling interval can line up with them.
         gaps = random.Random(1)
         numbers, sent = range(1, WARM_UP + count), {}
         for number in numbers:
             time.sleep(gaps.uniform(0.015, 0.045))
             sent[number] = time.monotonic()
             self._queue.enqueue_each(range(number, number + 1))
-        marks.drain(numbers, self._queue.is_empty)
-        return 1000 * statistics.median(marks.starts[n] - sent[n] for n in numbers[-count:])
+        times.drain(numbers, self._queue.is_empty)
+        return 1000 * statistics.median(times.starts[n] - sent[n] for n in numbers[-count:])
 
     def _rate(self, way: str, count: int) -> float:
         enqueue = getattr(self._queue, way)
@@ -60,7 +61,7 @@ class Driver:
 
 
 if __name__ == "__main__":
-    driver = Driver(sys.argv[1])
+    producer = Producer(sys.argv[1])
     for line in sys.stdin:
         step, count = json.loads(line)
-        print(json.dumps(getattr(driver, step)(count)), flush=True)
+        print(json.dumps(getattr(producer, step)(count)), flush=True)

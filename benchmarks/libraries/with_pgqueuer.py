@@ -56,6 +56,6 @@ def is_empty() -> bool:
     return not run(_connection().fetchval("SELECT EXISTS (SELECT FROM pgqueuer)"))
 
 
-# Through the library, because `pgq run` 1.6.0 fails on its own log level with Typer 0.34.
+# The worker starts here, because `pgq run` 1.6.0 fails on its own log level with Typer 0.34.
 if __name__ == "__main__":
     run(work(batch_size=int(sys.argv[1])) if sys.argv[1:] else work())

@@ -1,4 +1,4 @@
-"""What Stoker costs in memory, in idle CPU and in time to start."""
+"""The scenarios of the `scale` suite that measure memory, idle CPU and start-up time."""
 
 import statistics
 import sys
@@ -11,21 +11,21 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.harness import sample_data
-from benchmarks.harness.deployment import Rig
-from benchmarks.harness.job_times import wait_until
+from benchmarks.harness.deployment import Deployment
 from benchmarks.harness.processes import STOKER, output, tree
 from benchmarks.harness.report import Cell, Table
-from benchmarks.harness.runner import Bench, seconds
+from benchmarks.harness.runner import Runner
+from benchmarks.harness.timing import time_call, wait_until
 
-#: What was measured, its value, and the bound that it is held to, if any.
-Findings = Iterator[tuple[str, float, dict[str, float]]]
+#: Each item is a label, a value, and a target such as {"at_most": 1}, or {} for no target.
+Measurements = Iterator[tuple[str, float, dict[str, float]]]
 
 _MB = 1e6
-_HEAVY = ("fastapi", "alembic")
+_HEAVY_MODULES = ("fastapi", "alembic")
 
 
 class Memory(NamedTuple):
-    """Of a whole server, in MB. Only Linux tells PSS; elsewhere it is the private memory."""
+    """A server's memory in MB. Only Linux reports PSS, so elsewhere `pss` is private memory."""
 
     pss: float
     rss: float
@@ -34,43 +34,43 @@ class Memory(NamedTuple):
     processes: int
 
 
-def idle(bench: Bench, rig: Rig) -> Findings:
-    window = max(bench.sizes.scaled(10), 1)
-    with rig.serving() as server:
-        rig.finish(rig.enqueue("empty", 1), 1)
+def idle(runner: Runner, deployment: Deployment) -> Measurements:
+    window = max(runner.sizes.scaled(10), 1)
+    with deployment.server() as server:
+        deployment.finish(deployment.enqueue("empty", 1), 1)
         time.sleep(2)
         before = cpu_seconds(server.pid)
         time.sleep(window)
         used = cpu_seconds(server.pid) - before
-        held = _memory(server.pid)
+        usage = _memory(server.pid)
     yield "idle CPU, % of a core", 100 * used / window, {"at_most": 1}
-    yield "idle memory (PSS), MB", held.pss, {"at_most": 100}
-    yield "idle memory (RSS, which counts shared pages again), MB", held.rss, {}
-    yield "processes", held.processes, {}
+    yield "idle memory (PSS), MB", usage.pss, {"at_most": 100}
+    yield "idle memory (RSS, which counts shared pages again), MB", usage.rss, {}
+    yield "processes", usage.processes, {}
 
 
-def memory(bench: Bench, rig: Rig) -> Findings:
-    total = bench.sizes.backlog
-    sample_data.jobs(rig, total, sample_data.WAITING)
+def memory(runner: Runner, deployment: Deployment) -> Measurements:
+    total = runner.sizes.backlog
+    sample_data.jobs(deployment, total, sample_data.WAITING)
     samples = []
 
     def has_run(count: int) -> bool:
-        return rig.count("succeeded") >= count
+        return deployment.count("succeeded") >= count
 
-    with rig.serving() as server:
+    with deployment.server() as server:
         for done in (total // 5, total // 2, total):
             wait_until(partial(has_run, done), f"{done:,} jobs to run", 0.1, 60 + total / 2_000)
-            samples.append(held := _memory(server.pid))
-            yield f"PSS after {done:,} jobs ({held.processes} processes), MB", held.pss, {}
-            yield f"RSS after {done:,} jobs, MB", held.rss, {}
-    # By process, since the number of workers follows the load.
+            samples.append(usage := _memory(server.pid))
+            yield f"PSS after {done:,} jobs ({usage.processes} processes), MB", usage.pss, {}
+            yield f"RSS after {done:,} jobs, MB", usage.rss, {}
+    # Compare single processes instead of totals, because the number of workers varies with load.
     first, last, flat = samples[0], samples[-1], {"at_most": 1.1}
     growth = f"RSS after {total:,} jobs ÷ after a fifth"
     yield f"supervisor's {growth}", last.supervisor / first.supervisor, flat
     yield f"largest worker's {growth}", last.largest_child / first.largest_child, flat
 
 
-def startup(bench: Bench) -> None:
+def startup(runner: Runner) -> None:
     declare = "from stoker import Stoker; Stoker('sqlite:///unused.db').task(lambda: 0, name='x')"
     commands = {
         "python -c pass": [sys.executable, "-c", "pass"],
@@ -79,19 +79,19 @@ def startup(bench: Bench) -> None:
         "stoker --help": [STOKER, "--help"],
     }
     times = {
-        name: 1000 * statistics.median(seconds(partial(output, command, {})) for _ in range(5))
+        name: 1000 * statistics.median(time_call(partial(output, command, {})) for _ in range(5))
         for name, command in commands.items()
     }
     script = f"{declare}; import sys; print(*sys.modules)"
-    loaded = set(_HEAVY) & set(output([sys.executable, "-c", script], {}).split())
+    loaded = set(_HEAVY_MODULES) & set(output([sys.executable, "-c", script], {}).split())
     rows: list[list[Cell]] = [[name, took] for name, took in times.items()]
-    bench.report.show(Table("Start-up", ["Command", "ms"], rows))
-    bench.target("stoker --help, ms", times["stoker --help"], at_most=100)
-    bench.target("FastAPI or Alembic loaded by an app, how many", len(loaded), at_most=0)
+    runner.report.show(Table("Start-up", ["Command", "ms"], rows))
+    runner.target("stoker --help, ms", times["stoker --help"], at_most=100)
+    runner.target("FastAPI or Alembic loaded by an app, how many", len(loaded), at_most=0)
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of a process and all below it, those that have ended too."""
+    """Return the CPU time of a process tree, including children that have ended."""
     total = 0.0
     for process in tree(pid):
         with suppress(psutil.NoSuchProcess):

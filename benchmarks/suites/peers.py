@@ -1,4 +1,4 @@
-"""Stoker beside other Python queues, each trial on a fresh store."""
+"""Compares Stoker with other Python job queues. Each trial gets an empty backend."""
 
 import json
 import select
@@ -6,10 +6,10 @@ import subprocess
 from contextlib import ExitStack
 
 from benchmarks.harness import chart, job_times
-from benchmarks.harness.backends import DATABASES, fresh_ledger
+from benchmarks.harness.backends import DATABASES, fresh_job_times
 from benchmarks.harness.processes import Process, output, running
 from benchmarks.harness.report import Table
-from benchmarks.harness.runner import Bench, matches, progress
+from benchmarks.harness.runner import Runner, matches, progress
 from benchmarks.libraries.contenders import CONTENDERS, REQUIREMENTS, Contender, install
 from benchmarks.libraries.producer import WARM_UP
 
@@ -22,98 +22,102 @@ _NOTE = (
 )
 
 
-def run(bench: Bench) -> None:
-    field = [
+def run(runner: Runner) -> None:
+    contenders = [
         each
         for each in CONTENDERS
-        if matches(each.name, bench.contenders)
-        and (each.library != "stoker" or each.store in bench.databases)
+        if matches(each.name, runner.contenders)
+        and (each.library != "stoker" or each.backend in runner.databases)
     ]
-    _install(bench, field)
-    for turn in range(bench.sizes.rounds):
-        for scenario in bench.chosen(SCENARIOS):
-            entrants = _entrants(field, scenario)
-            # Reversed in turn, so that nobody always follows the same neighbour.
-            for contender in reversed(entrants) if turn % 2 else entrants:
-                with bench.attempting(label := f"{scenario} {contender.name}"):
-                    bench.record(label, _trial(bench, contender, scenario))
-    _tabulate(bench, field)
-    _draw(bench, field)
-    for database in bench.databases:
-        _judge(bench, database)
+    _install(runner, contenders)
+    for round_number in range(runner.sizes.rounds):
+        for scenario in runner.chosen(SCENARIOS):
+            competing = _contenders_for(contenders, scenario)
+            # Every other round runs in reverse, so that no contender always follows the same one.
+            for contender in reversed(competing) if round_number % 2 else competing:
+                with runner.reporting_failure(label := f"{scenario} {contender.name}"):
+                    runner.record(label, _trial(runner, contender, scenario))
+    _show_table(runner, contenders)
+    _draw_chart(runner, contenders)
+    for database in runner.databases:
+        _check_targets(runner, database)
 
 
-def _install(bench: Bench, field: list[Contender]) -> None:
+def _install(runner: Runner, contenders: list[Contender]) -> None:
     for library in REQUIREMENTS:
-        if any(each.library == library for each in field):
+        if any(each.library == library for each in contenders):
             progress(f"Preparing {library}")
-            bench.report.machine[library] = install(library)
-    if any(each.store == "redis" for each in field):
+            runner.report.machine[library] = install(library)
+    if any(each.backend == "redis" for each in contenders):
         banner = output(["redis-server", "--version"], {})
-        bench.report.machine["Redis"] = banner.partition("v=")[2].split()[0]
+        runner.report.machine["Redis"] = banner.partition("v=")[2].split()[0]
 
 
-def _entrants(field: list[Contender], scenario: str) -> list[Contender]:
+def _contenders_for(contenders: list[Contender], scenario: str) -> list[Contender]:
     if scenario in ("drain", "latency"):
-        return field
-    # Variants differ only in their workers, so one of each library enqueues for them all.
-    producers = {each.title: each for each in reversed(field)}.values()
-    return [each for each in field if each in producers and (scenario != "bulk" or each.has_bulk)]
+        return contenders
+    # A library's setups differ only in their workers, so only the first is timed at enqueueing.
+    producers = {each.title: each for each in reversed(contenders)}.values()
+    return [
+        each for each in contenders if each in producers and (scenario != "bulk" or each.has_bulk)
+    ]
 
 
-def _count(bench: Bench, contender: Contender, scenario: str) -> int:
-    jobs = bench.sizes.jobs
+def _count(runner: Runner, contender: Contender, scenario: str) -> int:
+    jobs = runner.sizes.jobs
     counts = {
         "single": jobs * min(contender.share, 0.1),
         "bulk": jobs * (contender.share if contender.library == "celery" else 1),
         "drain": jobs * contender.share,
-        "latency": max(bench.sizes.scaled(40), 5),
+        "latency": max(runner.sizes.scaled(40), 5),
     }
     return max(round(counts[scenario]), 1)
 
 
-def _trial(bench: Bench, contender: Contender, scenario: str) -> float:
-    count = _count(bench, contender, scenario)
+def _trial(runner: Runner, contender: Contender, scenario: str) -> float:
+    count = _count(runner, contender, scenario)
     with ExitStack() as stack:
         env = {
-            "BENCHMARK_STORE": stack.enter_context(bench.stores.fresh(contender.store)),
-            job_times.VARIABLE: str(stack.enter_context(fresh_ledger(count + WARM_UP)).path),
+            "BENCHMARK_STORE": stack.enter_context(runner.backends.fresh(contender.backend)),
+            job_times.PATH_VARIABLE: str(
+                stack.enter_context(fresh_job_times(count + WARM_UP)).path
+            ),
             **contender.env,
         }
         command = [contender.python, "-m", "benchmarks.libraries.producer", contender.library]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        driver = stack.enter_context(running(command, env, **pipes))
+        producer = stack.enter_context(running(command, env, **pipes))
         workers: list[Process] = []
         if scenario in ("drain", "latency"):
-            _ask(driver, workers, "fill", count if scenario == "drain" else 0)
+            _ask(producer, workers, "fill", count if scenario == "drain" else 0)
             for number in range(contender.processes):
                 workers.append(stack.enter_context(running(contender.command(number), env)))
-        return _ask(driver, workers, scenario, count)
+        return _ask(producer, workers, scenario, count)
 
 
-def _ask(driver: Process, workers: list[Process], step: str, count: int) -> float:
-    assert driver.stdin and driver.stdout
-    print(json.dumps([step, count]), file=driver.stdin, flush=True)
-    while not select.select([driver.stdout], [], [], 1)[0]:
+def _ask(producer: Process, workers: list[Process], step: str, count: int) -> float:
+    assert producer.stdin and producer.stdout
+    print(json.dumps([step, count]), file=producer.stdin, flush=True)
+    while not select.select([producer.stdout], [], [], 1)[0]:
         if any(worker.poll() is not None for worker in workers):
             raise RuntimeError(f"A worker ended during the step {step}.")
-    if answer := driver.stdout.readline():
+    if answer := producer.stdout.readline():
         return json.loads(answer)
     raise RuntimeError(f"The producer ended during the step {step}.")
 
 
-def _tabulate(bench: Bench, field: list[Contender]) -> None:
+def _show_table(runner: Runner, contenders: list[Contender]) -> None:
     rows = [
         [each.title, each.variant or "default"]
-        + [bench.median(f"{scenario} {each.name}") for scenario in SCENARIOS]
-        + [_count(bench, each, "drain")]
-        for each in field
+        + [runner.median(f"{scenario} {each.name}") for scenario in SCENARIOS]
+        + [_count(runner, each, "drain")]
+        for each in contenders
     ]
     columns = ["Queue", "Setup", *_HEADINGS, "Jobs in a drain"]
-    bench.report.show(Table("Peers", columns, rows, _NOTE.format(rounds=bench.sizes.rounds)))
+    runner.report.show(Table("Peers", columns, rows, _NOTE.format(rounds=runner.sizes.rounds)))
 
 
-def _draw(bench: Bench, field: list[Contender]) -> None:
+def _draw_chart(runner: Runner, contenders: list[Contender]) -> None:
     panels = []
     for scenario, title in (
         ("drain", "Drain, jobs per second"),
@@ -122,8 +126,8 @@ def _draw(bench: Bench, field: list[Contender]) -> None:
         ("latency", "Start latency when idle, median ms (shorter is better)"),
     ):
         bars = []
-        for each in field:
-            if value := bench.median(f"{scenario} {each.name}"):
+        for each in contenders:
+            if value := runner.median(f"{scenario} {each.name}"):
                 setup = each.name.rpartition("-")[2]
                 has_workers = scenario in ("drain", "latency")
                 label = f"{each.title}, {setup}" if has_workers else each.title
@@ -131,27 +135,27 @@ def _draw(bench: Bench, field: list[Contender]) -> None:
         if bars:
             bars.sort(key=lambda bar: bar.value, reverse=scenario != "latency")
             panels.append((title, bars))
-    (bench.directory / "peers.svg").write_text(chart.svg(panels))
+    (runner.directory / "peers.svg").write_text(chart.svg(panels))
 
 
-def _judge(bench: Bench, database: str) -> None:
+def _check_targets(runner: Runner, database: str) -> None:
     def best(scenario: str, name: str) -> float | None:
-        """A peer is taken at the better of its default and tuned setups."""
+        """Return the better result of a library's default and tuned setups."""
         labels = [f"{scenario} {each.name}" for each in CONTENDERS if matches(each.name, (name,))]
-        medians = filter(None, map(bench.median, labels))
+        medians = filter(None, map(runner.median, labels))
         return (min if scenario == "latency" else max)(medians, default=None)
 
-    def hold(what: str, scenario: str, kind: str, peer: str, **bound: float) -> None:
+    def compare(what: str, scenario: str, kind: str, peer: str, **bound: float) -> None:
         ours = best(scenario, f"stoker-{database}-{kind}")
         name = f"{DATABASES[database]}: {what} ÷ {peer}"
-        bench.target(name, ours, best(scenario, peer.lower()), **bound)
+        runner.target(name, ours, best(scenario, peer.lower()), **bound)
 
     for kind in ("plain", "async"):
-        hold(f"{kind} drain", "drain", kind, "PgQueuer", at_least=2)
+        compare(f"{kind} drain", "drain", kind, "PgQueuer", at_least=2)
         if database == "sqlite":
-            hold(f"{kind} drain", "drain", kind, "Huey", at_least=5)
-    hold("bulk enqueue", "bulk", "*", "PgQueuer", at_least=2)
+            compare(f"{kind} drain", "drain", kind, "Huey", at_least=5)
+    compare("bulk enqueue", "bulk", "*", "PgQueuer", at_least=2)
     peer, rate, latency = ("Huey", 1, 0.1) if database == "sqlite" else ("PgQueuer", 1.5, 1)
-    hold("single enqueue", "single", "*", peer, at_least=rate)
+    compare("single enqueue", "single", "*", peer, at_least=rate)
     for kind in ("plain", "async"):
-        hold(f"{kind} start latency", "latency", kind, peer, at_most=latency)
+        compare(f"{kind} start latency", "latency", kind, peer, at_most=latency)

@@ -1,4 +1,4 @@
-"""The workload as an app for `stoker server`."""
+"""The app that the suites give to `stoker server`."""
 
 import os
 
@@ -7,7 +7,7 @@ from stoker import Stoker
 
 app = Stoker()
 tasks = declare(app)
-# Each fires once a year, all at one moment that the benchmark picks.
+# The `schedules` scenario asks for yearly schedules that all fall due at a moment that it picks.
 for number in range(int(os.environ.get("BENCHMARK_SCHEDULES", 0))):
     cron = os.environ["BENCHMARK_CRON"]
     app.recurring(f"feed-{number}", tasks["empty"], kwargs={"number": number}, cron=cron)

@@ -1,4 +1,4 @@
-"""The tasks of the suites that measure Stoker alone."""
+"""The tasks of the suites that measure Stoker alone. `number` is the job's entry in `JobTimes`."""
 
 import logging
 import time
@@ -38,7 +38,7 @@ def block(number: int) -> None:
 
 
 def unmarked(number: int, customer: dict[str, Any] | None = None) -> None:
-    """For jobs that have no slot in the ledger."""
+    """Record nothing. Jobs that have no entry in `JobTimes`, such as sample jobs, run this."""
 
 
 def carry(number: int, document: dict[str, Any]) -> None:
@@ -73,6 +73,7 @@ def declare(app: Stoker) -> dict[str, Task[..., Any, Any]]:
     tasks = [
         *(task(each.__name__, each) for each in (empty, sleep, compute, block, carry, chatter)),
         *(task(name, unmarked) for name in ("unmarked", "send_email", "build_report", "charge")),
+        # Warming up workers under another name leaves the measured run time of "sleep" alone.
         task("sleep_apart", sleep),
         task("sleep_once", sleep, rescues=0),
         task("block_singly", block, concurrency=1),
