@@ -14,9 +14,10 @@ ENV PATH=/opt/stoker/bin:$PATH PYTHONUNBUFFERED=1
 USER 10001
 WORKDIR /home/stoker
 EXPOSE 8000
-# For a container that runs only a server, use `stoker health` instead, as compose.yaml does.
+# This check asks the dashboard. A container that runs only a server has no dashboard, so it should
+# use `stoker health` instead, as compose.yaml does.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=20s \
     CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/healthz')"]
-# With no shell in between, SIGTERM reaches the supervisor.
+# The list form starts no shell, so SIGTERM from `docker stop` goes straight to Stoker.
 ENTRYPOINT ["stoker"]
 CMD ["demo", "--host", "0.0.0.0"]

@@ -1,11 +1,11 @@
-# PostgreSQL, two servers that run the demo's shop, and the dashboard:
+# Runs PostgreSQL, two Stoker servers with the demo's tasks, and the dashboard. To start them:
 #   echo "POSTGRES_PASSWORD=$(openssl rand -hex 16)" >> .env    # once
 #   docker compose up --build
-# The dashboard prints its sign-in link.
+# Then open the sign-in link that the dashboard prints in its log.
 
 x-stoker: &stoker
   build: .
-  # Reaps the processes that a killed job leaves behind.
+  # A killed job can leave child processes behind. An init process keeps them from becoming zombies.
   init: true
   restart: unless-stopped
   environment:

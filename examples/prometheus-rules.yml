@@ -1,5 +1,8 @@
-# Alert rules for Stoker's /metrics, scraped as the job "stoker".
-# Every dashboard replica reports the whole database, so the rules take max over replicas, not sum.
+# Prometheus alert rules for Stoker. They expect a scrape job named "stoker" that reads the
+# dashboard's /metrics.
+#
+# If you run several dashboards, each one reports figures for the whole database. The rules use
+# max() because sum() would count every job once for each dashboard.
 groups:
   - name: stoker
     rules:

@@ -1,3 +1,5 @@
+"""Stoker in a Django project. Put this file beside manage.py."""
+
 import os
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
@@ -9,11 +11,11 @@ from django.db import close_old_connections, connections
 
 from stoker import CurrentJob, Stoker
 
-# An absolute path, since cron and web servers run Django from other directories.
+# The path is absolute, because cron and web servers may start Django in another directory.
 app = Stoker(f"sqlite:///{Path(__file__).resolve().with_name('jobs.db')}", include=["orders.tasks"])
 
-# A server imports this module first, so Django is set up before the tasks import their models.
-# Under manage.py or a web server, Django has got there already.
+# Django must be set up before the tasks import their models. Stoker imports this module before
+# the tasks, so this is the place to do it. Under manage.py or a web server it is already done.
 if not apps.app_configs:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "site_settings")
     django.setup()
@@ -21,7 +23,7 @@ if not apps.app_configs:
 
 @app.around_run
 def fresh_connections(job: CurrentJob) -> Iterator[None]:
-    """Drop broken and expired connections, as Django does around each request."""
+    """Close broken or expired connections around each job, as Django does around each request."""
     close_old_connections()
     try:
         yield
@@ -31,7 +33,11 @@ def fresh_connections(job: CurrentJob) -> Iterator[None]:
 
 @app.around_run
 async def own_connections(job: CurrentJob) -> AsyncIterator[None]:
-    """An async task's queries run on a thread that the hook above does not reach."""
+    """Give each async job its own database connections, and close them when it ends.
+
+    Django runs an async task's queries on a separate thread, which has its own connections.
+    The hook above cannot close those.
+    """
     async with ThreadSensitiveContext():
         try:
             yield

@@ -1,3 +1,5 @@
+"""Reports each failed attempt of a job to Sentry, with the job's secrets hidden."""
+
 from collections.abc import Iterator
 
 import sentry_sdk
@@ -10,7 +12,8 @@ app = Stoker("sqlite:///jobs.db")
 
 @app.on_worker_start
 def start_sentry() -> None:
-    # It reads SENTRY_DSN. Local variables would carry the job's secret arguments.
+    # Sentry reads its address from the environment variable SENTRY_DSN.
+    # Do not send local variables, because they can hold the job's secret arguments.
     sentry_sdk.init(data_collection={"stack_frame_variables": False})
 
 
@@ -28,6 +31,7 @@ def report_errors(job: CurrentJob) -> Iterator[None]:
         try:
             yield
         except Retry:
+            # A task raises Retry to run again later, so it is not an error to report.
             raise
         except Exception:
             sentry_sdk.capture_exception()
@@ -36,6 +40,7 @@ def report_errors(job: CurrentJob) -> Iterator[None]:
 
 @app.on_worker_stop
 def flush_sentry() -> None:
+    # Sentry sends events in the background, so wait for them before the worker exits.
     sentry_sdk.flush()
 
 

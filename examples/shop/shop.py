@@ -1,6 +1,8 @@
 """A FastAPI shop that runs its own job server and keeps the dashboard behind its own login.
 
-From this directory: SHOP_PASSWORD=choose-one uvicorn shop:api
+To try it, run this in the example's directory and open http://127.0.0.1:8000:
+
+    SHOP_PASSWORD=choose-one uvicorn shop:api
 """
 
 import os
@@ -48,6 +50,7 @@ def pack_order(order_id: int) -> str:
 @asynccontextmanager
 async def lifespan(api: FastAPI) -> AsyncIterator[None]:
     Base.metadata.create_all(engine)
+    # This runs a Stoker server in a child process for as long as the web app runs.
     async with app.lifespan(api):
         yield
 
@@ -58,6 +61,7 @@ def open_session() -> Iterator[Session]:
 
 
 def staff_member(request: Request) -> User | None:
+    """Tell the dashboard who is signed in. Returning None refuses the request."""
     return User("staff", "operator") if request.session.get("staff") else None
 
 
@@ -85,7 +89,7 @@ def place_order(item: Annotated[str, Form()], session: Database) -> RedirectResp
     order = Order(item=item)
     session.add(order)
     session.flush()
-    # The order and its job are committed together, or not at all.
+    # Passing the session puts the job in the order's transaction, so both are saved or neither is.
     pack_order.using(session=session).enqueue(order.id)
     session.commit()
     return RedirectResponse(f"/orders/{order.id}", 303)
@@ -93,7 +97,7 @@ def place_order(item: Annotated[str, Form()], session: Database) -> RedirectResp
 
 @api.get("/orders/{order_id}")
 def show_order(order_id: int, session: Database) -> dict[str, object]:
-    # A database refuses a number that its column cannot hold.
+    # Check the range first, because the database raises an error for an id that is too large.
     order = session.get(Order, order_id) if 0 < order_id < 2**31 else None
     if order is None:
         raise HTTPException(404, "There is no such order.")

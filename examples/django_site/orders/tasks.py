@@ -12,5 +12,6 @@ def pack_order(order_id: int) -> None:
 @transaction.atomic
 def place_order(item: str) -> Order:
     order = Order.objects.create(item=item)
+    # Enqueue only after the commit. Otherwise the job could start before the order exists.
     transaction.on_commit(lambda: pack_order.enqueue(order.id))
     return order
