@@ -18,7 +18,7 @@ from stoker.settings import Settings
 from stoker.storage.database import Database
 from stoker.values.actions import Actor
 
-from . import alert_watcher, api, assets, errors, health, metrics, pages
+from . import api, assets, background, errors, health, metrics, pages
 from .auth.backend import Door
 from .auth.hosted import HOST_KEY, Authorize, HostedDoor
 from .auth.middleware import Gate
@@ -109,7 +109,7 @@ def assemble(
     app.include_router(door.open_routes, include_in_schema=False)
     app.include_router(api.router, prefix="/api", responses=errors.DOCUMENTED)
     app.include_router(
-        pages.router, include_in_schema=False, dependencies=[Depends(alert_watcher.note_address)]
+        pages.router, include_in_schema=False, dependencies=[Depends(background.note_address)]
     )
-    alert_watcher.watch(app, address)
+    background.watch(app, address)
     return app

@@ -10,7 +10,7 @@ from functools import partial
 
 from stoker.admin.alerts.messages import next_to_send
 from stoker.admin.alerts.sender import DeliveryFailed, Outlet
-from stoker.admin.alerts.shared_settings import dashboard_address
+from stoker.admin.shared_settings import dashboard_address
 from stoker.errors import StorageError
 from stoker.settings import DAY, Settings
 from stoker.storage import alert_channels

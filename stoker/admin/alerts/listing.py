@@ -9,10 +9,10 @@ from typing import Literal
 
 from stoker.admin.alerts.conditions import Survey
 from stoker.admin.alerts.sender import DeliveryFailed, Outlet
-from stoker.admin.alerts.shared_settings import agreed, dashboard_address
 from stoker.admin.context import PAGE_SIZE, page_size
 from stoker.admin.facade import Admin
 from stoker.admin.search import cursors
+from stoker.admin.shared_settings import agreed, dashboard_address
 from stoker.errors import ConfigurationError
 from stoker.storage import alert_channels, alerts
 from stoker.storage.queue import audit

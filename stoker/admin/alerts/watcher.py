@@ -9,8 +9,8 @@ import time
 from stoker.admin.alerts.conditions import Survey
 from stoker.admin.alerts.delivery import GIVE_UP_AFTER, Courier
 from stoker.admin.alerts.peaks import Peaks
-from stoker.admin.alerts.shared_settings import Agreement
 from stoker.admin.facade import Admin
+from stoker.admin.shared_settings import Agreement
 from stoker.errors import StorageError
 from stoker.settings import Settings
 from stoker.storage import accounts, alert_channels, alerts
