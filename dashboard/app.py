@@ -80,7 +80,7 @@ def assemble(
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         with alongside or nullcontext():
             yield
-        app.state.watcher.stop()
+        app.state.background.stop()
         app.state.database.close()
 
     app = _Dashboard(
@@ -111,5 +111,5 @@ def assemble(
     app.include_router(
         pages.router, include_in_schema=False, dependencies=[Depends(background.note_address)]
     )
-    background.watch(app, address)
+    background.start(app, address)
     return app

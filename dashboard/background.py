@@ -1,61 +1,61 @@
-"""A dashboard's watcher: it lasts as long as the app, and carries on in a forked process.
+"""A dashboard's background thread. It lasts as long as the app, and restarts in a forked process.
 
-A mounted app's lifespan never runs, so that cannot be what starts and stops it.
+The app's lifespan cannot start and stop it, because a mounted app's lifespan never runs.
 """
 
 from __future__ import annotations
 
 import os
-import threading
 import weakref
 
 from fastapi import FastAPI, Request
 
-from stoker.admin.alerts import AlertWatcher
+from stoker.admin.background import BackgroundThread
 from stoker.runtime.context import is_loading_app
 
 from .auth.origin import public_origin
 from .context import current_user, url
 
-_watching: weakref.WeakSet[FastAPI] = weakref.WeakSet()
-_held: list[threading.Lock] = []
+_apps: weakref.WeakSet[FastAPI] = weakref.WeakSet()
+_paused: list[BackgroundThread] = []
 
 
-def watch(app: FastAPI, address: str | None) -> None:
-    watcher = AlertWatcher(app.state.database, app.state.settings, tends_counts=True)
-    watcher.address = address
-    app.state.watcher = watcher
+def start(app: FastAPI, address: str | None) -> None:
+    thread = BackgroundThread(app.state.database, app.state.settings, in_server=False)
+    thread.shared_settings.seen_address = address
+    app.state.background = thread
     # A server or worker that imports the host's module does not serve its dashboard.
     if not is_loading_app():
-        weakref.finalize(app, watcher.stop)
-        _watching.add(app)
-        watcher.start()
+        weakref.finalize(app, thread.stop)
+        _apps.add(app)
+        thread.start()
 
 
 async def note_address(request: Request) -> None:
     """Alerts link to where an operator last opened a page, unless `dashboard_url` is set."""
     user = current_user(request)
     if user and user.is_operator and "text/html" in request.headers.get("accept", ""):
-        request.app.state.watcher.address = public_origin(request) + url(request, "")
+        address = public_origin(request) + url(request, "")
+        request.app.state.background.shared_settings.seen_address = address
 
 
 def _pause() -> None:
     """A child forked in the middle of a query would inherit locks that nobody releases."""
-    for app in list(_watching):
-        if app.state.watcher.busy.acquire(timeout=1):
-            _held.append(app.state.watcher.busy)
+    for app in list(_apps):
+        if app.state.background.pause(timeout=1):
+            _paused.append(app.state.background)
 
 
 def _resume() -> None:
-    while _held:
-        _held.pop().release()
+    while _paused:
+        _paused.pop().resume()
 
 
 def _restart() -> None:
-    _held.clear()
-    for app in list(_watching):
-        if app.state.watcher.is_running:
-            watch(app, app.state.watcher.address)
+    _paused.clear()
+    for app in list(_apps):
+        if app.state.background.is_running:
+            start(app, app.state.background.shared_settings.seen_address)
 
 
 os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_restart)

@@ -1,73 +1,84 @@
-"""The settings that all watchers go by. With different ones, each would undo the other's work."""
+"""The settings that processes share through the database.
+
+A dashboard or a command may have only the database's URL, and must still hide the app's secrets.
+And alert watchers with different thresholds would keep undoing each other's work.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
-from stoker.admin import secret_names
+from stoker.redaction.redactor import DEFAULT_SECRET_NAMES
 from stoker.settings import Settings
 from stoker.storage import alerts
 from stoker.storage.database import Database
 from stoker.storage.transaction import Transaction
 
-_RULES = ("overdue_after", "alert_queue_age", "alert_retention")
-#: What an app's code sets, and a dashboard or a command may therefore not have been given.
-_OF_THE_APP = ("overdue_after",)
-_DEFAULTS: dict[str, Any] = to_jsonable_python(
-    {name: Settings.model_fields[name].default for name in _RULES}
-) | {"dashboard_url": None}
+_THRESHOLDS = ("overdue_after", "alert_queue_age", "alert_retention")
+_DEFAULTS = {name: Settings.model_fields[name].default for name in (*_THRESHOLDS, "dashboard_url")}
+_SECRET_NAMES_OF = "secret_names of "
 
 
-class Agreement:
+class SharedSettings:
     """A value that was set outranks a default. Of two that were set, the later start wins."""
 
-    def __init__(self, database: Database, settings: Settings, *, of_server: bool) -> None:
+    def __init__(self, database: Database, settings: Settings, *, in_server: bool) -> None:
         self._database = database
-        self._of_server = of_server
-        self._settings = self._agreed = settings
-        self._own: dict[str, Any] = to_jsonable_python(
-            {name: getattr(settings, name) for name in _RULES}
-        ) | {"dashboard_url": settings.public_url}
-        self._stored: dict[str, Any] | None = None
-        self._address: str | None = None
+        self._settings = settings
+        self._in_server = in_server
+        self._is_starting = True
+        #: Where an operator last opened this dashboard. Links use it if `dashboard_url` is not set.
+        self.seen_address: str | None = None
+        self._published_address: str | None = None
 
-    def reach(self, shared: dict[str, Any], seen_address: str | None) -> Settings:
-        stored = _DEFAULTS | shared
-        wanted = {name: self._wanted(name, stored[name]) for name in _DEFAULTS}
-        offer = {name: value for name, value in wanted.items() if value != stored[name]}
-        offer |= secret_names.to_store(
-            self._settings, shared, of_server=self._of_server, starting=self._stored is None
-        )
-        if seen_address not in (None, self._address, stored.get("seen_address")):
-            offer["seen_address"] = seen_address
-        if offer:
+    def publish(self) -> None:
+        """Store those of this process's values that outrank the stored ones."""
+        with self._database.read() as tx:
+            stored = _DEFAULTS | alerts.shared_settings(tx)
+        wanted = {name: self._winning_value(name, stored[name]) for name in _DEFAULTS}
+        changes = {name: value for name, value in wanted.items() if value != stored[name]}
+        changes |= self._changed_secret_names(stored)
+        address = self.seen_address
+        if address not in (None, self._published_address, stored.get("seen_address")):
+            changes["seen_address"] = address
+        if changes:
             with self._database.write() as tx:
-                alerts.share_settings(tx, offer)
-        self._address = seen_address
-        if (stored := stored | offer) != self._stored:
-            self._stored = stored
-            rules = {name: stored[name] for name in _RULES}
-            rules["secret_names"] = secret_names.all_of(self._settings, stored)
-            self._agreed = self._settings.model_copy(update=rules)
-        return self._agreed
+                alerts.share_settings(tx, changes)
+        self._published_address, self._is_starting = address, False
 
-    def _wanted(self, name: str, stored: Any) -> Any:
-        own, default, starting = self._own[name], _DEFAULTS[name], self._stored is None
-        # Someone must restore defaults, or a removed setting would last for ever.
-        has_last_word = self._of_server if name in _OF_THE_APP else self._settings.alert_urls
-        if stored == default or (starting and has_last_word):
-            return own
-        return own if starting and own != default else stored
+    def _winning_value(self, name: str, stored: Any) -> Any:
+        own = getattr(self._settings, "public_url" if name == "dashboard_url" else name)
+        # Some process must restore the default, or a removed setting would last for ever. That
+        # falls to one that would have been given the setting, if it were still set.
+        restores_default = self._in_server if name == "overdue_after" else self._settings.alert_urls
+        replaces_stored = self._is_starting and (own != _DEFAULTS[name] or restores_default)
+        return own if replaces_stored or stored == _DEFAULTS[name] else stored
+
+    def _changed_secret_names(self, stored: Mapping[str, Any]) -> dict[str, list[str]]:
+        """Each app has its own list, which only the start of one of its servers can shorten."""
+        key = _SECRET_NAMES_OF + (f"app {self._settings.name}" if self._in_server else "dashboards")
+        own, before = self._settings.secret_names, stored.get(key, [])
+        # A dashboard that was given no list must not bring back the defaults that an app replaced.
+        if not self._in_server and own == DEFAULT_SECRET_NAMES:
+            own = ()
+        wanted = list(dict.fromkeys(own if self._is_starting else [*before, *own]))
+        return {} if wanted == before else {key: wanted}
 
 
-def agreed(tx: Transaction, settings: Settings) -> Settings:
-    """The watchers' rules, for a process that only reads."""
-    shared = alerts.shared_settings(tx)
-    return settings.model_copy(update={name: shared[name] for name in _RULES if name in shared})
+def with_shared_settings(tx: Transaction, settings: Settings) -> Settings:
+    """These settings, with the thresholds that all processes share in place of their own."""
+    stored = alerts.shared_settings(tx)
+    thresholds = {name: stored[name] for name in _THRESHOLDS if name in stored}
+    return settings.model_copy(update=thresholds)
+
+
+def all_secret_names(settings: Settings, stored: Mapping[str, Any]) -> tuple[str, ...]:
+    """This process's secret names and those of all the others, so that none reveals a secret."""
+    lists = [stored[key] for key in sorted(stored) if key.startswith(_SECRET_NAMES_OF)]
+    return tuple(dict.fromkeys(name for names in (settings.secret_names, *lists) for name in names))
 
 
 def dashboard_address(tx: Transaction, settings: Settings) -> str:
-    shared = alerts.shared_settings(tx)
-    return settings.public_url or shared.get("dashboard_url") or shared.get("seen_address", "")
+    stored = alerts.shared_settings(tx)
+    return settings.public_url or stored.get("dashboard_url") or stored.get("seen_address", "")

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from stoker.admin import secret_names
 from stoker.admin.context import Context
+from stoker.admin.shared_settings import all_secret_names
 from stoker.admin.views.jobs import Ref
 from stoker.admin.views.system import Paused
 from stoker.redaction.redactor import Redactor, redactor_for
@@ -41,7 +41,7 @@ class Snapshot:
     @cached_property
     def redactor(self) -> Redactor:
         """It also hides what the servers hide, since it may have only a database URL."""
-        return redactor_for(secret_names.all_of(self.context.settings, self._shared))
+        return redactor_for(all_secret_names(self.context.settings, self._shared))
 
     @cached_property
     def overdue_after(self) -> float:

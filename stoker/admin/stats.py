@@ -12,6 +12,8 @@ from stoker.admin.search.names import task_name, task_names
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.jobs import Listing, Ref
 from stoker.admin.views.system import Headline, Percentiles, Period, QueueInfo, TaskInfo, Vitals
+from stoker.storage.database import Database
+from stoker.storage.maintenance import rollups
 from stoker.storage.maintenance.rollups import Count
 from stoker.storage.queries import stats
 from stoker.storage.queries.stats import Sums
@@ -21,6 +23,14 @@ from stoker.values.times import to_datetime
 
 _RATE_STEP = 10
 _RATE_WINDOW = 60
+
+
+def roll_up_counts(database: Database) -> None:
+    with database.read() as tx:
+        if not rollups.is_behind(tx):
+            return
+    with database.write() as tx:
+        rollups.roll_up(tx, {})
 
 
 def list_counts(context: Context) -> dict[str, int]:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from stoker.admin.alerts import AlertWatcher
+from stoker.admin.background import BackgroundThread
 from stoker.errors import StokerError, StorageError
 from stoker.runtime.registry import App
 from stoker.server.db_thread import start_thread
@@ -36,7 +36,7 @@ class Server:
             settings.url, migrate=settings.auto_migrate, idle_limit=max(settings.aborted_after, 2)
         )
         self._supervisor = Supervisor(app, target, self._database)
-        self._watcher = AlertWatcher(self._database, settings)
+        self._background = BackgroundThread(self._database, settings, in_server=True)
         self._stop_requests = 0
         # systemd signals it as well as the program that it is embedded in, which passes that on.
         self._most_stop_requests = 1 if embedded else 2
@@ -96,7 +96,7 @@ class Server:
         supervisor.claiming = True
         supervisor.claimer.listen()
         supervisor.maintenance.start()
-        self._watcher.start()
+        self._background.start()
         self._announce()
         return True
 
@@ -145,9 +145,9 @@ class Server:
             saved = threading.Event()
             start_thread("save the charts", lambda: self._save_tallies(saved))
             saved.wait(deadline - time.monotonic())
-            self._watcher.stop()
+            self._background.stop()
             supervisor.run_until(heartbeat.deregister, deadline)
-            self._watcher.busy.acquire(timeout=max(min(deadline - time.monotonic(), 0.5), 0))
+            self._background.join(timeout=min(deadline - time.monotonic(), 0.5))
             self._database.close()
         pool.watchdog.close()
         if heartbeat.server:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from stoker.admin.alerts.messages import next_to_send
-from stoker.admin.alerts.sender import DeliveryFailed, Outlet
+from stoker.admin.alerts.sender import ChannelSender, DeliveryFailed
 from stoker.admin.shared_settings import dashboard_address
 from stoker.errors import StorageError
 from stoker.settings import DAY, Settings
@@ -23,11 +23,12 @@ _LONGEST_DELAY = 60.0
 #: A message that has failed for this long makes way for those behind it.
 GIVE_UP_AFTER = DAY
 _PER_MESSAGE = 5_000
+_ROUNDS_PER_PING = 15
 
 log = logging.getLogger("stoker.alerts")
 
 
-class Courier:
+class Delivery:
     """Each URL gets a thread while it has work, so that a slow one delays nothing else."""
 
     def __init__(
@@ -37,15 +38,29 @@ class Courier:
         self._settings = settings
         self._first_delay = first_delay
         self._stopping = stopping
-        self._outlets = [Outlet(url) for url in dict.fromkeys(settings.alert_urls)]
-        self._thread: dict[str, threading.Thread] = {}
+        self._senders = [ChannelSender(url) for url in dict.fromkeys(settings.alert_urls)]
+        self._threads: dict[str, threading.Thread] = {}
+        self._rounds_until_ping = 0
         self._ping_failed = False
 
-    def register(self) -> list[Channel]:
-        """Make our URLs known, and give their channels."""
-        if not self._outlets:
+    def dispatch(self, *, all_clear: bool) -> None:
+        """Start sending the messages that wait. If all is well, ping the monitor now and then."""
+        channels = self._register_channels()
+        waiting = {channel.digest for channel in channels if channel.waiting}
+        for sender in self._senders:
+            if sender.digest in waiting:
+                self._start_thread(sender.digest, partial(self._deliver_all, sender))
+        self._rounds_until_ping -= 1
+        is_well = all_clear and not any(channel.is_failing for channel in channels)
+        if is_well and self._rounds_until_ping <= 0 and (url := self._settings.alert_ping_url):
+            self._rounds_until_ping = _ROUNDS_PER_PING
+            self._start_thread("ping", partial(self._ping, url))
+
+    def _register_channels(self) -> list[Channel]:
+        """Return the channels of this process's URLs, after storing any that are new."""
+        if not self._senders:
             return []
-        ours = {outlet.digest: outlet.name for outlet in self._outlets}
+        ours = {sender.digest: sender.name for sender in self._senders}
         with self._database.read() as tx:
             known = [channel for channel in alert_channels.every(tx) if channel.digest in ours]
         if len(known) == len(ours):
@@ -54,35 +69,25 @@ class Courier:
             alert_channels.register(tx, ours)
             return [channel for channel in alert_channels.every(tx) if channel.digest in ours]
 
-    def dispatch(self, channels: Sequence[Channel]) -> None:
-        waiting = {channel.digest for channel in channels if channel.waiting}
-        for outlet in self._outlets:
-            if outlet.digest in waiting:
-                self._run_errand(outlet.digest, partial(self._deliver_all, outlet))
+    def _start_thread(self, key: str, work: Callable[[], None]) -> None:
+        if key not in self._threads or not self._threads[key].is_alive():
+            self._threads[key] = threading.Thread(target=work, name="stoker-delivery", daemon=True)
+            self._threads[key].start()
 
-    def ping(self) -> None:
-        if url := self._settings.alert_ping_url:
-            self._run_errand("ping", partial(self._ping, url))
-
-    def _run_errand(self, name: str, errand: Callable[[], None]) -> None:
-        if name not in self._thread or not self._thread[name].is_alive():
-            self._thread[name] = threading.Thread(target=errand, name="stoker-courier", daemon=True)
-            self._thread[name].start()
-
-    def _deliver_all(self, outlet: Outlet) -> None:
+    def _deliver_all(self, sender: ChannelSender) -> None:
         try:
             with suppress(StorageError):
-                while not self._stopping.is_set() and self._deliver_next(outlet):
+                while not self._stopping.is_set() and self._deliver_next(sender):
                     pass
         except Exception:
-            log.exception("Alerts for %s could not be delivered", outlet.name)
+            log.exception("Alerts for %s could not be delivered", sender.name)
 
-    def _deliver_next(self, outlet: Outlet) -> bool:
+    def _deliver_next(self, sender: ChannelSender) -> bool:
         with self._database.read() as tx:
-            ours = [each for each in alert_channels.every(tx) if each.digest == outlet.digest]
+            ours = [each for each in alert_channels.every(tx) if each.digest == sender.digest]
             if not (ours and ours[0].waiting and ours[0].next_at <= tx.now):
                 return False
-            channel, limit = ours[0], 1 if outlet.keeps_incidents else _PER_MESSAGE
+            channel, limit = ours[0], 1 if sender.keeps_incidents else _PER_MESSAGE
             events, last = alert_channels.untold(tx, channel, limit)
             address = dashboard_address(tx, self._settings)
         with self._database.write() as tx:
@@ -92,7 +97,7 @@ class Courier:
                 return False
         batch = next_to_send(events)
         try:
-            outlet.send(batch, self._settings.environment, address)
+            sender.send(batch, self._settings.environment, address)
         except DeliveryFailed as error:
             self._note_failure(channel, batch[-1].id, tx.now - batch[-1].at, str(error))
             return False

@@ -8,11 +8,11 @@ from datetime import datetime
 from typing import Literal
 
 from stoker.admin.alerts.conditions import Survey
-from stoker.admin.alerts.sender import DeliveryFailed, Outlet
+from stoker.admin.alerts.sender import ChannelSender, DeliveryFailed
 from stoker.admin.context import PAGE_SIZE, page_size
 from stoker.admin.facade import Admin
 from stoker.admin.search import cursors
-from stoker.admin.shared_settings import agreed, dashboard_address
+from stoker.admin.shared_settings import dashboard_address, with_shared_settings
 from stoker.errors import ConfigurationError
 from stoker.storage import alert_channels, alerts
 from stoker.storage.queue import audit
@@ -79,7 +79,7 @@ class Alerts:
         with self._admin.database.read() as tx:
             if not (current := alerts.unresolved(tx)):
                 return []
-            survey, settings = Survey(tx, current), agreed(tx, self._admin.settings)
+            survey, settings = Survey(tx, current), with_shared_settings(tx, self._admin.settings)
         admin = Admin(self._admin.database, settings, self._admin.actor)
         news = [each for each in survey.conditions(admin).values() if not isinstance(each, Alert)]
         words = {each.key: asdict(each) for each in survey.describe(admin, news)}
@@ -91,28 +91,28 @@ class Alerts:
     def send_test(self) -> list[TrialResult]:
         """To our own URLs at once. Without any, through the processes that have some."""
         settings, actor = self._admin.settings, self._admin.actor
-        outlets = [Outlet(url) for url in dict.fromkeys(settings.alert_urls)]
+        senders = [ChannelSender(url) for url in dict.fromkeys(settings.alert_urls)]
         sentence = f"{actor.name} sent this test. Alerts reach you here."
         test = Condition("test", AlertKind.TEST, "", sentence, "", "/alerts", 0)
         with self._admin.database.write() as tx:
             channels = alert_channels.every(tx)
-            if not (outlets or channels):
+            if not (senders or channels):
                 raise ConfigurationError(
                     "There is nowhere to send a test. Set STOKER_ALERT_URLS to an Apprise URL."
                 )
-            audit.record(tx, actor, "send test alert", "alerts", len(outlets or channels))
-            if not outlets:
+            audit.record(tx, actor, "send test alert", "alerts", len(senders or channels))
+            if not senders:
                 alerts.add_notice(tx, test)
                 return [TrialResult(channel.name, "queued") for channel in channels]
             address = dashboard_address(tx, settings)
         alert = Alert(**asdict(test), id=0, opened_at=to_datetime(tx.now), cleared_at=None)
 
-        def send(outlet: Outlet) -> TrialResult:
+        def send(sender: ChannelSender) -> TrialResult:
             try:
-                outlet.send([AlertEvent(0, tx.now, False, alert)], settings.environment, address)
+                sender.send([AlertEvent(0, tx.now, False, alert)], settings.environment, address)
             except DeliveryFailed as error:
-                return TrialResult(outlet.name, "failed", str(error))
-            return TrialResult(outlet.name, "sent")
+                return TrialResult(sender.name, "failed", str(error))
+            return TrialResult(sender.name, "sent")
 
-        with ThreadPoolExecutor(len(outlets)) as pool:
-            return list(pool.map(send, outlets))
+        with ThreadPoolExecutor(len(senders)) as pool:
+            return list(pool.map(send, senders))

@@ -26,7 +26,7 @@ class DeliveryFailed(StokerError):
     """Its message holds no part of the URL."""
 
 
-class Outlet:
+class ChannelSender:
     def __init__(self, url: str) -> None:
         self._url = url
         self._scheme = url.partition("://")[0].lower()

@@ -1,4 +1,5 @@
 import json
+import logging
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -75,7 +76,10 @@ def database_url(request):
 
 
 @pytest.fixture
-def world(database_url):
+def world(database_url, caplog):
     world = World(database_url)
     yield world
     world.app.close()
+    # A step that raises is only logged, which would hide it from a test that expects no change.
+    errors = [each for each in caplog.get_records("call") if each.levelno >= logging.ERROR]
+    assert [each.getMessage() for each in errors if each.name == "stoker.alerts"] == []

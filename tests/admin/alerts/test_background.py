@@ -3,14 +3,18 @@ import sys
 import textwrap
 import threading
 
+import pytest
 from fastapi.testclient import TestClient
 
-from stoker.admin.alerts import AlertWatcher
+from stoker.admin.background import BackgroundThread
 from stoker.dashboard import User, create_dashboard
+from stoker.storage import alerts
 from stoker.storage.database import Database
 from stoker.storage.maintenance import rollups
+from stoker.storage.schema.accounts import sessions
+from stoker.storage.schema.alerts import alerts as alert_table
 from stoker.values.failure import ErrorInfo
-from tests.admin.alerts.world import on_both_databases, settle
+from tests.admin.alerts.world import TIMEOUT, on_both_databases, settle
 from tests.support.machine import until
 from tests.support.project import QUICK_RECOVERY
 
@@ -19,8 +23,95 @@ def operator(request):
     return User("dana", "operator")
 
 
-def watching():
-    return {thread for thread in threading.enumerate() if thread.name == "stoker-alerts"}
+def background_threads():
+    return {thread for thread in threading.enumerate() if thread.name == "stoker-background"}
+
+
+#: Each step, and the function that does its work.
+STEPS = {
+    "Publishing settings": "SharedSettings.publish",
+    "Watching for alerts": "AlertWatcher.update_alerts",
+    "Delivering alerts": "Delivery.dispatch",
+    "Removing old alerts": "remove_old_alerts",
+    "Expiring sign-ins": "remove_expired_sign_ins",
+    "Rolling up counts": "roll_up_counts",
+}
+
+
+def prepare_work_for_every_step(world, hook):
+    sending, silent = world.watcher(hook.url), world.watcher()
+    ids = world.fail()
+    settle(sending)
+    world.app.admin.delete(ids)
+    settle(sending)
+    hook.messages.clear()
+    world.fail(error=TIMEOUT)
+    settle(silent)
+    world.age(alert_table, 1, 31 * 86400, "cleared_at")
+    world.fail(error=ErrorInfo("Refused", "no"))
+    world.charge.enqueue()
+    with world.database.write() as tx:
+        for expires_at in (1, tx.now + 600):
+            row = {"digest": str(expires_at), "kind": "link", "name": "", "basis": ""}
+            tx.insert_rows(sessions, [row | {"expires_at": expires_at}])
+
+
+def steps_done(world, hook, *, in_server):
+    settle(world.watcher(hook.url, in_server=in_server, alert_queue_age=77))
+    with world.database.read() as tx:
+        done = {
+            "Publishing settings": alerts.shared_settings(tx).get("alert_queue_age") == 77,
+            "Watching for alerts": len(alerts.unresolved(tx)) == 2,
+            "Delivering alerts": hook.messages,
+            "Removing old alerts": not alerts.past(tx, 10),
+            "Expiring sign-ins": [row.expires_at > 1 for row in tx.execute(sessions.select())]
+            == [True],
+            "Rolling up counts": not rollups.is_behind(tx),
+        }
+    return {step for step, is_done in done.items() if is_done}
+
+
+@on_both_databases
+@pytest.mark.parametrize("in_server", [True, False])
+def test_every_step_runs_but_a_server_leaves_counts_to_its_maintenance(world, hook, in_server):
+    prepare_work_for_every_step(world, hook)
+    left_out = {"Rolling up counts"} if in_server else set()
+    assert steps_done(world, hook, in_server=in_server) == STEPS.keys() - left_out
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_a_failing_step_is_logged_once_and_stops_no_other(world, hook, step, monkeypatch, caplog):
+    def fail(*args, **kwargs):
+        raise RuntimeError("a fault")
+
+    prepare_work_for_every_step(world, hook)
+    monkeypatch.setattr(f"stoker.admin.background.{STEPS[step]}", fail)
+    assert steps_done(world, hook, in_server=False) == STEPS.keys() - {step}
+    assert caplog.messages == [f"{step} failed, and will be tried again"]
+    caplog.clear()
+
+
+@on_both_databases
+@pytest.mark.parametrize("in_server", [True, False])
+def test_no_step_writes_on_an_idle_system(world, hook, in_server, monkeypatch):
+    world.watcher(hook.url, in_server=in_server)
+    writes = []
+    monkeypatch.setattr(world.database, "write", lambda: writes.append(1))
+    settle(world.watcher(hook.url, in_server=in_server))
+    assert writes == []
+
+
+def test_a_real_server_runs_the_steps(project):
+    project.define("", alert_queue_age=77)
+    project.server()
+    database = Database(project.url, migrate=False)
+
+    def published():
+        with database.read() as tx:
+            return alerts.shared_settings(tx).get("alert_queue_age")
+
+    assert until(published) == 77
+    database.close()
 
 
 def test_a_forked_dashboard_that_nobody_visits_reports_the_death_of_the_only_server(project, hook):
@@ -31,7 +122,7 @@ def test_a_forked_dashboard_that_nobody_visits_reports_the_death_of_the_only_ser
         from stoker.dashboard import create_dashboard
         dashboard = create_dashboard({project.url!r}, authorize=lambda request: None)
         if os.fork():
-            dashboard.state.watcher.stop()
+            dashboard.state.background.stop()
         print("serving")
         time.sleep(100)
     """
@@ -42,32 +133,34 @@ def test_a_forked_dashboard_that_nobody_visits_reports_the_death_of_the_only_ser
 
 
 def test_a_dashboard_that_is_dropped_takes_its_thread_along(world):
-    before = watching()
+    before = background_threads()
     for _ in range(5):
         TestClient(create_dashboard(world.app, authorize=operator)).get("/api/alerts")
-    until(lambda: (gc.collect(), watching() <= before)[1])
+    until(lambda: (gc.collect(), background_threads() <= before)[1])
 
 
-def test_importing_the_host_in_a_worker_starts_no_watcher(world, monkeypatch):
+def test_importing_the_host_in_a_worker_starts_no_thread(world, monkeypatch):
     monkeypatch.setattr("stoker.runtime.context.process.loading_app", True)
-    before = watching()
+    before = background_threads()
     dashboard = create_dashboard(world.app, authorize=operator)
-    assert (watching() <= before, dashboard.state.watcher.is_running) == (True, False)
+    assert (background_threads() <= before, dashboard.state.background.is_running) == (True, False)
 
 
-def test_a_watcher_outlasts_a_missing_database_and_a_fault(world, hook, tmp_path, monkeypatch):
+def test_the_thread_outlasts_a_missing_database_and_a_fault(
+    world, hook, tmp_path, monkeypatch, caplog
+):
     faults = [RuntimeError("a fault")]
     real = Database.read
 
     def read(database):
-        if faults and threading.current_thread().name == "stoker-alerts":
+        if faults and threading.current_thread().name == "stoker-background":
             raise faults.pop()
         return real(database)
 
     monkeypatch.setattr(Database, "read", read)
     url = f"sqlite:///{tmp_path}/later.db"
     settings = world.app.settings.changed(alert_ping_url=f"http://{hook.address}")
-    watcher = AlertWatcher(Database(url, migrate=False), settings)
+    watcher = BackgroundThread(Database(url, migrate=False), settings, in_server=True)
     watcher.start()
     try:
         until(lambda: not faults)
@@ -76,6 +169,8 @@ def test_a_watcher_outlasts_a_missing_database_and_a_fault(world, hook, tmp_path
         until(lambda: hook.pings)
     finally:
         watcher.stop()
+    assert "a fault" in caplog.text
+    caplog.clear()
 
 
 @on_both_databases

@@ -6,10 +6,9 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import event
 
-from stoker.admin.alerts import Alerts, AlertWatcher
+from stoker.admin.alerts import Alerts
 from stoker.storage.maintenance import schedules
 from stoker.storage.schema import queue
-from stoker.storage.schema.accounts import sessions
 from stoker.storage.schema.alerts import alerts
 from stoker.values.failure import ErrorInfo
 from tests.admin.alerts.world import DECLINED, TIMEOUT, on_both_databases, settle
@@ -189,7 +188,7 @@ def test_a_clean_stop_is_no_death(world, hook, watcher):
 
 
 def test_servers_get_time_to_recover_from_an_outage(world, hook, watcher, monkeypatch):
-    watcher.look()
+    watcher.run_round()
     world.silence(world.server)
 
     def look_at(seconds_later):
@@ -265,7 +264,7 @@ def test_looking_writes_nothing_and_scans_no_jobs_while_nothing_changes(
     statements = []
     engine = world.database.dialect.engine
     event.listen(engine, "before_cursor_execute", lambda *given: statements.append(given[2:4]))
-    settle(watcher, AlertWatcher(world.database, world.app.settings))
+    settle(watcher, world.watcher())
     assert len(hook.messages) == 1
     if engine.name == "sqlite":
         with engine.connect() as connection:
@@ -278,7 +277,7 @@ def test_looking_writes_nothing_and_scans_no_jobs_while_nothing_changes(
 
 
 @on_both_databases
-def test_old_alerts_and_expired_sessions_are_removed(world, watcher):
+def test_old_alerts_are_removed(world, watcher):
     for error in (DECLINED, TIMEOUT):
         ids = world.fail(error=error)
         settle(watcher)
@@ -288,11 +287,5 @@ def test_old_alerts_and_expired_sessions_are_removed(world, watcher):
     second = Alerts(world.app.admin).page(limit=1, cursor=first.next)
     assert ([alert.id for alert in first.past + second.past], second.next) == ([2, 1], None)
     world.age(alerts, 1, 31 * 86400, "cleared_at")
-    with world.database.write() as tx:
-        for expires_at in (1, tx.now + 600):
-            row = {"digest": str(expires_at), "kind": "link", "name": "", "basis": ""}
-            tx.insert_rows(sessions, [row | {"expires_at": expires_at}])
     world.watcher()
     assert [alert.id for alert in world.alerts().past] == [2]
-    with world.database.read() as tx:
-        assert [row.expires_at > 1 for row in tx.execute(sessions.select())] == [True]

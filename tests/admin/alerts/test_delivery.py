@@ -86,7 +86,7 @@ def test_a_stalled_service_holds_up_neither_looks_nor_other_channels(world, list
     stalled.answering.clear()
     watcher = world.watcher(f"{stalled.url}?rto=30", sound.url)
     world.fail()
-    until(lambda: watcher.look() or sound.messages)
+    until(lambda: watcher.run_round() or sound.messages)
     assert stalled.messages == []
     stalled.answering.set()
     settle(watcher)

@@ -1,18 +1,13 @@
 """What an app's code sets reaches a dashboard or a command that has only the database URL."""
 
 from stoker.admin import Admin
-from stoker.admin.alerts import AlertWatcher
 from stoker.storage.schema import queue
 from stoker.values.actions import Actor
 from tests.admin.alerts.world import on_both_databases, settle
 
 
-def dashboard(world, **settings):
-    watcher = AlertWatcher(
-        world.database, world.app.settings.changed(**settings), tends_counts=True
-    )
-    watcher.look()
-    return watcher
+def dashboard(world, *urls, **settings):
+    return world.watcher(*urls, in_server=False, **settings)
 
 
 def hidden(world, job):
@@ -28,7 +23,7 @@ def paying(world):
 def test_what_a_server_hides_is_hidden_everywhere_until_a_deploy_drops_it(world, hook):
     job = paying(world)
     world.watcher(secret_names=["iban"])
-    dashboard(world, alert_urls=[hook.url])
+    dashboard(world, hook.url)
     assert hidden(world, job) == {"iban"}
     assert list(world.app.admin.search("DE02")) == []
     assert "DE02" not in "".join(world.app.admin.export())

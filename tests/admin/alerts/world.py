@@ -5,7 +5,8 @@ import threading
 import pytest
 
 from stoker import Stoker
-from stoker.admin.alerts import Alerts, AlertWatcher
+from stoker.admin.alerts import Alerts
+from stoker.admin.background import BackgroundThread
 from stoker.storage.maintenance import rollups
 from stoker.storage.queue import claims, outcomes, servers
 from stoker.storage.schema import queue
@@ -76,12 +77,11 @@ class World:
     def fail(self, count=1, error=DECLINED, retry_in=None):
         return self.end(self.start(count), error, retry_in)
 
-    def watcher(self, *urls, **settings):
-        """One that has had its first look."""
-        watcher = AlertWatcher(
-            self.database, self.app.settings.changed(alert_urls=urls, **settings)
-        )
-        watcher.look()
+    def watcher(self, *urls, in_server=True, **settings):
+        """A background thread that is not started, and has had its first round."""
+        settings = self.app.settings.changed(alert_urls=urls, **settings)
+        watcher = BackgroundThread(self.database, settings, in_server=in_server)
+        watcher.run_round()
         return watcher
 
     def alerts(self):
@@ -92,11 +92,11 @@ class World:
 
 
 def settle(*watchers):
-    """Look often enough for any change to be made, and wait for its messages."""
+    """Run enough rounds for any change to be made, and wait for its messages."""
     for _ in range(3):
         for watcher in watchers:
-            watcher.look()
+            watcher.run_round()
         for thread in threading.enumerate():
             # One that is still starting cannot be joined, and whoever starts it waits for it.
-            if thread.name == "stoker-courier" and thread.is_alive():
+            if thread.name == "stoker-delivery" and thread.is_alive():
                 thread.join(30)
