@@ -6,21 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, Unpack
 
-from stoker.admin import (
-    audit,
-    batches,
-    charts,
-    pausing,
-    problems,
-    schedules,
-    servers,
-    stats,
-    suggestions,
-)
+from stoker.admin import audit, batches, charts, pausing, problems, schedules, servers, stats
 from stoker.admin.context import PAGE_SIZE, Context, local_user
 from stoker.admin.forms import run_form
 from stoker.admin.jobs import actions, bulk, detail, failures, lists
 from stoker.admin.schedules import Schedulable
+from stoker.admin.search import suggestions
 from stoker.admin.views.jobs import (
     FailureGroup,
     JobInfo,

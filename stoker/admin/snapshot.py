@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 from stoker.admin.context import Context
 from stoker.admin.shared_settings import all_secret_names
-from stoker.admin.views.jobs import Ref
+from stoker.admin.views.jobs import Listing, Ref
 from stoker.admin.views.system import Paused
 from stoker.redaction.redactor import Redactor, redactor_for
 from stoker.settings import Settings
@@ -21,6 +21,7 @@ from stoker.storage.queue import servers, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.runs import Lane
 from stoker.values.servers import Liveness, ServerRecord
+from stoker.values.states import State
 from stoker.values.task_spec import TaskSpec
 from stoker.values.times import to_datetime
 
@@ -159,6 +160,17 @@ class Snapshot:
     def _known(self, task: str) -> tasks.KnownTask | None:
         self.load_tasks({task})
         return self._tasks[task]
+
+
+def by_listing(counts: Iterable[rollups.Count]) -> dict[str, int]:
+    """The number of jobs in each `Listing`."""
+    totals = {each.value: 0 for each in Listing}
+    for count in counts:
+        totals[count.state] += count.jobs
+        totals[Listing.ALL] += count.jobs
+        if count.state == State.SCHEDULED and count.cause:
+            totals[Listing.RETRIES] += count.jobs
+    return totals
 
 
 @contextmanager

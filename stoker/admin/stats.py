@@ -9,8 +9,8 @@ from dataclasses import asdict
 from stoker.admin.charts import buckets
 from stoker.admin.context import Context
 from stoker.admin.search.names import task_name, task_names
-from stoker.admin.snapshot import Snapshot, take_snapshot
-from stoker.admin.views.jobs import Listing, Ref
+from stoker.admin.snapshot import Snapshot, by_listing, take_snapshot
+from stoker.admin.views.jobs import Ref
 from stoker.admin.views.system import Headline, Percentiles, Period, QueueInfo, TaskInfo, Vitals
 from stoker.storage.database import Database
 from stoker.storage.maintenance import rollups
@@ -36,16 +36,6 @@ def roll_up_counts(database: Database) -> None:
 def list_counts(context: Context) -> dict[str, int]:
     with take_snapshot(context) as snapshot:
         return by_listing(snapshot.counts)
-
-
-def by_listing(counts: Iterable[Count]) -> dict[str, int]:
-    totals = {each.value: 0 for each in Listing}
-    for count in counts:
-        totals[count.state] += count.jobs
-        totals[Listing.ALL] += count.jobs
-        if count.state == State.SCHEDULED and count.cause:
-            totals[Listing.RETRIES] += count.jobs
-    return totals
 
 
 def vitals(context: Context) -> Vitals:

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 
 from stoker.admin.context import MAX_ID, Context
 from stoker.admin.search.parser import MAX_LENGTH, QUALIFIERS, Term, fold, quoted, terms
-from stoker.admin.snapshot import Snapshot, take_snapshot
-from stoker.admin.stats import by_listing
+from stoker.admin.snapshot import Snapshot, by_listing, take_snapshot
 from stoker.admin.views.jobs import Listing, Suggestion
 from stoker.storage.queries import summaries
 from stoker.values.text import clean, plural
