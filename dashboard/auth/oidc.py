@@ -72,7 +72,7 @@ class Provider:
         return response
 
     async def _scope(self) -> str:
-        wanted = self._sign_in.guests.claims
+        wanted = self._sign_in.allow_list.claims
         scopes = ["openid", "email"]
         if wanted - EMAIL_CLAIMS:
             # Some providers tell groups only under a scope of that name, which others refuse.
@@ -100,11 +100,11 @@ class Provider:
             claims = await self._claims(request, secret, code)
         except Exception as error:
             return await self._failed(request, error)
-        identity = self._sign_in.guests.identify(claims)
+        identity = self._sign_in.allow_list.identify(claims)
         if session := await to_thread.run_sync(self._sign_in.with_identity, identity):
             return await to_thread.run_sync(cookies.enter, request, session, wanted)
         notice = f"{identity.name} is not among this dashboard's viewers or operators."
-        if self._sign_in.guests.claims >= EMAIL_CLAIMS and not verified_email(claims):
+        if self._sign_in.allow_list.claims >= EMAIL_CLAIMS and not verified_email(claims):
             notice += (
                 " The provider did not verify an email address, so only roles and groups count."
             )
@@ -120,7 +120,7 @@ class Provider:
         if claims is None:
             raise ValueError("the provider sent no ID token")
         can_ask = "userinfo_endpoint" in await self._client.load_server_metadata()
-        if self._sign_in.guests.claims <= claims.keys() or not can_ask:
+        if self._sign_in.allow_list.claims <= claims.keys() or not can_ask:
             return claims
         # Some providers tell these only when asked. Authlib checks that it is the same person.
         token["userinfo"] = claims

@@ -52,7 +52,7 @@ class SignInDoor(Door):
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             request.state.knows_link = self._sign_in.is_own_link(token.strip())
-            if user := await to_thread.run_sync(self._sign_in.bearer, token.strip()):
+            if user := await to_thread.run_sync(self._sign_in.user_for_token, token.strip()):
                 return user
         if cookies.may_have_session(request):
             return await to_thread.run_sync(self._resume, request)
@@ -74,7 +74,7 @@ class SignInDoor(Door):
 
     def _resume(self, request: Request) -> User | None:
         secret = request.cookies.get(cookies.session_name(request))
-        user = self._sign_in.resume(secret) if secret else None
+        user = self._sign_in.user_for_session(secret) if secret else None
         request.state.can_sign_out = user is not None
         return user
 
@@ -101,7 +101,7 @@ class SignInDoor(Door):
             if entry is None:
                 return None
             response = cookies.enter(request, entry.session, next)
-            cookies.keep(request, response, cookie, entry.mark, _MARK_SECONDS)
+            cookies.keep(request, response, cookie, entry.device_token, _MARK_SECONDS)
             return response
 
         typed = {"name": name[:200], "next": cookies.own_path(next)}

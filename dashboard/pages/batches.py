@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from stoker.admin.search.parser import spell
+from stoker.admin.search.parser import build_query
 
 from ..context import AdminDep
 from .actions import show
@@ -22,7 +22,8 @@ def batch_list(request: Request, admin: AdminDep, cursor: str | None = None) -> 
 
 @router.get("/{batch_id:int}")
 def batch_page(request: Request, admin: AdminDep, batch_id: int) -> Response:
-    batch, found = admin.batch(batch_id), admin.jobs(query=spell(batch=batch_id), limit=_JOBS_SHOWN)
+    batch = admin.batch(batch_id)
+    found = admin.jobs(query=build_query(batch=batch_id), limit=_JOBS_SHOWN)
     return page(request, admin, "batch.html", batch=batch, found=found)
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from fastapi import Request
 
-from stoker.admin.search.parser import spell
+from stoker.admin.search.parser import build_query
 from stoker.admin.views.jobs import Link, Listing
 
 from ..context import route_path, url
@@ -22,7 +22,7 @@ class Links:
         return url(self.request, f"/jobs/{job_id}")
 
     def jobs(self, listing: str | None = None, query: str = "", **qualifiers: object) -> str:
-        search = f"{query} {spell(**qualifiers)}".strip()
+        search = f"{query} {build_query(**qualifiers)}".strip()
         return url(self.request, f"/jobs/{listing or Listing.ALL}", q=search)
 
     def queue(self, name: str) -> str:

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from stoker.admin.audit import is_still_counting
+from stoker.admin.audit import bulk_action_is_running
 
 from ..context import AdminDep, database_of
 from .responses import page, paged
@@ -18,6 +18,6 @@ def overview(request: Request, admin: AdminDep, period: str = "minutes") -> Resp
 
 @router.get("/audit")
 def audit(request: Request, admin: AdminDep, cursor: str | None = None) -> Response:
-    counting = is_still_counting(database_of(request))
+    counting = bulk_action_is_running(database_of(request))
     found = admin.audit(cursor=cursor)
     return paged(request, admin, "audit.html", found.items, found=found, counting=counting)

@@ -23,7 +23,7 @@ def page(context: Context, cursor: str | None, limit: int) -> AuditPage:
     return AuditPage(items, cursors.encode(items[-1].id) if len(records) > limit else None)
 
 
-def is_still_counting(database: Database) -> bool:
+def bulk_action_is_running(database: Database) -> bool:
     """Whether an action on all matches is running, and so adding to its entry."""
     with database.read() as tx:
         return due_work.read(tx, app="").operation_running

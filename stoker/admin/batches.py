@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stoker.admin.context import MAX_ID, Context, checked_id, missing, page_size
+from stoker.admin.context import MAX_ID, Context, checked_id, not_found, page_size
 from stoker.admin.jobs import bulk
 from stoker.admin.search import cursors
 from stoker.admin.views.jobs import Operation
@@ -19,20 +19,20 @@ def page(context: Context, cursor: str | None, limit: int) -> BatchPage:
     return BatchPage(found[:limit], cursors.encode(found[-1].id) if len(found) > limit else None)
 
 
-def one(context: Context, batch_id: int) -> BatchInfo:
+def get(context: Context, batch_id: int) -> BatchInfo:
     found = _read(context, checked_id(batch_id, "batch"), 1)
     if not found or found[0].id != batch_id:
-        raise missing("batch", batch_id)
+        raise not_found("batch", batch_id)
     return found[0]
 
 
 def propose_requeue_failed(context: Context, batch_id: int) -> Operation:
-    what = f"the failed jobs of batch {batch_id} ({one(context, batch_id).name})"
+    what = f"the failed jobs of batch {batch_id} ({get(context, batch_id).name})"
     return bulk.propose(context, Action.REQUEUE, State.FAILED, f"batch:{batch_id}", what)
 
 
 def propose_delete_rest(context: Context, batch_id: int) -> Operation:
-    what = f"the rest of batch {batch_id} ({one(context, batch_id).name})"
+    what = f"the rest of batch {batch_id} ({get(context, batch_id).name})"
     states = " ".join(f"state:{state}" for state in (*UNFINISHED, State.FAILED))
     return bulk.propose(context, Action.DELETE, None, f"batch:{batch_id} {states}", what)
 

@@ -44,11 +44,11 @@ def checked_id(value: object, noun: str) -> int:
     if not isinstance(value, int) or isinstance(value, bool):
         raise ArgumentError(f"A {noun}'s id is a whole number, not {value!r}.")
     if not 0 < value <= MAX_ID:
-        raise missing(noun, value if abs(value) < 10**40 else "with so long an id")
+        raise not_found(noun, value if abs(value) < 10**40 else "with so long an id")
     return value
 
 
-def missing(noun: str, which: object) -> NotFound:
+def not_found(noun: str, which: object) -> NotFound:
     return NotFound(f"There is no {noun} {which}.")
 
 

@@ -251,7 +251,7 @@ class Admin:
 
     def schedule(self, schedule: int | str) -> ScheduleInfo:
         """One schedule, with all the firings that are kept."""
-        return schedules.one(self._context, schedule)
+        return schedules.get(self._context, schedule)
 
     def add_recurring(
         self,
@@ -285,7 +285,7 @@ class Admin:
         return batches.page(self._context, cursor, limit)
 
     def batch(self, batch_id: int) -> BatchInfo:
-        return batches.one(self._context, batch_id)
+        return batches.get(self._context, batch_id)
 
     def propose_requeue_failed(self, batch_id: int) -> Operation:
         """Like `propose`, for a batch's failed jobs."""

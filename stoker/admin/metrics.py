@@ -49,7 +49,7 @@ class Metrics(Collector):
 
 
 def _jobs_and_servers(snapshot: Snapshot) -> Iterator[Metric]:
-    vitals, troubled = stats.vitals_of(snapshot), problems.troubled_runs(snapshot)
+    vitals, troubled = stats.vitals_of(snapshot), problems.count_aborted_and_overdue(snapshot)
     yield _gauge("jobs", "Jobs in each state.", "state", {s: vitals.counts[s] for s in State})
     yield _single(
         "retrying_jobs", "Scheduled jobs that have failed before.", vitals.counts["retries"]

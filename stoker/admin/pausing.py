@@ -24,4 +24,4 @@ def set_paused(context: Context, kind: tasks.Pausable, name: str, paused: bool) 
 
 def queue_doubt(context: Context, name: str) -> str:
     with take_snapshot(context) as snapshot:
-        return names.queue_doubt(snapshot, queue_name(name))
+        return names.unused_queue_warning(snapshot, queue_name(name))

@@ -23,7 +23,7 @@ from stoker.values.text import plural
 from stoker.values.times import humanise, optional_datetime
 
 #: Of each kind that can be had by the thousand, only the first so many are reported.
-MOST_OF_A_KIND = 100
+MAX_PER_KIND = 100
 _SKIPS_IN_A_ROW = 3
 _AWAITING_CHECKED = 500
 #: Attempts count as recent for this long.
@@ -39,7 +39,7 @@ def problems(context: Context) -> list[Problem]:
     return sorted(found, key=lambda problem: list(Trouble).index(problem.kind))
 
 
-def troubled_runs(snapshot: Snapshot) -> Counter[Trouble]:
+def count_aborted_and_overdue(snapshot: Snapshot) -> Counter[Trouble]:
     """How many jobs are possibly aborted, and how many overdue."""
     jobs: Counter[Trouble] = Counter()
     for problem in (*_servers(snapshot), *_overdue(snapshot)):
@@ -63,7 +63,7 @@ def _problem(
 
 def _servers(snapshot: Snapshot) -> Iterator[Problem]:
     held = Counter[int | None]({server.id: 0 for server in snapshot.active})
-    held.update(snapshot.held)
+    held.update(snapshot.processing_by_server)
     snapshot.load_servers(set(held))
     for server_id, jobs in held.items():
         server = snapshot.server(server_id)
@@ -102,7 +102,7 @@ def _unserved(snapshot: Snapshot) -> Iterator[Problem]:
             subject = (kind, count.queue if kind == Trouble.UNSERVED_QUEUE else count.task)
             sizes[subject] += count.jobs
             causes[subject] = why
-    for (kind, name), jobs in sizes.most_common(MOST_OF_A_KIND):
+    for (kind, name), jobs in sizes.most_common(MAX_PER_KIND):
         why = causes[kind, name]
         which = {"queue" if kind == Trouble.UNSERVED_QUEUE else "task": name}
         link = links.search(f"{plural(jobs, 'job')} waiting", Listing.ENQUEUED, **which)
@@ -110,7 +110,7 @@ def _unserved(snapshot: Snapshot) -> Iterator[Problem]:
 
 
 def _failing(snapshot: Snapshot) -> Iterator[Problem]:
-    return islice(_failing_tasks(snapshot), MOST_OF_A_KIND)
+    return islice(_failing_tasks(snapshot), MAX_PER_KIND)
 
 
 def _failing_tasks(snapshot: Snapshot) -> Iterator[Problem]:
@@ -162,7 +162,7 @@ def _overdue(snapshot: Snapshot) -> Iterator[Problem]:
     old = summaries.running_since(snapshot.tx, now - snapshot.overdue_after)
     snapshot.load_tasks({task for _, task, _ in old})
     ids = [each for each, task, at in old if now - at > snapshot.usual_and_overdue(task)[1]]
-    rows = job_rows.listed(snapshot.tx, ids[:MOST_OF_A_KIND])
+    rows = job_rows.listed(snapshot.tx, ids[:MAX_PER_KIND])
     diagnoses = diagnosis.diagnose(snapshot, rows)
     for row in rows:
         if (why := diagnoses.get(row.id)) and why.code == Code.OVERDUE:
@@ -179,7 +179,7 @@ def _overdue(snapshot: Snapshot) -> Iterator[Problem]:
 
 def _schedules(snapshot: Snapshot) -> Iterator[Problem]:
     late = snapshot.now - diagnosis.LATE_AFTER
-    for each in summaries.troubled_schedules(snapshot.tx, late, _SKIPS_IN_A_ROW, MOST_OF_A_KIND):
+    for each in summaries.troubled_schedules(snapshot.tx, late, _SKIPS_IN_A_ROW, MAX_PER_KIND):
         name, link = each.spec.name, links.schedule(each.id, each.spec.name)
         if each.next_at is not None and each.next_at < late:
             sentence = f"The schedule {name} is {humanise(snapshot.now - each.next_at)} late."
@@ -203,7 +203,7 @@ def _schedules(snapshot: Snapshot) -> Iterator[Problem]:
 
 def _failed(snapshot: Snapshot) -> Iterator[Problem]:
     sizes = failures.by_cause(snapshot.counts, Listing.FAILED)
-    spans = failures.largest(snapshot.tx, sizes, Listing.FAILED, MOST_OF_A_KIND)
+    spans = failures.largest(snapshot.tx, sizes, Listing.FAILED, MAX_PER_KIND)
     for (task, cause), span in spans.items():
         yield _problem(
             Trouble.FAILED_JOBS,
@@ -241,7 +241,7 @@ def _paused(snapshot: Snapshot) -> Iterator[Problem]:
         jobs = sum(count.jobs for count in counts if getattr(count, kind) == name)
         why = enqueued.paused(snapshot, pause)
         sentence = f"{why.sentence} It has {plural(jobs, 'job')} waiting."
-        if kind == "queue" and (doubt := names.queue_doubt(snapshot, name)):
+        if kind == "queue" and (doubt := names.unused_queue_warning(snapshot, name)):
             sentence = f"{why.sentence} {doubt}"
         trouble = Trouble(f"paused_{kind}")
         yield _problem(trouble, name, sentence, why.remedy, *why.links, jobs=jobs, since=pause.at)

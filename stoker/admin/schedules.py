@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Protocol
 
-from stoker.admin.context import MAX_PAGE_SIZE, Context, checked_id, missing, page_size
+from stoker.admin.context import MAX_PAGE_SIZE, Context, checked_id, not_found, page_size
 from stoker.admin.diagnosis.jobs import LATE_AFTER
 from stoker.admin.forms import run_form
 from stoker.admin.search import cursors
-from stoker.admin.search.parser import as_id, fold
+from stoker.admin.search.parser import fold, parse_id
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.system import Firing, ScheduleInfo, SchedulePage
 from stoker.errors import ArgumentError
@@ -57,7 +57,7 @@ def page(context: Context, query: str, cursor: str | None, limit: int) -> Schedu
     return SchedulePage(items, cursors.encode(last.spec.name, last.id) if last else None)
 
 
-def one(context: Context, which: int | str) -> ScheduleInfo:
+def get(context: Context, which: int | str) -> ScheduleInfo:
     with context.database.read() as tx:
         return _infos(context, tx, [_find(context, tx, which)], whole=True)[0]
 
@@ -140,11 +140,11 @@ def _find(
             raise ArgumentError(
                 f"Several schedules are named {name}. Give one of their ids: {each_id}."
             )
-        schedule_id = same[0].id if same else as_id(name) or 0
+        schedule_id = same[0].id if same else parse_id(name) or 0
     ids = [checked_id(schedule_id, "schedule")] if schedule_id else []
     for schedule in summaries.schedules_by_id(tx, ids, lock=lock):
         return schedule
-    raise missing("schedule", which)
+    raise not_found("schedule", which)
 
 
 def _named(tx: Transaction, name: str, app: str | None = None) -> list[StoredSchedule]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from stoker.admin.context import Context, checked_id, missing
-from stoker.admin.search.parser import as_id, fold
+from stoker.admin.context import Context, checked_id, not_found
+from stoker.admin.search.parser import fold, parse_id
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.system import ServerInfo
 from stoker.errors import ArgumentError
@@ -20,7 +20,7 @@ def servers(context: Context, gone: int) -> list[ServerInfo]:
         ended = stored.recently_ended(snapshot.tx, gone) if whole_number(gone, "gone") else []
         # One that ends between the two statements is in both.
         records = {server.id: server for server in snapshot.active + ended}
-        held = snapshot.held
+        held = snapshot.processing_by_server
         return [_info(server, held[server.id], snapshot.now) for server in records.values()]
 
 
@@ -42,10 +42,10 @@ def _find(snapshot: Snapshot, which: int | str) -> ServerRecord:
         if len(same) > 1:
             ids = ", ".join(str(server.id) for server in same)
             raise ArgumentError(f"Several servers are named {name}. Give one of their ids: {ids}.")
-        server_id = same[0].id if same else as_id(name) or 0
+        server_id = same[0].id if same else parse_id(name) or 0
     server = snapshot.server(checked_id(server_id, "server")) if server_id else None
     if server is None:
-        raise missing("server", which)
+        raise not_found("server", which)
     return server
 
 

@@ -75,7 +75,7 @@ class Snapshot:
         return [server for server in self.active if self.is_alive(server)]
 
     @cached_property
-    def abilities(self) -> dict[int, set[str]]:
+    def tasks_by_server(self) -> dict[int, set[str]]:
         """The tasks that each live server has the code of."""
         return tasks.by_server(self.tx, [server.id for server in self.alive])
 
@@ -88,7 +88,7 @@ class Snapshot:
         return summaries.loads(self.tx)
 
     @cached_property
-    def held(self) -> Counter[int | None]:
+    def processing_by_server(self) -> Counter[int | None]:
         """Processing jobs by server."""
         counted: Counter[int | None] = Counter()
         for load in self.loads:
@@ -111,7 +111,7 @@ class Snapshot:
     def is_alive(self, server: ServerRecord | None) -> bool:
         return server is not None and server.liveness(self.now) == Liveness.ALIVE
 
-    def listeners(self, queue: str) -> list[ServerRecord]:
+    def servers_for(self, queue: str) -> list[ServerRecord]:
         """The live servers that take work from the queue."""
         return [server for server in self.alive if server.serves(queue) and not server.command]
 

@@ -83,7 +83,7 @@ def queues_of(snapshot: Snapshot) -> list[QueueInfo]:
         totals = by_listing(counts[name])
         depth = totals[State.ENQUEUED]
         rate_in, rate_out = rates.get(name, (0, 0))
-        listeners, paused = snapshot.listeners(name), snapshot.paused("queue", name)
+        listeners, paused = snapshot.servers_for(name), snapshot.paused("queue", name)
         shrinks = rate_out > rate_in and listeners and not paused
         found.append(
             QueueInfo(
@@ -115,7 +115,7 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[TaskIn
         for name in sorted(names):
             total = sums.get(name, Sums())
             run_times, waits = times.get(name, (Histogram(), Histogram()))
-            able = [each for each in snapshot.alive if name in snapshot.abilities[each.id]]
+            able = [each for each in snapshot.alive if name in snapshot.tasks_by_server[each.id]]
             found.append(
                 TaskInfo(
                     name=name,

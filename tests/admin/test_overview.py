@@ -38,7 +38,7 @@ def test_a_continuation_needs_a_server_too(scene):
 
 
 def test_a_failing_task_is_not_crowded_out_by_healthy_ones(scene, monkeypatch):
-    monkeypatch.setattr(problems, "MOST_OF_A_KIND", 2)
+    monkeypatch.setattr(problems, "MAX_PER_KIND", 2)
     tasks = [scene.task(name) for name in "abcd"]
     scene.server()
     for task in tasks:

@@ -10,8 +10,8 @@ from urllib.parse import urlencode
 from stoker.admin.context import MAX_PAGE_SIZE
 from stoker.admin.facade import Admin
 from stoker.admin.jobs.failures import by_cause
-from stoker.admin.problems import MOST_OF_A_KIND
-from stoker.admin.search.parser import spell
+from stoker.admin.problems import MAX_PER_KIND
+from stoker.admin.search.parser import build_query
 from stoker.admin.views.jobs import Listing
 from stoker.admin.views.system import Problem, Trouble
 from stoker.storage import alerts
@@ -38,7 +38,7 @@ _ACTIVE = (State.ENQUEUED, State.PROCESSING)
 LATEST_ERROR = " Latest error: "
 
 
-class Survey:
+class ConditionFinder:
     """One look. It reads in the given transaction, and later through `Admin`."""
 
     def __init__(self, tx: Transaction, current: Sequence[Alert]) -> None:
@@ -179,9 +179,9 @@ class Survey:
             )
         # From a list that was cut short, an alert's absence proves nothing.
         overdue = len(self._of(Trouble.OVERDUE))
-        if overdue >= MOST_OF_A_KIND:
+        if overdue >= MAX_PER_KIND:
             yield from self._open(AlertKind.OVERDUE)
-        if len(problems) - overdue >= MOST_OF_A_KIND:
+        if len(problems) - overdue >= MAX_PER_KIND:
             yield from self._open(AlertKind.LATE_SCHEDULE, AlertKind.SKIPPING_SCHEDULE)
 
     def _paused_queues(self) -> set[str]:
@@ -254,4 +254,4 @@ def _failure_key(task: str, cause: str) -> str:
 
 def _search(listing: Listing | None, **qualifiers: str) -> str:
     page = f"/jobs/{listing}" if listing else "/jobs"
-    return f"{page}?{urlencode({'q': spell(**qualifiers)})}"
+    return f"{page}?{urlencode({'q': build_query(**qualifiers)})}"

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Literal
 
-from stoker.admin.alerts.conditions import Survey
+from stoker.admin.alerts.conditions import ConditionFinder
 from stoker.admin.alerts.sender import ChannelSender, DeliveryFailed
 from stoker.admin.context import PAGE_SIZE, page_size
 from stoker.admin.facade import Admin
@@ -79,10 +79,13 @@ class Alerts:
         with self._admin.database.read() as tx:
             if not (current := alerts.unresolved(tx)):
                 return []
-            survey, settings = Survey(tx, current), with_shared_settings(tx, self._admin.settings)
+            finder, settings = (
+                ConditionFinder(tx, current),
+                with_shared_settings(tx, self._admin.settings),
+            )
         admin = Admin(self._admin.database, settings, self._admin.actor)
-        news = [each for each in survey.conditions(admin).values() if not isinstance(each, Alert)]
-        words = {each.key: asdict(each) for each in survey.describe(admin, news)}
+        news = [each for each in finder.conditions(admin).values() if not isinstance(each, Alert)]
+        words = {each.key: asdict(each) for each in finder.describe(admin, news)}
         return [
             replace(alert, **words.get(alert.key, {"sentence": f"Earlier: {alert.sentence}"}))
             for alert in current

@@ -39,7 +39,7 @@ def one_line(text: str) -> str:
     return "".join(c for c in " ".join(text.split()) if c.isprintable())
 
 
-def inert(text: str) -> str:
+def escape_markup(text: str) -> str:
     """Text that reads the same, but in which no chat service finds markup or a mention.
 
     They each have their own dialect, and several apply it even to what is sent as plain text.

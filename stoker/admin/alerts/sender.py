@@ -47,7 +47,7 @@ class ChannelSender:
         return self._scheme == "pagerduty"
 
     def send(self, events: Sequence[AlertEvent], environment: str, address: str) -> None:
-        quote = messages.one_line if _LITERAL.fullmatch(self._scheme) else messages.inert
+        quote = messages.one_line if _LITERAL.fullmatch(self._scheme) else messages.escape_markup
         complaints: list[str] = []
         listening = _complaints.set(complaints)
         try:

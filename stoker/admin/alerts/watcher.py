@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from stoker.admin.alerts.conditions import LATEST_ERROR, Survey
+from stoker.admin.alerts.conditions import LATEST_ERROR, ConditionFinder
 from stoker.admin.facade import Admin
 from stoker.admin.shared_settings import with_shared_settings
 from stoker.settings import Settings
@@ -33,9 +33,9 @@ class AlertWatcher:
         with self._database.read() as tx:
             settings = with_shared_settings(tx, self._settings)
             current = alerts.unresolved(tx)
-            survey = Survey(tx, current)
+            finder = ConditionFinder(tx, current)
         admin = Admin(self._database, settings, Actor("alerts", "python"))
-        found = survey.conditions(admin)
+        found = finder.conditions(admin)
         if self._outage.is_recovering():
             pending = set()
 
@@ -51,7 +51,7 @@ class AlertWatcher:
             each: _summary(each, self._worst[each]) for each in ending if each.id in pending
         }
         if to_open or to_clear:
-            to_open = survey.describe(admin, to_open)
+            to_open = finder.describe(admin, to_open)
             with self._database.write() as tx:
                 # If this write had to wait long, so did the servers' heartbeats.
                 if not self._outage.is_recovering():

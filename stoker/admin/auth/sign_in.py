@@ -45,10 +45,10 @@ class Throttled(StokerError):
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Entry:
+class PasswordSignIn:
     session: str
     #: Shows later that this browser once knew the password. It lets nobody in.
-    mark: str
+    device_token: str
 
 
 class SignIn:
@@ -59,7 +59,7 @@ class SignIn:
         self._settings = settings
         self._takes_links = not (settings.first_user or settings.oidc_issuer)
         self._prepared = False
-        self.guests = AllowList(settings)
+        self.allow_list = AllowList(settings)
         #: This process's sign-in token, until there is a better way in.
         self.link_token = new_secret() if self._takes_links else None
         if settings.first_user and settings.first_password:
@@ -98,24 +98,26 @@ class SignIn:
         own = self.link_token
         return own is not None and secrets.compare_digest(digest(token), digest(own))
 
-    def bearer(self, token: str) -> User | None:
+    def user_for_token(self, token: str) -> User | None:
         with self._database.read() as tx:
             if account := accounts.token(tx, digest(token)):
                 return User(f"{account.name} (token)", account.role)
-            return self._link_holder(tx, token)
+            return self._user_of_link(tx, token)
 
-    def resume(self, secret: str) -> User | None:
+    def user_for_session(self, secret: str) -> User | None:
         with self._database.read() as tx:
             session = accounts.session(tx, digest(secret))
-            return self._holder(tx, session) if session else None
+            return self._user_of(tx, session) if session else None
 
     def with_link(self, token: str) -> str | None:
         with self._database.read() as tx:
-            holder = self._link_holder(tx, token)
+            holder = self._user_of_link(tx, token)
         return self._begin(_LINK_SESSION) if holder else None
 
-    def with_password(self, name: str, password: str, address: str, mark: str) -> Entry | None:
-        """`address` is the visitor's, and `mark` what an earlier `Entry` gave that browser."""
+    def with_password(
+        self, name: str, password: str, address: str, device_token: str
+    ) -> PasswordSignIn | None:
+        """`address` is the visitor's. `device_token` is from the browser's last sign-in, if any."""
         try:
             name = account_name(name)
         except ArgumentError:
@@ -124,7 +126,7 @@ class SignIn:
         with self._database.write() as tx:
             login = accounts.login(tx, name)
             hashed = login.password_hash if login else None
-            counts = _counts(name, hashed, address, mark)
+            counts = _counts(name, hashed, address, device_token)
             waits = (accounts.count_attempt(tx, *each, ATTEMPT_WINDOW) for each in counts.items())
             wait = next(filter(None, waits), 0)
         if wait:
@@ -135,12 +137,12 @@ class SignIn:
             for key in counts:
                 accounts.forget_attempts(tx, key)
         session = self._begin(Session(SessionKind.PASSWORD, name, digest(hashed)))
-        return Entry(session, _mark(hashed, new_secret()))
+        return PasswordSignIn(session, _new_device_token(hashed, new_secret()))
 
     def with_identity(self, identity: Identity) -> str | None:
         basis = json.dumps([self._settings.oidc_issuer, *identity.entries])
         session = Session(SessionKind.OIDC, identity.name, basis)
-        return self._begin(session) if self.guests.role(identity.entries) else None
+        return self._begin(session) if self.allow_list.role(identity.entries) else None
 
     def end(self, secret: str) -> None:
         with self._database.write() as tx:
@@ -152,12 +154,12 @@ class SignIn:
             accounts.save_session(tx, digest(secret), session, self._settings.session_lifetime)
         return secret
 
-    def _link_holder(self, tx: Transaction, token: str) -> User | None:
+    def _user_of_link(self, tx: Transaction, token: str) -> User | None:
         if self.is_own_link(token) or accounts.session(tx, digest(token)) == _LINK_SESSION:
-            return self._holder(tx, _LINK_SESSION)
+            return self._user_of(tx, _LINK_SESSION)
         return None
 
-    def _holder(self, tx: Transaction, session: Session) -> User | None:
+    def _user_of(self, tx: Transaction, session: Session) -> User | None:
         """Judged anew on each request, so that a change to an account applies at once."""
         match session.kind:
             case SessionKind.PASSWORD:
@@ -166,28 +168,28 @@ class SignIn:
                     return User(session.name, login.role)
             case SessionKind.OIDC:
                 issuer, *entries = json.loads(session.basis)
-                if issuer == self._settings.oidc_issuer and (role := self.guests.role(entries)):
+                if issuer == self._settings.oidc_issuer and (role := self.allow_list.role(entries)):
                     return User(session.name, role)
             case SessionKind.LINK if self._takes_links and not accounts.has_users(tx):
                 return User(session.name, "operator")
         return None
 
 
-def _counts(name: str, hashed: str | None, address: str, mark: str) -> dict[str, int]:
+def _counts(name: str, hashed: str | None, address: str, device_token: str) -> dict[str, int]:
     """The counts that an attempt adds to, in order, each with its limit.
 
     A browser that has signed in before has its own, which no stranger's guesses use up. All
     depend on the password's hash, so a new password starts them afresh.
     """
-    if hashed and mark.isascii() and _signer(hashed).validate(mark):
-        return {digest(f"browser {mark}"): ATTEMPTS_ALLOWED}
+    if hashed and device_token.isascii() and _signer(hashed).validate(device_token):
+        return {digest(f"browser {device_token}"): ATTEMPTS_ALLOWED}
     return {
         digest(f"address {address} {hashed} {name}"): ATTEMPTS_ALLOWED,
         digest(f"anywhere {hashed} {name}"): ATTEMPTS_FROM_ANYWHERE,
     }
 
 
-def _mark(hashed: str, browser: str) -> str:
+def _new_device_token(hashed: str, browser: str) -> str:
     return _signer(hashed).sign(browser).decode()
 
 

@@ -68,13 +68,13 @@ def unserved(snapshot: Snapshot, queue: str, task: str) -> Diagnosis | None:
     idle = [
         server
         for server in snapshot.alive
-        if server.serves(queue) and task in snapshot.abilities[server.id]
+        if server.serves(queue) and task in snapshot.tasks_by_server[server.id]
     ]
     if idle:
         sentence = f"The servers that serve {queue} are quiet or stopping."
         remedy = f"Resume one, or start one with --queues {shlex.quote(queue)}"
         return Diagnosis(Code.UNSERVED_QUEUE, sentence, remedy, _some(idle), True)
-    if not snapshot.listeners(queue):
+    if not snapshot.servers_for(queue):
         sentence = f"No live server listens on {queue}."
         remedy = f"Start one with --queues {shlex.quote(queue)}"
         return Diagnosis(Code.UNSERVED_QUEUE, sentence, remedy, (links.queue(queue),), True)
@@ -85,17 +85,21 @@ def unserved(snapshot: Snapshot, queue: str, task: str) -> Diagnosis | None:
             f"A server knows {twin}. If that is the same function, it is imported by another "
             "name here: run the script with python -m, or give the task name=."
         )
-    return Diagnosis(Code.UNKNOWN_TASK, sentence, remedy, _some(snapshot.listeners(queue)), True)
+    return Diagnosis(Code.UNKNOWN_TASK, sentence, remedy, _some(snapshot.servers_for(queue)), True)
 
 
 def _same_by_another_import(snapshot: Snapshot, queue: str, task: str) -> str | None:
-    known = (name for each in snapshot.listeners(queue) for name in snapshot.abilities[each.id])
+    known = (
+        name for each in snapshot.servers_for(queue) for name in snapshot.tasks_by_server[each.id]
+    )
     twins = (name for name in known if name.endswith(f".{task}") or task.endswith(f".{name}"))
     return min(twins, default=None)
 
 
 def _takers(snapshot: Snapshot, queue: str, task: str) -> list[ServerRecord]:
-    return [each for each in snapshot.listeners(queue) if task in snapshot.abilities[each.id]]
+    return [
+        each for each in snapshot.servers_for(queue) if task in snapshot.tasks_by_server[each.id]
+    ]
 
 
 def _some(servers: Sequence[ServerRecord]) -> tuple[Link, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stoker.admin.search.parser import spell
+from stoker.admin.search.parser import build_query
 from stoker.admin.views.jobs import Link, Listing
 from stoker.values.servers import ServerRecord
 
@@ -32,4 +32,4 @@ def schedule(schedule_id: int, name: str) -> Link:
 
 
 def search(label: str, listing: Listing, **qualifiers: object) -> Link:
-    return Link("search", spell(**qualifiers), label, listing)
+    return Link("search", build_query(**qualifiers), label, listing)

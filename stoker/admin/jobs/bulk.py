@@ -12,7 +12,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from stoker.admin.context import Context, checked_id, missing
+from stoker.admin.context import Context, checked_id, not_found
 from stoker.admin.jobs import lists
 from stoker.admin.jobs.actions import aborted_among
 from stoker.admin.search.hints import hint
@@ -128,7 +128,7 @@ def operation(context: Context, operation_id: int) -> Operation:
     with context.database.read() as tx:
         stored = bulk_actions.get(tx, checked_id(operation_id, "operation"))
     if stored is None:
-        raise missing("operation", operation_id)
+        raise not_found("operation", operation_id)
     shared = set(Operation.__slots__).intersection(stored.__slots__)
     fields: dict[str, Any] = {name: getattr(stored, name) for name in shared}
     fields["created_at"] = to_datetime(stored.created_at)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from stoker.admin.context import Context, checked_id, missing
+from stoker.admin.context import Context, checked_id, not_found
 from stoker.admin.diagnosis.jobs import diagnose, policy
 from stoker.admin.jobs.history import history
 from stoker.admin.jobs.summaries import common_fields
@@ -108,7 +108,7 @@ def _is_running(snapshot: Snapshot, row: JobRow) -> bool:
 def _row(tx: Transaction, job_id: int) -> JobRow:
     for row in job_rows.whole(tx, [checked_id(job_id, "job")]):
         return row
-    raise missing("job", job_id)
+    raise not_found("job", job_id)
 
 
 def _info(snapshot: Snapshot, row: JobRow) -> JobInfo:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from stoker.admin.context import Context, page_size
 from stoker.admin.jobs.summaries import listed_error
-from stoker.admin.search.parser import listing, spell
+from stoker.admin.search.parser import build_query, listing
 from stoker.admin.search.planner import is_in, state_of
 from stoker.admin.snapshot import take_snapshot
 from stoker.admin.views.jobs import FailureGroup, Listing
@@ -48,7 +48,7 @@ def groups(context: Context, state: str, limit: int) -> list[FailureGroup]:
                     last_seen=to_datetime(span.last_at),
                     latest_job_id=row.id,
                     latest_message=error.message if error else "",
-                    query=spell(task=task, cause=cause),
+                    query=build_query(task=task, cause=cause),
                 )
             )
     return found

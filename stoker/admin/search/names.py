@@ -10,7 +10,7 @@ from stoker.errors import ArgumentError, NotFound
 from stoker.values.text import checked_name
 
 
-def named(known: Iterable[str], typed: Iterable[str]) -> list[str]:
+def matching_names(known: Iterable[str], typed: Iterable[str]) -> list[str]:
     """The names that were meant: the very one, or those that differ in case or by a module."""
     known = set(known)
     found: set[str] = set()
@@ -32,7 +32,7 @@ def task_name(snapshot: Snapshot, typed: str) -> str:
     if snapshot.spec(typed):
         return typed
     known = task_names(snapshot)
-    found = named(known, [typed])
+    found = matching_names(known, [typed])
     if len(found) > 1:
         raise ArgumentError(f"{typed} could be any of these tasks: {', '.join(found)}.")
     if not found:
@@ -40,7 +40,7 @@ def task_name(snapshot: Snapshot, typed: str) -> str:
     return found[0]
 
 
-def queue_doubt(snapshot: Snapshot, name: str) -> str:
+def unused_queue_warning(snapshot: Snapshot, name: str) -> str:
     """A sentence if the name may be mistyped. Nothing declares queues, so it cannot be refused."""
     known = {count.queue for count in snapshot.counts}
     known.update(queue for server in snapshot.active for queue in server.queues or ())

@@ -82,7 +82,7 @@ def did_you_mean(typed: str, known: Iterable[str]) -> str:
     return f" Did you mean {spellings[close[0]]}?" if close else ""
 
 
-def spell(**qualifiers: object) -> str:
+def build_query(**qualifiers: object) -> str:
     """The search for these values."""
     return " ".join(f"{name}:{quoted(str(value))}" for name, value in qualifiers.items())
 
@@ -107,13 +107,13 @@ def parse(text: str, now: float) -> Query:
     for term in found:
         _add(query, term, now)
     if len(found) == 1 and query.texts and not found[0].quoted:
-        query.number = as_id(query.texts[0])
+        query.number = parse_id(query.texts[0])
     if query.since is not None and query.until is not None and query.since >= query.until:
         raise ArgumentError("since: must be earlier than until:, as in since:2h until:1h.")
     return query
 
 
-def as_id(text: str) -> int | None:
+def parse_id(text: str) -> int | None:
     digits = re.fullmatch(r"#?([0-9]{1,19})", text)
     return int(digits[1]) if digits and 0 < int(digits[1]) <= MAX_ID else None
 
@@ -174,7 +174,7 @@ def _add(query: Query, term: Term, now: float) -> None:
         case "state":
             query.listings.append(listing(value, "state:"))
         case "id" | "batch":
-            if (number := as_id(value)) is None:
+            if (number := parse_id(value)) is None:
                 raise ArgumentError(f"{name}: takes {QUALIFIERS[name]}, not {trim(value, 40)!r}.")
             (query.ids if name == "id" else query.batches).append(number)
         case "since":

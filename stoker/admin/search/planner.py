@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from stoker.admin.search import matcher
-from stoker.admin.search.names import named
-from stoker.admin.search.parser import Query, as_id, did_you_mean, fold, listing, parse
+from stoker.admin.search.names import matching_names
+from stoker.admin.search.parser import Query, did_you_mean, fold, listing, parse, parse_id
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Listing
 from stoker.storage.maintenance import rollups
@@ -55,9 +55,9 @@ def plan(snapshot: Snapshot, state: str | None, text: str) -> Plan:
     for name in ("queue", "task", "cause"):
         if name in query.names:
             known = {getattr(count, name) for count in snapshot.counts}
-            among[name] = named(known, query.names[name])
+            among[name] = matching_names(known, query.names[name])
             for typed in query.names[name]:
-                if not named(known, [typed]):
+                if not matching_names(known, [typed]):
                     note = f"No job has the {name} {typed}.{did_you_mean(typed, known - {''})}"
             counts = [count for count in counts if getattr(count, name) in among[name]]
     for name, find in (("server", summaries.server_names), ("schedule", summaries.schedule_names)):
@@ -120,7 +120,7 @@ def _ids(snapshot: Snapshot, find: Callable[..., Mapping[int, str]], typed: list
         names = find(snapshot.tx, text).items()
         same = [each for each, name in names if fold(name) == fold(text)]
         same = same or [each for each, name in names if fold(name).startswith(f"{fold(text)}:")]
-        ids.update(same or filter(None, [as_id(text)]))
+        ids.update(same or filter(None, [parse_id(text)]))
     return sorted(ids)
 
 
