@@ -43,6 +43,15 @@ class JobOptions(NamedTuple):
         stored = json.loads(text)
         return cls(*map(stored.get, cls._fields))
 
+    def timeout_for(self, task: TaskSpec) -> float | None:
+        """The job's own timeout, or else its task's."""
+        return task.timeout if self.timeout is None else self.timeout
+
+    def retries_for(self, task: TaskSpec) -> int:
+        """The job's own number of retries, or else its task's."""
+        # A deploy may have made the task at most once (rescues=0) since the job was enqueued.
+        return task.retries if self.retries is None or task.rescues == 0 else self.retries
+
 
 NO_OPTIONS = JobOptions()
 

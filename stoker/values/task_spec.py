@@ -46,6 +46,11 @@ def time_limit(value: object) -> float:
     return limit
 
 
+def has_rescue_left(losses: int, rescues: int) -> bool:
+    """Whether a job that has already lost `losses` servers runs again if it loses another."""
+    return losses < rescues
+
+
 def default_delay(attempt: int) -> float:
     """About 2 s after the first attempt, tripling up to an hour."""
     return float(

@@ -1,6 +1,6 @@
 import json
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 from pydantic import SecretStr
@@ -9,7 +9,8 @@ from stoker import Stoker
 from stoker.admin import Admin
 from stoker.errors import ArgumentError, NotFound
 from stoker.redaction.redactor import DEFAULT_REDACTOR
-from stoker.storage.queue import run_reports
+from stoker.server.pool.outcomes import fail
+from stoker.storage.queue import run_reports, tasks
 from stoker.values.actions import Actor
 from stoker.values.failure import ErrorInfo
 from stoker.values.runs import LogLine, Outcome, RunReport
@@ -260,3 +261,16 @@ def test_the_latest_log_is_not_that_of_a_claim_that_never_started(scene):
     scene.admin.requeue([job.id])
     scene.finish(scene.start(job), Outcome.UNSTARTED)
     assert [line.message for line in scene.admin.log(job.id).lines] == ["hello"]
+
+
+@pytest.mark.parametrize(("rescues", "retries"), [(3, 5), (0, 0)])
+def test_job_shows_the_retries_that_a_server_would_give_it(scene, rescues, retries):
+    job = scene.send.using(retries=5, timeout=7).enqueue()
+    deployed = replace(scene.send.spec, rescues=rescues, retries=min(rescues, 1), timeout=60)
+    run = scene.start(job)
+    with scene.writing() as tx:
+        tasks.declare(tx, "shop", [tasks.TaskDeclaration(deployed, {}, {})])
+    shown = scene.admin.job(job.id)
+    assert (shown.retries, shown.timeout) == (retries, 7)
+    fail(run, deployed, BOOM, delay=1)
+    assert (run.retry_in is not None) == (retries > 0)

@@ -14,6 +14,7 @@ from stoker.storage.queries import job_rows
 from stoker.storage.queries.job_rows import JobRow, Relation
 from stoker.values.servers import ServerRecord
 from stoker.values.states import FINISHED, State, When
+from stoker.values.task_spec import has_rescue_left
 from stoker.values.text import plural
 from stoker.values.times import humanise, optional_datetime, to_datetime
 
@@ -61,10 +62,9 @@ def policy(snapshot: Snapshot, row: JobRow) -> tuple[float | None, int | None]:
     except (ValueError, AttributeError):
         own = NO_OPTIONS
     spec = snapshot.spec(row.task)
-    return (
-        own.timeout if own.timeout is not None or spec is None else spec.timeout,
-        own.retries if own.retries is not None or spec is None else spec.retries,
-    )
+    if spec is None:
+        return own.timeout, own.retries
+    return own.timeout_for(spec), own.retries_for(spec)
 
 
 def rescue_at(snapshot: Snapshot, server: ServerRecord | None) -> float | None:
@@ -161,7 +161,7 @@ def _possibly_aborted(snapshot: Snapshot, row: JobRow, server: ServerRecord | No
     fate = "requeued"
     if row.stop_request == "delete":
         fate = "deleted"
-    elif row.losses >= row.rescues and not row.stop_request:
+    elif not has_rescue_left(row.losses, row.rescues) and not row.stop_request:
         fate = "marked as failed, having no rescue left,"
     at = rescue_at(snapshot, server)
     if at is None:

@@ -28,7 +28,7 @@ def assignment(ticket: int, run: Run) -> Assignment:
 
 
 def timeout_of(run: Run, spec: TaskSpec) -> float | None:
-    return JobOptions.load(run.options).timeout or spec.timeout
+    return JobOptions.load(run.options).timeout_for(spec)
 
 
 def end_run(run: Run, outcome: protocol.Message, spec: TaskSpec, clock_offset: float) -> None:
@@ -47,8 +47,7 @@ def end_run(run: Run, outcome: protocol.Message, spec: TaskSpec, clock_offset: f
 
 def fail(run: Run, spec: TaskSpec, error: ErrorInfo, delay: float | None) -> None:
     """End it as a failed attempt, retried after `delay` if it has a retry left."""
-    retries = JobOptions.load(run.options).retries
-    used_up = run.attempt > (spec.retries if retries is None or not spec.rescues else retries)
+    used_up = run.attempt > JobOptions.load(run.options).retries_for(spec)
     run.outcome = Outcome.FAILED
     run.error = error
     run.retry_in = None if used_up else delay

@@ -16,6 +16,7 @@ from stoker.storage.transaction import Transaction, has_state_unindexed, in_stat
 from stoker.values.failure import ErrorInfo
 from stoker.values.runs import Outcome, Run
 from stoker.values.states import Action, Isolation, State
+from stoker.values.task_spec import has_rescue_left
 from stoker.values.text import plural
 from stoker.values.times import humanise
 
@@ -180,7 +181,7 @@ def _release(job: LockedJob, run: Run) -> Transition:
 
 def _rescue(job: LockedJob, what_happened: str) -> Transition:
     losses = job.losses + 1
-    if losses > job.rescues:
+    if not has_rescue_left(job.losses, job.rescues):
         lost = f"Lost {plural(losses, 'server')} while running this job"
         transition = _give_up(
             job, "lost", "ServerLost", f"{what_happened}. {lost}; rescues={job.rescues}."
