@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import shlex
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from stoker.admin.diagnosis import links
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Code, Diagnosis, Link, Listing
 from stoker.storage.queries.job_rows import JobRow
 from stoker.storage.queue import limits
-from stoker.storage.queue.limits import Permits
+from stoker.storage.queue.limits import Allowance
 from stoker.storage.queue.tasks import Pause
 from stoker.values.runs import Lane
 from stoker.values.servers import ServerRecord
 from stoker.values.states import Isolation
+from stoker.values.task_spec import TaskSpec
 from stoker.values.text import plural
 from stoker.values.times import humanise, to_datetime
 
@@ -23,26 +23,14 @@ _MOST_LINKS = 5
 
 
 def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
-    alike = {row.id: (Lane(row.queue, row.task, row.handling), row.limit_key or "") for row in rows}
-    keys = defaultdict(set)
-    for lane, key in alike.values():
-        keys[lane.task].add(key)
-    permits = {
-        (task, key, kind): held
-        for task in keys
-        if (spec := snapshot.spec(task))
-        for kind, limit in (("slot", spec.concurrency), ("rate", spec.rate))
-        if limit
-        for key, held in limits.in_use(snapshot.tx, spec, list(keys[task]), kind).items()
+    lanes = {row.id: Lane(row.queue, row.task, row.handling) for row in rows}
+    blocked = {
+        lane: _paused(snapshot, lane) or unserved(snapshot, lane.queue, lane.task)
+        for lane in set(lanes.values())
     }
-    found = {
-        (lane, key): _paused(snapshot, lane)
-        or unserved(snapshot, lane.queue, lane.task)
-        or _limited(snapshot, lane.task, key, permits)
-        or _in_line(snapshot, lane)
-        for lane, key in set(alike.values())
-    }
-    return {job_id: found[kind] for job_id, kind in alike.items()}
+    limited = _limited(snapshot, [row for row in rows if not blocked[lanes[row.id]]])
+    otherwise = {lane: found or _in_line(snapshot, lane) for lane, found in blocked.items()}
+    return {job_id: limited.get(job_id) or otherwise[lane] for job_id, lane in lanes.items()}
 
 
 def no_server(snapshot: Snapshot) -> Diagnosis:
@@ -111,39 +99,48 @@ def _paused(snapshot: Snapshot, lane: Lane) -> Diagnosis | None:
     return paused(snapshot, pause) if pause else None
 
 
-def _limited(
-    snapshot: Snapshot, task: str, key: str, permits: Mapping[tuple[str, str, str], Permits]
-) -> Diagnosis | None:
-    spec = snapshot.spec(task)
-    if spec is None:
-        return None
+def _limited(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
+    """A diagnosis for each of these jobs that a claim would refuse because of a limit."""
+    found: dict[int, Diagnosis] = {}
+    for task in {row.task for row in rows}:
+        spec = snapshot.spec(task)
+        if spec is None or not spec.limited:
+            continue
+        keys = {row.id: limits.key_of(spec, row.limit_key) for row in rows if row.task == task}
+        allowances = limits.allowances(snapshot.tx, spec, list(set(keys.values())))
+        at_limit = {
+            key: _at_limit(snapshot, spec, key, allowance)
+            for key, allowance in allowances.items()
+            if allowance.left <= 0
+        }
+        found |= {job_id: at_limit[key] for job_id, key in keys.items() if key in at_limit}
+    return found
+
+
+def _at_limit(snapshot: Snapshot, spec: TaskSpec, key: str, allowance: Allowance) -> Diagnosis:
     scope = " for its limit key" if key else ""
-    if spec.concurrency is not None:
-        holders = [
-            load for load in snapshot.loads if (load.task, load.limit_key or "") == (task, key)
-        ]
-        held = permits.get((task, key, "slot"))
-        if sum(load.jobs for load in holders) + (held.used if held else 0) >= spec.concurrency:
-            sentence = f"The limit of {spec.concurrency:,} at a time{scope} is reached."
-            if not holders and held:
-                remedy = "A silent server may still be running one, so its slot is held a while."
-                return Diagnosis(
-                    Code.LIMITED, sentence, remedy, (), False, to_datetime(held.first_expiry)
-                )
-            named = [links.job(load.first_id) for load in holders[:_MOST_LINKS]]
-            if sum(load.jobs for load in holders) > len(named):
-                named.append(links.search("Its task's running jobs", Listing.PROCESSING, task=task))
-            return Diagnosis(Code.LIMITED, sentence, "It moves up as those finish.", tuple(named))
-    starts = permits.get((task, key, "rate"))
-    if spec.rate and starts and starts.used >= spec.rate.count:
+    if spec.rate and allowance.start_frees_at and allowance.slots > 0:
         return Diagnosis(
             Code.LIMITED,
             f"The rate limit of {spec.rate.text}{scope} is reached.",
-            f"The next job may start in {humanise(starts.first_expiry - snapshot.now)}.",
-            (links.task(task),),
-            changes_at=to_datetime(starts.first_expiry),
+            f"The next job may start in {humanise(allowance.start_frees_at - snapshot.now)}.",
+            (links.task(spec.name),),
+            changes_at=to_datetime(allowance.start_frees_at),
         )
-    return None
+    sentence = f"The limit of {spec.concurrency:,} at a time{scope} is reached."
+    holders = [
+        load
+        for load in snapshot.loads
+        if load.task == spec.name and limits.key_of(spec, load.limit_key) == key
+    ]
+    if not holders and allowance.slot_frees_at:
+        remedy = "A silent server may still be running one, so its slot is held a while."
+        frees_at = to_datetime(allowance.slot_frees_at)
+        return Diagnosis(Code.LIMITED, sentence, remedy, changes_at=frees_at)
+    named = [links.job(load.first_id) for load in holders[:_MOST_LINKS]]
+    if sum(load.jobs for load in holders) > len(named):
+        named.append(links.search("Its task's running jobs", Listing.PROCESSING, task=spec.name))
+    return Diagnosis(Code.LIMITED, sentence, "It moves up as those finish.", tuple(named))
 
 
 def _in_line(snapshot: Snapshot, lane: Lane) -> Diagnosis:

@@ -12,14 +12,15 @@ from stoker.storage.transaction import Transaction
 from stoker.values.runs import Lane
 from stoker.values.task_spec import TaskSpec
 
-#: One claim considers a few more jobs than it has room for, up to a window, and so many keys.
+#: A claim reads _SPARE more jobs than it wants from the front of a lane, but at most _WINDOW.
 _SPARE = 20
 _WINDOW = 100
+#: How many keys one claim looks up when the jobs at the front are at their limit.
 _KEYS = 300
 
 
 class Limiter:
-    """One task's allowance within one claim. The caller holds the task's lock."""
+    """Applies one task's limits during one claim. The caller holds the task's lock."""
 
     def __init__(self, tx: Transaction, spec: TaskSpec) -> None:
         self._tx = tx
@@ -31,10 +32,11 @@ class Limiter:
     def candidates(self, lane: Lane, wanted: int, cursors: dict[Lane, str]) -> list[EnqueuedJob]:
         """The lane's jobs whose key has room, in order.
 
-        A full key may have a million jobs at the front. Then the first job of each other key is
-        looked up directly, and very many keys take turns, from where `cursors` left off.
+        A key that is at its limit may have a million jobs at the front of the lane. In that case
+        the first job of each other key is looked up directly. If there are too many keys for one
+        claim, `cursors` remembers the last one, and the next claim goes on from there.
         """
-        if self._spec.limit_key is None and not self._has_room([""]):
+        if self._spec.limit_key is None and not self._keys_with_room([""]):
             return []
         window = min(wanted + _SPARE, _WINDOW)
         front = claims.peek(self._tx, lane, window)
@@ -50,11 +52,11 @@ class Limiter:
         return admissible
 
     def _with_room(self, jobs: list[EnqueuedJob]) -> list[EnqueuedJob]:
-        open_keys = self._has_room(map(self.key_of, jobs))
+        open_keys = self._keys_with_room(map(self.key_of, jobs))
         return [job for job in jobs if self.key_of(job) in open_keys]
 
     def key_of(self, job: EnqueuedJob) -> str:
-        return (job.limit_key or "") if self._spec.limit_key else ""
+        return limits.key_of(self._spec, job.limit_key)
 
     def admits(self, job: EnqueuedJob) -> bool:
         return self._left[self.key_of(job)] > 0
@@ -75,29 +77,18 @@ class Limiter:
         self._started += map(self.key_of, jobs)
 
     def close(self) -> float:
-        """Record the starts, and give the seconds until a rate that is used up allows another."""
+        """Record the starts. Return the seconds until a used-up rate may allow another start."""
         rate = self._spec.rate
         if rate is None:
             return math.inf
         limits.record_starts(self._tx, self._spec.name, rate, self._started)
         return self._rate_frees_at - self._tx.now
 
-    def _has_room(self, keys: Iterable[str]) -> set[str]:
+    def _keys_with_room(self, keys: Iterable[str]) -> set[str]:
         wanted = set(keys)
-        spec = self._spec
-        if new := list(wanted - self._left.keys()):
-            left = dict.fromkeys(new, _WINDOW + _KEYS)
-            if spec.concurrency is not None:
-                used = limits.slots_in_use(self._tx, spec, new)
-                if spec.limit_key is None:
-                    # Jobs from before a deploy may still carry keys.
-                    used = Counter({"": used.total()})
-                left = {key: min(left[key], spec.concurrency - used[key]) for key in new}
-            if spec.rate is not None:
-                left = {key: min(left[key], spec.rate.count) for key in new}
-                for key, starts in limits.in_use(self._tx, spec, new, "rate").items():
-                    left[key] = min(left[key], spec.rate.count - starts.used)
-                    if starts.used >= spec.rate.count:
-                        self._rate_frees_at = min(self._rate_frees_at, starts.first_expiry)
-            self._left |= left
+        if unread := list(wanted - self._left.keys()):
+            for key, allowance in limits.allowances(self._tx, self._spec, unread).items():
+                self._left[key] = allowance.left
+                if allowance.starts <= 0 and allowance.start_frees_at:
+                    self._rate_frees_at = min(self._rate_frees_at, allowance.start_frees_at)
         return {key for key in wanted if self._left[key] > 0}
