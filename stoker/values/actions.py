@@ -3,20 +3,48 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import NamedTuple
 
 from stoker.values.states import State
 
 
 class Target(NamedTuple):
-    """A job, with the state and run that the operator saw, if the action depends on them."""
+    """A job to act on. If a state or run is given, the job is skipped unless it still has it."""
 
     id: int
     state: State | None = None
     run: int | None = None
 
 
+class SkipCode(Enum):
+    """Why an action left a job alone. Each value is the sentence for the operator."""
+
+    NOT_FOUND = "There is no such job."
+    #: The only skip that is worth another try.
+    LOCKED = "Another transaction holds it; try again."
+    OTHER_STATE = "It has moved on: it is {}, not {}."
+    OTHER_RUN = "It has moved on: it has run again since."
+    NOT_A_RETRY = "It is scheduled, but not as a retry."
+    ALREADY_STOPPING = "It is already being stopped."
+    ALREADY_IN_STATE = "It is already {}."
+    SUCCEEDED = "It has succeeded. Name the state succeeded to run it again."
+    UNIQUE_KEY_HELD = "Job {} holds its unique key."
+
+
+class SkipReason(NamedTuple):
+    code: SkipCode
+    #: The values for the blanks in the code's sentence.
+    details: tuple[object, ...] = ()
+
+    @property
+    def sentence(self) -> str:
+        return self.code.value.format(*self.details)
+
+
 class Skipped(NamedTuple):
+    """A skipped job as callers see it, with the reason as a sentence."""
+
     id: int
     reason: str
 
@@ -25,15 +53,8 @@ class Skipped(NamedTuple):
 class ActionResult:
     changed: list[int] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    #: Those of the changed jobs whose code must stop before the change applies.
+    #: The changed jobs that are still running. The change applies once their code has stopped.
     stopping: list[int] = field(default_factory=list)
-
-    def __add__(self, other: ActionResult) -> ActionResult:
-        return ActionResult(
-            self.changed + other.changed,
-            self.skipped + other.skipped,
-            self.stopping + other.stopping,
-        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -102,7 +102,9 @@ def test_job_that_another_transaction_holds_is_tried_again(scene):
     acting = threading.Thread(target=lambda: results.append(scene.admin.delete(ids(held, free))))
     with scene.writing() as tx:
         transitions.lock(tx, jobs_table.c.id == held.id)
-        assert scene.admin.requeue([held.id]).skipped == [(held.id, actions.LOCKED)]
+        assert scene.admin.requeue([held.id]).skipped == [
+            (held.id, "Another transaction holds it; try again.")
+        ]
         acting.start()
         until(lambda: scene.state(free) == "deleted")
     acting.join()

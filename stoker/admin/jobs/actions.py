@@ -14,15 +14,15 @@ from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError
 from stoker.storage.queries import job_rows
 from stoker.storage.queue import actions, audit
+from stoker.storage.queue.actions import StepResult
 from stoker.storage.transaction import Transaction
-from stoker.values.actions import ActionResult, Skipped, Target
+from stoker.values.actions import ActionResult, SkipCode, Skipped, SkipReason, Target
 from stoker.values.states import Action, State, parse_enum
 from stoker.values.text import plural
 
-#: How long jobs that another transaction holds are tried again.
-_PATIENCE = 1.5
+#: For how many seconds a job that another transaction holds is tried again.
+_RETRY_LOCKED_FOR = 1.5
 _IDS_AUDITED = 20
-_NO_RETRY = "It is scheduled, but not as a retry."
 
 
 def act(
@@ -31,34 +31,38 @@ def act(
     listing = parser.listing(state)
     targets = _targets(ids, None if listing == Listing.ALL else state_of(listing))
     pending = [target for target in targets if 0 < target.id <= MAX_ID]
-    result = ActionResult()
     audit_id: int | None = None
 
-    def step(tx: Transaction, part: list[Target], last_try: bool) -> tuple[ActionResult, int]:
-        done = _act_in_listing(tx, action, part, listing, context.actor.name)
-        skipped = sum(last_try or skip.reason != actions.LOCKED for skip in done.skipped)
+    def step(tx: Transaction, part: list[Target], last_try: bool) -> tuple[StepResult, int]:
+        retries_only = listing == Listing.RETRIES
+        done = actions.act(tx, action, part, context.actor.name, retries_only=retries_only)
+        skipped = len(done.skipped) - (0 if last_try else len(done.locked))
         if audit_id is None:
             what = _described(pending)
             return done, audit.record(tx, context.actor, action, what, len(done.changed), skipped)
         audit.add_counts(tx, audit_id, len(done.changed), skipped)
         return done, audit_id
 
-    reasons: dict[int, str] = {}
-    deadline = time.monotonic() + _PATIENCE
+    result = ActionResult()
+    # An id that is too large for the database is never tried, and keeps this reason.
+    reasons = {target.id: SkipReason(SkipCode.NOT_FOUND) for target in targets}
+    deadline = time.monotonic() + _RETRY_LOCKED_FOR
     while pending:
         last_try = time.monotonic() > deadline
+        locked: set[int] = set()
         for start in range(0, len(pending), actions.JOBS_PER_STEP):
-            work = partial(
-                step, part=pending[start : start + actions.JOBS_PER_STEP], last_try=last_try
-            )
+            part = pending[start : start + actions.JOBS_PER_STEP]
+            work = partial(step, part=part, last_try=last_try)
             done, audit_id = context.database.write_with_retry(work)
             result.changed.extend(done.changed)
             result.stopping.extend(done.stopping)
-            reasons |= dict.fromkeys(done.changed, "") | dict(done.skipped)
-        pending = [] if last_try else [t for t in pending if reasons[t.id] == actions.LOCKED]
+            reasons |= done.skipped
+            locked |= done.locked
+        pending = [] if last_try else [target for target in pending if target.id in locked]
         time.sleep(0.05 if pending else 0)
-    outcomes = (Skipped(each.id, reasons.get(each.id, "There is no such job.")) for each in targets)
-    result.skipped.extend(skip for skip in outcomes if skip.reason)
+    for job_id in result.changed:
+        del reasons[job_id]
+    result.skipped.extend(Skipped(job_id, why.sentence) for job_id, why in reasons.items())
     return result
 
 
@@ -72,22 +76,6 @@ def aborted_among(snapshot: Snapshot, ids: Sequence[int]) -> list[int]:
     """Those that are in Processing on a silent or gone server."""
     rows = [row for row in job_rows.listed(snapshot.tx, ids) if row.state == State.PROCESSING]
     return [row.id for row in rows if not snapshot.is_alive(snapshot.server(row.server_id))]
-
-
-def _act_in_listing(
-    tx: Transaction, action: Action, targets: list[Target], listing: Listing, actor: str
-) -> ActionResult:
-    """Retries are no state of their own, so the guard on the state lets too much through."""
-    if listing != Listing.RETRIES:
-        return actions.act(tx, action, targets, actor)
-    others = job_rows.scheduled_without_failure(tx, [target.id for target in targets])
-    done = actions.act(tx, action, [each for each in targets if each.id not in others], actor)
-    done.skipped[:] = [
-        Skipped(job_id, reason.replace(f"not {State.SCHEDULED}.", "not a retry."))
-        for job_id, reason in done.skipped
-    ]
-    done.skipped.extend(Skipped(job_id, _NO_RETRY) for job_id in others)
-    return done
 
 
 def _targets(ids: Iterable[int | Target], state: State | None) -> list[Target]:

@@ -10,7 +10,6 @@ from sqlalchemy import ColumnElement, Executable, Integer, Select, bindparam, ex
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import batches, dependencies, events, jobs, logs, schedules
 from stoker.storage.transaction import Transaction, sql
-from stoker.values.states import State
 
 
 class JobRow(NamedTuple):
@@ -94,7 +93,6 @@ _COLUMNS: dict[str, tuple[ColumnElement[Any], ...]] = {
     "whole": tuple(jobs.c[JobRow._fields]),
     "content": (jobs.c.id, *jobs.c[Content._fields]),
     "seen": tuple(jobs.c["id", "state", "run"]),
-    "cause": tuple(jobs.c["id", "state", "cause"]),
 }
 
 
@@ -113,11 +111,6 @@ def contents(tx: Transaction, ids: Sequence[int]) -> dict[int, Content]:
 
 def states_and_runs(tx: Transaction, ids: Sequence[int]) -> dict[int, tuple[str, int]]:
     return {job_id: (state, run) for job_id, state, run in _by_id(tx, "seen", ids)}
-
-
-def scheduled_without_failure(tx: Transaction, ids: Sequence[int]) -> set[int]:
-    rows = _by_id(tx, "cause", ids)
-    return {job_id for job_id, state, cause in rows if state == State.SCHEDULED and cause is None}
 
 
 def last_recorded_run(tx: Transaction, job_id: int) -> int | None:

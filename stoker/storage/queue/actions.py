@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from sqlalchemy import select
 
@@ -10,14 +11,26 @@ from stoker.storage.queue import continuations, limits, servers, transitions
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import jobs
 from stoker.storage.transaction import Transaction, sql
-from stoker.values.actions import ActionResult, Skipped, Target
+from stoker.values.actions import SkipCode, SkipReason, Target
 from stoker.values.servers import Liveness, ServerRecord
 from stoker.values.states import FINISHED, Action, State
 
-#: Enough to be quick, and few enough that the queue never notices the transaction.
+#: How many jobs one transaction changes: enough to be quick, too few to hold up the queue.
 JOBS_PER_STEP = 500
-#: The reason for a skip that is worth another try.
-LOCKED = "Another transaction holds it; try again."
+
+
+@dataclass(frozen=True, slots=True)
+class StepResult:
+    """What one transaction did. `ActionResult` explains the fields."""
+
+    changed: list[int] = field(default_factory=list)
+    stopping: list[int] = field(default_factory=list)
+    skipped: dict[int, SkipReason] = field(default_factory=dict)
+
+    @property
+    def locked(self) -> set[int]:
+        """The skipped jobs that another transaction holds. They are worth another try."""
+        return {job_id for job_id, why in self.skipped.items() if why.code is SkipCode.LOCKED}
 
 
 def act(
@@ -26,8 +39,14 @@ def act(
     targets: Sequence[Target],
     actor: str,
     due_times: Sequence[float] | None = None,
-) -> ActionResult:
-    """Apply the action to each target, once. A requeued job may be given a later due time."""
+    *,
+    retries_only: bool = False,
+) -> StepResult:
+    """Apply the action to each target, or skip it.
+
+    `due_times` gives each requeued target a due time other than now. With `retries_only`, a
+    Scheduled job is skipped unless it is waiting for a retry.
+    """
     ids = [target.id for target in targets]
     locked = {job.id: job for job in transitions.lock(tx, tx.among(jobs.c.id, ids))}
     busy = transitions.existing(tx, jobs, [job_id for job_id in ids if job_id not in locked])
@@ -35,23 +54,25 @@ def act(
     owners = servers.by_id(tx, running)
     holders = _key_holders(tx, list(locked.values())) if action == Action.REQUEUE else {}
 
-    result = ActionResult()
+    result = StepResult()
     planned = []
     for position, target in enumerate(targets):
         job = locked.get(target.id)
         if job is None:
-            reason = LOCKED if target.id in busy else "There is no such job."
-            result.skipped.append(Skipped(target.id, reason))
+            code = SkipCode.LOCKED if target.id in busy else SkipCode.NOT_FOUND
+            result.skipped[target.id] = SkipReason(code)
             continue
         owner = owners.get(job.server_id) if job.state == State.PROCESSING else None
         on_live_server = owner is not None and owner.liveness(tx.now) == Liveness.ALIVE
-        refusal = _moved_on(job, target) or _pointless(action, job, target, on_live_server)
-        if not refusal and action == Action.REQUEUE and _wants_key(job):
+        skip = _mismatch(job, target, retries_only) or _redundant(
+            action, job, target, on_live_server
+        )
+        if not skip and action == Action.REQUEUE and _wants_key(job):
             holder = holders.setdefault((job.task, job.unique_key), job.id)
             if holder != job.id:
-                refusal = f"Job {holder} holds its unique key."
-        if refusal:
-            result.skipped.append(Skipped(job.id, refusal))
+                skip = SkipReason(SkipCode.UNIQUE_KEY_HELD, (holder,))
+        if skip:
+            result.skipped[job.id] = skip
             continue
         result.changed.append(job.id)
         if on_live_server:
@@ -77,21 +98,28 @@ def act(
     return result
 
 
-def _moved_on(job: LockedJob, target: Target) -> str | None:
+def _mismatch(job: LockedJob, target: Target, retries_only: bool) -> SkipReason | None:
+    """How the job differs from what the operator saw, if it does."""
+    if retries_only and job.state == State.SCHEDULED and not job.failures:
+        return SkipReason(SkipCode.NOT_A_RETRY)
     if target.state is not None and job.state != target.state:
-        return f"It has moved on: it is {job.state}, not {target.state}."
+        seen = "a retry" if retries_only and target.state == State.SCHEDULED else target.state
+        return SkipReason(SkipCode.OTHER_STATE, (job.state, seen))
     if target.run is not None and job.run != target.run:
-        return "It has moved on: it has run again since."
+        return SkipReason(SkipCode.OTHER_RUN)
     return None
 
 
-def _pointless(action: Action, job: LockedJob, target: Target, on_live_server: bool) -> str | None:
+def _redundant(
+    action: Action, job: LockedJob, target: Target, on_live_server: bool
+) -> SkipReason | None:
+    """Why the action would only repeat what has already happened, if it would."""
     if on_live_server and job.stop_request == action:
-        return "It is already being stopped."
+        return SkipReason(SkipCode.ALREADY_STOPPING)
     if job.state == (State.DELETED if action == Action.DELETE else State.ENQUEUED):
-        return f"It is already {job.state}."
+        return SkipReason(SkipCode.ALREADY_IN_STATE, (job.state,))
     if action == Action.REQUEUE and job.state == State.SUCCEEDED and target.state is None:
-        return "It has succeeded. Name the state succeeded to run it again."
+        return SkipReason(SkipCode.SUCCEEDED)
     return None
 
 

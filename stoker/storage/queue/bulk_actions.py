@@ -99,7 +99,7 @@ def take_step(tx: Transaction, operation_id: int | None = None) -> bool:
     result = actions.act(
         tx, operation.action, targets, operation.actor, _due_times(operation, len(targets))
     )
-    locked = {skip.id for skip in result.skipped if skip.reason == actions.LOCKED}
+    locked = result.locked
     this_step = (own, operation_steps.c.position == step.position)
     if locked:
         # They go to the back, and are tried again once the transaction that holds them has ended.
