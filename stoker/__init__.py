@@ -19,6 +19,7 @@ from stoker.errors import (
 
 if TYPE_CHECKING:
     from stoker import testing
+    from stoker.admin.alerts import Alerts
     from stoker.app import Stoker
     from stoker.batch import Batch
     from stoker.job import Job
@@ -26,9 +27,12 @@ if TYPE_CHECKING:
     from stoker.runtime.registry import Call
     from stoker.scheduling.cron import Cron
     from stoker.task import Task
+    from stoker.values.actions import Actor
     from stoker.values.states import State
 
 __all__ = [
+    "Actor",
+    "Alerts",
     "ArgumentError",
     "Batch",
     "Call",
@@ -54,6 +58,8 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts at once.
 _MODULES = {
+    "Actor": "values.actions",
+    "Alerts": "admin.alerts",
     "Batch": "batch",
     "Call": "runtime.registry",
     "Cron": "scheduling.cron",

@@ -7,23 +7,19 @@ import re
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
+from typing import Any, ParamSpec, TypeVar, Unpack, overload
 
 from stoker.batch import Batch
-from stoker.client.producer import Producer
+from stoker.client.client import Client
 from stoker.errors import ConfigurationError, NotFound
 from stoker.job import Job
 from stoker.runtime.context import is_loading_app
 from stoker.runtime.definition import TaskOptions, define, importable_name
-from stoker.runtime.registry import Call, Registry
+from stoker.runtime.registry import Call
 from stoker.scheduling.schedule import ScheduleOptions, schedule_spec
 from stoker.settings import Settings
 from stoker.task import Task, TaskDecorator
 from stoker.values.text import trim
-
-if TYPE_CHECKING:
-    from stoker.admin import Admin
-    from stoker.storage.database import Database
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
@@ -31,13 +27,11 @@ Hook = TypeVar("Hook", bound=Callable[..., Any])
 EnqueueHook = TypeVar("EnqueueHook", bound=Callable[[Call], object])
 
 
-class Stoker:
+class Stoker(Client):
     def __init__(self, database_url: object = None, **settings: Any) -> None:
         """Nothing connects until the first job. Each keyword is also a STOKER_* variable."""
         given = Settings.load(database_url=database_url, **settings)
-        self.settings = given.model_copy(update={"database_url": given.url})
-        self.registry = Registry()
-        self.producer = Producer(self.settings.url, migrate=self.settings.auto_migrate)
+        super().__init__(given.model_copy(update={"database_url": given.url}))
         self._home: str = sys._getframe(1).f_globals.get("__name__", "")
 
     @overload
@@ -74,7 +68,9 @@ class Stoker:
         """Declare a schedule, with `cron=` or `every=`. Servers keep the database in step."""
         if not isinstance(task, Task):
             raise ConfigurationError(f"Schedule {name} needs a function with @app.task on it.")
-        self.registry.add_schedule(schedule_spec(name, task.spec, task.calls(kwargs), **options))
+        self.registry.add_schedule(
+            schedule_spec(name, task.spec, task.encode_arguments(kwargs), **options)
+        )
 
     def batch(self, name: str, *, session: Any = None) -> Batch:
         """Open it with `with`. Jobs join it through `task.using(batch=batch)`."""
@@ -89,16 +85,6 @@ class Stoker:
         job: Job[Any] = Job(self, job_id)
         _ = job.state
         return job
-
-    @property
-    def admin(self) -> Admin:
-        from stoker.admin import Admin
-
-        return Admin(self.database, self.settings)
-
-    @property
-    def database(self) -> Database:
-        return self.producer.database
 
     def around_run(self, hook: Hook) -> Hook:
         """A generator that takes the job and yields once, around each run."""
@@ -137,19 +123,6 @@ class Stoker:
             yield
         finally:
             await asyncio.to_thread(server.stop)
-
-    def configure(self, settings: Settings) -> None:
-        """Take on the settings of the command that loaded this app."""
-        self.close()
-        self.settings = settings
-        self.producer = Producer(settings.url, migrate=settings.auto_migrate)
-
-    def close(self) -> None:
-        """Close idle connections. The app opens new ones if it is used again."""
-        self.producer.close()
-
-    def shares_database_with(self, other: Stoker) -> bool:
-        return self.settings.database_url == other.settings.database_url
 
     def _target(self) -> str:
         """This object as module:attribute, by which other processes import it."""

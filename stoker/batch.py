@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
-from stoker.client.sessions import connection_of, off_the_loop, on_rollback
+from stoker.client.client import Client
+from stoker.client.sessions import connection_of, on_rollback, run_without_blocking
 from stoker.errors import ArgumentError
 from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents
 from stoker.values.text import checked_name
 
 if TYPE_CHECKING:
-    from stoker.app import Stoker
     from stoker.storage.transaction import Transaction
 
 _MOST_SPARE_IDS = 10_000
@@ -29,7 +29,7 @@ class Batch:
     So no transaction stays open, and no lock is held, while the caller's code runs.
     """
 
-    def __init__(self, app: Stoker, name: str, session: Any = None) -> None:
+    def __init__(self, app: Client, name: str, session: Any = None) -> None:
         self.app = app
         self.name = checked_name(name, "A batch's name")
         self.session = session
@@ -59,16 +59,16 @@ class Batch:
             self._write(self.session)
 
     async def __aenter__(self) -> Self:
-        await off_the_loop(self.session, self._open)
+        await run_without_blocking(self.session, self._open)
         return self
 
     async def __aexit__(self, error_type: object, *_: object) -> None:
         self._close()
         if error_type is None:
-            await off_the_loop(self.session, self._write)
+            await run_without_blocking(self.session, self._write)
 
     @staticmethod
-    def holding(app: Stoker, parents: Parents) -> Batch | None:
+    def holding(app: Client, parents: Parents) -> Batch | None:
         """The open batch that is, or has yet to write, one of these parents."""
         for batch in list(_open_batches):
             holds = batch.id in parents.batches or not batch._job_ids.isdisjoint(parents.jobs)
@@ -77,7 +77,7 @@ class Batch:
         return None
 
     def add(
-        self, app: Stoker, job_spec: JobSpec, calls: EncodedArguments, session: Any
+        self, app: Client, job_spec: JobSpec, calls: EncodedArguments, session: Any
     ) -> list[int]:
         self._check_open()
         if not self.app.shares_database_with(app):

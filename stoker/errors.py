@@ -6,8 +6,8 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
-    from stoker.values.failure import ErrorInfo
-    from stoker.values.times import Duration
+    # Not at run time, because `dataclasses` would make `import stoker` much slower.
+    from stoker.error_info import ErrorInfo
 
 Error = TypeVar("Error", bound=BaseException)
 
@@ -61,7 +61,9 @@ class WaitTimeout(StokerError, TimeoutError):
 class Retry(Exception):
     """Raise in a job to end this attempt and try again `after` a delay. It uses a retry."""
 
-    def __init__(self, message: Duration = "", *, after: Duration | None = None) -> None:
+    def __init__(
+        self, message: str | float | timedelta = "", *, after: str | float | timedelta | None = None
+    ) -> None:
         if after is None and isinstance(message, int | float | timedelta):
             message, after = "", message
         super().__init__(message or "The job asked to be retried")

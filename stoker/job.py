@@ -8,12 +8,12 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
+from stoker.client.client import Client
 from stoker.errors import JobFailed, NotFound, StorageError, WaitTimeout
 from stoker.values.states import FINISHED, State
 from stoker.values.times import Duration, humanise, seconds
 
 if TYPE_CHECKING:
-    from stoker.app import Stoker
     from stoker.storage.queries.job_status import Status
 
 Result = TypeVar("Result", covariant=True)
@@ -24,7 +24,7 @@ _LONGEST_PAUSE = 0.1
 class Job(Generic[Result]):
     __slots__ = ("app", "duplicate", "id")
 
-    def __init__(self, app: Stoker, job_id: int, duplicate: bool = False) -> None:
+    def __init__(self, app: Client, job_id: int, duplicate: bool = False) -> None:
         self.app = app
         self.id = job_id
         #: Whether this is an existing job that held the unique key.

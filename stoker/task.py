@@ -19,7 +19,8 @@ from typing import (
 from uuid import UUID
 
 from stoker.batch import Batch
-from stoker.client.sessions import off_the_loop
+from stoker.client.client import Client
+from stoker.client.sessions import run_without_blocking
 from stoker.errors import ArgumentError
 from stoker.job import Job
 from stoker.runtime import tracing
@@ -31,9 +32,6 @@ from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents, bu
 from stoker.values.states import When, parse_enum
 from stoker.values.task_spec import refuse_unknown
 from stoker.values.times import Duration
-
-if TYPE_CHECKING:
-    from stoker.app import Stoker
 
 Params = ParamSpec("Params")
 #: What a direct call gives, and what the job's result is. They differ for an async task.
@@ -60,7 +58,7 @@ class UsingOptions(TypedDict, total=False):
 class Enqueuer(Generic[Params, Result]):
     """A task with the options for its next jobs."""
 
-    def __init__(self, app: Stoker, definition: Definition, options: UsingOptions) -> None:
+    def __init__(self, app: Client, definition: Definition, options: UsingOptions) -> None:
         self.app = app
         self.spec = definition.spec
         self._definition = definition
@@ -88,18 +86,20 @@ class Enqueuer(Generic[Params, Result]):
 
     async def enqueue_async(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Job[Result]:
         encoded = [self._signature.encode(args, kwargs)]
-        return (await off_the_loop(self._any_session, functools.partial(self._submit, encoded)))[0]
+        return (
+            await run_without_blocking(self._any_session, functools.partial(self._submit, encoded))
+        )[0]
 
     def enqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[Job[Result]]:
         """One job for each dict of arguments, all in one transaction."""
         return self._submit(self._encode_many(calls), self._session)
 
     async def enqueue_many_async(self, calls: Iterable[Mapping[str, Any]]) -> list[Job[Result]]:
-        return await off_the_loop(
+        return await run_without_blocking(
             self._any_session, lambda session: self._submit(self._encode_many(calls), session)
         )
 
-    def calls(self, kwargs: Mapping[str, Any] | None = None) -> EncodedArguments:
+    def encode_arguments(self, kwargs: Mapping[str, Any] | None = None) -> EncodedArguments:
         """One call with these arguments, as it would be stored."""
         encoded = self._signature.encode((), kwargs or {})
         return EncodedArguments.of(
@@ -168,7 +168,7 @@ class Task(Enqueuer[Params, Result], Generic[Params, Returned, Result]):
     if not TYPE_CHECKING:
         delay, apply_async, defer, send = (_OfAnotherQueue() for _ in range(4))
 
-    def __init__(self, app: Stoker, definition: Definition) -> None:
+    def __init__(self, app: Client, definition: Definition) -> None:
         functools.update_wrapper(self, definition.function, updated=())
         super().__init__(app, definition, {})
         self.name = definition.spec.name
@@ -201,7 +201,7 @@ class TaskDecorator:
         return self._register(function)
 
 
-def _parents(app: Stoker, after: Any, when: object) -> Parents | None:
+def _parents(app: Client, after: Any, when: object) -> Parents | None:
     if after is None:
         if when is not None:
             raise ArgumentError("when needs a parent: give after as well.")

@@ -170,6 +170,7 @@ class _SandboxExecutor(Executor):
 class _SandboxRuntime(AppRuntime):
     def __init__(self, app: Stoker, run: Run) -> None:
         super().__init__(app)
+        self._database = app.database
         self._run = run
 
     def progress(self, job: CurrentJob, done: float, total: float | None) -> None:
@@ -179,7 +180,7 @@ class _SandboxRuntime(AppRuntime):
         self._store(RunReport(job.id, self._run.number, None, text, None, []))
 
     def _store(self, report: RunReport) -> None:
-        with self.app.database.write() as tx:
+        with self._database.write() as tx:
             run_reports.store(tx, [report])
 
 

@@ -21,7 +21,7 @@ from stoker.redaction.redactor import Redactor
 from stoker.scheduling.recurrence import Recurrence
 from stoker.scheduling.schedule import schedule_spec
 from stoker.serialization.job_spec import EncodedArguments
-from stoker.serialization.payload import PREVIEW_LENGTH, abridge
+from stoker.serialization.payload import PREVIEW_LENGTH, shorten
 from stoker.storage.maintenance import scheduler, schedules
 from stoker.storage.maintenance.schedules import StoredSchedule
 from stoker.storage.queries import job_rows, summaries
@@ -43,7 +43,7 @@ class Schedulable(Protocol):
     @property
     def spec(self) -> TaskSpec: ...
 
-    def calls(self, kwargs: Mapping[str, Any], /) -> EncodedArguments: ...
+    def encode_arguments(self, kwargs: Mapping[str, Any], /) -> EncodedArguments: ...
 
 
 def page(context: Context, query: str, cursor: str | None, limit: int) -> SchedulePage:
@@ -78,7 +78,7 @@ def add(
             declarer = tasks.known(tx, [spec.name])[spec.name].app
         app = declarer if app == "default" else app
     else:
-        spec, call = task.spec, task.calls(kwargs)
+        spec, call = task.spec, task.encode_arguments(kwargs)
     schedule = schedule_spec(name, spec, call, **options)
     with context.database.write() as tx:
         tx.lock("schedules")
@@ -185,7 +185,7 @@ def _info(
     upcoming = [] if next_at is None else _upcoming(rule, next_at)
     args = JobRedactor(redactor, spec.args).args()
     if isinstance(args, dict) and not whole and len(spec.args) > PREVIEW_LENGTH:
-        args = parse(abridge(args))
+        args = parse(shorten(args))
     return ScheduleInfo(
         id=schedule.id,
         name=spec.name,

@@ -46,7 +46,7 @@ def connection_of(session: Any) -> Connection:
     return connection
 
 
-async def off_the_loop(session: Any, work: Callable[[Any], Result]) -> Result:
+async def run_without_blocking(session: Any, work: Callable[[Any], Result]) -> Result:
     """Call `work` with the synchronous form of the session, without blocking the event loop."""
     if hasattr(session, "session_factory"):
         # Asked in another thread, a scoped session would open one that nobody commits.

@@ -10,19 +10,19 @@ from stoker.redaction.redactor import Redactor
 from stoker.values.stored_json import COPIES, parse_with_details, with_another_detail, with_details
 
 
-def worth_noting(secrets: Iterable[str]) -> KnownSecrets:
+def distinctive_secrets(secrets: Iterable[str]) -> KnownSecrets:
     """A short one, as in auth_method="email" or page_token="1000", would hide ordinary data."""
     return KnownSecrets(each for each in secrets if len(each) >= (8 if each.isalpha() else 6))
 
 
-def with_copies_noted(text: str, secrets: KnownSecrets, redactor: Redactor) -> str:
+def record_copies(text: str, secrets: KnownSecrets, redactor: Redactor) -> str:
     """Only what the value already holds is noted, so no other secret gets stored."""
     # A serializer may nest deeper than can be read back, and that must not fail a finished job.
     with suppress(ArgumentError):
         value, details = parse_with_details(text)
         shown = "\0".join(_texts(value))
         copies = {shown[start:end] for start, end in secrets.spans(shown)}
-        if copies and (copies := copies.difference(redactor.incidental_secrets(text))):
+        if copies and (copies := copies.difference(redactor.likely_secrets(text))):
             note = {COPIES: sorted(copies)}
             noted = with_another_detail(text, note) if details else with_details(text, note)
             parse_with_details(noted)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from stoker.error_info import ErrorInfo
 from stoker.redaction.known_secrets import KnownSecrets
 from stoker.redaction.redactor import Redactor
-from stoker.values.failure import ErrorInfo
 
 
 class JobRedactor:
@@ -15,14 +15,14 @@ class JobRedactor:
         self._args = args
         self._secrets = redactor.secrets(args)
         if more:
-            self._secrets = KnownSecrets({*self._secrets, *redactor.incidental_secrets(*more)})
+            self._secrets = KnownSecrets({*self._secrets, *redactor.likely_secrets(*more)})
 
     def args(self) -> Any:
         return self._redactor.redact(self._args, self._secrets)
 
     def value(self, stored: str | None) -> Any:
         """A result or checkpoint, which may hold secrets of its own and copies of them."""
-        own = self._redactor.incidental_secrets(stored)
+        own = self._redactor.likely_secrets(stored)
         return self._redactor.redact(stored, own + self._secrets if own else self._secrets)
 
     def text(self, text: str) -> str:

@@ -107,7 +107,7 @@ class Redactor:
         """The secret values in stored arguments, in the spellings that a message might use."""
         return _spelled(self._found_in(text))
 
-    def incidental_secrets(self, *texts: str | None) -> KnownSecrets:
+    def likely_secrets(self, *texts: str | None) -> KnownSecrets:
         """The same for results, checkpoints and defaults, whose keys are mostly paths and ids."""
         found = self._found_in(*texts)
         if doubtful := {each for each in found if not _CREDENTIAL.fullmatch(each)}:

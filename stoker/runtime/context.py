@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from stoker.errors import ArgumentError, Interrupted
-from stoker.redaction.copies import with_copies_noted, worth_noting
+from stoker.redaction.copies import distinctive_secrets, record_copies
 from stoker.redaction.known_secrets import KnownSecrets
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.serialization import payload
@@ -114,10 +114,10 @@ class CurrentJob:
         """A result, a checkpoint or another job's arguments, in which its secrets stay secret."""
         redactor = self.runtime.redactor
         if self._copyable_secrets is None:
-            given = redactor.incidental_secrets(self.stored_args)
-            self._copyable_secrets = worth_noting(self._with_other_secrets(given))
+            given = redactor.likely_secrets(self.stored_args)
+            self._copyable_secrets = distinctive_secrets(self._with_other_secrets(given))
         return (
-            with_copies_noted(stored, self._copyable_secrets, redactor)
+            record_copies(stored, self._copyable_secrets, redactor)
             if self._copyable_secrets
             else stored
         )
@@ -132,11 +132,11 @@ class CurrentJob:
 
     def note_parent_results(self, stored: Sequence[str | None]) -> None:
         """For its host to call, as only the stored form says which values are secret by type."""
-        self._parent_secrets = self.runtime.redactor.incidental_secrets(*stored)
+        self._parent_secrets = self.runtime.redactor.likely_secrets(*stored)
         self._secrets = self._copyable_secrets = None
 
     def _note_checkpoint(self) -> None:
-        found = self.runtime.redactor.incidental_secrets(self._checkpoint)
+        found = self.runtime.redactor.likely_secrets(self._checkpoint)
         if found and not self.secrets.distinct.issuperset(found):
             self._checkpoint_secrets = (*self._checkpoint_secrets, found)[-_CHECKPOINTS_REMEMBERED:]
             self._secrets = self._copyable_secrets = None

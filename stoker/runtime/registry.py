@@ -21,7 +21,6 @@ from stoker.settings import Settings
 
 if TYPE_CHECKING:
     from stoker.scheduling.schedule import ScheduleSpec
-    from stoker.storage.database import Database
     from stoker.values.task_spec import TaskSpec
 
 
@@ -98,8 +97,7 @@ class App(Protocol):
     registry: Registry
     settings: Settings
 
-    @property
-    def database(self) -> Database: ...
+    def read_parent_results(self, job_id: int) -> list[tuple[str, str | None]]: ...
 
     def configure(self, settings: Settings) -> None: ...
 

@@ -16,7 +16,7 @@ _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
 @dataclass(frozen=True)
-class Elapsed:
+class DueTimes:
     count: int
     latest: list[float]
     next_at: float
@@ -50,33 +50,30 @@ class Recurrence:
             )
         return cls(cron.expression, cron.timezone, None)
 
-    def first(self, now: float) -> float:
-        return self.following(now)
-
-    def following(self, due: float) -> float:
+    def next_after(self, due: float) -> float:
         return self._step(due, 1) if self.every else float(self._timetable.after(due))
 
     def upcoming(self, next_at: float, count: int) -> list[float]:
         """`count` due times, starting with `next_at`."""
         found = [next_at]
         while len(found) < count:
-            found.append(self.following(found[-1]))
+            found.append(self.next_after(found[-1]))
         return found[:count]
 
-    def elapsed(self, next_at: float, now: float, keep: int) -> Elapsed:
+    def due_times(self, next_at: float, now: float, keep: int) -> DueTimes:
         """The due times from `next_at` to `now`, both included."""
         if next_at > now:
-            return Elapsed(0, [], next_at)
+            return DueTimes(0, [], next_at)
         if not self.every:
             later, latest, following = self._timetable.between(next_at, now, keep)
             first = [next_at] if later < keep else []
-            return Elapsed(later + 1, [*first, *map(float, latest)], float(following))
+            return DueTimes(later + 1, [*first, *map(float, latest)], float(following))
         # The division may be out by one when `now` is itself a due time.
         count = max(1, int((now - next_at) / self.every))
         while self._step(next_at, count) <= now:
             count += 1
         kept = [self._step(next_at, steps) for steps in range(max(0, count - keep), count)]
-        return Elapsed(count, kept, self._step(next_at, count))
+        return DueTimes(count, kept, self._step(next_at, count))
 
     def describe(self) -> str:
         if not self.every:

@@ -20,7 +20,7 @@ from stoker.serialization.inspection import (
     Refused,
     TooLarge,
     describe_type,
-    screen,
+    precheck,
 )
 from stoker.values.stored_json import (
     MARKERS,
@@ -56,7 +56,7 @@ class Codec:
         `notes` are stored among its details.
         """
         try:
-            delicate = screen(value.values() if type(value) is dict else (value,))
+            delicate = precheck(value.values() if type(value) is dict else (value,))
             data = self._serialize(value, by_alias=False, round_trip=True, warnings=False)
             text = data.decode()
             if delicate or SIGN in text:

@@ -64,7 +64,7 @@ def parts(value: Any) -> Collection[Any]:
     return (fields(value) or {}).values()
 
 
-def screen(level: Collection[Any]) -> bool:
+def precheck(level: Collection[Any]) -> bool:
     """Refuse what a serializer might never finish; say if it would mask or drop anything.
 
     pydantic drains iterators, endless ones too, and builds any amount of text before we could

@@ -37,10 +37,10 @@ def preview(text: str, redactor: Redactor = DEFAULT_REDACTOR) -> str | None:
     if len(text) <= PREVIEW_LENGTH:
         return None
     # First, since half a secret, or a copy of one that is left out, could not be recognised later.
-    return abridge(redactor.redact(text, redactor.secrets(text)))
+    return shorten(redactor.redact(text, redactor.secrets(text)))
 
 
-def abridge(arguments: dict[str, Any]) -> str:
+def shorten(arguments: dict[str, Any]) -> str:
     """Arguments whose secrets are hidden, as JSON that is no longer than a preview."""
     count = PREVIEW_LENGTH // 5
     for length, items, depth in _ABRIDGEMENTS:

@@ -57,7 +57,7 @@ class Histogram:
     def count(self) -> int:
         return self.bins.total()
 
-    def faded(self, size: int) -> Histogram:
+    def scaled_down(self, size: int) -> Histogram:
         """Scaled down to about `size` samples, so that newer ones outweigh these."""
         share = min(1, size / max(self.count, 1))
         return Histogram(+Counter({n: round(count * share) for n, count in self.bins.items()}))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
-from stoker.values.failure import ErrorInfo
+from stoker.error_info import ErrorInfo
 
 MAX_LOG_LINES = 1_000
 

@@ -33,7 +33,7 @@ def checked_role(typed: str) -> Role:
     raise ArgumentError(f"The role must be viewer or operator, not {typed!r}.")
 
 
-def folded(name: str) -> str:
+def fold_ascii_case(name: str) -> str:
     """Only ASCII letters are lowered: str.lower would turn a Kelvin sign into someone's k."""
     return name.strip().encode(errors="replace").lower().decode()
 
@@ -44,7 +44,7 @@ def allow_list_entries(typed: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _guest_entry(typed: str) -> str:
-    entry = folded(typed)
+    entry = fold_ascii_case(typed)
     kind, _, name = (part.strip() for part in entry.partition(":"))
     if kind in MEMBERSHIPS and name:
         return f"{kind}:{name}"

@@ -36,16 +36,13 @@ class AppRuntime(Runtime):
             # A task that is gone or cannot be read never runs, and that failure must be reported.
             with suppress(KeyError, StokerError):
                 stored = to_text(self.app.registry.tasks[task].signature.defaults())
-            self._secret_defaults[task] = self.redactor.incidental_secrets(stored)
+            self._secret_defaults[task] = self.redactor.likely_secrets(stored)
         return self._secret_defaults[task]
 
     def parent_results(self, job: CurrentJob) -> list[Any]:
-        from stoker.storage.queue import continuations
-
         while True:
             try:
-                with self.app.database.read() as tx:
-                    stored = continuations.parent_results(tx, job.id)
+                stored = self.app.read_parent_results(job.id)
             except StorageError:
                 # An outage is waited out, as it must not cost the job a retry.
                 time.sleep(1)

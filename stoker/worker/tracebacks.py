@@ -9,7 +9,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from stoker.values.failure import MAX_MESSAGE_LENGTH, MAX_TRACEBACK_LENGTH, ErrorInfo
+from stoker.error_info import MAX_MESSAGE_LENGTH, MAX_TRACEBACK_LENGTH, ErrorInfo
 from stoker.values.frames import is_library
 from stoker.values.text import MAX_NAME_LENGTH, trim
 

@@ -7,12 +7,12 @@ from pydantic import SecretStr
 
 from stoker import Stoker
 from stoker.admin import Admin
+from stoker.error_info import ErrorInfo
 from stoker.errors import ArgumentError, NotFound
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.server.pool.outcomes import fail
 from stoker.storage.queue import run_reports, tasks
 from stoker.values.actions import Actor
-from stoker.values.failure import ErrorInfo
 from stoker.values.runs import LogLine, Outcome, RunReport
 from tests.support.scene import BOOM, ids
 

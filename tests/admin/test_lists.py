@@ -6,8 +6,8 @@ import pytest
 
 from stoker.admin.search import scanner
 from stoker.admin.search.parser import parse
+from stoker.error_info import ErrorInfo
 from stoker.errors import ArgumentError
-from stoker.values.failure import ErrorInfo
 from tests.support.scene import BOOM, ids
 
 only_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

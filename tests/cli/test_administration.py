@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from stoker.cli import main
-from stoker.values.failure import ErrorInfo
+from stoker.error_info import ErrorInfo
 from tests.support.machine import free_port, until
 from tests.support.scene import ids
 

@@ -167,7 +167,7 @@ def test_a_module_may_start_with_a_digit(tmp_path, monkeypatch):
 
 @only_sqlite
 def test_an_enqueue_behind_the_callers_own_transaction_names_the_session(app, monkeypatch):
-    monkeypatch.setattr("stoker.storage.sqlite_connections.LOCK_TIMEOUT", 0.1)
+    monkeypatch.setattr("stoker.storage.dialects.sqlite.connections.LOCK_TIMEOUT", 0.1)
     task = app.task(report)
     task.enqueue(1)
     with closing(sqlite3.connect(app.database.dialect.path)) as own:

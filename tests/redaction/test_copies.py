@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stoker.redaction.copies import with_copies_noted, worth_noting
+from stoker.redaction.copies import distinctive_secrets, record_copies
 from stoker.redaction.redactor import DEFAULT_REDACTOR as redactor
 from stoker.serialization import payload
 from stoker.serialization.codec import UNTYPED
@@ -31,30 +31,30 @@ def secrets_of(*values):
 )
 def test_a_noted_value_loads_unchanged_and_shows_no_copy(secret, notes, shape):
     value = shape(secret)
-    noted = with_copies_noted(UNTYPED.dump(value, notes), secrets_of(secret), redactor)
+    noted = record_copies(UNTYPED.dump(value, notes), secrets_of(secret), redactor)
     assert payload.load(noted) == UNTYPED.load(noted) == value
     assert (notes or {}).items() <= parse_with_details(noted)[1].items()
-    assert "s3cret" not in to_text(redactor.redact(noted, redactor.incidental_secrets(noted)))
+    assert "s3cret" not in to_text(redactor.redact(noted, redactor.likely_secrets(noted)))
 
 
 def test_a_number_is_hidden_too():
-    noted = with_copies_noted('{"code":918273,"n":5}', secrets_of(918273), redactor)
+    noted = record_copies('{"code":918273,"n":5}', secrets_of(918273), redactor)
     assert redactor.redact(noted, redactor.secrets(noted)) == {"code": "[hidden]", "n": 5}
 
 
 def test_short_words_and_numbers_are_not_handed_on():
-    kept = worth_noting(secrets_of("email", "github", "10001", "hunter2", "swordfish"))
+    kept = distinctive_secrets(secrets_of("email", "github", "10001", "hunter2", "swordfish"))
     assert sorted(kept) == ["hunter2", "swordfish"]
 
 
 @pytest.mark.parametrize("depth", [199, 220])
 def test_a_value_too_deep_for_a_note_is_left_as_it_is(depth):
     text = "[" * depth + '"s3cret-1"' + "]" * depth
-    assert with_copies_noted(text, secrets_of("s3cret-1"), redactor) == text
+    assert record_copies(text, secrets_of("s3cret-1"), redactor) == text
 
 
 def test_only_secrets_that_the_value_holds_are_stored():
     secrets = secrets_of("s3cret-1", "s3cret-2")
-    assert "s3cret-2" not in with_copies_noted('["s3cret-1"]', secrets, redactor)
+    assert "s3cret-2" not in record_copies('["s3cret-1"]', secrets, redactor)
     for unchanged in ('["other"]', '{"token":"s3cret-1"}'):
-        assert with_copies_noted(unchanged, secrets, redactor) == unchanged
+        assert record_copies(unchanged, secrets, redactor) == unchanged

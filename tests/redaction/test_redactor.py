@@ -229,5 +229,5 @@ def test_a_lone_header_and_a_short_password_in_a_form_are_hidden():
 
 def test_a_key_in_a_result_is_hunted_only_if_it_looks_like_a_credential():
     stored = {"last_key": "in/2027.csv", "stripe_key": "sk_live_0123456789ab", "apiKey": "a/b c"}
-    secrets = redactor.incidental_secrets(json.dumps(stored))
+    secrets = redactor.likely_secrets(json.dumps(stored))
     assert redactor.scrub(", ".join(stored.values()), secrets) == f"in/2027.csv, {HIDDEN}, {HIDDEN}"

@@ -269,9 +269,9 @@ def test_due_times_agree_with_watching_the_clock(zone, day):
             moment = datetime.fromtimestamp(change + near, UTC)
             assert cron.next_after(moment).timestamp() == due[index], (cron, moment)
             first, keep = rng.randint(0, index), rng.choice([0, 1, 5, 200])
-            elapsed = Recurrence.of(cron=cron).elapsed(due[first], change + near, keep)
-            assert elapsed.count == index - first, (cron, moment)
-            assert elapsed.latest == due[max(first, index - keep) : index], (cron, moment)
-            assert elapsed.next_at == due[index], (cron, moment)
+            due_times = Recurrence.of(cron=cron).due_times(due[first], change + near, keep)
+            assert due_times.count == index - first, (cron, moment)
+            assert due_times.latest == due[max(first, index - keep) : index], (cron, moment)
+            assert due_times.next_at == due[index], (cron, moment)
             compared += 1
     assert compared > 400

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from stoker.errors import ConfigurationError
 from stoker.scheduling.cron import Cron
-from stoker.scheduling.recurrence import Elapsed, Recurrence
+from stoker.scheduling.recurrence import DueTimes, Recurrence
 
 NOON = datetime(2026, 10, 15, 12, tzinfo=UTC).timestamp()
 
@@ -37,8 +37,8 @@ def test_bad_schedule_is_refused(options, problem):
 
 
 def test_first_run_lies_ahead():
-    assert Recurrence.of(every=5).first(NOON + 0.25) == NOON + 5.25
-    assert Recurrence.of(cron="@hourly").first(NOON) == NOON + 3600
+    assert Recurrence.of(every=5).next_after(NOON + 0.25) == NOON + 5.25
+    assert Recurrence.of(cron="@hourly").next_after(NOON) == NOON + 3600
 
 
 def test_upcoming_starts_with_the_next_time():
@@ -48,17 +48,17 @@ def test_upcoming_starts_with_the_next_time():
 
 @pytest.mark.parametrize("recurrence", [Recurrence.of(every=60), Recurrence.of(cron="* * * * *")])
 def test_elapsed_includes_both_ends(recurrence):
-    assert recurrence.elapsed(NOON, NOON - 0.001, 5) == Elapsed(0, [], NOON)
-    assert recurrence.elapsed(NOON, NOON, 5) == Elapsed(1, [NOON], NOON + 60)
-    assert recurrence.elapsed(NOON, NOON + 120, 0) == Elapsed(3, [], NOON + 180)
-    assert recurrence.elapsed(NOON, NOON + 179.9, 2).latest == [NOON + 60, NOON + 120]
+    assert recurrence.due_times(NOON, NOON - 0.001, 5) == DueTimes(0, [], NOON)
+    assert recurrence.due_times(NOON, NOON, 5) == DueTimes(1, [NOON], NOON + 60)
+    assert recurrence.due_times(NOON, NOON + 120, 0) == DueTimes(3, [], NOON + 180)
+    assert recurrence.due_times(NOON, NOON + 179.9, 2).latest == [NOON + 60, NOON + 120]
 
 
 @pytest.mark.parametrize("options", [{"every": 1}, {"cron": "* * * * * *"}])
 def test_a_month_of_missed_seconds_is_counted_exactly(options):
     now = NOON + 30 * 86400
-    elapsed = Recurrence.of(**options, timezone="America/New_York").elapsed(NOON, now + 0.5, 2)
-    assert elapsed == Elapsed(30 * 86400 + 1, [now - 1, now], now + 1)
+    due_times = Recurrence.of(**options, timezone="America/New_York").due_times(NOON, now + 0.5, 2)
+    assert due_times == DueTimes(30 * 86400 + 1, [now - 1, now], now + 1)
 
 
 def test_fractional_interval_does_not_drift():
@@ -69,8 +69,8 @@ def test_fractional_interval_does_not_drift():
 @given(st.floats(1, 1000), st.floats(0, 1), st.integers(1, 50))
 def test_interval_that_ends_exactly_now_has_elapsed(every, phase, steps):
     recurrence = Recurrence.of(every=every)
-    due = recurrence.upcoming(recurrence.first(NOON + phase), steps + 1)
-    assert recurrence.elapsed(due[0], due[-2], 100) == Elapsed(steps, due[:-1], due[-1])
+    due = recurrence.upcoming(recurrence.next_after(NOON + phase), steps + 1)
+    assert recurrence.due_times(due[0], due[-2], 100) == DueTimes(steps, due[:-1], due[-1])
 
 
 @pytest.mark.parametrize(

@@ -16,12 +16,12 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import delete, func, select, update
 
+from stoker.error_info import ErrorInfo
 from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents
 from stoker.storage.maintenance import due_work, retention, rollups
 from stoker.storage.queue import actions, batches, claims, continuations, enqueue, outcomes, servers
 from stoker.storage.schema import queue
 from stoker.values.actions import Target
-from stoker.values.failure import ErrorInfo
 from stoker.values.runs import Outcome
 from stoker.values.states import FINISHED, Action, State, UniqueUntil, When
 from tests.support.model import Model, ModelJob

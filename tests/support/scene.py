@@ -6,11 +6,11 @@ from datetime import date
 
 from sqlalchemy import update
 
+from stoker.error_info import ErrorInfo
 from stoker.server.heartbeat import register
 from stoker.storage.maintenance import due_work, rollups
 from stoker.storage.queue import batches, claims, continuations, outcomes, servers
 from stoker.storage.schema.queue import jobs
-from stoker.values.failure import ErrorInfo
 from stoker.values.histogram import Histogram
 from stoker.values.run_stats import RunStats
 from stoker.values.runs import Lane, Outcome

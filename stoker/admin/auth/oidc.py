@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from stoker.settings import Settings
 from stoker.values.text import MAX_NAME_LENGTH, trim
-from stoker.values.users import MEMBERSHIPS, Role, folded
+from stoker.values.users import MEMBERSHIPS, Role, fold_ascii_case
 
 Claims = Mapping[str, object]
 
@@ -56,7 +56,7 @@ class AllowList:
 def verified_email(claims: Claims) -> str | None:
     if claims.get("email_verified") not in (True, "true"):
         return None
-    email = folded(trim(str(claims.get("email") or ""), 320))
+    email = fold_ascii_case(trim(str(claims.get("email") or ""), 320))
     mailbox, _, domain = email.partition("@")
     # People may choose their own address, which must not pass for a membership.
     return email if mailbox and domain and ":" not in mailbox else None
@@ -65,7 +65,7 @@ def verified_email(claims: Claims) -> str | None:
 def _values(claims: Claims, claim: str) -> list[str]:
     given = claims.get(claim)
     values = given if isinstance(given, list) else [given]
-    return [folded(each) for each in values if isinstance(each, str) and each.strip()]
+    return [fold_ascii_case(each) for each in values if isinstance(each, str) and each.strip()]
 
 
 def _claims_for(entry: str) -> Collection[str]:

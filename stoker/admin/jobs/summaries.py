@@ -8,9 +8,9 @@ from typing import Any
 from stoker.admin.diagnosis.jobs import diagnose
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Diagnosis, JobSummary, Progress
+from stoker.error_info import ErrorInfo
 from stoker.redaction.job_redactor import JobRedactor
 from stoker.storage.queries.job_rows import JobRow
-from stoker.values.failure import ErrorInfo
 from stoker.values.states import State
 from stoker.values.text import trim
 from stoker.values.times import optional_datetime, to_datetime

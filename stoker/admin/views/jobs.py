@@ -5,8 +5,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, Self
 
+from stoker.error_info import ErrorInfo
 from stoker.values.actions import ActionResult
-from stoker.values.failure import ErrorInfo
 from stoker.values.states import Action, State
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from stoker.error_info import ErrorInfo
 from stoker.runtime.context import Assignment
 from stoker.serialization.job_spec import JobOptions
-from stoker.values.failure import ErrorInfo
 from stoker.values.runs import Outcome, Run
 from stoker.values.task_spec import OnExhausted, TaskSpec
 from stoker.worker import protocol

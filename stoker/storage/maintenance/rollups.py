@@ -148,7 +148,7 @@ def _add_recent_times(tx: Transaction, task_stats: StatsByTask) -> None:
         recent = Histogram.load(stored) + fresh[name]
         # Halving, unlike trimming a little each time, also lets a bin of one sample go.
         if recent.count > 2 * _RECENT_RUNS:
-            recent = recent.faded(_RECENT_RUNS - 1)
+            recent = recent.scaled_down(_RECENT_RUNS - 1)
         tx.execute(update(tasks).where(tasks.c.name == name).values(recent_times=recent.dump()))
 
 

@@ -78,7 +78,7 @@ def _due_times(
     spec = schedule.spec
     assert schedule.next_at is not None
     keep = MAX_CATCH_UP if spec.missed == Missed.ALL else 1
-    elapsed = spec.recurrence.elapsed(schedule.next_at, now, keep)
+    elapsed = spec.recurrence.due_times(schedule.next_at, now, keep)
     times = elapsed.latest
     if spec.missed == Missed.SKIP:
         times = [due_at for due_at in times if due_at >= on_time_from]

@@ -53,7 +53,7 @@ def save(tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: b
         row = _columns(spec) | {"in_code": in_code, "retired_at": None}
         old = existing.get(spec.name)
         if old is None:
-            next_at = spec.recurrence.first(tx.now)
+            next_at = spec.recurrence.next_after(tx.now)
             added.append(row | {"app": app, "created_at": tx.now, "next_at": next_at})
         elif old.in_code and not in_code and old.retired_at is None:
             raise ConfigurationError(
@@ -97,7 +97,7 @@ def retire_undeclared(tx: Transaction, app: str) -> None:
 
 def set_paused(tx: Transaction, schedule: StoredSchedule, paused: bool) -> bool:
     # Resuming starts from now, so that the pause is not made up for in a burst.
-    next_at = None if paused else schedule.spec.recurrence.first(tx.now)
+    next_at = None if paused else schedule.spec.recurrence.next_after(tx.now)
     change = update(schedules).where(schedules.c.id == schedule.id, schedules.c.paused != paused)
     return tx.execute(change.values(paused=paused, next_at=next_at, skips_in_a_row=0)).rowcount > 0
 
@@ -134,7 +134,7 @@ def _next_after_change(old: StoredSchedule, spec: ScheduleSpec, now: float) -> f
     long_gone = old.retired_at is not None and now - old.retired_at > _BRIEF_RETIREMENT
     if old.paused or (old.spec.recurrence == spec.recurrence and not long_gone):
         return old.next_at
-    return spec.recurrence.first(now)
+    return spec.recurrence.next_after(now)
 
 
 def _declared(app: str) -> Select[Any]:

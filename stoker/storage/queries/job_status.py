@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
+from stoker.error_info import ErrorInfo
 from stoker.storage.schema.queue import jobs
 from stoker.storage.transaction import Transaction
-from stoker.values.failure import ErrorInfo
 from stoker.values.states import State
 
 _STATUS = select(

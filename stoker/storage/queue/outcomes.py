@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Executable, and_, bindparam, exists, null, select, update
 
+from stoker.error_info import ErrorInfo
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.queue import transitions
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import events, jobs, servers, stacks
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
-from stoker.values.failure import ErrorInfo
 from stoker.values.runs import Outcome, Run
 from stoker.values.states import Action, Isolation, State
 from stoker.values.task_spec import has_rescue_left

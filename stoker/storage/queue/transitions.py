@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Table, select
 
+from stoker.error_info import ErrorInfo
 from stoker.storage.schema.queue import events, jobs
 from stoker.storage.transaction import Transaction
-from stoker.values.failure import ErrorInfo
 from stoker.values.states import FINISHED, Isolation, State
 
 

@@ -10,12 +10,12 @@ from click.testing import CliRunner
 from sqlalchemy import select
 
 from stoker.cli import main
+from stoker.error_info import ErrorInfo
 from stoker.errors import ConfigurationError
 from stoker.settings import Settings
 from stoker.storage import alert_channels as alerts_channels
 from stoker.storage.schema import queue
 from stoker.storage.schema.alerts import alert_channels, alert_events
-from stoker.values.failure import ErrorInfo
 from tests.admin.alerts.world import TIMEOUT, on_both_databases, settle
 from tests.support.machine import free_port, until
 

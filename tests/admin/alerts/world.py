@@ -7,10 +7,10 @@ import pytest
 from stoker import Stoker
 from stoker.admin.alerts import Alerts
 from stoker.admin.background import BackgroundThread
+from stoker.error_info import ErrorInfo
 from stoker.storage.maintenance import rollups
 from stoker.storage.queue import claims, outcomes, servers
 from stoker.storage.schema import queue
-from stoker.values.failure import ErrorInfo
 from stoker.values.run_stats import summarize_runs
 from stoker.values.runs import Outcome
 

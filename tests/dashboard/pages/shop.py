@@ -3,8 +3,8 @@
 import json
 from types import SimpleNamespace
 
+from stoker.error_info import ErrorInfo
 from stoker.storage.queue import run_reports
-from stoker.values.failure import ErrorInfo
 from stoker.values.runs import LogLine, Outcome, RunReport
 
 TRACEBACK = """\
