@@ -109,7 +109,7 @@ class Admin:
 
     def search(self, query: str = "", state: str | None = None) -> Iterator[JobSummary]:
         """Every match, however long that takes. A bad query raises at once."""
-        return lists.every(self._context, state, query)
+        return lists.all_matches(self._context, state, query)
 
     def export(self, query: str = "", state: str | None = None) -> Iterator[str]:
         """Every match as JSON Lines, with whole values. A bad query raises at once."""

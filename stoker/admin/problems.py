@@ -179,7 +179,9 @@ def _overdue(snapshot: Snapshot) -> Iterator[Problem]:
 
 def _schedules(snapshot: Snapshot) -> Iterator[Problem]:
     late = snapshot.now - diagnosis.LATE_AFTER
-    for each in summaries.troubled_schedules(snapshot.tx, late, _SKIPS_IN_A_ROW, MAX_PER_KIND):
+    for each in summaries.late_or_skipping_schedules(
+        snapshot.tx, late, _SKIPS_IN_A_ROW, MAX_PER_KIND
+    ):
         name, link = each.spec.name, links.schedule(each.id, each.spec.name)
         if each.next_at is not None and each.next_at < late:
             sentence = f"The schedule {name} is {humanise(snapshot.now - each.next_at)} late."
@@ -221,7 +223,9 @@ def _orphaned(snapshot: Snapshot) -> Iterator[Problem]:
     awaiting = sum(count.jobs for count in snapshot.counts if count.state == State.AWAITING)
     if not awaiting:
         return
-    blockers = job_rows.blockers(snapshot.tx, summaries.let_down(snapshot.tx, _AWAITING_CHECKED))
+    blockers = job_rows.blockers(
+        snapshot.tx, summaries.with_failed_parent(snapshot.tx, _AWAITING_CHECKED)
+    )
     if stuck := [each for each, parents in blockers.items() if diagnosis.failed_parent(parents)]:
         at_least = "At least " if awaiting > _AWAITING_CHECKED else ""
         yield _problem(

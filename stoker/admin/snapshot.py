@@ -84,8 +84,8 @@ class Snapshot:
         return tasks.paused(self.tx)
 
     @cached_property
-    def loads(self) -> list[summaries.Load]:
-        return summaries.loads(self.tx)
+    def loads(self) -> list[summaries.ProcessingGroup]:
+        return summaries.processing_groups(self.tx)
 
     @cached_property
     def processing_by_server(self) -> Counter[int | None]:

@@ -21,7 +21,7 @@ class Channel:
     digest: str
     name: str
     created_at: float
-    told: int
+    last_event_id: int
     next_at: float
     failures: int
     delivered_at: float | None
@@ -57,12 +57,12 @@ def claim(tx: Transaction, channel: Channel, lease: float) -> bool:
     return tx.execute(update(channels).where(*free).values(next_at=tx.now + lease)).rowcount > 0
 
 
-def untold(tx: Transaction, channel: Channel, limit: int) -> tuple[list[AlertEvent], int]:
+def undelivered(tx: Transaction, channel: Channel, limit: int) -> tuple[list[AlertEvent], int]:
     """Its next events in order, and the id up to which there are no others."""
-    last = tx.execute(select(func.max(events.c.id))).scalar() or channel.told
+    last = tx.execute(select(func.max(events.c.id))).scalar() or channel.last_event_id
     own = (events.c.id.label("event_id"), events.c.at, events.c.clears)
     query = select(*own, alerts).where(
-        events.c.id > channel.told,
+        events.c.id > channel.last_event_id,
         events.c.id <= last,
         alerts.c.id == events.c.alert_id,
         or_(alerts.c.cleared_at.is_(None), alerts.c.cleared_at >= channel.created_at),
@@ -100,4 +100,4 @@ def _abandoned(tx: Transaction, after: float) -> tuple[ColumnElement[bool], ...]
 
 
 def _still_at(channel: Channel) -> tuple[ColumnElement[bool], ...]:
-    return channels.c.digest == channel.digest, channels.c.told == channel.told
+    return channels.c.digest == channel.digest, channels.c.told == channel.last_event_id

@@ -213,7 +213,9 @@ def _is_at_rest(tx: Transaction, counts: Sequence[rollups.Count]) -> bool:
     if any(count.state in _ACTIVE for count in counts):
         return False
     liveness = {server.liveness(tx.now) for server in servers.active(tx)}
-    return liveness == {Liveness.ALIVE} and not summaries.troubled_schedules(tx, tx.now, 1, 1)
+    return liveness == {Liveness.ALIVE} and not summaries.late_or_skipping_schedules(
+        tx, tx.now, 1, 1
+    )
 
 
 def _dead_servers(tx: Transaction, current: dict[str, Alert]) -> Iterator[Condition]:

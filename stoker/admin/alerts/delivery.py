@@ -88,7 +88,7 @@ class Delivery:
             if not (ours and ours[0].waiting and ours[0].next_at <= tx.now):
                 return False
             channel, limit = ours[0], 1 if sender.keeps_incidents else _PER_MESSAGE
-            events, last = alert_channels.untold(tx, channel, limit)
+            events, last = alert_channels.undelivered(tx, channel, limit)
             address = dashboard_address(tx, self._settings)
         with self._database.write() as tx:
             if not events:

@@ -17,5 +17,7 @@ def remove_old_alerts(database: Database, settings: Settings) -> None:
     with database.write() as tx:
         if tx.try_lock("alerts"):
             alert_channels.remove_abandoned(tx, GIVE_UP_AFTER)
-            sent_to_all = min((each.told for each in alert_channels.every(tx)), default=None)
+            sent_to_all = min(
+                (each.last_event_id for each in alert_channels.every(tx)), default=None
+            )
             alerts.remove_old(tx, retention, sent_to_all)

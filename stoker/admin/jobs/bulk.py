@@ -63,7 +63,7 @@ def propose(
         aborted.extend(aborted_among(snapshot, running))
         return chosen
 
-    planned, targets = lists.to_the_end(context, state, query, _FIXED_AT_ONCE, read)
+    planned, targets = lists.scan_all(context, state, query, _FIXED_AT_ONCE, read)
     with context.database.write() as tx:
         shown = Snapshot(context, tx).redactor.scrub(query).strip()
         description = description or _described(listing(state), shown)

@@ -68,11 +68,11 @@ def page(
     return JobPage(items, following, planned.listing, planned.total, timed_out, note, now)
 
 
-def every(context: Context, state: str | None, query: str) -> Iterator[JobSummary]:
+def all_matches(context: Context, state: str | None, query: str) -> Iterator[JobSummary]:
     def read(snapshot: Snapshot, planned: Plan, ids: list[int]) -> list[JobSummary]:
         return summaries(snapshot, _still_matching(planned, job_rows.listed(snapshot.tx, ids)))
 
-    return to_the_end(context, state, query, 1_000, read)[1]
+    return scan_all(context, state, query, 1_000, read)[1]
 
 
 def export(context: Context, state: str | None, query: str) -> Iterator[str]:
@@ -81,10 +81,10 @@ def export(context: Context, state: str | None, query: str) -> Iterator[str]:
         snapshot.load_servers({row.server_id for row in rows})
         return [_line(snapshot, row) for row in rows]
 
-    return to_the_end(context, state, query, 100, read)[1]
+    return scan_all(context, state, query, 100, read)[1]
 
 
-def to_the_end(
+def scan_all(
     context: Context,
     state: str | None,
     query: str,
@@ -112,9 +112,9 @@ def _still_matching(planned: Plan, rows: list[JobRow]) -> list[JobRow]:
 
 
 def _position(planned: Plan, cursor: str | None) -> Key | None:
-    if not cursor or planned.walk is None:
+    if not cursor or planned.index_scan is None:
         return None
-    order = planned.walk.route.index.order
+    order = planned.index_scan.path.index.order
     key = cursors.decode(cursor, [float if name.endswith("_at") else int for name in order])
     if order[0] == "rank":
         whole_number(key[0], "The priority in a cursor", lowest=-MAX_COUNT)

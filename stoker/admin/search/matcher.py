@@ -14,22 +14,22 @@ from stoker.admin.search.parser import Query, fold
 from stoker.redaction.job_redactor import JobRedactor
 from stoker.redaction.redactor import HIDDEN, Redactor
 from stoker.storage.queries.job_rows import Content
-from stoker.storage.queries.job_search import Needle
+from stoker.storage.queries.job_search import TextFilter
 from stoker.values.stored_json import to_text
 
 _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
 
 
-def needles(query: Query, tasks: Iterable[str]) -> list[Needle]:
+def text_filters(query: Query, tasks: Iterable[str]) -> list[TextFilter]:
     """What the database can look for without losing a match."""
     tasks = list(tasks)
     found = [
-        Needle(text, True, True, [task for task in tasks if fold(text) in fold(task)])
+        TextFilter(text, True, True, [task for task in tasks if fold(text) in fold(task)])
         for text in query.texts
     ]
-    found += [Needle(text, False, True) for text in query.errors]
+    found += [TextFilter(text, False, True) for text in query.errors]
     return found + [
-        Needle(_plain_number(text) if path else text, True, False, whole=bool(path))
+        TextFilter(_plain_number(text) if path else text, True, False, whole=bool(path))
         for path, text in query.arguments
     ]
 

@@ -14,7 +14,7 @@ from stoker.admin.views.jobs import Listing
 from stoker.storage.maintenance import rollups
 from stoker.storage.maintenance.rollups import Count
 from stoker.storage.queries import job_rows, summaries
-from stoker.storage.queries.job_search import Filter, Index, Key, Route, Walk
+from stoker.storage.queries.job_search import AccessPath, Filter, Index, IndexScan, Key
 from stoker.storage.queue import claims
 from stoker.values.states import State
 
@@ -26,7 +26,7 @@ class Plan:
     #: The states that a match may be in.
     states: frozenset[State]
     #: None when nothing can match.
-    walk: Walk | None = None
+    index_scan: IndexScan | None = None
     #: The part of the list to walk: from past the one key up to the other.
     after: Key | None = None
     last: Key | None = None
@@ -75,23 +75,23 @@ def plan(snapshot: Snapshot, state: str | None, text: str) -> Plan:
         retries_only=Listing.RETRIES in lists,
         since=query.since,
         until=query.until,
-        needles=matcher.needles(query, {count.task for count in counts}),
+        text_filters=matcher.text_filters(query, {count.task for count in counts}),
     )
-    counted = among.keys() <= {"queue", "task", "cause"} and not (query.ids or wanted.needles)
+    counted = among.keys() <= {"queue", "task", "cause"} and not (query.ids or wanted.text_filters)
     timed = query.since is not None or query.until is not None
     total = sum(count.jobs for count in counts) if counted and not timed else None
-    route, wanted = _route(snapshot, query, shown, counts, wanted)
-    if route.index.divided_by and not route.parts:
+    path, wanted = _access_path(snapshot, query, shown, counts, wanted)
+    if path.index.divided_by and not path.parts:
         return empty
     after = last = None
-    if route.index.order[0] == "listed_at":
-        after, last = _time_range(route, query)
+    if path.index.order[0] == "listed_at":
+        after, last = _time_range(path, query)
         wanted = replace(wanted, since=None, until=None)
-    walk = Walk(snapshot.tx.dialect, route, wanted)
-    if route.index is Index.BATCH and not walk.is_selective:
+    index_scan = IndexScan(snapshot.tx.dialect, path, wanted)
+    if path.index is Index.BATCH and not index_scan.is_selective:
         sizes = rollups.batch_counts(snapshot.tx, query.batches)
-        total = sum(sizes[batch_id][State(each)] for batch_id, each in route.parts)
-    return replace(empty, walk=walk, after=after, last=last, total=total)
+        total = sum(sizes[batch_id][State(each)] for batch_id, each in path.parts)
+    return replace(empty, index_scan=index_scan, after=after, last=last, total=total)
 
 
 def state_of(each: Listing) -> State:
@@ -124,36 +124,35 @@ def _ids(snapshot: Snapshot, find: Callable[..., Mapping[int, str]], typed: list
     return sorted(ids)
 
 
-def _route(
+def _access_path(
     snapshot: Snapshot, query: Query, shown: Listing, counts: list[Count], wanted: Filter
-) -> tuple[Route, Filter]:
+) -> tuple[AccessPath, Filter]:
     """The index to walk, and what is left to check of each row."""
 
-    def without(*names: str) -> dict[str, Any]:
-        return {name: values for name, values in wanted.among.items() if name not in names}
+    def without(*names: str) -> Filter:
+        among = {name: values for name, values in wanted.among.items() if name not in names}
+        return replace(wanted, among=among)
 
     if query.ids:
-        return Route(Index.GIVEN, parts=[(each,) for each in set(query.ids)]), wanted
+        return AccessPath(Index.GIVEN, parts=[(each,) for each in set(query.ids)]), wanted
     if query.batches:
         parts = [(batch, state) for batch in set(query.batches) for state in wanted.states or State]
-        return Route(Index.BATCH, parts=parts), replace(
-            wanted, among=without("batch_id"), states=()
-        )
+        return AccessPath(Index.BATCH, parts=parts), replace(without("batch_id"), states=())
     if shown == Listing.ALL or len(wanted.states) != 1:
-        return Route(Index.ID), wanted
+        return AccessPath(Index.ID), wanted
     state = state_of(shown)
     wanted = replace(wanted, states=(), retries_only=False)
     if state == State.ENQUEUED:
         kinds = {(count.queue, count.task) for count in counts}
         heads = [lane for lane in claims.heads(snapshot.tx) if lane[:2] in kinds]
-        return Route(Index.LANES, state, heads), replace(wanted, among=without("queue", "task"))
+        return AccessPath(Index.LANES, state, heads), without("queue", "task")
     grouped = shown in (Listing.FAILED, Listing.RETRIES) and all(count.cause for count in counts)
     if grouped and wanted.among.keys() & {"task", "cause"}:
         causes = list({(count.task, count.cause) for count in counts})
-        return Route(Index.CAUSES, state, causes), replace(wanted, among=without("task", "cause"))
-    return Route(Index.RETRYING if shown == Listing.RETRIES else Index.STATE, state), wanted
+        return AccessPath(Index.CAUSES, state, causes), without("task", "cause")
+    return AccessPath(Index.RETRYING if shown == Listing.RETRIES else Index.STATE, state), wanted
 
 
-def _time_range(route: Route, query: Query) -> tuple[Key | None, Key | None]:
+def _time_range(path: AccessPath, query: Query) -> tuple[Key | None, Key | None]:
     early, late = (None if at is None else (at, 0) for at in (query.since, query.until))
-    return (late, early) if route.descending else (early, late)
+    return (late, early) if path.descending else (early, late)

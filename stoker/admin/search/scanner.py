@@ -21,7 +21,7 @@ _READ_AT_ONCE = 100
 class Scan:
     def __init__(self, plan: Plan, redactor: Redactor, after: Key | None = None) -> None:
         self.position = after or plan.after
-        self.done = plan.walk is None
+        self.done = plan.index_scan is None
         #: At least so many jobs have been passed over.
         self.passed = 0
         self._plan = plan
@@ -30,12 +30,16 @@ class Scan:
 
     def step(self, tx: Transaction, limit: int) -> list[Key]:
         """Up to `limit` more matches. There may be none although the scan is not done."""
-        walk = self._plan.walk
-        assert walk is not None
+        index_scan = self._plan.index_scan
+        assert index_scan is not None
         began = time.monotonic()
-        end = walk.stretch_end(tx, self.position, self._stretch) if walk.is_selective else None
+        end = (
+            index_scan.chunk_end(tx, self.position, self._stretch)
+            if index_scan.is_selective
+            else None
+        )
         is_last = end is None or self._is_past_the_range(end)
-        found = walk.keys(tx, self.position, self._plan.last if is_last else end, limit)
+        found = index_scan.keys(tx, self.position, self._plan.last if is_last else end, limit)
         if len(found) == limit:
             self.position = found[-1]
         elif is_last:
@@ -48,10 +52,10 @@ class Scan:
         return self._confirmed(tx, found) if self._plan.reads_text else found
 
     def _is_past_the_range(self, key: Key) -> bool:
-        last, walk = self._plan.last, self._plan.walk
-        if last is None or walk is None:
+        last, index_scan = self._plan.last, self._plan.index_scan
+        if last is None or index_scan is None:
             return False
-        return key <= last if walk.route.descending else key >= last
+        return key <= last if index_scan.path.descending else key >= last
 
     def _confirmed(self, tx: Transaction, keys: list[Key]) -> list[Key]:
         matched = set()

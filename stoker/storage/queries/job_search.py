@@ -39,7 +39,7 @@ class Index(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class AccessPath:
     index: Index
     state: State | None = None
     #: The parts of a divided index that are merged into the list.
@@ -50,7 +50,7 @@ class Route:
         return self.state is None or self.state in FINISHED
 
 
-class Needle(NamedTuple):
+class TextFilter(NamedTuple):
     text: str
     in_args: bool
     in_error: bool
@@ -71,19 +71,19 @@ class Filter:
     retries_only: bool = False
     since: float | None = None
     until: float | None = None
-    needles: Sequence[Needle] = ()
+    text_filters: Sequence[TextFilter] = ()
 
 
-class Walk:
+class IndexScan:
     """One search's statements, which it reuses from stretch to stretch."""
 
-    def __init__(self, dialect: Dialect, route: Route, wanted: Filter) -> None:
-        self.route = route
+    def __init__(self, dialect: Dialect, path: AccessPath, wanted: Filter) -> None:
+        self.path = path
         self._dialect = dialect
         self._conditions = _conditions(dialect, wanted)
         self._statements: dict[object, Any] = {}
-        names = route.index.divided_by
-        columns = {name: [part[n] for part in route.parts] for n, name in enumerate(names)}
+        names = path.index.divided_by
+        columns = {name: [part[n] for part in path.parts] for n, name in enumerate(names)}
         self._parts = dialect.bind_rows(columns) if names else {}
 
     @property
@@ -104,7 +104,7 @@ class Walk:
                 break
         return found
 
-    def stretch_end(self, tx: Transaction, after: Key | None, length: int) -> Key | None:
+    def chunk_end(self, tx: Transaction, after: Key | None, length: int) -> Key | None:
         """A key at least `length` rows on, read from the index alone. None if the end is near."""
         for span in self._ranges(after):
             statement = self._statement(span, False, probing=True)
@@ -123,22 +123,22 @@ class Walk:
     def _statement(self, span: _Range, bounded: bool, *, probing: bool) -> Any:
         conditions = [] if probing else self._conditions
         built = self._statements if conditions else self._dialect.statements
-        shape = (Walk, self.route.index, self.route.state, span, bounded, probing)
+        shape = (IndexScan, self.path.index, self.path.state, span, bounded, probing)
         if shape not in built:
-            bounds = _bounds(self.route, span, bounded)
-            built[shape] = _select(self._dialect, self.route, [*bounds, *conditions], probing)
+            bounds = _bounds(self.path, span, bounded)
+            built[shape] = _select(self._dialect, self.path, [*bounds, *conditions], probing)
         return built[shape]
 
 
 def _select(
-    dialect: Dialect, route: Route, conditions: list[ColumnElement[bool]], probing: bool
+    dialect: Dialect, path: AccessPath, conditions: list[ColumnElement[bool]], probing: bool
 ) -> Select[Any]:
     def ordered(*columns: ColumnElement[Any]) -> list[ColumnElement[Any]]:
-        return [column.desc() if route.descending else column for column in columns]
+        return [column.desc() if path.descending else column for column in columns]
 
-    index, count = route.index, bindparam("count", type_=Integer)
+    index, count = path.index, bindparam("count", type_=Integer)
     key = [jobs.c[name] for name in index.order]
-    query = select(*key).where(*_in_index(route), *conditions).limit(count)
+    query = select(*key).where(*_in_index(path), *conditions).limit(count)
     if probing:
         query = query.offset(bindparam("skipped", type_=Integer))
     if not index.divided_by:
@@ -157,19 +157,19 @@ def _select(
     return select(*merged).select_from(joined).order_by(*ordered(*merged)).limit(count)
 
 
-def _in_index(route: Route) -> list[ColumnElement[bool]]:
-    if route.index is Index.RETRYING:
+def _in_index(path: AccessPath) -> list[ColumnElement[bool]]:
+    if path.index is Index.RETRYING:
         return [sql(RETRYING)]
-    if route.state is None:
+    if path.state is None:
         return []
-    if route.index is Index.CAUSES:
-        return [sql(f"{HAS_CAUSE} AND state = '{State(route.state)}'")]
-    return [in_state(route.state)]
+    if path.index is Index.CAUSES:
+        return [sql(f"{HAS_CAUSE} AND state = '{State(path.state)}'")]
+    return [in_state(path.state)]
 
 
-def _bounds(route: Route, span: _Range, bounded: bool) -> list[ColumnElement[bool]]:
-    past, within = (operator.lt, operator.ge) if route.descending else (operator.gt, operator.le)
-    key: list[Any] = [jobs.c[name] for name in route.index.order]
+def _bounds(path: AccessPath, span: _Range, bounded: bool) -> list[ColumnElement[bool]]:
+    past, within = (operator.lt, operator.ge) if path.descending else (operator.gt, operator.le)
+    key: list[Any] = [jobs.c[name] for name in path.index.order]
     after, last = (
         [bindparam(f"{name}_{n}", type_=column.type) for n, column in enumerate(key)]
         for name in ("after", "last")
@@ -206,17 +206,17 @@ def _conditions(dialect: Dialect, wanted: Filter) -> list[ColumnElement[bool]]:
         conditions.append(jobs.c.listed_at + sql("0") >= wanted.since)
     if wanted.until is not None:
         conditions.append(jobs.c.listed_at + sql("0") < wanted.until)
-    return conditions + [_holds(dialect, needle) for needle in wanted.needles]
+    return conditions + [_holds(dialect, text_filter) for text_filter in wanted.text_filters]
 
 
-def _holds(dialect: Dialect, needle: Needle) -> ColumnElement[bool]:
+def _holds(dialect: Dialect, text_filter: TextFilter) -> ColumnElement[bool]:
     places = []
-    if needle.tasks:
-        places.append(dialect.among(jobs.c.task.concat(sql("''")), needle.tasks))
-    if needle.in_args:
-        holds = text_match.may_hold if needle.whole else text_match.may_contain
-        places.append(holds(dialect, jobs.c.args, needle.text))
-    if needle.in_error:
+    if text_filter.tasks:
+        places.append(dialect.among(jobs.c.task.concat(sql("''")), text_filter.tasks))
+    if text_filter.in_args:
+        holds = text_match.may_hold if text_filter.whole else text_match.may_contain
+        places.append(holds(dialect, jobs.c.args, text_filter.text))
+    if text_filter.in_error:
         error = jobs.c.error_type.concat(sql("': ' || coalesce(error_message, '')"))
-        places.append(text_match.may_contain(dialect, error, needle.text))
+        places.append(text_match.may_contain(dialect, error, text_filter.text))
     return or_(*places)

@@ -23,7 +23,7 @@ _SCHEDULE = tables.schedules.c
 _PRIORITIES_VISITED = 10
 
 
-class Load(NamedTuple):
+class ProcessingGroup(NamedTuple):
     """Processing jobs that are alike."""
 
     server_id: int | None
@@ -61,8 +61,8 @@ class FiringRow(NamedTuple):
     job_id: int | None
 
 
-def loads(tx: Transaction) -> list[Load]:
-    return list(map(Load._make, tx.execute(_LOADS).all()))
+def processing_groups(tx: Transaction) -> list[ProcessingGroup]:
+    return list(map(ProcessingGroup._make, tx.execute(_LOADS).all()))
 
 
 def running_since(tx: Transaction, started_before: float) -> list[tuple[int, str, float]]:
@@ -99,7 +99,7 @@ def failure_spans(
     return {(row[0], row[1]): Span._make(row[2:]) for row in rows if None not in row}
 
 
-def let_down(tx: Transaction, oldest: int) -> list[int]:
+def with_failed_parent(tx: Transaction, oldest: int) -> list[int]:
     """Of so many Awaiting jobs, those with a parent that upkeep has seen fail."""
     return list(tx.execute(_LET_DOWN, count=oldest).scalars())
 
@@ -153,7 +153,7 @@ def schedules_by_id(
     return schedules.find(tx, tx.among(_SCHEDULE.id, ids), lock=lock)
 
 
-def troubled_schedules(
+def late_or_skipping_schedules(
     tx: Transaction, due_before: float, skips: int, count: int
 ) -> list[StoredSchedule]:
     rows = tx.execute(_TROUBLED, before=due_before, skips=skips, count=count)

@@ -94,7 +94,7 @@ def act(
             if transition.job.state in FINISHED or transition.job.stranded
         ]
         continuations.reopen_batches(tx, {job.batch_id for job in revived if job.batch_id})
-        continuations.look_again(tx, parent_ids=[job.id for job in revived])
+        continuations.mark_stale(tx, parent_ids=[job.id for job in revived])
     return result
 
 

@@ -42,7 +42,7 @@ def close_finished(tx: Transaction) -> bool:
         )
     )
     closed = tx.execute(closing.returning(batches.c.id)).scalars().all()
-    continuations.look_again(tx, batch_ids=closed)
+    continuations.mark_stale(tx, batch_ids=closed)
     return bool(closed)
 
 

@@ -33,13 +33,13 @@ def advance(tx: Transaction) -> bool:
         return False
     finished = [job.id for job in transitions.lock(tx, sql(NEWLY_FINISHED), limit=_PER_STEP)]
     _set_watched(tx, finished, False)
-    look_again(tx, parent_ids=finished)
+    mark_stale(tx, parent_ids=finished)
     children = _refresh_stale(tx)
     _settle(tx, [child for child in children if child.state == State.AWAITING])
     return bool(finished or children)
 
 
-def look_again(
+def mark_stale(
     tx: Transaction, *, parent_ids: Collection[int] = (), batch_ids: Collection[int] = ()
 ) -> None:
     links = dependencies.c
@@ -53,7 +53,7 @@ def reopen_batches(tx: Transaction, ids: Collection[int]) -> None:
     if ids:
         reopening = update(batches).where(tx.among(batches.c.id, sorted(ids)))
         tx.execute(reopening.values(finished_at=None, outcome="unfinished"))
-        look_again(tx, batch_ids=ids)
+        mark_stale(tx, batch_ids=ids)
 
 
 def parent_results(tx: Transaction, child_id: int) -> list[tuple[str, str | None]]:
@@ -179,7 +179,7 @@ def _keep_waiting(child: LockedJob, *, let_down: bool, stranded: bool) -> Transi
 
 def _spread(tx: Transaction, turned: list[LockedJob]) -> None:
     """Tell the children and batches of jobs that were stranded and are not, or the reverse."""
-    look_again(tx, parent_ids=[job.id for job in turned])
+    mark_stale(tx, parent_ids=[job.id for job in turned])
     if ids := list({job.batch_id for job in turned if job.stranded and job.batch_id}):
         closed = (tx.among(batches.c.id, ids), batches.c.finished_at.is_not(None))
         reopen_batches(tx, tx.execute(select(batches.c.id).where(*closed)).scalars().all())
