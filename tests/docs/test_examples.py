@@ -111,7 +111,7 @@ def test_a_django_job_never_gets_the_broken_connection_of_the_one_before(example
     shell.wait_for("Counted [0, 0, 0, 0]")
 
 
-def test_sentry_hears_of_a_failed_attempt_but_not_its_secrets(example):
+def test_sentry_receives_a_failed_attempt_but_not_its_secrets(example):
     received = []
 
     class Sentry(BaseHTTPRequestHandler):

@@ -1,4 +1,4 @@
-"""The examples in the README and the docs run, and their links and lists are whole."""
+"""Runs the examples in the README and the docs, and checks their links and lists."""
 
 import re
 import sys
@@ -59,7 +59,7 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
+def test_every_link_and_anchor_exists(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists(), target
