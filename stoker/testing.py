@@ -23,7 +23,7 @@ from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import import_included
 from stoker.serialization.job_spec import EncodedArguments, JobSpec
 from stoker.server import maintenance
-from stoker.server.claiming.capacity import Capacity, Slots
+from stoker.server.claiming.capacity import Budget, Capacity
 from stoker.server.claiming.planner import Planner
 from stoker.server.heartbeat import register
 from stoker.server.pool.outcomes import assignment, end_run
@@ -38,7 +38,7 @@ from stoker.values.runs import Run, RunReport
 from stoker.values.states import State
 from stoker.values.times import Duration, seconds, to_datetime
 from stoker.worker.execution import AppRuntime, Executor
-from stoker.worker.protocol import Message
+from stoker.worker.protocol import Failed
 
 if TYPE_CHECKING:
     from stoker.values.servers import ServerRecord
@@ -134,12 +134,14 @@ class Sandbox:
             servers.beat(tx, self._server.id, 0, 0)
             while True:
                 due = due_work.read(tx, self._server.app)
-                duties = maintenance.duties(due, self._server, self._app.settings, tx.now)
-                if not [duty for duty in duties if duty(tx)]:
+                steps = maintenance.due_steps(due, self._server, self._app.settings, tx.now)
+                if not [step for step in steps if step(tx)]:
                     break
-            one = Slots(free=1)
+            one = Budget(free=1)
             heads = self._planner.heads(tx, self._server.id)
-            claim = self._planner.claim(tx, self._server.id, Capacity(one, one, alone=1), heads)
+            claim = self._planner.claim(
+                tx, self._server.id, Capacity(one, one, quarantined=1), heads
+            )
             idle_for = min(maintenance.time_to_next(due, tx.now), claim.retry_in)
             return next(iter(claim.runs), None), max(idle_for, 0.001)
 
@@ -160,7 +162,7 @@ class Sandbox:
 class _SandboxExecutor(Executor):
     def failure(
         self, job: CurrentJob, started: float, error: BaseException, decoded: bool
-    ) -> Message:
+    ) -> Failed:
         # Here it is someone's Ctrl-C, meant for the tests.
         if isinstance(error, KeyboardInterrupt):
             raise error
@@ -174,10 +176,10 @@ class _SandboxRuntime(AppRuntime):
         self._run = run
 
     def progress(self, job: CurrentJob, done: float, total: float | None) -> None:
-        self._store(RunReport(job.id, self._run.number, (done, total), None, None, []))
+        self._store(RunReport(job.id, self._run.number, progress=(done, total)))
 
     def checkpoint(self, job: CurrentJob, text: str) -> None:
-        self._store(RunReport(job.id, self._run.number, None, text, None, []))
+        self._store(RunReport(job.id, self._run.number, checkpoint=text))
 
     def _store(self, report: RunReport) -> None:
         with self._database.write() as tx:

@@ -1,12 +1,13 @@
-"""Database work is done on threads, so that the supervisor's loop runs on while a database hangs.
+"""Database work runs on threads, so that the supervisor's loop goes on while the database hangs.
 
-Results come back to the loop, which alone owns the server's state.
+A thread gets its input as arguments, and its result comes back to the loop through the `Inbox`.
 """
 
 from __future__ import annotations
 
 import logging
 import os
+import selectors
 import threading
 import time
 from collections import deque
@@ -21,77 +22,74 @@ from stoker.errors import StorageError
 Result = TypeVar("Result")
 log = logging.getLogger("stoker")
 
-_REPEAT_AFTER = 30.0
-_reported: dict[str, float] = {}
+_LOG_INTERVAL = 30.0
+_next_log_at: dict[str, float] = {}
 
 
-def report_trouble(doing: str, error: Exception) -> None:
-    """Log an error that will be retried, but not on every try."""
+def log_retry(action: str, error: Exception) -> None:
+    """Log that an action failed and will be tried again, at most once in each interval."""
     now = time.monotonic()
-    if now >= _reported.get(doing, 0):
-        _reported[doing] = now + _REPEAT_AFTER
+    if now >= _next_log_at.get(action, 0):
+        _next_log_at[action] = now + _LOG_INTERVAL
         bug = None if isinstance(error, StorageError) else error
-        log.error("Cannot %s, and will keep trying. %s", doing, error, exc_info=bug)
+        log.error("Cannot %s, and will keep trying. %s", action, error, exc_info=bug)
 
 
 class Inbox:
-    """Calls from other threads, for the loop to make. Its descriptor wakes the loop."""
+    """Other threads post calls here, and the loop wakes up and makes them."""
 
-    def __init__(self) -> None:
-        self.descriptor, self.bell = os.pipe()
-        os.set_blocking(self.descriptor, False)
-        os.set_blocking(self.bell, False)
+    def __init__(self, selector: selectors.BaseSelector) -> None:
+        self._read_fd, self.wakeup_fd = os.pipe()
+        os.set_blocking(self._read_fd, False)
+        os.set_blocking(self.wakeup_fd, False)
         self._calls: deque[Callable[[], None]] = deque()
+        selector.register(self._read_fd, selectors.EVENT_READ, self._deliver)
 
     def post(self, call: Callable[[], None]) -> None:
         self._calls.append(call)
         with suppress(BlockingIOError):
-            os.write(self.bell, b"\0")
+            os.write(self.wakeup_fd, b"\0")
 
-    def deliver(self) -> None:
+    def _deliver(self) -> None:
         with suppress(BlockingIOError):
-            os.read(self.descriptor, 4096)
+            os.read(self._read_fd, 4096)
         while self._calls:
             self._calls.popleft()()
 
 
 class DatabaseThread:
-    """A thread that does one piece of work at a time."""
+    """It does one piece of work at a time. `on_done` or `on_error` is then called on the loop."""
 
-    def __init__(self, doing: str, inbox: Inbox) -> None:
+    def __init__(self, name: str, inbox: Inbox) -> None:
         self.busy = False
-        self._doing = doing
         self._inbox = inbox
-        self._requests: SimpleQueue[tuple[Any, Any, Any]] = SimpleQueue()
-        start_thread(doing, self._serve)
+        self._requests: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        start_thread(name, self._serve)
 
     def start(
         self,
         work: Callable[[], Result],
-        done: Callable[[Result], None],
-        failed: Callable[[Exception], None],
+        on_done: Callable[[Result], None],
+        on_error: Callable[[Exception], None],
     ) -> None:
         self.busy = True
-        self._requests.put((work, done, failed))
-
-    def report(self, error: Exception) -> None:
-        report_trouble(self._doing, error)
+        self._requests.put(partial(self._do, work, on_done, on_error))
 
     def _serve(self) -> None:
         while True:
-            self._do(*self._requests.get())
+            self._requests.get()()
 
-    def _do(self, work: Callable[[], Any], done: Any, failed: Any) -> None:
+    def _do(self, work: Callable[[], Any], on_done: Any, on_error: Any) -> None:
         try:
-            self._inbox.post(partial(self._finish, done, work()))
+            self._inbox.post(partial(self._finish, on_done, work()))
         except Exception as error:
-            self._inbox.post(partial(self._finish, failed, error))
+            self._inbox.post(partial(self._finish, on_error, error))
 
-    def _finish(self, then: Callable[[Any], None], result: Any) -> None:
+    def _finish(self, callback: Callable[[Any], None], result: Any) -> None:
         self.busy = False
-        then(result)
+        callback(result)
 
 
 def start_thread(name: str, target: Callable[[], None]) -> None:
-    # A daemon, so that a call stuck in a frozen database cannot keep the server from ending.
+    # It is a daemon, so that a call stuck in a frozen database cannot keep the server alive.
     threading.Thread(target=target, name=f"stoker: {name}", daemon=True).start()

@@ -44,7 +44,7 @@ class EmbeddedServer:
         self.stop()
 
     def start(self) -> None:
-        """Return once it is ready. From then on it is restarted if it dies."""
+        """Start the server and wait until it is ready. From then on it is restarted if it dies."""
         self._spawn()
         threading.Thread(target=self._keep_alive, name="stoker: keep alive", daemon=True).start()
 

@@ -1,4 +1,4 @@
-"""A server's row: registering, heartbeats, and what they bring back."""
+"""A server's row: registering it, sending heartbeats, and acting on their answers."""
 
 from __future__ import annotations
 
@@ -9,9 +9,12 @@ import socket
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from stoker.runtime.registry import App
-from stoker.server.db_thread import DatabaseThread, Inbox
+from stoker.server.clock import Clock
+from stoker.server.db_thread import DatabaseThread, Inbox, log_retry
+from stoker.server.pool.pool import Load
 from stoker.storage.database import Database
 from stoker.storage.maintenance import schedules
 from stoker.storage.queue import servers, tasks
@@ -44,36 +47,52 @@ def register(tx: Transaction, name: str, app: App) -> ServerRecord:
     return server
 
 
+class _Answer(NamedTuple):
+    #: None if the server has been declared dead.
+    server: ServerRecord | None
+    clock_offset: float
+    admitted: bool
+
+
 class Heartbeat:
     def __init__(
-        self, app: App, database: Database, inbox: Inbox, declared_dead: Callable[[], None]
+        self,
+        app: App,
+        database: Database,
+        inbox: Inbox,
+        clock: Clock,
+        on_answer: Callable[[], None],
     ) -> None:
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         #: None before it has registered, and after it has been declared dead.
         self.server: ServerRecord | None = None
+        #: False once a migration has shut this release out of the database.
+        self.admitted = True
         #: Why its first registration failed. A server that never started does not keep trying.
-        self.cannot_start: Exception | None = None
+        self.start_error: Exception | None = None
         #: The database's clock minus the monotonic one.
         self.clock_offset = 0.0
         self.next_beat_at = 0.0
-        self._has_signed_off = False
-        self.app = app
+        self._app = app
         self._settings = app.settings
         self._database = database
         self._thread = DatabaseThread("send a heartbeat", inbox)
-        self._declared_dead = declared_dead
+        self._clock = clock
+        self._on_answer = on_answer
         self._command: Command | None = None
+        #: When the last heartbeat that succeeded was sent.
         self._confirmed_at: float | None = None
+        self._deregistered = False
 
     @property
     def lease(self) -> float:
-        """Until when no other server can take over this one's concurrency slots."""
+        """Until this time, no other server can take over this one's concurrency slots."""
         settings = self._settings
         margin = min(1, (settings.server_timeout - settings.aborted_after) / 2)
         return (self._confirmed_at or 0) + settings.server_timeout - margin
 
-    def is_trusted(self, now: float) -> bool:
-        """Whether others see it as alive, so that what it claims is not flagged at once."""
+    def may_claim(self, now: float) -> bool:
+        """Say whether others see it as alive. If not, its jobs would be flagged as aborted."""
         fresh_until = (self._confirmed_at or 0) + self._settings.aborted_after
         return self.server is not None and now < fresh_until
 
@@ -81,51 +100,58 @@ class Heartbeat:
         self._command = Command.STOP
         self.next_beat_at = 0
 
-    def beat_if_due(self, now: float, load: Callable[[], tuple[int, int]]) -> None:
+    def send_if_due(self, now: float, load: Callable[[], Load]) -> None:
         if now >= self.next_beat_at and not self._thread.busy:
             self.next_beat_at = now + self._settings.heartbeat_interval
-            self._thread.start(
-                partial(self._beat, *load()), partial(self._beaten, now), self._failed
-            )
+            work = partial(self._beat, self.server, self._command, load())
+            self._thread.start(work, partial(self._answered, now), self._failed)
 
     def deregister(self) -> bool:
-        """Call it until it says that it is done."""
+        """Mark the server's row as ended. Call it in each turn of the loop until it gives True."""
         self.next_beat_at = math.inf
-        if self.server and not self._thread.busy and not self._has_signed_off:
-            work = partial(
-                self._database.write_with_retry,
-                partial(servers.deregister, server_id=self.server.id),
-            )
-            self._thread.start(work, self._signed_off, self._signed_off)
-        return self._has_signed_off or self.server is None
+        if self.server and not self._thread.busy and not self._deregistered:
+            end = partial(servers.deregister, server_id=self.server.id)
+            work = partial(self._database.write_with_retry, end)
+            self._thread.start(work, self._note_deregistered, self._note_deregistered)
+        return self._deregistered or self.server is None
 
-    def _beat(self, busy_workers: int, busy_async: int) -> tuple[ServerRecord | None, float]:
+    def _beat(self, known: ServerRecord | None, command: Command | None, load: Load) -> _Answer:
         with self._database.write() as tx:
             offset = tx.now - time.monotonic()
-            server = self.server or register(tx, self.name, self.app)
-            # A stop that began here is shown, and a server that registers anew stays quiet.
-            if self._command == Command.STOP or (self._command and self.server is None):
-                servers.send_command(tx, server.id, self._command)
-            return servers.beat(tx, server.id, busy_workers, busy_async), offset
+            admitted = servers.is_release_admitted(tx)
+            server = known or register(tx, self.name, self._app)
+            # The row must show a stop that began here, and a new row keeps the old one's command.
+            if command == Command.STOP or (command and known is None):
+                servers.send_command(tx, server.id, command)
+            elif not admitted:
+                # The pages then say that it takes no jobs, whatever release they run.
+                servers.send_command(tx, server.id, Command.QUIET)
+            return _Answer(servers.beat(tx, server.id, *load), offset, admitted)
 
-    def _beaten(self, sent_at: float, answer: tuple[ServerRecord | None, float]) -> None:
-        self.server, self.clock_offset = answer
+    def _answered(self, sent_at: float, answer: _Answer) -> None:
+        if self.admitted and not answer.admitted:
+            log.error(
+                "The database %s was migrated for a newer Stoker, and no longer admits this one. "
+                "This server finishes its running jobs and claims no more. Upgrade Stoker.",
+                self._database.location,
+            )
+        self.server, self.clock_offset, self.admitted = answer
         if self.server is None:
             log.error("This server was declared dead. It stops its jobs and registers anew.")
             self.next_beat_at = 0
-            self._declared_dead()
-            return
-        self._confirmed_at = sent_at
-        if self._command not in (Command.STOP, self.server.command):
-            self._command = self.server.command
-            log.info("An operator has told this server to %s.", self._command or "resume")
+        else:
+            self._confirmed_at = sent_at
+            if self.admitted and self._command not in (Command.STOP, self.server.command):
+                self._command = self.server.command
+                log.info("An operator has told this server to %s.", self._command or "resume")
+        self._on_answer()
 
     def _failed(self, error: Exception) -> None:
         if self._confirmed_at is None:
-            self.cannot_start = error
+            self.start_error = error
         else:
-            self._thread.report(error)
-            self.next_beat_at = min(self.next_beat_at, time.monotonic() + _RETRY_AFTER)
+            log_retry("send a heartbeat", error)
+            self.next_beat_at = min(self.next_beat_at, self._clock() + _RETRY_AFTER)
 
-    def _signed_off(self, _answer: object) -> None:
-        self._has_signed_off = True
+    def _note_deregistered(self, _answer: object) -> None:
+        self._deregistered = True

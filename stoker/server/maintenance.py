@@ -1,4 +1,7 @@
-"""The work that keeps the queue moving. All of it is safe on every server at once."""
+"""The background work that keeps the queue moving. Every server may do all of it at once.
+
+It runs on a thread of its own, which knows only what the supervisor's loop hands to it.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +10,11 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from stoker.server.db_thread import report_trouble, start_thread
-from stoker.server.heartbeat import Heartbeat
+from stoker.scheduling.schedule import ScheduleSpec
+from stoker.server.db_thread import log_retry, start_thread
 from stoker.settings import Settings
 from stoker.storage.database import Database
 from stoker.storage.maintenance import due_work, retention, rollups, scheduler, schedules
@@ -25,31 +28,33 @@ from stoker.values.text import plural
 
 log = logging.getLogger("stoker")
 
-#: A step of work, which says whether it achieved anything.
-Duty = Callable[[Transaction], bool]
+#: One transaction's worth of due work. It says whether it achieved anything.
+Step = Callable[[Transaction], bool]
 
-#: Between looks at the agenda while the database changes, and while it does not.
-_LOOK_INTERVAL = 0.2
-_IDLE_LOOK_INTERVAL = 1.0
-#: Between steps of a long task, so that claims and results get their turn to write.
-_BREATH = 0.005
+#: How often it looks for due work while the database changes, and while it does not.
+_POLL_INTERVAL = 0.2
+_IDLE_POLL_INTERVAL = 1.0
+#: It pauses this long between steps, so that claims and results get their turn to write.
+_PAUSE = 0.005
+_RETRY_AFTER = 0.5
+_DUE_WORK = "enqueue what is due"
 
 
-def duties(due: DueWork, server: ServerRecord, settings: Settings, now: float) -> list[Duty]:
+def due_steps(due: DueWork, server: ServerRecord, settings: Settings, now: float) -> list[Step]:
     fire = partial(
         scheduler.fire_due,
         app=server.app,
         watching_since=server.steady_since,
         redactor=settings.redactor,
     )
-    wanted: list[tuple[bool, Duty]] = [
+    wanted: list[tuple[bool, Step]] = [
         ((due.next_schedule_due or math.inf) <= now, fire),
         ((due.next_job_due or math.inf) <= now, due_work.enqueue_due),
         (due.batches_due, batches.close_finished),
         (due.continuations_due, continuations.advance),
         (due.operation_running, bulk_actions.take_step),
     ]
-    return [duty for is_due, duty in wanted if is_due]
+    return [step for is_due, step in wanted if is_due]
 
 
 def time_to_next(due: DueWork, now: float) -> float:
@@ -58,103 +63,111 @@ def time_to_next(due: DueWork, now: float) -> float:
 
 
 class Maintenance:
-    def __init__(self, database: Database, settings: Settings, heartbeat: Heartbeat) -> None:
+    def __init__(
+        self, database: Database, settings: Settings, declared: Sequence[ScheduleSpec]
+    ) -> None:
         self._database = database
         self._settings = settings
-        self._heartbeat = heartbeat
-        self._poked = threading.Event()
-        self._follows_results = False
-        self._changed = self._resting = False
-        self._stopping = False
+        self._declared = declared
         self._ended_successors = 0
-        self._arrived: deque[StatsByTask] = deque()
-        self._unsaved: StatsByTask = {}
-        self._saving = threading.Lock()
-        kept = dict.fromkeys((State.SUCCEEDED, State.DELETED), settings.retention)
+        self._retentions = dict.fromkeys((State.SUCCEEDED, State.DELETED), settings.retention)
         if settings.failed_retention is not None:
-            kept[State.FAILED] = settings.failed_retention
-        self._kept = kept
-        self._positions = dict.fromkeys(kept, retention.START)
-        self._retention_interval = min(max(min(kept.values()) / 4, 0.5), 60)
+            self._retentions[State.FAILED] = settings.failed_retention
+        self._positions = dict.fromkeys(self._retentions, retention.START)
+        self._retention_interval = min(max(min(self._retentions.values()) / 4, 0.5), 60)
+        self._unsaved_stats: StatsByTask = {}
+        self._saving_stats = threading.Lock()
+        # The loop hands these to the thread.
+        self._server: ServerRecord | None = None
+        self._new_stats: deque[StatsByTask] = deque()
+        self._changed, self._wake, self._stopped = (threading.Event() for _ in range(3))
+        # The thread sets these to say which news is worth waking it for.
+        self._wake_on_change, self._wake_on_result = threading.Event(), threading.Event()
 
     def start(self) -> None:
-        start_thread("upkeep", self._serve)
+        start_thread("maintenance", self._serve)
 
     def stop(self) -> None:
-        self._stopping = True
+        self._stopped.set()
 
-    def recorded(self, task_stats: StatsByTask) -> None:
-        self._arrived.append(task_stats)
-        if self._follows_results or any(run_stats.failed for run_stats in task_stats.values()):
-            self._poked.set()
+    def set_server(self, server: ServerRecord | None) -> None:
+        """Give it the server's row as of the last heartbeat. With None, it pauses."""
+        self._server = server
 
-    def heard_of_change(self) -> None:
-        self._changed = True
-        if self._resting:
-            self._resting = False
-            self._poked.set()
+    def add_stats(self, stats: StatsByTask) -> None:
+        self._new_stats.append(stats)
+        if self._wake_on_result.is_set() or any(each.failed for each in stats.values()):
+            self._wake.set()
+
+    def note_change(self) -> None:
+        self._changed.set()
+        if self._wake_on_change.is_set():
+            self._wake_on_change.clear()
+            self._wake.set()
 
     def save_stats(self) -> None:
-        with self._saving:
-            while self._arrived:
-                self._unsaved = merge(self._unsaved, self._arrived.popleft())
-            if not self._unsaved:
+        with self._saving_stats:
+            while self._new_stats:
+                self._unsaved_stats = merge(self._unsaved_stats, self._new_stats.popleft())
+            if not self._unsaved_stats:
                 with self._database.read() as tx:
                     if not rollups.is_behind(tx):
                         return
-            if self._database.write_with_retry(partial(rollups.roll_up, task_stats=self._unsaved)):
-                self._unsaved = {}
+            if self._database.write_with_retry(lambda tx: rollups.roll_up(tx, self._unsaved_stats)):
+                self._unsaved_stats = {}
 
     def _serve(self) -> None:
-        # Each chore gives the seconds until it should run again.
-        chores: dict[str, Callable[[ServerRecord], float]] = {
-            "enqueue what is due": self._follow_agenda,
+        # Each of these gives the seconds until it should run again.
+        periodic: dict[str, Callable[[ServerRecord], float]] = {
+            _DUE_WORK: self._do_due_work,
             "rescue lost jobs": self._rescue,
             "update the charts": self._roll_up,
             "update the schedules": self._update_schedules,
             "remove old jobs": self._remove_old_jobs,
             "remove old records": self._remove_old_records,
         }
-        due = dict.fromkeys(chores, 0.0)
-        while not self._stopping:
-            for doing, chore in chores.items():
-                if (server := self._heartbeat.server) and time.monotonic() >= due[doing]:
+        due = dict.fromkeys(periodic, 0.0)
+        while not self._stopped.is_set():
+            for name, run in periodic.items():
+                if time.monotonic() >= due[name]:
                     try:
-                        due[doing] = chore(server) + time.monotonic()
+                        delay = run(server) if (server := self._server) else _POLL_INTERVAL
                     except Exception as error:
-                        report_trouble(doing, error)
-                        due[doing] = time.monotonic() + 0.5
-            poked = self._poked.wait(max(min(due.values()) - time.monotonic(), _BREATH))
-            if poked:
-                # This also lets the claim that the same change has set off go first.
-                time.sleep(_BREATH)
-                self._poked.clear()
-                due["enqueue what is due"] = 0
+                        log_retry(name, error)
+                        delay = _RETRY_AFTER
+                    due[name] = time.monotonic() + delay
+            if self._wake.wait(max(min(due.values()) - time.monotonic(), _PAUSE)):
+                # The same news has set off a claim, which should go first.
+                time.sleep(_PAUSE)
+                self._wake.clear()
+                due[_DUE_WORK] = 0
 
-    def _follow_agenda(self, server: ServerRecord) -> float:
-        # Wake-ups are throttled, so each is followed by one more look.
-        self._resting, self._changed = not self._changed, False
+    def _do_due_work(self, server: ServerRecord) -> float:
+        # Notifications are throttled, so after each one it polls once more before it goes idle.
+        idle = not self._changed.is_set()
+        self._changed.clear()
+        _set(self._wake_on_change, idle)
         with self._database.read() as tx:
             due, now = due_work.read(tx, server.app), tx.now
-        self._follows_results = due.follows_results
+        _set(self._wake_on_result, due.follows_results)
         achieved = False
-        pending = duties(due, server, self._settings, now)
-        for duty in pending:
+        steps = due_steps(due, server, self._settings, now)
+        for step in steps:
             try:
-                achieved |= self._database.write_with_retry(duty)
+                achieved |= self._database.write_with_retry(step)
             except Exception as error:
-                # One duty that keeps failing must not hold up the others.
-                report_trouble("enqueue what is due", error)
-        interval = _IDLE_LOOK_INTERVAL if self._resting and not pending else _LOOK_INTERVAL
+                # A step that keeps failing must not hold up the others.
+                log_retry(_DUE_WORK, error)
+        interval = _IDLE_POLL_INTERVAL if idle and not steps else _POLL_INTERVAL
         return 0 if achieved else min(time_to_next(due, now), interval)
 
     def _rescue(self, server: ServerRecord) -> float:
         with self._database.read() as tx:
             expiry_times, orphans = servers.expiry_times(tx, server.id), outcomes.has_orphans(tx)
-        condemned = [other for other, wait in expiry_times if wait <= 0]
-        if condemned or orphans:
+        expired = [other for other, wait in expiry_times if wait <= 0]
+        if expired or orphans:
             with self._database.write() as tx:
-                dead = [other for other in condemned if servers.declare_dead(tx, other)]
+                dead = [other for other in expired if servers.declare_dead(tx, other)]
                 rescued = outcomes.rescue_orphans(tx)
             for other in dead:
                 log.warning(
@@ -163,10 +176,10 @@ class Maintenance:
             if rescued:
                 log.warning("Rescued %s from a lost server.", plural(len(rescued), "job"))
             for other in dead:
-                # Apart from the rescue, which must work for a role that may not end sessions.
+                # This is apart from the rescue, which must work for roles that cannot end sessions.
                 with self._database.read() as tx:
                     servers.end_stalled_claims(tx, other)
-            return _LOOK_INTERVAL
+            return _POLL_INTERVAL
         return min([self._settings.heartbeat_interval, *(wait for _, wait in expiry_times)])
 
     def _roll_up(self, _server: ServerRecord) -> float:
@@ -178,9 +191,8 @@ class Maintenance:
             undeclared = schedules.has_undeclared(tx, server.app)
             ended = schedules.ended_successors(tx, server)
         if ended != self._ended_successors:
-            specs = list(self._heartbeat.app.registry.schedules.values())
             with self._database.write() as tx:
-                schedules.take_over(tx, server, specs)
+                schedules.take_over(tx, server, self._declared)
             self._ended_successors = ended
         if undeclared:
             with self._database.write() as tx:
@@ -188,7 +200,7 @@ class Maintenance:
         return self._settings.heartbeat_interval
 
     def _remove_old_jobs(self, _server: ServerRecord) -> float:
-        for state, kept in self._kept.items():
+        for state, kept in self._retentions.items():
             with self._database.read() as tx:
                 expired = retention.expired_jobs(tx, state, kept, self._positions[state])
             if expired:
@@ -197,15 +209,16 @@ class Maintenance:
                 self._positions[state] = expired[-1]
                 if len(expired) == retention.PER_STEP:
                     return 0
-        # Those that were still needed are looked at again on the next pass.
-        self._positions = dict.fromkeys(self._kept, retention.START)
+        # The next pass starts over, to look again at the expired jobs that were still needed.
+        self._positions = dict.fromkeys(self._retentions, retention.START)
         return self._retention_interval
 
     def _remove_old_records(self, _server: ServerRecord) -> float:
         with self._database.write() as tx:
             more = retention.remove_records(tx, self._settings)
-        return (
-            0
-            if more
-            else min(self._retention_interval, max(self._settings.audit_retention / 4, 0.5))
-        )
+        interval = min(self._retention_interval, max(self._settings.audit_retention / 4, 0.5))
+        return 0 if more else interval
+
+
+def _set(event: threading.Event, value: bool) -> None:
+    (event.set if value else event.clear)()

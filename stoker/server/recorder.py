@@ -1,43 +1,32 @@
-"""Storing outcomes and reports in batches, and holding them for as long as the database is away."""
+"""Storing outcomes and run reports, many to a write. They wait here while the database is down."""
 
 from __future__ import annotations
 
 import logging
 import math
-import time
-from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 from functools import partial
+from traceback import StackSummary
+from typing import NamedTuple
 
-from stoker.server.db_thread import DatabaseThread, Inbox
+from stoker.server.clock import Clock
+from stoker.server.db_thread import DatabaseThread, Inbox, log_retry
 from stoker.storage.database import Database
 from stoker.storage.queue import outcomes, run_reports
 from stoker.values.run_stats import StatsByTask, summarize_runs
-from stoker.values.runs import MAX_LOG_LINES, LogLine, Outcome, Run, RunReport
+from stoker.values.runs import LogLine, Outcome, Run, RunReport
+from stoker.worker import tracebacks
 
 log = logging.getLogger("stoker")
 
-_RUNS_PER_BATCH = 2_000
-_CHARACTERS_PER_BATCH = 32_000_000
+_RUNS_PER_WRITE = 2_000
+_CHARACTERS_PER_WRITE = 32_000_000
+#: Logs and progress wait this long for more, unless an outcome causes a write sooner.
 _REPORT_INTERVAL = 0.2
 _RETRY_AFTER = 0.25
 
 
-@dataclass(slots=True)
-class Unreported:
-    """What a run has told since its last report was sent to the database."""
-
-    progress: tuple[float, float | None] | None = None
-    checkpoint: str | None = None
-    stack: str | None = None
-    logs: deque[LogLine] = field(default_factory=lambda: deque(maxlen=MAX_LOG_LINES))
-    #: Called once it is stored.
-    then: Callable[[], None] | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class _Batch:
+class _Write(NamedTuple):
     runs: list[Run]
     reports: list[RunReport]
     callbacks: list[Callable[[], None]]
@@ -45,109 +34,119 @@ class _Batch:
 
 class Recorder:
     def __init__(
-        self, database: Database, inbox: Inbox, recorded: Callable[[StatsByTask], None]
+        self,
+        database: Database,
+        inbox: Inbox,
+        clock: Clock,
+        on_recorded: Callable[[StatsByTask], None],
     ) -> None:
-        #: Ended runs that wait for their turn.
-        self.ended: list[Run] = []
-        self.due_at = math.inf
         self._database = database
         self._thread = DatabaseThread("store results", inbox)
-        self._recorded = recorded
-        self._unreported: dict[Run, Unreported] = {}
-        #: Being stored, or waiting for another try.
-        self._batch: _Batch | None = None
-
-    @property
-    def busy(self) -> bool:
-        return self._thread.busy
+        self._clock = clock
+        self._on_recorded = on_recorded
+        self._ended: list[Run] = []
+        self._reports: dict[Run, RunReport] = {}
+        self._callbacks: dict[Run, Callable[[], None]] = {}
+        self._reports_due_at = math.inf
+        #: The write that is under way, or that failed and is tried again at `_retry_at`.
+        self._write: _Write | None = None
+        self._retry_at = 0.0
 
     @property
     def done(self) -> bool:
-        return not (self.ended or self._unreported or self._batch)
+        return not (self._ended or self._reports or self._write)
 
     @property
     def keeping_up(self) -> bool:
-        return len(self.ended) < _RUNS_PER_BATCH and (self._thread.busy or not self._batch)
+        return len(self._ended) < _RUNS_PER_WRITE and (self._thread.busy or not self._write)
+
+    @property
+    def next_send_at(self) -> float:
+        if self._thread.busy:
+            return math.inf
+        if self._write:
+            return self._retry_at
+        return 0 if self._ended else self._reports_due_at
 
     def held(self) -> list[Run]:
-        return self.ended + (self._batch.runs if self._batch else [])
+        """Give the ended runs that are not stored yet."""
+        return self._ended + (self._write.runs if self._write else [])
 
-    def report(self, run: Run, *, urgent: bool = False) -> Unreported:
-        """The run's pending report, to add to."""
-        if self._thread.busy or not self._batch:
-            self.due_at = min(self.due_at, time.monotonic() + (0 if urgent else _REPORT_INTERVAL))
-        if run not in self._unreported:
-            self._unreported[run] = Unreported()
-        return self._unreported[run]
+    def add(self, runs: Iterable[Run]) -> None:
+        """Take over runs that have ended, or that go back to the queue unstarted."""
+        self._ended += runs
+
+    def add_log(self, run: Run, line: LogLine) -> None:
+        self._report(run, _REPORT_INTERVAL).logs.append(line)
+
+    def set_progress(self, run: Run, done: float, total: float | None) -> None:
+        self._report(run, _REPORT_INTERVAL).progress = (done, total)
+
+    def set_checkpoint(self, run: Run, text: str, on_stored: Callable[[], None]) -> None:
+        self._report(run, 0).checkpoint = text
+        self._callbacks[run] = on_stored
+
+    def set_stack(self, run: Run, stack: StackSummary) -> None:
+        self._report(run, 0).stack = tracebacks.spelled(stack)
 
     def send_if_due(self, now: float) -> None:
-        if self._thread.busy or (now < self.due_at and (self._batch or not self.ended)):
-            return
-        self.due_at = math.inf
-        self._batch = self._batch or self._next_batch()
-        self._thread.start(partial(self._store, self._batch), self._stored, self._failed)
+        if now >= self.next_send_at:
+            write = self._write = self._write or self._next_write()
+            work = partial(_store, self._database, write)
+            self._thread.start(work, partial(self._stored, write), self._failed)
 
-    def _next_batch(self) -> _Batch:
-        runs = self.ended[:_RUNS_PER_BATCH]
+    def _report(self, run: Run, delay: float) -> RunReport:
+        self._reports_due_at = min(self._reports_due_at, self._clock() + delay)
+        if run not in self._reports:
+            self._reports[run] = RunReport(run.job_id, run.number)
+        return self._reports[run]
+
+    def _next_write(self) -> _Write:
+        runs = self._ended[:_RUNS_PER_WRITE]
         while (
             len(runs) > 1
-            and sum(len(run.result) for run in runs if run.result) > _CHARACTERS_PER_BATCH
+            and sum(len(run.result) for run in runs if run.result) > _CHARACTERS_PER_WRITE
         ):
             del runs[len(runs) // 2 :]
-        del self.ended[: len(runs)]
-        told, self._unreported = self._unreported, {}
-        return _Batch(
-            runs,
-            [
-                RunReport(
-                    run.job_id,
-                    run.number,
-                    each.progress,
-                    each.checkpoint,
-                    each.stack,
-                    list(each.logs),
-                )
-                for run, each in told.items()
-            ],
-            [each.then for each in told.values() if each.then],
-        )
+        del self._ended[: len(runs)]
+        write = _Write(runs, list(self._reports.values()), list(self._callbacks.values()))
+        self._reports, self._callbacks, self._reports_due_at = {}, {}, math.inf
+        return write
 
-    def _store(self, batch: _Batch) -> StatsByTask:
-        with self._database.write() as tx:
-            run_reports.store(tx, batch.reports)
-            superseded = set(outcomes.record(tx, batch.runs))
-        succeeded = -1 if log.isEnabledFor(logging.DEBUG) else Outcome.SUCCEEDED.value
-        for run in superseded.union(run for run in batch.runs if run.outcome != succeeded):
-            _log_ending(run, superseded=run in superseded)
-        return summarize_runs(
-            [run for run in batch.runs if run not in superseded] if superseded else batch.runs
-        )
-
-    def _stored(self, task_stats: StatsByTask) -> None:
-        assert self._batch is not None
-        for callback in self._batch.callbacks:
+    def _stored(self, write: _Write, stats: StatsByTask) -> None:
+        self._write = None
+        for callback in write.callbacks:
             callback()
-        self._batch = None
-        if self._unreported:
-            self.due_at = min(self.due_at, time.monotonic() + _REPORT_INTERVAL)
-        self._recorded(task_stats)
+        self._on_recorded(stats)
 
     def _failed(self, error: Exception) -> None:
-        self._thread.report(error)
-        self.due_at = time.monotonic() + _RETRY_AFTER
+        log_retry("store results", error)
+        self._retry_at = self._clock() + _RETRY_AFTER
 
 
-def _log_ending(run: Run, *, superseded: bool) -> None:
-    say = partial(log.log, extra={"stoker_job_id": run.job_id})
+def _store(database: Database, write: _Write) -> StatsByTask:
+    with database.write() as tx:
+        run_reports.store(tx, write.reports)
+        superseded = set(outcomes.record(tx, write.runs))
+    unlogged = None if log.isEnabledFor(logging.DEBUG) else Outcome.SUCCEEDED.value
+    for run in superseded.union(run for run in write.runs if run.outcome != unlogged):
+        _log_outcome(run, superseded=run in superseded)
+    return summarize_runs(
+        [run for run in write.runs if run not in superseded] if superseded else write.runs
+    )
+
+
+def _log_outcome(run: Run, *, superseded: bool) -> None:
+    emit = partial(log.log, extra={"stoker_job_id": run.job_id})
     task = run.lane.task
     if superseded:
-        say(logging.WARNING, "%s was superseded; this run's outcome is dropped.", task)
+        emit(logging.WARNING, "%s was superseded; this run's outcome is dropped.", task)
     elif run.outcome == Outcome.SUCCEEDED:
-        say(logging.DEBUG, "%s succeeded.", task)
+        emit(logging.DEBUG, "%s succeeded.", task)
     elif run.outcome == Outcome.FAILED:
         level, then = (
             (logging.ERROR, "no retry") if run.retry_in is None else (logging.WARNING, "will retry")
         )
-        say(level, "%s failed on attempt %d (%s): %.500s", task, run.attempt, then, run.error)
+        emit(level, "%s failed on attempt %d (%s): %.500s", task, run.attempt, then, run.error)
     elif run.outcome != Outcome.UNSTARTED:
-        say(logging.WARNING, "%s was interrupted. %s.", task, run.note)
+        emit(logging.WARNING, "%s was interrupted. %s.", task, run.note)

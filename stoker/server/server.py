@@ -1,4 +1,4 @@
-"""A server from start to end: signals, the announcement, and graceful shutdown."""
+"""A server from start to end: signals, startup, and graceful shutdown."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from contextlib import suppress
 from stoker.admin.background import BackgroundThread
 from stoker.errors import StokerError, StorageError
 from stoker.runtime.registry import App
+from stoker.server.clock import Clock
 from stoker.server.db_thread import start_thread
 from stoker.server.pool.stopper import Reason
 from stoker.server.supervisor import Supervisor
@@ -25,37 +26,40 @@ from stoker.values.text import plural
 log = logging.getLogger("stoker")
 
 #: How long a stopping server waits for the database, beyond `shutdown_timeout` and `stop_grace`.
-LAST_WRITES = 1.2
+_LAST_WRITES = 1.2
 
 
 class Server:
-    def __init__(self, app: App, target: str, *, embedded: bool = False) -> None:
+    def __init__(
+        self, app: App, target: str, *, embedded: bool = False, clock: Clock = time.monotonic
+    ) -> None:
         self._app = app
+        self._clock = clock
         self._settings = settings = app.settings
         self._database = Database(
             settings.url, migrate=settings.auto_migrate, idle_limit=max(settings.aborted_after, 2)
         )
-        self._supervisor = Supervisor(app, target, self._database)
+        self.supervisor = Supervisor(app, target, self._database, clock)
         self._background = BackgroundThread(self._database, settings, in_server=True)
         self._stop_requests = 0
-        # systemd signals it as well as the program that it is embedded in, which passes that on.
+        # An embedded server hears of one stop twice: from systemd, and from its parent.
         self._most_stop_requests = 1 if embedded else 2
 
     def request_stop(self) -> None:
-        """From any thread. A second request skips the wait for running jobs."""
+        """Any thread may call this. A second request skips the wait for running jobs."""
         self._stop_requests = min(self._stop_requests + 1, self._most_stop_requests)
-        self._supervisor.inbox.post(lambda: None)
+        self.supervisor.inbox.post(lambda: None)
 
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
         """Serve until told to stop. Raises `StokerError` if it cannot start, or lost results."""
-        supervisor = self._supervisor
         self._handle_signals()
         try:
-            if self._start():
+            if self.start():
+                gc.freeze()
                 on_ready()
-                supervisor.run_until(self._should_stop)
+                self.supervisor.run_until(self._should_stop)
         finally:
-            stored = self._shut_down()
+            stored = self.shut_down()
         if not stored:
             raise StorageError(
                 "The database did not take the last results. Their jobs will be rescued and rerun."
@@ -64,38 +68,36 @@ class Server:
     def _handle_signals(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.request_stop())
-        # Unless nohup has it ignored.
+        # Under nohup the signal is ignored, and must stay so.
         if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
             signal.signal(signal.SIGHUP, self._hung_up)
-        signal.signal(signal.SIGCHLD, lambda *_: self._supervisor.tick_soon())
-        signal.set_wakeup_fd(self._supervisor.inbox.bell, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: self.supervisor.tick_soon())
+        signal.set_wakeup_fd(self.supervisor.inbox.wakeup_fd, warn_on_full_buffer=False)
 
     def _hung_up(self, *_: object) -> None:
-        # A closing terminal and its shell each send one, and that is no second request.
+        # A closing terminal and its shell each send one, which must not count as two requests.
         if not self._stop_requests:
             self.request_stop()
 
-    def _start(self) -> bool:
-        supervisor = self._supervisor
+    def start(self) -> bool:
+        """Wait for the first worker and heartbeat. It gives False if it was stopped before that."""
+        supervisor = self.supervisor
         pool, heartbeat = supervisor.pool, supervisor.heartbeat
         supervisor.run_until(
             lambda: (
                 self._stop_requests
-                or pool.cannot_start
-                or heartbeat.cannot_start
+                or pool.start_error
+                or heartbeat.start_error
                 or (pool.has_been_ready and heartbeat.server)
             )
         )
-        if heartbeat.cannot_start:
-            raise heartbeat.cannot_start
-        if pool.cannot_start:
-            raise StokerError(f"A worker could not start. {pool.cannot_start}")
+        if heartbeat.start_error:
+            raise heartbeat.start_error
+        if pool.start_error:
+            raise StokerError(f"A worker could not start. {pool.start_error}")
         if self._stop_requests:
             return False
-        gc.freeze()
-        supervisor.claiming = True
-        supervisor.claimer.listen()
-        supervisor.maintenance.start()
+        supervisor.start_claiming()
         self._background.start()
         self._announce()
         return True
@@ -113,18 +115,19 @@ class Server:
             log.info("Schedules: %.2000s", ", ".join(sorted(registry.schedules)))
         log.info(
             "Server %s is ready, with up to %s.",
-            self._supervisor.heartbeat.name,
+            self.supervisor.heartbeat.name,
             plural(settings.workers, "worker"),
         )
 
     def _should_stop(self) -> bool:
-        server = self._supervisor.heartbeat.server
+        server = self.supervisor.heartbeat.server
         return self._stop_requests > 0 or (server is not None and server.command == Command.STOP)
 
-    def _shut_down(self) -> bool:
-        supervisor, settings = self._supervisor, self._settings
+    def shut_down(self) -> bool:
+        """Wait for running jobs, stop the rest, and say whether every outcome was stored."""
+        supervisor, settings = self.supervisor, self._settings
         pool, heartbeat = supervisor.pool, supervisor.heartbeat
-        interrupt_at = time.monotonic() + settings.shutdown_timeout
+        interrupt_at = self._clock() + settings.shutdown_timeout
         kill_at = interrupt_at + settings.stop_grace
         if running := sum(pool.load()):
             log.info(
@@ -132,31 +135,31 @@ class Server:
                 settings.shutdown_timeout,
                 plural(running, "job"),
             )
-        supervisor.wind_up()
+        supervisor.drain()
         supervisor.run_until(lambda: not any(pool.load()) or self._stop_requests > 1, interrupt_at)
         supervisor.stop_all(Reason.SHUTDOWN)
         if not supervisor.run_until(lambda: not pool.workers, kill_at):
             supervisor.kill_all()
 
-        deadline = min(time.monotonic() + 5, kill_at + LAST_WRITES)
+        deadline = min(self._clock() + 5, kill_at + _LAST_WRITES)
         supervisor.run_until(lambda: not pool.workers and not supervisor.claimer.busy, deadline)
         stored = supervisor.run_until(lambda: supervisor.recorder.done, deadline)
         if stored and heartbeat.server:
             saved = threading.Event()
-            start_thread("save the charts", lambda: self._save_tallies(saved))
-            saved.wait(deadline - time.monotonic())
+            start_thread("save the charts", lambda: self._save_stats(saved))
+            saved.wait(deadline - self._clock())
             self._background.stop()
             supervisor.run_until(heartbeat.deregister, deadline)
-            self._background.join(timeout=min(deadline - time.monotonic(), 0.5))
+            self._background.join(timeout=min(deadline - self._clock(), 0.5))
             self._database.close()
         pool.watchdog.close()
         if heartbeat.server:
             log.info("Server %s has stopped.", heartbeat.name)
         return stored
 
-    def _save_tallies(self, saved: threading.Event) -> None:
+    def _save_stats(self, saved: threading.Event) -> None:
         with suppress(StorageError):
-            self._supervisor.maintenance.save_stats()
+            self.supervisor.maintenance.save_stats()
         saved.set()
 
 

@@ -1,19 +1,21 @@
-"""The supervisor's loop. It runs no job code and waits for no database."""
+"""The supervisor's loop. It owns the server's state, runs no job, and never waits for the database.
+
+Each turn reads what has arrived, enforces the lease, dispatches jobs, checks deadlines, and starts
+the next piece of database work.
+"""
 
 from __future__ import annotations
 
-import logging
 import math
-import operator
 import selectors
 import time
 from collections.abc import Callable
 from functools import partial
-from traceback import StackSummary
 
 from stoker.runtime.registry import App
 from stoker.server.claiming.claimer import Claimer
 from stoker.server.claiming.planner import Claim, Planner
+from stoker.server.clock import Clock
 from stoker.server.db_thread import Inbox
 from stoker.server.heartbeat import Heartbeat
 from stoker.server.maintenance import Maintenance
@@ -22,202 +24,194 @@ from stoker.server.pool.dispatcher import Dispatcher
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.stacks import Stacks
 from stoker.server.pool.stopper import Reason, Stopper
-from stoker.server.pool.worker_process import WorkerProcess
+from stoker.server.pool.worker_handle import READY, WorkerHandle
 from stoker.server.recorder import Recorder
 from stoker.storage.database import Database
 from stoker.storage.queue.outcomes import ProcessingJob
 from stoker.values.run_stats import StatsByTask
 from stoker.values.runs import Run
 from stoker.values.states import Isolation
-from stoker.worker import launch, tracebacks
+from stoker.worker import launch
 
-log = logging.getLogger("stoker")
-
-#: How often deadlines are looked at while jobs run, and while none does.
+#: How often deadlines are checked while jobs run, and while none does.
 _TICK = 0.02
 _IDLE_TICK = 1.0
-#: With this many quick jobs under way, reading after a nap costs less than waking for each.
-_NAP_ABOVE = 40
-_NAP = 0.0004
+#: When a worker has more than this many very quick jobs, the loop sleeps briefly and then reads
+#: many outcomes at once. That costs less than waking for each.
+_BULK_READ_ABOVE = 40
+_BULK_READ_DELAY = 0.0004
 
 
 class Supervisor:
-    def __init__(self, app: App, target: str, database: Database) -> None:
+    def __init__(self, app: App, target: str, database: Database, clock: Clock) -> None:
         settings, specs = app.settings, app.registry.specs()
-        self.inbox = Inbox()
+        self._clock = clock
         self._selector = selectors.DefaultSelector()
-        self._selector.register(self.inbox.descriptor, selectors.EVENT_READ)
-        self.pool = Pool(settings, launch.launch_line(target, settings), self._selector)
-        self.heartbeat = Heartbeat(
-            app, database, self.inbox, partial(self.stop_all, Reason.SUPERSEDED)
-        )
-        self.maintenance = Maintenance(database, settings, self.heartbeat)
-        self.claimer = Claimer(
-            database, Planner(specs, settings.queues), self.inbox, self.maintenance.heard_of_change
-        )
-        self.recorder = Recorder(database, self.inbox, self._recorded)
-        self._dispatcher = Dispatcher(settings, specs, self.pool)
+        self.inbox = Inbox(self._selector)
+        self.pool = Pool(settings, launch.launch_line(target, settings), self._selector, self._read)
+        self.heartbeat = Heartbeat(app, database, self.inbox, clock, self._heartbeat_answered)
+        self.maintenance = Maintenance(database, settings, list(app.registry.schedules.values()))
+        planner = Planner(specs, settings.queues)
+        self.claimer = Claimer(database, planner, self.inbox, clock, self.maintenance.note_change)
+        self.recorder = Recorder(database, self.inbox, clock, self._recorded)
+        self._dispatcher = Dispatcher(settings, specs, self.pool, self.recorder)
         self._stacks = Stacks()
         self._stopper = Stopper(specs, settings.stop_grace, self._stacks)
         self._collector = Collector(
             specs,
+            clock,
             self.pool,
             self.heartbeat,
             self.recorder,
             self._stopper,
             self._stacks,
-            self.claimer.made_room,
+            self.claimer.capacity_freed,
         )
         self._next_tick = 0.0
-        self._lease = 0.0
-        self.claiming = False
+        self._claiming = False
 
     def run_until(self, done: Callable[[], object], deadline: float = math.inf) -> bool:
-        """Turn the loop until `done()`, and say whether that came before the deadline."""
+        """Turn the loop until `done()` is true, and say whether that came before the deadline."""
         while not done():
-            if (now := time.monotonic()) >= deadline:
+            if (now := self._clock()) >= deadline:
                 return False
-            self._listen(min(self._next_deadline(), deadline) - now)
-            now = time.monotonic()
+            self._wait_for_events(min(self._next_deadline(), deadline) - now)
+            now = self._clock()
+            self._enforce_lease(now)
             self._dispatcher.dispatch(now)
             if now >= self._next_tick:
                 self._tick(now)
-            self._ask_database(now)
+            self._claim_or_check(now)
             self.recorder.send_if_due(now)
         return True
 
-    def tick_soon(self) -> None:
-        self._next_tick = 0
+    def start_claiming(self) -> None:
+        self._claiming = True
+        self.claimer.start_listening()
+        self.maintenance.start()
 
-    def wind_up(self) -> None:
-        """Take no more jobs, and tell those that run that the end is near."""
-        self.claiming = self.claimer.listening = False
-        self._stopper.shutting_down = True
-        self.recorder.ended += self._dispatcher.take_back()
+    def drain(self) -> None:
+        """Take no more jobs, and tell the running ones that the server is shutting down."""
+        self._claiming = False
+        self.claimer.stop_listening()
+        self._stopper.drain()
+        self._dispatcher.take_back()
         self.heartbeat.announce_stop()
         self.maintenance.stop()
         self.pool.drain()
         self.tick_soon()
 
     def stop_all(self, reason: Reason) -> None:
-        self.recorder.ended += self._dispatcher.take_back()
+        self._dispatcher.take_back()
         for worker in self.pool.workers:
             for ticket, _ in worker.running():
-                self._stopper.stop(worker, ticket, reason, time.monotonic())
+                self._stopper.stop(worker, ticket, reason, self._clock())
 
     def kill_all(self) -> None:
         for worker in self.pool.workers:
             self._stopper.kill(worker, Reason.SHUTDOWN)
 
+    def tick_soon(self) -> None:
+        self._next_tick = 0
+
     def _next_deadline(self) -> float:
-        deadline = self._next_tick
-        if not self.recorder.busy:
-            deadline = min(deadline, self.recorder.due_at)
-        if self.claiming and self.heartbeat.server and not self.claimer.busy:
+        deadline = min(self._next_tick, self.recorder.next_send_at)
+        if self._claiming and self.heartbeat.server and not self.claimer.busy:
             deadline = min(deadline, self.claimer.claim_at, self.claimer.check_at)
         return deadline
 
-    def _listen(self, timeout: float) -> None:
-        if timeout > _NAP and any(worker.is_streaming(_NAP_ABOVE) for worker in self.pool.workers):
-            time.sleep(_NAP)
-        events = self._selector.select(max(timeout, 0))
-        # Before any news of a fresh heartbeat: the watchdog may have acted on the old lease.
-        self._give_up_lapsed_slots()
-        for key, event in events:
-            worker: WorkerProcess | None = key.data
-            if worker is None:
-                self.inbox.deliver()
-            elif event & selectors.EVENT_WRITE:
-                worker.flush()
-                self.pool.watch_writes(worker)
-            else:
-                self._collector.read(worker)
-                if worker.retiring:
-                    self.tick_soon()
-        if self.heartbeat.lease != self._lease:
-            self.pool.watchdog.renew(self.heartbeat.lease)
-            # The renewal may have come too late for the watchdog.
-            self._give_up_lapsed_slots()
-            self._lease = self.heartbeat.lease
+    def _wait_for_events(self, timeout: float) -> None:
+        if timeout > _BULK_READ_DELAY and any(map(_has_many_quick_jobs, self.pool.workers)):
+            time.sleep(_BULK_READ_DELAY)
+        for key, _ in self._selector.select(max(timeout, 0)):
+            key.data()
+
+    def _read(self, worker: WorkerHandle) -> None:
+        self._collector.read(worker)
+        if worker.state is not READY:
+            self.tick_soon()
+
+    def _enforce_lease(self, now: float) -> None:
+        """After the lease, other servers may reuse this one's slots, so their holders must die."""
+        lease = self.heartbeat.lease
+        self.pool.watchdog.renew(lease)
+        if now > lease:
+            self._dispatcher.take_back()
+            for worker in filter(WorkerHandle.holds_slot, self.pool.workers):
+                self._stopper.kill_for_lapsed_lease(worker)
 
     def _tick(self, now: float) -> None:
-        dead = {each: code for each in self.pool.workers if (code := each.exit_code()) is not None}
-        # Only once the deaths are known, or the watchdog's kills could pass for crashes.
-        self._give_up_lapsed_slots()
-        self._collector.bury(dead)
-        self.heartbeat.beat_if_due(now, self.pool.load)
-        self.recorder.ended += self._dispatcher.take_back(now)
+        self._collector.reap()
+        self.heartbeat.send_if_due(now, self.pool.load)
+        self._dispatcher.take_back(now)
         for worker in self.pool.workers:
             self._collector.take_back_late(worker, now)
-            self.pool.watchdog.watch(worker.pid, holds_slot=self._holds_slot(worker))
-        self._stacks.tend(now)
-        self._stopper.tend(self.pool.workers, now)
-        self.pool.tend(now)
-        calm = self._dispatcher.empty and all(worker.idle for worker in self.pool.workers)
+            self.pool.watchdog.watch(worker.process.pid, holds_slot=worker.holds_slot())
+        self._stacks.tick(now)
+        self._stopper.tick(self.pool.workers, now)
+        self.pool.tick(now)
+        idle = not self._dispatcher.waiting() and all(worker.idle for worker in self.pool.workers)
         until_beat = max(self.heartbeat.next_beat_at - now, _TICK)
-        self._next_tick = now + (min(_IDLE_TICK, until_beat) if calm else _TICK)
+        self._next_tick = now + (min(_IDLE_TICK, until_beat) if idle else _TICK)
 
-    def _ask_database(self, now: float) -> None:
+    def _claim_or_check(self, now: float) -> None:
         server, claimer = self.heartbeat.server, self.claimer
         if claimer.busy or server is None:
             return
         if now >= claimer.check_at:
             running = [(worker, *each) for worker in self.pool.workers for each in worker.running()]
             claimer.check(server.id, self._held_ids(), partial(self._checked, running))
-        elif self.claiming and now >= claimer.claim_at:
-            room = self._dispatcher.room(now, self._collector.mean_durations)
-            if (
-                self.heartbeat.is_trusted(now)
-                and self.recorder.keeping_up
-                and room.is_worth_a_claim
-            ):
-                # A suspect could take the server down before the last one's outcome is stored.
+        elif self._claiming and now >= claimer.claim_at:
+            capacity = self._dispatcher.capacity(now, self._collector.mean_durations)
+            healthy = self.heartbeat.may_claim(now) and self.recorder.keeping_up
+            if healthy and capacity.is_worth_a_claim:
+                # The next quarantined job could kill the server before the last one is stored.
                 if any(run.lane.handling == Isolation.QUARANTINED for run in self.recorder.held()):
-                    room.alone = 0
-                claimer.claim(server.id, room, partial(self._claimed, room.plain.free))
+                    capacity.quarantined = 0
+                claimer.claim(server.id, capacity, partial(self._claimed, capacity.plain.free))
             else:
                 claimer.postpone(now + _TICK)
 
-    def _claimed(self, idle: int, claim: Claim) -> None:
-        now, server = time.monotonic(), self.heartbeat.server
-        # The reply may have been under way while the server was declared dead and registered anew.
+    def _claimed(self, idle_workers: int, claim: Claim) -> None:
+        now, server = self._clock(), self.heartbeat.server
+        # While the claim was under way, the server may have been declared dead and registered anew.
         is_stale = server and claim.runs and claim.runs[0].server_id != server.id
-        if not self.claiming or not self.heartbeat.is_trusted(now) or is_stale:
-            self.recorder.ended += claim.runs
+        if not self._claiming or not self.heartbeat.may_claim(now) or is_stale:
+            self.recorder.add(claim.runs)
             return
         self._dispatcher.add(claim.runs, now)
-        if idle:
-            self.pool.backlogged = claim.singles >= idle
+        if idle_workers:
+            self.pool.set_backlogged(claim.workers_needed >= idle_workers)
         if claim.runs:
             self._next_tick = min(self._next_tick, now + _TICK)
         if claim.demand or not claim.runs:
             self.pool.grow(claim.demand, now, slow=claim.slow_demand)
 
     def _checked(
-        self, running: list[tuple[WorkerProcess, int, Run]], rows: dict[int, ProcessingJob]
+        self, running: list[tuple[WorkerHandle, int, Run]], rows: dict[int, ProcessingJob]
     ) -> None:
-        now = time.monotonic()
+        """Act on what the jobs' rows say about the runs that were under way at the check."""
+        now = self._clock()
         for worker, ticket, run in running:
-            row = rows.get(run.job_id)
             if ticket not in worker.runs:
                 continue
+            row = rows.get(run.job_id)
             if row is None or row.run != run.number:
-                if not self._dispatcher.holds_slot(run):
-                    self._stopper.stop(worker, ticket, Reason.SUPERSEDED, now)
-                elif not worker.killed:
-                    # Its slot may be given away before a grace would end.
-                    self._stopper.kill(worker, Reason.SUPERSEDED, partial(operator.is_, run))
+                self._stopper.stop_superseded(worker, ticket, now)
             elif row.stop_request:
                 self._stopper.stop(worker, ticket, Reason.REQUEST, now)
             if row and row.stack_wanted:
-                self._stacks.ask(worker, ticket, now, partial(self._report_stack, run))
+                self._stacks.ask(worker, ticket, now, partial(self.recorder.set_stack, run))
 
-    def _report_stack(self, run: Run, stack: StackSummary) -> None:
-        self.recorder.report(run, urgent=True).stack = tracebacks.spelled(stack)
+    def _heartbeat_answered(self) -> None:
+        server = self.heartbeat.server
+        self.maintenance.set_server(server if self.heartbeat.admitted else None)
+        if server is None:
+            self.stop_all(Reason.SUPERSEDED)
 
-    def _recorded(self, task_stats: StatsByTask) -> None:
-        self.maintenance.recorded(task_stats)
-        self.claimer.made_room()
+    def _recorded(self, stats: StatsByTask) -> None:
+        self.maintenance.add_stats(stats)
+        self.claimer.capacity_freed()
 
     def _held_ids(self) -> set[int]:
         held = self._dispatcher.waiting() + self.recorder.held()
@@ -225,14 +219,6 @@ class Supervisor:
             held += [*worker.runs.values(), *worker.withheld]
         return {run.job_id for run in held}
 
-    def _holds_slot(self, worker: WorkerProcess) -> bool:
-        return any(self._dispatcher.holds_slot(run) for _, run in worker.running())
 
-    def _give_up_lapsed_slots(self) -> None:
-        if time.monotonic() <= self._lease:
-            return
-        self.recorder.ended += self._dispatcher.take_back()
-        for worker in self.pool.workers:
-            doomed = self._holds_slot(worker) or self.pool.watchdog.would_kill(worker.pid)
-            if doomed and not worker.killed:
-                self._stopper.kill(worker, Reason.LEASE_LAPSED, self._dispatcher.holds_slot)
+def _has_many_quick_jobs(worker: WorkerHandle) -> bool:
+    return len(worker.runs) > _BULK_READ_ABOVE and worker.last_cost() < 0.001

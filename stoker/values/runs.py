@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -16,18 +17,18 @@ class Outcome(IntEnum):
     SUCCEEDED = 0
     #: A failed attempt: an exception, a timeout or a dead worker.
     FAILED = 1
-    #: Stopped through no fault of its own, so it uses no retry.
+    #: It was stopped through no fault of its own, so it uses no retry.
     RELEASED = 2
-    #: Released because its event loop was killed; it reruns in a process of its own.
+    #: It was released because its event loop was killed, and reruns in a process of its own.
     EVICTED = 3
-    #: Its server died or was cut off. It counts against `rescues`.
+    #: Its server died or lost the database. This counts against `rescues`.
     LOST = 4
-    #: Claimed, but its code never ran.
+    #: It was claimed, but its code never ran.
     UNSTARTED = 5
 
 
 class Lane(NamedTuple):
-    """Enqueued jobs that a server may either take or must leave, all alike.
+    """The enqueued jobs of one queue, task and `Isolation`. A server can run all of them or none.
 
     A claim reads only the lanes that it can serve, so jobs that cannot run cost it nothing.
     """
@@ -39,8 +40,9 @@ class Lane(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Run:
-    """One execution of a job. The claim fills the first fields, and its end the rest."""
+    """One execution of a job."""
 
+    # From the job's row.
     job_id: int
     number: int
     attempt: int
@@ -51,10 +53,14 @@ class Run:
     lane: Lane
     server_id: int
 
-    #: Its expected seconds if it may wait for a worker, else infinity.
+    #: Its expected seconds if it may be prefetched, and otherwise infinity.
     cost: float = math.inf
     #: Until when it may wait for a worker, on the monotonic clock.
     start_by: float = 0.0
+    #: Whether it counts against a concurrency limit.
+    holds_slot: bool = False
+    #: Whether it was cancelled but goes on off its event loop, where only a kill can end it.
+    needs_kill: bool = False
     log_lines: int = 0
 
     outcome: int = Outcome.UNSTARTED
@@ -77,13 +83,13 @@ class LogLine(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class RunReport:
-    """What a run has told its server since the last report."""
+    """What a run has reported since its last report was stored."""
 
     job_id: int
     number: int
-    progress: tuple[float, float | None] | None
-    checkpoint: str | None
-    stack: str | None
-    logs: list[LogLine]
+    progress: tuple[float, float | None] | None = None
+    checkpoint: str | None = None
+    stack: str | None = None
+    logs: deque[LogLine] = field(default_factory=lambda: deque(maxlen=MAX_LOG_LINES))

@@ -1,4 +1,4 @@
-"""What a worker does on its supervisor's word while jobs run: stop one, or show its stack."""
+"""The control thread, which follows the supervisor's orders to stop a job or show its stack."""
 
 from __future__ import annotations
 
@@ -19,30 +19,31 @@ from stoker.worker.event_loop import AsyncJobs
 from stoker.worker.execution import Executor
 from stoker.worker.job_resources import AsyncJob
 from stoker.worker.process_tree import kill_process_tree
-from stoker.worker.reporting import Link, WorkerRuntime
+from stoker.worker.protocol import Order
+from stoker.worker.reporting import SupervisorPipe, WorkerRuntime
 
 #: A loop that has not cancelled a task within this time is taken to be blocked.
 _BLOCKED_AFTER = 0.25
 
 
 class ControlledRuntime(WorkerRuntime):
-    def __init__(self, app: App, link: Link, executor: Executor) -> None:
-        super().__init__(app, link)
+    def __init__(self, app: App, pipe: SupervisorPipe, executor: Executor) -> None:
+        super().__init__(app, pipe)
         self.async_jobs = AsyncJobs(self, executor)
         #: Once interrupted, a process starts no further plain job.
-        self.spent = False
+        self.tainted = False
         self._main_thread = threading.get_ident()
 
     def listen(self, descriptor: int) -> None:
         signal.signal(protocol.INTERRUPT_SIGNAL, self._on_interrupt)
         threading.Thread(
-            target=self._obey, args=[descriptor], name="stoker-control", daemon=True
+            target=self._serve, args=[descriptor], name="stoker-control", daemon=True
         ).start()
 
     def deliver_interrupt(self, job: CurrentJob) -> None:
         if not job.interruptible:
             return
-        # Raised in a callback or a side task of an async job, it might never reach the job.
+        # If it were raised in a callback or a subtask of an async job, the job might never see it.
         if threading.get_ident() == self._main_thread and (
             not isinstance(job, AsyncJob)
             or asyncio.current_task(self.async_jobs.loop) is job.asyncio_task
@@ -59,7 +60,7 @@ class ControlledRuntime(WorkerRuntime):
     def _on_interrupt(self, _number: int, _frame: FrameType | None) -> None:
         job = context.running_job()
         if not self.async_jobs.running:
-            self.spent = True
+            self.tainted = True
             if job:
                 job.interrupted = True
         if job and job.interrupted and job.interruptible and not job.shields:
@@ -68,11 +69,11 @@ class ControlledRuntime(WorkerRuntime):
             job.interruptible = False
             raise Interrupted
 
-    def _obey(self, descriptor: int) -> None:
-        # Signals are for the main thread, where they break into blocked calls.
+    def _serve(self, descriptor: int) -> None:
+        # These signals must go to the main thread, where they interrupt a blocked call.
         signal.pthread_sigmask(signal.SIG_BLOCK, [protocol.INTERRUPT_SIGNAL, signal.SIGALRM])
-        messages = protocol.unpacker()
-        # The descriptor has the supervisor's number for it, which may be too high for `select`.
+        decoder = protocol.Decoder()
+        # The descriptor's number comes from the supervisor, and may be too high for `select`.
         poller = select.poll()
         poller.register(descriptor, select.POLLIN)
         while True:
@@ -81,39 +82,39 @@ class ControlledRuntime(WorkerRuntime):
                 if not data:
                     # The supervisor is dead, and the watchdog may be too.
                     kill_process_tree(os.getpid())
-                messages.feed(data)
-            for kind, ticket in messages:
-                self._handle(kind, ticket)
+                for message in decoder.feed(data):
+                    assert isinstance(message, protocol.Control)
+                    self._handle(message.order, message.ticket)
             self.flush_progress()
-            self.async_jobs.account_for_vanished()
+            self.async_jobs.report_vanished()
 
-    def _handle(self, kind: int, ticket: int) -> None:
+    def _handle(self, order: Order, ticket: int) -> None:
         plain = context.process.job
         job = plain if plain and plain.ticket == ticket else self.async_jobs.running.get(ticket)
-        if kind == protocol.WIND_UP:
+        if order == Order.DRAIN:
             self.stopping = True
-        elif kind == protocol.CHECKPOINT_STORED:
+        elif order == Order.CHECKPOINT_STORED:
             self.checkpoint_stored(ticket)
-        elif kind == protocol.SHOW_STACK and job:
+        elif order == Order.SHOW_STACK and job:
             self._send_stack(job)
-        elif kind == protocol.CANCEL and job:
+        elif order == Order.CANCEL and job:
             job.interrupted = True
             self._interrupt(job)
-        elif kind == protocol.ABANDON and isinstance(job, AsyncJob):
+        elif order == Order.ABANDON and isinstance(job, AsyncJob):
             self.async_jobs.loop.call_soon_threadsafe(self.async_jobs.abandon, job)
 
     def _interrupt(self, job: CurrentJob) -> None:
-        def break_in() -> None:
+        def signal_main_thread() -> None:
             if job.interruptible and not job.shields:
                 signal.pthread_kill(self._main_thread, protocol.INTERRUPT_SIGNAL)
 
         if isinstance(job, AsyncJob):
             self.async_jobs.loop.call_soon_threadsafe(self.async_jobs.cancel, job)
-            timer = threading.Timer(_BLOCKED_AFTER, break_in)
+            timer = threading.Timer(_BLOCKED_AFTER, signal_main_thread)
             timer.daemon = True
             timer.start()
         else:
-            break_in()
+            signal_main_thread()
 
     def _send_stack(self, job: CurrentJob) -> None:
         threads = sys._current_frames()
@@ -124,4 +125,4 @@ class ControlledRuntime(WorkerRuntime):
                 frames = tracebacks.frames_of_coroutine(coroutine)
                 for thread in list(threads.keys() & job.resources.threads)[:1]:
                     frames += tracebacks.frames_of_thread(threads[thread])
-        self.link.send((protocol.STACK, job.ticket, tracebacks.plain(frames)))
+        self.pipe.send(protocol.Stack(job.ticket, tracebacks.plain(frames)))

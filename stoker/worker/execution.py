@@ -18,12 +18,12 @@ from stoker.runtime.definition import Definition
 from stoker.runtime.registry import App, Registry
 from stoker.values.stored_json import to_text
 from stoker.values.text import trim
-from stoker.worker import protocol, tracebacks
-from stoker.worker.protocol import Message
+from stoker.worker import tracebacks
+from stoker.worker.protocol import Failed, RunEnded, Succeeded
 
 
 class AppRuntime(Runtime):
-    """A host that can read the app's database."""
+    """A runtime that can read the app's database."""
 
     def __init__(self, app: App) -> None:
         self.app = app
@@ -33,7 +33,7 @@ class AppRuntime(Runtime):
     def secret_defaults(self, task: str) -> Sequence[str]:
         if task not in self._secret_defaults:
             stored = None
-            # A task that is gone or cannot be read never runs, and that failure must be reported.
+            # If the task is missing or broken, its job fails, and that must still be reportable.
             with suppress(KeyError, StokerError):
                 stored = to_text(self.app.registry.tasks[task].signature.defaults())
             self._secret_defaults[task] = self.redactor.likely_secrets(stored)
@@ -56,8 +56,8 @@ class Executor:
         self._tasks = registry.tasks
         self._hooks = registry.around_run
 
-    def run_plain(self, job: CurrentJob) -> Message:
-        """Call it in a context of its own."""
+    def run_plain(self, job: CurrentJob) -> RunEnded:
+        """The caller must give it a fresh copy of the context, since it sets the running job."""
         context.running.set(job)
         started = time.monotonic()
         decoded = False
@@ -81,7 +81,7 @@ class Executor:
             return self.failure(job, started, error, decoded)
         return _success(job, started, definition.signature.encode_result(value))
 
-    async def run_async(self, job: CurrentJob) -> Message:
+    async def run_async(self, job: CurrentJob) -> RunEnded:
         context.running.set(job)
         started = time.monotonic()
         decoded = False
@@ -134,7 +134,7 @@ class Executor:
 
     def failure(
         self, job: CurrentJob, started: float, error: BaseException, decoded: bool
-    ) -> Message:
+    ) -> Failed:
         job.runtime.exit_if_forked(job, error)
         finished = time.monotonic()
         # Whatever a job raises once it has been interrupted is a consequence of that.
@@ -145,14 +145,13 @@ class Executor:
         if definition := self._tasks.get(job.task):
             own_error = error if decoded and not stopped else None
             delay, note = definition.delay_before_retry(own_error, job.attempt)
-        kind = protocol.INTERRUPTED if stopped else protocol.FAILED
         note = trim(job.hide_secrets(note), 500)
-        return kind, job.ticket, started, finished, described, delay, note
+        return Failed(job.ticket, started, finished, described, delay, note, interrupted=stopped)
 
 
-def _success(job: CurrentJob, started: float, result: str | None) -> Message:
+def _success(job: CurrentJob, started: float, result: str | None) -> Succeeded:
     result = result and job.mark_secret_copies(result)
-    return protocol.SUCCEEDED, job.ticket, started, time.monotonic(), result
+    return Succeeded(job.ticket, started, time.monotonic(), result)
 
 
 def _is_async_only(manager: object) -> bool:

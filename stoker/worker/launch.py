@@ -15,7 +15,7 @@ from stoker.settings import Settings
 
 
 def launch_line(target: str, settings: Settings) -> bytes:
-    """What a child needs to find the app. It goes through a pipe, as it holds the database URL."""
+    """Give what a child needs to find the app. It holds the database URL, so it goes by pipe."""
     path = [os.path.abspath(entry) for entry in sys.path]  # noqa: PTH100 (links stay as they are)
     return json.dumps([target, path, dict(settings)]).encode() + b"\n"
 
@@ -23,7 +23,7 @@ def launch_line(target: str, settings: Settings) -> bytes:
 def spawn(
     module: str, launch: bytes, descriptors: Sequence[int], **variables: str
 ) -> subprocess.Popen[bytes]:
-    """Run a module in a new process group. Its standard input stays open while we live."""
+    """Run a module in a new process group. Its standard input closes when this process ends."""
     # -P keeps files in the working directory from shadowing what Stoker itself imports.
     command = [sys.executable, "-P", "-m", module, *map(str, descriptors)]
     process = subprocess.Popen(
@@ -45,7 +45,7 @@ def load_launched_app() -> tuple[str, App]:
     del sys.argv[1:]
     settings = Settings.load(**given)
     with warnings.catch_warnings():
-        # The parent has said it once already.
+        # The parent has already shown this warning.
         warnings.filterwarnings("ignore", "No database URL is set")
         app = load_app(target)
     app.configure(settings)

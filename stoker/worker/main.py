@@ -17,24 +17,24 @@ from contextvars import copy_context
 
 from stoker.errors import Interrupted, StokerError
 from stoker.runtime import context, tracing
-from stoker.runtime.context import Assignment, CurrentJob
+from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import App
 from stoker.values.text import trim
 from stoker.worker import patches, protocol, sigterm
 from stoker.worker.control import ControlledRuntime
 from stoker.worker.execution import Executor
 from stoker.worker.launch import load_launched_app
-from stoker.worker.reporting import JobLog, Link
+from stoker.worker.reporting import JobLog, SupervisorPipe
 
 
 class Worker:
-    def __init__(self, app: App, link: Link, inbox: int) -> None:
+    def __init__(self, app: App, pipe: SupervisorPipe, inbox: int) -> None:
         self._registry = app.registry
         self._executor = Executor(app.registry)
-        self.runtime = ControlledRuntime(app, link, self._executor)
+        self.runtime = ControlledRuntime(app, pipe, self._executor)
         self._loop = self.runtime.async_jobs.loop
         self._inbox = inbox
-        self._unpacker = protocol.unpacker()
+        self._decoder = protocol.Decoder()
         self._messages: deque[protocol.Message] = deque()
 
     def start(self) -> None:
@@ -42,17 +42,17 @@ class Worker:
         if tracing.is_active():
             self._registry.around_run.insert(0, tracing.running)
         patches.install(JobLog(self.runtime))
-        # What the imports made stays for good, so collections need not look at it.
+        # The objects that the imports made live forever, so the garbage collector can skip them.
         gc.freeze()
 
     def serve(self) -> None:
         while True:
             while not self._messages:
                 self._read()
-            kind = self._messages[0][0]
-            if kind == protocol.RUN_PLAIN:
-                self._run_plain(*self._messages.popleft()[1:])
-            elif kind == protocol.RUN_ASYNC:
+            if isinstance(message := self._messages[0], protocol.RunPlain):
+                self._messages.popleft()
+                self._run_plain(message)
+            elif isinstance(message, protocol.RunAsync):
                 self._run_loop()
             else:
                 self._call_hooks(self._registry.on_worker_stop)
@@ -60,32 +60,31 @@ class Worker:
 
     def _read(self) -> None:
         data = os.read(self._inbox, protocol.READ_SIZE)
-        self._unpacker.feed(data)
-        self._messages.extend(self._unpacker if data else [(protocol.QUIT,)])
+        self._messages.extend(self._decoder.feed(data) if data else [protocol.Quit()])
 
-    def _run_plain(self, start_by: float, assignments: Sequence[Assignment]) -> None:
+    def _run_plain(self, message: protocol.RunPlain) -> None:
         runtime, process, run = self.runtime, context.process, self._executor.run_plain
         late = False
-        for assignment in assignments:
+        for assignment in message.assignments:
             job = process.job = CurrentJob(assignment, runtime)
-            if late or runtime.spent:
-                if runtime.spent:
-                    # The supervisor does not know it yet if the signal was somebody else's.
-                    runtime.link.send((protocol.TAINTED, job.ticket, False))
-                runtime.link.send((protocol.UNSTARTED, job.ticket))
+            if late or runtime.tainted:
+                if runtime.tainted:
+                    # If another program sent the signal, the supervisor does not know of it yet.
+                    runtime.pipe.send(protocol.Tainted(job.ticket))
+                runtime.pipe.send(protocol.Unstarted(job.ticket))
                 break
             runtime.finish(copy_context().run(run, job))
-            # Only after the report: past this time the supervisor takes back the jobs behind
-            # the first unreported one.
-            late = time.monotonic() > start_by
+            # The report must come first. After `start_by`, the supervisor takes back every job
+            # except the first unreported one.
+            late = time.monotonic() > message.start_by
         process.job = None
 
     def _run_loop(self) -> None:
-        """Keep the loop turning, even when idle, until something other than async jobs arrives."""
+        """Run the event loop, even when idle, until something other than async jobs arrives."""
         self._loop.add_reader(self._inbox, self._on_readable)
         self._loop.call_soon(self._start_async_jobs)
-        while not self._messages or self._messages[0][0] == protocol.RUN_ASYNC:
-            # asyncio lets these escape from a task that a job started; the job gets them too.
+        while not self._messages or isinstance(self._messages[0], protocol.RunAsync):
+            # asyncio lets these escape when a job's subtask raises them. The job gets them too.
             with suppress(SystemExit, KeyboardInterrupt, Interrupted):
                 self._loop.run_forever()
         self._loop.remove_reader(self._inbox)
@@ -95,8 +94,9 @@ class Worker:
         self._start_async_jobs()
 
     def _start_async_jobs(self) -> None:
-        while self._messages and self._messages[0][0] == protocol.RUN_ASYNC:
-            self.runtime.async_jobs.start(*self._messages.popleft()[1:])
+        while self._messages and isinstance(message := self._messages[0], protocol.RunAsync):
+            self._messages.popleft()
+            self.runtime.async_jobs.start(message)
         if self._messages:
             self._loop.stop()
 
@@ -108,35 +108,35 @@ class Worker:
 
 def main() -> None:
     inbox, control, outbox, dump = descriptors = list(map(int, sys.argv[1:]))
-    link = Link(outbox)
-    _set_up_process(link, descriptors, dump)
+    pipe = SupervisorPipe(outbox)
+    _set_up_process(pipe, descriptors, dump)
     try:
         _, app = load_launched_app()
         # A job that reads its standard input gets an end of file instead of hanging.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        worker = Worker(app, link, inbox)
+        worker = Worker(app, pipe, inbox)
         worker.runtime.listen(control)
         worker.start()
     except BaseException as error:
         reason = str(error) if isinstance(error, StokerError) else traceback.format_exc()
-        link.send((protocol.CANNOT_START, trim(reason, 10_000)))
+        pipe.send(protocol.CannotStart(trim(reason, 10_000)))
         os._exit(1)
-    link.send((protocol.READY,))
+    pipe.send(protocol.Ready())
     worker.serve()
 
 
-def _set_up_process(link: Link, descriptors: list[int], dump: int) -> None:
+def _set_up_process(pipe: SupervisorPipe, descriptors: list[int], dump: int) -> None:
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    # Nothing that a job printed is lost when its process is killed.
+    # With a larger buffer, a kill would lose what a job has printed.
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     faulthandler.enable(dump)
     faulthandler.register(protocol.DUMP_SIGNAL, dump)
     sigterm.ignore_in_this_process()
 
     def after_fork() -> None:
-        if not link.forked:
-            link.forked = True
+        if not pipe.forked:
+            pipe.forked = True
             faulthandler.disable()
             for descriptor in descriptors:
                 os.close(descriptor)

@@ -1,61 +1,154 @@
-"""What a supervisor and its worker say to each other: msgpack arrays that start with a kind.
+"""The messages between a supervisor and its workers, which travel through pipes as msgpack.
 
-Times are on the monotonic clock, which all processes of a host share.
+A `ticket` identifies one run in these messages. Times are on the monotonic clock, which all
+processes of a machine share.
 """
 
 from __future__ import annotations
 
 import signal
-from typing import Any, Final
+from collections.abc import Sequence
+from enum import IntEnum, auto
+from typing import NamedTuple, get_args
 
 import msgpack
 
-Message = tuple[Any, ...]
+from stoker.runtime.context import Assignment
 
-# To the worker's main thread.
-#: (kind, start-by time, assignments). The first job always starts; the others only in time.
-RUN_PLAIN: Final = 1
-#: (kind, start-by time, assignments). All start or none, and `RECEIVED` is sent before that choice.
-RUN_ASYNC: Final = 2
-QUIT: Final = 3
-
-# To the worker's control thread. All but the first are (kind, ticket).
-WIND_UP: Final = 10
-CANCEL: Final = 11
-ABANDON: Final = 12
-SHOW_STACK: Final = 13
-CHECKPOINT_STORED: Final = 14
-
-# From the worker. The outcomes come first.
-#: (kind, ticket, started, finished, result)
-SUCCEEDED: Final = 20
-#: (kind, ticket, started, finished, error, delay before a retry or None, note)
-FAILED: Final = 21
-#: As `FAILED`; the supervisor knows why it was stopped.
-INTERRUPTED: Final = 22
-#: (kind, ticket). A plain worker has also dropped the jobs behind it.
-UNSTARTED: Final = 23
-READY: Final = 30
-#: (kind, traceback)
-CANNOT_START: Final = 31
-RECEIVED: Final = 32
-#: (kind, ticket, whether the job goes on in a way that only a kill ends). It must not be reused.
-TAINTED: Final = 33
-#: (kind, ticket, time, level, logger, message)
-LOG: Final = 34
-#: (kind, ticket, done, total)
-PROGRESS: Final = 35
-#: (kind, ticket, text)
-CHECKPOINT: Final = 36
-STACK: Final = 37
-
-#: Raises in the job, and works even when the control thread cannot get the GIL.
+#: Raises `Interrupted` in the job. It works even when the control thread cannot get the GIL.
 INTERRUPT_SIGNAL = signal.SIGUSR1
-#: Has faulthandler write the stacks, which needs no GIL at all.
+#: Makes faulthandler write every thread's stack, which needs no GIL at all.
 DUMP_SIGNAL = signal.SIGUSR2
 
 READ_SIZE = 2**16
 
 
-def unpacker() -> msgpack.Unpacker:
-    return msgpack.Unpacker(use_list=False, max_buffer_size=0)
+class RunPlain(NamedTuple):
+    """The first job always starts. Each later one starts only if `start_by` has not passed."""
+
+    start_by: float
+    assignments: Sequence[Assignment]
+
+
+class RunAsync(NamedTuple):
+    """The worker answers `Received`, and then starts all of these, or none if it is too late."""
+
+    start_by: float
+    assignments: Sequence[Assignment]
+
+
+class Order(IntEnum):
+    #: The server is shutting down, so `stopping` becomes true for every job.
+    DRAIN = auto()
+    CANCEL = auto()
+    #: Close the coroutines of an async job that has ignored `CANCEL`.
+    ABANDON = auto()
+    SHOW_STACK = auto()
+    CHECKPOINT_STORED = auto()
+
+
+class Control(NamedTuple):
+    """An order to the control thread, which answers even while a job blocks the main thread."""
+
+    order: Order
+    ticket: int
+
+
+class Quit(NamedTuple):
+    """The worker runs its stop hooks and exits."""
+
+
+class Ready(NamedTuple):
+    """The worker has imported the app and run its start hooks."""
+
+
+class CannotStart(NamedTuple):
+    reason: str
+
+
+class Received(NamedTuple):
+    """The worker's event loop has read the oldest unconfirmed `RunAsync`."""
+
+
+class Succeeded(NamedTuple):
+    ticket: int
+    started: float
+    finished: float
+    result: str | None
+
+
+class Failed(NamedTuple):
+    ticket: int
+    started: float
+    finished: float
+    #: The fields of an `ErrorInfo`.
+    error: tuple[str, ...]
+    #: None if the task does not retry this error.
+    retry_in: float | None
+    note: str
+    #: Whether the run was being stopped. The supervisor knows why, and decides how it ends.
+    interrupted: bool
+
+
+class Unstarted(NamedTuple):
+    """The job's code never ran. A plain worker has also dropped the jobs queued behind it."""
+
+    ticket: int
+
+
+class Tainted(NamedTuple):
+    """Stopping this run may have damaged the process, so it must get no more jobs."""
+
+    ticket: int
+    #: Whether the run goes on in a thread or a process pool, where only a kill can end it.
+    needs_kill: bool = False
+
+
+class Log(NamedTuple):
+    ticket: int
+    at: float
+    level: str
+    logger: str
+    text: str
+
+
+class Progress(NamedTuple):
+    ticket: int
+    done: float
+    total: float | None
+
+
+class Checkpoint(NamedTuple):
+    ticket: int
+    text: str
+
+
+class Stack(NamedTuple):
+    ticket: int
+    #: File, line and function, outermost first.
+    frames: Sequence[tuple[str, int, str]]
+
+
+#: The last message about a run.
+RunEnded = Succeeded | Failed | Unstarted
+RunNews = Tainted | Log | Progress | Checkpoint | Stack
+Message = RunPlain | RunAsync | Control | Quit | Ready | CannotStart | Received | RunEnded | RunNews
+
+_TYPES = get_args(Message)
+_TAGS = {kind: tag for tag, kind in enumerate(_TYPES)}
+
+
+def tagged(message: Message) -> tuple[int, Message]:
+    """Give the message in the form that goes to msgpack."""
+    return _TAGS[type(message)], message
+
+
+class Decoder:
+    def __init__(self) -> None:
+        self._unpacker = msgpack.Unpacker(use_list=False, max_buffer_size=0)
+
+    def feed(self, data: bytes) -> list[Message]:
+        """Give the messages that these bytes complete."""
+        self._unpacker.feed(data)
+        # A named tuple's own constructor takes three times as long, and this runs for every job.
+        return [tuple.__new__(_TYPES[tag], fields) for tag, fields in self._unpacker]

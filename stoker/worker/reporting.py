@@ -1,4 +1,4 @@
-"""A worker's line to its supervisor, and the host that its jobs report through."""
+"""How a worker's jobs send their progress, logs and outcomes to the supervisor."""
 
 from __future__ import annotations
 
@@ -32,34 +32,35 @@ _CHECKPOINT_WAIT = 2.0
 _GARBAGE_ALLOWED = 32 * 2**20
 
 
-class Link:
+class SupervisorPipe:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._pack = msgpack.Packer().pack
         self._lock = threading.RLock()
-        #: True in a child that a job forked, which must not speak for the worker.
+        #: True in a child that a job forked, which must not send messages as the worker.
         self.forked = False
 
     def send(self, message: Message) -> None:
         if self.forked:
-            if message[0] <= protocol.UNSTARTED:
+            # The child has returned from the job's function, so it has nothing more to do.
+            if isinstance(message, protocol.RunEnded):
                 os._exit(0)
             return
         with self._lock:
-            data = self._pack(message)
+            data = self._pack(protocol.tagged(message))
             try:
                 sent = os.write(self._descriptor, data)
                 while sent < len(data):
                     sent += os.write(self._descriptor, data[sent:])
             except BrokenPipeError:
-                # The supervisor is dead. A job could catch the error and go on.
+                # The supervisor is dead. An exception would not do, since a job could catch it.
                 kill_process_tree(os.getpid())
 
 
 class WorkerRuntime(AppRuntime):
-    def __init__(self, app: App, link: Link) -> None:
+    def __init__(self, app: App, pipe: SupervisorPipe) -> None:
         super().__init__(app)
-        self.link = link
+        self.pipe = pipe
         self._stored: dict[int, threading.Event] = {}
         self._unsent_progress: dict[int, Message] = {}
         self._progress_sent_at = 0.0
@@ -69,17 +70,17 @@ class WorkerRuntime(AppRuntime):
     def report(self, job: CurrentJob, message: Message) -> None:
         # An interrupt in the middle of a write would leave half a message in the pipe.
         with job.shield():
-            self.link.send(message)
+            self.pipe.send(message)
 
-    def finish(self, outcome: Message) -> None:
+    def finish(self, outcome: protocol.RunEnded) -> None:
         if self._unsent_progress:
             self.flush_progress()
-        self.link.send(outcome)
-        if outcome[0] == protocol.FAILED:
+        self.pipe.send(outcome)
+        if type(outcome) is protocol.Failed:
             self._collect_garbage()
 
     def progress(self, job: CurrentJob, done: float, total: float | None) -> None:
-        self._unsent_progress[job.ticket] = (protocol.PROGRESS, job.ticket, done, total)
+        self._unsent_progress[job.ticket] = protocol.Progress(job.ticket, done, total)
         if time.monotonic() - self._progress_sent_at > _PROGRESS_INTERVAL:
             with job.shield():
                 self.flush_progress()
@@ -88,12 +89,12 @@ class WorkerRuntime(AppRuntime):
         self._progress_sent_at = time.monotonic()
         for ticket in list(self._unsent_progress):
             if message := self._unsent_progress.pop(ticket, None):
-                self.link.send(message)
+                self.pipe.send(message)
 
     def checkpoint(self, job: CurrentJob, text: str) -> None:
         stored = self._stored[job.ticket] = threading.Event()
         try:
-            self.report(job, (protocol.CHECKPOINT, job.ticket, text))
+            self.report(job, protocol.Checkpoint(job.ticket, text))
             stored.wait(_CHECKPOINT_WAIT if self._may_wait() else 0)
         finally:
             self._stored.pop(job.ticket, None)
@@ -103,7 +104,7 @@ class WorkerRuntime(AppRuntime):
             stored.set()
 
     def exit_if_forked(self, job: CurrentJob, error: BaseException) -> None:
-        if not self.link.forked:
+        if not self.pipe.forked:
             return
         if isinstance(error, SystemExit) and isinstance(error.code, int | None):
             os._exit(error.code or 0)
@@ -113,12 +114,12 @@ class WorkerRuntime(AppRuntime):
             os._exit(1)
 
     def _may_wait(self) -> bool:
-        return not self.link.forked
+        return not self.pipe.forked
 
     def _collect_garbage(self) -> None:
-        """An exception often keeps its frames' locals in a cycle, which Python is slow to free.
+        """Free the locals of a failed job, which its exception often keeps alive in a cycle.
 
-        It collects by the number of objects, however large they are.
+        Python collects cycles by the number of objects, so a few huge ones could stay for long.
         """
         import psutil
 
@@ -144,7 +145,7 @@ class JobLog(logging.Handler):
                     trim(str(name), MAX_NAME_LENGTH) for name in (record.levelname, record.name)
                 )
                 self._runtime.report(
-                    job, (protocol.LOG, job.ticket, time.monotonic(), level, logger, line)
+                    job, protocol.Log(job.ticket, time.monotonic(), level, logger, line)
                 )
             except Exception:
                 self.handleError(record)

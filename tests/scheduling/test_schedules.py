@@ -3,7 +3,6 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
-from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import select
@@ -121,17 +120,16 @@ def test_a_pause_outlasts_a_restart_and_ends_without_a_burst(database_url):
 def test_the_newest_server_that_is_left_sets_the_definition(database_url):
     oldest, old, canary = (Deployment(database_url, beat={"every": n}) for n in (1, 2, 3600))
 
-    def rule_after_upkeep():
+    def rule_after_maintenance():
         for each in (old, oldest):
-            maintenance = Maintenance(
-                each.app.database, each.app.settings, SimpleNamespace(app=each.app)
-            )
+            declared = list(each.app.registry.schedules.values())
+            maintenance = Maintenance(each.app.database, each.app.settings, declared)
             maintenance._update_schedules(each.server)
         return old.stored()["shop", "beat"].spec.recurrence.every
 
-    assert rule_after_upkeep() == 3600
+    assert rule_after_maintenance() == 3600
     canary.at(1, servers.deregister, canary.server.id)
-    assert rule_after_upkeep() == 2
+    assert rule_after_maintenance() == 2
 
 
 def test_a_waiting_job_of_a_renamed_task_is_not_in_the_way(database_url):

@@ -3,8 +3,6 @@
 import signal
 import time
 
-import pytest
-
 from tests.support import hanging
 from tests.support.hanging import Hanging, Neighbour, reaches, story
 from tests.support.machine import until
@@ -162,59 +160,42 @@ def test_only_the_slot_holder_counts_a_loss_when_its_loop_is_killed_for_a_lapsed
     assert neighbour.finish() == ["interrupted", "succeeded"]
 
 
-#: Marks when the watchdog hears of a slot, and until the thaw keeps from it that one is free.
-NOTING_SLOTS = """
-from stoker.server.pool.watchdog import Watchdog
-
-def watch(self, pid, *, holds_slot=False, original=Watchdog.watch, holders=set()):
-    is_kept = pid in holders and not (HERE / "thaw.open").exists()
-    original(self, pid, holds_slot=holds_slot or is_kept)
-    if holds_slot:
-        holders.add(pid)
-        mark("slot")
-
-Watchdog.watch = watch
-"""
-STALLING = """
-from stoker.server.supervisor import Supervisor
-
-def stall_and_call(*args, original={method}, **kwargs):
-    if (HERE / "stall.open").exists():
-        hold("thaw")
-    original(*args, **kwargs)
-
-{method} = stall_and_call
-"""
-
-
-@pytest.mark.parametrize("method", ["Supervisor._tick", "Watchdog.renew"])
-def test_a_lapsed_lease_is_no_fault_of_the_job_wherever_its_server_stalled(local, method):
-    settings = QUICK_RECOVERY | {"heartbeat_interval": 0.5}
-    tasks = local.define(TASKS + NOTING_SLOTS + STALLING.format(method=method), **settings)
-    local.server()
+def test_the_supervisor_kills_a_slot_holder_as_soon_as_it_sees_that_its_lease_has_lapsed(local):
+    tasks = local.define(TASKS, server_timeout=600)
+    clock = local.server_on_test_clock()
     limited = Hanging(local, "held_until_released", tasks.exclusive).started()
-    until(lambda: local.marks("slot"))
-    local.release("stall")
+    tasks.app.admin.pause_queue("default")
+    clock.advance(600)
+    reaches(limited.job, "enqueued")
+    assert limited.is_gone()
+    assert story(local, limited.job) == ["lost"]
+
+
+def test_a_kill_by_the_watchdog_is_no_crash_even_if_the_supervisor_saw_no_lapse(local):
+    tasks = local.define(TASKS, **QUICK_RECOVERY)
+    clock = local.server_on_test_clock()
+    limited = Hanging(local, "held_until_released", tasks.exclusive).started()
+    tasks.app.admin.pause_queue("default")
+    clock.stop()
     until(limited.is_gone)
-    local.release("thaw")
-    local.release(limited.key)
-    assert limited.job.wait(30) == "finished"
-    assert story(local, limited.job) == ["lost", "succeeded"]
+    # In steps so small that, by this clock, every heartbeat is on time.
+    until(lambda: clock.advance(0.02) or limited.job.state != "processing")
+    assert (limited.job.state, story(local, limited.job)) == ("enqueued", ["lost"])
 
 
-@pytest.mark.parametrize("method", ["Supervisor._tick", "Watchdog.watch"])
-def test_a_job_killed_for_the_slot_of_the_job_before_it_uses_no_retry(local, method):
-    source = TASKS + NOTING_SLOTS + STALLING.format(method=method)
-    tasks = local.define(source, workers=1, **QUICK_RECOVERY)
-    local.server()
+def test_a_job_killed_for_the_slot_of_the_job_before_it_uses_no_retry(local):
+    tasks = local.define(
+        TASKS, workers=1, heartbeat_interval=0.25, aborted_after=5, server_timeout=6
+    )
+    clock = local.server_on_test_clock()
     limited = Hanging(local, "held_until_released", tasks.exclusive).started()
-    until(lambda: local.marks("slot"))
+    # With its clock stopped, the supervisor never tells the watchdog that the slot is free.
+    clock.stop()
+    following = Hanging(local, "held_until_released", tasks.plain)
     local.release(limited.key)
-    following = Hanging(local, "held_until_released", tasks.plain).started()
-    local.release("stall")
-    until(following.is_gone)
-    local.release("thaw")
+    until(following.started().is_gone)
     local.release(following.key)
+    clock.resume()
     assert following.job.wait(30) == "finished"
     assert story(local, following.job) == ["interrupted", "succeeded"]
 

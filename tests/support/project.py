@@ -11,6 +11,7 @@ import textwrap
 from contextlib import closing, suppress
 
 from tests.support.machine import until
+from tests.support.server_thread import ServerThread
 
 #: Recovery in a few seconds, with room for a busy machine.
 QUICK_RECOVERY = {"heartbeat_interval": 0.25, "aborted_after": 1.5, "server_timeout": 3}
@@ -81,6 +82,7 @@ class Project:
         self.module = None
         self._processes = []
         self._modules = []
+        self._threads = []
 
     def define(self, source, name=None, **settings):
         """Write a module of tasks, import it here as well, and give it."""
@@ -117,6 +119,11 @@ class Project:
         server.wait_for("is ready")
         return server
 
+    def server_on_test_clock(self):
+        """Run a server for the module defined last on a thread, and give its clock."""
+        self._threads.append(ServerThread(self.module, self.directory))
+        return self._threads[-1].clock
+
     def freeze(self, server):
         """SIGSTOP, but not in the middle of a write, which on SQLite would block every other."""
         if self.url.startswith("sqlite"):
@@ -138,6 +145,8 @@ class Project:
         return closing(sqlite3.connect(self.url.removeprefix("sqlite:///"), timeout=30))
 
     def close(self):
+        for thread in self._threads:
+            thread.close()
         for process in self._processes:
             if process.popen.poll() is None:
                 with suppress(ProcessLookupError, PermissionError):

@@ -1,4 +1,4 @@
-"""How many jobs a server can start now, and how many quick ones it may claim ahead."""
+"""How many jobs a server can start now, and how many quick ones it may prefetch."""
 
 from __future__ import annotations
 
@@ -9,59 +9,61 @@ from dataclasses import dataclass, field, replace
 from stoker.values.runs import Lane
 from stoker.values.states import Isolation
 
-#: Jobs are claimed ahead only as far as measured run times say will start within this time.
-HORIZON = 0.03
-MOST_AHEAD = 1_500
+#: A job is prefetched only if measured durations say that it will start within this time.
+PREFETCH_SECONDS = 0.03
+PREFETCH_JOBS = 1_500
 _QUARANTINED = Isolation.QUARANTINED.value
 
 
 @dataclass(slots=True)
-class Slots:
-    """Room for plain jobs, or for async ones."""
+class Budget:
+    """What one claim may take, of plain jobs or of async ones."""
 
-    #: Jobs that can start at once.
+    #: How many jobs can start at once.
     free: int
-    #: Seconds of quick jobs, and how many of them, that would start soon enough.
-    ahead: float = 0.0
-    most_ahead: int = 0
-    #: Whether quick jobs already have a slot to run in, and so need no free one.
+    #: How many seconds of quick jobs may be prefetched, and how many such jobs.
+    prefetch_seconds: float = 0.0
+    prefetch_jobs: int = 0
+    #: Whether a worker is already running quick jobs, so that more of them need no free one.
     prefetching: bool = False
 
     @property
-    def has_room(self) -> bool:
-        """Topping up a few quick jobs at a time would spend the claim on its overhead."""
+    def is_worth_a_claim(self) -> bool:
+        # Topping up a few quick jobs at a time would waste most of each claim on its overhead.
         return self.free > 0 or (
-            self.prefetching and self.ahead > HORIZON / 2 and self.most_ahead > MOST_AHEAD / 2
+            self.prefetching
+            and self.prefetch_seconds > PREFETCH_SECONDS / 2
+            and self.prefetch_jobs > PREFETCH_JOBS / 2
         )
 
     def take(self, cost: float, wanted: int) -> int:
-        """Use room for up to `wanted` jobs of this cost, and give how many fit."""
+        """Spend the budget on up to `wanted` jobs of this cost, and give how many fit."""
         if cost == math.inf:
             fit = min(self.free, wanted)
             self.free -= fit
-            self.ahead -= fit * HORIZON
+            self.prefetch_seconds -= fit * PREFETCH_SECONDS
             return fit
         fit = wanted
-        if wanted > self.most_ahead or wanted * cost > self.ahead:
-            fit = max(min(self.most_ahead, int(self.ahead / cost)), 0)
+        if wanted > self.prefetch_jobs or wanted * cost > self.prefetch_seconds:
+            fit = max(min(self.prefetch_jobs, int(self.prefetch_seconds / cost)), 0)
         if not self.prefetching or not fit:
             if not self.free:
                 return 0
             self.free -= 1
             self.prefetching = True
             fit = max(fit, 1)
-        self.ahead -= fit * cost
-        self.most_ahead -= fit
+        self.prefetch_seconds -= fit * cost
+        self.prefetch_jobs -= fit
         return fit
 
 
 @dataclass(slots=True)
 class Capacity:
-    plain: Slots
-    shared: Slots
-    #: 1 if it may start a job that must run apart from its like.
-    alone: int
-    #: Whether the first async job would turn an idle worker into the shared loop.
+    plain: Budget
+    shared: Budget
+    #: How many quarantined jobs it may start. A server runs one at most.
+    quarantined: int
+    #: Whether the first async job would turn an idle worker into the shared event loop.
     loop_takes_worker: bool = False
     #: How many more workers could be started if jobs are waiting for them.
     growth: int = 0
@@ -72,15 +74,15 @@ class Capacity:
     def is_worth_a_claim(self) -> bool:
         return (
             self.growth > 0
-            or self.plain.has_room
-            or (self.shared.has_room and not self.loop_takes_worker)
+            or self.plain.is_worth_a_claim
+            or (self.shared.is_worth_a_claim and not self.loop_takes_worker)
         )
 
     def take(self, lane: Lane, cost: float, wanted: int, shared: bool) -> int:
-        """Use room for up to `wanted` of the lane's jobs, and give how many fit."""
+        """Use capacity for up to `wanted` of the lane's jobs, and give how many fit."""
         if lane.handling == _QUARANTINED:
-            fit = self.plain.take(cost, self.alone)
-            self.alone -= fit
+            fit = self.plain.take(cost, self.quarantined)
+            self.quarantined -= fit
             return fit
         if not shared:
             return self.plain.take(cost, wanted)

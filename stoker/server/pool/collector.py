@@ -1,177 +1,163 @@
-"""Hearing from workers: outcomes, what running jobs report, and deaths."""
+"""Reading what workers send, and cleaning up after those that have exited."""
 
 from __future__ import annotations
 
 import logging
-import time
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from stoker.server.clock import Clock
 from stoker.server.heartbeat import Heartbeat
 from stoker.server.pool.outcomes import end_run
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.stacks import Stacks
 from stoker.server.pool.stopper import Stopper, describe_exit
-from stoker.server.pool.worker_process import Role, WorkerProcess
+from stoker.server.pool.worker_handle import KILLED, STARTING, Role, WorkerHandle
 from stoker.server.recorder import Recorder
 from stoker.values.runs import LogLine, Outcome, Run
 from stoker.values.task_spec import TaskSpec
 from stoker.worker import protocol, tracebacks
-from stoker.worker.process_tree import kill_orphans
-from stoker.worker.protocol import Message
 
 log = logging.getLogger("stoker")
 
-#: The weight of each new run time in a task's pace.
-_PACE_WEIGHT = 0.1
+#: The weight of the newest run in a task's moving average of durations.
+_NEWEST_WEIGHT = 0.1
 
 
 class Collector:
     def __init__(
         self,
         specs: Mapping[str, TaskSpec],
+        clock: Clock,
         pool: Pool,
         heartbeat: Heartbeat,
         recorder: Recorder,
         stopper: Stopper,
         stacks: Stacks,
-        made_room: Callable[[], None],
+        on_capacity_freed: Callable[[], None],
     ) -> None:
-        #: Seconds per run, by task. A task that is missing has not been measured.
+        #: Seconds per run, by task. A task that is missing has not been measured yet.
         self.mean_durations: dict[str, float] = {}
         self._specs = specs
+        self._clock = clock
         self._pool = pool
         self._heartbeat = heartbeat
         self._recorder = recorder
         self._stopper = stopper
         self._stacks = stacks
-        self._made_room = made_room
+        self._on_capacity_freed = on_capacity_freed
 
-    def read(self, worker: WorkerProcess) -> None:
-        specs, mean_durations, offset = (
-            self._specs,
-            self.mean_durations,
-            self._heartbeat.clock_offset,
-        )
-        runs, ended, stops = worker.runs, self._recorder.ended, self._stopper.stops
-        before = len(runs)
-        for message in worker.read():
-            kind = message[0]
-            if kind > protocol.UNSTARTED:
-                self._note(worker, message)
-            elif run := runs.pop(message[1], None):
-                task = run.lane.task
-                end_run(run, message, specs[task], offset)
-                if kind <= protocol.FAILED and not stops and not worker.tainted:
-                    took = message[3] - message[2]
-                    pace = mean_durations.get(task, took)
-                    mean_durations[task] = pace + (took - pace) * _PACE_WEIGHT
-                    ended.append(run)
-                else:
-                    self._ended_unusually(worker, run, kind)
-        if len(runs) < before:
-            worker.since = time.monotonic()
-            if not runs:
-                self._pool.recycle_if_large(worker)
-            if not runs or worker.role is Role.SHARED:
-                self._made_room()
-        if worker.hung_up:
-            self._pool.stop_reading(worker)
-
-    def take_back_late(self, worker: WorkerProcess, now: float) -> None:
-        """Hand back what a held-up worker can no longer start."""
-        late_batch = any(batch and now > start_by for start_by, batch in worker.unconfirmed)
-        if not late_batch and not (
-            worker.role is Role.PLAIN and len(worker.runs) > 1 and now > worker.start_by
-        ):
+    def read(self, worker: WorkerHandle) -> None:
+        messages, now = worker.process.receive(), self._clock()
+        if messages is None:
+            worker.disconnect(now)
             return
-        # Read after the deadline, so that nothing which it began in time is missed.
+        before = len(worker.runs)
+        ended = []
+        for message in messages:
+            if not isinstance(message, protocol.RunEnded):
+                self._handle(worker, message, now)
+            elif run := worker.finish(message.ticket, now):
+                self._end(worker, run, message)
+                if not worker.withhold(run):
+                    ended.append(run)
+        self._recorder.add(ended)
+        if len(worker.runs) < before:
+            if not worker.runs:
+                self._pool.retire_if_large(worker)
+            if not worker.runs or worker.role is Role.SHARED:
+                self._on_capacity_freed()
+
+    def take_back_late(self, worker: WorkerHandle, now: float) -> None:
+        """Return to the queue the prefetched jobs that a slow job has held up for too long."""
+        if not worker.late_tickets(now):
+            return
+        # A worker reports each job before it looks at the time. So a read after the deadline
+        # shows every job that it has started, and the others are safe to take back.
         self.read(worker)
-        tickets: list[int] = []
         if worker.role is Role.PLAIN:
-            tickets = list(worker.runs)[1:]
             for _, run in worker.running():
-                self.mean_durations[run.lane.task] = max(
-                    self.mean_durations.get(run.lane.task, 0), now - worker.since
-                )
-        for position, (start_by, batch) in enumerate(worker.unconfirmed):
-            if now > start_by:
-                tickets += batch
-                worker.unconfirmed[position] = (start_by, [])
-        self._hand_back(worker, tickets)
+                task, so_far = run.lane.task, now - worker.since
+                self.mean_durations[task] = max(self.mean_durations.get(task, 0), so_far)
+        self._take_back(worker, worker.late_tickets(now))
 
-    def bury(self, exit_codes: Mapping[WorkerProcess, int]) -> None:
+    def reap(self) -> None:
+        """Remove the workers that have exited, and end the runs that they had."""
+        exit_codes = {worker: worker.process.exit_code() for worker in self._pool.workers}
+        # The watchdog names a worker before it kills it, so this explains every exit above.
+        killed = self._pool.watchdog.kills()
         for worker, code in exit_codes.items():
-            self.read(worker)
-            self._hand_back(worker, [ticket for _, batch in worker.unconfirmed for ticket in batch])
-            running = [run for _, run in worker.running()]
-            for run in running:
-                run.started_at = worker.began_at(run) + self._heartbeat.clock_offset
-                run.finished_at = time.monotonic() + self._heartbeat.clock_offset
-            self._stopper.died(worker, running, code)
-            if not worker.killed and not worker.ready:
-                self._pool.failed_to_start(f"It {describe_exit(code)}.")
-            elif not worker.killed and (code or running):
-                log.warning("Worker %d %s.", worker.pid, describe_exit(code))
-            # Its group is killed first, so that no part of a run outlives its release.
-            self._pool.bury(worker)
-            self._kill_orphans(worker, [*running, *worker.withheld])
-            self._recorder.ended += [*worker.withheld, *worker.runs.values()]
-            worker.runs.clear()
-            self._made_room()
+            if worker.process.pid in killed:
+                self._stopper.kill_for_lapsed_lease(worker)
+            if code is not None:
+                self._reap(worker, code)
 
-    def _kill_orphans(self, worker: WorkerProcess, runs: list[Run]) -> None:
-        # A job that succeeded may have meant its daemon to last, whatever became of its worker.
+    def _reap(self, worker: WorkerHandle, code: int) -> None:
+        self.read(worker)
+        self._take_back(worker, worker.late_tickets(math.inf))
+        now, offset = self._clock(), self._heartbeat.clock_offset
+        running = list(worker.runs.values())
+        for run in running:
+            run.started_at, run.finished_at = worker.started_at(run) + offset, now + offset
+        self._stopper.worker_died(worker, running, code)
+        if worker.state is STARTING:
+            self._pool.start_failed(worker, f"It {describe_exit(code)}.", now)
+        elif worker.state is not KILLED and (code or running):
+            log.warning("Worker %d %s.", worker.process.pid, describe_exit(code))
+        # Its processes are killed before its runs are stored, or a rerun could overlap them.
+        self._pool.remove(worker)
+        ended = [*worker.withheld, *worker.take_back(list(worker.runs))]
+        # A job that succeeded may have started a daemon on purpose.
         spared = (Outcome.UNSTARTED, Outcome.SUCCEEDED)
-        if starts := [run.started_at for run in runs if run.outcome not in spared]:
-            kill_orphans(worker.mark, time.monotonic() + self._heartbeat.clock_offset - min(starts))
+        if starts := [run.started_at for run in ended if run.outcome not in spared]:
+            worker.process.kill_orphans(now + offset - min(starts))
+        self._recorder.add(ended)
+        self._on_capacity_freed()
 
-    def _ended_unusually(self, worker: WorkerProcess, run: Run, kind: int) -> None:
-        if worker.role is Role.PLAIN and kind == protocol.UNSTARTED:
-            self._hand_back(worker, list(worker.runs))
-        if kind <= protocol.FAILED:
-            self.mean_durations.setdefault(run.lane.task, run.finished_at - run.started_at)
-        self._stopper.reported(worker, run, interrupted=kind == protocol.INTERRUPTED)
-        if worker.tainted and (worker.role is Role.PLAIN or not worker.runs):
-            worker.withheld.append(run)
-        else:
-            self._recorder.ended.append(run)
+    def _end(self, worker: WorkerHandle, run: Run, message: protocol.RunEnded) -> None:
+        task = run.lane.task
+        end_run(run, message, self._specs[task], self._heartbeat.clock_offset)
+        interrupted = type(message) is protocol.Failed and message.interrupted
+        if type(message) is protocol.Unstarted:
+            if worker.role is Role.PLAIN:
+                self._take_back(worker, list(worker.runs))
+        elif not interrupted:
+            took = run.finished_at - run.started_at
+            mean = self.mean_durations.get(task, took)
+            self.mean_durations[task] = mean + (took - mean) * _NEWEST_WEIGHT
+        self._stopper.run_ended(worker, run, interrupted)
 
-    def _hand_back(self, worker: WorkerProcess, tickets: list[int]) -> None:
-        for ticket in tickets:
-            if run := worker.runs.pop(ticket, None):
-                self._stopper.stops.pop(run, None)
-                self._recorder.ended.append(run)
+    def _take_back(self, worker: WorkerHandle, tickets: list[int]) -> None:
+        runs = worker.take_back(tickets)
+        self._stopper.forget(runs)
+        self._recorder.add(runs)
 
-    def _note(self, worker: WorkerProcess, message: Message) -> None:
-        kind = message[0]
-        if kind == protocol.RECEIVED:
-            del worker.unconfirmed[0]
-        elif kind == protocol.READY:
-            worker.ready = self._pool.has_been_ready = True
-            worker.since = time.monotonic()
-            self._made_room()
-        elif kind == protocol.CANNOT_START:
-            worker.kill()
-            self._pool.failed_to_start(message[1])
-        elif run := worker.runs.get(message[1]):
-            self._note_on_run(worker, run, message)
+    def _handle(self, worker: WorkerHandle, message: protocol.Message, now: float) -> None:
+        if isinstance(message, protocol.RunNews):
+            if run := worker.runs.get(message.ticket):
+                self._handle_news(worker, run, message)
+        elif isinstance(message, protocol.Received):
+            worker.confirm()
+        elif isinstance(message, protocol.Ready):
+            self._pool.started(worker, now)
+            self._on_capacity_freed()
+        elif isinstance(message, protocol.CannotStart):
+            self._pool.start_failed(worker, message.reason, now)
 
-    def _note_on_run(self, worker: WorkerProcess, run: Run, message: Message) -> None:
-        kind, ticket, *told = message
-        if kind == protocol.LOG:
+    def _handle_news(self, worker: WorkerHandle, run: Run, news: protocol.RunNews) -> None:
+        if isinstance(news, protocol.Log):
             run.log_lines += 1
-            at = told[0] + self._heartbeat.clock_offset
-            self._recorder.report(run).logs.append(LogLine(run.log_lines, at, *told[1:]))
-        elif kind == protocol.PROGRESS:
-            self._recorder.report(run).progress = (told[0], told[1])
-        elif kind == protocol.CHECKPOINT:
-            report = self._recorder.report(run, urgent=True)
-            report.checkpoint = told[0]
-            report.then = partial(worker.tell, protocol.CHECKPOINT_STORED, ticket)
-        elif kind == protocol.STACK:
-            self._stacks.answer(run, tracebacks.restored(told[0]))
-        elif kind == protocol.TAINTED:
-            worker.retiring = worker.tainted = True
-            if told[0]:
-                worker.lingering.add(run)
+            at = news.at + self._heartbeat.clock_offset
+            line = LogLine(run.log_lines, at, news.level, news.logger, news.text)
+            self._recorder.add_log(run, line)
+        elif isinstance(news, protocol.Progress):
+            self._recorder.set_progress(run, news.done, news.total)
+        elif isinstance(news, protocol.Checkpoint):
+            answer = partial(worker.process.order, protocol.Order.CHECKPOINT_STORED, news.ticket)
+            self._recorder.set_checkpoint(run, news.text, on_stored=answer)
+        elif isinstance(news, protocol.Stack):
+            self._stacks.answer(run, tracebacks.restored(news.frames))
+        else:
+            worker.taint()
+            run.needs_kill |= news.needs_kill

@@ -1,4 +1,4 @@
-"""Claimed runs on their way to workers, and how much room there is for more."""
+"""Handing claimed runs to workers, and working out how many more the server can take."""
 
 from __future__ import annotations
 
@@ -8,78 +8,66 @@ from collections.abc import Mapping
 from itertools import chain, groupby
 from operator import attrgetter
 
-from stoker.server.claiming.capacity import HORIZON, MOST_AHEAD, Capacity, Slots
+from stoker.server.claiming.capacity import PREFETCH_JOBS, PREFETCH_SECONDS, Budget, Capacity
 from stoker.server.pool.pool import Pool
-from stoker.server.pool.worker_process import Role, WorkerProcess
+from stoker.server.pool.worker_handle import READY, Role, WorkerHandle
+from stoker.server.recorder import Recorder
 from stoker.settings import Settings
 from stoker.values.runs import Run
 from stoker.values.states import Isolation
 from stoker.values.task_spec import TaskSpec
 
-#: A claimed job that has not started within this time is handed back.
-PATIENCE = 0.08
-#: An event loop that takes longer to confirm its jobs is blocked, and is sent no more.
-_LOOP_PATIENCE = 1.0
+#: A claimed job that has not started within this time goes back to the queue.
+_START_WITHIN = 0.08
+#: An event loop that takes longer than this to confirm its jobs is blocked, and gets no more.
+_CONFIRM_WITHIN = 1.0
+#: A worker is sent at most this many seconds of prefetched jobs at a time.
 _SECONDS_PER_MESSAGE = 0.015
-
-_cost = attrgetter("cost")
 
 
 class Dispatcher:
-    def __init__(self, settings: Settings, specs: Mapping[str, TaskSpec], pool: Pool) -> None:
+    def __init__(
+        self, settings: Settings, specs: Mapping[str, TaskSpec], pool: Pool, recorder: Recorder
+    ) -> None:
         self._settings = settings
         self._specs = specs
         self._pool = pool
+        self._recorder = recorder
         self._plain: deque[Run] = deque()
         self._shared: deque[Run] = deque()
-
-    @property
-    def empty(self) -> bool:
-        return not self._plain and not self._shared
 
     def waiting(self) -> list[Run]:
         return [*self._plain, *self._shared]
 
     def add(self, runs: list[Run], now: float) -> None:
         for run in runs:
-            run.start_by = now + PATIENCE
-        for lane, alike in groupby(runs, attrgetter("lane")):
+            run.start_by = now + _START_WITHIN
+        for lane, of_lane in groupby(runs, attrgetter("lane")):
             shared = self._specs[lane.task].shares_loop(lane.handling)
-            (self._shared if shared else self._plain).extend(alike)
+            (self._shared if shared else self._plain).extend(of_lane)
 
-    def take_back(self, now: float = math.inf) -> list[Run]:
-        """The runs that have waited too long, or all of them."""
-        late = []
+    def take_back(self, now: float = math.inf) -> None:
+        """Return to the queue the runs that have waited too long, or by default all of them."""
         for waiting in (self._plain, self._shared):
             while waiting and now > waiting[0].start_by:
-                late.append(waiting.popleft())
-        return late
+                self._recorder.add([waiting.popleft()])
 
-    def room(self, now: float, mean_durations: Mapping[str, float]) -> Capacity:
-        workers = self._pool.workers
-        busy, shared = self._pool.load()
+    def capacity(self, now: float, mean_durations: Mapping[str, float]) -> Capacity:
+        workers, load = self._pool.workers, self._pool.load()
         idle = len(self._pool.idle())
-        loop = self._loop(now)
-        usable = min(idle, self._settings.workers - busy)
-        prefetching = sum(_is_flowing(worker, now) for worker in workers)
-        plain = _slots(self._plain, usable, usable + prefetching, prefetching > 0)
-        free = self._settings.async_jobs - shared
-        loop_flows = loop is not None and _is_flowing(loop, now, Role.SHARED)
-        turning = self._settings.async_jobs if loop_flows else free
-        # Runs of this kind are never claimed ahead, so each is the first of its list or worker.
-        firsts = chain(
-            self._plain,
-            (
-                run
-                for worker in workers
-                if worker.role is not Role.SHARED
-                for _, run in worker.running()
-            ),
-        )
+        usable = min(idle, self._settings.workers - load.busy_workers)
+        prefetching = sum(_is_prefetching(worker, Role.PLAIN, now) for worker in workers)
+        loop = self._shared_loop(now)
+        free = self._settings.async_jobs - load.shared_jobs
+        loop_prefetches = loop is not None and _is_prefetching(loop, Role.SHARED, now)
+        at_once = self._settings.async_jobs if loop_prefetches else free
+        # A quarantined job is never prefetched and never shares a loop, so it is among these.
+        running = (each.running() for each in workers if each.role is not Role.SHARED)
+        runs = chain(self._plain, (run for _, run in chain.from_iterable(running)))
         return Capacity(
-            plain,
-            _slots(self._shared, free, turning, loop_flows),
-            alone=int(all(run.lane.handling != Isolation.QUARANTINED for run in firsts)),
+            _budget(self._plain, usable, usable + prefetching, prefetching > 0),
+            _budget(self._shared, free, at_once, loop_prefetches),
+            quarantined=int(all(run.lane.handling != Isolation.QUARANTINED for run in runs)),
             # An idle worker beyond `workers` is there for the loop alone.
             loop_takes_worker=loop is None and idle <= usable,
             growth=self._pool.growth(now),
@@ -90,28 +78,26 @@ class Dispatcher:
         if self._shared:
             self._dispatch_shared(now)
         if self._plain:
-            # Those that last ran the shared loop keep it turning for as long as others will do.
+            # A worker that last ran the shared loop comes last, as a plain job would pause it.
             idle = sorted(self._pool.idle(), key=lambda worker: worker.role is Role.SHARED)
-            del idle[max(self._settings.workers - self._pool.load()[0], 0) :]
+            del idle[max(self._settings.workers - self._pool.load().busy_workers, 0) :]
             for position, worker in enumerate(idle):
-                if self._plain:
-                    self._dispatch_plain(
-                        worker, math.ceil(len(self._plain) / (len(idle) - position)), now
-                    )
+                if share := math.ceil(len(self._plain) / (len(idle) - position)):
+                    self._dispatch_plain(worker, share, now)
 
     def _dispatch_shared(self, now: float) -> None:
         idle = sorted(self._pool.idle(), key=lambda worker: worker.role is not Role.SHARED)
-        loop = self._loop(now) or next(iter(idle), None)
-        count = min(len(self._shared), self._settings.async_jobs - self._pool.load()[1])
+        loop = self._shared_loop(now) or next(iter(idle), None)
+        count = min(len(self._shared), self._settings.async_jobs - self._pool.load().shared_jobs)
         if loop and count > 0:
             runs = [self._shared.popleft() for _ in range(count)]
-            self._assign(loop, Role.SHARED, runs, now, now + _LOOP_PATIENCE)
+            self._assign(loop, Role.SHARED, runs, now, now + _CONFIRM_WITHIN)
 
-    def _dispatch_plain(self, worker: WorkerProcess, share: int, now: float) -> None:
+    def _dispatch_plain(self, worker: WorkerHandle, share: int, now: float) -> None:
         waiting = self._plain
         runs = [waiting.popleft()]
         if self._specs[runs[0].lane.task].is_async:
-            self._assign(worker, Role.SOLO, runs, now, now + _LOOP_PATIENCE)
+            self._assign(worker, Role.SOLO, runs, now, now + _CONFIRM_WITHIN)
             return
         seconds = runs[0].cost
         for _ in range(share - 1):
@@ -122,41 +108,34 @@ class Dispatcher:
         self._assign(worker, Role.PLAIN, runs, now, runs[-1].start_by)
 
     def _assign(
-        self, worker: WorkerProcess, role: Role, runs: list[Run], now: float, start_by: float
+        self, worker: WorkerHandle, role: Role, runs: list[Run], now: float, start_by: float
     ) -> None:
-        if any(self.holds_slot(run) for run in runs if run.cost == math.inf):
-            self._pool.watchdog.watch(worker.pid, holds_slot=True)
+        # The watchdog must know before the job starts, in case the supervisor freezes right after.
+        if any(map(attrgetter("holds_slot"), runs)):
+            self._pool.watchdog.watch(worker.process.pid, holds_slot=True)
         worker.assign(role, runs, now, start_by)
-        self._pool.watch_writes(worker)
 
-    def holds_slot(self, run: Run) -> bool:
-        return self._specs[run.lane.task].concurrency is not None
-
-    def _loop(self, now: float) -> WorkerProcess | None:
-        """The worker whose shared loop has jobs, and still turns."""
+    def _shared_loop(self, now: float) -> WorkerHandle | None:
+        """Give the worker whose shared loop has jobs and can take more."""
         for worker in self._pool.workers:
-            blocked = worker.unconfirmed and now >= worker.unconfirmed[0][0]
-            if worker.role is Role.SHARED and worker.runs and not worker.retiring and not blocked:
+            in_use = worker.role is Role.SHARED and worker.runs and worker.state is READY
+            if in_use and not worker.loop_is_blocked(now):
                 return worker
         return None
 
 
-def _is_flowing(worker: WorkerProcess, now: float, role: Role = Role.PLAIN) -> bool:
-    """Whether it is working through quick jobs as fast as expected."""
-    if (
-        worker.role is not role
-        or not worker.runs
-        or worker.retiring
-        or now - worker.since > HORIZON
-    ):
+def _is_prefetching(worker: WorkerHandle, role: Role, now: float) -> bool:
+    """Say whether the worker is getting through quick jobs as fast as expected."""
+    if worker.role is not role or worker.state is not READY or not worker.runs:
         return False
-    return next(reversed(worker.runs.values())).cost != math.inf
+    return now - worker.since <= PREFETCH_SECONDS and worker.last_cost() != math.inf
 
 
-def _slots(waiting: deque[Run], free: int, turning: int, prefetching: bool) -> Slots:
-    return Slots(
+def _budget(waiting: deque[Run], free: int, at_once: int, prefetching: bool) -> Budget:
+    """`at_once` is how many quick jobs will run side by side."""
+    return Budget(
         free=max(free - len(waiting), 0),
-        ahead=turning * HORIZON - min(sum(map(_cost, waiting)), turning * HORIZON),
-        most_ahead=MOST_AHEAD - len(waiting),
+        prefetch_seconds=max(at_once * PREFETCH_SECONDS - sum(map(attrgetter("cost"), waiting)), 0),
+        prefetch_jobs=PREFETCH_JOBS - len(waiting),
         prefetching=prefetching,
     )

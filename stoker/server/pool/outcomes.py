@@ -1,4 +1,4 @@
-"""From a run to what its worker is told, and from the worker's outcome to how the run ended."""
+"""Turning a run into a worker's assignment, and the worker's answer into the run's outcome."""
 
 from __future__ import annotations
 
@@ -31,18 +31,18 @@ def timeout_of(run: Run, spec: TaskSpec) -> float | None:
     return JobOptions.load(run.options).timeout_for(spec)
 
 
-def end_run(run: Run, outcome: protocol.Message, spec: TaskSpec, clock_offset: float) -> None:
-    """An interrupted run ends as a failure here; whoever stopped it then gives the reason."""
-    if outcome[0] == protocol.UNSTARTED:
+def end_run(run: Run, message: protocol.RunEnded, spec: TaskSpec, clock_offset: float) -> None:
+    """An interrupted run ends as a failure here. The `Stopper` then gives it the real reason."""
+    if isinstance(message, protocol.Unstarted):
         return
-    run.started_at = outcome[2] + clock_offset
-    run.finished_at = outcome[3] + clock_offset
-    if outcome[0] == protocol.SUCCEEDED:
+    run.started_at = message.started + clock_offset
+    run.finished_at = message.finished + clock_offset
+    if isinstance(message, protocol.Succeeded):
         run.outcome = _SUCCEEDED
-        run.result = outcome[4]
+        run.result = message.result
     else:
-        error, delay, run.note = outcome[4:]
-        fail(run, spec, ErrorInfo(*error), delay)
+        run.note = message.note
+        fail(run, spec, ErrorInfo(*message.error), message.retry_in)
 
 
 def fail(run: Run, spec: TaskSpec, error: ErrorInfo, delay: float | None) -> None:

@@ -1,11 +1,11 @@
-"""The supervisor's end of the watchdog."""
+"""The supervisor's side of the watchdog. `watchdog_process` describes what the two exchange."""
 
 from __future__ import annotations
 
 import os
 import subprocess
 import sys
-import time
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -14,53 +14,54 @@ class Watchdog:
         #: Whether each worker holds a concurrency slot, by its process id.
         self._holds_slot: dict[int, bool] = {}
         self._lease = 0.0
-        self._process = self._start()
+        self._unread = b""
+        self._start()
 
     def watch(self, pid: int, *, holds_slot: bool = False) -> None:
-        if (held := self._holds_slot.get(pid)) != holds_slot:
+        if self._holds_slot.get(pid) != holds_slot:
             self._holds_slot[pid] = holds_slot
-            self._tell(f"{'slot' if holds_slot else 'watch'} {pid}")
-            if held and time.monotonic() > self._lease:
-                # The news may have come too late to spare it.
-                self._holds_slot[pid] = True
-
-    def would_kill(self, pid: int) -> bool:
-        """Whether it takes the worker to hold a slot, which may have been given up since."""
-        return self._holds_slot.get(pid, False)
+            self._send(f"{'slot' if holds_slot else 'watch'} {pid}")
 
     def forget(self, pid: int) -> None:
         self._holds_slot.pop(pid, None)
-        self._tell(f"forget {pid}")
+        self._send(f"forget {pid}")
 
     def renew(self, lease: float) -> None:
-        self._lease = lease
-        self._tell(f"lease {lease}")
+        if lease != self._lease:
+            self._lease = lease
+            self._send(f"lease {lease}")
+
+    def kills(self) -> set[int]:
+        """Give the workers that it has killed, or is about to kill, since the last call."""
+        data, self._unread = self._unread, b""
+        with suppress(BlockingIOError):
+            data += os.read(self._output, 2**16)
+        return set(map(int, data.split()))
 
     def close(self) -> None:
-        """Have it kill whatever is left, and end."""
+        """Have it kill every worker that is left, and exit."""
         self._process.communicate()
 
-    def _tell(self, line: str) -> None:
-        assert self._process.stdin is not None
+    def _send(self, line: str) -> None:
         try:
-            os.write(self._process.stdin.fileno(), f"{line}\n".encode())
+            os.write(self._input, f"{line}\n".encode())
         except OSError:
-            # It has died, or is frozen with a full pipe.
+            # The watchdog has died, or it is frozen and its pipe is full.
             self._process.kill()
-            self._process.communicate()
-            self._process = self._start()
+            self._unread += self._process.communicate()[0]
+            self._start()
             known, self._holds_slot = self._holds_slot, {}
-            self.renew(self._lease)
+            self._send(f"lease {self._lease}")
             for pid, holds_slot in known.items():
                 self.watch(pid, holds_slot=holds_slot)
 
-    @staticmethod
-    def _start() -> subprocess.Popen[bytes]:
-        # In a session of its own, so that a signal to the server's group misses it.
-        script = Path(__file__).with_name("watchdog_process.py")
-        process = subprocess.Popen(
-            [sys.executable, "-P", script], stdin=subprocess.PIPE, start_new_session=True
+    def _start(self) -> None:
+        command = [sys.executable, "-P", str(Path(__file__).with_name("watchdog_process.py"))]
+        # It gets a session of its own, so that a signal to the server's process group misses it.
+        self._process = process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
         )
-        assert process.stdin is not None
-        os.set_blocking(process.stdin.fileno(), False)
-        return process
+        assert process.stdin and process.stdout
+        self._input, self._output = process.stdin.fileno(), process.stdout.fileno()
+        os.set_blocking(self._input, False)
+        os.set_blocking(self._output, False)

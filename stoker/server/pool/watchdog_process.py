@@ -1,7 +1,8 @@
-"""Kills workers when their supervisor cannot. It runs as a bare script, to stay tiny.
+"""Kills workers when their supervisor cannot. It runs as a bare script, to use little memory.
 
-It reads lines: "watch PID" and "slot PID" for a worker without and with a concurrency slot,
-"forget PID", and "lease TIME", past which other servers may take over those slots.
+It reads these lines: "watch PID" for a worker without a concurrency slot, "slot PID" for one with
+a slot, "forget PID", and "lease TIME". When that time passes, it prints the id of each worker that
+holds a slot, and kills it. When its input ends, the supervisor is gone, and it kills every worker.
 """
 
 import os
@@ -12,7 +13,7 @@ from contextlib import suppress
 
 
 def kill(groups: list[int]) -> None:
-    """They are stopped at once, since finding the children that left a group takes a while."""
+    """Freeze the groups first, since finding the children that have left them takes a while."""
     send(groups, signal.SIGSTOP)
     try:
         for group in groups:
@@ -38,7 +39,11 @@ def main() -> None:
     while True:
         timeout = max(lease - time.monotonic(), 0) if any(holds_slot.values()) else None
         if not select.select([0], [], [], timeout)[0]:
-            kill([group for group, holds in holds_slot.items() if holds])
+            holders = [group for group, holds in holds_slot.items() if holds]
+            # The report comes first, so that the supervisor never takes a kill for a crash.
+            with suppress(OSError):
+                os.write(1, b"".join(b"%d\n" % group for group in holders))
+            kill(holders)
             holds_slot = {group: holds for group, holds in holds_slot.items() if not holds}
             continue
         data = os.read(0, 65536)

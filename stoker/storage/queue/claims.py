@@ -1,4 +1,4 @@
-"""Reading the front of the queue, and claiming from it."""
+"""Reading the first jobs of each lane, and claiming them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Executable, Select, bindparam, select, text, tuple_, update
 
 from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.migrations import HEAD
 from stoker.storage.schema.queue import ENQUEUED, KEYED, jobs
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, parameter, sql
 from stoker.values.runs import Lane, Run
@@ -15,7 +16,7 @@ from stoker.values.states import Isolation, State
 
 
 class EnqueuedJob(NamedTuple):
-    """An enqueued job. These sort in the order of claims."""
+    """These sort in the order in which jobs are claimed."""
 
     rank: int
     due_at: float
@@ -24,16 +25,16 @@ class EnqueuedJob(NamedTuple):
 
 
 ORDER = (jobs.c.rank, jobs.c.due_at, jobs.c.id)
-_WAITING = (*ORDER, jobs.c.limit_key)
+_JOB_COLUMNS = (*ORDER, jobs.c.limit_key)
 _IN_LANE = (
     in_state(State.ENQUEUED),
     *(jobs.c[name] == parameter(jobs.c[name]) for name in Lane._fields),
 )
 
-_HOPPED = (
+_HEAD_COLUMNS = (
     "found.queue, found.task, found.handling, found.rank, found.due_at, found.id, found.limit_key"
 )
-# Given bare text columns, SQLite seeks by the queue alone, and so reads every job in it.
+# Without the `|| ''`, SQLite seeks by the queue alone, and so reads every job in it.
 _IN_A_LATER_LANE = "(queue, task, handling) >= (job.queue || '', job.task || '', job.handling + 1)"
 _OPEN = """
     NOT EXISTS (SELECT 1 FROM stoker_pauses WHERE kind = 'queue' AND name = {lane}queue)
@@ -43,20 +44,24 @@ _OPEN = """
         WHERE id = :given_server_id AND ended_at IS NULL AND command IS NULL
     )
 """
+# The test of the key lets PostgreSQL use an index, as sequential scans are switched off.
+_ADMITTED = f"""
+    NOT EXISTS (SELECT 1 FROM stoker_meta WHERE database_id > '' AND oldest_admitted > {HEAD})
+"""
 _OPEN_HEADS = f"WHERE {_OPEN.format(lane='job.')}"
-_FRONT = select(*_WAITING).where(*_IN_LANE).order_by(*ORDER).limit(bindparam("count"))
-_GIVEN_PLACE = tuple_(*map(parameter, ORDER))
-_BEHIND = _FRONT.where(tuple_(*ORDER) > _GIVEN_PLACE)
+_PEEK = select(*_JOB_COLUMNS).where(*_IN_LANE).order_by(*ORDER).limit(bindparam("count"))
+_GIVEN_POSITION = tuple_(*map(parameter, ORDER))
+_PEEK_BEHIND = _PEEK.where(tuple_(*ORDER) > _GIVEN_POSITION)
 _BEFORE_ALL = EnqueuedJob(-(2**31), 0.0, 0, None)
 
 
 def heads(tx: Transaction) -> dict[Lane, EnqueuedJob]:
-    """Every lane that has a job, with its first."""
+    """Give every lane that has a job, with its first job."""
     return _by_lane(tx.fetch(_lane_heads(tx.dialect, "")))
 
 
 def open_heads(tx: Transaction, server_id: int) -> dict[Lane, EnqueuedJob]:
-    """The lanes that are not paused; none if the server is quiet or was declared dead."""
+    """Like `heads`, without paused lanes. It gives none if the server is quiet or dead."""
     return _by_lane(tx.fetch(_lane_heads(tx.dialect, _OPEN_HEADS), given_server_id=server_id))
 
 
@@ -64,14 +69,14 @@ def peek(
     tx: Transaction, lane: Lane, count: int, behind: EnqueuedJob | None = None
 ) -> list[EnqueuedJob]:
     if behind is None:
-        rows = tx.fetch(_FRONT, count=count, **_named(lane))
+        rows = tx.fetch(_PEEK, count=count, **_named(lane))
     else:
-        rows = tx.fetch(_BEHIND, count=count, **_named(lane), **_named(behind))
+        rows = tx.fetch(_PEEK_BEHIND, count=count, **_named(lane), **_named(behind))
     return list(map(EnqueuedJob._make, rows))
 
 
 def key_heads(tx: Transaction, lane: Lane, after: str, count: int) -> list[EnqueuedJob]:
-    """The first job of each of the next limit keys, however many jobs stand behind each."""
+    """Give the first job of each of the next `count` limit keys, without reading their others."""
     rows = tx.fetch(_key_heads(tx.dialect), after=after, count=count, **_named(lane))
     return [EnqueuedJob._make(row[3:-1]) for row in rows]
 
@@ -84,9 +89,9 @@ def claim(
     rescues: int,
     head: EnqueuedJob = _BEFORE_ALL,
 ) -> list[Run]:
-    """Enqueued to Processing: so many from the front of the lane, or those with these ids.
+    """Move jobs from Enqueued to Processing. `which` is a number of jobs, or their ids.
 
-    Knowing its `head` saves a second walk over the index entries that await PostgreSQL's vacuum.
+    Starting at the lane's `head` skips the dead index entries that PostgreSQL has not vacuumed yet.
     """
     by_id = not isinstance(which, int)
     statement = _claim(tx.dialect, by_id, lane.handling != Isolation.NONE)
@@ -110,7 +115,7 @@ def claim(
 
 
 def release_unique_key(tx: Transaction, job_id: int) -> None:
-    """Free a waiting job's unique key as its start would, even while callers' sessions lock it."""
+    """Release a waiting job's unique key, even while callers' open transactions lock its row."""
     waiting = select(jobs.c.id).where(
         jobs.c.id == job_id, has_state_unindexed(State.ENQUEUED), sql("unique_until = 'started'")
     )
@@ -122,7 +127,7 @@ def release_unique_key(tx: Transaction, job_id: int) -> None:
 @per_dialect
 def _lane_heads(dialect: Dialect, condition: str) -> Executable:
     first, following = ENQUEUED, f"{ENQUEUED} AND {_IN_A_LATER_LANE}"
-    return text(_hops(dialect, first, following, "queue, task, handling", "true") + condition)
+    return text(_skip_scan(dialect, first, following, "queue, task, handling", "true") + condition)
 
 
 @per_dialect
@@ -132,18 +137,20 @@ def _key_heads(dialect: Dialect) -> Executable:
         f"{in_lane} AND limit_key > :after",
         f"{in_lane} AND limit_key > job.limit_key",
     )
-    return text(_hops(dialect, first, following, "limit_key", "hops < :count") + "ORDER BY hops")
+    return text(
+        _skip_scan(dialect, first, following, "limit_key", "hops < :count") + "ORDER BY hops"
+    )
 
 
-def _hops(dialect: Dialect, first: str, following: str, grouped_by: str, go_on: str) -> str:
-    """Hop from each group's first job to the next group's, at the cost of the groups alone."""
+def _skip_scan(dialect: Dialect, first: str, following: str, grouped_by: str, go_on: str) -> str:
+    """Build a skip scan: one index lookup finds each group's first job, however large the group."""
     query = f"FROM stoker_jobs WHERE {{}} ORDER BY {grouped_by}, rank, due_at, id LIMIT 1"
     start, step = (dialect.lookup.format(query=query.format(each)) for each in (first, following))
     return f"""
         WITH RECURSIVE job AS (
-            SELECT {_HOPPED}, 1 AS hops FROM (SELECT 1) once {start}
+            SELECT {_HEAD_COLUMNS}, 1 AS hops FROM (SELECT 1) once {start}
             UNION ALL
-            SELECT {_HOPPED}, hops + 1 FROM job {step} WHERE {go_on}
+            SELECT {_HEAD_COLUMNS}, hops + 1 FROM job {step} WHERE {go_on}
         )
         SELECT * FROM job
     """
@@ -159,10 +166,10 @@ def _claim(dialect: Dialect, by_id: bool, may_hold_key: bool) -> Executable:
             has_state_unindexed(State.ENQUEUED),
         )
     else:
-        wanted = wanted.where(*_IN_LANE, tuple_(*ORDER) >= _GIVEN_PLACE)
+        wanted = wanted.where(*_IN_LANE, tuple_(*ORDER) >= _GIVEN_POSITION)
         wanted = wanted.order_by(*ORDER).limit(bindparam("count"))
-    # Asked again, since a pause may have come after the heads were read, and new jobs after that.
-    wanted = wanted.where(text(_OPEN.format(lane=":given_")))
+    # A pause may have come after the heads were read, and jobs enqueued since then must not run.
+    wanted = wanted.where(text(_OPEN.format(lane=":given_")), text(_ADMITTED))
     picked = wanted.with_for_update(skip_locked=True).correlate(None)
     changes: dict[str, ColumnElement[Any]] = {
         "state": sql("'processing'"),

@@ -9,12 +9,14 @@ from typing import Any
 from sqlalchemy import ColumnElement, bindparam, case, delete, insert, select, update
 
 from stoker.settings import Settings
-from stoker.storage.schema.queue import declarations, servers
+from stoker.storage.migrations import HEAD
+from stoker.storage.schema.queue import declarations, meta, servers
 from stoker.storage.transaction import Transaction, parameter
 from stoker.values.servers import Command, Liveness, ServerRecord
 
 _ACTIVE = servers.c.ended_at.is_(None)
 _ALL_ACTIVE = select(servers).where(_ACTIVE).order_by(servers.c.id)
+_OLDEST_ADMITTED = select(meta.c.oldest_admitted)
 _BEAT = (
     update(servers)
     .where(servers.c.id == parameter(servers.c.id), _ACTIVE)
@@ -62,7 +64,7 @@ def register(
 def beat(
     tx: Transaction, server_id: int, busy_workers: int, busy_async: int
 ) -> ServerRecord | None:
-    """None tells the server that it has been declared dead."""
+    """Store a heartbeat and give the server's row, or None if it has been declared dead."""
     row = tx.execute(
         _BEAT,
         given_id=server_id,
@@ -73,12 +75,17 @@ def beat(
     return _record(row) if row else None
 
 
+def is_release_admitted(tx: Transaction) -> bool:
+    """Say whether this code may still use the schema. A migration can change that at any time."""
+    return bool(tx.execute(_OLDEST_ADMITTED).scalar_one() <= HEAD)
+
+
 def deregister(tx: Transaction, server_id: int) -> None:
     _end(tx, servers.c.id == server_id, declared_dead=False)
 
 
 def expiry_times(tx: Transaction, judge_id: int) -> list[tuple[ServerRecord, float]]:
-    """Each server, with the seconds until this one may declare it dead if it stays silent."""
+    """Give each server with the seconds until the judge may declare it dead, if it stays silent."""
     listed = active(tx)
     judge = next((server for server in listed if server.id == judge_id), None)
     if judge is None or judge.liveness(tx.now) != Liveness.ALIVE:
@@ -87,13 +94,13 @@ def expiry_times(tx: Transaction, judge_id: int) -> list[tuple[ServerRecord, flo
 
 
 def declare_dead(tx: Transaction, server: ServerRecord) -> bool:
-    """Unless it has sent a heartbeat since it was read."""
+    """Declare it dead and give True, unless it has sent a heartbeat since `server` was read."""
     still_silent = servers.c.heartbeat_at <= server.heartbeat_at
     return _end(tx, (servers.c.id == server.id) & still_silent, declared_dead=True)
 
 
 def end_stalled_claims(tx: Transaction, dead: ServerRecord) -> None:
-    """Free the jobs of a claim that it froze in. No timeout does so on a Unix socket."""
+    """Unlock the jobs of a claim in which a server froze. On a Unix socket, no timeout does so."""
     tx.dialect.end_stalled_claims(tx.connection, dead.aborted_after)
 
 
@@ -107,7 +114,7 @@ def send_command(tx: Transaction, server_id: int, command: Command | None) -> bo
 
 
 def active(tx: Transaction) -> list[ServerRecord]:
-    """Alive and silent servers."""
+    """Give the servers that have not ended, whether they are alive or silent."""
     return list(map(_record, tx.execute(_ALL_ACTIVE)))
 
 
@@ -128,13 +135,13 @@ def _end(tx: Transaction, which: ColumnElement[bool], *, declared_dead: bool) ->
     server_id = tx.execute(free).scalar()
     if server_id is None:
         return False
-    ending = {
+    changes = {
         "ended_at": tx.now,
         "declared_dead": declared_dead,
         "busy_workers": 0,
         "busy_async": 0,
     }
-    tx.execute(update(servers).where(servers.c.id == server_id).values(ending))
+    tx.execute(update(servers).where(servers.c.id == server_id).values(changes))
     tx.execute(delete(declarations).where(declarations.c.server_id == server_id))
     return True
 

@@ -3,13 +3,13 @@
 import pytest
 from sqlalchemy import text
 
-from stoker.server.claiming.capacity import Capacity, Slots
+from stoker.server.claiming.capacity import Budget, Capacity
 from stoker.server.claiming.planner import Planner
 from stoker.storage.queue import limits
 from stoker.values.task_spec import Rate
 
 
-def look(scene, server):
+def read_heads(scene, server):
     """Read the heads of the lanes now, and give a function that claims from them later."""
     planner = Planner(scene.app.registry.specs(), ())
     with scene.database.autocommit() as tx:
@@ -17,24 +17,30 @@ def look(scene, server):
 
     def claim():
         with scene.database.write(fixed_plans=True) as tx:
-            room = Capacity(Slots(free=5), Slots(free=5), alone=1)
-            return [run.job_id for run in planner.claim(tx, server.id, room, heads).runs]
+            capacity = Capacity(Budget(free=5), Budget(free=5), quarantined=1)
+            return [run.job_id for run in planner.claim(tx, server.id, capacity, heads).runs]
 
     return claim
 
 
-@pytest.mark.parametrize("halt", ["queue", "task", "quiet", "dead"])
-def test_nothing_is_claimed_after_a_halt_that_came_since_the_look(scene, halt):
+def shut_out_this_release(scene):
+    with scene.writing() as tx:
+        tx.execute(text("UPDATE stoker_meta SET oldest_admitted = 1000"))
+
+
+@pytest.mark.parametrize("halt", ["queue", "task", "quiet", "dead", "migration"])
+def test_nothing_is_claimed_after_a_halt_that_came_since_the_heads_were_read(scene, halt):
     limited = scene.task("limited", concurrency=2)
     server = scene.server()
     task = limited if halt == "quiet" else scene.send
     task.enqueue()
-    claim = look(scene, server)
+    claim = read_heads(scene, server)
     {
         "queue": lambda: scene.admin.pause_queue("default"),
         "task": lambda: scene.admin.pause_task(task.name),
         "quiet": lambda: scene.admin.quiet_server(server.id),
         "dead": lambda: scene.end(server),
+        "migration": lambda: shut_out_this_release(scene),
     }[halt]()
     task.enqueue()
     assert claim() == []
@@ -48,7 +54,7 @@ def test_a_job_is_claimed_from_a_database_that_rounds_the_numbers_it_prints(scen
     with scene.writing() as tx:
         tx.execute(text(f"ALTER DATABASE {name} SET extra_float_digits = 0"))
     scene.database.close()
-    assert look(scene, scene.server())() == [job.id]
+    assert read_heads(scene, scene.server())() == [job.id]
 
 
 @pytest.mark.parametrize(("rate", "starts"), [("1/h", False), ("1/m", True)])
@@ -60,4 +66,4 @@ def test_an_earlier_start_counts_for_the_period_of_the_rate_as_it_is_now(scene, 
         limits.record_starts(tx, task.name, Rate.parse("1/day"), [""])
         tx.execute(text("UPDATE stoker_permits SET last_taken_at = last_taken_at - 120"))
     assert scene.admin.job(job.id).diagnosis.code == ("in_line" if starts else "limited")
-    assert look(scene, server)() == [job.id] * starts
+    assert read_heads(scene, server)() == [job.id] * starts

@@ -8,6 +8,7 @@ import time
 import psutil
 import pytest
 
+from stoker.server.pool.pool import START_LIMIT
 from stoker.worker.process_tree import MARK, kill_orphans, kill_process_tree
 from tests.support import hanging
 from tests.support.hanging import Hanging, Neighbour, reaches, story
@@ -195,6 +196,7 @@ def connect():
     if (HERE / "broken").exists():
         raise RuntimeError("no licence server")
     if (HERE / "hanging").exists():
+        mark("hung")
         time.sleep(600)
 """
 
@@ -209,20 +211,31 @@ def test_a_failing_start_hook_ends_a_new_server_with_its_reason(local):
     assert all(server.status == "gone" for server in tasks.app.admin.servers())
 
 
-@pytest.mark.parametrize(
-    ("trouble", "logged"), [("broken", "no licence server"), ("hanging", "had not finished")]
-)
-def test_a_running_server_outlasts_workers_that_cannot_start(local, trouble, logged):
-    limit = "import stoker.server.pool.pool\nstoker.server.pool.pool.START_LIMIT = 4\n"
-    tasks = local.define(TASKS + START_HOOK + limit)
+def test_a_running_server_outlasts_workers_that_cannot_start(local):
+    tasks = local.define(TASKS + START_HOOK)
     server = local.server()
-    (local.directory / trouble).touch()
+    (local.directory / "broken").touch()
     for pid in workers(server):
         os.kill(pid, signal.SIGKILL)
-    server.wait_for(logged)
+    server.wait_for("no licence server")
     job = tasks.process_id.enqueue()
-    (local.directory / trouble).unlink()
+    (local.directory / "broken").unlink()
     job.wait(30)
+    assert story(local, job) == ["succeeded"]
+
+
+def test_a_worker_whose_start_hangs_is_replaced_after_the_start_limit(local, caplog):
+    tasks = local.define(TASKS + START_HOOK, workers=1)
+    clock = local.server_on_test_clock()
+    first = tasks.process_id.enqueue().wait(30)
+    (local.directory / "hanging").touch()
+    os.kill(first, signal.SIGKILL)
+    until(lambda: local.marks("hung"))
+    (local.directory / "hanging").unlink()
+    job = tasks.process_id.enqueue()
+    clock.advance(START_LIMIT + 1)
+    job.wait(30)
+    assert "had not finished after 10 min" in caplog.text
     assert story(local, job) == ["succeeded"]
 
 

@@ -1,6 +1,9 @@
+import os
+import sys
+
 import pytest
 
-from tests.support.machine import until
+from tests.support.machine import program, until
 from tests.support.processes import workers
 
 TASKS = """
@@ -19,7 +22,7 @@ def limited():
 
 
 @pytest.mark.parametrize("task", ["at_most_once", "limited"])
-def test_short_jobs_that_are_claimed_singly_get_more_workers(project, task):
+def test_short_jobs_that_are_never_prefetched_get_more_workers(project, task):
     tasks = project.define(TASKS, workers=3)
     getattr(tasks, task).enqueue_many([{}] * 20_000)
     project.server()
@@ -27,10 +30,10 @@ def test_short_jobs_that_are_claimed_singly_get_more_workers(project, task):
 
 
 def test_on_one_core_a_quick_job_gets_a_worker_while_slow_ones_hold_the_others(project):
-    one_core = "import stoker.server.pool.pool\nstoker.server.pool.pool.usable_cores = lambda: 1\n"
     source = "@app.task\ndef quick(): pass\n@app.task\ndef slow(): hold('slow')\n"
-    tasks = project.define(one_core + source, workers=8)
-    server = project.server()
+    tasks = project.define(source, workers=8)
+    one_core = [program("taskset", "util-linux"), "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    server = project.spawn([*one_core, sys.executable, "-m", "stoker", "server", tasks.__name__])
     for job in tasks.quick.enqueue_many([{}] * 200):
         job.wait(30)
     tasks.app.admin.pause_queue("default")

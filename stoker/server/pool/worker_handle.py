@@ -1,0 +1,194 @@
+"""The state of one worker, and the runs that it has been sent. Only its methods change either."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from itertools import count, islice
+from typing import Final, NamedTuple
+
+from stoker.server.pool.outcomes import assignment
+from stoker.server.pool.worker_process import WorkerProcess
+from stoker.values.runs import Run
+from stoker.worker import protocol
+
+#: How long a worker that has closed its pipe gets to exit by itself.
+_EXIT_WAIT = 1.0
+_tickets = count(1)
+
+
+class WorkerState(Enum):
+    #: It is importing the app.
+    STARTING = auto()
+    #: It takes jobs. No other state does.
+    READY = auto()
+    #: It finishes its jobs, and is then asked to quit.
+    RETIRING = auto()
+    #: It was asked to quit, and is killed if its stop hooks take too long.
+    QUITTING = auto()
+    #: A stopped job may have left threads or locks behind, so it is killed once it has no jobs.
+    TAINTED = auto()
+    #: It closed its pipe without being asked to. Its jobs fail as they would in a crash.
+    DISCONNECTED = auto()
+    #: The supervisor or the watchdog killed it, so its death is no fault of its jobs.
+    KILLED = auto()
+
+
+STARTING, READY, RETIRING, QUITTING, TAINTED, DISCONNECTED, KILLED = WorkerState
+#: The states that may follow each state. An event that asks for any other is ignored.
+TRANSITIONS: Mapping[WorkerState, set[WorkerState]] = {
+    STARTING: {READY, KILLED},
+    READY: {RETIRING, TAINTED, DISCONNECTED, KILLED},
+    RETIRING: {QUITTING, TAINTED, DISCONNECTED, KILLED},
+    QUITTING: {TAINTED, KILLED},
+    TAINTED: {DISCONNECTED, KILLED},
+    DISCONNECTED: {KILLED},
+    KILLED: set(),
+}
+
+
+class Role(Enum):
+    #: Plain jobs, one after another.
+    PLAIN = auto()
+    #: The event loop that async jobs share.
+    SHARED = auto()
+    #: One async job that must not share a loop.
+    SOLO = auto()
+
+
+class _Unconfirmed(NamedTuple):
+    """A `RunAsync` that the worker has not answered yet."""
+
+    start_by: float
+    tickets: list[int]
+
+
+class WorkerHandle:
+    def __init__(self, process: WorkerProcess, now: float) -> None:
+        self.process: Final = process
+        self._state = STARTING
+        self._kill_at = math.inf
+        self._role: Role | None = None
+        self._since = now
+        self._runs: dict[int, Run] = {}
+        self._start_by = math.inf
+        self._unconfirmed: list[_Unconfirmed] = []
+        self._withheld: list[Run] = []
+
+    @property
+    def state(self) -> WorkerState:
+        return self._state
+
+    @property
+    def role(self) -> Role | None:
+        """The role of its present jobs or its last ones, or None if it has had none."""
+        return self._role
+
+    @property
+    def since(self) -> float:
+        """When it last started, got ready, was sent jobs, or reported the end of one."""
+        return self._since
+
+    @property
+    def runs(self) -> Mapping[int, Run]:
+        """The runs whose end it has not reported, by ticket, in the order that they were sent."""
+        return self._runs
+
+    @property
+    def withheld(self) -> Sequence[Run]:
+        """Ended runs that must not be stored until it is dead. See `withhold`."""
+        return self._withheld
+
+    @property
+    def idle(self) -> bool:
+        return self._state is READY and not (self._runs or self._unconfirmed)
+
+    def running(self) -> list[tuple[int, Run]]:
+        """Give the runs that have started, as far as the supervisor knows, with their tickets."""
+        return list(islice(self._runs.items(), 1 if self._role is Role.PLAIN else None))
+
+    def started_at(self, run: Run) -> float:
+        return self._since if self._role is Role.PLAIN else run.started_at
+
+    def holds_slot(self) -> bool:
+        return any(run.holds_slot for _, run in self.running())
+
+    def last_cost(self) -> float:
+        """Give the expected seconds of the last job that it was sent. It must have one."""
+        return next(reversed(self._runs.values())).cost
+
+    def loop_is_blocked(self, now: float) -> bool:
+        return bool(self._unconfirmed) and now >= self._unconfirmed[0].start_by
+
+    def mark_ready(self, now: float) -> None:
+        self._enter(READY)
+        self._since = now
+
+    def retire(self) -> None:
+        self._enter(RETIRING)
+
+    def taint(self) -> None:
+        self._enter(TAINTED)
+
+    def disconnect(self, now: float) -> None:
+        self._enter(DISCONNECTED, now + _EXIT_WAIT)
+
+    def kill(self) -> None:
+        if self._enter(KILLED):
+            self.process.kill()
+
+    def tick(self, now: float, quit_timeout: float) -> None:
+        """Make the transitions that wait for a deadline, or for the last job to end."""
+        if not self._runs and self.loop_is_blocked(now):
+            # Something that an earlier job left on the loop blocks it.
+            self.taint()
+        if self._state is DISCONNECTED and now >= self._kill_at:
+            self._kill_at = math.inf
+            self.process.kill()
+        elif now >= self._kill_at or (self._state is TAINTED and not self._runs):
+            self.kill()
+        elif not self._runs and self._enter(QUITTING, now + quit_timeout):
+            self.process.send(protocol.Quit())
+
+    def assign(self, role: Role, runs: list[Run], now: float, start_by: float) -> None:
+        sent = dict(zip(_tickets, runs, strict=False))
+        self._runs |= sent
+        self._role, self._since, self._start_by = role, now, start_by
+        if role is not Role.PLAIN:
+            self._unconfirmed.append(_Unconfirmed(start_by, list(sent)))
+            for run in runs:
+                run.started_at = now
+        message = protocol.RunPlain if role is Role.PLAIN else protocol.RunAsync
+        self.process.send(message(start_by, list(map(assignment, sent, runs))))
+
+    def confirm(self) -> None:
+        del self._unconfirmed[0]
+
+    def finish(self, ticket: int, now: float) -> Run | None:
+        """Remove a run whose end it has reported. It gives None for one that was taken back."""
+        if run := self._runs.pop(ticket, None):
+            self._since = now
+        return run
+
+    def withhold(self, run: Run) -> bool:
+        """Keep an ended run if its code may live on here, or its next run could overlap it."""
+        dying = self._state is TAINTED or self._state is KILLED
+        if held := dying and (self._role is Role.PLAIN or not self._runs):
+            self._withheld.append(run)
+        return held
+
+    def late_tickets(self, now: float) -> list[int]:
+        """Give the runs that it will refuse to start, because their start-by time has passed."""
+        if self._role is Role.PLAIN:
+            return list(self._runs)[1:] if now > self._start_by else []
+        late = (each.tickets for each in self._unconfirmed if now > each.start_by)
+        return [ticket for tickets in late for ticket in tickets if ticket in self._runs]
+
+    def take_back(self, tickets: list[int]) -> list[Run]:
+        return [self._runs.pop(ticket) for ticket in tickets]
+
+    def _enter(self, state: WorkerState, kill_at: float = math.inf) -> bool:
+        if allowed := state in TRANSITIONS[self._state]:
+            self._state, self._kill_at = state, kill_at
+        return allowed
