@@ -193,7 +193,7 @@ def test_a_parent_and_a_twins_neighbours_run_while_the_caller_waits(tasks, admin
 
 
 def test_the_wait_for_an_uncommitted_twin_has_a_limit(postgres_url, monkeypatch):
-    monkeypatch.setattr("stoker.storage.postgres_connections.LOCK_TIMEOUT", 0.2)
+    monkeypatch.setattr("stoker.storage.dialects.postgres.connections.LOCK_TIMEOUT", 0.2)
     app, engine = Stoker(postgres_url), engine_for(postgres_url)
     keyed = app.task(name="keyed")(lambda: None).using(unique="k")
     with Session(engine) as session:

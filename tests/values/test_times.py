@@ -28,7 +28,7 @@ def test_duration_may_be_negative_on_request():
 def test_moment_survives_as_a_timestamp():
     moment = datetime(2027, 1, 1, 2, 3, 4, 567891, timezone(timedelta(hours=2)))
     assert times.optional_datetime(times.timestamp(moment, "at")) == moment
-    assert times.moment(0).tzinfo is UTC
+    assert times.to_datetime(0).tzinfo is UTC
     assert times.optional_datetime(None) is None
 
 

@@ -43,7 +43,7 @@ async def littering():
 
 MANY_FILES = """
 import resource
-from stoker.context import is_loading_app
+from stoker.runtime.context import is_loading_app
 
 if is_loading_app():
     resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
