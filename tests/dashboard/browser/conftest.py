@@ -26,12 +26,17 @@ def browser():
 
 
 @pytest.fixture
-def site(app):
+def host(app):
     app.database.prepare()
     host = mounted(app, lambda request: User("dana", "operator"), at=PREFIX)
+    yield host
+    host.routes[-1].app.state.database.close()
+
+
+@pytest.fixture
+def site(host):
     with serving(host) as port:
         yield f"http://127.0.0.1:{port}{PREFIX}/"
-    host.routes[-1].app.state.database.close()
 
 
 @pytest.fixture
