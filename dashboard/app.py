@@ -18,10 +18,11 @@ from stoker.settings import Settings
 from stoker.storage.database import Database
 from stoker.values.actions import Actor
 
-from . import api, assets, background, errors, health, metrics, pages
+from . import api, background, metrics, pages
 from .auth.backend import Door
 from .auth.hosted import HOST_KEY, Authorize, HostedDoor
 from .auth.middleware import Gate
+from .common import assets, errors, health
 from .prefix import Prefix
 
 

@@ -14,7 +14,7 @@ from stoker.admin.background import BackgroundThread
 from stoker.runtime.context import is_loading_app
 
 from .auth.origin import public_origin
-from .context import current_user, url
+from .common.context import current_user, url
 
 _apps: weakref.WeakSet[FastAPI] = weakref.WeakSet()
 _paused: list[BackgroundThread] = []

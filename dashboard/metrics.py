@@ -6,7 +6,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from stoker.admin.metrics import Metrics
 
-from .context import AdminDep
+from .common.context import AdminDep
 
 router = APIRouter(include_in_schema=False)
 

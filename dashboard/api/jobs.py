@@ -22,7 +22,7 @@ from stoker.admin.views.jobs import (
 from stoker.errors import NotFound
 from stoker.values.actions import Target
 
-from ..context import AdminDep
+from ..common.context import AdminDep
 from .models import Confirmation, Cursor, Limit, ListName, Proposal, Search, Selection
 
 router = APIRouter(tags=["jobs"])

@@ -19,7 +19,7 @@ from stoker.admin.views.system import (
     ServerInfo,
 )
 
-from ..context import AdminDep
+from ..common.context import AdminDep
 from .models import Changed, Cursor, Limit, PeriodName, QueueChanged
 
 router = APIRouter()

@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse
 from stoker.admin.context import PAGE_SIZE, InvalidArguments
 from stoker.admin.views.system import Period, ScheduleInfo, SchedulePage, TaskForm, TaskInfo
 
-from ..context import AdminDep
+from ..common.context import AdminDep
 from .models import Changed, Created, Cursor, Limit, NewJob, NewSchedule, PeriodName, Refusal
 
 router = APIRouter()

@@ -8,9 +8,9 @@ from fastapi import APIRouter, Request, Response
 
 from stoker.values.users import User
 
-from ..context import is_api
-from ..errors import problem
-from ..rendering import render
+from ..common.context import is_api
+from ..common.errors import problem
+from ..common.rendering import render
 
 SIGN_OUT = "/logout"
 

@@ -7,7 +7,7 @@ import re
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
-from ..context import database_of, settings_of, url
+from ..common.context import database_of, settings_of, url
 from .origin import is_https
 
 _SESSION = "stoker_session_"

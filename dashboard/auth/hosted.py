@@ -14,8 +14,8 @@ from stoker.errors import ConfigurationError
 from stoker.values.text import MAX_NAME_LENGTH, trim
 from stoker.values.users import ROLES, User
 
-from ..errors import problem
-from ..rendering import is_partial
+from ..common.errors import problem
+from ..common.rendering import is_partial
 from .backend import Door
 
 Authorize = Callable[[Request], User | Awaitable[User | None] | None]
@@ -28,7 +28,7 @@ log = logging.getLogger("stoker.dashboard")
 
 class HostedDoor(Door):
     advice = "Sign in to the application that hosts this dashboard, as someone whom it lets in."
-    template = "access/hosted.html"
+    template = "auth/hosted.html"
 
     def __init__(self, authorize: Authorize) -> None:
         if not callable(authorize):

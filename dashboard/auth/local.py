@@ -20,7 +20,7 @@ class LocalDoor(Door):
         "This dashboard was started with --auth local, so it answers only direct requests "
         "to localhost from its own machine."
     )
-    template = "access/local.html"
+    template = "auth/local.html"
 
     async def identify(self, request: Request) -> User | None:
         # The Host header tells us from a site whose name has been pointed at 127.0.0.1.

@@ -12,9 +12,9 @@ from starlette.websockets import WebSocketClose
 
 from stoker.errors import StorageError
 
-from .. import assets, health
-from ..context import USER_KEY, route_path
-from ..errors import MAX_BODY_BYTES, NOTHING_HERE, TOO_LARGE, UNAVAILABLE, explain, problem
+from ..common import assets, health
+from ..common.context import USER_KEY, route_path
+from ..common.errors import MAX_BODY_BYTES, NOTHING_HERE, TOO_LARGE, UNAVAILABLE, explain, problem
 from .backend import SIGN_OUT, Door
 from .origin import is_cross_site
 

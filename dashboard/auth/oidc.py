@@ -18,7 +18,7 @@ from stoker.errors import ConfigurationError
 from stoker.settings import Settings
 from stoker.values.text import trim
 
-from ..context import url
+from ..common.context import url
 from . import cookies
 from .backend import Door
 from .origin import public_origin

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 
 from fastapi import Request
 
-from ..context import settings_of
+from ..common.context import settings_of
 
 _PORT = re.compile(r"^([\d.]+|\[.*\]):\d+$")
 

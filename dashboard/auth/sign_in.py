@@ -16,8 +16,8 @@ from stoker.errors import StorageError
 from stoker.settings import Settings
 from stoker.values.users import User
 
-from ..context import route_path, url
-from ..rendering import render
+from ..common.context import route_path, url
+from ..common.rendering import render
 from . import cookies
 from .backend import SIGN_OUT, Door
 from .oidc import Provider
@@ -34,7 +34,7 @@ class SignInDoor(Door):
         "Send a token in the header Authorization: Bearer <token>. "
         "Create one with: stoker tokens create NAME --role viewer"
     )
-    template = "access/sign_in.html"
+    template = "auth/sign_in.html"
 
     def __init__(self, sign_in: SignIn, settings: Settings) -> None:
         self._sign_in = sign_in
@@ -117,7 +117,7 @@ class SignInDoor(Door):
         if not request.app.state.probe.is_frozen():
             with suppress(StorageError):
                 return self._end_session(request)
-        response = render(request, "access/signed_out.html")
+        response = render(request, "auth/signed_out.html")
         cookies.drop_sessions(request, response)
         return response
 

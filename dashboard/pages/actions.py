@@ -13,8 +13,8 @@ from stoker.values.actions import Target
 from stoker.values.states import Action, State, parse_enum
 from stoker.values.text import trim
 
-from ..context import AdminDep
-from ..rendering import is_partial
+from ..common.context import AdminDep
+from ..common.rendering import is_partial
 from .links import Links
 from .responses import part
 
@@ -36,7 +36,7 @@ def act_on_ticked(
     result = admin.requeue(targets) if action == Action.REQUEUE else admin.delete(targets)
     back = Links(request).jobs(targets[0].state)
     title = action.capitalize()
-    return part(request, admin, "answers/result.html", title, back, action=action, result=result)
+    return part(request, admin, "results/selection.html", title, back, action=action, result=result)
 
 
 @router.post("/operations")
@@ -71,7 +71,7 @@ def show(request: Request, admin: Admin, operation: Operation, back: str = "") -
     response = part(
         request,
         admin,
-        f"answers/{template}.html",
+        f"results/{template}.html",
         f"{operation.action.capitalize()} all matches",
         back or Links(request).jobs(),
         operation=operation,

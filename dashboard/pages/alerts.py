@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from stoker.admin.alerts import Alerts
 
-from ..context import AdminDep, url
+from ..common.context import AdminDep, url
 from .responses import paged, part
 
 router = APIRouter(prefix="/alerts")
@@ -23,5 +23,5 @@ def send_test(request: Request, admin: AdminDep) -> Response:
     tone = "bad" if any(result.error for result in results) else "good"
     back = url(request, "/alerts")
     return part(
-        request, admin, "answers/message.html", "Test alert", back, message=message, tone=tone
+        request, admin, "results/message.html", "Test alert", back, message=message, tone=tone
     )

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from stoker.admin.search.parser import build_query
 
-from ..context import AdminDep
+from ..common.context import AdminDep
 from .actions import show
 from .links import Links
 from .responses import page, paged

@@ -9,8 +9,8 @@ from stoker.admin.views.jobs import JobInfo
 from stoker.errors import NotFound
 from stoker.values.states import FINISHED, State
 
-from ..context import AdminDep, url
-from ..rendering import is_partial
+from ..common.context import AdminDep, url
+from ..common.rendering import is_partial
 from .links import Links
 from .responses import go_to, page, part
 

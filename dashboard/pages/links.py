@@ -9,7 +9,7 @@ from fastapi import Request
 from stoker.admin.search.parser import build_query
 from stoker.admin.views.jobs import Link, Listing
 
-from ..context import route_path, url
+from ..common.context import route_path, url
 
 _FITS_A_PATH = re.compile(r"\w[\w.-]*", re.ASCII)
 

@@ -5,8 +5,8 @@ from fastapi import APIRouter, Request, Response
 from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError, NotFound
 
-from ..context import AdminDep
-from ..rendering import render
+from ..common.context import AdminDep
+from ..common.rendering import render
 from .links import Links
 from .responses import go_to, page
 

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from stoker.admin.audit import bulk_action_is_running
 
-from ..context import AdminDep, database_of
+from ..common.context import AdminDep, database_of
 from .responses import page, paged
 
 router = APIRouter()

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 from stoker.errors import NotFound
 from stoker.values.text import queue_name
 
-from ..context import AdminDep, url
+from ..common.context import AdminDep, url
 from .responses import answer, page
 
 router = APIRouter()

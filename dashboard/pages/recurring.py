@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from ..context import AdminDep, url
+from ..common.context import AdminDep, url
 from .responses import answer, page, paged, part
 
 router = APIRouter(prefix="/recurring")
@@ -27,7 +27,7 @@ def schedule_page(request: Request, admin: AdminDep, schedule_id: int) -> Respon
 def trigger(request: Request, admin: AdminDep, schedule_id: int) -> Response:
     job_id = admin.trigger_recurring(schedule_id)
     back = url(request, "/recurring")
-    return part(request, admin, "answers/enqueued.html", "Triggered", back, job_id=job_id)
+    return part(request, admin, "results/enqueued.html", "Triggered", back, job_id=job_id)
 
 
 @router.post("/{schedule_id:int}/pause")

@@ -9,9 +9,9 @@ from fastapi.responses import RedirectResponse
 from stoker.admin import Admin
 from stoker.admin.views.system import Vitals
 
-from ..context import current_user
-from ..filters import compact
-from ..rendering import is_partial, render
+from ..common.context import current_user
+from ..common.filters import compact
+from ..common.rendering import is_partial, render
 from .links import Links
 
 _TONES = {"failed": "bad", "retries": "warn"}
@@ -58,7 +58,7 @@ def part(
     if is_partial(request):
         return render(request, template, 200, links=Links(request), back=back, **context)
     framing = {"part": template, "part_title": title, "back": back, "every": 0}
-    return page(request, admin, "framed.html", 200, **framing | context)
+    return page(request, admin, "fragment_page.html", 200, **framing | context)
 
 
 def answer(
@@ -66,7 +66,7 @@ def answer(
 ) -> Response:
     """Say what an action did, or that it found nothing to do."""
     message, tone = (done, "good") if changed else (already, "neutral")
-    return part(request, admin, "answers/message.html", "Done", back, message=message, tone=tone)
+    return part(request, admin, "results/message.html", "Done", back, message=message, tone=tone)
 
 
 def go_to(request: Request, location: str) -> Response:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from stoker.admin import Admin
 
-from ..context import AdminDep, url
+from ..common.context import AdminDep, url
 from .responses import answer, page
 
 router = APIRouter()

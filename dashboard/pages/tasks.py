@@ -10,7 +10,7 @@ from stoker.admin.context import InvalidArguments
 from stoker.errors import ArgumentError
 from stoker.values.times import seconds
 
-from ..context import AdminDep
+from ..common.context import AdminDep
 from .links import Links
 from .responses import answer, go_to, page
 

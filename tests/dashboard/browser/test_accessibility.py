@@ -10,7 +10,7 @@ from stoker.admin.background import BackgroundThread
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.storage.maintenance import scheduler
 from tests.dashboard.browser.support import press, row, tick
-from tests.dashboard.pages.shop import stock
+from tests.dashboard.pages.sample_data import stock
 from tests.dashboard.pages.support import PAGES
 
 AXE = Path(__file__).parents[2] / "vendor" / "axe.min.js"

@@ -3,7 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.dashboard.browser.support import press, refresh, row, tick, ticked
-from tests.dashboard.pages.shop import stock
+from tests.dashboard.pages.sample_data import stock
 from tests.support.scene import ids
 
 

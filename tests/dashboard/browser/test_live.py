@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from stoker.dashboard.auth.hosted import HostedDoor
 from stoker.errors import StorageError
 from tests.dashboard.browser.support import press, refresh, row, tick, ticked
-from tests.dashboard.pages.shop import gateway_error, report, stock
+from tests.dashboard.pages.sample_data import gateway_error, report, stock
 from tests.support.scene import ids
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.dashboard.pages.shop import gateway_error, stock
+from tests.dashboard.pages.sample_data import gateway_error, stock
 from tests.dashboard.pages.support import PREFIX
 from tests.dashboard.support import on_both_databases
 from tests.support.machine import until

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.dashboard.pages.shop import gateway_error, stock
+from tests.dashboard.pages.sample_data import gateway_error, stock
 from tests.dashboard.support import on_both_databases
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from sqlalchemy import make_url
 
-from tests.dashboard.pages.shop import stock
+from tests.dashboard.pages.sample_data import stock
 from tests.dashboard.pages.support import PAGES, PREFIX
 from tests.dashboard.support import on_both_databases
 

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import stoker
-from stoker.dashboard import filters
-from stoker.dashboard.tracebacks import abridged, sections
+from stoker.dashboard.common import filters
+from stoker.dashboard.common.tracebacks import abridged, sections
 from stoker.worker.tracebacks import error_at, restored
-from tests.dashboard.pages.shop import gateway_error
+from tests.dashboard.pages.sample_data import gateway_error
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import json
 
 from stoker.admin.search import cursors
-from tests.dashboard.pages.shop import gateway_error, stock
+from tests.dashboard.pages.sample_data import gateway_error, stock
 from tests.dashboard.pages.support import PAGES, PREFIX
 from tests.dashboard.support import on_both_databases
 from tests.support.scene import ids

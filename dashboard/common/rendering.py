@@ -16,7 +16,7 @@ from .context import current_user, url
 from .filters import FILTERS
 
 _templates = Environment(
-    loader=FileSystemLoader(Path(__file__).parent.parent / "templates"),
+    loader=FileSystemLoader(Path(__file__).parents[2] / "templates"),
     autoescape=True,
     auto_reload=False,
     undefined=StrictUndefined,

@@ -12,7 +12,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
 PREFIX = "/static/"
-DIRECTORY = Path(__file__).parent.parent / "static"
+DIRECTORY = Path(__file__).parents[2] / "static"
 
 
 def version(name: str) -> str:
