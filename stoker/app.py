@@ -1,8 +1,9 @@
-"""The `Stoker` object: a thin front that wires tasks, storage and administration together."""
+"""The `Stoker` object, on which an app declares its tasks, schedules and hooks."""
 
 from __future__ import annotations
 
 import asyncio
+import inspect
 import re
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
@@ -32,7 +33,8 @@ class Stoker(Client):
         """Nothing connects until the first job. Each keyword is also a STOKER_* variable."""
         given = Settings.load(database_url=database_url, **settings)
         super().__init__(given.model_copy(update={"database_url": given.url}))
-        self._home: str = sys._getframe(1).f_globals.get("__name__", "")
+        #: The module that created the app, which is the first place to look for its name.
+        self._module_name: str = sys._getframe(1).f_globals.get("__name__", "")
 
     @overload
     def task(
@@ -55,7 +57,7 @@ class Stoker(Client):
             self.registry.add_task(definition)
             return Task(self, definition)
 
-        return TaskDecorator(register) if function is None else register(function)
+        return register if function is None else register(function)
 
     def recurring(
         self,
@@ -65,7 +67,7 @@ class Stoker(Client):
         kwargs: Mapping[str, Any] | None = None,
         **options: Unpack[ScheduleOptions],
     ) -> None:
-        """Declare a schedule, with `cron=` or `every=`. Servers keep the database in step."""
+        """Declare a schedule, with `cron=` or `every=`. Servers store it when they start."""
         if not isinstance(task, Task):
             raise ConfigurationError(f"Schedule {name} needs a function with @app.task on it.")
         self.registry.add_schedule(
@@ -83,17 +85,19 @@ class Stoker(Client):
                 raise NotFound(f"There is no job {trim(job_id, 40)!r}: an id is a whole number.")
             job_id = int(job_id)
         job: Job[Any] = Job(self, job_id)
-        _ = job.state
+        _ = job.state  # Raises NotFound.
         return job
 
     def around_run(self, hook: Hook) -> Hook:
-        """A generator that takes the job and yields once, around each run."""
+        """Register a generator that takes the job and yields once, where the job runs."""
         self.registry.add_around_run(hook)
         return hook
 
     def on_enqueue(self, hook: EnqueueHook) -> EnqueueHook:
-        """A function that takes each `Call` before it is stored. Raising refuses the job."""
-        self.registry.add_on_enqueue(hook)
+        """Register a function that sees each `Call` before it is stored, and may raise."""
+        if inspect.iscoroutinefunction(hook):
+            raise ConfigurationError("An on_enqueue hook must be a plain function, not async.")
+        self.registry.on_enqueue.append(hook)
         return hook
 
     def on_worker_start(self, hook: Hook) -> Hook:
@@ -117,16 +121,16 @@ class Stoker(Client):
                 "The web app was started while its module was being imported, which its job server "
                 'would repeat without end. Move uvicorn.run() under `if __name__ == "__main__":`.'
             )
-        server = EmbeddedServer(self._target(), self.settings)
+        server = EmbeddedServer(self._import_path(), self.settings)
         await asyncio.to_thread(server.start)
         try:
             yield
         finally:
             await asyncio.to_thread(server.stop)
 
-    def _target(self) -> str:
+    def _import_path(self) -> str:
         """This object as module:attribute, by which other processes import it."""
-        for name in dict.fromkeys([self._home, *sys.modules]):
+        for name in dict.fromkeys([self._module_name, *sys.modules]):
             for attribute, value in list(getattr(sys.modules.get(name), "__dict__", {}).items()):
                 if value is self:
                     return f"{importable_name(name)}:{attribute}"

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from stoker.storage.transaction import Transaction
 
 _MOST_SPARE_IDS = 10_000
-#: Outermost first. Not kept on the app: a script's tasks may belong to its imported copy.
+#: Outermost first. The list is global, because a script that is also imported has two apps.
 _open_batches: list[Batch] = []
 
 
 class Batch:
-    """Its jobs get their ids at once, but are written only when the block ends without an error.
+    """Jobs get their ids as they join, but are written only when the block ends without an error.
 
-    So no transaction stays open, and no lock is held, while the caller's code runs.
+    That way no transaction stays open, and no lock is held, while the caller's code runs.
     """
 
     def __init__(self, app: Client, name: str, session: Any = None) -> None:
@@ -37,9 +37,9 @@ class Batch:
         self._rolled_back = threading.Event()
         self._spare_ids: list[int] = []
         self._job_ids: set[int] = set()
-        #: Those of its jobs that wait for the batch itself, directly or through others.
-        self._followers: set[int] = set()
-        # Never held while storage is reached, which with an async session yields to the loop.
+        #: Its jobs that wait for the batch itself, directly or through other jobs.
+        self._dependents: set[int] = set()
+        # Never hold it during a query: with an async session, a query yields to the event loop.
         self._lock = threading.Lock()
         self._pending: dict[JobSpec, list[EncodedArguments]] = defaultdict(list)
 
@@ -68,8 +68,8 @@ class Batch:
             await run_without_blocking(self.session, self._write)
 
     @staticmethod
-    def holding(app: Client, parents: Parents) -> Batch | None:
-        """The open batch that is, or has yet to write, one of these parents."""
+    def open_batch_of(app: Client, parents: Parents) -> Batch | None:
+        """The open batch that is one of these parents, or that has yet to write one of them."""
         for batch in list(_open_batches):
             holds = batch.id in parents.batches or not batch._job_ids.isdisjoint(parents.jobs)
             if holds and batch.app.shares_database_with(app):
@@ -77,7 +77,7 @@ class Batch:
         return None
 
     def add(
-        self, app: Client, job_spec: JobSpec, calls: EncodedArguments, session: Any
+        self, app: Client, job_spec: JobSpec, arguments: EncodedArguments, session: Any
     ) -> list[int]:
         self._check_open()
         if not self.app.shares_database_with(app):
@@ -89,23 +89,25 @@ class Batch:
                 "A job written with a batch cannot be unique: its id is given first."
             )
         after = job_spec.after
-        follows = after and (self.id in after.batches or not self._followers.isdisjoint(after.jobs))
-        if follows and job_spec.batch_id:
+        waits_for_batch = after and (
+            self.id in after.batches or not self._dependents.isdisjoint(after.jobs)
+        )
+        if waits_for_batch and job_spec.batch_id:
             raise ArgumentError(
                 "A job cannot wait for the batch that it belongs to, nor for a job that does."
             )
-        holder = after and self.holding(app, after)
+        holder = after and self.open_batch_of(app, after)
         if holder and holder.id < self.id:
             raise ArgumentError(
                 f"The batch {self.name} would be written before {holder.name}, which this job "
                 f"waits for. Open it after the block of {holder.name} has ended."
             )
-        ids = self._take_ids(len(calls.args), self.session if session is None else session)
+        ids = self._take_ids(len(arguments.args), self.session if session is None else session)
         with self._lock:
             self._check_open()
             self._job_ids.update(ids)
-            self._followers.update(ids if follows else ())
-            self._pending[job_spec].append(replace(calls, ids=ids))
+            self._dependents.update(ids if waits_for_batch else ())
+            self._pending[job_spec].append(replace(arguments, ids=ids))
         return ids
 
     def _check_open(self) -> None:
@@ -131,6 +133,7 @@ class Batch:
         with self._lock:
             ids = [self._spare_ids.pop() for _ in range(min(count, len(self._spare_ids)))]
         if short := count - len(ids):
+            # Reserve as many again as it has, so that a large batch needs few round trips.
             spare = min(len(self._job_ids), _MOST_SPARE_IDS)
             with self._reserving(session) as tx:
                 reserved = batches.reserve_job_ids(tx, short + spare)
@@ -144,6 +147,7 @@ class Batch:
         with self.app.producer.transaction(session) as tx:
             yield tx
         if session is not None:
+            # A rollback may release the reserved ids, so the batch must not use them then.
             on_rollback(connection_of(session), self._rolled_back.set)
 
     def _write(self, session: Any) -> None:
@@ -154,13 +158,15 @@ class Batch:
                 f"The session of the batch {self.name} was rolled back inside its block, "
                 "so none of its jobs is written."
             )
-        # In the order of first use, so a parent's placement comes before its children's.
-        groups = {job_spec: _joined(parts) for job_spec, parts in self._pending.items()}
-        size = sum(len(calls.args) for job_spec, calls in groups.items() if job_spec.batch_id)
+        # The dict keeps the order of first use, so parents are written before their children.
+        groups = {job_spec: _concatenate(parts) for job_spec, parts in self._pending.items()}
+        size = sum(
+            len(arguments.args) for job_spec, arguments in groups.items() if job_spec.batch_id
+        )
         with self.app.producer.transaction(session) as tx:
             batches.create(tx, self.id, self.name, size)
-            for job_spec, calls in groups.items():
-                enqueue.add_jobs(tx, job_spec, calls)
+            for job_spec, arguments in groups.items():
+                enqueue.add_jobs(tx, job_spec, arguments)
         self._pending.clear()
         self._job_ids.clear()
 
@@ -168,7 +174,7 @@ class Batch:
         return f"<Batch {self._id} {self.name}>"
 
 
-def _joined(parts: list[EncodedArguments]) -> EncodedArguments:
+def _concatenate(parts: list[EncodedArguments]) -> EncodedArguments:
     return EncodedArguments(
         [text for part in parts for text in part.args],
         [key for part in parts for key in part.limit_keys or ()] or None,

@@ -1,4 +1,4 @@
-"""The exceptions that Stoker raises, and those that a job raises to steer itself."""
+"""The exceptions that Stoker raises, and those that a job raises to control its retries."""
 
 from __future__ import annotations
 
@@ -75,11 +75,11 @@ class Fail(Exception):
 
 
 class Interrupted(BaseException):
-    """Raised in a job that must stop. It is no `Exception`, so ordinary handlers let it pass."""
+    """Raised in a job that must stop. It is not an `Exception`, so most handlers let it pass."""
 
 
 def find_raised(error: BaseException | None, *kinds: type[Error]) -> Error | None:
-    """The error if it is of one of these kinds, or else the first such that it groups."""
+    """The error if it is of one of these kinds, or else the first such error in its group."""
     if isinstance(error, kinds):
         return error
     for inner in error.exceptions if isinstance(error, BaseExceptionGroup) else ():

@@ -39,16 +39,16 @@ class Job(Generic[Result]):
         """Its result. Raises `JobFailed` if it fails or is deleted, or a `TimeoutError`."""
         for pause in _pauses(timeout):
             time.sleep(pause)
-            if status := self._finished(patient=pause > 0):
+            if status := self._status_if_finished(first=pause == 0):
                 return self._result(status)
-        raise self._timed_out(timeout)
+        raise self._timeout_error(timeout)
 
     async def wait_async(self, timeout: Duration | None = None) -> Result:
         for pause in _pauses(timeout):
             await asyncio.sleep(pause)
-            if status := await asyncio.to_thread(self._finished, patient=pause > 0):
+            if status := await asyncio.to_thread(self._status_if_finished, first=pause == 0):
                 return self._result(status)
-        raise await asyncio.to_thread(self._timed_out, timeout)
+        raise await asyncio.to_thread(self._timeout_error, timeout)
 
     def _status(self) -> Status:
         from stoker.storage.queries import job_status
@@ -64,12 +64,12 @@ class Job(Generic[Result]):
             )
         return status
 
-    def _finished(self, *, patient: bool) -> Status | None:
+    def _status_if_finished(self, *, first: bool) -> Status | None:
         try:
             status = self._status()
         except StorageError:
-            # The job outlives an outage that begins during the wait, so the wait does too.
-            if not patient:
+            # The job survives an outage that begins during the wait, so keep waiting for it.
+            if first:
                 raise
             return None
         return status if status.state in FINISHED else None
@@ -83,7 +83,7 @@ class Job(Generic[Result]):
         )
         raise JobFailed(message, self.id, status.state, status.error)
 
-    def _timed_out(self, timeout: Duration | None) -> WaitTimeout:
+    def _timeout_error(self, timeout: Duration | None) -> WaitTimeout:
         message = f"Job {self.id} did not finish within {humanise(seconds(timeout, 'timeout'))}."
         try:
             diagnosis = self.app.admin.job(self.id).diagnosis
@@ -106,7 +106,7 @@ class Job(Generic[Result]):
 
 
 def _pauses(timeout: Duration | None) -> Iterator[float]:
-    """How long to sleep before each look: not at all, then a tenth of the time waited so far."""
+    """The sleep before each poll: none at first, then a tenth of the time waited so far."""
     start = time.monotonic()
     limit = math.inf if timeout is None else seconds(timeout, "timeout")
     yield 0

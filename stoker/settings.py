@@ -169,7 +169,7 @@ class Settings(BaseSettings):
         return f"Setting {name} (STOKER_{name.upper()}): {reason}."
 
     @model_validator(mode="after")
-    def _refuse_contradictions(self) -> Self:
+    def _check_timeout_order(self) -> Self:
         for shorter, longer in (
             ("heartbeat_interval", "aborted_after"),
             ("aborted_after", "server_timeout"),
@@ -182,7 +182,7 @@ class Settings(BaseSettings):
         return self
 
     @model_validator(mode="after")
-    def _refuse_half_a_sign_in(self) -> Self:
+    def _refuse_incomplete_sign_in(self) -> Self:
         for group in (
             ("first_user", "first_password"),
             ("oidc_issuer", "oidc_client_id", "oidc_client_secret"),

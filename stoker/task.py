@@ -11,6 +11,7 @@ from typing import (
     Generic,
     NoReturn,
     ParamSpec,
+    Protocol,
     TypedDict,
     TypeVar,
     Unpack,
@@ -34,7 +35,7 @@ from stoker.values.task_spec import refuse_unknown
 from stoker.values.times import Duration
 
 Params = ParamSpec("Params")
-#: What a direct call gives, and what the job's result is. They differ for an async task.
+#: A direct call gives `Returned`, and a job gives `Result`. They differ for an async task.
 Returned = TypeVar("Returned")
 Result = TypeVar("Result")
 Parent = Job[Any] | Batch | int
@@ -86,9 +87,8 @@ class Enqueuer(Generic[Params, Result]):
 
     async def enqueue_async(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Job[Result]:
         encoded = [self._signature.encode(args, kwargs)]
-        return (
-            await run_without_blocking(self._any_session, functools.partial(self._submit, encoded))
-        )[0]
+        submit = functools.partial(self._submit, encoded)
+        return (await run_without_blocking(self._effective_session, submit))[0]
 
     def enqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[Job[Result]]:
         """One job for each dict of arguments, all in one transaction."""
@@ -96,25 +96,27 @@ class Enqueuer(Generic[Params, Result]):
 
     async def enqueue_many_async(self, calls: Iterable[Mapping[str, Any]]) -> list[Job[Result]]:
         return await run_without_blocking(
-            self._any_session, lambda session: self._submit(self._encode_many(calls), session)
+            self._effective_session, lambda session: self._submit(self._encode_many(calls), session)
         )
 
     def encode_arguments(self, kwargs: Mapping[str, Any] | None = None) -> EncodedArguments:
-        """One call with these arguments, as it would be stored."""
-        encoded = self._signature.encode((), kwargs or {})
+        """The arguments of one job as they would be stored, for a schedule."""
+        return self._arguments([self._signature.encode((), kwargs or {})])
+
+    def _arguments(self, encoded: list[str]) -> EncodedArguments:
         return EncodedArguments.of(
-            self.spec, with_secrets_marked([encoded]), self._signature.defaults, self._redactor
+            self.spec, with_secrets_marked(encoded), self._signature.defaults, self._redactor
         )
 
     @property
-    def _any_session(self) -> Any:
+    def _effective_session(self) -> Any:
         batch = self._writing_batch()
         return batch.session if batch and self._session is None else self._session
 
     def _writing_batch(self) -> Batch | None:
-        # A continuation of a job that is not written yet is written along with it.
+        # If a parent is in a batch that is still open, that batch writes the child too.
         after = self._job_spec.after
-        return self._batch or (Batch.holding(self.app, after) if after else None)
+        return self._batch or (Batch.open_batch_of(self.app, after) if after else None)
 
     def _encode_many(self, calls: Iterable[Mapping[str, Any]]) -> list[str]:
         if isinstance(calls, Mapping | str) or not isinstance(calls, Iterable):
@@ -128,31 +130,29 @@ class Enqueuer(Generic[Params, Result]):
         if not encoded:
             return []
         job_spec = self._job_spec
-        calls = EncodedArguments.of(
-            self.spec, with_secrets_marked(encoded), self._signature.defaults, self._redactor
-        )
+        arguments = self._arguments(encoded)
         for hook in self.app.registry.on_enqueue:
             for text in encoded:
                 hook(Call(job_spec.task, job_spec.queue, job_spec.priority, payload.load(text)))
         if not tracing.is_active():
-            return self._store(job_spec, calls, session)
+            return self._store(job_spec, arguments, session)
         with tracing.enqueuing(job_spec, len(encoded)) as traced:
-            return self._store(traced, calls, session)
+            return self._store(traced, arguments, session)
 
-    def _store(self, job_spec: JobSpec, calls: EncodedArguments, session: Any) -> list[Job[Result]]:
+    def _store(
+        self, job_spec: JobSpec, arguments: EncodedArguments, session: Any
+    ) -> list[Job[Result]]:
         app = self.app
         if batch := self._writing_batch():
-            return [Job(app, job_id) for job_id in batch.add(app, job_spec, calls, session)]
-        added = app.producer.enqueue(job_spec, calls, session)
-        if len(added.ids) == 1:
-            return [Job(app, added.ids[0], added.duplicate)]
-        return [Job(app, job_id) for job_id in added.ids]
+            return [Job(app, job_id) for job_id in batch.add(app, job_spec, arguments, session)]
+        added = app.producer.enqueue(job_spec, arguments, session)
+        return [Job(app, job_id, added.duplicate) for job_id in added.ids]
 
 
-class _OfAnotherQueue:
-    """A method that habit reaches for. `__getattr__` would slow every other attribute down."""
+class _UnsupportedMethod:
+    """Points users of other job queues to `enqueue`. A `__getattr__` would slow every lookup."""
 
-    def __set_name__(self, _owner: type, name: str) -> None:
+    def __init__(self, name: str) -> None:
         self._name = name
 
     def __get__(self, _task: object, _owner: type) -> NoReturn:
@@ -163,10 +163,11 @@ class _OfAnotherQueue:
 
 
 class Task(Enqueuer[Params, Result], Generic[Params, Returned, Result]):
-    """Calling it runs the function directly."""
+    """A registered function. Calling it runs the function directly."""
 
     if not TYPE_CHECKING:
-        delay, apply_async, defer, send = (_OfAnotherQueue() for _ in range(4))
+        delay, apply_async = _UnsupportedMethod("delay"), _UnsupportedMethod("apply_async")
+        defer, send = _UnsupportedMethod("defer"), _UnsupportedMethod("send")
 
     def __init__(self, app: Client, definition: Definition) -> None:
         functools.update_wrapper(self, definition.function, updated=())
@@ -185,11 +186,8 @@ class Task(Enqueuer[Params, Result], Generic[Params, Returned, Result]):
         return f"<Task {self.name}>"
 
 
-class TaskDecorator:
+class TaskDecorator(Protocol):
     """What `app.task(...)` gives. It exists so that type checkers keep the signature."""
-
-    def __init__(self, register: Callable[[Callable[..., Any]], Task[..., Any, Any]]) -> None:
-        self._register = register
 
     @overload
     def __call__(
@@ -197,8 +195,6 @@ class TaskDecorator:
     ) -> Task[Params, Coroutine[Any, Any, Result], Result]: ...
     @overload
     def __call__(self, function: Callable[Params, Result]) -> Task[Params, Result, Result]: ...
-    def __call__(self, function: Callable[..., Any]) -> Task[..., Any, Any]:
-        return self._register(function)
 
 
 def _parents(app: Client, after: Any, when: object) -> Parents | None:

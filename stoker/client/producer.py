@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Producer:
-    """It loads storage on first use, which most worker processes never reach."""
+    """Storage is imported on first use, because most workers never need SQLAlchemy."""
 
     #: Whether `app.lifespan` should start a server.
     wants_server = True
@@ -34,10 +34,10 @@ class Producer:
 
         return Database(self._url, migrate=self._migrate)
 
-    def enqueue(self, job_spec: JobSpec, calls: EncodedArguments, session: Any) -> Added:
+    def enqueue(self, job_spec: JobSpec, arguments: EncodedArguments, session: Any) -> Added:
         _refuse_at_import()
         connection = None if session is None else connection_of(session)
-        return self._storage.enqueue(self.database, job_spec, calls, connection)  # type: ignore[no-any-return]
+        return self._storage.enqueue(self.database, job_spec, arguments, connection)  # type: ignore[no-any-return]
 
     @contextmanager
     def transaction(self, session: Any) -> Iterator[Transaction]:
@@ -56,6 +56,7 @@ class Producer:
 
     @cached_property
     def _storage(self) -> Any:
+        # Cached, because an import statement would add to the cost of every enqueue.
         from stoker.storage.queue import enqueue
 
         return enqueue

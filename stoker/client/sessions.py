@@ -49,7 +49,7 @@ def connection_of(session: Any) -> Connection:
 async def run_without_blocking(session: Any, work: Callable[[Any], Result]) -> Result:
     """Call `work` with the synchronous form of the session, without blocking the event loop."""
     if hasattr(session, "session_factory"):
-        # Asked in another thread, a scoped session would open one that nobody commits.
+        # In another thread, a scoped session would open a new session that nobody commits.
         session = session()
     if not _is_async(session):
         return await asyncio.to_thread(work, session)
@@ -67,12 +67,12 @@ def on_rollback(connection: Connection, undo: Callable[[], None]) -> None:
 
 
 class _UndoLog:
-    """One for each connection, since a listener cannot be removed from within its own event."""
+    """One is kept for each connection, because a listener cannot remove itself while it runs."""
 
     def __init__(self, connection: Connection) -> None:
         from sqlalchemy import event
 
-        #: What to undo for the transaction, and then for each savepoint that has opened in it.
+        #: What to undo: one list for the transaction, then one for each open savepoint.
         self.levels: list[list[Callable[[], None]]] = [[]]
         for end in ("commit", "rollback", "release_savepoint", "rollback_savepoint"):
             event.listen(connection, end, partial(self._end, end))

@@ -1,4 +1,4 @@
-"""Noting in a stored value which secrets it copies, since its readers never saw the originals."""
+"""Recording in a stored value which secrets it copies, as its readers cannot know them."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,12 +11,12 @@ from stoker.values.stored_json import COPIES, parse_with_details, with_another_d
 
 
 def distinctive_secrets(secrets: Iterable[str]) -> KnownSecrets:
-    """A short one, as in auth_method="email" or page_token="1000", would hide ordinary data."""
+    """Drop short secrets. Hiding the "email" of auth_method="email" would hide ordinary data."""
     return KnownSecrets(each for each in secrets if len(each) >= (8 if each.isalpha() else 6))
 
 
 def record_copies(text: str, secrets: KnownSecrets, redactor: Redactor) -> str:
-    """Only what the value already holds is noted, so no other secret gets stored."""
+    """Record only the secrets that the value holds already, so that no other gets stored."""
     # A serializer may nest deeper than can be read back, and that must not fail a finished job.
     with suppress(ArgumentError):
         value, details = parse_with_details(text)
@@ -25,7 +25,7 @@ def record_copies(text: str, secrets: KnownSecrets, redactor: Redactor) -> str:
         if copies and (copies := copies.difference(redactor.likely_secrets(text))):
             note = {COPIES: sorted(copies)}
             noted = with_another_detail(text, note) if details else with_details(text, note)
-            parse_with_details(noted)
+            parse_with_details(noted)  # Raises if the details made it too deep to read.
             return noted
     return text
 

@@ -8,7 +8,7 @@ from stoker.redaction.redactor import Redactor
 
 
 class JobRedactor:
-    """Hides one job's secrets: in its arguments, and wherever else their values turn up."""
+    """It hides the secrets in `args`, and those in `more`, such as the job's checkpoint."""
 
     def __init__(self, redactor: Redactor, args: str, *more: str | None) -> None:
         self._redactor = redactor

@@ -11,9 +11,10 @@ from itertools import takewhile
 Span = tuple[int, int]
 
 _SHORTEST_INSIDE_A_WORD = 6
-_FEW = 100
-_HEAD = 4
-#: A longer value could overlap itself at every position, and be compared whole at each.
+#: Up to this many values are searched for one by one. More are indexed by their first characters.
+_MOST_UNINDEXED = 100
+_PREFIX_LENGTH = 4
+#: A longer value could overlap itself at every position, and be compared in full at each.
 _LONGEST_INDEXED = 500
 #: pydantic's errors quote a long input by its two ends, and so may show part of a value.
 _SHORTENED = re.compile(r"input_value=(.{1,25})\.\.\.(.{1,24}), input_type=")
@@ -31,16 +32,16 @@ class KnownSecrets(tuple[str, ...]):
         return frozenset(self) - {""}
 
     def spans(self, text: str) -> Iterator[Span]:
-        """Spans may overlap, so that no tail of a value is left out."""
+        """Where the values occur. Spans may overlap, so that no end of a value stays visible."""
         for start, end in self._occurrences(text) if self else ():
             short_word = end - start < _SHORTEST_INSIDE_A_WORD and text[start:end].isalpha()
             in_word = text[start - 1 : start].isalpha() or text[end : end + 1].isalpha()
             if not (short_word and in_word):
                 yield start, end
         if self and "input_value=" in text:
-            yield from self._cut_off(text)
+            yield from self._in_shortened_inputs(text)
 
-    def _cut_off(self, text: str) -> Iterator[Span]:
+    def _in_shortened_inputs(self, text: str) -> Iterator[Span]:
         for match in _SHORTENED.finditer(text):
             forwards, backwards = self._sorted
             if size := _overlap(match[1], forwards):
@@ -55,32 +56,33 @@ class KnownSecrets(tuple[str, ...]):
     def _occurrences(self, text: str) -> Iterator[Span]:
         one_by_one, lengths = self._index
         size = len(text)
-        for literal in takewhile(lambda each: len(each) <= size, one_by_one):
+        for value in takewhile(lambda each: len(each) <= size, one_by_one):
             end = 0
-            while (start := text.find(literal, end)) >= 0:
-                end = start + len(literal)
+            while (start := text.find(value, end)) >= 0:
+                end = start + len(value)
                 yield start, end
         for start in range(size if lengths else 0):
-            for length in lengths.get(text[start : start + _HEAD], ()):
+            for length in lengths.get(text[start : start + _PREFIX_LENGTH], ()):
                 if start + length <= size and text[start : start + length] in self.distinct:
                     yield start, start + length
 
     @cached_property
     def _index(self) -> tuple[list[str], dict[str, set[int]]]:
-        """Those that get a search each, shortest first, and the others' lengths by their heads."""
+        """The unindexed values, shortest first, and the lengths of the others by prefix."""
         one_by_one = []
         lengths: dict[str, set[int]] = {}
-        for literal in self.distinct:
-            if len(self.distinct) > _FEW and _HEAD <= len(literal) <= _LONGEST_INDEXED:
-                lengths.setdefault(literal[:_HEAD], set()).add(len(literal))
+        many = len(self.distinct) > _MOST_UNINDEXED
+        for value in self.distinct:
+            if many and _PREFIX_LENGTH <= len(value) <= _LONGEST_INDEXED:
+                lengths.setdefault(value[:_PREFIX_LENGTH], set()).add(len(value))
             else:
-                one_by_one.append(literal)
+                one_by_one.append(value)
         return sorted(one_by_one, key=len), lengths
 
 
 def _overlap(text: str, ordered: list[str]) -> int:
     """The length of the longest ending of the text with which one of the values begins."""
-    for size in range(len(text), _HEAD - 1, -1):
+    for size in range(len(text), _PREFIX_LENGTH - 1, -1):
         at = bisect_left(ordered, text[-size:])
         if at < len(ordered) and ordered[at].startswith(text[-size:]):
             return size

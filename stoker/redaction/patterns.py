@@ -1,4 +1,4 @@
-"""Where free text holds a secret that can be told by its place: in a URL, a form or JSON."""
+"""Finding secrets in free text by their position in a URL, a form or JSON."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -8,13 +8,13 @@ from stoker.redaction.known_secrets import Span
 IsSecret = Callable[[str], bool]
 
 # No part can run past the next "://", which keeps the search linear. The second form is for
-# passwords with an unescaped / ? or #, which must be told from a port and a path.
+# passwords with an unescaped / ? or #, which must not be confused with a port and a path.
 _URL_PASSWORD = re.compile(
     r"""://[^\s/:?#\["]*+:([^\s/?#"]+|(?!\d+[/?#"',])(?:[^\s@:]|:(?!//)){1,500})@"""
 )
 NAME = r"[\w.\[\]%-]{1,80}+"
 # A parameter of a query or form, or the password of "host=db password=...". A keyword argument in
-# a traceback's source line follows a bracket, a comma or an indent, and so is none.
+# a traceback's source line follows a bracket, a comma or an indent, so it does not match.
 _PARAMETER = re.compile(
     rf"""(?m)(?:^|[?&;"']|(?<=[^,\s]) (?=password=)| (?={NAME}=[^\s&=]*+=*+&\w+=))({NAME})="""
 )
@@ -22,11 +22,11 @@ _PARAMETER_VALUE = re.compile(r"""'[^'\n]{1,500}'|[^\s&"'<>]+""")
 _JSON_NAME = re.compile(r'"([^"\\\n]{1,80}+)" ?:\s*+')
 _JSON_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 _JSON_FLAT = rf"{_JSON_STRING}|[\s\d,:.+eE-]++|true|false|null"
-# Two levels deep, as without a bound every name inside an unclosed value would scan it again.
+# It matches only two levels, or each name inside an unclosed value would scan that value again.
 _JSON_VALUE = re.compile(
     rf"{_JSON_STRING}|-?\d[\d.]*+|[\[{{](?:{_JSON_FLAT}|[\[{{](?:{_JSON_FLAT})*+[\]}}])*+[\]}}]"
 )
-#: Under a name in the plural, such as max_tokens, this is a count.
+#: A small number under a plural name, such as max_tokens, is a count and not a secret.
 _PLURAL = re.compile("(?i)(token|key|cookie)s$")
 _COUNT = re.compile(r"\d{1,5}[,.;)]?")
 

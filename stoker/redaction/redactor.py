@@ -55,17 +55,18 @@ DEFAULT_SECRET_NAMES = (
     "client_secret",
 )
 
-#: Whole names in which "key" means no credential. Not primary_key: Azure calls its secrets that.
+#: Names in which "key" is not a credential. primary_key is left out: Azure uses it for secrets.
 _HARMLESS_NAME = re.compile("(sort|foreign|partition|cache|routing|object|idempotency)keys?")
-#: What stands beside a credential to say whose it is, or of what kind.
+#: Fields beside a credential that say whose it is, or of what kind. Their copies stay visible.
 _LABELS = frozenset({"type", "scheme", "method", "user", "username", "login", "host", "region"})
-#: A longer one may be a token, which some services take as the user's name.
+#: A longer label may be a token, which some services take as the user's name.
 _LONGEST_LABEL = 15
 
-_SHORTEST = 4
-_WORTH_A_GLANCE = 500
-#: Of markers, URLs, parameters, JSON in text, escapes that could spell those, and odd numbers.
-_SIGNS = ('"$', "://", "=", '\\":', '\\" :', "\\u", "\\/", "NaN", "Infinity")
+_SHORTEST_SECRET = 4
+#: Shorter text is quicker to walk than to check for the substrings below.
+_QUICK_CHECK_FROM = 500
+#: These can indicate a marker, a URL, a form, JSON in text, an escape, or a non-finite number.
+_SUSPICIOUS = ('"$', "://", "=", '\\":', '\\" :', "\\u", "\\/", "NaN", "Infinity")
 _PUNCTUATION = re.compile(r"[\W_]+")
 _WORD_BREAK = re.compile(
     r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)"
@@ -79,16 +80,16 @@ _CREDENTIAL = re.compile(r"[\w+=-]{16,}")
 class Redactor:
     def __init__(self, names: Sequence[str] = DEFAULT_SECRET_NAMES) -> None:
         joined = {"".join(_words(name)) for name in names} - {""}
-        self._but_key = tuple(sorted(joined - {"key"}))
+        self._names_except_key = tuple(sorted(joined - {"key"}))
         self._names = frozenset(name + ending for name in joined for ending in ("", "s", "es"))
         self._longest = max(map(len, self._names), default=0)
-        self._remembered = lru_cache(maxsize=4096)(self._matches)
-        # Both `secrets` and `redact` ask it of the same text.
-        self._has_nothing_to_hide = lru_cache(maxsize=1)(self._glance_finds_nothing)
+        self._cached_matches = lru_cache(maxsize=4096)(self._matches)
+        # `secrets` and `redact` are usually called one after the other on the same text.
+        self._has_nothing_to_hide = lru_cache(maxsize=1)(self._quick_check)
 
     def is_secret_name(self, name: str) -> bool:
         """Whether whole words of the name, one or several in a row, spell a secret name."""
-        return self._remembered(name) if len(name) <= 100 else self._matches(name)
+        return self._cached_matches(name) if len(name) <= 100 else self._matches(name)
 
     def redact(self, text: str | None, also: Sequence[str] = ()) -> Any:
         """Stored JSON as a value fit to show, and to send as strict JSON."""
@@ -101,18 +102,21 @@ class Redactor:
         if not also and self._has_nothing_to_hide(text):
             return value
         value = value[UNSTORED] if is_marked(value, UNSTORED) else value
-        return self._shown(value, KnownSecrets.of(also))
+        return self._redact_value(value, KnownSecrets.of(also))
 
     def secrets(self, text: str | None) -> KnownSecrets:
         """The secret values in stored arguments, in the spellings that a message might use."""
-        return _spelled(self._found_in(text))
+        return _in_all_spellings(self._find_in_stored(text))
 
     def likely_secrets(self, *texts: str | None) -> KnownSecrets:
-        """The same for results, checkpoints and defaults, whose keys are mostly paths and ids."""
-        found = self._found_in(*texts)
+        """Like `secrets`, for results, checkpoints and defaults.
+
+        There a "key" is mostly a path or an id, so it counts only if it looks like a credential.
+        """
+        found = self._find_in_stored(*texts)
         if doubtful := {each for each in found if not _CREDENTIAL.fullmatch(each)}:
-            found -= doubtful - redactor_for(self._but_key)._found_in(*texts)
-        return _spelled(found)
+            found -= doubtful - redactor_for(self._names_except_key)._find_in_stored(*texts)
+        return _in_all_spellings(found)
 
     def scrub(self, text: str, secrets: Sequence[str] = ()) -> str:
         """Free text without these values, and without secrets in URLs, forms and JSON."""
@@ -132,16 +136,16 @@ class Redactor:
             done = max(done, end)
         return "".join(pieces) + text[done:]
 
-    def _glance_finds_nothing(self, text: str) -> bool:
-        """Spares a large value the walk through its parts. False only means that it needs one."""
-        if len(text) < _WORTH_A_GLANCE or any(sign in text for sign in _SIGNS):
+    def _quick_check(self, text: str) -> bool:
+        """True if a large value surely has no secret, so that it need not be walked."""
+        if len(text) < _QUICK_CHECK_FROM or any(part in text for part in _SUSPICIOUS):
             return False
         keys = set(_STORED_PAIR_NAME.findall(text))
         try:
             json.loads(text, object_hook=keys.update)
         except (ValueError, RecursionError):
             return False
-        # There may be a name in every row, so they are first searched all at once.
+        # Every row may have keys of its own, so first search them all as one string.
         letters = _PUNCTUATION.sub("", "".join(keys)).casefold()
         return not (
             any(name in letters for name in self._names) and any(map(self.is_secret_name, keys))
@@ -162,20 +166,21 @@ class Redactor:
     def _is_secret_pair(self, pair: Any, *, listed: bool) -> bool:
         """Whether it is a secret name and its value, as in a list of headers.
 
-        Two words that are not `listed` in that way may just as well be ["auth", "billing"].
+        A pair that is not inside a list may be plain data, such as ["auth", "billing"]. It counts
+        only if its value starts with a scheme such as "Bearer".
         """
         if not (isinstance(pair, list) and len(pair) == 2 and isinstance(name := pair[0], str)):
             return False
         fits = listed or (isinstance(pair[1], str) and _SCHEME.match(pair[1]))
         return bool(fits and _PAIR_NAME.fullmatch(name)) and self.is_secret_name(name)
 
-    def _shown(self, value: Any, secrets: KnownSecrets, listed: bool = False) -> Any:
+    def _redact_value(self, value: Any, secrets: KnownSecrets, listed: bool = False) -> Any:
         if isinstance(value, str):
             return self.scrub(value, secrets)
         if isinstance(value, list):
             if self._is_secret_pair(value, listed=listed):
                 return [self.scrub(value[0], secrets), HIDDEN]
-            return [self._shown(item, secrets, listed=True) for item in value]
+            return [self._redact_value(item, secrets, listed=True) for item in value]
         if is_marked(value, SECRET):
             return HIDDEN
         if isinstance(value, dict):
@@ -184,44 +189,50 @@ class Redactor:
                 label = self.scrub(key, secrets)
                 if label in shown:
                     label = f"{label} ({len(shown) + 1})"
-                shown[label] = HIDDEN if self.is_secret_name(key) else self._shown(item, secrets)
+                shown[label] = (
+                    HIDDEN if self.is_secret_name(key) else self._redact_value(item, secrets)
+                )
             return shown
         if isinstance(value, float) and not math.isfinite(value):
             return to_text(value)
         return HIDDEN if secrets and to_text(value) in secrets.distinct else value
 
-    def _found_in(self, *texts: str | None) -> set[str]:
+    def _find_in_stored(self, *texts: str | None) -> set[str]:
         found: set[str] = set()
         for text in texts:
             if text and not self._has_nothing_to_hide(text):
                 value, details = _parsed(text)
-                found.update(self._found(value))
+                found.update(self._find(value))
                 if COPIES in details:
-                    found.update(self._found(details[COPIES], marked=True))
+                    found.update(self._find(details[COPIES], marked=True))
         return found
 
-    def _found(
+    def _find(
         self, value: Any, named: bool = False, marked: bool = False, in_text: bool = False
     ) -> Iterator[str]:
+        """The secrets in a value.
+
+        The flags say that it lies under a secret name, in a secret marker, or in JSON inside text.
+        """
         if isinstance(value, dict):
             marked = marked or is_marked(value, SECRET)
             has_own_secret = named and any(map(self.is_secret_name, value))
             for key, item in value.items():
                 inherits = named and not (has_own_secret and _is_label(key, item))
-                yield from self._found(item, inherits or self.is_secret_name(key), marked, in_text)
+                yield from self._find(item, inherits or self.is_secret_name(key), marked, in_text)
         elif isinstance(value, list):
             if not (named or marked) and self._is_secret_pair(value, listed=False):
                 value, named = value[1:], True
             for item in value:
                 is_pair = not (named or marked) and self._is_secret_pair(item, listed=True)
-                yield from self._found(
+                yield from self._find(
                     item[1] if is_pair else item, named or is_pair, marked, in_text
                 )
         elif isinstance(value, str):
             for start, end in in_urls_and_forms(value, self.is_secret_name):
                 yield from (part := value[start:end], unquote(part), unquote_plus(part))
             for start, end in () if in_text else in_json(value, self.is_secret_name):
-                yield from self._found(_parsed(value[start:end])[0], named=True, in_text=True)
+                yield from self._find(_parsed(value[start:end])[0], named=True, in_text=True)
             if named or marked:
                 yield value
                 yield _SCHEME.sub("", value.strip())
@@ -247,13 +258,13 @@ def _words(name: str) -> list[str]:
     return [word.casefold() for word in _WORD_BREAK.split(name) if word]
 
 
-def _spelled(secrets: set[str]) -> KnownSecrets:
+def _in_all_spellings(secrets: set[str]) -> KnownSecrets:
     spellings = (each for secret in secrets for each in _spellings(secret))
-    return KnownSecrets({each for each in spellings if len(each.strip()) >= _SHORTEST})
+    return KnownSecrets({each for each in spellings if len(each.strip()) >= _SHORTEST_SECRET})
 
 
 def _spellings(secret: str) -> tuple[str, ...]:
-    if len(secret) < _SHORTEST:
+    if len(secret) < _SHORTEST_SECRET:
         return ()
     escaped = (repr(secret), json.dumps(secret), to_text(secret), repr(secret.encode())[1:])
     in_urls = (quote(secret), quote(secret, safe=""), quote_plus(secret))
@@ -271,6 +282,6 @@ def _as_bytes(stored: str) -> Iterator[str]:
             yield raw.decode()
 
 
-#: Making one takes longer than most uses of it.
+#: Cached, because building a Redactor takes longer than most uses of it.
 redactor_for = lru_cache(maxsize=16)(Redactor)
 DEFAULT_REDACTOR = Redactor()

@@ -19,16 +19,16 @@ from stoker.serialization.job_spec import JobOptions
 from stoker.values.times import to_datetime
 
 #: A run as a worker gets it: ticket, job id, task, queue, attempt, due time, arguments, options
-#: and checkpoint. The ticket names the run in what the worker sends back.
+#: and checkpoint. The ticket identifies the run in the messages that the worker sends back.
 Assignment = tuple[int, int, str, str, int, float, str, str | None, str | None]
-#: A job may store a new page token at every step, so the secrets of only so many are kept.
+#: A job may store a new page token at every step, so only the latest secrets are kept.
 _CHECKPOINTS_REMEMBERED = 20
 
 
 class Runtime:
-    """Whatever runs a job. This base, which does nothing, is the host of a direct call."""
+    """What a job reports to. This base class does nothing, and is used outside any job."""
 
-    #: Whether all its jobs should wind up.
+    #: Whether all its jobs should stop soon.
     stopping = False
     redactor = DEFAULT_REDACTOR
 
@@ -45,16 +45,16 @@ class Runtime:
         return ()
 
     def deliver_interrupt(self, job: CurrentJob) -> None:
-        """Called when the last shield ends with an interrupt held back."""
+        """Raise the interrupt that a shield deferred. It is called when the last shield ends."""
 
     def exit_if_forked(self, job: CurrentJob, error: BaseException) -> None:
-        """End a child that the job forked, and that raised this, as Python would have."""
+        """In a child that the job forked, exit as Python would for this uncaught error."""
 
 
 class CurrentJob:
     # Defaults live on the class, since most jobs never touch them.
     interrupted = False
-    #: Whether its code is running, and has not been sent its one interrupt yet.
+    #: True while the job's code runs, until it is interrupted. A run is interrupted only once.
     interruptible = False
     shields = 0
     _parent_results: list[Any] | None = None
@@ -103,7 +103,7 @@ class CurrentJob:
 
     @property
     def secrets(self) -> KnownSecrets:
-        """The secret values that it has been given or has stored, as a message might spell them."""
+        """The secrets that the job was given or has stored, in every spelling that is hidden."""
         if self._secrets is None:
             self._secrets = self._with_other_secrets(
                 self.runtime.redactor.secrets(self.stored_args)
@@ -111,16 +111,14 @@ class CurrentJob:
         return self._secrets
 
     def mark_secret_copies(self, stored: str) -> str:
-        """A result, a checkpoint or another job's arguments, in which its secrets stay secret."""
+        """Mark this job's secrets in a result, a checkpoint or another job's arguments."""
         redactor = self.runtime.redactor
         if self._copyable_secrets is None:
             given = redactor.likely_secrets(self.stored_args)
             self._copyable_secrets = distinctive_secrets(self._with_other_secrets(given))
-        return (
-            record_copies(stored, self._copyable_secrets, redactor)
-            if self._copyable_secrets
-            else stored
-        )
+        if not self._copyable_secrets:
+            return stored
+        return record_copies(stored, self._copyable_secrets, redactor)
 
     def _with_other_secrets(self, given: KnownSecrets) -> KnownSecrets:
         more = (
@@ -131,7 +129,7 @@ class CurrentJob:
         return KnownSecrets(set(given).union(*more)) if any(more) else given
 
     def note_parent_results(self, stored: Sequence[str | None]) -> None:
-        """For its host to call, as only the stored form says which values are secret by type."""
+        """Learn the secrets in these results. Only the stored form shows which are `SecretStr`."""
         self._parent_secrets = self.runtime.redactor.likely_secrets(*stored)
         self._secrets = self._copyable_secrets = None
 
@@ -147,11 +145,11 @@ class CurrentJob:
 
     @property
     def stopping(self) -> bool:
-        """Whether it should wind up: its server is shutting down, or it is being stopped."""
+        """Whether the job should end soon: its server is shutting down, or it is being stopped."""
         return self.interrupted or self.runtime.stopping
 
     def raise_if_stopping(self) -> None:
-        """End the run here if it should wind up. After a shutdown it runs again."""
+        """End the run here if the job is `stopping`. After a shutdown it runs again."""
         if self.stopping:
             self.interruptible = False
             raise Interrupted
@@ -181,12 +179,12 @@ class CurrentJob:
 
 
 class _Process:
-    #: A plain job has its process to itself, so threads that no job started work for it.
+    #: The plain job that is running. Threads that no job started count as working for it.
     job: CurrentJob | None = None
     loading_app = False
 
 
-#: The attribute in which a thread holds the job that started it, which it may outlive.
+#: The attribute of a thread that holds the job that started it, even after that job has ended.
 STARTED_BY = "stoker_job"
 process = _Process()
 running: ContextVar[CurrentJob | None] = ContextVar("stoker_job", default=None)
@@ -196,10 +194,10 @@ def running_job() -> CurrentJob | None:
     return running.get() or getattr(threading.current_thread(), STARTED_BY, None) or process.job
 
 
-def with_secrets_marked(calls: list[str]) -> list[str]:
-    """Stored arguments, in which the secrets of the job that gives them, if any, stay secret."""
+def with_secrets_marked(arguments: list[str]) -> list[str]:
+    """Mark the running job's secrets in the stored arguments of the jobs that it enqueues."""
     job = running_job()
-    return list(map(job.mark_secret_copies, calls)) if job else calls
+    return list(map(job.mark_secret_copies, arguments)) if job else arguments
 
 
 def current_job() -> CurrentJob:

@@ -61,9 +61,9 @@ class Definition:
     def delay_before_retry(
         self, error: BaseException | None, attempt: int
     ) -> tuple[float | None, str]:
-        """The delay, or None if this error is not retried, and a note if the user's rule broke.
+        """The delay, or None for no retry, and a note if `backoff` or `retry_on` raised.
 
-        With no error the attempt failed for a reason that `retry_on` is not asked about.
+        `error` is None if `retry_on` does not apply, as after a timeout.
         """
         try:
             if find_raised(error, Fail):
@@ -105,7 +105,7 @@ def define(function: Callable[..., Any], options: TaskOptions, settings: Setting
             spec,
             Signature(function, spec.name),
             backoff if callable(backoff) else None,
-            _retry_test(given["retry_on"]) if "retry_on" in given else None,
+            _retry_predicate(given["retry_on"]) if "retry_on" in given else None,
         )
     except StokerError as error:
         raise ConfigurationError(f"Task {name}: {error}") from None
@@ -142,6 +142,7 @@ def _spec(
     if rescues == 0 and given.get("retries"):
         raise ArgumentError("rescues=0 means at most once, so it cannot have retries.")
     timeout = given.get("timeout", settings.timeout)
+    concurrency = given.get("concurrency")
     spec = TaskSpec(
         name=name,
         queue=queue_name(given.get("queue", DEFAULT_QUEUE)),
@@ -152,9 +153,7 @@ def _spec(
         timeout=None if timeout is None else time_limit(timeout),
         rescues=rescues,
         on_exhausted=parse_enum(OnExhausted, given.get("on_exhausted", "fail"), "on_exhausted"),
-        concurrency=whole_number(given["concurrency"], "concurrency", 1)
-        if "concurrency" in given
-        else None,
+        concurrency=None if concurrency is None else whole_number(concurrency, "concurrency", 1),
         rate=Rate.parse(given["rate"]) if "rate" in given else None,
         limit_key=given.get("limit_key"),
     )
@@ -174,7 +173,7 @@ def _delays(backoff: object) -> tuple[float, ...]:
     return tuple(seconds(delay, "backoff") for delay in listed)
 
 
-def _retry_test(retry_on: Any) -> Callable[[BaseException], bool]:
+def _retry_predicate(retry_on: Any) -> Callable[[BaseException], bool]:
     if callable(retry_on) and not isinstance(retry_on, type) and not get_origin(retry_on):
         return cast(Callable[[BaseException], bool], retry_on)
     classes = tuple(retry_on) if isinstance(retry_on, list | tuple | set) else (retry_on,)

@@ -15,7 +15,7 @@ from stoker.settings import Settings
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STANDARD_FIELDS = frozenset(vars(logging.LogRecord("", 0, "", 0, "", None, None)))
-#: Levels of a field that keep their shape when scrubbed. The bound also ends a cycle.
+#: A field that is nested deeper is redacted as text. The bound also ends a cycle.
 _DEEPEST_FIELD = 4
 
 
@@ -27,7 +27,7 @@ def configure(settings: Settings) -> None:
         handler.setFormatter((JsonLines if settings.log_format == "json" else TextLines)(settings))
         handler.setLevel(settings.log_level.upper())
         root.addHandler(handler)
-        # A quiet terminal must not empty the logs on jobs' pages.
+        # A job's page shows INFO lines even if `log_level` keeps them off the terminal.
         root.setLevel(min(handler.level, logging.INFO))
     logging.getLogger("stoker").setLevel(settings.log_level.upper())
     logging.getLogger("alembic").setLevel(logging.WARNING)
@@ -40,14 +40,14 @@ def redact_record(record: logging.LogRecord) -> None:
         if job and job.secrets:
             # A malformed logging call is for the handlers to report.
             with suppress(Exception):
-                _scrub_record(record, job)
+                _redact_for_job(record, job)
 
 
 class Redacted(Exception):
     """Stands in for a logged exception that holds a secret. Its message is the whole traceback."""
 
 
-def _scrub_record(record: logging.LogRecord, job: CurrentJob) -> None:
+def _redact_for_job(record: logging.LogRecord, job: CurrentJob) -> None:
     if record.exc_info:
         text = logging.Formatter().formatException(record.exc_info)
         if (hidden := job.hide_secrets(text)) != text:
@@ -55,34 +55,34 @@ def _scrub_record(record: logging.LogRecord, job: CurrentJob) -> None:
             record.exc_text, record.exc_info = hidden, (Redacted, Redacted(hidden), None)
     fields = vars(record)
     for name in fields.keys() - _STANDARD_FIELDS:
-        fields[name] = _scrubbed(fields[name], job)
+        fields[name] = _redacted(fields[name], job)
     # Structured loggers pass a mapping, whose shape their formatters need.
     if isinstance(record.msg, Mapping):
-        record.msg = _scrubbed(record.msg, job)
+        record.msg = _redacted(record.msg, job)
     elif (hidden := job.hide_secrets(text := record.getMessage())) != text:
         record.msg, record.args = hidden, ()
 
 
-def _scrubbed(value: Any, job: CurrentJob, depth: int = _DEEPEST_FIELD) -> Any:
-    """The value itself if it shows no secret. Otherwise a copy, as the job may still use it."""
+def _redacted(value: Any, job: CurrentJob, depth: int = _DEEPEST_FIELD) -> Any:
+    """The value if it has no secret, or else a redacted copy, as the job may still use it."""
     if isinstance(value, str):
         return value if (hidden := job.hide_secrets(value)) == value else hidden
-    # One that cannot be printed, as a detached row may not, must not stop the rest being scrubbed.
+    # Printing can fail, as for a detached ORM row. The other fields must still be redacted.
     with suppress(Exception):
         if all(job.hide_secrets(text) == text for text in (repr(value), str(value))):
             return value
     if depth and isinstance(value, Mapping):
         return {
-            _scrubbed(key, job, 0): _scrubbed(item, job, depth - 1) for key, item in value.items()
+            _redacted(key, job, 0): _redacted(item, job, depth - 1) for key, item in value.items()
         }
     if depth and isinstance(value, list | tuple):
-        return [_scrubbed(item, job, depth - 1) for item in value]
+        return [_redacted(item, job, depth - 1) for item in value]
     with suppress(Exception):
         return job.hide_secrets(str(value))
     return object.__repr__(value)
 
 
-class Scrubbed(logging.Formatter):
+class RedactingFormatter(logging.Formatter):
     """A record's message and traceback, without the secret arguments of the running job."""
 
     def __init__(self, settings: Settings) -> None:
@@ -94,10 +94,10 @@ class Scrubbed(logging.Formatter):
         return self._redactor.scrub(super().format(record), job.secrets if job else ())
 
 
-class TextLines(Scrubbed):
+class TextLines(RedactingFormatter):
     def format(self, record: logging.LogRecord) -> str:
         job_id = _job_id(record)
-        # A job's text must neither drive the terminal nor pass for a line of its own.
+        # Escape and indent, so that a job's text cannot control the terminal or forge a log line.
         message = _CONTROL.sub(lambda found: repr(found[0])[1:-1], super().format(record))
         return (
             f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S%z')} {record.levelname:<7} "
@@ -106,7 +106,7 @@ class TextLines(Scrubbed):
         )
 
 
-class JsonLines(Scrubbed):
+class JsonLines(RedactingFormatter):
     def format(self, record: logging.LogRecord) -> str:
         return json.dumps(
             {

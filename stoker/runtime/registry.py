@@ -6,11 +6,11 @@ import importlib
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
 from stoker.errors import ConfigurationError
 from stoker.runtime import context
@@ -18,10 +18,10 @@ from stoker.runtime.definition import Definition
 from stoker.serialization import results
 from stoker.serialization.codec import UNTYPED
 from stoker.settings import Settings
+from stoker.values.task_spec import TaskSpec
 
 if TYPE_CHECKING:
     from stoker.scheduling.schedule import ScheduleSpec
-    from stoker.values.task_spec import TaskSpec
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,11 +64,6 @@ class Registry:
     def specs(self) -> dict[str, TaskSpec]:
         return {name: definition.spec for name, definition in self.tasks.items()}
 
-    def add_on_enqueue(self, hook: Callable[[Call], object]) -> None:
-        if inspect.iscoroutinefunction(hook):
-            raise ConfigurationError("An on_enqueue hook must be a plain function, not async.")
-        self.on_enqueue.append(hook)
-
     def add_around_run(self, hook: Callable[..., Any]) -> None:
         mistake = (
             f"The around_run hook {getattr(hook, '__name__', hook)} must yield once, "
@@ -110,19 +105,23 @@ def load_app(target: str) -> App:
         raise ConfigurationError(
             f"Name the app as module:attribute, such as shop:app; not {target!r}."
         )
-    with _loading():
-        module = _import(module_name)
-        app = getattr(module, attribute or "app", None)
-        if not _is_app(app):
-            apps = [
-                f"{module_name}:{name}" for name, value in vars(module).items() if _is_app(value)
-            ]
-            found = "does not exist" if app is None else f"is a {type(app).__name__}, not a Stoker"
-            hint = f" Did you mean {apps[0]}?" if apps else ""
-            raise ConfigurationError(f"{module_name}:{attribute or 'app'} {found}.{hint}")
-        found_app = cast(App, app)
-        import_included(found_app.settings)
-    return found_app
+    context.process.loading_app = True
+    try:
+        app = _find_app(module_name, attribute or "app")
+        import_included(app.settings)
+        return app
+    finally:
+        context.process.loading_app = False
+
+
+def _find_app(module_name: str, attribute: str) -> App:
+    module = _import(module_name)
+    if _is_app(app := getattr(module, attribute, None)):
+        return app
+    apps = [name for name, value in vars(module).items() if _is_app(value)]
+    problem = "does not exist" if app is None else f"is a {type(app).__name__}, not a Stoker"
+    hint = f" Did you mean {module_name}:{apps[0]}?" if apps else ""
+    raise ConfigurationError(f"{module_name}:{attribute} {problem}.{hint}")
 
 
 def import_included(settings: Settings) -> None:
@@ -130,18 +129,9 @@ def import_included(settings: Settings) -> None:
         _import(name)
 
 
-def _is_app(value: object) -> bool:
-    # Not by its attributes, which a lazy proxy in the user's module would try to produce.
+def _is_app(value: object) -> TypeGuard[App]:
+    # Ask the type, because asking the value would evaluate a lazy proxy in the user's module.
     return hasattr(type(value), "around_run")
-
-
-@contextmanager
-def _loading() -> Iterator[None]:
-    context.process.loading_app = True
-    try:
-        yield
-    finally:
-        context.process.loading_app = False
 
 
 def _import(name: str) -> Any:

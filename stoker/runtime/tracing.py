@@ -21,7 +21,7 @@ def is_active() -> bool:
 
 @contextmanager
 def enqueuing(job_spec: JobSpec, count: int) -> Iterator[JobSpec]:
-    """Give the placement with this span's context, for the runs to continue."""
+    """Open the enqueue span, and add its context to the spec so that runs continue the trace."""
     from opentelemetry import propagate
 
     attributes = {"messaging.batch.message_count": count} if count != 1 else {}

@@ -26,12 +26,12 @@ _TERM = re.compile(r"(?:\*|(\w+)(?:-(\w+))?)(?:/(\d+))?", re.ASCII)
 
 @dataclass(frozen=True)
 class Expression:
+    #: The normalised spelling, which is stored and shown.
     text: str
-    """In one spelling, for people."""
-    simple: str
-    """Six fields of numbers with no wrapping range, for cronsim."""
+    #: Six fields of numbers with no wrapping range, which is what cronsim accepts.
+    numeric: str
+    #: Whether the second, minute or hour has a star, range or step.
     is_interval: bool
-    """Whether the second, minute or hour has a star, range or step."""
 
 
 @dataclass(frozen=True)
@@ -40,17 +40,18 @@ class _Field:
     low: int
     high: int
     words: str = ""
-    extras: str = ""
+    #: The other forms that it accepts, for error messages.
+    hint: str = ""
 
-    def read(self, term: str) -> tuple[str, str]:
-        """One comma-separated term, spelled for people and for cronsim."""
+    def parse(self, term: str) -> tuple[str, str]:
+        """One comma-separated term, in its normalised and its numeric spelling."""
         if self is _DAY and term in ("L", "LW"):
             return term, term
         if self is _WEEKDAY and (nth := re.fullmatch(r"(\w+)(L|#[1-5])", term)):
             number, spelled = self._value(nth[1])
             return spelled + nth[2], f"{number}{nth[2]}"
         if not (match := _TERM.fullmatch(term)):
-            raise self._bad(term)
+            raise self._invalid(term)
         step = self._step(match[3])
         suffix = "" if match[3] is None else f"/{step}"
         if match[1] is None:
@@ -59,14 +60,15 @@ class _Field:
         if match[2] is None:
             return first + suffix, f"{start}{suffix}"
         end, last = self._value(match[2])
-        simple = f"{start}-{end}{suffix}" if start <= end else self._wrapped(start, end, step)
-        return f"{first}-{last}{suffix}", simple
+        numeric = f"{start}-{end}{suffix}" if start <= end else self._wrapped(start, end, step)
+        return f"{first}-{last}{suffix}", numeric
 
     @property
     def _size(self) -> int:
         return 7 if self is _WEEKDAY else self.high - self.low + 1
 
     def _wrapped(self, start: int, end: int, step: int) -> str:
+        """A range such as FRI-MON, rewritten so that it does not wrap around."""
         if step == 1 and not self.words:
             return f"{start}-{self.high},{self.low}-{end}"
         around = range(start - self.low, end - self.low + self._size + 1, step)
@@ -78,7 +80,7 @@ class _Field:
         for number, word in enumerate(self.words.split(), self.low):
             if len(text) >= 3 and word.startswith(text):
                 return number, word[:3]
-        raise self._bad(text)
+        raise self._invalid(text)
 
     def _step(self, text: str | None) -> int:
         step = int(text or 1)
@@ -89,14 +91,14 @@ class _Field:
             )
         return step
 
-    def _bad(self, text: str) -> ValueError:
+    def _invalid(self, text: str) -> ValueError:
         return ValueError(
             f"the {self.name} field cannot hold {text!r}. It takes {self.low} to {self.high}"
-            f"{self.extras}, or a star, list, range or step"
+            f"{self.hint}, or a star, list, range or step"
         )
 
 
-_DAY = _Field("day-of-month", 1, 31, extras=", L, LW")
+_DAY = _Field("day-of-month", 1, 31, hint=", L, LW")
 _WEEKDAY = _Field("day-of-week", 0, 7, _DAYS, ", SUN to SAT, FRI#2, FRIL")
 _FIELDS = (
     _Field("second", 0, 59),
@@ -108,7 +110,7 @@ _FIELDS = (
 )
 
 
-def read(typed: str) -> Expression:
+def parse(typed: str) -> Expression:
     if len(typed) > MAX_EXPRESSION_LENGTH:
         raise ConfigurationError(
             f"cron has {len(typed):,} characters; the limit is {MAX_EXPRESSION_LENGTH:,}."
@@ -116,16 +118,16 @@ def read(typed: str) -> Expression:
     try:
         parts = _split(typed)
         terms = [
-            [field.read(term) for term in part.split(",")]
+            [field.parse(term) for term in part.split(",")]
             for field, part in zip(_FIELDS[-len(parts) :], parts, strict=True)
         ]
     except ValueError as problem:
         raise ConfigurationError(f"cron {typed!r} is not valid: {problem}.") from None
     text = [",".join(spelled for spelled, _ in field) for field in terms]
-    simple = [",".join(numbers for _, numbers in field) for field in terms]
+    numeric = [",".join(numbers for _, numbers in field) for field in terms]
     return Expression(
         text=" ".join(text),
-        simple=" ".join(["0", *simple][-6:]),
+        numeric=" ".join(["0", *numeric][-6:]),
         is_interval=any(sign in part for part in text[:-3] for sign in "*-/"),
     )
 
@@ -139,7 +141,7 @@ def _split(typed: str) -> list[str]:
                 "or every= for an interval"
             )
         text = _NICKNAMES[text]
-    # A sign with a space before it alone, as in "0 -1 * * *", starts a field of its own.
+    # Drop spaces around separators, but not in "0 -1 * * *", where -1 is a field to refuse.
     parts = re.sub(r" ?([,/-]) | (,)", r"\1\2", text).split()
     if len(parts) not in (5, 6):
         raise ValueError(

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import lru_cache
 
 from stoker.errors import ArgumentError, ConfigurationError
 from stoker.scheduling import timezones
 from stoker.scheduling.cron import Cron
-from stoker.scheduling.cron_times import Timetable, timetable
 from stoker.values import times
 from stoker.values.text import plural
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+#: Schedules are read from the database again and again, and parsing their expressions is slow.
+_cached_cron = lru_cache(maxsize=16384)(Cron)
 
 
 @dataclass(frozen=True)
 class DueTimes:
+    """How many due times have passed, the last few of them, and the next one."""
+
     count: int
     latest: list[float]
     next_at: float
@@ -51,7 +55,7 @@ class Recurrence:
         return cls(cron.expression, cron.timezone, None)
 
     def next_after(self, due: float) -> float:
-        return self._step(due, 1) if self.every else float(self._timetable.after(due))
+        return self._step(due, 1) if self.every else float(self._cron.next_timestamp(due))
 
     def upcoming(self, next_at: float, count: int) -> list[float]:
         """`count` due times, starting with `next_at`."""
@@ -61,11 +65,11 @@ class Recurrence:
         return found[:count]
 
     def due_times(self, next_at: float, now: float, keep: int) -> DueTimes:
-        """The due times from `next_at` to `now`, both included."""
+        """Count the due times from `next_at` to `now`, both included, and list the last `keep`."""
         if next_at > now:
             return DueTimes(0, [], next_at)
         if not self.every:
-            later, latest, following = self._timetable.between(next_at, now, keep)
+            later, latest, following = self._cron.count_between(next_at, now, keep)
             first = [next_at] if later < keep else []
             return DueTimes(later + 1, [*first, *map(float, latest)], float(following))
         # The division may be out by one when `now` is itself a due time.
@@ -77,7 +81,7 @@ class Recurrence:
 
     def describe(self) -> str:
         if not self.every:
-            return self._timetable.describe()
+            return self._cron.describe()
         parts = []
         rest = self.every
         for unit, size in _UNITS:
@@ -90,8 +94,8 @@ class Recurrence:
         return f"Every {words.removeprefix('1 ') if len(parts) == 1 else words}"
 
     @property
-    def _timetable(self) -> Timetable:
-        return timetable(self.cron or "", self.timezone)
+    def _cron(self) -> Cron:
+        return _cached_cron(self.cron or "", self.timezone)
 
     def _step(self, due: float, steps: int) -> float:
         interval = steps * (self.every or 0.0)

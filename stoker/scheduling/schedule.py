@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import tzinfo
 from enum import StrEnum
-from typing import TypedDict
+from typing import Any, TypedDict, Unpack
 
 from stoker.errors import ConfigurationError, StokerError
 from stoker.scheduling.cron import Cron
@@ -59,38 +59,26 @@ class ScheduleOptions(TypedDict, total=False):
 
 
 def schedule_spec(
-    name: str,
-    task: TaskSpec,
-    call: EncodedArguments,
-    *,
-    cron: str | Cron | None = None,
-    timezone: str | tzinfo | None = None,
-    every: Duration | None = None,
-    queue: str | None = None,
-    priority: int | None = None,
-    retries: int | None = None,
-    timeout: Duration | None = None,
-    overlap: str = Overlap.SKIP,
-    missed: str = Missed.ONCE,
-    **unknown: object,
+    name: str, task: TaskSpec, arguments: EncodedArguments, **options: Unpack[ScheduleOptions]
 ) -> ScheduleSpec:
-    """A checked definition. `call` holds the arguments of its one call."""
+    """Check a schedule's options. `arguments` holds those of one job."""
     name = checked_name(name, "A schedule's name")
     try:
-        refuse_unknown(unknown, ScheduleOptions, "It")
-        job_spec = build_job_spec(
-            task, queue=queue, priority=priority, retries=retries, timeout=timeout
-        )
+        refuse_unknown(options, ScheduleOptions, "It")
+        given: dict[str, Any] = dict(options)
+        overlap, missed = given.pop("overlap", Overlap.SKIP), given.pop("missed", Missed.ONCE)
+        timing = {key: given.pop(key, None) for key in ("cron", "timezone", "every")}
+        job_spec = build_job_spec(task, **given)
         return ScheduleSpec(
             name=name,
             task=task.name,
             queue=job_spec.queue,
             priority=job_spec.priority,
-            recurrence=Recurrence.of(cron=cron, timezone=timezone, every=every),
+            recurrence=Recurrence.of(**timing),
             overlap=parse_enum(Overlap, overlap, "overlap"),
             missed=parse_enum(Missed, missed, "missed"),
-            args=call.args[0],
-            limit_key=call.limit_keys[0] if call.limit_keys else None,
+            args=arguments.args[0],
+            limit_key=arguments.limit_keys[0] if arguments.limit_keys else None,
             options=job_spec.options,
         )
     except StokerError as error:

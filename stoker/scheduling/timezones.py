@@ -42,7 +42,7 @@ def _names() -> dict[str, str]:
 
 def _advice(typed: str) -> str:
     cities = sorted(name for name in _names() if name.endswith(f"/{typed}"))
-    # Abbreviations that differ by a letter are hours apart, as CEST and EST are.
+    # Never suggest an abbreviation: CEST and EST look alike, but are hours apart.
     places = [name for name, spelled in _names().items() if not spelled.isupper()]
     if close := cities or get_close_matches(typed, places, n=1, cutoff=0.8):
         return f"Did you mean {_names()[close[0]]!r}?"

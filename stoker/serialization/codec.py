@@ -23,9 +23,9 @@ from stoker.serialization.inspection import (
     precheck,
 )
 from stoker.values.stored_json import (
+    MARKER_START,
     MARKERS,
     SECRET,
-    SIGN,
     is_marked,
     parse,
     parse_with_details,
@@ -41,25 +41,23 @@ _LOSSLESS = CoreConfig(
 
 class Codec:
     def __init__(self, schema: core_schema.CoreSchema, *, or_any: bool = False) -> None:
-        """With `or_any`, a value of another type is dumped whole, not cut down to the schema."""
+        """With `or_any`, a value that does not fit the schema is dumped whole, as if untyped."""
         kinds: set[object] = set()
         schema = _lossless(schema, kinds)
         self._may_have_details = not kinds.isdisjoint(("model", "datetime"))
         dumped = core_schema.union_schema([schema, core_schema.any_schema()]) if or_any else schema
-        # A model's ready-made serializer would ignore the settings that were just put in.
+        # By default pydantic reuses each model's own serializer and validator, which ignore
+        # _LOSSLESS. Only a private option turns that off: see test_pydantic_internals.py.
         self._serialize = SchemaSerializer(dumped, _LOSSLESS, _use_prebuilt=False).to_json
         self._validate = SchemaValidator(schema, _LOSSLESS, _use_prebuilt=False).validate_json
 
-    def dump(self, value: Any, notes: dict[str, Any] | None = None) -> str:
-        """The value as one line of JSON within the size limit, or Refused.
-
-        `notes` are stored among its details.
-        """
+    def dump(self, value: Any, details: dict[str, Any] | None = None) -> str:
+        """The value and its `details` as one line of JSON within the size limit, or Refused."""
         try:
-            delicate = precheck(value.values() if type(value) is dict else (value,))
+            needs_markers = precheck(value.values() if type(value) is dict else (value,))
             data = self._serialize(value, by_alias=False, round_trip=True, warnings=False)
             text = data.decode()
-            if delicate or SIGN in text:
+            if needs_markers or MARKER_START in text:
                 data = to_json(_marked(value, from_json(data)))
                 text = data.decode()
         except Refused:
@@ -68,36 +66,36 @@ class Codec:
             raise _unstorable(value) from None
         if len(data) > MAX_PAYLOAD_BYTES:
             raise TooLarge(len(data))
-        if self._may_have_details and (inside := extras.of(value)):
-            notes = (notes or {}) | {"inside": inside}
-        return with_details(text, notes) if notes else text
+        if self._may_have_details and (inside := extras.collect(value)):
+            details = (details or {}) | {"inside": inside}
+        return with_details(text, details) if details else text
 
     def load(self, text: str, strict: bool = False) -> Any:
         """The typed value, or Refused. When `strict`, nothing is converted or left out."""
         try:
             data: str | bytes = text
             inside = None
-            if SIGN in text:
-                value, notes = parse_with_details(text)
+            if MARKER_START in text:
+                value, details = parse_with_details(text)
                 data = to_json(unwrap(value) if SECRET in text else value)
-                inside = notes.get("inside")
+                inside = details.get("inside")
             if strict:
                 value = self._validate(
                     data, strict=True, extra="forbid", by_alias=False, by_name=True
                 )
             else:
                 value = self._validate(data, by_alias=False, by_name=True)
-            return extras.restored(value, inside) if inside else value
+            return extras.restore(value, inside) if inside else value
         except ValidationError as error:
             refusal = _invalid(error)
         except Exception as error:
             refusal = Refused(f"cannot be read back: validating it raised {describe_type(error)}.")
-        # Raised out here, because the original error holds the input.
+        # Raise outside the handlers, or the chained error would reveal the input.
         raise refusal
 
-    def dump_exactly(self, value: Any, notes: dict[str, Any] | None = None) -> str:
+    def dump_exactly(self, value: Any, details: dict[str, Any] | None = None) -> str:
         """Like `dump`, but only if the text loads as an equal value."""
-        text = self.dump(value, notes)
+        text = self.dump(value, details)
         arrived = self.load(text)
         try:
             if arrived == value:
@@ -121,7 +119,7 @@ class Unknown(Refused):
 
 
 def _lossless(node: Any, kinds: set[object]) -> Any:
-    """A copy of a core schema in which nested classes keep all that we do. It notes the `kinds`."""
+    """Copy a core schema with _LOSSLESS on each nested class, and add its types to `kinds`."""
     if type(node) in (list, tuple):
         return type(node)(_lossless(item, kinds) for item in node)
     if type(node) is not dict:
@@ -159,7 +157,7 @@ def _marked(value: Any, plain: Any) -> Any:
         named = inspection.fields(value) or {}
     marked = {key: _marked(named.get(key), item) for key, item in plain.items()}
     if any(is_marked(marked, marker) for marker in MARKERS):
-        # Data that looks like a marker survives inside a real one.
+        # The user's data looks like a marker. Inside a secret marker it is read literally.
         return {SECRET: {key: unwrap(item) for key, item in marked.items()}}
     return marked
 
@@ -189,7 +187,7 @@ def _invalid(error: ValidationError) -> Refused:
         return Refused(f"cannot be read back. {first['msg']}.")
     message = first["msg"]
     if first["type"] in ("value_error", "assertion_error", "union_tag_invalid"):
-        # These messages are free to quote the input.
+        # These messages may quote the input, which may be a secret.
         quoted = [text for leaf in inspection.leaves(first["input"]) if len(text := str(leaf)) > 2]
         message = DEFAULT_REDACTOR.scrub(message, quoted + [repr(text)[1:-1] for text in quoted])
     return Refused(f"does not fit its annotation: {trim(message, 300)}.", first["loc"])

@@ -1,6 +1,6 @@
 """What both JSON and `==` overlook: which fields of a model were set, and a datetime's zone.
 
-Details form a tree that mirrors the value, with a branch only where there is something to note.
+These details are stored as a tree that mirrors the value, without its empty branches.
 """
 
 from collections import deque
@@ -14,44 +14,44 @@ from pydantic_core import TzInfo
 
 from stoker.serialization.inspection import fields
 
-#: The key of a model's unset fields, which no field can have.
+#: The key that lists a model's unset fields. No field can have this name.
 _UNSET = ""
 
 
-def of(value: Any) -> Any:
-    """A zone's name, or a dict by step. It is empty if there is nothing to note."""
+def collect(value: Any) -> Any:
+    """A datetime's zone name, or a dict of details by key, index or field. It may be empty."""
     if isinstance(value, datetime):
         return value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None
-    noted = {str(step): found for step, part in _steps(value) if (found := of(part))}
+    details = {str(step): found for step, part in _children(value) if (found := collect(part))}
     declared = getattr(type(value), "__pydantic_fields__", ())
     given = getattr(value, "__pydantic_fields_set__", declared) if declared else ()
     if unset := [name for name in declared if name not in given]:
-        noted[_UNSET] = unset
-    return noted
+        details[_UNSET] = unset
+    return details
 
 
-def restored(value: Any, noted: Any) -> Any:
-    """A value that was just loaded, changed in place where it can be.
+def restore(value: Any, details: Any) -> Any:
+    """Apply the details to a value that was just loaded, in place where possible.
 
-    Its type may have changed in a deploy, so a detail that no longer fits is passed over.
+    A deploy may have changed its type, so a detail that no longer fits is ignored.
     """
-    if isinstance(noted, str):
-        # Any other kind of zone was put there by a validator, which has the last word.
+    if isinstance(details, str):
+        # pydantic gives a TzInfo. Any other zone was set by a validator, and is kept.
         if isinstance(value, datetime) and isinstance(value.tzinfo, TzInfo):
             with suppress(OverflowError):
-                return value.astimezone(ZoneInfo(noted))
+                return value.astimezone(ZoneInfo(details))
         return value
     if hasattr(value, "__pydantic_fields_set__"):
-        value.__pydantic_fields_set__.difference_update(noted.get(_UNSET, ()))
+        value.__pydantic_fields_set__.difference_update(details.get(_UNSET, ()))
     changed = {
         step: new
-        for step, part in _steps(value)
-        if str(step) in noted and (new := restored(part, noted[str(step)])) is not part
+        for step, part in _children(value)
+        if str(step) in details and (new := restore(part, details[str(step)])) is not part
     }
-    return _with(value, changed) if changed else value
+    return _replace_children(value, changed) if changed else value
 
 
-def _steps(value: Any) -> Iterable[tuple[Any, Any]]:
+def _children(value: Any) -> Iterable[tuple[Any, Any]]:
     if value is None or type(value) in (str, int, float, bool):
         return ()
     if isinstance(value, list | tuple | deque):
@@ -59,7 +59,7 @@ def _steps(value: Any) -> Iterable[tuple[Any, Any]]:
     return (value if isinstance(value, Mapping) else fields(value) or {}).items()
 
 
-def _with(value: Any, changed: dict[Any, Any]) -> Any:
+def _replace_children(value: Any, changed: dict[Any, Any]) -> Any:
     if isinstance(value, tuple):
         items = (changed.get(index, item) for index, item in enumerate(value))
         return getattr(value, "_make", tuple)(items)

@@ -15,7 +15,7 @@ Path = tuple[str | int, ...]
 
 
 class Refused(Exception):
-    """A value cannot be kept. The reason continues a sentence about it and never quotes it."""
+    """A value cannot be stored. `reason` ends a sentence about the value and never quotes it."""
 
     def __init__(self, reason: str, path: Path = ()) -> None:
         super().__init__(reason)
@@ -65,13 +65,13 @@ def parts(value: Any) -> Collection[Any]:
 
 
 def precheck(level: Collection[Any]) -> bool:
-    """Refuse what a serializer might never finish; say if it would mask or drop anything.
+    """Refuse values that are unsafe to serialize, and say if any is a secret, NaN or infinite.
 
-    pydantic drains iterators, endless ones too, and builds any amount of text before we could
-    measure it. What it masks are secrets, and what it may drop are NaN and infinity.
+    pydantic would drain an endless iterator, and build any amount of text before we could measure
+    it. It also masks secrets and may drop NaN and infinity, which the caller must then put back.
     """
     size = depth = 0
-    delicate = False
+    needs_markers = False
     while True:
         inner: list[Any] = []
         for value in level:
@@ -81,13 +81,13 @@ def precheck(level: Collection[Any]) -> bool:
             if kind is str or kind is bytes:
                 size += len(value)
             elif kind is float:
-                delicate = delicate or not math.isfinite(value)
+                needs_markers |= not math.isfinite(value)
             elif hasattr(kind, "__next__"):
                 raise Refused(
                     f"got {describe_type(value)}, which can be read only once. Pass a list."
                 )
             else:
-                delicate = delicate or (kind is not dict and kind is not list and is_secret(value))
+                needs_markers |= kind is not dict and kind is not list and is_secret(value)
                 found = parts(value)
                 size += len(found)
                 if size > MAX_PAYLOAD_BYTES:
@@ -96,7 +96,7 @@ def precheck(level: Collection[Any]) -> bool:
         if size > MAX_PAYLOAD_BYTES:
             raise TooLarge(size)
         if not inner:
-            return delicate
+            return needs_markers
         level = inner
         depth += 1
         if depth > MAX_DEPTH:
@@ -143,7 +143,7 @@ def check_equal(given: Any, arrived: Any, path: Path = ()) -> None:
 
 
 def _equal(given: Any, arrived: Any) -> bool:
-    # In the hour that clocks repeat, Python calls a moment unequal to itself in any other zone.
+    # In the hour that clocks repeat, Python never finds times in two different zones equal.
     if all(isinstance(one, datetime) and one.tzinfo for one in (given, arrived)):
         given, arrived = given.astimezone(UTC), arrived.astimezone(UTC)
     try:

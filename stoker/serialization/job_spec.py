@@ -1,4 +1,4 @@
-"""Where and when new jobs go: everything about them but their arguments."""
+"""What an enqueue gives to storage: the options of new jobs, and their arguments."""
 
 from __future__ import annotations
 
@@ -21,18 +21,16 @@ DEFAULT_QUEUE = "default"
 
 
 class JobOptions(NamedTuple):
-    """The rare facts about one job, stored together as JSON."""
+    """The options that few jobs have, stored together in one JSON column."""
 
     timeout: float | None = None
     retries: int | None = None
-    #: The time that a schedule's job was due, which outlasts its retries.
+    #: When a schedule's job was first due. A retry changes the row's due time, but not this.
     due_at: float | None = None
     #: OpenTelemetry's context at the enqueue.
     trace: dict[str, str] | None = None
 
     def dump(self) -> str | None:
-        if self is NO_OPTIONS:
-            return None
         given = {name: value for name, value in self._asdict().items() if value is not None}
         return json.dumps(given) if given else None
 
@@ -84,13 +82,13 @@ class JobSpec:
 # Not frozen, which would triple the cost of making one for each enqueue.
 @dataclass(slots=True)
 class EncodedArguments:
-    """The arguments of jobs that share a placement, as parallel lists."""
+    """The arguments of jobs that share a `JobSpec`, as parallel lists."""
 
     args: list[str]
     limit_keys: list[str] | None = None
     #: Ids reserved beforehand, as a batch needs them.
     ids: list[int] | None = None
-    #: For the previews of long arguments, which are abridged too far to be redacted later.
+    #: Previews of long arguments are redacted when written, since half a secret cannot be found.
     redactor: Redactor = DEFAULT_REDACTOR
 
     @classmethod
@@ -101,11 +99,11 @@ class EncodedArguments:
         defaults: Callable[[], Mapping[str, Any]],
         redactor: Redactor,
     ) -> EncodedArguments:
-        """Calls with the limit keys that their task asks for."""
+        """Add each job's limit key, if the task has a template for one."""
         if task.limit_key is None:
             return cls(args, None, None, redactor)
         fallback = defaults()
-        # The empty key is that of jobs which have none.
+        # "#" stands in for an empty key, which in storage means that a job has no key.
         keys = [limit_key(task.limit_key, text, fallback) or "#" for text in args]
         return cls(args, keys, None, redactor)
 
@@ -130,7 +128,9 @@ def build_job_spec(
     if unique is None and unique_until is not None:
         raise ArgumentError("unique_until needs a key: give unique as well.")
     if unique is not None and batch_id is not None:
-        raise ArgumentError("A job in a batch cannot be unique: its twin may belong to another.")
+        raise ArgumentError(
+            "A job in a batch cannot be unique: its duplicate may be in another batch."
+        )
     if retries and task.rescues == 0:
         raise ArgumentError(
             f"{task.name} runs at most once (rescues=0), so it cannot have retries."
@@ -139,6 +139,7 @@ def build_job_spec(
         timeout=None if timeout is None else time_limit(timeout),
         retries=None if retries is None else whole_number(retries, "retries"),
     )
+    until = None if unique is None else unique_until or "started"
     return JobSpec(
         task=task.name,
         queue=task.queue if queue is None else queue_name(queue),
@@ -146,9 +147,7 @@ def build_job_spec(
         delay=None if delay is None else seconds(delay, "delay", signed=True),
         at=None if at is None else timestamp(at, "at"),
         unique_key=None if unique is None else _unique_key(unique),
-        unique_until=None
-        if unique is None
-        else parse_enum(UniqueUntil, unique_until or "started", "unique_until"),
+        unique_until=None if until is None else parse_enum(UniqueUntil, until, "unique_until"),
         after=after,
         batch_id=batch_id,
         options=options.dump(),

@@ -1,11 +1,10 @@
-"""A task's parameters as JSON Schema, for those who fill in a call without having its code."""
+"""A task's parameters as JSON Schema, so that the dashboard can check a call without its code."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
 from functools import partial
-from inspect import Parameter
 from typing import TYPE_CHECKING, Any
 
 from stoker.redaction.redactor import DEFAULT_REDACTOR
@@ -14,7 +13,6 @@ from stoker.values.stored_json import to_text
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 #: The keyword that holds pydantic's own rules for a value, where JSON Schema cannot say them.
 RULES = "x-pydantic"
 _NOT_RULES = ("metadata", "serialization", "ref")
@@ -25,13 +23,8 @@ _WITH_RULES = (
 )
 
 
-def form_schema(
-    adapter: TypeAdapter[Any], parameters: Mapping[str, Parameter], defaults: Mapping[str, Any]
-) -> dict[str, Any]:
-    try:
-        schema = _generate(adapter)
-    except Exception:  # A type's own schema hook can raise anything.
-        schema = _untyped(parameters)
+def form_schema(adapter: TypeAdapter[Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    schema = _generate(adapter)
     for name, default in defaults.items():
         schema["properties"].setdefault(name, {})["default"] = default
     _drop_secret_defaults(schema)
@@ -53,7 +46,8 @@ def _generate(adapter: TypeAdapter[Any]) -> dict[str, Any]:
             pass
 
         def json_or_python_schema(self, schema: Any) -> dict[str, Any]:
-            # pydantic says this of SecretStr and SecretBytes, but not of Secret[T].
+            # pydantic marks SecretStr as a password, but not Secret[T]. Only the private name of
+            # its serializer identifies that: see test_pydantic_internals.py.
             described = super().json_or_python_schema(schema)
             serializer = schema.get("serialization", {}).get("function")
             if "secret" in getattr(serializer, "__name__", ""):
@@ -72,7 +66,7 @@ def _with_rules(describe: Callable[[Any], dict[str, Any]], core: Any) -> dict[st
         options = described.get("anyOf", [described])
         described = {"anyOf": [{"type": option["type"], "format": kind} for option in options]}
     if kind == "bytes":
-        # They count bytes, and the text is base64.
+        # The length limits count bytes, so they do not apply to the base64 text.
         described = {key: each for key, each in described.items() if not key.endswith("Length")}
     if kind == "dict" and core.get("keys_schema", {}).get("type") in ("int", "float", "decimal"):
         described["propertyNames"] = _rules(core["keys_schema"])
@@ -85,27 +79,15 @@ def _rules(core: Mapping[str, Any]) -> dict[str, Any]:
     return {RULES: {key: core[key] for key in core if key not in _NOT_RULES}}
 
 
-def _untyped(parameters: Mapping[str, Parameter]) -> dict[str, Any]:
-    every = parameters.values()
-    return {
-        "type": "object",
-        "properties": {each.name: {} for each in every if each.kind is not Parameter.VAR_KEYWORD},
-        "required": [
-            each.name for each in every if each.default is each.empty and each.kind not in _VARIADIC
-        ],
-        "additionalProperties": any(each.kind is Parameter.VAR_KEYWORD for each in every),
-    }
-
-
 def _drop_secret_defaults(schema: dict[str, Any]) -> None:
     for described in (schema, *schema.get("$defs", {}).values()):
         for name, field in described.get("properties", {}).items():
-            if isinstance(field, dict) and "default" in field and not _harmless(name, field):
+            if isinstance(field, dict) and "default" in field and not _can_show(name, field):
                 del field["default"]
 
 
-def _harmless(name: str, field: dict[str, Any]) -> bool:
-    """Showing changes secrets, and also NaN and infinity, which a browser could not parse."""
+def _can_show(name: str, field: dict[str, Any]) -> bool:
+    """False for a default with a secret in it, or with NaN or infinity, which is not JSON."""
     if any(option.get("format") == "password" for option in (field, *field.get("anyOf", ()))):
         return False
     default = {name: field["default"]}

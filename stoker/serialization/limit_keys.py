@@ -14,6 +14,10 @@ from stoker.values.text import storable_key
 
 def template_fields(template: str) -> list[str]:
     """The parameters that a limit key's template uses."""
+    if not isinstance(template, str) or not template.strip():
+        raise ConfigurationError(
+            f'limit_key must be text such as "{{customer_id}}", not {template!r}.'
+        )
     return list(dict.fromkeys(path[0] for _, path in _pieces(template) if path))
 
 
@@ -26,7 +30,7 @@ def limit_key(template: str, text: str, defaults: Mapping[str, Any]) -> str:
         key += literal
         if path:
             value, hidden = _look_up(template, path, arguments)
-            key += _spelled(value)
+            key += _canonical(value)
             secret = secret or hidden
     return storable_key(key, secret=secret)
 
@@ -48,7 +52,7 @@ def _look_up(template: str, path: tuple[str, ...], value: Any) -> tuple[Any, boo
     return unwrap(value), secret
 
 
-def _spelled(value: Any) -> str:
+def _canonical(value: Any) -> str:
     """Equal values get one spelling, so that they share one limit."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -57,16 +61,9 @@ def _spelled(value: Any) -> str:
     return json.dumps(value, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
 
 
-def _pieces(template: object) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    if not isinstance(template, str) or not template.strip():
-        raise ConfigurationError(
-            f'limit_key must be text such as "{{customer_id}}", not {template!r}.'
-        )
-    return _parsed(template)
-
-
 @lru_cache(maxsize=1024)
-def _parsed(template: str) -> tuple[tuple[str, tuple[str, ...]], ...]:
+def _pieces(template: str) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    """Each stretch of literal text, with the path in the braces that follow it."""
     try:
         parsed = list(string.Formatter().parse(template))
     except ValueError as error:

@@ -13,7 +13,7 @@ from stoker.values.stored_json import SECRET, parse, to_text, unwrap
 
 PREVIEW_LENGTH = 1000
 # Characters per string, items per container and levels kept, from generous to bare.
-_ABRIDGEMENTS = ((200, 10, 4), (80, 5, 3), (40, 3, 2), (16, 2, 1), (8, 0, 0))
+_PREVIEW_LIMITS = ((200, 10, 4), (80, 5, 3), (40, 3, 2), (16, 2, 1), (8, 0, 0))
 _LONGEST_KEY = 80
 
 
@@ -33,27 +33,27 @@ def dump(value: Any, what: str) -> str:
 
 
 def preview(text: str, redactor: Redactor = DEFAULT_REDACTOR) -> str | None:
-    """Long arguments abridged for lists. None if they are short."""
+    """A short form of long arguments, for lists. None if they are short already."""
     if len(text) <= PREVIEW_LENGTH:
         return None
-    # First, since half a secret, or a copy of one that is left out, could not be recognised later.
+    # Redact first: half a secret, or a copy of one that was cut out, cannot be recognised later.
     return shorten(redactor.redact(text, redactor.secrets(text)))
 
 
 def shorten(arguments: dict[str, Any]) -> str:
-    """Arguments whose secrets are hidden, as JSON that is no longer than a preview."""
+    """Cut redacted arguments down to JSON of at most PREVIEW_LENGTH characters."""
     count = PREVIEW_LENGTH // 5
-    for length, items, depth in _ABRIDGEMENTS:
-        short = _Abridger(length, items).mapping(arguments, count, depth)
-        if len(abridged := to_text(short)) <= PREVIEW_LENGTH:
-            return abridged
-    while len(abridged) > PREVIEW_LENGTH:
+    for length, items, depth in _PREVIEW_LIMITS:
+        short = _Shortener(length, items).mapping(arguments, count, depth)
+        if len(text := to_text(short)) <= PREVIEW_LENGTH:
+            return text
+    while len(text) > PREVIEW_LENGTH:
         count = count * 3 // 4
-        abridged = to_text(_Abridger(length, items).mapping(arguments, count, depth))
-    return abridged
+        text = to_text(_Shortener(length, items).mapping(arguments, count, depth))
+    return text
 
 
-class _Abridger:
+class _Shortener:
     def __init__(self, length: int, items: int) -> None:
         self._length = length
         self._items = items
@@ -79,9 +79,9 @@ class _Abridger:
             return [self._value(item, depth - 1) for item in value[:count]] + rest
         if isinstance(value, str):
             return self._text(value)
-        spelled = to_text(value)
-        if len(spelled) > 30 or (isinstance(value, float) and not math.isfinite(value)):
-            return self._text(spelled)
+        literal = to_text(value)
+        if len(literal) > 30 or (isinstance(value, float) and not math.isfinite(value)):
+            return self._text(literal)
         return value
 
     def _text(self, text: str) -> str:

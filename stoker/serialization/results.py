@@ -9,7 +9,8 @@ from stoker.serialization.inspection import MAX_PAYLOAD_BYTES, Refused, TooLarge
 from stoker.values.stored_json import UNSTORED, is_marked, parse, to_text, unwrap
 from stoker.values.text import clean, trim
 
-# JSON can be written with integers too long to be read again, but not in fewer characters.
+# An integer with thousands of digits can be written as JSON, but not read back. Shorter text
+# cannot hold one, so it is not checked.
 _SURELY_READABLE = 4000
 
 
@@ -36,7 +37,8 @@ def decode(codec: Codec, text: str) -> Any:
         raise ResultNotStored(stored[UNSTORED])
     with suppress(Refused):
         return codec.load(text, strict=True)
-    # Strict mode trips over some models' own validators; lax mode would turn "5" into 5.
+    # Strict mode fails on some models' own validators. Lax mode would turn "5" into 5, so its
+    # value counts only if it dumps to the same JSON.
     with suppress(Refused):
         value = codec.load(text)
         if not isinstance(value, bool) and parse(codec.dump(value)) == stored:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Signature:
-    """Everything is worked out on first use, when forward references can be resolved."""
+    """The annotations are read on first use, by when forward references can be resolved."""
 
     def __init__(self, function: Callable[..., Any], task_name: str) -> None:
         self._function = function
@@ -38,12 +38,12 @@ class Signature:
         if kwargs:
             expected = len(values) + len(kwargs)
             values.update(kwargs)
-            if len(values) != expected or not self._never_keywords.isdisjoint(kwargs):
-                raise self._misplaced(names[: len(args)], kwargs)
-        # A decorator's wrapper may take by position alone what the function also takes by name.
-        notes = {"by_position": len(args)} if self._is_wrapped and args else None
+            if len(values) != expected or not self._reserved_names.isdisjoint(kwargs):
+                raise self._keyword_error(names[: len(args)], kwargs)
+        # A decorator's wrapper may accept only positional arguments, so record how many were.
+        details = {"by_position": len(args)} if self._is_wrapped and args else None
         try:
-            return self._arguments.dump_exactly(values, notes)
+            return self._arguments.dump_exactly(values, details)
         except Refused as refusal:
             raise ArgumentError(self._explain(refusal, values)) from None
 
@@ -91,7 +91,7 @@ class Signature:
         return named
 
     def encode_result(self, value: Any) -> str | None:
-        """Never raises: what cannot be kept is replaced by a note that says why."""
+        """This never raises. A value that cannot be stored is replaced by the reason."""
         return None if value is None else results.encode(self._result, value)
 
     def decode_result(self, text: str | None) -> Any:
@@ -99,7 +99,12 @@ class Signature:
 
     def json_schema(self) -> dict[str, Any]:
         """The parameters as JSON Schema, without the default of any secret."""
-        return form_schema(self._adapter, self._parameters, self.defaults())
+        try:
+            return form_schema(self._adapter, self.defaults())
+        except Exception:
+            # A type's own schema hook can raise anything. Then describe the call without types.
+            bare = {name: p.replace(annotation=p.empty) for name, p in self._parameters.items()}
+            return form_schema(type_hints.arguments_adapter(self._function, bare), self.defaults())
 
     def defaults(self) -> dict[str, Any]:
         """The defaults that JSON can hold, as they would be stored. They may include secrets."""
@@ -132,22 +137,24 @@ class Signature:
 
     @cached_property
     def _positional_only(self) -> tuple[str, ...]:
-        return self._named(Parameter.POSITIONAL_ONLY)
+        return self._names_of(Parameter.POSITIONAL_ONLY)
 
     @cached_property
     def _positional(self) -> tuple[str, ...]:
-        return self._named(Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+        return self._names_of(Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
     @cached_property
     def _rest(self) -> str | None:
-        return next(iter(self._named(Parameter.VAR_POSITIONAL)), None)
+        return next(iter(self._names_of(Parameter.VAR_POSITIONAL)), None)
 
     @cached_property
-    def _never_keywords(self) -> frozenset[str]:
-        """Names that `**kwargs` cannot have either, as the stored object uses them already."""
-        return frozenset(MARKERS + self._named(Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL))
+    def _reserved_names(self) -> frozenset[str]:
+        """Names that even `**kwargs` cannot take, because the stored object uses them already."""
+        return frozenset(
+            MARKERS + self._names_of(Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL)
+        )
 
-    def _named(self, *kinds: object) -> tuple[str, ...]:
+    def _names_of(self, *kinds: object) -> tuple[str, ...]:
         return tuple(name for name, each in self._parameters.items() if each.kind in kinds)
 
     def _rest_name(self, given: int) -> str:
@@ -156,18 +163,18 @@ class Signature:
             raise ArgumentError(f"{self._task_name}() takes at most {most}, but got {given}.")
         return self._rest
 
-    def _misplaced(self, filled: tuple[str, ...], kwargs: Mapping[str, Any]) -> ArgumentError:
-        name = next(name for name in kwargs if name in filled or name in self._never_keywords)
+    def _keyword_error(self, filled: tuple[str, ...], kwargs: Mapping[str, Any]) -> ArgumentError:
+        name = next(name for name in kwargs if name in filled or name in self._reserved_names)
         problem = "was given twice" if name in filled else "cannot be passed by keyword"
         return ArgumentError(f"{self._task_name}({name}=...) {problem}.")
 
     def _explain(self, refusal: Refused, values: dict[str, Any]) -> str:
-        takes_any_name = self._named(Parameter.VAR_KEYWORD)
+        takes_any_name = self._names_of(Parameter.VAR_KEYWORD)
         for name in values:
-            # A misspelt name comes first, as it is also why another one is missing.
+            # Report a misspelt name first, because it is also why another one is missing.
             if not isinstance(name, str) or not (takes_any_name or name in self._parameters):
                 return self._sentence(Unknown("", (str(name),)))
-        refusal = refusal if refusal.path else self._blame(refusal, values)
+        refusal = refusal if refusal.path else self._find_argument(refusal, values)
         parameter = self._parameters.get(str(refusal.path[0])) if refusal.path else None
         advice = ""
         if isinstance(refusal, Missing):
@@ -177,8 +184,8 @@ class Signature:
             advice = f" Its annotation is ignored, as {why}"
         return self._sentence(refusal) + advice
 
-    def _blame(self, refusal: Refused, values: dict[str, Any]) -> Refused:
-        """Find the argument behind a refusal of the whole call, by trying each alone."""
+    def _find_argument(self, refusal: Refused, values: dict[str, Any]) -> Refused:
+        """Find which argument caused the whole call to be refused, by trying each alone."""
         sizes = {}
         for name, value in values.items():
             try:

@@ -43,7 +43,7 @@ def arguments_adapter(
     fields: dict[str, Any] = {}
     extras = {}
     for name, parameter in parameters.items():
-        hint = _usable(function, parameter.annotation)
+        hint = _hint_or_any(function, parameter.annotation)
         if parameter.kind is Parameter.VAR_KEYWORD:
             extras["extra_items"] = hint
         elif parameter.kind is Parameter.VAR_POSITIONAL:
@@ -58,13 +58,13 @@ def arguments_adapter(
 
 
 def result_adapter(function: Callable[..., Any]) -> TypeAdapter[Any]:
-    return _optional_adapter(_usable(function, signature_of(function).return_annotation))
+    return _optional_adapter(_hint_or_any(function, signature_of(function).return_annotation))
 
 
 def why_ignored(function: Callable[..., Any], annotation: Any) -> str | None:
-    """The end of a sentence, if the annotation counts as Any for a cause that can be mended."""
+    """Why the annotation counts as Any, as the end of a sentence, if the user can fix that."""
     try:
-        _optional_adapter(_replayable(_resolve(function, annotation), {}))
+        _optional_adapter(_supported(_resolve(function, annotation), {}))
     except NameError as error:
         return (
             f"{error.name} is not defined in the task's module at run time: "
@@ -82,18 +82,18 @@ def _optional_adapter(hint: Any) -> TypeAdapter[Any]:
     return TypeAdapter(_union(hint, None), config={"extra": "forbid"})
 
 
-def _usable(function: Callable[..., Any], annotation: Any) -> Any:
+def _hint_or_any(function: Callable[..., Any], annotation: Any) -> Any:
     if annotation is Parameter.empty:
         return Any
     try:
-        hint = _replayable(_resolve(function, annotation), {})
+        hint = _supported(_resolve(function, annotation), {})
         return hint if _optional_adapter(hint).pydantic_complete else Any
     except Exception:
         return Any
 
 
 def _resolve(function: Any, annotation: Any) -> Any:
-    """One annotation at a time, so that a name imported only for type checkers spoils no other."""
+    """Resolve one annotation, so that a name under TYPE_CHECKING does not spoil the others."""
     while isinstance(function := inspect.unwrap(function), functools.partial):
         function = function.func
     namespace = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])
@@ -102,10 +102,10 @@ def _resolve(function: Any, annotation: Any) -> Any:
     return get_type_hints(holder, namespace, generics, include_extras=True)["hint"]
 
 
-def _replayable(hint: Any, ported: dict[Any, Any]) -> Any:
-    """The hint without the parts that pydantic refuses, or would deliver as something else."""
+def _supported(hint: Any, ported: dict[Any, Any]) -> Any:
+    """Replace the parts of a hint that pydantic refuses, or would load as something else."""
     origin, given = get_origin(hint) or hint, get_args(hint)
-    arguments = tuple(_replayable(each, ported) for each in given)
+    arguments = tuple(_supported(each, ported) for each in given)
     # pydantic would deliver an Iterable as a one-shot iterator, which equals no list.
     if origin in (Iterable, Collection):
         return GenericAlias(list, arguments or Any)
@@ -113,7 +113,7 @@ def _replayable(hint: Any, ported: dict[Any, Any]) -> Any:
         return _union(*arguments)
     if sys.version_info < (3, 12) and is_typeddict(hint):
         if hint not in ported:
-            # One that holds itself stays as it is.
+            # A recursive TypedDict finds this entry, which ends the recursion.
             ported[hint] = hint
             ported[hint] = _backported(hint, ported)
         return ported[hint]
@@ -128,12 +128,12 @@ def _backported(shape: Any, ported: dict[Any, Any]) -> Any:
 
     fields = {}
     for name, hint in get_type_hints(shape, include_extras=True).items():
-        is_settled = name in shape.__required_keys__ or get_origin(hint) in (Required, NotRequired)
-        fields[name] = _replayable(hint if is_settled else NotRequired[hint], ported)
-    twin = cast(Any, TypedDict)(shape.__name__, fields)
+        keep = name in shape.__required_keys__ or get_origin(hint) in (Required, NotRequired)
+        fields[name] = _supported(hint if keep else NotRequired[hint], ported)
+    copy = cast(Any, TypedDict)(shape.__name__, fields)
     if config := getattr(shape, "__pydantic_config__", None):
-        twin.__pydantic_config__ = config
-    return twin
+        copy.__pydantic_config__ = config
+    return copy
 
 
 def _union(*hints: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Conditions that someone should hear of, and the alerts that track them."""
+"""Conditions that need attention, and the alerts that track them."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _LABELS = {
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    #: The same for as long as this very condition lasts.
+    #: It identifies the condition, and stays the same for as long as that lasts.
     key: str
     kind: AlertKind
     #: The task, queue, server or schedule.
@@ -47,13 +47,13 @@ class Condition:
     remedy: str
     #: The page to look at, within the dashboard.
     path: str
-    #: How many it concerns, which is the measure of how serious it is.
+    #: How many jobs are affected. It is used as the measure of how serious the condition is.
     jobs: int
 
 
 @dataclass(frozen=True, slots=True)
 class Alert(Condition):
-    """Its stored words are those of its opening and, once it has cleared, of its worst."""
+    """Its text describes the condition when it opened or, once it has cleared, at its worst."""
 
     id: int
     opened_at: datetime
@@ -62,7 +62,7 @@ class Alert(Condition):
 
 @dataclass(frozen=True, slots=True)
 class AlertEvent:
-    """An alert's opening or clearing, which each channel hears of once."""
+    """An alert's opening or clearing, which is sent to each channel once."""
 
     id: int
     at: float

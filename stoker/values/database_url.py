@@ -10,9 +10,9 @@ from stoker.errors import ConfigurationError
 _EXAMPLES = "Use sqlite:///jobs.db or postgresql://user:password@host/name."
 SQLITE = "sqlite:///"
 POSTGRESQL = "postgresql://"
-# Not any question mark: a URL is normalised again by each process, when it has the whole path.
+# Each process normalises the URL again, and by then the path may hold a directory with a "?".
 _OPTIONS = re.compile(r"\?(?:[^/]*|\w+=.*)$")
-# Without the signs of a URL, so that a mistyped one does not become a new, empty database.
+# A file name has no punctuation of a URL, or a mistyped URL would become a new, empty database.
 _FILE_NAME = re.compile(r"(?!.*//)[^:@=]+\.(?:db|sqlite3?)", re.IGNORECASE)
 
 
@@ -25,7 +25,7 @@ def normalise(url: object) -> str:
         return _sqlite(text.strip())
     match = re.fullmatch(r"([a-z0-9]+)(?:\+\w+)?://(.*)", text.strip(), re.IGNORECASE)
     if not match:
-        # The text itself is not shown: a password in a malformed URL cannot be told apart.
+        # Do not quote the text: a password cannot be found and hidden in a malformed URL.
         raise ConfigurationError(f"The database URL is not of the form scheme://... {_EXAMPLES}")
     scheme, rest = match[1].lower(), match[2]
     if scheme == "sqlite":

@@ -58,7 +58,7 @@ class Histogram:
         return self.bins.total()
 
     def scaled_down(self, size: int) -> Histogram:
-        """Scaled down to about `size` samples, so that newer ones outweigh these."""
+        """A copy with about `size` samples at most, so that newer samples outweigh these."""
         share = min(1, size / max(self.count, 1))
         return Histogram(+Counter({n: round(count * share) for n, count in self.bins.items()}))
 

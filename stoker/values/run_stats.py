@@ -14,11 +14,11 @@ from stoker.values.runs import Lane, Outcome, Run
 class RunStats:
     arrived: int = 0
     succeeded: int = 0
-    #: Attempts, whether or not they are retried.
+    #: Failed attempts, whether or not they are retried.
     failed: int = 0
     run_seconds: float = 0.0
     wait_seconds: float = 0.0
-    #: Of successful runs only, so that hangs and timeouts do not come to look usual.
+    #: Only successful runs count, so that hangs and timeouts do not come to look normal.
     run_times: Histogram = field(default_factory=Histogram)
     wait_times: Histogram = field(default_factory=Histogram)
 

@@ -17,7 +17,7 @@ class Command(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class ServerRecord:
-    """A server's row. It carries its own deadlines, since a dashboard may know no settings."""
+    """A server's row. It has its own timeouts, because a dashboard may not know its settings."""
 
     id: int
     name: str
@@ -49,7 +49,7 @@ class ServerRecord:
     def declares_dead_at(self, other: "ServerRecord") -> float:
         """When this server, if it stays alive, may declare the other one dead.
 
-        It must have watched without a gap for the whole timeout, so that a database outage or a
-        laptop's sleep condemns nobody.
+        Its own heartbeat must have been steady for the whole timeout. Otherwise a database outage
+        or a laptop's sleep would make healthy servers look dead.
         """
         return max(other.heartbeat_at, self.steady_since) + other.server_timeout

@@ -1,11 +1,11 @@
-"""The closed sets of words that describe a job."""
+"""The enumerations that describe a job."""
 
 from enum import IntEnum, StrEnum
 from typing import TypeVar
 
 from stoker.errors import ArgumentError
 
-Word = TypeVar("Word", bound=StrEnum)
+Choice = TypeVar("Choice", bound=StrEnum)
 
 
 class State(StrEnum):
@@ -43,18 +43,18 @@ class UniqueUntil(StrEnum):
 
 
 class Isolation(IntEnum):
-    """How much care a server must take when it claims a job."""
+    """How a server must keep a job apart from others. It is stored in the column `handling`."""
 
     NONE = 0
-    #: Never claimed ahead, because the claim gives up its unique key.
+    #: Never prefetched, because claiming the job releases its unique key.
     NO_PREFETCH = 1
-    #: In a process of its own, even if async, because a shared event loop died under it.
+    #: Runs in its own process even if async, because a shared event loop died while it ran.
     OWN_PROCESS = 2
-    #: One such job per server, because servers died under it and it may be the cause.
+    #: A server runs one such job at a time, because it may be why earlier servers died.
     QUARANTINED = 3
 
 
-def parse_enum(choices: type[Word], value: object, what: str) -> Word:
+def parse_enum(choices: type[Choice], value: object, what: str) -> Choice:
     """The member that `value` spells, in any letter case."""
     try:
         return choices(str(value).strip().lower())

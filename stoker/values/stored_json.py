@@ -8,13 +8,13 @@ from stoker.errors import ArgumentError
 
 SECRET = "$secret"
 UNSTORED = "$unstored"
-#: Only ever outermost. It holds the value, then what rebuilding it exactly needs to know.
+#: This marker is always outermost. It holds the value, and the details that JSON leaves out.
 DETAILED = "$detailed"
 #: The detail that lists the secrets of which a value holds copies.
 COPIES = "copies"
 MARKERS = (SECRET, UNSTORED, DETAILED)
 #: Text without this has no marker.
-SIGN = '{"$'
+MARKER_START = '{"$'
 
 
 def parse(text: str | bytes) -> Any:
@@ -36,7 +36,7 @@ def with_details(text: str, details: dict[str, Any]) -> str:
 
 
 def with_another_detail(text: str, detail: dict[str, Any]) -> str:
-    """For text that has details. The value's own spelling is left as it is."""
+    """Add to text that has details already, without parsing and rewriting its value."""
     return f"{text.removesuffix('}]}')},{to_text(detail)[1:]}]}}"
 
 

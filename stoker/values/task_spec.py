@@ -25,7 +25,7 @@ class OnExhausted(StrEnum):
 
 
 def refuse_unknown(given: Mapping[str, object], options: type, subject: str) -> None:
-    """`options` is the TypedDict of those that there are."""
+    """Raise if `given` has a key that the TypedDict `options` does not declare."""
     if unknown := given.keys() - options.__annotations__.keys():
         known = ", ".join(options.__annotations__)
         raise ArgumentError(f"{subject} has no option {min(unknown)}. The options are: {known}.")
@@ -88,7 +88,7 @@ class TaskSpec:
     priority: int
     is_async: bool
     retries: int
-    #: The delay after each attempt, the last repeating. Empty for the default, or for a function.
+    #: The delay after each attempt; the last one repeats. Empty if `backoff` is unset or callable.
     delays: tuple[float, ...]
     timeout: float | None
     rescues: int
@@ -101,9 +101,9 @@ class TaskSpec:
     def limited(self) -> bool:
         return self.concurrency is not None or self.rate is not None
 
-    def shares_loop(self, handling: int) -> bool:
-        # A loop may be killed for another job's sake, and an at-most-once job could not rerun.
-        return self.is_async and self.rescues > 0 and handling < Isolation.OWN_PROCESS
+    def shares_loop(self, isolation: int) -> bool:
+        # A loop may be killed to stop another job, and an at-most-once job could not run again.
+        return self.is_async and self.rescues > 0 and isolation < Isolation.OWN_PROCESS
 
     def delay_after(self, attempt: int) -> float:
         if not self.delays:

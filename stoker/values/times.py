@@ -1,4 +1,4 @@
-"""Durations and moments. Storage keeps both as seconds; moments count from the Unix epoch."""
+"""Durations and datetimes. Storage keeps them as seconds and as Unix timestamps."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -42,27 +42,24 @@ def _parse(text: str, what: str) -> float:
     typed = text.strip().lower()
     if re.fullmatch(r"-?(\d+(\.\d*)?|\.\d+)", typed):
         return float(typed)
-    parts = (
-        re.findall(_PART, typed)
-        if len(typed) < 100 and re.fullmatch(f"(?:{_PART})+", typed)
-        else []
-    )
+    well_formed = len(typed) < 100 and re.fullmatch(f"(?:{_PART})+", typed)
+    parts = re.findall(_PART, typed) if well_formed else []
     if not parts or any(unit not in _UNITS for _, unit in parts):
         raise ArgumentError(f"{what} must be a duration such as 90, 5m or 2h, not {text!r}.")
     return sum(float(amount) * _UNITS[unit] for amount, unit in parts)
 
 
-def timestamp(to_datetime: object, what: str) -> float:
-    if not isinstance(to_datetime, datetime):
-        raise ArgumentError(f"{what} must be a datetime with a time zone, not {to_datetime!r}.")
-    if to_datetime.utcoffset() is None:
+def timestamp(value: object, what: str) -> float:
+    if not isinstance(value, datetime):
+        raise ArgumentError(f"{what} must be a datetime with a time zone, not {value!r}.")
+    if value.utcoffset() is None:
         raise ArgumentError(
-            f"{what} got a naive datetime, {to_datetime}, which is ambiguous. "
+            f"{what} got a naive datetime, {value}, which is ambiguous. "
             "Give it a timezone, for example tzinfo=UTC."
         )
-    if not 1 < to_datetime.year < 9999:
-        raise ArgumentError(f"{what} must lie between the years 2 and 9998, not at {to_datetime}.")
-    return to_datetime.timestamp()
+    if not 1 < value.year < 9999:
+        raise ArgumentError(f"{what} must lie between the years 2 and 9998, not at {value}.")
+    return value.timestamp()
 
 
 def to_datetime(stamp: float) -> datetime:

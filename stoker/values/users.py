@@ -1,4 +1,4 @@
-"""Who may use the dashboard, and how far."""
+"""Who may use the dashboard, and in which role."""
 
 from __future__ import annotations
 
@@ -34,16 +34,16 @@ def checked_role(typed: str) -> Role:
 
 
 def fold_ascii_case(name: str) -> str:
-    """Only ASCII letters are lowered: str.lower would turn a Kelvin sign into someone's k."""
+    """`str.lower` would turn a Kelvin sign into "k", and so match another user's address."""
     return name.strip().encode(errors="replace").lower().decode()
 
 
 def allow_list_entries(typed: tuple[str, ...]) -> tuple[str, ...]:
     """Addresses, whole domains as @example.com, and memberships as role:NAME or group:NAME."""
-    return tuple(map(_guest_entry, typed))
+    return tuple(map(_allow_list_entry, typed))
 
 
-def _guest_entry(typed: str) -> str:
+def _allow_list_entry(typed: str) -> str:
     entry = fold_ascii_case(typed)
     kind, _, name = (part.strip() for part in entry.partition(":"))
     if kind in MEMBERSHIPS and name:

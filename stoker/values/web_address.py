@@ -32,7 +32,7 @@ def prefix(typed: str) -> str:
 
 
 def alert_urls(typed: object) -> object:
-    """Apprise URLs, as a list or in one text. A comma within a URL stays in it."""
+    """Apprise URLs, as a list or in one text. A comma inside a URL does not split it."""
     if isinstance(typed, str):
         typed = re.split(rf"[\s,]+(?={_SCHEME})", typed.strip(", \t\r\n"))
     if not isinstance(typed, list | tuple):

@@ -1,4 +1,4 @@
-"""What a job has started: whose a thread is, and what cancelling an async job does not stop."""
+"""The tasks, threads and processes that an async job starts, and that outlive a cancel."""
 
 from __future__ import annotations
 
@@ -23,26 +23,27 @@ from stoker.worker.process_tree import kill_process_tree
 class JobResources:
     def __init__(self) -> None:
         self.tasks: WeakSet[asyncio.Task[Any]] = WeakSet()
+        #: The ids of the pool threads that are running a call for this job.
         self.threads: set[int] = set()
         #: Calls that a process pool has yet to finish.
-        self.remote_calls: set[Future[Any]] = set()
+        self.process_calls: set[Future[Any]] = set()
         self.children: list[subprocess.Popen[Any]] = []
-        #: Those that it started by itself, rather than through an executor.
+        #: The threads that the job started itself, rather than through an executor.
         self.own_threads: WeakSet[threading.Thread] = WeakSet()
-        self._leaving = threading.Lock()
+        self._threads_lock = threading.Lock()
 
     @property
     def runs_off_the_loop(self) -> bool:
-        return bool(self.threads or self.remote_calls)
+        return bool(self.threads or self.process_calls)
 
     def outlive_the_job(self) -> bool:
-        """Whether tasks or threads go on that cannot be stopped, as other jobs may rely on them."""
+        """Whether tasks or threads still run. They are not stopped, as other jobs may use them."""
         return any(not task.done() for task in self.tasks) or any(
             thread.is_alive() for thread in list(self.own_threads)
         )
 
     def stubborn_tasks(self) -> list[asyncio.Task[Any]]:
-        """Those that were cancelled and go on. Others may serve the whole loop, as a pool's do."""
+        """Tasks that were cancelled but still run. Other tasks may be serving the whole loop."""
         return [task for task in self.tasks if task.cancelling() and not task.done()]
 
     def call_on_thread(self, job: CurrentJob, call: Callable[[], Any]) -> Any:
@@ -52,16 +53,16 @@ class JobResources:
             self.threads.add(thread)
             return call()
         finally:
-            # Or an interrupt could reach the thread once it has gone on to another job's call.
-            with self._leaving:
+            # The lock keeps an interrupt from reaching the thread during another job's call.
+            with self._threads_lock:
                 self.threads.discard(thread)
                 context.running.reset(token)
 
     def interrupt_threads(self) -> None:
-        """It takes effect at their next line of Python, so not within a blocked call."""
+        """Raise `Interrupted` at each thread's next line of Python, so not in a blocked call."""
         import ctypes
 
-        with self._leaving:
+        with self._threads_lock:
             for thread in list(self.threads):
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(
                     ctypes.c_ulong(thread), ctypes.py_object(Interrupted)
@@ -92,7 +93,7 @@ class AsyncJob(CurrentJob):
 
 
 class JobLoop(asyncio.SelectorEventLoop):
-    """It notes which job each task and each call to an executor belongs to."""
+    """An event loop that records which job each task and executor call belongs to."""
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         task = super().create_task(coro, **options)
@@ -107,11 +108,11 @@ class JobLoop(asyncio.SelectorEventLoop):
         own = job.resources
         if executor is None or is_thread_pool(executor):
             call = functools.partial(func, *args)
-            # Outside the job's context, or a thread that the pool adds would count as its own.
+            # Submit in an empty context, or a thread that the pool adds would belong to this job.
             outside = contextvars.Context()
             return outside.run(super().run_in_executor, executor, own.call_on_thread, job, call)
-        own.remote_calls.add(future := executor.submit(func, *args))
-        future.add_done_callback(own.remote_calls.discard)
+        own.process_calls.add(future := executor.submit(func, *args))
+        future.add_done_callback(own.process_calls.discard)
         return asyncio.wrap_future(future, loop=self)
 
 

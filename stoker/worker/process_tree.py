@@ -10,24 +10,24 @@ MARK = "_STOKER_WORKER"
 
 
 def kill_process_tree(pid: int) -> None:
-    """Kill it and its descendants, in whatever process group, and the group that it leads."""
+    """Kill the process, its descendants in any process group, and the group that it leads."""
     import psutil
 
-    family = []
+    descendants = []
     with suppress(psutil.Error):
-        head = psutil.Process(pid)
-        family = head.children(recursive=True)
-        # First, so that it cannot react to its children's deaths.
+        root = psutil.Process(pid)
+        descendants = root.children(recursive=True)
+        # Kill the root first, so that it cannot react to its children's deaths.
         if pid != os.getpid():
-            head.kill()
-    for process in family:
+            root.kill()
+    for process in descendants:
         with suppress(psutil.Error):
             process.kill()
     kill_group(pid)
 
 
 def kill_orphans(mark: str, age: float) -> None:
-    """Kill what a dead worker started in the last `age` seconds, which has left its family.
+    """Kill what a dead worker started in the last `age` seconds outside its process tree.
 
     Older processes are from earlier jobs, which may have meant them to last, so those are spared
     together with whatever they have started since.
@@ -46,8 +46,8 @@ def kill_orphans(mark: str, age: float) -> None:
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             if process.create_time() >= since and is_marked(process):
-                elders = (each for each in process.parents() if each.create_time() < since)
-                if not any(map(is_marked, elders)):
+                older = (each for each in process.parents() if each.create_time() < since)
+                if not any(map(is_marked, older)):
                     kill_process_tree(pid)
 
 

@@ -135,7 +135,7 @@ class JobLog(logging.Handler):
     def __init__(self, runtime: WorkerRuntime) -> None:
         super().__init__()
         self._runtime = runtime
-        self.setFormatter(logs.Scrubbed(runtime.app.settings))
+        self.setFormatter(logs.RedactingFormatter(runtime.app.settings))
 
     def emit(self, record: logging.LogRecord) -> None:
         if job := context.running_job():

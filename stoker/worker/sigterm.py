@@ -1,4 +1,4 @@
-"""SIGTERM does nothing to a worker, yet ends the processes that its jobs start."""
+"""A worker ignores SIGTERM, but the processes that its jobs start must not."""
 
 import os
 import signal
@@ -9,25 +9,26 @@ _forking = threading.local()
 
 
 def ignore_in_this_process() -> None:
-    """systemd signals every process of a service, but it is for the supervisor to stop jobs."""
+    """systemd signals every process of a service, but only the supervisor should stop jobs."""
     # A handler, unlike SIG_IGN, is not passed on to the programs that a job starts.
     signal.signal(signal.SIGTERM, lambda *_: None)
     worker = os.getpid()
 
-    def heed() -> None:
-        # Whoever set the worker's handler: it may be an earlier job, or a neighbour on the loop.
+    def restore_default() -> None:
+        # Reset whatever handler the worker has, since another job may have set it. A grandchild
+        # keeps the handler that its own parent chose.
         if _forking.parent == worker:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        _release()
+        _unblock()
 
-    os.register_at_fork(before=_hold, after_in_parent=_release, after_in_child=heed)
+    os.register_at_fork(before=_block, after_in_parent=_unblock, after_in_child=restore_default)
 
 
-def _hold() -> None:
-    """A child starts with our handler, and would lose a SIGTERM that came before it is reset."""
+def _block() -> None:
+    """Block SIGTERM during the fork, or the child would lose one that came before its reset."""
     _forking.parent = os.getpid()
     _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 
 
-def _release() -> None:
+def _unblock() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)

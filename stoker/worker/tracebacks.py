@@ -13,14 +13,14 @@ from stoker.error_info import MAX_MESSAGE_LENGTH, MAX_TRACEBACK_LENGTH, ErrorInf
 from stoker.values.frames import is_library
 from stoker.values.text import MAX_NAME_LENGTH, trim
 
-_OURS = str(Path(__file__).parent)
+_WORKER_FOLDER = str(Path(__file__).parent)
 _DUMPED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 _HEADING = "Traceback (most recent call last):\n"
 
 
 def describe(error: BaseException, scrub: Callable[[str], str]) -> ErrorInfo:
     summary = traceback.TracebackException.from_exception(error, compact=True)
-    summary.stack = _without_ours(summary.stack)
+    summary.stack = _without_worker_frames(summary.stack)
     return ErrorInfo(
         trim(type(error).__name__, MAX_NAME_LENGTH),
         trim(scrub(str(summary)), MAX_MESSAGE_LENGTH),
@@ -30,7 +30,7 @@ def describe(error: BaseException, scrub: Callable[[str], str]) -> ErrorInfo:
 
 
 def frames_of_thread(frame: FrameType) -> traceback.StackSummary:
-    return _of_job(traceback.extract_stack(frame))
+    return _job_frames(traceback.extract_stack(frame))
 
 
 def frames_of_coroutine(awaitable: Any) -> traceback.StackSummary:
@@ -38,13 +38,13 @@ def frames_of_coroutine(awaitable: Any) -> traceback.StackSummary:
     while frame := getattr(awaitable, "cr_frame", None) or getattr(awaitable, "gi_frame", None):
         frames.append((frame, frame.f_lineno))
         awaitable = getattr(awaitable, "cr_await", None) or getattr(awaitable, "gi_yieldfrom", None)
-    return _without_ours(traceback.StackSummary.extract(iter(frames)))
+    return _without_worker_frames(traceback.StackSummary.extract(iter(frames)))
 
 
 def frames_of_dump(dump: str) -> traceback.StackSummary:
     """The main thread's frames from what faulthandler wrote: it comes last, innermost first."""
     found = _DUMPED_FRAME.findall(dump.rpartition("most recent call first")[2])
-    return _of_job(
+    return _job_frames(
         [traceback.FrameSummary(file, int(line), name) for file, line, name in found[::-1]]
     )
 
@@ -68,20 +68,20 @@ def error_at(frames: traceback.StackSummary, error_type: str, message: str) -> E
     return ErrorInfo(error_type, message, f"{shown}{error_type}: {message}\n", _place(frames))
 
 
-def _of_job(frames: list[traceback.FrameSummary]) -> traceback.StackSummary:
-    """A whole thread's stack from where the job's code begins."""
+def _job_frames(frames: list[traceback.FrameSummary]) -> traceback.StackSummary:
+    """The part of a thread's stack that belongs to the job."""
     entries = [
         at
         for at, frame in enumerate(frames)
-        if frame.filename == f"{_OURS}/execution.py"
-        or (frame.filename.startswith(_OURS) and frame.name == "call_on_thread")
+        if frame.filename == f"{_WORKER_FOLDER}/execution.py"
+        or (frame.filename.startswith(_WORKER_FOLDER) and frame.name == "call_on_thread")
     ]
-    return _without_ours(frames[entries[-1] :] if entries else frames)
+    return _without_worker_frames(frames[entries[-1] :] if entries else frames)
 
 
-def _without_ours(frames: list[traceback.FrameSummary]) -> traceback.StackSummary:
+def _without_worker_frames(frames: list[traceback.FrameSummary]) -> traceback.StackSummary:
     return traceback.StackSummary.from_list(
-        [frame for frame in frames if not frame.filename.startswith(_OURS)]
+        [frame for frame in frames if not frame.filename.startswith(_WORKER_FOLDER)]
     )
 
 

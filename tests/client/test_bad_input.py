@@ -132,7 +132,7 @@ def test_the_name_of_a_sqlite_file_stands_for_its_url(name):
 
 @only_sqlite
 @pytest.mark.parametrize("method", ["delay", "apply_async", "defer", "send"])
-def test_another_queues_method_points_to_enqueue(app, method):
+def test_a_method_of_another_job_queue_points_to_enqueue(app, method):
     task = app.task(report)
     assert not hasattr(task, method)
     with pytest.raises(AttributeError, match=rf"no {method}\(\).*enqueue\("):
@@ -291,6 +291,6 @@ def test_a_malformed_limit_key_is_refused_for_a_task_that_takes_any_keyword(app)
     ],
     ids=repr,
 )
-def test_an_error_steers_the_retry_however_it_is_written_or_grouped(app, error, delay):
+def test_an_error_controls_the_retry_however_it_is_written_or_grouped(app, error, delay):
     app.task(name="steered", backoff=5, retry_on=ConnectionError)(report)
     assert app.registry.tasks["steered"].delay_before_retry(error, 1) == (delay, "")

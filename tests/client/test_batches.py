@@ -96,7 +96,7 @@ def chain(scene, first, length, **options):
 
 
 @pytest.mark.parametrize("requeued", ["the parent", "its child"])
-def test_a_batch_fails_while_its_jobs_wait_in_vain(scene, requeued):
+def test_a_batch_fails_while_its_jobs_await_a_failed_parent(scene, requeued):
     outside = scene.send.enqueue()
     with scene.app.batch("chain") as batch:
         members = chain(scene, outside, 3, batch=batch)
@@ -127,7 +127,7 @@ def test_a_handler_at_the_end_of_a_chain_runs_once_all_before_it_has_ended(scene
     assert (middle.state, handler.state) == ("awaiting", "enqueued")
 
 
-def test_a_failure_that_is_mended_before_upkeep_looks_sets_off_no_handler(scene):
+def test_a_failure_that_is_requeued_before_maintenance_sees_it_starts_no_handler(scene):
     with scene.app.batch("mended") as batch:
         first, slow = scene.send.using(batch=batch).enqueue_many([{}, {}])
         last = chain(scene, first, 3, batch=batch)[-1]
@@ -153,18 +153,18 @@ def test_a_handler_that_was_not_needed_is_no_failure_to_its_children(scene):
     assert of_both.state == "enqueued"
 
 
-def test_a_job_whose_parent_failed_gives_up_its_unique_key(scene):
+def test_a_job_whose_parent_failed_releases_its_unique_key(scene):
     parent, keyed = scene.send.enqueue(), scene.send.using(unique="key")
     child = scene.send.using(unique="key", after=parent).enqueue()
     settle(scene)
     assert keyed.enqueue() == child
     scene.fail(parent)
     settle(scene)
-    twin = keyed.enqueue()
+    same_key = keyed.enqueue()
     scene.admin.requeue([parent.id])
     scene.succeed(parent)
     settle(scene)
-    assert (twin.duplicate, twin.state, child.state) == (False, "enqueued", "enqueued")
+    assert (same_key.duplicate, same_key.state, child.state) == (False, "enqueued", "enqueued")
 
 
 def test_a_child_waits_for_a_parent_that_is_requeued_along_with_a_failed_one(scene):
@@ -181,7 +181,7 @@ def test_a_child_waits_for_a_parent_that_is_requeued_along_with_a_failed_one(sce
     assert child.state == "enqueued"
 
 
-def test_a_child_is_not_released_on_what_one_step_has_read_of_its_parents(scene, monkeypatch):
+def test_a_child_is_not_released_on_a_partial_read_of_its_parents(scene, monkeypatch):
     failed, done = scene.failed(), scene.succeed(scene.send.enqueue())
     other = scene.succeed(scene.send.enqueue())
     child = scene.send.using(after=[failed, other, done]).enqueue()
@@ -195,7 +195,7 @@ def test_a_child_is_not_released_on_what_one_step_has_read_of_its_parents(scene,
     assert child.state == "awaiting"
 
 
-def test_the_revival_of_a_chain_holds_up_no_other_continuation(scene):
+def test_requeueing_the_head_of_a_chain_holds_up_no_other_continuation(scene):
     first, other = scene.failed(), scene.send.enqueue()
     chain(scene, first, 5)
     child = scene.send.using(after=other).enqueue()
@@ -207,7 +207,7 @@ def test_the_revival_of_a_chain_holds_up_no_other_continuation(scene):
     assert child.state == "enqueued"
 
 
-def test_the_diagnosis_looks_past_a_parent_that_waits_in_vain(scene):
+def test_the_diagnosis_looks_past_a_parent_that_is_itself_blocked_by_a_failure(scene):
     in_vain = scene.send.using(after=scene.failed()).enqueue()
     failed, waiting = scene.failed(), scene.send.enqueue()
     child = scene.send.using(after=[in_vain, failed]).enqueue()

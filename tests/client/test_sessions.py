@@ -85,8 +85,8 @@ def test_an_async_session_works_through_enqueue_async(served, tasks, engine):
     assert asyncio.run(main()).wait(30) is True
 
 
-def test_a_twin_does_not_start_before_the_commit_that_it_absorbed(tasks, engine):
-    twin = tasks.read_order.using(unique="order", delay=1.5).enqueue(3)
+def test_a_unique_job_does_not_start_before_its_duplicate_is_committed(tasks, engine):
+    original = tasks.read_order.using(unique="order", delay=1.5).enqueue(3)
     with Session(engine) as session:
         session.execute(text("INSERT INTO orders VALUES (3)"))
         job = tasks.read_order.using(unique="order", session=session).enqueue(3)
@@ -94,7 +94,7 @@ def test_a_twin_does_not_start_before_the_commit_that_it_absorbed(tasks, engine)
         if engine.name == "postgresql":
             tasks.nothing.enqueue().wait(30)
         session.commit()
-    assert job.duplicate == (job == twin)
+    assert job.duplicate == (job == original)
     assert job.wait(30) is True
 
 
@@ -175,24 +175,24 @@ def test_a_session_with_several_binds_is_asked_for_one_connection(tasks, engine)
 
 
 @pytest.mark.parametrize("served", ["postgres"], indirect=True)
-def test_a_parent_and_a_twins_neighbours_run_while_the_caller_waits(tasks, admin, engine):
+def test_an_open_transaction_holds_up_only_the_unique_job_that_it_duplicates(tasks, admin, engine):
     admin.pause_queue("default")
     parent = tasks.nothing.enqueue()
     tasks.one_at_a_time.using(unique="head").enqueue()
     behind = tasks.one_at_a_time.enqueue()
     with Session(engine) as session:
         child = tasks.nothing.using(after=parent, session=session).enqueue()
-        twin = tasks.one_at_a_time.using(unique="head", session=session).enqueue()
+        original = tasks.one_at_a_time.using(unique="head", session=session).enqueue()
         admin.resume_queue("default")
         parent.wait(30)
         behind.wait(30)
-        assert twin.state == "enqueued"
+        assert original.state == "enqueued"
         session.commit()
     child.wait(30)
-    twin.wait(30)
+    original.wait(30)
 
 
-def test_the_wait_for_an_uncommitted_twin_has_a_limit(postgres_url, monkeypatch):
+def test_the_wait_for_an_uncommitted_duplicate_has_a_limit(postgres_url, monkeypatch):
     monkeypatch.setattr("stoker.storage.dialects.postgres.connections.LOCK_TIMEOUT", 0.2)
     app, engine = Stoker(postgres_url), engine_for(postgres_url)
     keyed = app.task(name="keyed")(lambda: None).using(unique="k")
@@ -216,34 +216,34 @@ def test_a_rollback_inside_a_batch_is_named(tasks, engine):
 
 @pytest.mark.parametrize("served", ["postgres"], indirect=True)
 @pytest.mark.parametrize("held_until", ["started", "finished"])
-def test_sessions_that_overlap_without_a_break_let_their_twin_start(
+def test_a_unique_job_starts_although_sessions_keep_duplicating_it(
     tasks, admin, engine, held_until
 ):
     keyed = tasks.nothing.using(unique=f"hot until {held_until}", unique_until=held_until)
     admin.pause_queue("default")
-    twin = keyed.enqueue()
+    original = keyed.enqueue()
     sessions = deque([Session(engine), Session(engine)])
 
-    def absorbed_by_the_twin():
+    def is_duplicate():
         job = keyed.using(session=sessions[0]).enqueue()
         sessions.rotate()
         sessions[0].commit()
-        return job == twin
+        return job == original
 
     try:
-        assert absorbed_by_the_twin()
+        assert is_duplicate()
         admin.resume_queue("default")
-        until(lambda: not absorbed_by_the_twin(), what="the twin to give up its key")
+        until(lambda: not is_duplicate(), what="the original to release its key")
     finally:
         for session in sessions:
             session.close()
-    twin.wait(30)
+    original.wait(30)
 
 
 @pytest.mark.parametrize("served", ["postgres"], indirect=True)
-def test_a_duplicate_outside_a_session_takes_no_lock_on_its_twin(tasks, engine):
+def test_a_duplicate_outside_a_session_takes_no_lock_on_the_original(tasks, engine):
     keyed = tasks.nothing.using(unique="unlocked", delay=600)
-    twin = keyed.enqueue()
+    original = keyed.enqueue()
     with engine.connect() as connection:
-        connection.execute(text(f"SELECT FROM stoker_jobs WHERE id = {twin.id} FOR UPDATE"))
-        assert keyed.enqueue() == twin
+        connection.execute(text(f"SELECT FROM stoker_jobs WHERE id = {original.id} FOR UPDATE"))
+        assert keyed.enqueue() == original

@@ -46,7 +46,7 @@ def test_any_text_is_a_key(tasks, key):
 
 
 @pytest.mark.parametrize(("held_until", "absorbed"), [("started", False), ("Finished", True)])
-def test_a_running_job_absorbs_a_duplicate_only_if_asked(served, tasks, held_until, absorbed):
+def test_a_running_job_keeps_its_unique_key_only_if_asked(served, tasks, held_until, absorbed):
     keyed = tasks.sync.using(unique=held_until, unique_until=held_until)
     first = keyed.enqueue(held_until)
     until(lambda: served.marks(held_until))
@@ -57,12 +57,12 @@ def test_a_running_job_absorbs_a_duplicate_only_if_asked(served, tasks, held_unt
     assert not keyed.enqueue(held_until).duplicate
 
 
-def test_a_retry_does_not_collide_with_a_twin(served, tasks):
-    first = tasks.fails_once.using(unique="twin").enqueue("twin")
-    until(lambda: served.marks("twin"))
-    twin = tasks.fails_once.using(unique="twin", delay=600).enqueue("twin")
+def test_a_retry_does_not_collide_with_a_duplicate(served, tasks):
+    first = tasks.fails_once.using(unique="same").enqueue("same")
+    until(lambda: served.marks("same"))
+    same_key = tasks.fails_once.using(unique="same", delay=600).enqueue("same")
     first.wait(30)
-    assert (twin.duplicate, twin.state) == (False, "scheduled")
+    assert (same_key.duplicate, same_key.state) == (False, "scheduled")
 
 
 def test_requeue_is_skipped_while_a_newer_job_holds_the_key(served, tasks, admin):

@@ -1,4 +1,4 @@
-"""The note by which a stored value hides secrets that only its writer knew."""
+"""A stored value records its copies of secrets that only the job that wrote it knew."""
 
 import pytest
 from hypothesis import given, settings
@@ -29,7 +29,7 @@ def secrets_of(*values):
         ]
     ),
 )
-def test_a_noted_value_loads_unchanged_and_shows_no_copy(secret, notes, shape):
+def test_a_value_with_recorded_copies_loads_unchanged_and_shows_no_copy(secret, notes, shape):
     value = shape(secret)
     noted = record_copies(UNTYPED.dump(value, notes), secrets_of(secret), redactor)
     assert payload.load(noted) == UNTYPED.load(noted) == value
@@ -48,7 +48,7 @@ def test_short_words_and_numbers_are_not_handed_on():
 
 
 @pytest.mark.parametrize("depth", [199, 220])
-def test_a_value_too_deep_for_a_note_is_left_as_it_is(depth):
+def test_a_value_too_deep_to_record_copies_in_is_left_as_it_is(depth):
     text = "[" * depth + '"s3cret-1"' + "]" * depth
     assert record_copies(text, secrets_of("s3cret-1"), redactor) == text
 

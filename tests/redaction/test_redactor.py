@@ -81,7 +81,7 @@ def test_text_without_a_password_is_left_alone(text):
 
 
 @pytest.mark.parametrize("spell", [str, repr, json.dumps, lambda text: repr(text.encode())])
-def test_secret_is_scrubbed_however_it_is_printed(spell):
+def test_secret_is_redacted_however_it_is_printed(spell):
     secret = "zé'b\"ra\n\\42"
     secrets = redactor.secrets(json.dumps({"a": [{"$secret": secret}]}))
     assert redactor.scrub(spell(secret), secrets).strip("b'\"") == HIDDEN
@@ -99,7 +99,7 @@ def test_secrets_are_found_in_headers_urls_numbers_and_bytes():
     assert scrubbed == f"{HIDDEN}, {HIDDEN}, {HIDDEN}, b'{HIDDEN}'"
 
 
-def test_short_values_do_not_shred_ordinary_text():
+def test_short_values_are_not_hidden_in_ordinary_text():
     stored = json.dumps({"key": "name", "token": "a", "max_tokens": 1000, "secret": True})
     text = "True: a filename on line 1000"
     assert redactor.scrub(f"{text}, name", redactor.secrets(stored)) == f"{text}, {HIDDEN}"
@@ -112,7 +112,7 @@ def test_overlapping_secrets_leave_no_tail(others):
 
 
 @pytest.mark.parametrize("piece", ["a", "://a:", ":", "?a", "&a=", "a@", " ", " a=a", '"key":[{'])
-def test_megabytes_of_awkward_text_are_scrubbed(piece):
+def test_megabytes_of_awkward_text_are_redacted(piece):
     text = "x://" + piece * (2_000_000 // len(piece))
     assert redactor.scrub(f"{text} hunter2=", ["hunter2"]).endswith(f" {HIDDEN}=")
 
@@ -150,12 +150,12 @@ def told(message, **stored):
 
 
 @pytest.mark.parametrize("spell", [quote, quote_plus])
-def test_secret_is_scrubbed_as_a_url_spells_it(spell):
+def test_secret_is_redacted_as_a_url_spells_it(spell):
     assert told(spell("correct horse/7"), password="correct horse/7") == HIDDEN
 
 
 @pytest.mark.parametrize("place", [0, 1])
-def test_the_end_of_a_secret_that_pydantic_shortened_is_scrubbed(place):
+def test_the_end_of_a_secret_that_pydantic_shortened_is_redacted(place):
     password = "sk_live_0123456789_abcdefghij"
     fields = [("user", "dana" * 9)]
     fields.insert(place, ("password", password))
@@ -166,7 +166,7 @@ def test_the_end_of_a_secret_that_pydantic_shortened_is_scrubbed(place):
     assert "danadana" in message
 
 
-def test_the_lines_of_a_secret_are_scrubbed_when_indented():
+def test_the_lines_of_a_secret_are_redacted_when_indented():
     pem = "-----BEGIN KEY-----\nMIIEvQIBADAN\n-----END KEY-----"
     text = "".join(traceback.format_exception(ExceptionGroup("all", [ValueError(pem)])))
     assert told(text, private_key=pem).count(HIDDEN) == 3
@@ -227,7 +227,7 @@ def test_a_lone_header_and_a_short_password_in_a_form_are_hidden():
     }
 
 
-def test_a_key_in_a_result_is_hunted_only_if_it_looks_like_a_credential():
+def test_a_key_in_a_result_counts_as_a_secret_only_if_it_looks_like_a_credential():
     stored = {"last_key": "in/2027.csv", "stripe_key": "sk_live_0123456789ab", "apiKey": "a/b c"}
     secrets = redactor.likely_secrets(json.dumps(stored))
     assert redactor.scrub(", ".join(stored.values()), secrets) == f"in/2027.csv, {HIDDEN}, {HIDDEN}"

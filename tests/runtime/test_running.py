@@ -106,7 +106,7 @@ def test_typed_arguments_and_results_survive_the_trip(tasks):
     assert job.state == "succeeded"
 
 
-def test_history_tells_every_state_of_an_ordinary_job(tasks, admin):
+def test_history_shows_every_state_of_an_ordinary_job(tasks, admin):
     job = tasks.square.using(delay=0.1).enqueue(3)
     job.wait(30)
     states = [entry.state for entry in admin.job(job.id).history]

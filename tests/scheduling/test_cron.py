@@ -43,7 +43,7 @@ def test_interval_keeps_firing_through_the_repeated_hour():
     assert new_york_day("30 23-1 * * *", 11, 1)[1:3] == ["01:30:00-04:00", "01:30:00-05:00"]
 
 
-def test_answers_compare_and_subtract_as_moments():
+def test_answers_compare_and_subtract_as_absolute_times():
     cron = Cron("30 * * * *", NEW_YORK)
     first = cron.next_after(datetime(2026, 11, 1, 5, tzinfo=UTC))
     assert first == datetime(2026, 11, 1, 5, 30, tzinfo=UTC)
@@ -56,7 +56,7 @@ def test_last_microsecond_before_a_due_time_does_not_miss_it(year):
     assert Cron("@daily").next_after(due - timedelta(microseconds=1)) == due
 
 
-def test_naive_moment_is_refused():
+def test_naive_datetime_is_refused():
     with pytest.raises(ArgumentError, match="naive"):
         Cron("@daily").next_after(datetime(2026, 1, 1))
 

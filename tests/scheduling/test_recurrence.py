@@ -47,7 +47,7 @@ def test_upcoming_starts_with_the_next_time():
 
 
 @pytest.mark.parametrize("recurrence", [Recurrence.of(every=60), Recurrence.of(cron="* * * * *")])
-def test_elapsed_includes_both_ends(recurrence):
+def test_due_times_include_both_ends(recurrence):
     assert recurrence.due_times(NOON, NOON - 0.001, 5) == DueTimes(0, [], NOON)
     assert recurrence.due_times(NOON, NOON, 5) == DueTimes(1, [NOON], NOON + 60)
     assert recurrence.due_times(NOON, NOON + 120, 0) == DueTimes(3, [], NOON + 180)
@@ -67,7 +67,7 @@ def test_fractional_interval_does_not_drift():
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.floats(1, 1000), st.floats(0, 1), st.integers(1, 50))
-def test_interval_that_ends_exactly_now_has_elapsed(every, phase, steps):
+def test_interval_that_ends_exactly_now_is_due(every, phase, steps):
     recurrence = Recurrence.of(every=every)
     due = recurrence.upcoming(recurrence.next_after(NOON + phase), steps + 1)
     assert recurrence.due_times(due[0], due[-2], 100) == DueTimes(steps, due[:-1], due[-1])

@@ -1,4 +1,4 @@
-"""Schedule rules on stored rows, with the clock in the test's hands, then on real servers."""
+"""Schedule rules on stored rows, with a clock that the test sets, then on real servers."""
 
 from dataclasses import replace
 from datetime import UTC, datetime

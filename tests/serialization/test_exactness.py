@@ -102,7 +102,7 @@ def test_a_datetime_keeps_its_zone_so_that_tomorrow_is_the_same(moment):
         assert (arrived + step).isoformat() == (moment + step).isoformat()
 
 
-def test_a_validator_has_the_last_word_on_a_zone():
+def test_a_validator_may_set_the_zone():
     in_utc = Annotated[datetime, AfterValidator(lambda moment: moment.astimezone(UTC))]
     assert arriving(in_utc, NOON).hour == 11
     frozen = Annotated[Mapping[str, datetime], AfterValidator(MappingProxyType)]

@@ -114,7 +114,7 @@ def test_secrets_in_an_unannotated_result_are_marked():
     assert (secret, login["phrase"]) == ({"$secret": "a"}, {"$secret": "b"})
 
 
-def test_moment_in_the_repeated_hour_is_accepted():
+def test_datetime_in_the_repeated_hour_is_accepted():
     moment = datetime(2026, 11, 1, 1, 30, fold=1, tzinfo=ZoneInfo("America/New_York"))
     signature = taking(list[datetime])
     _, arrived = signature.decode(signature.encode(([moment],), {}))

@@ -25,7 +25,7 @@ def test_duration_may_be_negative_on_request():
     assert times.seconds(timedelta(seconds=-5), "delay", signed=True) == -5
 
 
-def test_moment_survives_as_a_timestamp():
+def test_datetime_survives_as_a_timestamp():
     moment = datetime(2027, 1, 1, 2, 3, 4, 567891, timezone(timedelta(hours=2)))
     assert times.optional_datetime(times.timestamp(moment, "at")) == moment
     assert times.to_datetime(0).tzinfo is UTC
@@ -40,7 +40,7 @@ def test_moment_survives_as_a_timestamp():
         (datetime.max.replace(tzinfo=UTC), "between the years"),
     ],
 )
-def test_unusable_moment_is_refused(moment, problem):
+def test_unusable_datetime_is_refused(moment, problem):
     with pytest.raises(ArgumentError, match=problem):
         times.timestamp(moment, "at")
 

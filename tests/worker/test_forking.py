@@ -78,7 +78,7 @@ def test_a_fork_does_not_inherit_the_handler_of_an_earlier_job(tasks):
     assert tasks.terminate_children.enqueue("fork", False).wait(60) == [-signal.SIGTERM] * 5
 
 
-def test_a_fork_passes_its_own_handler_on(tasks):
+def test_a_forked_child_passes_its_own_handler_on(tasks):
     assert tasks.fork_twice.enqueue().wait(30) is True
 
 

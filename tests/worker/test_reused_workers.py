@@ -55,7 +55,7 @@ def test_a_thread_stays_with_the_job_that_started_it_and_a_pool_serves_each_in_t
         assert job.wait(30) == [job.id, job.id]
 
 
-def test_a_job_that_sets_up_logging_anew_loses_no_jobs_log(local):
+def test_a_job_that_reconfigures_logging_loses_no_log_lines(local):
     tasks = local.define(TASKS, workers=1)
     local.server()
     for reset in (True, False):
