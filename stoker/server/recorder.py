@@ -87,7 +87,7 @@ class Recorder:
         self._callbacks[run] = on_stored
 
     def set_stack(self, run: Run, stack: StackSummary) -> None:
-        self._report(run, 0).stack = tracebacks.spelled(stack)
+        self._report(run, 0).stack = tracebacks.format_frames(stack)
 
     def send_if_due(self, now: float) -> None:
         if now >= self.next_send_at:

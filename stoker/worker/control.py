@@ -125,4 +125,4 @@ class ControlledRuntime(WorkerRuntime):
                 frames = tracebacks.frames_of_coroutine(coroutine)
                 for thread in list(threads.keys() & job.resources.threads)[:1]:
                     frames += tracebacks.frames_of_thread(threads[thread])
-        self.pipe.send(protocol.Stack(job.ticket, tracebacks.plain(frames)))
+        self.pipe.send(protocol.Stack(job.ticket, tracebacks.to_tuples(frames)))

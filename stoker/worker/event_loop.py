@@ -50,13 +50,13 @@ class AsyncJobs:
         context.running.set(job)
         job.forced, job.interruptible = True, False
         resources = job.resources
-        for task in filter(None, [job.asyncio_task, *resources.stubborn_tasks()]):
+        for task in filter(None, [job.asyncio_task, *resources.tasks_ignoring_cancel()]):
             resources.tasks.discard(task)
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
             coroutine: Any = task.get_coro()
             with suppress(BaseException):
                 coroutine.close()
-        if resources.runs_off_the_loop:
+        if resources.has_executor_calls:
             self._runtime.pipe.send(protocol.Tainted(job.ticket, needs_kill=True))
 
     def report_vanished(self) -> None:
@@ -87,15 +87,15 @@ class AsyncJobs:
         """Hold the outcome back until nothing of the job runs, or its next run would overlap it."""
         resources = job.resources
         resources.kill_children()
-        if resources.runs_off_the_loop and time.monotonic() >= interrupt_at and not job.shields:
+        if resources.has_executor_calls and time.monotonic() >= interrupt_at and not job.shields:
             job.forced, interrupt_at = True, math.inf
             resources.interrupt_threads()
             # This worker may have to be killed, so it should get no more jobs.
             self._runtime.pipe.send(protocol.Tainted(job.ticket))
-        if resources.runs_off_the_loop or resources.stubborn_tasks():
+        if resources.has_executor_calls or resources.tasks_ignoring_cancel():
             self.loop.call_later(_CLEAN_UP_INTERVAL, self._clean_up, job, outcome, interrupt_at)
             return
-        if job.forced or resources.children or resources.outlive_the_job():
+        if job.forced or resources.children or resources.has_background_work():
             self._runtime.pipe.send(protocol.Tainted(job.ticket))
         self._finish(job, outcome)
 

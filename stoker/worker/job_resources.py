@@ -33,16 +33,16 @@ class JobResources:
         self._threads_lock = threading.Lock()
 
     @property
-    def runs_off_the_loop(self) -> bool:
+    def has_executor_calls(self) -> bool:
         return bool(self.threads or self.process_calls)
 
-    def outlive_the_job(self) -> bool:
+    def has_background_work(self) -> bool:
         """Whether tasks or threads still run. They are not stopped, as other jobs may use them."""
         return any(not task.done() for task in self.tasks) or any(
             thread.is_alive() for thread in list(self.own_threads)
         )
 
-    def stubborn_tasks(self) -> list[asyncio.Task[Any]]:
+    def tasks_ignoring_cancel(self) -> list[asyncio.Task[Any]]:
         """Tasks that were cancelled but still run. Other tasks may be serving the whole loop."""
         return [task for task in self.tasks if task.cancelling() and not task.done()]
 

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 #: The environment variable that tells which worker a process descends from.
-MARK = "_STOKER_WORKER"
+WORKER_VARIABLE = "_STOKER_WORKER"
 
 
 def kill_process_tree(pid: int) -> None:
@@ -39,7 +39,7 @@ def kill_orphans(mark: str, age: float) -> None:
 
     def is_marked(process: psutil.Process) -> bool:
         with suppress(psutil.Error, OSError):
-            return process.environ().get(MARK) == mark
+            return process.environ().get(WORKER_VARIABLE) == mark
         return False
 
     for pid in psutil.pids():

@@ -49,22 +49,22 @@ def frames_of_dump(dump: str) -> traceback.StackSummary:
     )
 
 
-def plain(frames: Iterable[traceback.FrameSummary]) -> list[tuple[str, int, str]]:
+def to_tuples(frames: Iterable[traceback.FrameSummary]) -> list[tuple[str, int, str]]:
     """Frames in a form that can be sent. The receiver reads the source lines again."""
     return [(trim(frame.filename, 1000), frame.lineno or 0, frame.name) for frame in frames]
 
 
-def restored(frames: Iterable[tuple[str, int, str]]) -> traceback.StackSummary:
+def from_tuples(frames: Iterable[tuple[str, int, str]]) -> traceback.StackSummary:
     return traceback.StackSummary.from_list([traceback.FrameSummary(*frame) for frame in frames])
 
 
-def spelled(frames: traceback.StackSummary) -> str:
+def format_frames(frames: traceback.StackSummary) -> str:
     return trim("".join(frames.format()), MAX_TRACEBACK_LENGTH)
 
 
 def error_at(frames: traceback.StackSummary, error_type: str, message: str) -> ErrorInfo:
     """An error that nothing raised, such as a timeout, shown where the job stood."""
-    shown = f"{_HEADING}{spelled(frames)}" if frames else ""
+    shown = f"{_HEADING}{format_frames(frames)}" if frames else ""
     return ErrorInfo(error_type, message, f"{shown}{error_type}: {message}\n", _place(frames))
 
 

@@ -157,7 +157,7 @@ class Collector:
             answer = partial(worker.process.order, protocol.Order.CHECKPOINT_STORED, news.ticket)
             self._recorder.set_checkpoint(run, news.text, on_stored=answer)
         elif isinstance(news, protocol.Stack):
-            self._stacks.answer(run, tracebacks.restored(news.frames))
+            self._stacks.answer(run, tracebacks.from_tuples(news.frames))
         else:
             worker.taint()
             run.needs_kill |= news.needs_kill

@@ -11,7 +11,7 @@ from contextlib import suppress
 import msgpack
 
 from stoker.worker import launch, protocol
-from stoker.worker.process_tree import MARK, kill_group, kill_orphans, kill_process_tree
+from stoker.worker.process_tree import WORKER_VARIABLE, kill_group, kill_orphans, kill_process_tree
 
 
 class WorkerProcess:
@@ -27,7 +27,9 @@ class WorkerProcess:
         # Every process that the worker starts inherits this variable, and can be found by it.
         self._mark = os.urandom(8).hex()
         try:
-            self._process = launch.spawn("stoker.worker", launch_line, theirs, **{MARK: self._mark})
+            self._process = launch.spawn(
+                "stoker.worker", launch_line, theirs, **{WORKER_VARIABLE: self._mark}
+            )
         except OSError:
             _close(self._ours)
             raise

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from stoker.server.pool.pool import START_LIMIT
-from stoker.worker.process_tree import MARK, kill_orphans, kill_process_tree
+from stoker.worker.process_tree import WORKER_VARIABLE, kill_orphans, kill_process_tree
 from tests.support import hanging
 from tests.support.hanging import Hanging, Neighbour, reaches, story
 from tests.support.machine import until
@@ -131,7 +131,7 @@ def test_what_a_crashed_or_stopped_job_started_is_killed_in_whatever_session(sha
 
 def test_what_an_earlier_jobs_daemon_starts_during_a_crashed_run_is_spared():
     mark = os.urandom(8).hex()
-    apart = {"env": os.environ | {MARK: mark}, "start_new_session": True}
+    apart = {"env": os.environ | {WORKER_VARIABLE: mark}, "start_new_session": True}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     script = "read go; sleep 600 & echo $!; wait"
     with subprocess.Popen(["sh", "-c", script], **apart, **pipes) as daemon:
