@@ -90,6 +90,8 @@ class DatabaseThread:
         callback(result)
 
 
-def start_thread(name: str, target: Callable[[], None]) -> None:
+def start_thread(name: str, target: Callable[[], None]) -> threading.Thread:
     # It is a daemon, so that a call stuck in a frozen database cannot keep the server alive.
-    threading.Thread(target=target, name=f"stoker: {name}", daemon=True).start()
+    thread = threading.Thread(target=target, name=f"stoker: {name}", daemon=True)
+    thread.start()
+    return thread

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import math
 import os
 import socket
 import time
@@ -82,7 +81,10 @@ class Heartbeat:
         self._command: Command | None = None
         #: When the last heartbeat that succeeded was sent.
         self._confirmed_at: float | None = None
-        self._deregistered = False
+
+    @property
+    def busy(self) -> bool:
+        return self._thread.busy
 
     @property
     def lease(self) -> float:
@@ -101,19 +103,10 @@ class Heartbeat:
         self.next_beat_at = 0
 
     def send_if_due(self, now: float, load: Callable[[], Load]) -> None:
-        if now >= self.next_beat_at and not self._thread.busy:
+        if now >= self.next_beat_at and not self.busy:
             self.next_beat_at = now + self._settings.heartbeat_interval
             work = partial(self._beat, self.server, self._command, load())
             self._thread.start(work, partial(self._answered, now), self._failed)
-
-    def deregister(self) -> bool:
-        """Mark the server's row as ended. Call it in each turn of the loop until it gives True."""
-        self.next_beat_at = math.inf
-        if self.server and not self._thread.busy and not self._deregistered:
-            end = partial(servers.deregister, server_id=self.server.id)
-            work = partial(self._database.write_with_retry, end)
-            self._thread.start(work, self._note_deregistered, self._note_deregistered)
-        return self._deregistered or self.server is None
 
     def _beat(self, known: ServerRecord | None, command: Command | None, load: Load) -> _Answer:
         with self._database.write() as tx:
@@ -152,6 +145,3 @@ class Heartbeat:
         else:
             log_retry("send a heartbeat", error)
             self.next_beat_at = min(self.next_beat_at, self._clock() + _RETRY_AFTER)
-
-    def _note_deregistered(self, _answer: object) -> None:
-        self._deregistered = True

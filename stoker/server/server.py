@@ -7,10 +7,10 @@ import logging
 import os
 import signal
 import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from stoker.admin.background import BackgroundThread
 from stoker.errors import StokerError, StorageError
@@ -20,6 +20,7 @@ from stoker.server.db_thread import start_thread
 from stoker.server.pool.stopper import Reason
 from stoker.server.supervisor import Supervisor
 from stoker.storage.database import Database
+from stoker.storage.queue import servers
 from stoker.values.servers import Command
 from stoker.values.text import plural
 
@@ -144,12 +145,11 @@ class Server:
         deadline = min(self._clock() + 5, kill_at + _LAST_WRITES)
         supervisor.run_until(lambda: not pool.workers and not supervisor.claimer.busy, deadline)
         stored = supervisor.run_until(lambda: supervisor.recorder.done, deadline)
+        supervisor.run_until(lambda: not heartbeat.busy, deadline)
         if stored and heartbeat.server:
-            saved = threading.Event()
-            start_thread("save the charts", lambda: self._save_stats(saved))
-            saved.wait(deadline - self._clock())
             self._background.stop()
-            supervisor.run_until(heartbeat.deregister, deadline)
+            last_writes = partial(self._deregister, heartbeat.server.id)
+            start_thread("deregister", last_writes).join(deadline - self._clock())
             self._background.join(timeout=min(deadline - self._clock(), 0.5))
             self._database.close()
         pool.watchdog.close()
@@ -157,10 +157,11 @@ class Server:
             log.info("Server %s has stopped.", heartbeat.name)
         return stored
 
-    def _save_stats(self, saved: threading.Event) -> None:
+    def _deregister(self, server_id: int) -> None:
         with suppress(StorageError):
             self.supervisor.maintenance.save_stats()
-        saved.set()
+        with suppress(StorageError):
+            self._database.write_with_retry(partial(servers.deregister, server_id=server_id))
 
 
 def exit_now(code: int) -> None:

@@ -60,8 +60,8 @@ class Supervisor:
         self._collector = Collector(
             specs,
             clock,
+            lambda: self.heartbeat.clock_offset,
             self.pool,
-            self.heartbeat,
             self.recorder,
             self._stopper,
             self._stacks,

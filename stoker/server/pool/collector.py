@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from stoker.server.clock import Clock
-from stoker.server.heartbeat import Heartbeat
 from stoker.server.pool.outcomes import end_run
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.stacks import Stacks
@@ -30,8 +29,8 @@ class Collector:
         self,
         specs: Mapping[str, TaskSpec],
         clock: Clock,
+        clock_offset: Callable[[], float],
         pool: Pool,
-        heartbeat: Heartbeat,
         recorder: Recorder,
         stopper: Stopper,
         stacks: Stacks,
@@ -41,8 +40,8 @@ class Collector:
         self.mean_durations: dict[str, float] = {}
         self._specs = specs
         self._clock = clock
+        self._clock_offset = clock_offset
         self._pool = pool
-        self._heartbeat = heartbeat
         self._recorder = recorder
         self._stopper = stopper
         self._stacks = stacks
@@ -53,13 +52,13 @@ class Collector:
         if messages is None:
             worker.disconnect(now)
             return
-        before = len(worker.runs)
+        before, offset = len(worker.runs), self._clock_offset()
         ended = []
         for message in messages:
             if not isinstance(message, protocol.RunEnded):
                 self._handle(worker, message, now)
             elif run := worker.finish(message.ticket, now):
-                self._end(worker, run, message)
+                self._end(worker, run, message, offset)
                 if not worker.withhold(run):
                     ended.append(run)
         self._recorder.add(ended)
@@ -96,7 +95,7 @@ class Collector:
     def _reap(self, worker: WorkerHandle, code: int) -> None:
         self.read(worker)
         self._take_back(worker, worker.late_tickets(math.inf))
-        now, offset = self._clock(), self._heartbeat.clock_offset
+        now, offset = self._clock(), self._clock_offset()
         running = list(worker.runs.values())
         for run in running:
             run.started_at, run.finished_at = worker.started_at(run) + offset, now + offset
@@ -115,9 +114,11 @@ class Collector:
         self._recorder.add(ended)
         self._on_capacity_freed()
 
-    def _end(self, worker: WorkerHandle, run: Run, message: protocol.RunEnded) -> None:
+    def _end(
+        self, worker: WorkerHandle, run: Run, message: protocol.RunEnded, offset: float
+    ) -> None:
         task = run.lane.task
-        end_run(run, message, self._specs[task], self._heartbeat.clock_offset)
+        end_run(run, message, self._specs[task], offset)
         interrupted = type(message) is protocol.Failed and message.interrupted
         if type(message) is protocol.Unstarted:
             if worker.role is Role.PLAIN:
@@ -148,7 +149,7 @@ class Collector:
     def _handle_news(self, worker: WorkerHandle, run: Run, news: protocol.RunNews) -> None:
         if isinstance(news, protocol.Log):
             run.log_lines += 1
-            at = news.at + self._heartbeat.clock_offset
+            at = news.at + self._clock_offset()
             line = LogLine(run.log_lines, at, news.level, news.logger, news.text)
             self._recorder.add_log(run, line)
         elif isinstance(news, protocol.Progress):
