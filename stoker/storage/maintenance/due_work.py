@@ -1,4 +1,4 @@
-"""What upkeep has to do, found in one read so that an idle server takes no write lock."""
+"""What maintenance has to do. It is found in one read, so an idle server takes no write lock."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ class DueWork(NamedTuple):
     continuations_due: bool
     batches_due: bool
     operation_running: bool
-    #: Whether a result can give upkeep something to do.
+    #: Whether a continuation or a batch is waiting, so that a job's result may create more work.
     follows_results: bool
 
 
-_AGENDA = select(
+_DUE_WORK = select(
     select(func.min(jobs.c.listed_at)).where(in_state(State.SCHEDULED)).scalar_subquery(),
     select(schedules.c.next_at)
     .where(schedules.c.app == bindparam("app"), schedules.c.next_at.is_not(None), IN_USE)
@@ -63,11 +63,11 @@ _ENQUEUE_DUE = (
 
 
 def read(tx: Transaction, app: str) -> DueWork:
-    return DueWork._make(tx.execute(_AGENDA, app=app).one())
+    return DueWork._make(tx.execute(_DUE_WORK, app=app).one())
 
 
 def enqueue_due(tx: Transaction) -> bool:
-    """Scheduled to Enqueued, for jobs whose time has come."""
+    """Move Scheduled jobs that are due to Enqueued. Return whether there were any."""
     moved = tx.execute(_ENQUEUE_DUE, until=tx.now).all()
     tx.wake_servers()
     return bool(moved)

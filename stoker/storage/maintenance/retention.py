@@ -1,4 +1,4 @@
-"""Removing what has outlived its retention, in steps too small to stall the queue."""
+"""Removing old jobs and records, in steps that are too small to hold up the queue."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from stoker.storage.schema.queue import batches, counts, dependencies, events, j
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.states import State
 
-#: How far a pass over a state's list has come.
+#: A job's `listed_at` and id, which mark how far a pass over the jobs of one state has come.
 Position = tuple[float, int]
 START: Position = (0.0, 0)
 
@@ -33,18 +33,18 @@ def expired_jobs(tx: Transaction, state: State, kept: float, after: Position) ->
 
 
 def remove_jobs(tx: Transaction, state: State, expired: list[Position]) -> None:
-    """Remove those that nothing needs any more, with their history and logs."""
+    """Remove the jobs that no continuation or open batch needs, with their history and logs."""
     candidates = select(jobs.c.id).where(
         tx.among(jobs.c.id, [job_id for _, job_id in expired]),
         has_state_unindexed(state),
-        # It may have been requeued and finished again since it was listed.
+        # A job may have been requeued, and have finished again, since `expired_jobs` found it.
         jobs.c.finished_at < expired[-1][0] + 0.001,
     )
     locked = tx.execute(candidates.with_for_update(skip_locked=True)).scalars().all()
-    # Asked only under the lock, which a new continuation takes before it names its parent.
+    # This is checked after locking, since a new continuation locks its parent before linking to it.
     needed = or_(
-        _awaited(dependencies.c.parent_id == jobs.c.id),
-        _awaited(dependencies.c.parent_batch_id == jobs.c.batch_id),
+        _needed_by_child(dependencies.c.parent_id == jobs.c.id),
+        _needed_by_child(dependencies.c.parent_batch_id == jobs.c.batch_id),
         exists().where(batches.c.id == jobs.c.batch_id, batches.c.finished_at.is_(None)),
     )
     removal = delete(jobs).where(tx.among(jobs.c.id, locked), ~needed).returning(jobs.c.id)
@@ -54,23 +54,23 @@ def remove_jobs(tx: Transaction, state: State, expired: list[Position]) -> None:
 
 
 def remove_records(tx: Transaction, settings: Settings) -> bool:
-    """Remove a step's worth of everything but jobs, and say whether more may be left."""
+    """Remove some old records of every kind but jobs. Return whether more may be left."""
     if not tx.try_lock("stats"):
         return False
     rollups.drop_old_buckets(tx)
     limits.drop_expired(tx)
     tx.execute(delete(stacks).where(stacks.c.requested_at < tx.now - 600))
     long_ago = tx.now - settings.retention - _RECORDS_KEPT
-    schedules.remove(tx, _some(tx, tables.schedules, tables.schedules.c.retired_at < long_ago))
+    schedules.remove(tx, _lock_some(tx, tables.schedules, tables.schedules.c.retired_at < long_ago))
     old_batches = _remove_some(
         tx,
         batches,
         batches.c.finished_at < tx.now - settings.retention,
         ~exists().where(jobs.c.batch_id == batches.c.id),
-        ~_awaited(dependencies.c.parent_batch_id == batches.c.id),
+        ~_needed_by_child(dependencies.c.parent_batch_id == batches.c.id),
     )
     if old_batches:
-        # Folded first, or the changes still on their way would bring the rows back.
+        # Roll up first, or pending changes to these counts would bring their rows back.
         rollups.roll_up(tx, {})
         tx.execute(delete(counts).where(tx.among(counts.c.batch_id, old_batches)))
     old_operations = _remove_some(
@@ -88,8 +88,8 @@ def remove_records(tx: Transaction, settings: Settings) -> bool:
     return any(len(ids) == PER_STEP for ids in removed)
 
 
-def _awaited(link: ColumnElement[bool]) -> ColumnElement[bool]:
-    """Whether a continuation may yet run and read its parents. A failed one can be requeued."""
+def _needed_by_child(link: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Whether a child may still run and read this parent. A failed child can be requeued."""
     child = jobs.alias("child")
     may_run = sql("child.state || '' NOT IN ('succeeded', 'deleted')")
     return (
@@ -99,13 +99,13 @@ def _awaited(link: ColumnElement[bool]) -> ColumnElement[bool]:
     )
 
 
-def _some(tx: Transaction, table: Table, *conditions: ColumnElement[Any]) -> list[int]:
+def _lock_some(tx: Transaction, table: Table, *conditions: ColumnElement[Any]) -> list[int]:
     query = select(table.c.id).where(*conditions).limit(PER_STEP)
     return list(tx.execute(query.with_for_update(skip_locked=True)).scalars())
 
 
 def _remove_some(tx: Transaction, table: Table, *conditions: ColumnElement[Any]) -> list[int]:
-    ids = _some(tx, table, *conditions)
+    ids = _lock_some(tx, table, *conditions)
     if ids:
         tx.execute(delete(table).where(tx.among(table.c.id, ids)))
     return ids

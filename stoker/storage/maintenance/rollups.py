@@ -1,4 +1,4 @@
-"""Counts of jobs and roll-ups of runs: what lets pages and charts avoid the jobs table."""
+"""Counts of jobs and roll-ups of run stats, so that pages and charts never scan the jobs table."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from stoker.values.run_stats import RunStats, StatsByTask, merge
 from stoker.values.states import State
 
 ALL_TIME = 0
-#: Seconds in a bucket, and how long such buckets are kept.
+#: Each bucket size in seconds, with how long buckets of that size are kept.
 RESOLUTIONS = {10: 3600, 60: 6 * 3600, 900: 2 * 86400, 3600: 35 * 86400}
 _RECENT_RUNS = 1_000
 
@@ -41,6 +41,7 @@ class Count(NamedTuple):
 
 
 def job_counts(tx: Transaction) -> list[Count]:
+    # The rows of batch 0 count every job, whether or not it is in a batch.
     return [Count(State(row[1]), *row[2:6]) for row in _counted(tx, [0]) if row.jobs]
 
 
@@ -57,7 +58,7 @@ def is_behind(tx: Transaction) -> bool:
 
 
 def roll_up(tx: Transaction, task_stats: StatsByTask) -> bool:
-    """Add these runs and the latest arrivals, unless another process is doing the same."""
+    """Add these run stats and the new arrivals. Return False if another process is rolling up."""
     if not tx.try_lock("stats"):
         return False
     if tx.dialect.defers_counts:
@@ -76,7 +77,6 @@ def drop_old_buckets(tx: Transaction) -> None:
 
 
 def run_stats_of(row: Any) -> RunStats:
-    """A row of `stats` as a value."""
     return RunStats(
         row.arrived,
         row.succeeded,
@@ -94,7 +94,7 @@ def _counted(tx: Transaction, batch_ids: Sequence[int]) -> Sequence[Any]:
 
 @per_dialect
 def _counts(dialect: Dialect) -> Select[Any]:
-    # One statement, so that a roll-up cannot move a change from one table to the other in between.
+    # Both tables are read in one statement, or a roll-up could move a change between two reads.
     tables = (counts, count_changes) if dialect.defers_counts else (counts,)
     given = select(dialect.rows({"id": counts.c.batch_id.type})[1]["id"])
     parts = [select(each).where(dialect.among_selected(each.c.batch_id, given)) for each in tables]
@@ -110,7 +110,7 @@ def _summed(source: FromClause) -> Select[Any]:
 def _take_arrivals(tx: Transaction) -> StatsByTask:
     rows = tx.execute(select(counts).where(*_HAS_ARRIVALS))
     arrived = {(row.queue, row.task): RunStats(arrived=row.arrivals) for row in rows}
-    tx.execute(_FORGET_ARRIVALS)
+    tx.execute(_RESET_ARRIVALS)
     tx.execute(_DROP_EMPTY)
     return arrived
 
@@ -146,7 +146,7 @@ def _add_recent_times(tx: Transaction, task_stats: StatsByTask) -> None:
     query = select(tasks.c.name, tasks.c.recent_times).where(tx.among(tasks.c.name, list(fresh)))
     for name, stored in tx.execute(query).all() if fresh else ():
         recent = Histogram.load(stored) + fresh[name]
-        # Halving, unlike trimming a little each time, also lets a bin of one sample go.
+        # Old samples are halved now and then. A small trim each time would never empty a bin of one.
         if recent.count > 2 * _RECENT_RUNS:
             recent = recent.scaled_down(_RECENT_RUNS - 1)
         tx.execute(update(tasks).where(tasks.c.name == name).values(recent_times=recent.dump()))
@@ -155,5 +155,5 @@ def _add_recent_times(tx: Transaction, task_stats: StatsByTask) -> None:
 _HAS_ARRIVALS = (counts.c.batch_id == 0, counts.c.state == "enqueued", counts.c.arrivals > 0)
 _ARRIVED = select(exists().where(*_HAS_ARRIVALS))
 _DEFERRED = select(exists().select_from(count_changes))
-_FORGET_ARRIVALS = update(counts).where(*_HAS_ARRIVALS).values(arrivals=0)
+_RESET_ARRIVALS = update(counts).where(*_HAS_ARRIVALS).values(arrivals=0)
 _DROP_EMPTY = delete(counts).where(counts.c.batch_id == 0, counts.c.jobs == 0)

@@ -15,7 +15,7 @@ from stoker.storage.schema.queue import declarations, firings, schedules, server
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import ServerRecord
 
-#: A schedule that returns within this time was gone only for a restart, and keeps its next time.
+#: A schedule that is declared again within this many seconds, as in a restart, keeps its due time.
 _BRIEF_RETIREMENT = 3600
 IN_USE = schedules.c.retired_at.is_(None)
 
@@ -44,7 +44,7 @@ def find(
 
 
 def save(tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: bool) -> None:
-    """Add or replace schedules. A pause outlasts it, and so does the next time of the same rule."""
+    """Add or replace schedules. Each keeps its pause, and its due time unless its rule changed."""
     tx.lock("schedules")
     named = tx.among(schedules.c.name, [spec.name for spec in specs])
     existing = {old.spec.name: old for old in find(tx, schedules.c.app == app, named, lock=True)}
@@ -67,13 +67,13 @@ def save(tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: b
 
 
 def ended_successors(tx: Transaction, server: ServerRecord) -> int:
-    """How many of its app's servers started after this one, and have ended."""
+    """How many servers of the same app started after this one and have since ended."""
     later = (servers.c.id > server.id, servers.c.app == server.app)
     return int(tx.execute(select(func.count(servers.c.ended_at)).where(*later)).scalar_one())
 
 
 def take_over(tx: Transaction, server: ServerRecord, specs: Sequence[ScheduleSpec]) -> None:
-    """Put back this server's definition of each schedule that no newer server declares."""
+    """Restore this server's version of each schedule that no newer server declares any more."""
     tx.lock("schedules")
     by_name = _declared(server.app).group_by(declarations.c.name)
     own = set(tx.execute(by_name.having(func.max(servers.c.id) == server.id)).scalars())
@@ -90,13 +90,13 @@ def has_undeclared(tx: Transaction, app: str) -> bool:
 
 
 def retire_undeclared(tx: Transaction, app: str) -> None:
-    """Retire the app's schedules that came from code which none of its servers runs any more."""
+    """Retire the app's schedules from code that none of its servers declares any more."""
     tx.lock("schedules")
     tx.execute(update(schedules).where(*_undeclared(app)).values(retired_at=tx.now))
 
 
 def set_paused(tx: Transaction, schedule: StoredSchedule, paused: bool) -> bool:
-    # Resuming starts from now, so that the pause is not made up for in a burst.
+    # A resumed schedule starts from now, so that it does not catch up on the pause in a burst.
     next_at = None if paused else schedule.spec.recurrence.next_after(tx.now)
     change = update(schedules).where(schedules.c.id == schedule.id, schedules.c.paused != paused)
     return tx.execute(change.values(paused=paused, next_at=next_at, skips_in_a_row=0)).rowcount > 0

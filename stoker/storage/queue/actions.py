@@ -1,4 +1,4 @@
-"""Requeue and Delete, guarded by what the operator saw."""
+"""Requeue and Delete. A job that has changed since the operator saw it is skipped."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.actions import SkipCode, SkipReason, Target
-from stoker.values.servers import Liveness, ServerRecord
+from stoker.values.servers import Liveness
 from stoker.values.states import FINISHED, Action, State
 
 #: How many jobs one transaction changes: enough to be quick, too few to hold up the queue.
@@ -79,8 +79,9 @@ def act(
             result.stopping.append(job.id)
             planned.append(_request_stop(job, action, actor))
             continue
-        if owner is not None:
-            _keep_slot(tx, job, owner)
+        if owner is not None and owner.ended_at is None:
+            # A silent server may only be cut off, and still be running the job.
+            limits.hold_slot(tx, job.task, job.limit_key, owner.heartbeat_at + owner.server_timeout)
         due_at = due_times[position] if due_times else tx.now
         planned.append(
             _delete(job, actor) if action == Action.DELETE else _requeue(job, actor, due_at, tx.now)
@@ -88,13 +89,10 @@ def act(
 
     transitions.apply(tx, planned)
     if action == Action.REQUEUE:
-        revived = [
-            transition.job
-            for transition in planned
-            if transition.job.state in FINISHED or transition.job.stranded
-        ]
-        continuations.reopen_batches(tx, {job.batch_id for job in revived if job.batch_id})
-        continuations.mark_stale(tx, parent_ids=[job.id for job in revived])
+        # Their batches and children had counted these jobs as ended.
+        reopened = [each.job for each in planned if each.job.state in FINISHED or each.job.stranded]
+        continuations.reopen_batches(tx, {job.batch_id for job in reopened if job.batch_id})
+        continuations.mark_stale(tx, parent_ids=[job.id for job in reopened])
     return result
 
 
@@ -140,22 +138,17 @@ def _requeue(job: LockedJob, actor: str, due_at: float, now: float) -> Transitio
     return Transition(job, state, "requeued", f"Requeued by {actor}.", changes, actor=actor)
 
 
-def _keep_slot(tx: Transaction, job: LockedJob, owner: ServerRecord) -> None:
-    """A silent server may only be cut off, and still be running the job."""
-    if owner.ended_at is None:
-        limits.hold_slot(tx, job.task, job.limit_key, owner.heartbeat_at + owner.server_timeout)
-
-
 def _wants_key(job: LockedJob) -> bool:
-    # A job that is only between attempts is like a retry, which never collides with a twin.
+    # Requeueing an unfinished job is like a retry, which never collides with a duplicate.
     return job.unique_key is not None and job.state in FINISHED
 
 
 def _key_holders(tx: Transaction, wanting: list[LockedJob]) -> dict[tuple[str, str | None], int]:
+    """By task and unique key, the jobs that hold the keys which these jobs would take."""
     wanting = list(filter(_wants_key, wanting))
     if not wanting:
         return {}
-    # A twin in a caller's open transaction cannot be seen, only waited for.
+    # A duplicate in a caller's open transaction is invisible here, but would block our update.
     tx.dialect.limit_lock_wait(tx.connection, 0.2)
     holding = select(jobs.c.task, jobs.c.unique_key, jobs.c.id).where(
         sql("holds_key"),

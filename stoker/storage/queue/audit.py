@@ -1,4 +1,4 @@
-"""The record of what operators did."""
+"""The audit log: what operators did."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class AuditRecord:
 def record(
     tx: Transaction, actor: Actor, action: str, target: str, changed: int = 1, skipped: int = 0
 ) -> int:
-    """Call it in the action's own transaction, so that neither is stored without the other."""
+    """Call this in the action's own transaction, so that neither is stored without the other."""
     statement = insert(audit).values(
         at=tx.now,
         actor=actor.name,
@@ -41,7 +41,7 @@ def record(
 
 
 def add_counts(tx: Transaction, audit_id: int, changed: int, skipped: int) -> None:
-    """For an action that takes several transactions."""
+    """Add to the entry of an action that takes several transactions."""
     more = {"changed": audit.c.changed + changed, "skipped": audit.c.skipped + skipped}
     tx.execute(update(audit).where(audit.c.id == audit_id).values(more))
 

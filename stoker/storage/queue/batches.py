@@ -17,7 +17,7 @@ def reserve_batch_id(tx: Transaction) -> int:
 
 
 def reserve_job_ids(tx: Transaction, count: int) -> list[int]:
-    """Ids for jobs that are yet to be created, so that no transaction stays open meanwhile."""
+    """A batch hands out ids before it creates its jobs, without keeping a transaction open."""
     return tx.dialect.reserve_ids(tx.connection, jobs, count)
 
 
@@ -27,19 +27,16 @@ def create(tx: Transaction, batch_id: int, name: str, size: int) -> None:
 
 
 def close_finished(tx: Transaction) -> bool:
-    # Otherwise it could close a batch for a stranded job that another server is just reviving.
+    # Without the lock, a batch could close while another server unblocks one of its stranded jobs.
     if not tx.try_lock("continuations"):
         return False
     closable = select(batches.c.id).where(CLOSABLE).limit(_PER_STEP)
     ids = tx.execute(closable.with_for_update(key_share=True, skip_locked=True)).scalars().all()
-    # Checked again under the lock, since a Requeue may have committed just before it was taken.
+    # CLOSABLE is checked again, since a Requeue may have committed just before the row locks.
     closing = (
         update(batches)
         .where(tx.among(batches.c.id, ids), CLOSABLE)
-        .values(
-            finished_at=tx.now,
-            outcome=case((_HAS_FAILURES, "failed"), else_="succeeded"),
-        )
+        .values(finished_at=tx.now, outcome=case((_HAS_FAILURES, "failed"), else_="succeeded"))
     )
     closed = tx.execute(closing.returning(batches.c.id)).scalars().all()
     continuations.mark_stale(tx, batch_ids=closed)
@@ -51,15 +48,16 @@ def _has_jobs(*states: State) -> Exists:
     return exists().where(jobs.c.batch_id == batches.c.id, listed)
 
 
+# Any Awaiting job in a closable batch is stranded, and so counts as failed.
 _HAS_FAILURES = _has_jobs(State.FAILED, State.AWAITING) | _has_jobs(State.DELETED).where(
     ~jobs.c.unneeded
 )
-_HAS_HOPEFUL_JOBS = exists().where(
+_HAS_AWAITING_JOBS_THAT_MAY_RUN = exists().where(
     jobs.c.batch_id == batches.c.id, sql(AWAITING_IN_BATCH), jobs.c.stranded == false()
 )
 CLOSABLE = (
     batches.c.finished_at.is_(None)
     & ~_has_jobs(*(state for state in UNFINISHED if state != State.AWAITING))
-    & ~_HAS_HOPEFUL_JOBS
-    & ~(_has_jobs(State.AWAITING) & continuations.IS_REVIVING)
+    & ~_HAS_AWAITING_JOBS_THAT_MAY_RUN
+    & ~(_has_jobs(State.AWAITING) & continuations.RECHECKING_FAILURES)
 )

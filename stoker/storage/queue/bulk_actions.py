@@ -1,4 +1,7 @@
-"""Requeue or Delete of everything that a search matched, in steps that any process can take."""
+"""Bulk actions: a Requeue or Delete of every job that a search matched.
+
+Each is stored as an operation with a list of steps, so that any process can carry on with it.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import Executable, delete, func, insert, select, update
 
 from stoker.storage.queue import actions, audit
 from stoker.storage.schema.admin import operation_steps, operations
@@ -46,7 +49,7 @@ def propose(tx: Transaction, action: Action, description: str, actor: Actor) -> 
 
 
 def add_targets(tx: Transaction, operation_id: int, targets: Sequence[Target]) -> None:
-    """Fix more of the jobs that a proposed operation will change, each as it was seen."""
+    """Add jobs to a proposed operation, each with the state and run that it has now."""
     growing = update(operations).where(operations.c.id == operation_id)
     growing = growing.values(total=operations.c.total + len(targets)).returning(operations.c.total)
     first = tx.execute(growing).scalar_one() - len(targets)
@@ -63,30 +66,27 @@ def add_targets(tx: Transaction, operation_id: int, targets: Sequence[Target]) -
     )
 
 
-def confirm(tx: Transaction, operation_id: int, actor: Actor, spread: float) -> Operation | None:
-    """Start it, unless that has been done."""
+def confirm(tx: Transaction, operation_id: int, actor: Actor, spread: float) -> None:
+    """Start the operation, unless it has already been started."""
     operation = get(tx, operation_id, lock=True)
     if operation and operation.status == "proposed":
         audit_id = audit.record(tx, actor, operation.action.value, operation.description, 0)
         started = {"status": "running", "confirmed_at": tx.now, "spread": spread}
         changes = started | {"id": operation_id, "actor": actor.name, "audit_id": audit_id}
         tx.update_rows(operations, [changes])
-    return get(tx, operation_id)
 
 
 def get(tx: Transaction, operation_id: int, *, lock: bool = False) -> Operation | None:
     query = select(operations).where(operations.c.id == operation_id)
-    row = tx.execute(query.with_for_update() if lock else query).first()
-    return Operation(row.id, Action(row.action), *row[2:]) if row else None
+    return _first(tx, query.with_for_update() if lock else query)
 
 
 def take_step(tx: Transaction, operation_id: int | None = None) -> bool:
-    """Advance this running operation, or any, and say whether that achieved anything."""
-    running = select(operations.c.id).where(operations.c.status == "running")
+    """Take one step of this operation, or of any running one. Return whether it made progress."""
+    running = select(operations).where(operations.c.status == "running")
     if operation_id is not None:
         running = running.where(operations.c.id == operation_id)
-    free = tx.execute(running.limit(1).with_for_update(skip_locked=True)).scalar()
-    operation = get(tx, free) if free else None
+    operation = _first(tx, running.limit(1).with_for_update(skip_locked=True))
     if operation is None:
         return False
     own = operation_steps.c.operation_id == operation.id
@@ -96,13 +96,12 @@ def take_step(tx: Transaction, operation_id: int | None = None) -> bool:
         return True
 
     targets = list(map(Target._make, json.loads(step.targets)))
-    result = actions.act(
-        tx, operation.action, targets, operation.actor, _due_times(operation, len(targets))
-    )
+    due_times = _due_times(operation, len(targets))
+    result = actions.act(tx, operation.action, targets, operation.actor, due_times)
     locked = result.locked
     this_step = (own, operation_steps.c.position == step.position)
     if locked:
-        # They go to the back, and are tried again once the transaction that holds them has ended.
+        # The locked jobs become the last step, to give the other transaction time to end.
         last = tx.execute(select(func.max(operation_steps.c.position)).where(own)).scalar_one()
         later = json.dumps([target for target in targets if target.id in locked])
         tx.execute(
@@ -115,6 +114,11 @@ def take_step(tx: Transaction, operation_id: int | None = None) -> bool:
     tx.update_rows(operations, [{"id": operation.id} | totals])
     audit.add_counts(tx, operation.audit_id or 0, changed, skipped)
     return changed + skipped > 0
+
+
+def _first(tx: Transaction, query: Executable) -> Operation | None:
+    row = tx.execute(query).first()
+    return Operation(row.id, Action(row.action), *row[2:]) if row else None
 
 
 def _due_times(operation: Operation, count: int) -> list[float] | None:

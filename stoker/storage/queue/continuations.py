@@ -1,10 +1,14 @@
-"""Releasing jobs whose parents have finished.
+"""Releasing continuations: jobs that wait for their parents to finish.
 
-Results never look at continuations. Upkeep marks an unfinished parent as watched, under its lock,
-so either it sees the parent finished or the parent later turns up among the newly finished.
+A link (a row of `dependencies`) remembers the outcome of one parent, and is marked stale when that
+may have changed. Storing a result never touches links. Instead, maintenance locks each unfinished
+parent and marks it as watched, and later looks for watched jobs that have finished.
 
-A job that waits in vain for a success is stranded. To its batch and its own children it counts as
-failed, until a Requeue further up revives it. Either news travels one generation in each step.
+A job is stranded if it needs its parents to succeed, they have all ended, and one did not succeed.
+It stays Awaiting, but its batch and its own children count it as failed until an ancestor is
+requeued. Each call of `advance` passes a failure or a recovery down one level of the graph.
+
+A job is unneeded if it was to run only after a failure, and was deleted because there was none.
 """
 
 from __future__ import annotations
@@ -22,20 +26,21 @@ from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import FINISHED, State, When
 
 _PER_STEP = 2_000
-#: While this holds, a job that is marked as stranded may be so no longer.
-IS_REVIVING = exists(select(dependencies.c.id).where(sql(REVIVING)))
+#: True while a link to a failed parent is stale. A job marked as stranded may then yet recover.
+RECHECKING_FAILURES = exists(select(dependencies.c.id).where(sql(REVIVING)))
 
 
 def advance(tx: Transaction) -> bool:
-    """Take one step, and say whether it achieved anything."""
-    # Two servers that each saw the other's parent as unfinished would strand a child.
+    """Take one step, and return whether it made progress."""
+    # Two servers could each update one parent of a child, see the other as unfinished, and leave
+    # the child waiting for ever.
     if not tx.try_lock("continuations"):
         return False
     finished = [job.id for job in transitions.lock(tx, sql(NEWLY_FINISHED), limit=_PER_STEP)]
     _set_watched(tx, finished, False)
     mark_stale(tx, parent_ids=finished)
     children = _refresh_stale(tx)
-    _settle(tx, [child for child in children if child.state == State.AWAITING])
+    _update_children(tx, [child for child in children if child.state == State.AWAITING])
     return bool(finished or children)
 
 
@@ -69,11 +74,12 @@ def parent_results(tx: Transaction, child_id: int) -> list[tuple[str, str | None
 
 
 def _refresh_stale(tx: Transaction) -> list[LockedJob]:
-    """Bring stale links up to date, and give their children, locked."""
+    """Bring stale links up to date. Return their children, which are then locked."""
     links = _lock_links(tx, REVIVING)
-    # Handlers wait for revivals, so that none is released for a failure that has been taken back.
+    # Children that run after a failure must wait until all failures have been rechecked, or one
+    # could be released for a failure that a Requeue has undone.
     others = "stale AND outcome <> 'failed'"
-    if links or tx.execute(select(IS_REVIVING)).scalar():
+    if links or tx.execute(select(RECHECKING_FAILURES)).scalar():
         others += " AND condition = 'succeeded'"
     if not (links := [*links, *_lock_links(tx, others)]):
         return []
@@ -81,7 +87,7 @@ def _refresh_stale(tx: Transaction) -> list[LockedJob]:
     locked = {job.id: job for job in transitions.lock(tx, tx.among(jobs.c.id, wanted))}
     batch_ids = list({link.parent_batch_id or 0 for link in links})
     of_batches = select(batches.c.id, batches.c.outcome).where(tx.among(batches.c.id, batch_ids))
-    # A batch that is being closed has missed any link that committed after its look for them.
+    # Skip a batch that is being closed: the transaction closing it may not see the newest links.
     of_batches = of_batches.with_for_update(read=True, skip_locked=True)
     batch_outcomes = {row.id: row.outcome for row in tx.execute(of_batches)}
 
@@ -96,7 +102,7 @@ def _refresh_stale(tx: Transaction) -> list[LockedJob]:
     for link in links:
         parent = locked.get(link.parent_id)
         outcome = _outcome(parent) if parent else batch_outcomes.get(link.parent_batch_id)
-        # A parent that retention removed before anyone looked is not known to have succeeded.
+        # If retention removed the parent before its outcome was seen, it counts as failed.
         last_seen = "failed" if link.outcome == "unfinished" else link.outcome
         rows.append({"id": link.id, "stale": False, "outcome": outcome or last_seen})
     tx.update_rows(dependencies, rows)
@@ -118,7 +124,8 @@ def _outcome(parent: LockedJob) -> str:
     return "succeeded" if parent.state == State.SUCCEEDED else "failed"
 
 
-def _settle(tx: Transaction, children: list[LockedJob]) -> None:
+def _update_children(tx: Transaction, children: list[LockedJob]) -> None:
+    """Release, strand or delete each Awaiting child, according to its links."""
     if not children:
         return
     own = dependencies.c.child_id == jobs.c.id
@@ -134,53 +141,47 @@ def _settle(tx: Transaction, children: list[LockedJob]) -> None:
         seen.where(tx.among(jobs.c.id, list(by_id)))
     ):
         child = by_id[child_id]
-        let_down = condition == When.SUCCEEDED and any_failed
-        if waits or let_down:
-            planned.append(_keep_waiting(child, let_down=let_down, stranded=not waits))
+        parent_failed = condition == When.SUCCEEDED and any_failed
+        if waits or parent_failed:
+            planned.append(_keep_waiting(child, parent_failed=parent_failed, stranded=not waits))
         elif {When.SUCCEEDED: any_succeeded, When.FAILED: any_failed}.get(condition, True):
             planned.append(_release(child, tx.now))
         else:
             message = "Not needed: it runs only after a failure, and there was none."
-            planned.append(
-                Transition(child, State.DELETED, "unneeded", message, {"unneeded": True})
-            )
-    # What is known of their other parents is out of date. They come up again with those links.
-    behind = _with_stale_links(
-        tx, [transition.job.id for transition in planned if transition.state]
-    )
-    planned = [
-        _keep_waiting(transition.job, let_down=False, stranded=False)
-        if transition.job.id in behind
-        else transition
-        for transition in planned
-    ]
+            changes = {"unneeded": True}
+            planned.append(Transition(child, State.DELETED, "unneeded", message, changes))
+    # A child with another stale link keeps waiting. It is judged again when that link is updated.
+    undecided = _with_stale_links(tx, [each.job.id for each in planned if each.state])
+    for position, each in enumerate(planned):
+        if each.job.id in undecided:
+            planned[position] = _keep_waiting(each.job, parent_failed=False, stranded=False)
     transitions.apply(tx, planned)
-    turned = (m for m in planned if "stranded" in m.changes or (m.state and m.job.stranded))
-    _spread(tx, [transition.job for transition in turned])
+    changed = (t for t in planned if "stranded" in t.changes or (t.state and t.job.stranded))
+    _propagate(tx, [transition.job for transition in changed])
 
 
 def _with_stale_links(tx: Transaction, children: list[int]) -> set[int]:
     if not children:
         return set()
     links = dependencies.c
-    # Not filtered by `stale`, whose index may hold the links of a million other jobs.
+    # A WHERE on `stale` could use its index, which may hold the links of a million other jobs.
     by_child = select(links.child_id).where(tx.among(links.child_id, children))
     any_stale = func.max(case((links.stale, 1), else_=0)) > 0
     return set(tx.execute(by_child.group_by(links.child_id).having(any_stale)).scalars())
 
 
-def _keep_waiting(child: LockedJob, *, let_down: bool, stranded: bool) -> Transition:
+def _keep_waiting(child: LockedJob, *, parent_failed: bool, stranded: bool) -> Transition:
     changes: dict[str, Any] = {} if stranded == child.stranded else {"stranded": stranded}
-    # It may never run, so it must not swallow later enqueues of its key.
-    if let_down and child.holds_key:
+    # The child may never run, so later enqueues of its unique key must create a new job.
+    if parent_failed and child.holds_key:
         changes["holds_key"] = False
     return Transition(child, None, None, changes=changes)
 
 
-def _spread(tx: Transaction, turned: list[LockedJob]) -> None:
-    """Tell the children and batches of jobs that were stranded and are not, or the reverse."""
-    mark_stale(tx, parent_ids=[job.id for job in turned])
-    if ids := list({job.batch_id for job in turned if job.stranded and job.batch_id}):
+def _propagate(tx: Transaction, changed: list[LockedJob]) -> None:
+    """Tell the children and batches of jobs that have just become stranded, or recovered."""
+    mark_stale(tx, parent_ids=[job.id for job in changed])
+    if ids := list({job.batch_id for job in changed if job.stranded and job.batch_id}):
         closed = (tx.among(batches.c.id, ids), batches.c.finished_at.is_not(None))
         reopen_batches(tx, tx.execute(select(batches.c.id).where(*closed)).scalars().all())
 

@@ -43,11 +43,11 @@ def enqueue(
     is_simple = connection is None and len(calls.args) == 1 and job_spec.after is None
     # It takes a setting to bound the wait for a twin that someone has yet to commit.
     if is_simple and (job_spec.unique_key is None or database.keeps_settings()):
-        if job_id := database.insert_directly(*_one(database.dialect, job_spec, calls)):
+        if job_id := database.insert_directly(*_single_insert(database.dialect, job_spec, calls)):
             return Added([job_id])
         with database.autocommit() as tx:
-            for (twin,) in tx.fetch(_TWIN, task=job_spec.task, key=job_spec.unique_key):
-                return Added([twin], duplicate=True)
+            for (job_id,) in tx.fetch(_DUPLICATE, task=job_spec.task, key=job_spec.unique_key):
+                return Added([job_id], duplicate=True)
     with (
         database.write() if connection is None else database.in_caller_transaction(connection) as tx
     ):
@@ -56,11 +56,13 @@ def enqueue(
 
 def add_jobs(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> Added:
     if job_spec.after:
-        _hold_parents(tx, job_spec.after)
+        _lock_finished_parents(tx, job_spec.after)
     if len(calls.args) == 1:
         added = _add_one(tx, job_spec, calls)
     else:
-        added = Added([job_id for part in _parts(calls) for job_id in _add(tx, job_spec, part)])
+        added = Added(
+            [job_id for part in _parts(calls) for job_id in _add_many(tx, job_spec, part)]
+        )
     if not added.duplicate:
         if job_spec.after:
             _add_dependencies(tx, added.ids, job_spec.after)
@@ -70,16 +72,16 @@ def add_jobs(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> Add
 
 def _add_one(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> Added:
     while True:
-        statement, parameters = _one(tx.dialect, job_spec, calls)
+        statement, parameters = _single_insert(tx.dialect, job_spec, calls)
         if job_id := tx.execute(_returning_ids(tx.dialect, statement), **parameters).scalar():
             return Added([job_id])
-        # If the twin has started or finished meanwhile, its key is free again.
-        for query in (_TWIN_UNTIL_STARTED, _TWIN_UNTIL_FINISHED):
-            if twin := tx.execute(query, task=job_spec.task, key=job_spec.unique_key).scalar():
-                return Added([twin], duplicate=True)
+        # If the duplicate has started or finished meanwhile, its key is free, so insert again.
+        for query in (_DUPLICATE_UNTIL_STARTED, _DUPLICATE_UNTIL_FINISHED):
+            if job_id := tx.execute(query, task=job_spec.task, key=job_spec.unique_key).scalar():
+                return Added([job_id], duplicate=True)
 
 
-def _add(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> list[int]:
+def _add_many(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> list[int]:
     shared = _shared(job_spec)
     varying: dict[str, list[Any]] = {"args": calls.args}
     if max(map(len, calls.args)) > PREVIEW_LENGTH:
@@ -90,12 +92,12 @@ def _add(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> list[in
         varying["id"] = calls.ids
     statement = _returning_ids(tx.dialect, _insert(tx.dialect, tuple(shared), tuple(varying)))
     parameters = shared | tx.dialect.clock() | tx.dialect.bind_rows(varying)
-    # Ids are given out in the order of the rows, but returned in none.
+    # The database assigns ids in the order of the rows, but may return them in any order.
     created = sorted(tx.execute(statement, **parameters).scalars().all())
     return calls.ids or created
 
 
-def _one(
+def _single_insert(
     dialect: Dialect, job_spec: JobSpec, calls: EncodedArguments
 ) -> tuple[Insert, dict[str, Any]]:
     given = _shared(job_spec)
@@ -112,7 +114,7 @@ def _one(
 
 
 def _shared(job_spec: JobSpec) -> dict[str, Any]:
-    """Only what differs from the defaults: each parameter costs as much as a tenth of a row."""
+    """The columns that all the jobs share. Defaults are left out, as each parameter costs time."""
     given: dict[str, Any] = {"task": job_spec.task, "queue": job_spec.queue}
     if job_spec.priority:
         given["rank"] = -job_spec.priority
@@ -157,18 +159,19 @@ def _returning_ids(_dialect: Dialect, statement: Insert) -> Insert:
     return statement.returning(jobs.c.id)
 
 
-_TWIN = select(jobs.c.id).where(
+_DUPLICATE = select(jobs.c.id).where(
     sql("holds_key"), jobs.c.task == bindparam("task"), jobs.c.unique_key == bindparam("key")
 )
-# The lock keeps claims off the twin until the commit, so that it sees what the caller wrote.
-_TWIN_UNTIL_STARTED = _TWIN.where(sql("unique_until = 'started'")).with_for_update(
+# The lock delays the duplicate's start until the caller commits, so its run sees the caller's data.
+_DUPLICATE_UNTIL_STARTED = _DUPLICATE.where(sql("unique_until = 'started'")).with_for_update(
     read=True, key_share=True
 )
-# This one may be running already, so a lock would promise nothing, and could starve it.
-_TWIN_UNTIL_FINISHED = _TWIN.where(sql("unique_until = 'finished'"))
+# This duplicate may be running already, so a lock would guarantee nothing and could starve it.
+_DUPLICATE_UNTIL_FINISHED = _DUPLICATE.where(sql("unique_until = 'finished'"))
 
 
 def _parts(calls: EncodedArguments) -> Iterator[EncodedArguments]:
+    """Split the calls into parts that are small enough for one statement."""
     start = 0
     while start < len(calls.args):
         longest = max(map(len, calls.args[start : start + _JOBS_PER_STATEMENT]))
@@ -182,8 +185,8 @@ def _parts(calls: EncodedArguments) -> Iterator[EncodedArguments]:
         start = part.stop
 
 
-def _hold_parents(tx: Transaction, parents: Parents) -> None:
-    """Check that they exist, and keep retention off the finished ones until the commit."""
+def _lock_finished_parents(tx: Transaction, parents: Parents) -> None:
+    """Check that the parents exist, and keep retention from removing any before the commit."""
     wanted: tuple[tuple[Table, str, tuple[int, ...]], ...] = (
         (jobs, "job", parents.jobs),
         (batches, "batch", parents.batches),
@@ -204,7 +207,7 @@ def _hold_parents(tx: Transaction, parents: Parents) -> None:
 
 
 def _add_dependencies(tx: Transaction, children: list[int], parents: Parents) -> None:
-    # Upkeep looks at the parents later, so that a caller's open transaction blocks no result.
+    # Maintenance reads the parents later. Locking them here could hold up their results.
     common = {"condition": parents.when, "outcome": "unfinished", "stale": True}
     for column, ids in (("parent_id", parents.jobs), ("parent_batch_id", parents.batches)):
         tx.insert_rows(

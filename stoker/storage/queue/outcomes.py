@@ -1,4 +1,4 @@
-"""Every way out of Processing."""
+"""Every way in which a job leaves the Processing state."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from sqlalchemy import Executable, and_, bindparam, exists, null, select, update
 from stoker.error_info import ErrorInfo
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.queue import transitions
+from stoker.storage.queue.servers import by_id as servers_by_id
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import events, jobs, servers, stacks
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
@@ -20,13 +21,13 @@ from stoker.values.task_spec import has_rescue_left
 from stoker.values.text import plural
 from stoker.values.times import humanise
 
-#: A job that has lost this many servers runs apart from other such jobs.
-_SUSPECT_AFTER = 2
+#: A job that has lost this many servers may be killing them, so a server runs one such at a time.
+_QUARANTINE_AFTER = 2
 _RESCUES_PER_STEP = 2_000
 
 
 class ProcessingJob(NamedTuple):
-    """A Processing job in a server's name."""
+    """What the database says about a job that a server has claimed."""
 
     run: int
     stop_request: str | None
@@ -34,7 +35,7 @@ class ProcessingJob(NamedTuple):
 
 
 def record(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
-    """Store how these runs ended. Give those that were dropped as superseded."""
+    """Store how these runs ended. Return the superseded runs, whose outcomes were dropped."""
     succeeded = Outcome.SUCCEEDED.value
     successes = [run for run in runs if run.outcome == succeeded]
     others = [run for run in runs if run.outcome != succeeded]
@@ -57,15 +58,15 @@ def record(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
 
 
 def processing_jobs(tx: Transaction, server_id: int) -> dict[int, ProcessingJob]:
-    rows = tx.execute(_HOLDINGS, server_id=server_id).all()
+    rows = tx.execute(_PROCESSING_ON_SERVER, server_id=server_id).all()
     return {job_id: ProcessingJob(run, request, wanted) for job_id, run, request, wanted in rows}
 
 
 def release_unacknowledged(tx: Transaction, server_id: int, ids: Collection[int]) -> None:
-    """Hand back jobs whose claim committed although its reply never reached the server."""
+    """Enqueue again the jobs of a claim that committed, but whose reply the server never got."""
     mine = and_(has_state_unindexed(State.PROCESSING), jobs.c.server_id == server_id)
-    strays = transitions.lock(tx, tx.among(jobs.c.id, list(ids)), mine)
-    transitions.apply(tx, [_honouring_request(_hand_back(job), tx.now) for job in strays])
+    locked = transitions.lock(tx, tx.among(jobs.c.id, list(ids)), mine)
+    transitions.apply(tx, [_return_unstarted(job, tx.now) for job in locked])
 
 
 def has_orphans(tx: Transaction) -> bool:
@@ -74,25 +75,19 @@ def has_orphans(tx: Transaction) -> bool:
 
 def rescue_orphans(tx: Transaction) -> list[int]:
     """Requeue the Processing jobs whose server has ended, using no retry."""
-    # A sweep of its own, since a server's last claim may commit after it is declared dead.
+    # This is separate from declaring a server dead, since its last claim may commit after that.
     orphans = transitions.lock(tx, _ORPHANED, limit=_RESCUES_PER_STEP)
-    owners = [job.server_id for job in orphans]
-    found = tx.execute(select(servers.c.id, servers.c.name).where(tx.among(servers.c.id, owners)))
-    names = {row.id: row.name for row in found}
-    transitions.apply(
-        tx,
-        [
-            _honouring_request(
-                _rescue(job, f"Server {names.get(job.server_id, job.server_id)} was lost"), tx.now
-            )
-            for job in orphans
-        ],
-    )
+    owners = servers_by_id(tx, [job.server_id for job in orphans])
+    planned = []
+    for job in orphans:
+        name = owners[job.server_id].name if job.server_id in owners else job.server_id
+        planned.append(_or_as_requested(_rescue(job, f"Server {name} was lost"), tx.now))
+    transitions.apply(tx, planned)
     return [job.id for job in orphans]
 
 
 def _succeed(tx: Transaction, runs: list[Run]) -> list[Run]:
-    """Processing to Succeeded, which cancels a pending Requeue. Give the runs that it refused."""
+    """Mark the jobs as Succeeded, which cancels a pending Requeue. Return the runs not stored."""
     if not runs:
         return []
     columns: dict[str, list[Any]] = {
@@ -137,7 +132,7 @@ def _success(dialect: Dialect) -> Executable:
 
 def _end_run(job: LockedJob, run: Run, now: float) -> Transition:
     if run.outcome == Outcome.UNSTARTED:
-        return _honouring_request(_hand_back(job), now)
+        return _return_unstarted(job, now)
     job = job._replace(started_at=run.started_at)
     if run.outcome == Outcome.FAILED:
         transition = _fail(job, run)
@@ -145,12 +140,11 @@ def _end_run(job: LockedJob, run: Run, now: float) -> Transition:
         transition = _rescue(job, run.note)
     elif run.outcome == Outcome.SUCCEEDED:
         # Only a pending Delete keeps a current run's success from being stored.
-        transition = Transition(
-            job, State.SUCCEEDED, None, "It finished before it could be stopped"
-        )
+        message = "It finished before it could be stopped"
+        transition = Transition(job, State.SUCCEEDED, None, message)
     else:
         transition = _release(job, run)
-    return _honouring_request(replace(transition, at=run.finished_at), now)
+    return _or_as_requested(replace(transition, at=run.finished_at), now)
 
 
 def _fail(job: LockedJob, run: Run) -> Transition:
@@ -167,15 +161,16 @@ def _fail(job: LockedJob, run: Run) -> Transition:
     return Transition(job, state, "failed", message, changes, run.error)
 
 
-def _hand_back(job: LockedJob) -> Transition:
-    return Transition(job, State.ENQUEUED, None)
+def _return_unstarted(job: LockedJob, now: float) -> Transition:
+    return _or_as_requested(Transition(job, State.ENQUEUED, None), now)
 
 
 def _release(job: LockedJob, run: Run) -> Transition:
     if job.rescues == 0:
-        return _give_up(job, "interrupted", "Interrupted", f"{run.note}, and it runs at most once.")
-    apart = Isolation.OWN_PROCESS if run.outcome == Outcome.EVICTED else Isolation.NONE
-    changes = {"handling": max(job.handling, apart)}
+        error = ErrorInfo("Interrupted", f"{run.note}, and it runs at most once.")
+        return _fail_without_retry(job, "interrupted", error)
+    isolation = Isolation.OWN_PROCESS if run.outcome == Outcome.EVICTED else Isolation.NONE
+    changes = {"handling": max(job.handling, isolation)}
     return Transition(job, State.ENQUEUED, "interrupted", f"{run.note}; no retry is used.", changes)
 
 
@@ -183,62 +178,55 @@ def _rescue(job: LockedJob, what_happened: str) -> Transition:
     losses = job.losses + 1
     if not has_rescue_left(job.losses, job.rescues):
         lost = f"Lost {plural(losses, 'server')} while running this job"
-        transition = _give_up(
-            job, "lost", "ServerLost", f"{what_happened}. {lost}; rescues={job.rescues}."
-        )
-        return replace(transition, changes=transition.changes | {"losses": losses})
+        error = ErrorInfo("ServerLost", f"{what_happened}. {lost}; rescues={job.rescues}.")
+        return _fail_without_retry(job, "lost", error, losses=losses)
     handling = min(job.handling, Isolation.OWN_PROCESS)
-    if losses >= min(_SUSPECT_AFTER, job.rescues):
+    if losses >= min(_QUARANTINE_AFTER, job.rescues):
         handling = Isolation.QUARANTINED
+    message = f"{what_happened}; rescued with no retry used."
     changes = {"losses": losses, "handling": handling}
-    return Transition(
-        job, State.ENQUEUED, "lost", f"{what_happened}; rescued with no retry used.", changes
-    )
+    return Transition(job, State.ENQUEUED, "lost", message, changes)
 
 
-def _give_up(job: LockedJob, kind: str, error_type: str, message: str) -> Transition:
-    error = ErrorInfo(error_type, message)
-    return Transition(job, State.FAILED, kind, message, transitions.failure_columns(error), error)
+def _fail_without_retry(job: LockedJob, kind: str, error: ErrorInfo, **more: int) -> Transition:
+    changes = transitions.failure_columns(error) | more
+    return Transition(job, State.FAILED, kind, error.message, changes, error)
 
 
-def _honouring_request(transition: Transition, now: float) -> Transition:
-    """An operator's pending Requeue or Delete overrides wherever the job would have gone."""
+def _or_as_requested(transition: Transition, now: float) -> Transition:
+    """Return the transition, or the Requeue or Delete that an operator has requested instead."""
     job = transition.job
     if job.stop_request is None:
         return transition
-    # The error of a job that failed by itself is worth keeping; being stopped is none.
+    # Keep the error if the job failed by itself. Being stopped is not an error.
     error = transition.error if transition.kind == "failed" else None
     ended = transition.message if transition.state == State.SUCCEEDED else "Its run ended"
     if job.stop_request == Action.DELETE:
-        state, kind, changes = (
-            State.DELETED,
-            "deleted",
-            transitions.failure_columns(error) if error else {},
-        )
+        state, kind = State.DELETED, "deleted"
+        changes = transitions.failure_columns(error) if error else {}
     else:
         state, kind = State.ENQUEUED, "requeued"
         changes = transitions.reset_attempts(job, now, holds_key=job.holds_key)
-    return Transition(
-        job, state, kind, f"{ended}; {kind} as requested.", changes, error, at=transition.at
-    )
+    message = f"{ended}; {kind} as requested."
+    return Transition(job, state, kind, message, changes, error, at=transition.at)
 
 
 def _supersede(job: LockedJob, run: Run) -> Transition:
-    as_it_was = job._replace(run=run.number, server_id=run.server_id, started_at=run.started_at)
+    during_run = job._replace(run=run.number, server_id=run.server_id, started_at=run.started_at)
     message = "This run was superseded: the job had moved on, so its outcome was dropped."
-    return Transition(as_it_was, None, "superseded", message, error=run.error)
+    return Transition(during_run, None, "superseded", message, error=run.error)
 
 
 def _not_yet_recorded(
     tx: Transaction, stale: list[tuple[LockedJob, Run]]
 ) -> list[tuple[LockedJob, Run]]:
-    """Leave out runs stored by an earlier try, whose commit's reply was lost."""
+    """Leave out the runs that an earlier try did store, although its reply was lost."""
     if not stale:
         return []
     past = select(events.c.job_id, events.c.run, events.c.started_at).where(
         tx.among(events.c.job_id, [job.id for job, _ in stale]), events.c.started_at.is_not(None)
     )
-    # Only a run's own outcome carries the time that its code started; a rescue has the claim's.
+    # The start time identifies the run's own outcome. A rescue's event has the claim's time.
     starts: dict[tuple[int, int], list[float]] = {}
     for job_id, number, started_at in tx.execute(past):
         starts.setdefault((job_id, number), []).append(started_at)
@@ -249,7 +237,7 @@ def _not_yet_recorded(
     ]
 
 
-_HOLDINGS = select(
+_PROCESSING_ON_SERVER = select(
     jobs.c.id,
     jobs.c.run,
     jobs.c.stop_request,

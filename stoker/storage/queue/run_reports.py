@@ -1,4 +1,4 @@
-"""What a job tells while it runs: progress, checkpoints, log lines and its stack."""
+"""What a job reports while it runs: progress, checkpoints, log lines and its stack."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class StackRequest(NamedTuple):
 
 
 def store(tx: Transaction, reports: Sequence[RunReport]) -> None:
-    # Replacing makes a second try harmless when the first one's commit went unanswered.
+    # An upsert makes it harmless to store a report again after a commit whose reply was lost.
     tx.upsert(
         logs,
         [
@@ -36,11 +36,10 @@ def store(tx: Transaction, reports: Sequence[RunReport]) -> None:
             done, total = report.progress
             tx.execute(_update_run(report).values(progress_done=done, progress_total=total))
         if report.checkpoint is not None:
-            # A job that gets further each time is not what kills its servers.
+            # A new checkpoint resets `losses`: a job that makes progress deserves more rescues.
             is_new = jobs.c.checkpoint.is_distinct_from(report.checkpoint)
-            tx.execute(
-                _update_run(report).where(is_new).values(checkpoint=report.checkpoint, losses=0)
-            )
+            changes = {"checkpoint": report.checkpoint, "losses": 0}
+            tx.execute(_update_run(report).where(is_new).values(changes))
         if report.stack is not None:
             asked = update(stacks).where(
                 stacks.c.job_id == report.job_id, stacks.c.run == report.number
@@ -63,7 +62,7 @@ def stack(tx: Transaction, job_id: int) -> StackRequest | None:
 
 
 def log(tx: Transaction, job_id: int, run: int) -> list[LogLine]:
-    """The run's last lines. They are numbered from 1, so the first tells how many were dropped."""
+    """The run's latest lines. Numbers start at 1, so the first shows how many were dropped."""
     query = select(*logs.c[LogLine._fields]).where(logs.c.job_id == job_id, logs.c.run == run)
     return list(map(LogLine._make, tx.execute(query.order_by(logs.c.number))))
 

@@ -10,9 +10,11 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 from sqlalchemy import delete, select
 
-from stoker.storage.schema.queue import declarations, pauses, servers, tasks
+from stoker.storage.queue import servers
+from stoker.storage.schema.queue import declarations, pauses, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.histogram import Histogram
+from stoker.values.servers import Liveness
 from stoker.values.task_spec import TaskSpec
 
 _SPEC = TypeAdapter(TaskSpec)
@@ -44,7 +46,7 @@ class Pause:
 
 
 def declare(tx: Transaction, app: str, declared: Iterable[TaskDeclaration]) -> None:
-    # Roll-ups write to these rows too, in another order.
+    # Roll-ups update the same rows in another order, which could deadlock without this lock.
     tx.lock("stats")
     tx.upsert(
         tasks,
@@ -82,7 +84,7 @@ def declaration(tx: Transaction, name: str) -> TaskDeclaration | None:
 
 
 def by_server(tx: Transaction, server_ids: Sequence[int]) -> dict[int, set[str]]:
-    """The names of the tasks that each of these unended servers can run."""
+    """The names of the tasks that each server can run. A server that has ended has none."""
     found: dict[int, set[str]] = {server_id: set() for server_id in server_ids}
     query = select(declarations.c.server_id, declarations.c.name).where(
         tx.among(declarations.c.server_id, server_ids), declarations.c.kind == "task"
@@ -93,26 +95,20 @@ def by_server(tx: Transaction, server_ids: Sequence[int]) -> dict[int, set[str]]
 
 
 def of_other_apps(tx: Transaction, app: str, names: Sequence[str]) -> dict[str, list[str]]:
-    """Those of these tasks that live servers of other apps declare, by app."""
-    query = select(servers.c.app, declarations.c.name).where(
-        servers.c.ended_at.is_(None),
-        servers.c.heartbeat_at + servers.c.aborted_after >= tx.now,
-        servers.c.app != app,
-        declarations.c.server_id == servers.c.id,
-        declarations.c.kind == "task",
-        tx.among(declarations.c.name, names),
-    )
-    found: dict[str, list[str]] = {}
-    for other, name in tx.execute(query.distinct().order_by(servers.c.app, declarations.c.name)):
-        found.setdefault(other, []).append(name)
-    return found
+    """By app, which of these task names the live servers of other apps also declare."""
+    alive = [each for each in servers.active(tx) if each.liveness(tx.now) == Liveness.ALIVE]
+    others = [server for server in alive if server.app != app]
+    declared = by_server(tx, [server.id for server in others])
+    shared: dict[str, set[str]] = {}
+    for server in others:
+        shared.setdefault(server.app, set()).update(declared[server.id].intersection(names))
+    return {other: sorted(shared[other]) for other in sorted(shared) if shared[other]}
 
 
 def pause(tx: Transaction, kind: Pausable, name: str, actor: str) -> bool:
     statement = tx.dialect.upsert(pauses).values(kind=kind, name=name, at=tx.now, actor=actor)
-    return (
-        tx.execute(statement.on_conflict_do_nothing().returning(pauses.c.name)).first() is not None
-    )
+    added = statement.on_conflict_do_nothing().returning(pauses.c.name)
+    return tx.execute(added).first() is not None
 
 
 def resume(tx: Transaction, kind: Pausable, name: str) -> bool:
@@ -122,5 +118,5 @@ def resume(tx: Transaction, kind: Pausable, name: str) -> bool:
 
 
 def paused(tx: Transaction) -> dict[tuple[str, str], Pause]:
-    """By kind and name."""
+    """Every pause, by kind and name."""
     return {(row.kind, row.name): Pause(*row) for row in tx.execute(select(pauses))}

@@ -1,7 +1,7 @@
-"""Moving locked jobs between states, with the history that goes with it.
+"""Moving locked jobs between states, and writing their history.
 
-Only a server's results wait for a job's lock. All else skips locked jobs and comes back later,
-so nothing deadlocks, and nothing waits for a caller's open transaction.
+Only storing a run's outcome waits for a job's row lock. Everything else skips locked jobs and
+comes back later, so nothing deadlocks and nothing waits for a caller's open transaction.
 """
 
 from __future__ import annotations
@@ -37,6 +37,7 @@ class LockedJob(NamedTuple):
     holds_key: bool
     limit_key: str | None
     batch_id: int | None
+    #: The `continuations` module explains these two.
     stranded: bool
     unneeded: bool
 
@@ -56,6 +57,9 @@ class Transition:
 
 
 NO_ERROR = dict.fromkeys(("cause", "error_type", "error_message", "error_traceback"))
+_NOT_STARTED = dict.fromkeys(
+    ("started_at", "finished_at", "server_id", "progress_done", "progress_total")
+)
 _LOCKED = select(*jobs.c[LockedJob._fields])
 
 
@@ -68,33 +72,31 @@ def lock(
 
 
 def existing(tx: Transaction, table: Table, ids: Sequence[int]) -> set[int]:
-    """Tells the rows that a lock skipped from those that are gone."""
+    """The ids that have a row. This tells rows that `lock` skipped from rows that are gone."""
     if not ids:
         return set()
     return set(tx.execute(select(table.c.id).where(tx.among(table.c.id, ids))).scalars())
 
 
-def apply(tx: Transaction, moves: Sequence[Transition]) -> None:
-    tx.insert_rows(events, [_event(transition, tx.now) for transition in moves if transition.kind])
-    changed = [
-        _row(transition, tx.now) for transition in moves if transition.state or transition.changes
-    ]
+def apply(tx: Transaction, planned: Sequence[Transition]) -> None:
+    tx.insert_rows(events, [_event(each, tx.now) for each in planned if each.kind])
+    changed = [_row(each, tx.now) for each in planned if each.state or each.changes]
     tx.update_rows(jobs, changed)
-    # Any move may give another server work: to claim, to release a child, or to fill a slot.
+    # Any transition may give another server work: a job to claim, a child or a free slot.
     if changed:
         tx.wake_servers()
 
 
 def reset_attempts(job: LockedJob, due_at: float, *, holds_key: bool) -> dict[str, Any]:
     """The changes that give a requeued job fresh retries and rescues."""
-    singly = holds_key and job.unique_until == "started"
+    until_started = holds_key and job.unique_until == "started"
     return NO_ERROR | {
         "due_at": due_at,
         "failures": 0,
         "losses": 0,
         "result": None,
         "holds_key": holds_key,
-        "handling": Isolation.NO_PREFETCH if singly else Isolation.NONE,
+        "handling": Isolation.NO_PREFETCH if until_started else Isolation.NONE,
     }
 
 
@@ -117,11 +119,6 @@ def _row(transition: Transition, now: float) -> dict[str, Any]:
             row["listed_at"] = transition.changes.get("due_at", transition.job.due_at)
             row |= _NOT_STARTED
     return row | transition.changes
-
-
-_NOT_STARTED = dict.fromkeys(
-    ("started_at", "finished_at", "server_id", "progress_done", "progress_total")
-)
 
 
 def _event(transition: Transition, now: float) -> dict[str, Any]:
