@@ -70,7 +70,7 @@ def _servers(snapshot: Snapshot) -> Iterator[Problem]:
         if snapshot.is_alive(server):
             continue
         sentence = f"Server {server.name if server else server_id} "
-        sentence += diagnosis.absence(snapshot, server)
+        sentence += diagnosis.silent_or_gone(snapshot, server)
         related = [links.server(server)] if server else []
         kind, fate = Trouble.SILENT_SERVER, "It will be declared dead"
         if jobs:
@@ -78,7 +78,7 @@ def _servers(snapshot: Snapshot) -> Iterator[Problem]:
             sentence += f", leaving {plural(jobs, 'job')} possibly aborted"
             related.insert(0, links.search("Its jobs", Listing.PROCESSING, server=server_id))
         at = diagnosis.rescue_at(snapshot, server)
-        when = "after a live server is started" if at is None else diagnosis.soon(snapshot, at)
+        when = "after a live server is started" if at is None else diagnosis.from_now(snapshot, at)
         since = server.heartbeat_at if server else None
         yield _problem(
             kind, server_id, f"{sentence}.", f"{fate} {when}.", *related, jobs=jobs, since=since

@@ -61,7 +61,7 @@ def login(tx: Transaction, name: str) -> Login | None:
 
 
 def add_user(tx: Transaction, name: str, role: Role, password_hash: str) -> bool:
-    """False if the name is taken. Sign-in links end here, and stay ended if the user goes."""
+    """Return False if the name is taken. This also ends all sign-in links, for good."""
     tx.execute(delete(sessions).where(sessions.c.kind == SessionKind.LINK.value))
     return _add(tx, users, name=name, role=role, password_hash=password_hash)
 
@@ -106,7 +106,7 @@ def end_session(tx: Transaction, digest: str) -> None:
 
 
 def count_attempt(tx: Transaction, digest: str, allowed: int, window: float) -> float:
-    """Count one more attempt and give 0, or give the seconds until another is allowed."""
+    """Count an attempt and return 0. Past the limit, return the seconds to wait instead."""
     tx.lock(f"sign-in {digest}")
     current = (sign_in_attempts.c.digest == digest, sign_in_attempts.c.expires_at > tx.now)
     row = tx.execute(select(sign_in_attempts).where(*current)).first()

@@ -1,4 +1,4 @@
-"""How far each alert URL has been told, and whose turn it is to tell it more."""
+"""Alert channels, one for each URL: which events were delivered, and who may send the next."""
 
 from __future__ import annotations
 
@@ -21,12 +21,13 @@ class Channel:
     digest: str
     name: str
     created_at: float
+    #: Events up to this one need no more sending. Its column is `told`.
     last_event_id: int
     next_at: float
     failures: int
     delivered_at: float | None
     error: str | None
-    #: How many events it has yet to hear of.
+    #: How many events are still to be sent.
     waiting: int
 
     @property
@@ -34,8 +35,8 @@ class Channel:
         return self.failures > 0 and self.waiting > 0
 
 
-_UNTOLD = events.c.id > channels.c.told
-_ALL = select(channels, select(func.count()).where(_UNTOLD).scalar_subquery()).order_by(
+_UNDELIVERED = events.c.id > channels.c.told
+_ALL = select(channels, select(func.count()).where(_UNDELIVERED).scalar_subquery()).order_by(
     channels.c.name
 )
 
@@ -45,20 +46,20 @@ def every(tx: Transaction) -> list[Channel]:
 
 
 def register(tx: Transaction, names: Mapping[str, str]) -> None:
-    """Add channels by digest. A new one hears of what is still open, not of what is over."""
+    """Add channels by digest. A new channel gets the open alerts, but not the cleared ones."""
     for digest, name in sorted(names.items()):
         added = tx.dialect.upsert(channels).values(digest=digest, name=name, created_at=tx.now)
         tx.execute(added.on_conflict_do_nothing())
 
 
 def claim(tx: Transaction, channel: Channel, lease: float) -> bool:
-    """Take the turn to send, unless another process has had it since the channel was read."""
-    free = (*_still_at(channel), channels.c.next_at <= tx.now)
+    """Take the lease to send, unless another process has it or has sent since our read."""
+    free = (*_unchanged(channel), channels.c.next_at <= tx.now)
     return tx.execute(update(channels).where(*free).values(next_at=tx.now + lease)).rowcount > 0
 
 
 def undelivered(tx: Transaction, channel: Channel, limit: int) -> tuple[list[AlertEvent], int]:
-    """Its next events in order, and the id up to which there are no others."""
+    """The channel's next events in order, and the id of the newest event of all."""
     last = tx.execute(select(func.max(events.c.id))).scalar() or channel.last_event_id
     own = (events.c.id.label("event_id"), events.c.at, events.c.clears)
     query = select(*own, alerts).where(
@@ -72,16 +73,16 @@ def undelivered(tx: Transaction, channel: Channel, limit: int) -> tuple[list[Ale
     return found, last
 
 
-def advance(tx: Transaction, channel: Channel, told: int, *, delivered: bool) -> None:
-    changes: dict[str, Any] = {"told": told, "next_at": tx.now}
+def advance(tx: Transaction, channel: Channel, event_id: int, *, delivered: bool) -> None:
+    changes: dict[str, Any] = {"told": event_id, "next_at": tx.now}
     if delivered:
         changes |= {"delivered_at": tx.now, "failures": 0, "error": None}
-    tx.execute(update(channels).where(*_still_at(channel)).values(changes))
+    tx.execute(update(channels).where(*_unchanged(channel)).values(changes))
 
 
 def postpone(tx: Transaction, channel: Channel, delay: float, error: str) -> None:
     changes = {"next_at": tx.now + delay, "failures": channel.failures + 1, "error": error}
-    tx.execute(update(channels).where(*_still_at(channel)).values(changes))
+    tx.execute(update(channels).where(*_unchanged(channel)).values(changes))
 
 
 def has_abandoned(tx: Transaction, after: float) -> bool:
@@ -89,15 +90,15 @@ def has_abandoned(tx: Transaction, after: float) -> bool:
 
 
 def remove_abandoned(tx: Transaction, after: float) -> None:
-    """Forget the URLs that no process has any more: their messages wait, and nobody tries."""
+    """Remove channels whose events nobody tries to send, since no process has their URL."""
     tx.execute(delete(channels).where(*_abandoned(tx, after)))
 
 
 def _abandoned(tx: Transaction, after: float) -> tuple[ColumnElement[bool], ...]:
     long_ago = tx.now - after
-    waited = exists().where(_UNTOLD, events.c.at < long_ago).correlate_except(events)
+    waited = exists().where(_UNDELIVERED, events.c.at < long_ago).correlate_except(events)
     return channels.c.next_at < long_ago, channels.c.created_at < long_ago, waited
 
 
-def _still_at(channel: Channel) -> tuple[ColumnElement[bool], ...]:
+def _unchanged(channel: Channel) -> tuple[ColumnElement[bool], ...]:
     return channels.c.digest == channel.digest, channels.c.told == channel.last_event_id

@@ -27,12 +27,12 @@ _DEAD = select(queue.servers.c.id).where(
 
 
 def unresolved(tx: Transaction) -> list[Alert]:
-    """Newest first."""
+    """The open alerts, newest first."""
     return list(map(alert_of, tx.execute(_OPEN)))
 
 
 def past(tx: Transaction, limit: int, after: int | None = None) -> list[Alert]:
-    """The last to clear first, from behind the alert with the id `after`."""
+    """Cleared alerts, most recently cleared first, starting after the one with the id `after`."""
     order = (alerts.c.cleared_at, alerts.c.id)
     query = select(alerts).where(alerts.c.cleared_at.is_not(None))
     if after is not None:
@@ -55,32 +55,35 @@ def servers_dead_since(tx: Transaction, since: float) -> list[ServerRecord]:
     return list(servers.by_id(tx, tx.execute(_DEAD, since=since).scalars().all()).values())
 
 
-def apply(tx: Transaction, holding: Sequence[Condition], over: Mapping[Alert, Condition]) -> None:
-    """Open alerts, and clear others with their last words, unless another watcher already has.
+def apply(
+    tx: Transaction, to_open: Sequence[Condition], to_clear: Mapping[Alert, Condition]
+) -> None:
+    """Open and clear alerts, unless another process already has. `to_clear` has the final texts.
 
-    An alert whose condition has become another kind takes the new words, and tells nobody.
+    If an open alert's condition has changed kind, its text is updated and no message is sent.
     """
     tx.lock("alerts")
     current = {alert.key: alert for alert in unresolved(tx)}
-    ended = [alert for alert in over if current.get(alert.key) == alert]
-    # Alike ones go side by side, which lets many share a message.
+    ended = [alert for alert in to_clear if current.get(alert.key) == alert]
+    # Events are sorted by kind, because consecutive events of one kind can share a message.
     ended.sort(key=lambda alert: alert.kind)
     tx.update_rows(
-        alerts, [{"id": each.id, "cleared_at": tx.now, **_columns(over[each])} for each in ended]
+        alerts,
+        [{"id": each.id, "cleared_at": tx.now, **_columns(to_clear[each])} for each in ended],
     )
     events = [(alert.id, True) for alert in ended]
-    for condition in sorted(holding, key=lambda condition: condition.kind):
+    for condition in sorted(to_open, key=lambda condition: condition.kind):
         if (known := current.get(condition.key)) is None:
             events.append((_insert(tx, condition), False))
         elif known.kind != condition.kind:
             tx.execute(update(alerts).where(alerts.c.id == known.id).values(_columns(condition)))
-    _announce(tx, events)
+    _add_events(tx, events)
 
 
 def add_notice(tx: Transaction, condition: Condition) -> None:
-    """An alert that is over at once, with one message."""
+    """Add an alert that is cleared at once, and so sends only one message."""
     tx.lock("alerts")
-    _announce(tx, [(_insert(tx, condition, cleared_at=tx.now), False)])
+    _add_events(tx, [(_insert(tx, condition, cleared_at=tx.now), False)])
 
 
 def has_old(tx: Transaction, kept: float) -> bool:
@@ -88,11 +91,11 @@ def has_old(tx: Transaction, kept: float) -> bool:
 
 
 def remove_old(tx: Transaction, kept: float, up_to_event: int | None) -> None:
-    """Alerts with an event after `up_to_event` stay, since a channel has yet to hear of it."""
+    """An alert with an event after `up_to_event` is kept, since a channel has yet to send it."""
     old = select(alerts.c.id).where(alerts.c.cleared_at < tx.now - kept).limit(_PER_STEP)
     if up_to_event is not None:
-        untold = (alert_events.c.alert_id == alerts.c.id, alert_events.c.id > up_to_event)
-        old = old.where(~exists().where(*untold))
+        undelivered = (alert_events.c.alert_id == alerts.c.id, alert_events.c.id > up_to_event)
+        old = old.where(~exists().where(*undelivered))
     ids = tx.execute(old).scalars().all()
     for owner in (alert_events.c.alert_id, alerts.c.id):
         tx.execute(delete(owner.table).where(tx.among(owner, ids)))
@@ -127,7 +130,7 @@ def _insert(tx: Transaction, condition: Condition, cleared_at: float | None = No
     return int(tx.execute(_INSERT, **values).scalar_one())
 
 
-def _announce(tx: Transaction, events: Sequence[tuple[int, bool]]) -> None:
+def _add_events(tx: Transaction, events: Sequence[tuple[int, bool]]) -> None:
     rows = [{"at": tx.now, "alert_id": alert_id, "clears": clears} for alert_id, clears in events]
     tx.insert_rows(alert_events, rows)
 

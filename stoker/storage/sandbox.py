@@ -28,6 +28,7 @@ def waiting(tx: Transaction, task: str | None) -> Sequence[Any]:
 
 @contextmanager
 def noting_new_jobs(tx: Transaction) -> Iterator[Created]:
+    """Collect the ids of the rows that the block inserts, so that `undo` can remove them."""
     created: Created = {}
     tx.execute(text("CREATE TEMP TABLE created (name, id)"))
     for table in (jobs, batches, dependencies):

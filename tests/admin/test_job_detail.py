@@ -17,12 +17,12 @@ from stoker.values.runs import LogLine, Outcome, RunReport
 from tests.support.scene import BOOM, ids
 
 
-def story(info):
+def transitions(info):
     return [(entry.kind, entry.state) for entry in info.history]
 
 
-def report(scene, run, **told):
-    fields = {"progress": None, "checkpoint": None, "stack": None, "logs": []} | told
+def report(scene, run, **given):
+    fields = {"progress": None, "checkpoint": None, "stack": None, "logs": []} | given
     with scene.writing() as tx:
         run_reports.store(tx, [RunReport(run.job_id, run.number, **fields)])
 
@@ -44,7 +44,7 @@ def test_plain_success_has_a_whole_history_though_no_event_is_stored(scene):
     assert info.created_at <= run.started_at <= run.finished_at == info.finished_at <= info.now
 
 
-def test_history_tells_every_state_of_a_long_road(scene):
+def test_history_lists_every_state_that_a_job_passed_through(scene):
     job = scene.send.enqueue()
     scene.finish(scene.start(job), Outcome.UNSTARTED)
     scene.fail(job, retry_in=0)
@@ -56,7 +56,7 @@ def test_history_tells_every_state_of_a_long_road(scene):
     dana.delete([job.id])
 
     info = scene.admin.job(job.id)
-    assert story(info) == [
+    assert transitions(info) == [
         ("created", "enqueued"),
         ("started", "processing"),
         ("failed", "scheduled"),
@@ -80,7 +80,7 @@ def test_history_of_a_delayed_continuation(scene):
     scene.succeed(parent)
     scene.maintenance()
     info = scene.admin.job(child.id)
-    assert story(info) == [("created", "awaiting"), ("released", "scheduled")]
+    assert transitions(info) == [("created", "awaiting"), ("released", "scheduled")]
     assert [(each.id, each.state) for each in info.parents] == [(parent.id, "succeeded")]
     assert [each.id for each in scene.admin.job(parent.id).children] == [child.id]
 
@@ -94,7 +94,12 @@ def test_superseded_run_is_a_note_and_marks_its_run(scene):
     scene.finish(current, result='"current"')
     info = scene.admin.job(job.id)
     assert info.result == "current"
-    assert [kind for kind, _ in story(info)][2:] == ["lost", "started", "superseded", "succeeded"]
+    assert [kind for kind, _ in transitions(info)][2:] == [
+        "lost",
+        "started",
+        "superseded",
+        "succeeded",
+    ]
     runs = [(run.server.name, run.superseded) for run in info.runs]
     assert runs == [("doomed:1", True), ("web-1:17", False)]
 
@@ -105,7 +110,12 @@ def test_request_to_stop_lies_inside_its_run(scene):
     scene.admin.delete([job.id])
     scene.finish(run, Outcome.RELEASED)
     info = scene.admin.job(job.id)
-    assert [kind for kind, _ in story(info)] == ["created", "started", "stop_requested", "deleted"]
+    assert [kind for kind, _ in transitions(info)] == [
+        "created",
+        "started",
+        "stop_requested",
+        "deleted",
+    ]
     assert [run.outcome for run in info.runs] == ["deleted"]
 
 
@@ -205,7 +215,7 @@ def test_no_secret_shows_anywhere_or_can_be_searched_for(scene, padding):
     scene.admin.request_stack(job.id)
     line = LogLine(1, 1.0, "INFO", "shop", said)
     report(scene, run, checkpoint=json.dumps([said]), stack=said, logs=[line])
-    # A list cannot know the secrets that abridging left out; a worker stores no error with them.
+    # A list cannot redact secrets that abridging left out, but workers redact errors themselves.
     message = DEFAULT_REDACTOR.scrub(said, DEFAULT_REDACTOR.secrets(run.args)) if padding else said
     scene.finish(run, Outcome.FAILED, error=ErrorInfo("Denied", message, said), note=said)
     scene.overwrite(job, result=json.dumps({"echo": said}))

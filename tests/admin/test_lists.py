@@ -14,7 +14,7 @@ only_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
 @pytest.fixture
-def short_stretches(monkeypatch):
+def short_chunks(monkeypatch):
     monkeypatch.setattr(scanner, "_FIRST_STRETCH", 3)
     monkeypatch.setattr(scanner, "_LONGEST_STRETCH", 7)
 
@@ -50,8 +50,8 @@ def test_each_list_has_the_order_that_suits_it(scene):
     assert scene.found() == list(range(urgent.id, 0, -1))
 
 
-@pytest.mark.usefixtures("short_stretches")
-def test_every_route_finds_what_a_plain_filter_finds(scene):
+@pytest.mark.usefixtures("short_chunks")
+def test_every_index_finds_what_a_plain_filter_finds(scene):
     pick = random.Random(5)
     errors = [BOOM, ErrorInfo("KeyError", "'x'", place="shop.py:9 in send")]
     tasks = [scene.send, scene.task("shop.other")]
@@ -166,7 +166,7 @@ def test_bare_number_is_an_id_if_there_is_such_a_job(scene):
     assert second.id in scene.found(f'"{first.id}"')
 
 
-@pytest.mark.usefixtures("short_stretches")
+@pytest.mark.usefixtures("short_chunks")
 @pytest.mark.parametrize("state", ["failed", "all"])
 def test_since_and_until_go_by_the_lists_own_time(scene, state):
     jobs = {day: scene.failed(n=1) for day in range(1, 12)}
@@ -221,7 +221,7 @@ def test_a_time_is_read_to_its_end_and_the_words_after_it_stay_text(typed, meant
 
 
 @only_sqlite
-def test_a_search_that_finds_nothing_is_told_what_it_may_have_meant(scene):
+def test_a_search_that_finds_nothing_gets_a_hint(scene):
     job = scene.send.enqueue(x=199, to='Dana "D" Lee', tags=["vip"])
     literal = scene.failed(ErrorInfo("Oops", "a=b"))
     pasted, meant = r'x=199, to="Dana \"D\" Lee"', r'args.x:199 args.to:"Dana \"D\" Lee"'
@@ -283,7 +283,7 @@ def test_cursor_of_another_list_is_refused(scene):
             scene.admin.jobs("enqueued", cursor=cursor)
 
 
-@pytest.mark.usefixtures("short_stretches")
+@pytest.mark.usefixtures("short_chunks")
 def test_search_out_of_time_says_how_far_it_looked_and_can_go_on(scene):
     jobs = scene.send.enqueue_many([{"to": "needle"}] + [{"to": "hay"}] * 20)
     page = scene.admin.jobs(query="needle", time_limit=0)

@@ -1,4 +1,4 @@
-"""Random graphs of continuations, while operators act between upkeep's smallest steps."""
+"""Random graphs of continuations, with operators' actions between single steps of maintenance."""
 
 import random
 
@@ -12,15 +12,13 @@ ENDED = ("succeeded", "failed", "deleted")
 
 
 class Graph:
-    def __init__(self, scene, chance):
+    def __init__(self, scene, rng):
         self.scene = scene
         self.parents = {}
         with scene.app.batch("graph") as self.batch:
             for _ in range(10):
-                after = chance.sample(
-                    sorted(self.parents), min(len(self.parents), chance.randint(0, 3))
-                )
-                when = chance.choice(["succeeded"] * 4 + ["failed", "finished"]) if after else None
+                after = rng.sample(sorted(self.parents), min(len(self.parents), rng.randint(0, 3)))
+                when = rng.choice(["succeeded"] * 4 + ["failed", "finished"]) if after else None
                 job = scene.send.using(batch=self.batch, after=after or None, when=when).enqueue()
                 self.parents[job.id] = (after, when)
 
@@ -34,9 +32,13 @@ class Graph:
             return "unneeded"
         if (state := rows[job_id].state) in ENDED:
             return "succeeded" if state == "succeeded" else "failed"
-        return "failed" if state == "awaiting" and self.due(rows, job_id) == "stranded" else None
+        return (
+            "failed"
+            if state == "awaiting" and self.expected_state(rows, job_id) == "stranded"
+            else None
+        )
 
-    def due(self, rows, job_id):
+    def expected_state(self, rows, job_id):
         after, when = self.parents[job_id]
         outcomes = {self.outcome(rows, parent) for parent in after}
         if None in outcomes:
@@ -51,7 +53,7 @@ class Graph:
             achieved = batches.close_finished(tx) | continuations.advance(tx)
         for job_id, row in self.rows().items():
             if before[job_id].state == "awaiting" != row.state:
-                assert row.state == self.due(before, job_id)
+                assert row.state == self.expected_state(before, job_id)
         return achieved
 
     def settle(self):
@@ -59,7 +61,9 @@ class Graph:
         rows = self.rows()
         for job_id, row in rows.items():
             if row.state == "awaiting":
-                assert self.due(rows, job_id) == ("stranded" if row.stranded else "awaiting")
+                assert self.expected_state(rows, job_id) == (
+                    "stranded" if row.stranded else "awaiting"
+                )
         outcomes = {self.outcome(rows, job_id) for job_id in rows}
         expected = "failed" if "failed" in outcomes else "succeeded"
         found = self.scene.admin.batch(self.batch.id).outcome
@@ -67,17 +71,17 @@ class Graph:
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_child_moves_only_as_its_parents_stand_and_none_is_forgotten(scene, monkeypatch, seed):
-    chance = random.Random(seed)
-    monkeypatch.setattr(continuations, "_PER_STEP", chance.choice([1, 3, 100]))
-    graph = Graph(scene, chance)
+def test_each_child_follows_its_parents_outcomes_and_none_is_left_waiting(scene, monkeypatch, seed):
+    rng = random.Random(seed)
+    monkeypatch.setattr(continuations, "_PER_STEP", rng.choice([1, 3, 100]))
+    graph = Graph(scene, rng)
     for _ in range(60):
-        row = chance.choice([row for row in graph.rows().values() if row.state != "awaiting"])
+        row = rng.choice([row for row in graph.rows().values() if row.state != "awaiting"])
         if row.state == "enqueued":
-            chance.choice([scene.succeed, scene.succeed, scene.fail])(scene.app.job(row.id))
-        elif row.state == "failed" and chance.random() < 0.2:
+            rng.choice([scene.succeed, scene.succeed, scene.fail])(scene.app.job(row.id))
+        elif row.state == "failed" and rng.random() < 0.2:
             scene.admin.delete([row.id])
-        elif row.state != "succeeded" or chance.random() < 0.2:
+        elif row.state != "succeeded" or rng.random() < 0.2:
             scene.admin.requeue([row.id], state=row.state)
-        chance.choice([graph.step, graph.step, graph.settle, lambda: None, lambda: None])()
+        rng.choice([graph.step, graph.step, graph.settle, lambda: None, lambda: None])()
     graph.settle()

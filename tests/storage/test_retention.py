@@ -24,7 +24,7 @@ def rows(app, table):
         return tx.execute(select(func.count()).select_from(table)).scalar()
 
 
-def test_finished_jobs_go_unless_they_failed_or_are_still_needed(project):
+def test_finished_jobs_are_removed_unless_they_failed_or_are_still_needed(project):
     tasks = project.define(TASKS, retention=0.5)
     app, later = tasks.app, {"delay": 600}
     tasks.talk.enqueue_many([{}] * 1200)

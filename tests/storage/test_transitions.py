@@ -1,4 +1,4 @@
-"""Random sequences of every stored transition, held against a model of the rules."""
+"""Random sequences of every stored transition, checked against a model of the rules."""
 
 from collections import Counter
 from dataclasses import astuple, replace
@@ -28,7 +28,7 @@ from tests.support.model import Model, ModelJob
 
 HOUR = 3600
 ERROR = ErrorInfo("ValueError", "no")
-ENDINGS = {
+RESULTS = {
     "succeeded": {"outcome": Outcome.SUCCEEDED},
     "retried": {"outcome": Outcome.FAILED, "error": ERROR, "retry_in": 0},
     "retried later": {"outcome": Outcome.FAILED, "error": ERROR, "retry_in": HOUR},
@@ -39,7 +39,7 @@ ENDINGS = {
     "lost": {"outcome": Outcome.LOST},
     "unstarted": {"outcome": Outcome.UNSTARTED},
 }
-#: Picks from whatever there is by then.
+#: `pick` turns this number into one of the jobs or runs that exist when a rule runs.
 picks = st.integers(0, 11)
 jobs = queue.jobs
 
@@ -124,15 +124,15 @@ class Transitions(RuleBasedStateMachine):
 
     @precondition(lambda self: self.running)
     @rule(
-        endings=st.lists(st.tuples(picks, st.sampled_from(list(ENDINGS))), min_size=1, max_size=3)
+        results=st.lists(st.tuples(picks, st.sampled_from(list(RESULTS))), min_size=1, max_size=3)
     )
-    def record(self, endings):
+    def record(self, results):
         ended = []
         with self.write() as tx:
-            for number, how in endings[: len(self.running)]:
+            for number, how in results[: len(self.running)]:
                 self.running.remove(run := pick(self.running, number))
                 times = {"started_at": tx.now - 0.001, "finished_at": tx.now}
-                ended.append((replace(run, **ENDINGS[how], **times, result=str(run.number)), how))
+                ended.append((replace(run, **RESULTS[how], **times, result=str(run.number)), how))
             self.sent = [run for run, _ in ended]
             dropped = outcomes.record(tx, self.sent)
         stale = set()
@@ -144,7 +144,7 @@ class Transitions(RuleBasedStateMachine):
                 stale.add(run)
         assert set(dropped) == stale
 
-    # Single steps seldom line up into these longer stories by chance.
+    # Random single steps would seldom produce these longer sequences.
 
     @precondition(lambda self: self.running)
     @rule(number=picks, how=st.sampled_from(["succeeded", "failed"]))
@@ -153,7 +153,7 @@ class Transitions(RuleBasedStateMachine):
         self.maintenance()
 
     @precondition(lambda self: self.running)
-    @rule(number=picks, how=st.sampled_from(["succeeded", *ENDINGS]))
+    @rule(number=picks, how=st.sampled_from(["succeeded", *RESULTS]))
     def finish_after_another_server_has_taken_over(self, number, how):
         late = pick(self.running, number)
         self.lose_the_server("gone", rescued=True)

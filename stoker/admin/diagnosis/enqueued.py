@@ -34,7 +34,7 @@ def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]
 
 
 def no_server(snapshot: Snapshot) -> Diagnosis:
-    # A server on another database is a common cause, so this one is named.
+    # The sentence names the database, because often a server is running on a different one.
     sentence = f"No server is running on {snapshot.context.database.location}."
     remedy = "Start one on that database with: stoker server module:app"
     return Diagnosis(Code.NO_SERVER, sentence, remedy, is_problem=True)
@@ -48,10 +48,10 @@ def paused(snapshot: Snapshot, pause: Pause) -> Diagnosis:
 
 
 def unserved(snapshot: Snapshot, queue: str, task: str) -> Diagnosis | None:
-    """Why no server will ever take this task from this queue, as things stand."""
+    """Why no running server can take this task from this queue, or None if one can."""
     if not snapshot.alive:
         return no_server(snapshot)
-    if _takers(snapshot, queue, task):
+    if _able_servers(snapshot, queue, task):
         return None
     idle = [
         server
@@ -61,36 +61,38 @@ def unserved(snapshot: Snapshot, queue: str, task: str) -> Diagnosis | None:
     if idle:
         sentence = f"The servers that serve {queue} are quiet or stopping."
         remedy = f"Resume one, or start one with --queues {shlex.quote(queue)}"
-        return Diagnosis(Code.UNSERVED_QUEUE, sentence, remedy, _some(idle), True)
+        return Diagnosis(Code.UNSERVED_QUEUE, sentence, remedy, _server_links(idle), True)
     if not snapshot.servers_for(queue):
         sentence = f"No live server listens on {queue}."
         remedy = f"Start one with --queues {shlex.quote(queue)}"
         return Diagnosis(Code.UNSERVED_QUEUE, sentence, remedy, (links.queue(queue),), True)
     sentence = f"No server that listens on {queue} knows the task {task}."
     remedy = "Deploy the code that defines it, or name its module in include=."
-    if twin := _same_by_another_import(snapshot, queue, task):
+    if other_name := _same_by_another_import(snapshot, queue, task):
         remedy = (
-            f"A server knows {twin}. If that is the same function, it is imported by another "
+            f"A server knows {other_name}. If that is the same function, it is imported by another "
             "name here: run the script with python -m, or give the task name=."
         )
-    return Diagnosis(Code.UNKNOWN_TASK, sentence, remedy, _some(snapshot.servers_for(queue)), True)
+    related = _server_links(snapshot.servers_for(queue))
+    return Diagnosis(Code.UNKNOWN_TASK, sentence, remedy, related, True)
 
 
 def _same_by_another_import(snapshot: Snapshot, queue: str, task: str) -> str | None:
+    """A known task whose name differs only by a package prefix, such as shop.jobs.greet."""
     known = (
         name for each in snapshot.servers_for(queue) for name in snapshot.tasks_by_server[each.id]
     )
-    twins = (name for name in known if name.endswith(f".{task}") or task.endswith(f".{name}"))
-    return min(twins, default=None)
+    similar = (name for name in known if name.endswith(f".{task}") or task.endswith(f".{name}"))
+    return min(similar, default=None)
 
 
-def _takers(snapshot: Snapshot, queue: str, task: str) -> list[ServerRecord]:
+def _able_servers(snapshot: Snapshot, queue: str, task: str) -> list[ServerRecord]:
     return [
         each for each in snapshot.servers_for(queue) if task in snapshot.tasks_by_server[each.id]
     ]
 
 
-def _some(servers: Sequence[ServerRecord]) -> tuple[Link, ...]:
+def _server_links(servers: Sequence[ServerRecord]) -> tuple[Link, ...]:
     return tuple(map(links.server, servers[:_MOST_LINKS]))
 
 
@@ -129,53 +131,53 @@ def _at_limit(snapshot: Snapshot, spec: TaskSpec, key: str, allowance: Allowance
         )
     sentence = f"The limit of {spec.concurrency:,} at a time{scope} is reached."
     holders = [
-        load
-        for load in snapshot.loads
-        if load.task == spec.name and limits.key_of(spec, load.limit_key) == key
+        group
+        for group in snapshot.loads
+        if group.task == spec.name and limits.key_of(spec, group.limit_key) == key
     ]
     if not holders and allowance.slot_frees_at:
         remedy = "A silent server may still be running one, so its slot is held a while."
         frees_at = to_datetime(allowance.slot_frees_at)
         return Diagnosis(Code.LIMITED, sentence, remedy, changes_at=frees_at)
-    named = [links.job(load.first_id) for load in holders[:_MOST_LINKS]]
-    if sum(load.jobs for load in holders) > len(named):
+    named = [links.job(group.first_id) for group in holders[:_MOST_LINKS]]
+    if sum(group.jobs for group in holders) > len(named):
         named.append(links.search("Its task's running jobs", Listing.PROCESSING, task=spec.name))
     return Diagnosis(Code.LIMITED, sentence, "It moves up as those finish.", tuple(named))
 
 
 def _in_line(snapshot: Snapshot, lane: Lane) -> Diagnosis:
-    takers = _takers(snapshot, lane.queue, lane.task)
+    servers = _able_servers(snapshot, lane.queue, lane.task)
     if lane.handling == Isolation.QUARANTINED:
-        suspects = {
-            load.server_id: load.first_id
-            for load in snapshot.loads
-            if load.handling == Isolation.QUARANTINED
+        quarantined = {
+            group.server_id: group.first_id
+            for group in snapshot.loads
+            if group.handling == Isolation.QUARANTINED
         }
-        if all(server.id in suspects for server in takers):
+        if all(server.id in quarantined for server in servers):
             return Diagnosis(
                 Code.WORKERS_BUSY,
                 "It runs apart from other jobs that lost servers, and each server is running one.",
                 "It starts when one of those ends.",
-                tuple(links.job(suspects[server.id]) for server in takers[:_MOST_LINKS]),
+                tuple(links.job(quarantined[server.id]) for server in servers[:_MOST_LINKS]),
             )
-        takers = [server for server in takers if server.id not in suspects]
+        servers = [server for server in servers if server.id not in quarantined]
 
     in_loop = snapshot.shares_loop(lane.task, lane.handling)
-    places = 0
-    for server in takers:
-        room = server.async_jobs if in_loop else server.workers
-        # The heartbeat's figure is a moment old, and a job that has just started is not in it.
+    capacity = 0
+    for server in servers:
+        size = server.async_jobs if in_loop else server.workers
+        # The heartbeat's count misses jobs that have only just started, so the rows count too.
         reported = server.busy_async if in_loop else server.busy_workers
-        if max(reported, snapshot.running[server.id, in_loop]) < room:
+        if max(reported, snapshot.running[server.id, in_loop]) < size:
             return Diagnosis(Code.IN_LINE, f"In line on {lane.queue}, and a server has room.")
-        places += room
+        capacity += size
     noun, setting = ("async slot", "async_jobs") if in_loop else ("worker", "--workers")
     return Diagnosis(
         Code.WORKERS_BUSY,
-        f"All {plural(places, noun)} are busy." if places > 1 else f"The only {noun} is busy.",
+        f"All {plural(capacity, noun)} are busy." if capacity > 1 else f"The only {noun} is busy.",
         f"It moves up as jobs finish. To go faster, add a server or raise {setting}.",
         tuple(
             links.search(f"Running on {server.name}", Listing.PROCESSING, server=server.id)
-            for server in takers[:_MOST_LINKS]
+            for server in servers[:_MOST_LINKS]
         ),
     )

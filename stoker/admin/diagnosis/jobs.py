@@ -18,18 +18,18 @@ from stoker.values.task_spec import has_rescue_left
 from stoker.values.text import plural
 from stoker.values.times import humanise, optional_datetime, to_datetime
 
-#: Servers take a due time within a fraction of a second, so one this old has been left lying.
+#: Servers act on a due time within a second, so one that is this many seconds old is late.
 LATE_AFTER = 10.0
 CUT_OFF_WARNING = (
     "A silent server may only be cut off, and still be running its jobs. This applies at once and "
     "cannot stop that code, so two runs could overlap. Waiting is safer: a dead server's jobs are "
     "requeued by themselves."
 )
-_WENT_WRONG = (State.FAILED, State.DELETED, None)
+_NOT_SUCCEEDED = (State.FAILED, State.DELETED, None)
 
 
 def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
-    """By id, for those that are unfinished. The number of queries does not grow with the rows."""
+    """Diagnose each unfinished job. The number of queries does not grow with the rows."""
     snapshot.load_servers({row.server_id for row in rows})
     rows = [row for row in rows if row.state not in FINISHED]
     snapshot.load_tasks({row.task for row in rows})
@@ -55,11 +55,12 @@ def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]
     return found
 
 
-def policy(snapshot: Snapshot, row: JobRow) -> tuple[float | None, int | None]:
+def timeout_and_retries(snapshot: Snapshot, row: JobRow) -> tuple[float | None, int | None]:
     """The job's timeout and retries: its own, or else its task's."""
     try:
         own = JobOptions.load(row.options)
     except (ValueError, AttributeError):
+        # A job whose row is damaged must still be shown.
         own = NO_OPTIONS
     spec = snapshot.spec(row.task)
     if spec is None:
@@ -68,26 +69,26 @@ def policy(snapshot: Snapshot, row: JobRow) -> tuple[float | None, int | None]:
 
 
 def rescue_at(snapshot: Snapshot, server: ServerRecord | None) -> float | None:
-    """When a live server will take back the jobs of this silent or gone one. None if none is."""
+    """When this silent or gone server's jobs will be rescued. None if no server is alive."""
     if server is None or server.ended_at is not None:
         return snapshot.now if snapshot.alive else None
-    return min((judge.declares_dead_at(server) for judge in snapshot.alive), default=None)
+    return min((rescuer.declares_dead_at(server) for rescuer in snapshot.alive), default=None)
 
 
-def absence(snapshot: Snapshot, server: ServerRecord | None) -> str:
+def silent_or_gone(snapshot: Snapshot, server: ServerRecord | None) -> str:
     if server is None or server.ended_at is not None:
         return "is gone"
     return f"has been silent for {humanise(snapshot.now - server.heartbeat_at)}"
 
 
-def soon(snapshot: Snapshot, at: float) -> str:
+def from_now(snapshot: Snapshot, at: float) -> str:
     return f"in {humanise(at - snapshot.now)}" if at > snapshot.now + 0.5 else "any moment now"
 
 
 def failed_parent(parents: Sequence[Relation]) -> Relation | None:
-    """A parent that had to succeed, and will not."""
+    """A parent that had to succeed, but has failed or was deleted or removed."""
     needed = (parent for parent in parents if parent.condition == When.SUCCEEDED)
-    return next((parent for parent in needed if parent.state in _WENT_WRONG), None)
+    return next((parent for parent in needed if parent.state in _NOT_SUCCEEDED), None)
 
 
 def _awaiting(snapshot: Snapshot, parents: Sequence[Relation]) -> Diagnosis:
@@ -147,9 +148,9 @@ def _processing(snapshot: Snapshot, row: JobRow) -> Diagnosis:
     usual, overdue = snapshot.usual_and_overdue(row.task)
     usually = "" if usual is None else f"; usually {humanise(usual)}"
     sentence = f"Running for {humanise(elapsed)}{usually}."
-    timeout, _ = policy(snapshot, row)
+    timeout, _ = timeout_and_retries(snapshot, row)
     ends_at = None if timeout is None else row.listed_at + timeout
-    remedy = "" if ends_at is None else f"It times out {soon(snapshot, ends_at)}."
+    remedy = "" if ends_at is None else f"It times out {from_now(snapshot, ends_at)}."
     if elapsed <= overdue:
         return Diagnosis(Code.RUNNING, sentence, remedy, where, False, optional_datetime(ends_at))
     remedy = f"Its stack shows where it is. Requeue or Delete stops it. {remedy}".strip()
@@ -157,7 +158,8 @@ def _processing(snapshot: Snapshot, row: JobRow) -> Diagnosis:
 
 
 def _possibly_aborted(snapshot: Snapshot, row: JobRow, server: ServerRecord | None) -> Diagnosis:
-    sentence = f"{f'Server {server.name}' if server else 'Its server'} {absence(snapshot, server)}."
+    status = silent_or_gone(snapshot, server)
+    sentence = f"{f'Server {server.name}' if server else 'Its server'} {status}."
     fate = "requeued"
     if row.stop_request == "delete":
         fate = "deleted"
@@ -167,20 +169,22 @@ def _possibly_aborted(snapshot: Snapshot, row: JobRow, server: ServerRecord | No
     if at is None:
         remedy = f"No live server is left. The job will be {fate} after one is started."
     else:
-        remedy = f"The job will be {fate} {soon(snapshot, at)}."
+        remedy = f"The job will be {fate} {from_now(snapshot, at)}."
     where = (links.server(server),) if server else ()
     return Diagnosis(Code.POSSIBLY_ABORTED, sentence, remedy, where, True, optional_datetime(at))
 
 
 def _scheduled(snapshot: Snapshot, row: JobRow) -> Diagnosis:
     late = snapshot.now - row.due_at
-    when = f"was due {humanise(late)} ago" if late > 1 else f"is due {soon(snapshot, row.due_at)}"
+    when = (
+        f"was due {humanise(late)} ago" if late > 1 else f"is due {from_now(snapshot, row.due_at)}"
+    )
     code, sentence = Code.SCHEDULED, f"It {when}."
     if row.error_type:
-        _, retries = policy(snapshot, row)
+        _, retries = timeout_and_retries(snapshot, row)
         allowed = "" if retries is None or retries < row.failures else f" of {retries + 1}"
         code = Code.RETRYING
         sentence = f"Attempt {row.failures}{allowed} failed with {row.error_type}; the next {when}."
-    stranded = late > 0 and not snapshot.alive
-    remedy = str(enqueued.no_server(snapshot)) if stranded else "Requeue runs it now."
-    return Diagnosis(code, sentence, remedy, (), stranded, to_datetime(row.due_at))
+    has_no_server = late > 0 and not snapshot.alive
+    remedy = str(enqueued.no_server(snapshot)) if has_no_server else "Requeue runs it now."
+    return Diagnosis(code, sentence, remedy, (), has_no_server, to_datetime(row.due_at))

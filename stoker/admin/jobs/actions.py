@@ -1,4 +1,4 @@
-"""Requeue and Delete of named jobs."""
+"""Requeue and Delete of jobs that are given by id."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def possibly_aborted(context: Context, ids: Iterable[int | Target]) -> list[int]
 
 
 def aborted_among(snapshot: Snapshot, ids: Sequence[int]) -> list[int]:
-    """Those that are in Processing on a silent or gone server."""
+    """Which of these jobs are in Processing on a silent or gone server."""
     rows = [row for row in job_rows.listed(snapshot.tx, ids) if row.state == State.PROCESSING]
     return [row.id for row in rows if not snapshot.is_alive(snapshot.server(row.server_id))]
 

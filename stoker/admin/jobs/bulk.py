@@ -1,4 +1,4 @@
-"""Requeue or Delete of all that a search matches: first fixed and counted, then confirmed."""
+"""Bulk actions. `propose` stores and counts a search's matches, and `confirm` starts the work."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ from stoker.values.times import Duration, seconds, to_datetime
 
 logger = logging.getLogger("stoker.admin")
 
-_FIXED_AT_ONCE = 5_000
-#: Nobody expects these to run again, so Requeue takes them only if their state is named.
-_SETTLED = (State.SUCCEEDED, State.DELETED)
-_helped: dict[tuple[str, int], threading.Thread] = {}
-_helped_lock = threading.Lock()
+_TARGETS_AT_ONCE = 5_000
+#: Nobody expects these jobs to run again, so Requeue takes them only if their state is named.
+_NOT_REQUEUED_BY_DEFAULT = (State.SUCCEEDED, State.DELETED)
+#: The operations that this process has a thread for. A second thread would only be wasteful.
+_in_background: set[tuple[str, int]] = set()
 
 
 def propose(
@@ -49,26 +49,27 @@ def propose(
     def read(snapshot: Snapshot, planned: Plan, ids: list[int]) -> list[Target]:
         states = planned.states - {State.DELETED if action == Action.DELETE else State.ENQUEUED}
         named: set[str] = {listing(state), *planned.query.listings}
-        spared = {each for each in _SETTLED if action == Action.REQUEUE and each not in named}
-        # A job that moves while the list is walked can be met twice.
+        excluded = {each for each in _NOT_REQUEUED_BY_DEFAULT if each not in named}
+        # The scan can find a job twice if the job moves in the list meanwhile.
         found = job_rows.states_and_runs(snapshot.tx, [each for each in ids if each not in seen])
         seen.update(found)
-        left_out.update(State(now) for now, _ in found.values() if now in spared)
-        states -= spared
-        chosen = [
-            Target(each, State(now), run) for each, (now, run) in found.items() if now in states
-        ]
+        chosen = []
+        for job_id, (current, run) in found.items():
+            if action == Action.REQUEUE and current in excluded:
+                left_out[State(current)] += 1
+            elif current in states:
+                chosen.append(Target(job_id, State(current), run))
         counted.update(target.state for target in chosen if target.state)
         running = [target.id for target in chosen if target.state == State.PROCESSING]
         aborted.extend(aborted_among(snapshot, running))
         return chosen
 
-    planned, targets = lists.scan_all(context, state, query, _FIXED_AT_ONCE, read)
+    planned, targets = lists.scan_all(context, state, query, _TARGETS_AT_ONCE, read)
     with context.database.write() as tx:
         shown = Snapshot(context, tx).redactor.scrub(query).strip()
         description = description or _described(listing(state), shown)
         operation_id = bulk_actions.propose(tx, action, description, context.actor)
-    while part := list(islice(targets, _FIXED_AT_ONCE)):
+    while part := list(islice(targets, _TARGETS_AT_ONCE)):
         with context.database.write() as tx:
             bulk_actions.add_targets(tx, operation_id, part)
     notes = (planned.note, _left_out(left_out) if seen else hint(query))
@@ -115,13 +116,11 @@ def finish_in_background(context: Context, operation_id: int) -> None:
         except StokerError as error:
             logger.warning("Operation %s is left to the servers: %s", operation_id, error)
         finally:
-            with _helped_lock:
-                del _helped[key]
+            _in_background.discard(key)
 
-    with _helped_lock:
-        if key not in _helped:
-            _helped[key] = threading.Thread(target=work, name="stoker-operation", daemon=True)
-            _helped[key].start()
+    if key not in _in_background:
+        _in_background.add(key)
+        threading.Thread(target=work, name="stoker-operation", daemon=True).start()
 
 
 def operation(context: Context, operation_id: int) -> Operation:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from stoker.admin.context import Context, checked_id, not_found
-from stoker.admin.diagnosis.jobs import diagnose, policy
+from stoker.admin.diagnosis.jobs import diagnose, timeout_and_retries
 from stoker.admin.jobs.history import history
 from stoker.admin.jobs.summaries import common_fields
 from stoker.admin.snapshot import Snapshot, take_snapshot
@@ -21,8 +21,8 @@ from stoker.values.task_spec import whole_number
 from stoker.values.times import optional_datetime, to_datetime
 
 _MOST_RELATIVES = 50
-#: A server answers within about a second, or not at all.
-_STACK_PATIENCE = 15.0
+#: Seconds until a request for a stack is given up. A server usually answers within one.
+_STACK_TIMEOUT = 15.0
 
 
 def job(context: Context, job_id: int) -> JobInfo:
@@ -30,7 +30,7 @@ def job(context: Context, job_id: int) -> JobInfo:
         with take_snapshot(context) as snapshot:
             row = _row(snapshot.tx, job_id)
             info = _info(snapshot, row)
-            # PostgreSQL shows each statement the latest commit, so the history may have run ahead.
+            # On PostgreSQL the job can change between two statements. If it did, read it again.
             seen = job_rows.states_and_runs(snapshot.tx, [job_id])
         if seen.get(job_id) == (row.state, row.run):
             return info
@@ -45,15 +45,15 @@ def log(context: Context, job_id: int, run: int | None, after: int) -> RunLog:
         elif not 0 < whole_number(run, "run") <= row.run:
             raise NotFound(f"Job {job_id} has no run {run}.")
         lines = run_reports.log(tx, job_id, run)
-        # A job may log a value before it stores it under a secret name.
-        job_redactor = JobRedactor(snapshot.redactor, row.args, row.checkpoint, row.result)
+        # The checkpoint and result count too: a job may log a secret before storing it there.
+        redactor = JobRedactor(snapshot.redactor, row.args, row.checkpoint, row.result)
     shown = [
         LogEntry(
             line.number,
             to_datetime(line.at),
             line.level,
             line.logger,
-            job_redactor.text(line.message),
+            redactor.text(line.message),
         )
         for line in lines
         if line.number > after
@@ -86,7 +86,7 @@ def _stack(context: Context, job_id: int) -> Stack | None:
         asked = run_reports.stack(snapshot.tx, job_id)
         if asked is None:
             return None
-        unanswered = asked.stack is None and snapshot.now < asked.requested_at + _STACK_PATIENCE
+        unanswered = asked.stack is None and snapshot.now < asked.requested_at + _STACK_TIMEOUT
         return Stack(
             run=asked.run,
             requested_at=to_datetime(asked.requested_at),
@@ -97,7 +97,7 @@ def _stack(context: Context, job_id: int) -> Stack | None:
 
 
 def _last_started(tx: Transaction, row: JobRow) -> int:
-    """A claim that was handed back unstarted uses up a number, but is no run."""
+    """The latest run that started. A claim that never started also uses up a run number."""
     return row.run if row.started_at else job_rows.last_recorded_run(tx, row.id) or row.run
 
 
@@ -113,21 +113,21 @@ def _row(tx: Transaction, job_id: int) -> JobRow:
 
 def _info(snapshot: Snapshot, row: JobRow) -> JobInfo:
     tx = snapshot.tx
-    job_redactor = JobRedactor(snapshot.redactor, row.args)
+    redactor = JobRedactor(snapshot.redactor, row.args)
     parents = job_rows.parents(tx, row.id, _MOST_RELATIVES + 1)
     children = job_rows.children(tx, row.id, _MOST_RELATIVES + 1)
-    entries, runs = history(snapshot, row, job_redactor, bool(parents))
-    timeout, retries = policy(snapshot, row)
+    entries, runs = history(snapshot, row, redactor, bool(parents))
+    timeout, retries = timeout_and_retries(snapshot, row)
     batch = row.batch_id and job_rows.batch_name(tx, row.batch_id)
     schedule = row.schedule_id and job_rows.schedule_name(tx, row.schedule_id)
     return JobInfo(
         **common_fields(snapshot, row, diagnose(snapshot, [row]).get(row.id)),
-        args=job_redactor.args(),
-        error=job_redactor.error(row.error_type, row.error_message, row.error_traceback),
-        result=job_redactor.value(row.result),
-        checkpoint=job_redactor.value(row.checkpoint),
-        unique_key=row.unique_key and job_redactor.text(row.unique_key),
-        limit_key=row.limit_key and job_redactor.text(row.limit_key),
+        args=redactor.args(),
+        error=redactor.error(row.error_type, row.error_message, row.error_traceback),
+        result=redactor.value(row.result),
+        checkpoint=redactor.value(row.checkpoint),
+        unique_key=row.unique_key and redactor.text(row.unique_key),
+        limit_key=row.limit_key and redactor.text(row.limit_key),
         timeout=timeout,
         retries=retries,
         history=entries,

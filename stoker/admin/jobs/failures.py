@@ -71,7 +71,7 @@ def largest(
 
 
 def _by_time_of_failure(tx: Transaction, spans: dict[Group, Span]) -> dict[Group, Span]:
-    """Retries are listed by when they are due, so their histories must tell when they failed."""
+    """Replace the due times of retries with the times of failure from their histories."""
     ends = {group: (span.first_id, span.last_id) for group, span in spans.items()}
     times = job_rows.failure_times(tx, [end for pair in ends.values() for end in pair])
     found = {}

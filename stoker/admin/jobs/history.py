@@ -1,7 +1,7 @@
 """A job's history and its runs.
 
-Only the unusual is stored as events. Each keeps the job's times as it found them, and from those,
-and from the job's own row, the usual steps in between are worked out.
+Falling due, starting and succeeding are not stored as events. They are worked out from the times on
+the job's row, and from the copy of those times that each stored event keeps.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _HAS_STARTED = (State.PROCESSING, State.SUCCEEDED)
 
 
 def history(
-    snapshot: Snapshot, row: JobRow, job_redactor: JobRedactor, has_parents: bool
+    snapshot: Snapshot, row: JobRow, redactor: JobRedactor, has_parents: bool
 ) -> tuple[list[HistoryEntry], list[RunInfo]]:
     tx = snapshot.tx
     latest = job_rows.history(tx, row.id, _FIRST_EVENTS + _LATEST_EVENTS + 1, latest=True)
@@ -31,26 +31,26 @@ def history(
     if len(latest) > _FIRST_EVENTS + _LATEST_EVENTS:
         first = job_rows.history(tx, row.id, _FIRST_EVENTS, latest=False)
         latest = latest[-_LATEST_EVENTS:]
-        # The run that a note tells of ends in the gap, and is counted there.
+        # A note (an event with no state) belongs to a run that ends in the gap, so it goes there.
         while len(first) > 1 and first[-1].state is None:
             first.pop()
     events = first + latest
     snapshot.load_servers({event.server_id for event in events})
 
-    story = _Story(snapshot, job_redactor)
-    story.begin(row, next((e for e in events if e.kind != "superseded"), row).due_at, has_parents)
+    builder = _HistoryBuilder(snapshot, redactor)
+    builder.begin(row, next((e for e in events if e.kind != "superseded"), row).due_at, has_parents)
     for event in events:
         if first and event is latest[0]:
-            story.omit(*job_rows.events_between(tx, row.id, first[-1].id, event.id))
-        story.add(event)
-    story.catch_up(State(row.state), row)
-    return story.end(row.id, [event for event in events if event.kind == "superseded"])
+            builder.omit(*job_rows.events_between(tx, row.id, first[-1].id, event.id))
+        builder.add(event)
+    builder.add_implied(State(row.state), row)
+    return builder.end(row.id, [event for event in events if event.kind == "superseded"])
 
 
-class _Story:
-    def __init__(self, snapshot: Snapshot, job_redactor: JobRedactor) -> None:
+class _HistoryBuilder:
+    def __init__(self, snapshot: Snapshot, redactor: JobRedactor) -> None:
         self._snapshot = snapshot
-        self._veil = job_redactor
+        self._redactor = redactor
         self._entries: list[HistoryEntry] = []
         self._runs: list[RunInfo] = []
         self._ordinal = 0
@@ -73,12 +73,12 @@ class _Story:
 
     def add(self, event: Event) -> None:
         if event.kind != "superseded":
-            # The other kind of note, a request to stop, is made of a running job.
-            self.catch_up(State(event.from_state or State.PROCESSING), event)
+            # The only other event with no `from_state` is a request to stop a Processing job.
+            self.add_implied(State(event.from_state or State.PROCESSING), event)
             self._enter(self._entry(event))
 
-    def catch_up(self, state: State, seen: Event | JobRow) -> None:
-        """Add the usual steps that lead to the state in which the job was seen."""
+    def add_implied(self, state: State, seen: Event | JobRow) -> None:
+        """Add the steps that have no event, up to the state in which the job was seen."""
         if self._state == State.SCHEDULED and state in (State.ENQUEUED, *_HAS_STARTED):
             self._enter(HistoryEntry(State.ENQUEUED, to_datetime(seen.due_at), "due", "Fell due."))
         if state in _HAS_STARTED and self._state not in _HAS_STARTED and seen.started_at:
@@ -108,11 +108,10 @@ class _Story:
         since = max(seen.due_at, ended.timestamp() if ended else 0)
         server = self._snapshot.server_ref(seen.server_id)
         message = f"Run {self._ordinal} started{f' on {server.name}' if server else ''}."
-        self._enter(
-            HistoryEntry(
-                State.PROCESSING, to_datetime(at), "started", message, None, server, seen.run
-            )
+        entry = HistoryEntry(
+            State.PROCESSING, to_datetime(at), "started", message, server=server, run=seen.run
         )
+        self._enter(entry)
         self._runs.append(
             RunInfo(
                 number=seen.run,
@@ -131,6 +130,7 @@ class _Story:
         )
 
     def _enter(self, entry: HistoryEntry) -> None:
+        """Add the entry. If it leaves Processing, it also ends the latest run."""
         self._entries.append(entry)
         if entry.state is None:
             return
@@ -152,9 +152,11 @@ class _Story:
             state=State(event.state) if event.state else None,
             at=to_datetime(event.at),
             kind=event.kind,
-            message=self._veil.text(event.message),
+            message=self._redactor.text(event.message),
             actor=event.actor,
             server=self._snapshot.server_ref(event.server_id) if of_a_run else None,
             run=event.run if of_a_run else None,
-            error=self._veil.error(event.error_type, event.error_message, event.error_traceback),
+            error=self._redactor.error(
+                event.error_type, event.error_message, event.error_traceback
+            ),
         )

@@ -43,7 +43,7 @@ def page(
         planned = plan(snapshot, state, query)
         scan = Scan(planned, snapshot.redactor, _position(planned, cursor))
         found: list[Key] = []
-        # With the total known, the rest of the list need not be searched for one match more.
+        # One extra match shows that there is a next page, unless the total already rules it out.
         enough = limit + 1 if cursor or planned.total is None else min(limit + 1, planned.total)
         timed_out = False
         while not (scan.done or timed_out or len(found) >= enough):
@@ -91,7 +91,7 @@ def scan_all(
     at_once: int,
     read: Callable[[Snapshot, Plan, list[int]], list[Item]],
 ) -> tuple[Plan, Iterator[Item]]:
-    """The plan, and what `read` makes of all the matches. No transaction is open between items."""
+    """Pass every match to `read`, in chunks. No transaction is open while an item is yielded."""
     with take_snapshot(context) as snapshot:
         planned = plan(snapshot, state, query)
         scan = Scan(planned, snapshot.redactor)
@@ -122,9 +122,9 @@ def _position(planned: Plan, cursor: str | None) -> Key | None:
 
 
 def _line(snapshot: Snapshot, row: JobRow) -> str:
-    job_redactor = JobRedactor(snapshot.redactor, row.args)
+    redactor = JobRedactor(snapshot.redactor, row.args)
     fields = common_fields(snapshot, row, None)
-    error = job_redactor.error(row.error_type, row.error_message, row.error_traceback)
+    error = redactor.error(row.error_type, row.error_message, row.error_traceback)
     line = {name: fields[name] for name in (*_EXPORTED, *_EXPORTED_TIMES, "server")}
-    values = {"args": job_redactor.args(), "result": job_redactor.value(row.result), "error": error}
+    values = {"args": redactor.args(), "result": redactor.value(row.result), "error": error}
     return to_text(line | values) + "\n"

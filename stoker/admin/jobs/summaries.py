@@ -1,4 +1,4 @@
-"""From a stored job to what may be shown of it."""
+"""Turning stored jobs into the rows of a list, with secrets redacted."""
 
 from __future__ import annotations
 
@@ -22,23 +22,21 @@ def summaries(snapshot: Snapshot, rows: Sequence[JobRow]) -> list[JobSummary]:
     diagnoses = diagnose(snapshot, rows)
     shown = []
     for row in rows:
-        job_redactor = JobRedactor(snapshot.redactor, row.args)
+        redactor = JobRedactor(snapshot.redactor, row.args)
         common = common_fields(snapshot, row, diagnoses.get(row.id))
-        shown.append(
-            JobSummary(args=job_redactor.args(), error=listed_error(job_redactor, row), **common)
-        )
+        shown.append(JobSummary(args=redactor.args(), error=listed_error(redactor, row), **common))
     return shown
 
 
-def listed_error(job_redactor: JobRedactor, row: JobRow) -> ErrorInfo | None:
+def listed_error(redactor: JobRedactor, row: JobRow) -> ErrorInfo | None:
     if row.error_type is None:
         return None
-    message = trim(job_redactor.text(row.error_message or ""), _LISTED_MESSAGE_LENGTH)
-    return ErrorInfo(row.error_type, message, job_redactor.text(row.error_traceback or ""))
+    message = trim(redactor.text(row.error_message or ""), _LISTED_MESSAGE_LENGTH)
+    return ErrorInfo(row.error_type, message, redactor.text(row.error_traceback or ""))
 
 
 def common_fields(snapshot: Snapshot, row: JobRow, diagnosis: Diagnosis | None) -> dict[str, Any]:
-    """All of a `JobSummary` that holds no secret."""
+    """The fields of a `JobSummary` that need no redaction."""
     done, started_at = row.progress_done, row.started_at
     return {
         "id": row.id,

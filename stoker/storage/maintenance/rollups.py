@@ -146,7 +146,7 @@ def _add_recent_times(tx: Transaction, task_stats: StatsByTask) -> None:
     query = select(tasks.c.name, tasks.c.recent_times).where(tx.among(tasks.c.name, list(fresh)))
     for name, stored in tx.execute(query).all() if fresh else ():
         recent = Histogram.load(stored) + fresh[name]
-        # Old samples are halved now and then. A small trim each time would never empty a bin of one.
+        # Samples are halved now and then. A small trim each time would never empty a bin of one.
         if recent.count > 2 * _RECENT_RUNS:
             recent = recent.scaled_down(_RECENT_RUNS - 1)
         tx.execute(update(tasks).where(tasks.c.name == name).values(recent_times=recent.dump()))

@@ -75,7 +75,7 @@ class Event(NamedTuple):
 
 
 class Relation(NamedTuple):
-    """A link between a parent and a child, with what is known of the one that was asked for."""
+    """A job's parent or child, with the condition of the link between them."""
 
     is_batch: bool
     id: int
@@ -97,7 +97,7 @@ _COLUMNS: dict[str, tuple[ColumnElement[Any], ...]] = {
 
 
 def listed(tx: Transaction, ids: Sequence[int], *, tracebacks: bool = False) -> list[JobRow]:
-    """In the order given, without those that are gone."""
+    """These jobs with abridged arguments, in the order given. Removed jobs are left out."""
     return [JobRow(*row) for row in _by_id(tx, "traced" if tracebacks else "listed", ids)]
 
 
@@ -125,7 +125,7 @@ def history(tx: Transaction, job_id: int, count: int, *, latest: bool) -> list[E
 
 
 def events_between(tx: Transaction, job_id: int, after: int, before: int) -> tuple[int, int]:
-    """How many events lie between these two, and how many runs they tell of."""
+    """How many events lie between the two with these ids, and how many of them end a run."""
     runs = func.count().filter(events.c.from_state.in_(["processing", "succeeded"]))
     between = (events.c.job_id == job_id, events.c.id > after, events.c.id < before)
     count, run_count = tx.execute(select(func.count(), runs).where(*between)).one()
@@ -134,13 +134,16 @@ def events_between(tx: Transaction, job_id: int, after: int, before: int) -> tup
 
 def failure_times(tx: Transaction, ids: Sequence[int]) -> dict[int, tuple[float, float]]:
     """When each job first failed with its present error, and when it last did."""
-    rows = tx.execute(_failure_times(tx.dialect), **tx.dialect.bind_rows({"id": ids}))
+    same_error = (events.c.job_id == jobs.c.id, events.c.error_type == jobs.c.error_type)
+    query = select(jobs.c.id, func.min(events.c.at), func.max(events.c.at))
+    rows = tx.execute(query.where(tx.among(jobs.c.id, ids), *same_error).group_by(jobs.c.id))
     return {job_id: (first, last) for job_id, first, last in rows}
 
 
 def log_lengths(tx: Transaction, job_id: int, runs: Sequence[int]) -> dict[int, int]:
-    given = tx.dialect.bind_rows({"run": runs})
-    return {row[0]: row[1] for row in tx.execute(_log_lengths(tx.dialect), job_id=job_id, **given)}
+    own = (logs.c.job_id == job_id, tx.among(logs.c.run, runs))
+    rows = tx.execute(select(logs.c.run, func.count()).where(*own).group_by(logs.c.run))
+    return {row[0]: row[1] for row in rows}
 
 
 def parents(tx: Transaction, job_id: int, count: int) -> list[Relation]:
@@ -154,7 +157,7 @@ def children(tx: Transaction, job_id: int, count: int) -> list[Relation]:
 
 
 def blockers(tx: Transaction, child_ids: Sequence[int]) -> dict[int, list[Relation]]:
-    """For each child, at most one parent that had failed and one that had not finished."""
+    """For each child, a few parents that explain its wait: failed ones and an unfinished one."""
     found: dict[int, list[Relation]] = {child_id: [] for child_id in child_ids}
     if child_ids:
         given = tx.dialect.bind_rows({"id": child_ids})
@@ -181,25 +184,8 @@ def _by_id(tx: Transaction, columns: str, ids: Sequence[int]) -> list[Any]:
 
 @per_dialect
 def _rows(dialect: Dialect, columns: str) -> Select[Any]:
-    return select(*_COLUMNS[columns]).where(_is_given(dialect, jobs.c.id))
-
-
-@per_dialect
-def _failure_times(dialect: Dialect) -> Executable:
-    alike = (events.c.job_id == jobs.c.id, events.c.error_type == jobs.c.error_type)
-    query = select(jobs.c.id, func.min(events.c.at), func.max(events.c.at))
-    return query.where(_is_given(dialect, jobs.c.id), *alike).group_by(jobs.c.id)
-
-
-@per_dialect
-def _log_lengths(dialect: Dialect) -> Executable:
-    own = (logs.c.job_id == _JOB_ID, _is_given(dialect, logs.c.run))
-    return select(logs.c.run, func.count()).where(*own).group_by(logs.c.run)
-
-
-def _is_given(dialect: Dialect, column: ColumnElement[Any]) -> ColumnElement[bool]:
-    given = dialect.rows({column.name: column.type})[1][column.name]
-    return dialect.among_selected(column, select(given).correlate(None))
+    given = select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
+    return select(*_COLUMNS[columns]).where(dialect.among_selected(jobs.c.id, given))
 
 
 @per_dialect
@@ -220,7 +206,7 @@ def _blockers(dialect: Dialect) -> Executable:
         first = select(link.c.id).where(*own).limit(1).correlate(table).scalar_subquery()
         return select(first).select_from(table)
 
-    # A stranded parent counts as failed, but says less than one that did fail or has yet to end.
+    # A stranded parent counts as failed, but one that really failed is the better explanation.
     is_stranded = exists().where(parent.c.id == link.c.parent_id, parent.c.stranded)
     chosen = one("failed").union_all(one("failed", ~is_stranded), one("unfinished"))
     return _PARENT.where(dependencies.c.id.in_(chosen)).order_by(dependencies.c.outcome.desc())

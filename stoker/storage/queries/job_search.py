@@ -1,4 +1,4 @@
-"""Walking a list of jobs in the order of its index, a bounded stretch at a time."""
+"""Scanning a list of jobs in the order of an index, one bounded chunk at a time."""
 
 from __future__ import annotations
 
@@ -16,14 +16,15 @@ from stoker.storage.schema.queue import HAS_CAUSE, RETRYING, jobs
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.states import FINISHED, State
 
-#: A place in a list: the values that it is ordered by, the job's id last.
+#: A position in a list: the values that the list is ordered by, with the job's id last.
 Key = tuple[Any, ...]
-#: Rows that share all of a key but the id, rows past those, both, or all from the list's start.
+#: The rows that one statement reads. "after" is all that follow a key. It can be split into "ties",
+#: which differ from the key only by id, and "beyond", the rest. "start" is the whole list.
 _Range = Literal["ties", "beyond", "after", "start"]
 
 
 class Index(Enum):
-    """Its name, the columns that divide it into parts, and those that order a part."""
+    """An index's name, the columns that divide it into parts, and those that order each part."""
 
     ID = ("primary key", "", "id")
     GIVEN = ("primary key", "id", "id")
@@ -40,6 +41,8 @@ class Index(Enum):
 
 @dataclass(frozen=True, slots=True)
 class AccessPath:
+    """The index that a search reads, and which parts of it."""
+
     index: Index
     state: State | None = None
     #: The parts of a divided index that are merged into the list.
@@ -54,20 +57,20 @@ class TextFilter(NamedTuple):
     text: str
     in_args: bool
     in_error: bool
-    #: Jobs of these tasks pass without holding it.
+    #: Jobs of these tasks pass even if they do not contain the text.
     tasks: Sequence[str] = ()
-    #: Whether it must be a whole value among the arguments.
+    #: Whether the text must be a whole value among the arguments.
     whole: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Filter:
-    """It is exact except for its needles, which let through more than they should."""
+    """Which jobs pass. Text filters let extra jobs through, so the caller checks those again."""
 
-    #: By column, the values that it may have.
+    #: The allowed values of each column.
     among: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     states: Sequence[State] = ()
-    #: Whether, of Scheduled jobs, only retries pass.
+    #: Whether a Scheduled job passes only if it is a retry.
     retries_only: bool = False
     since: float | None = None
     until: float | None = None
@@ -75,7 +78,7 @@ class Filter:
 
 
 class IndexScan:
-    """One search's statements, which it reuses from stretch to stretch."""
+    """Runs one search's statements, and reuses them from chunk to chunk."""
 
     def __init__(self, dialect: Dialect, path: AccessPath, wanted: Filter) -> None:
         self.path = path
@@ -88,11 +91,11 @@ class IndexScan:
 
     @property
     def is_selective(self) -> bool:
-        """Whether it may have to pass over many rows to find one."""
+        """Whether the scan may have to read many rows to find one match."""
         return bool(self._conditions)
 
     def keys(self, tx: Transaction, after: Key | None, last: Key | None, limit: int) -> list[Key]:
-        """The first rows that pass, from past `after` up to and including `last`."""
+        """The keys of the first matches that follow `after`, up to and including `last`."""
         found: list[Key] = []
         ends_in_ties = after is not None and last is not None and after[:-1] == last[:-1]
         for span in self._ranges(after):
@@ -116,7 +119,8 @@ class IndexScan:
     def _ranges(self, after: Key | None) -> tuple[_Range, ...]:
         if after is None:
             return ("start",)
-        # SQLite leaves the id out when it seeks a row value, and a bulk enqueue ties thousands.
+        # SQLite ignores the id when it seeks by a row value. Thousands of jobs from one bulk
+        # enqueue differ only by id, and it would read them all again for each page.
         splits = len(after) > 1 and not self._dialect.seeks_by_id
         return ("ties", "beyond") if splits else ("after",)
 
@@ -192,12 +196,12 @@ def _named(name: str, key: Key | None) -> dict[str, Any]:
 
 
 def _conditions(dialect: Dialect, wanted: Filter) -> list[ColumnElement[bool]]:
-    """Written as expressions, so that no planner leaves the list's index for another."""
+    """Columns are wrapped in expressions, so that the planner cannot choose another index."""
     conditions = []
     for name, values in wanted.among.items():
         column = jobs.c[name]
-        disguised = column + sql("0") if name.endswith("_id") else column.concat(sql("''"))
-        conditions.append(dialect.among(disguised, values))
+        unindexed = column + sql("0") if name.endswith("_id") else column.concat(sql("''"))
+        conditions.append(dialect.among(unindexed, values))
     if wanted.states:
         conditions.append(or_(*map(has_state_unindexed, wanted.states)))
     if wanted.retries_only:
@@ -206,10 +210,10 @@ def _conditions(dialect: Dialect, wanted: Filter) -> list[ColumnElement[bool]]:
         conditions.append(jobs.c.listed_at + sql("0") >= wanted.since)
     if wanted.until is not None:
         conditions.append(jobs.c.listed_at + sql("0") < wanted.until)
-    return conditions + [_holds(dialect, text_filter) for text_filter in wanted.text_filters]
+    return conditions + [_may_match(dialect, text_filter) for text_filter in wanted.text_filters]
 
 
-def _holds(dialect: Dialect, text_filter: TextFilter) -> ColumnElement[bool]:
+def _may_match(dialect: Dialect, text_filter: TextFilter) -> ColumnElement[bool]:
     places = []
     if text_filter.tasks:
         places.append(dialect.among(jobs.c.task.concat(sql("''")), text_filter.tasks))

@@ -1,4 +1,4 @@
-"""The little that a job's handle reads while it waits."""
+"""The few columns that a `Job` polls while it waits for a result."""
 
 from __future__ import annotations
 

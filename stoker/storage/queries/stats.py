@@ -73,6 +73,6 @@ def _sums(by: str, *only: str) -> Select[Any]:
 
 
 def all_time(tx: Transaction) -> StatsByTask:
-    """Totals that only grow, for counters."""
+    """Totals since the database was created. They only grow, as metrics counters must."""
     rows = tx.execute(select(stats).where(stats.c.resolution == ALL_TIME))
     return {(row.queue, row.task): run_stats_of(row) for row in rows}

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, bindparam, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, Select, Table, bindparam, func, or_, select, tuple_
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.maintenance import schedules
@@ -24,7 +24,7 @@ _PRIORITIES_VISITED = 10
 
 
 class ProcessingGroup(NamedTuple):
-    """Processing jobs that are alike."""
+    """Processing jobs with the same server, task, isolation and limit key."""
 
     server_id: int | None
     task: str
@@ -35,7 +35,7 @@ class ProcessingGroup(NamedTuple):
 
 
 class Span(NamedTuple):
-    """The ends of a group of failures."""
+    """The first and the last job in a group of failures."""
 
     first_at: float
     last_at: float
@@ -62,12 +62,15 @@ class FiringRow(NamedTuple):
 
 
 def processing_groups(tx: Transaction) -> list[ProcessingGroup]:
-    return list(map(ProcessingGroup._make, tx.execute(_LOADS).all()))
+    return list(map(ProcessingGroup._make, tx.execute(_PROCESSING_GROUPS).all()))
 
 
 def running_since(tx: Transaction, started_before: float) -> list[tuple[int, str, float]]:
-    """The id, task and start of each such Processing job, the oldest first."""
-    return [(row.id, row.task, row.listed_at) for row in tx.execute(_OLD, before=started_before)]
+    """The id, task and start of each Processing job that started that early, oldest first."""
+    return [
+        (row.id, row.task, row.listed_at)
+        for row in tx.execute(_RUNNING_SINCE, before=started_before)
+    ]
 
 
 def oldest_due(tx: Transaction) -> dict[Lane, float]:
@@ -75,7 +78,7 @@ def oldest_due(tx: Transaction) -> dict[Lane, float]:
     heads = claims.heads(tx)
     oldest = {lane: head.due_at for lane, head in heads.items()}
     ranks = {lane: head.rank for lane, head in heads.items()}
-    # Priorities can be as many as jobs, so not all of them are visited.
+    # Every job could have its own priority, so only the highest few are visited.
     for _ in range(_PRIORITIES_VISITED):
         if not ranks:
             break
@@ -91,7 +94,7 @@ def oldest_due(tx: Transaction) -> dict[Lane, float]:
 def failure_spans(
     tx: Transaction, state: State, groups: Sequence[tuple[str, str]]
 ) -> dict[tuple[str, str], Span]:
-    """By task and cause. For retries, the times are those at which they are due."""
+    """The span of each task and cause. For retries, the times are their due times."""
     if not groups:
         return {}
     columns = {"task": [task for task, _ in groups], "cause": [cause for _, cause in groups]}
@@ -100,8 +103,8 @@ def failure_spans(
 
 
 def with_failed_parent(tx: Transaction, oldest: int) -> list[int]:
-    """Of so many Awaiting jobs, those with a parent that upkeep has seen fail."""
-    return list(tx.execute(_LET_DOWN, count=oldest).scalars())
+    """Among the `oldest` Awaiting jobs, those with a parent that maintenance has seen fail."""
+    return list(tx.execute(_WITH_FAILED_PARENT, count=oldest).scalars())
 
 
 def batch_rows(tx: Transaction, before: int, count: int) -> list[BatchRow]:
@@ -116,25 +119,24 @@ def parameter_names(tx: Transaction) -> set[str]:
 
 
 def server_names(tx: Transaction, text: str) -> dict[int, str]:
-    """At least the servers whose name holds the text, ended ones too."""
-    named = text_match.may_contain(tx.dialect, servers.c.name, text)
-    return {
-        row.id: row.name for row in tx.execute(select(servers.c.id, servers.c.name).where(named))
-    }
+    """The servers whose name may contain the text, including those that have ended."""
+    return _names(tx, servers, text)
 
 
 def schedule_names(tx: Transaction, text: str) -> dict[int, str]:
-    """At least the schedules whose name holds the text, retired ones too."""
-    named = text_match.may_contain(tx.dialect, _SCHEDULE.name, text)
-    return {
-        row.id: row.name for row in tx.execute(select(_SCHEDULE.id, _SCHEDULE.name).where(named))
-    }
+    """The schedules whose name may contain the text, including retired ones."""
+    return _names(tx, tables.schedules, text)
+
+
+def _names(tx: Transaction, table: Table, text: str) -> dict[int, str]:
+    named = text_match.may_contain(tx.dialect, table.c.name, text)
+    return {row.id: row.name for row in tx.execute(select(table.c.id, table.c.name).where(named))}
 
 
 def schedules_in_use(
     tx: Transaction, text: str, after: tuple[str, int] | None, count: int
 ) -> list[StoredSchedule]:
-    """By name: at least those whose name or task holds the text."""
+    """The schedules whose name or task may contain the text, in order of name."""
     order = (_SCHEDULE.name, _SCHEDULE.id)
     query = select(tables.schedules).where(IN_USE).order_by(*order).limit(count)
     if text:
@@ -156,12 +158,12 @@ def schedules_by_id(
 def late_or_skipping_schedules(
     tx: Transaction, due_before: float, skips: int, count: int
 ) -> list[StoredSchedule]:
-    rows = tx.execute(_TROUBLED, before=due_before, skips=skips, count=count)
+    rows = tx.execute(_LATE_OR_SKIPPING, before=due_before, skips=skips, count=count)
     return list(map(schedules.stored, rows))
 
 
 def latest_firings(tx: Transaction, schedule_ids: Sequence[int], count: int) -> list[FiringRow]:
-    """So many of each schedule's, the newest first."""
+    """Up to `count` firings of each schedule, newest first."""
     given = tx.dialect.bind_rows({"id": schedule_ids})
     rows = tx.execute(_firings(tx.dialect), count=count, **given)
     return sorted(map(FiringRow._make, rows), reverse=True)
@@ -211,13 +213,13 @@ def _spans(dialect: Dialect, state: State) -> Select[Any]:
     return select(*given.values(), *ends).select_from(table)
 
 
-_ALIKE = jobs.c["server_id", "task", "handling", "limit_key"]
-_LOADS = (
-    select(*_ALIKE, func.count(), func.min(jobs.c.id))
+_GROUPED_BY = jobs.c["server_id", "task", "handling", "limit_key"]
+_PROCESSING_GROUPS = (
+    select(*_GROUPED_BY, func.count(), func.min(jobs.c.id))
     .where(in_state(State.PROCESSING))
-    .group_by(*_ALIKE)
+    .group_by(*_GROUPED_BY)
 )
-_OLD = (
+_RUNNING_SINCE = (
     select(*jobs.c["id", "task", "listed_at"])
     .where(in_state(State.PROCESSING), jobs.c.listed_at < bindparam("before"))
     .order_by(jobs.c.listed_at)
@@ -236,8 +238,10 @@ _FAILED_LINK = (
     .limit(1)
     .scalar_subquery()
 )
-_LET_DOWN = select(_AWAITING.c.id).where(_FAILED_LINK.is_not(None)).order_by(_AWAITING.c.id)
-_TROUBLED = (
+_WITH_FAILED_PARENT = (
+    select(_AWAITING.c.id).where(_FAILED_LINK.is_not(None)).order_by(_AWAITING.c.id)
+)
+_LATE_OR_SKIPPING = (
     select(tables.schedules)
     .where(IN_USE, _SCHEDULE.next_at.is_not(None))
     .where(

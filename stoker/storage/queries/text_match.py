@@ -1,4 +1,4 @@
-"""Conditions that narrow a search for text in SQL. They let through more than they should."""
+"""SQL conditions that narrow a search for text. They pass every match, and some other rows."""
 
 from __future__ import annotations
 
@@ -10,27 +10,28 @@ from sqlalchemy import ColumnElement
 
 from stoker.storage.dialects.base import Dialect
 
-# JSON escapes these, and "ß" is found by "ss", so their stored spelling is not known.
+# These become wildcards, as they may be stored otherwise: JSON escapes some, and "ss" finds "ß".
 _UNCERTAIN = re.compile(r'(?i:ss)|[ßẞ"\\\x00-\x1f\x7f]')
 _OTHER_CASES = {"σ": "ς", "ς": "σ"}  # noqa: RUF001
 
 
 def may_contain(dialect: Dialect, column: ColumnElement[Any], text: str) -> ColumnElement[bool]:
-    """True at least wherever the plain or JSON text holds `text`, in any letter case."""
+    """True for every plain or JSON text that contains `text`, in any letter case."""
     if text.isascii():
         pieces = (re.sub("[!%_]", r"!\g<0>", piece) for piece in _UNCERTAIN.split(text))
         return dialect.like(column, "%".join(["", *pieces, ""]))
-    # LIKE knows the cases of ASCII alone, so each letter becomes a class.
+    # LIKE ignores case only in ASCII, so each letter becomes a character class such as [Éé].
     return dialect.has_in_order(column, _classes(text))
 
 
 def may_hold(dialect: Dialect, column: ColumnElement[Any], text: str) -> ColumnElement[bool]:
-    """True at least wherever the JSON has `text` as a whole value, or as that and more zeros."""
+    """True for all JSON that has `text` as a whole value. A decimal may have trailing zeros."""
     runs = _classes(text)
     runs[-1] += f'[]}}",. {"0" if "." in text else ""}]'
     whole = dialect.has_in_order(column, ['[:," []' + runs[0], *runs[1:]])
     if text[:1].isdigit():
-        # Most jobs have a given digit somewhere, and a pattern that begins with a class is slow.
+        # Digits are too common for LIKE to rule out many jobs, and a pattern that begins with a
+        # class is slow. So a quicker pattern that begins with the digit is tried first.
         whole = dialect.has_in_order(column, runs) & whole
     return may_contain(dialect, column, text) & whole if text.isascii() else whole
 
@@ -45,5 +46,5 @@ def _either_case(character: str) -> str:
     lower = character.lower()
     cases = {character, lower, character.upper(), character.title(), _OTHER_CASES.get(lower, "")}
     spelled = "".join(sorted(case for case in cases if len(case) == 1))
-    # GLOB and regular expressions share no other way to write these.
+    # These are the only spellings of ^ and ] that both GLOB and regular expressions accept.
     return {"^": "[~^]", "]": "[]]"}.get(character, f"[{spelled}]")

@@ -41,7 +41,7 @@ def enqueue(
 ) -> Added:
     """Create the jobs in one transaction: our own, or that of the caller's connection."""
     is_simple = connection is None and len(calls.args) == 1 and job_spec.after is None
-    # It takes a setting to bound the wait for a twin that someone has yet to commit.
+    # A unique job may wait for an uncommitted duplicate, so it needs the session's lock timeout.
     if is_simple and (job_spec.unique_key is None or database.keeps_settings()):
         if job_id := database.insert_directly(*_single_insert(database.dialect, job_spec, calls)):
             return Added([job_id])

@@ -78,7 +78,7 @@ def test_jobs_behind_many_exhausted_keys_still_get_their_turn(tasks, admin):
     assert len(admin.delete([job.id for job in second], state="enqueued").changed) == 700
 
 
-def test_a_long_line_on_a_full_key_holds_up_nothing_else(served, tasks, admin):
+def test_a_long_backlog_on_a_full_key_holds_up_nothing_else(served, tasks, admin):
     holder = tasks.held.enqueue("busy", "line")
     until(lambda: holder.state == "processing")
     line = tasks.held.enqueue_many([{"key": "busy"}] * 100_000)
