@@ -9,7 +9,6 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import deque
 from copy import copy
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from cronsim import CronSim, CronSimError
@@ -23,7 +22,6 @@ _EPOCH = datetime(1970, 1, 1)
 _ORDINAL_ENDINGS = {"1": "st", "2": "nd", "3": "rd"}
 
 
-@dataclass(unsafe_hash=True)
 class Cron:
     """Five fields, or six with the second first, or a nickname such as `@daily`.
 
@@ -31,15 +29,11 @@ class Cron:
     only if the second, minute or hour field has a star, range or step.
     """
 
-    expression: str
-    timezone: str
-
     def __init__(self, expression: str, timezone: str | tzinfo = "UTC") -> None:
         if not isinstance(expression, str):
             raise ConfigurationError(f'cron must be text such as "30 2 * * *", not {expression!r}.')
         self._zone = timezones.zone(timezone)
         self._parsed = cron_parser.parse(expression)
-        self.expression, self.timezone = self._parsed.text, str(self._zone)
         try:
             self._sim = CronSim(self._parsed.numeric, _EPOCH)
             next(self._sim)
@@ -51,6 +45,14 @@ class Cron:
         self._hours = sorted(self._sim.hours)
         self._minutes = sorted(self._sim.minutes)
         self._seconds = sorted(self._sim.seconds)
+
+    @property
+    def expression(self) -> str:
+        return self._parsed.text
+
+    @property
+    def timezone(self) -> str:
+        return str(self._zone)
 
     def next_after(self, moment: datetime) -> datetime:
         """The first due time later than `moment`, as the zone's clocks show it.
@@ -154,6 +156,14 @@ class Cron:
         """The first second up to `end` whose offset differs from that of `start`."""
         old = self._offset(start)
         return start + bisect_left(range(start, end), True, key=lambda at: self._offset(at) != old)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Cron):
+            return NotImplemented
+        return (self.expression, self.timezone) == (other.expression, other.timezone)
+
+    def __hash__(self) -> int:
+        return hash((self.expression, self.timezone))
 
     def __repr__(self) -> str:
         return f"Cron({self.expression!r}, timezone={self.timezone!r})"

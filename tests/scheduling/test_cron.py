@@ -10,6 +10,7 @@ import pytest
 from stoker.errors import ArgumentError, ConfigurationError
 from stoker.scheduling.cron import Cron
 from stoker.scheduling.recurrence import Recurrence
+from stoker.serialization.signature import Signature
 
 NEW_YORK = ZoneInfo("America/New_York")
 
@@ -275,3 +276,10 @@ def test_due_times_agree_with_watching_the_clock(zone, day):
             assert due_times.next_at == due[index], (cron, moment)
             compared += 1
     assert compared > 400
+
+
+def test_a_cron_is_refused_as_an_argument_rather_than_arriving_half_built():
+    def task(cron: Cron): ...
+
+    with pytest.raises(ArgumentError, match="cannot be stored as JSON"):
+        Signature(task, "task").encode((Cron("@daily"),), {})
