@@ -191,9 +191,9 @@ class _SandboxProducer(Producer):
 
     wants_server = False
 
-    def enqueue(self, job_spec: JobSpec, calls: EncodedArguments, session: Any) -> Added:
+    def enqueue(self, job_spec: JobSpec, arguments: EncodedArguments, session: Any) -> Added:
         with self.transaction(session) as tx:
-            return self._storage.add_jobs(tx, job_spec, calls)  # type: ignore[no-any-return]
+            return self._storage.add_jobs(tx, job_spec, arguments)  # type: ignore[no-any-return]
 
     @contextmanager
     def transaction(self, session: Any) -> Iterator[Transaction]:
