@@ -101,12 +101,8 @@ class Enqueuer(Generic[Params, Result]):
 
     def encode_arguments(self, kwargs: Mapping[str, Any] | None = None) -> EncodedArguments:
         """The arguments of one job as they would be stored, for a schedule."""
-        return self._arguments([self._signature.encode((), kwargs or {})])
-
-    def _arguments(self, encoded: list[str]) -> EncodedArguments:
-        return EncodedArguments.of(
-            self.spec, with_secrets_marked(encoded), self._signature.defaults, self._redactor
-        )
+        encoded = with_secrets_marked([self._signature.encode((), kwargs or {})])
+        return EncodedArguments.of(self.spec, encoded, self._signature.defaults, self._redactor)
 
     @property
     def _effective_session(self) -> Any:
@@ -130,7 +126,8 @@ class Enqueuer(Generic[Params, Result]):
         if not encoded:
             return []
         job_spec = self._job_spec
-        arguments = self._arguments(encoded)
+        marked = with_secrets_marked(encoded)
+        arguments = EncodedArguments.of(self.spec, marked, self._signature.defaults, self._redactor)
         for hook in self.app.registry.on_enqueue:
             for text in encoded:
                 hook(Call(job_spec.task, job_spec.queue, job_spec.priority, payload.load(text)))
@@ -146,7 +143,9 @@ class Enqueuer(Generic[Params, Result]):
         if batch := self._writing_batch():
             return [Job(app, job_id) for job_id in batch.add(app, job_spec, arguments, session)]
         added = app.producer.enqueue(job_spec, arguments, session)
-        return [Job(app, job_id, added.duplicate) for job_id in added.ids]
+        if len(added.ids) == 1:
+            return [Job(app, added.ids[0], added.duplicate)]
+        return [Job(app, job_id) for job_id in added.ids]
 
 
 class _UnsupportedMethod:
