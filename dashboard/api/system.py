@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from stoker.admin.alerts import AlertPage, Alerts, TrialResult
+from stoker.admin.alerts.listing import AlertPage, Alerts, TrialResult
 from stoker.admin.context import MAX_PAGE_SIZE, PAGE_SIZE
 from stoker.admin.views.jobs import Operation
 from stoker.admin.views.system import (

@@ -1,4 +1,4 @@
-"""Reading the audit trail."""
+"""Reading the audit log."""
 
 from __future__ import annotations
 
@@ -24,6 +24,6 @@ def page(context: Context, cursor: str | None, limit: int) -> AuditPage:
 
 
 def bulk_action_is_running(database: Database) -> bool:
-    """Whether an action on all matches is running, and so adding to its entry."""
+    """While one runs, the counts in its audit entry keep growing."""
     with database.read() as tx:
         return due_work.read(tx, app="").operation_running

@@ -38,6 +38,7 @@ def propose_delete_rest(context: Context, batch_id: int) -> Operation:
 
 
 def _read(context: Context, first: int, count: int) -> list[BatchInfo]:
+    """Up to `count` batches, from the id `first` downward."""
     with context.database.read() as tx:
         rows = summaries.batch_rows(tx, first, count)
         counts = rollups.batch_counts(tx, [row.id for row in rows])

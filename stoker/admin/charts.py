@@ -20,7 +20,7 @@ _BUCKETS = {
 
 
 def buckets(period: Period, now: float, *, coarse: bool = False) -> range:
-    """The starts of the period's buckets. Totals can do with coarse ones, which are fewer."""
+    """The start times of the period's buckets. `coarse` gives fewer, which suffice for totals."""
     step, count = _BUCKETS[period]
     if coarse and period == Period.DAY:
         step, count = 3600, 24

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import getpass
 import os
-from dataclasses import dataclass
 
 from stoker.errors import ArgumentError, NotFound
 from stoker.settings import Settings
@@ -16,11 +15,13 @@ MAX_PAGE_SIZE = 1_000
 MAX_ID = 2**63 - 1
 
 
-@dataclass(frozen=True, slots=True)
 class Context:
-    database: Database
-    settings: Settings
-    actor: Actor
+    """The database and the settings to use, and who is acting, for the audit log."""
+
+    def __init__(self, database: Database, settings: Settings, actor: Actor | None = None) -> None:
+        self.database = database
+        self.settings = settings
+        self.actor = actor or local_user("python")
 
 
 class InvalidArguments(ArgumentError):
@@ -40,7 +41,7 @@ def local_user(via: str) -> Actor:
 
 
 def checked_id(value: object, noun: str) -> int:
-    """An id that is safe to ask the database for."""
+    """Return the id if it fits a database integer. No row has an id that does not."""
     if not isinstance(value, int) or isinstance(value, bool):
         raise ArgumentError(f"A {noun}'s id is a whole number, not {value!r}.")
     if not 0 < value <= MAX_ID:

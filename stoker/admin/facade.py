@@ -7,11 +7,12 @@ from datetime import datetime
 from typing import Any, Unpack
 
 from stoker.admin import audit, batches, charts, pausing, problems, schedules, servers, stats
-from stoker.admin.context import PAGE_SIZE, Context, local_user
+from stoker.admin.context import PAGE_SIZE, Context
 from stoker.admin.forms import run_form
 from stoker.admin.jobs import actions, bulk, detail, failures, lists
 from stoker.admin.schedules import Schedulable
-from stoker.admin.search import suggestions
+from stoker.admin.search import names, suggestions
+from stoker.admin.snapshot import by_listing, take_snapshot
 from stoker.admin.views.jobs import (
     FailureGroup,
     JobInfo,
@@ -38,25 +39,18 @@ from stoker.admin.views.system import (
     Vitals,
 )
 from stoker.scheduling.schedule import ScheduleOptions
-from stoker.settings import Settings
-from stoker.storage.database import Database
 from stoker.values.actions import ActionResult, Actor, Target
 from stoker.values.servers import Command
 from stoker.values.states import Action, State
+from stoker.values.text import queue_name
 from stoker.values.times import Duration, to_datetime
 
 
-class Admin:
-    """All that it returns is redacted, and all that it changes is audited. It needs no job code.
+class Admin(Context):
+    """Everything it returns is redacted, and every change is audited. It needs no job code.
 
     An unknown id or name raises `NotFound`, and other bad input `ArgumentError`.
     """
-
-    def __init__(self, database: Database, settings: Settings, actor: Actor | None = None) -> None:
-        self.database = database
-        self.settings = settings
-        self.actor = actor or local_user("python")
-        self._context = Context(database, settings, self.actor)
 
     def acting_as(self, actor: Actor) -> Admin:
         return Admin(self.database, self.settings, actor)
@@ -69,30 +63,31 @@ class Admin:
     # One job
 
     def job(self, job_id: int) -> JobInfo:
-        return detail.job(self._context, job_id)
+        return detail.job(self, job_id)
 
     def log(self, job_id: int, run: int | None = None, *, after: int = 0) -> RunLog:
-        """A run's log lines numbered above `after`. By default, those of the latest run."""
-        return detail.log(self._context, job_id, run, after)
+        """The log lines of a run, by default the latest, whose numbers are above `after`."""
+        return detail.log(self, job_id, run, after)
 
     def request_stack(self, job_id: int) -> Stack:
-        """Ask a running job's server where its code is. `stack` soon has the answer."""
-        return detail.request_stack(self._context, job_id)
+        """Ask a running job's server for a stack trace. Read the answer with `stack`."""
+        return detail.request_stack(self, job_id)
 
     def stack(self, job_id: int, *, wait: float = 0) -> Stack | None:
-        """The latest request, if any, after waiting up to `wait` seconds for its answer."""
-        return detail.stack(self._context, job_id, wait)
+        """The latest stack request, if any, after waiting up to `wait` seconds for its answer."""
+        return detail.stack(self, job_id, wait)
 
     # Lists and search. `state` is the name of a `Listing`; None is all.
 
     def counts(self) -> dict[str, int]:
-        """By state. Scheduled includes the retries."""
+        """The number of jobs in each state. Scheduled includes the retries."""
         counted = self.list_counts()
         return {state.value: counted[state] for state in State}
 
     def list_counts(self) -> dict[str, int]:
-        """By `Listing`: the states, "retries" and "all"."""
-        return stats.list_counts(self._context)
+        """The number of jobs in each `Listing`: the states, "retries" and "all"."""
+        with take_snapshot(self) as snapshot:
+            return by_listing(snapshot.counts)
 
     def jobs(
         self,
@@ -105,108 +100,112 @@ class Admin:
         tracebacks: bool = False,
     ) -> JobPage:
         """One page, in the order that suits the list. A search stops at its time limit."""
-        return lists.page(self._context, state, query, cursor, limit, time_limit, tracebacks)
+        return lists.page(self, state, query, cursor, limit, time_limit, tracebacks)
 
     def search(self, query: str = "", state: str | None = None) -> Iterator[JobSummary]:
         """Every match, however long that takes. A bad query raises at once."""
-        return lists.all_matches(self._context, state, query)
+        return lists.all_matches(self, state, query)
 
     def export(self, query: str = "", state: str | None = None) -> Iterator[str]:
         """Every match as JSON Lines, with whole values. A bad query raises at once."""
-        return lists.export(self._context, state, query)
+        return lists.export(self, state, query)
 
     def suggest(self, query: str) -> list[Suggestion]:
         """Qualifiers and real values that complete the last word of a search."""
-        return suggestions.suggest(self._context, query)
+        return suggestions.suggest(self, query)
 
     def failure_groups(self, state: str = "failed", *, limit: int = 50) -> list[FailureGroup]:
-        """The largest groups of "failed" or "retries"."""
-        return failures.groups(self._context, state, limit)
+        """The largest groups of jobs with one cause, in "failed" or in "retries"."""
+        return failures.groups(self, state, limit)
 
     # Requeue and Delete
 
     def requeue(self, ids: Iterable[int | Target], state: str | None = None) -> ActionResult:
-        """Jobs that are no longer in `state` are skipped; without it, so are succeeded ones."""
-        return actions.act(self._context, Action.REQUEUE, ids, state)
+        """Jobs that have left `state` are skipped. Without a `state`, succeeded jobs are."""
+        return actions.act(self, Action.REQUEUE, ids, state)
 
     def delete(self, ids: Iterable[int | Target], state: str | None = None) -> ActionResult:
         """Jobs that are no longer in `state` are skipped."""
-        return actions.act(self._context, Action.DELETE, ids, state)
+        return actions.act(self, Action.DELETE, ids, state)
 
     def possibly_aborted(self, ids: Iterable[int | Target]) -> list[int]:
-        """Those that a silent or gone server holds, for which waiting is safer than acting."""
-        return actions.possibly_aborted(self._context, ids)
+        """Which of these jobs a silent or gone server may still be running."""
+        return actions.possibly_aborted(self, ids)
 
     def propose(self, action: str, query: str = "", state: str | None = None) -> Operation:
-        """Fix the jobs that match now and count them, for "requeue" or "delete". Nothing moves."""
-        return bulk.propose(self._context, action, state, query)
+        """Select and count the matches to "requeue" or "delete". None changes until `confirm`."""
+        return bulk.propose(self, action, state, query)
 
     def confirm(self, operation_id: int, *, spread: Duration = 0) -> Operation:
-        """Start a proposed operation. Servers carry it out, as do `finish` and its twin below."""
-        return bulk.confirm(self._context, operation_id, spread)
+        """Start a proposed operation. Servers carry it out, and so does `finish`."""
+        return bulk.confirm(self, operation_id, spread)
 
     def finish(
         self, operation_id: int, on_progress: Callable[[Operation], None] | None = None
     ) -> Operation:
         """Carry out a confirmed operation to its end."""
-        return bulk.finish(self._context, operation_id, on_progress)
+        return bulk.finish(self, operation_id, on_progress)
 
     def finish_in_background(self, operation_id: int) -> None:
-        """The same on a thread. It is harmless to call again."""
-        bulk.finish_in_background(self._context, operation_id)
+        """Like `finish`, but on a thread. Calling it again is harmless."""
+        bulk.finish_in_background(self, operation_id)
 
     def operation(self, operation_id: int) -> Operation:
-        return bulk.operation(self._context, operation_id)
+        return bulk.operation(self, operation_id)
 
     # The overview
 
     def attention(self) -> list[Problem]:
         """Everything that is wrong now, the most urgent first."""
-        return problems.problems(self._context)
+        with take_snapshot(self) as snapshot:
+            return problems.find_problems(snapshot)
 
     def vitals(self) -> Vitals:
-        """The part of the headline that is cheap enough for every page."""
-        return stats.vitals(self._context)
+        """The part of `headline` that is cheap enough to read for every page."""
+        with take_snapshot(self) as snapshot:
+            return stats.vitals(snapshot)
 
     def headline(self) -> Headline:
-        return stats.headline(self._context)
+        return stats.headline(self)
 
     def chart(
         self, period: str = "hour", *, queue: str | None = None, task: str | None = None
     ) -> Chart:
         """Series for a `Period`: "minutes", "hour", "day" or "week"."""
-        return charts.chart(self._context, period, queue, task)
+        return charts.chart(self, period, queue, task)
 
-    # Queues and tasks. Pausing and resuming say whether they changed anything.
+    # Queues and tasks. Pausing and resuming return whether they changed anything.
 
     def queues(self) -> list[QueueInfo]:
-        return stats.queues(self._context)
+        with take_snapshot(self) as snapshot:
+            return stats.queues(snapshot)
 
     def pause_queue(self, name: str) -> bool:
-        return pausing.set_paused(self._context, "queue", name, True)
+        return pausing.set_paused(self, "queue", name, True)
 
     def resume_queue(self, name: str) -> bool:
-        return pausing.set_paused(self._context, "queue", name, False)
+        return pausing.set_paused(self, "queue", name, False)
 
     def queue_doubt(self, name: str) -> str:
-        """A sentence if nothing uses a queue of this name, which may then be mistyped."""
-        return pausing.queue_doubt(self._context, name)
+        """A warning if nothing uses this queue, since the name may be mistyped. Otherwise empty."""
+        with take_snapshot(self) as snapshot:
+            return names.unused_queue_warning(snapshot, queue_name(name))
 
     def tasks(self, period: str = "day") -> list[TaskInfo]:
-        return stats.tasks(self._context, period)
+        return stats.tasks(self, period)
 
     def task(self, name: str, period: str = "day") -> TaskInfo:
-        return stats.tasks(self._context, period, name)[0]
+        return stats.tasks(self, period, name)[0]
 
     def pause_task(self, name: str) -> bool:
-        return pausing.set_paused(self._context, "task", name, True)
+        return pausing.set_paused(self, "task", name, True)
 
     def resume_task(self, name: str) -> bool:
-        return pausing.set_paused(self._context, "task", name, False)
+        return pausing.set_paused(self, "task", name, False)
 
     def task_form(self, name: str) -> TaskForm:
         """The parameters of a task that some server has declared."""
-        return run_form.form(self._context, name)
+        return run_form.task_form(self, name)
 
     def run_task(
         self,
@@ -218,28 +217,29 @@ class Admin:
         priority: int | None = None,
         delay: Duration | None = None,
     ) -> int:
-        """Enqueue a task by name, and give the job's id. Raises `InvalidArguments`.
+        """Enqueue a task by name, and return the job's id. Raises `InvalidArguments`.
 
-        Arguments are JSON values or, with `from_text`, strings as typed: an empty one is left out.
+        Arguments are JSON values or, with `from_text`, strings as typed in a form.
+        An empty string then leaves its argument out.
         """
         options = {"queue": queue, "priority": priority, "delay": delay}
-        return run_form.run(self._context, name, arguments or {}, from_text, options)
+        return run_form.run_task(self, name, arguments or {}, from_text, options)
 
-    # Servers, by id or name. Commands say whether they changed anything.
+    # Servers, by id or name. Commands return whether they changed anything.
 
     def servers(self, *, gone: int = 20) -> list[ServerInfo]:
         """Alive and silent servers, then the last few that are gone."""
-        return servers.servers(self._context, gone)
+        return servers.servers(self, gone)
 
     def quiet_server(self, server: int | str) -> bool:
-        """Let it finish what it runs, and take no more."""
-        return servers.command(self._context, server, Command.QUIET)
+        """Let the server finish its running jobs, and have it claim no more."""
+        return servers.send_command(self, server, Command.QUIET)
 
     def resume_server(self, server: int | str) -> bool:
-        return servers.command(self._context, server, None)
+        return servers.send_command(self, server, None)
 
     def stop_server(self, server: int | str) -> bool:
-        return servers.command(self._context, server, Command.STOP)
+        return servers.send_command(self, server, Command.STOP)
 
     # Recurring jobs, by id or name
 
@@ -247,11 +247,11 @@ class Admin:
         self, query: str = "", *, cursor: str | None = None, limit: int = PAGE_SIZE
     ) -> SchedulePage:
         """Schedules by name, each with its last few firings. `query` is part of a name or task."""
-        return schedules.page(self._context, query, cursor, limit)
+        return schedules.page(self, query, cursor, limit)
 
     def schedule(self, schedule: int | str) -> ScheduleInfo:
         """One schedule, with all the firings that are kept."""
-        return schedules.get(self._context, schedule)
+        return schedules.get(self, schedule)
 
     def add_recurring(
         self,
@@ -263,40 +263,40 @@ class Admin:
         **options: Unpack[ScheduleOptions],
     ) -> ScheduleInfo:
         """Add or replace a schedule that no code declares, with the options of `app.recurring`."""
-        return schedules.add(self._context, name, task, kwargs or {}, from_text, options)
+        return schedules.add(self, name, task, kwargs or {}, from_text, options)
 
     def remove_recurring(self, schedule: int | str) -> None:
-        schedules.remove(self._context, schedule)
+        schedules.remove(self, schedule)
 
     def trigger_recurring(self, schedule: int | str) -> int:
-        """Enqueue one extra run now, and give the job's id."""
-        return schedules.trigger(self._context, schedule)
+        """Enqueue one extra run now, and return the job's id."""
+        return schedules.trigger(self, schedule)
 
     def pause_recurring(self, schedule: int | str) -> bool:
-        return schedules.set_paused(self._context, schedule, True)
+        return schedules.set_paused(self, schedule, True)
 
     def resume_recurring(self, schedule: int | str) -> bool:
-        return schedules.set_paused(self._context, schedule, False)
+        return schedules.set_paused(self, schedule, False)
 
     # Batches
 
     def batches(self, *, cursor: str | None = None, limit: int = PAGE_SIZE) -> BatchPage:
         """Newest first."""
-        return batches.page(self._context, cursor, limit)
+        return batches.page(self, cursor, limit)
 
     def batch(self, batch_id: int) -> BatchInfo:
-        return batches.get(self._context, batch_id)
+        return batches.get(self, batch_id)
 
     def propose_requeue_failed(self, batch_id: int) -> Operation:
         """Like `propose`, for a batch's failed jobs."""
-        return batches.propose_requeue_failed(self._context, batch_id)
+        return batches.propose_requeue_failed(self, batch_id)
 
     def propose_delete_rest(self, batch_id: int) -> Operation:
         """Like `propose`, for a batch's jobs that have neither succeeded nor been deleted."""
-        return batches.propose_delete_rest(self._context, batch_id)
+        return batches.propose_delete_rest(self, batch_id)
 
-    # The audit trail
+    # The audit log
 
     def audit(self, *, cursor: str | None = None, limit: int = PAGE_SIZE) -> AuditPage:
         """Newest first."""
-        return audit.page(self._context, cursor, limit)
+        return audit.page(self, cursor, limit)

@@ -16,7 +16,6 @@ from prometheus_client.registry import Collector
 
 from stoker.admin import problems, stats
 from stoker.admin.context import Context
-from stoker.admin.facade import Admin
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.system import QueueInfo, Trouble
 from stoker.storage import alert_channels, alerts
@@ -27,34 +26,34 @@ from stoker.values.histogram import Histogram, upper_bound
 from stoker.values.run_stats import StatsByTask
 from stoker.values.states import State
 
-#: Powers of two are edges of the stored bins, so the counts under them are exact.
+#: Powers of two are edges of the stored histogram's bins, so these buckets' counts are exact.
 _BOUNDS = [2.0**power for power in range(-8, 15, 2)]
-_LANE = ["queue", "task"]
+_LABELS = ["queue", "task"]
 
 
 class Metrics(Collector):
-    """No series names a server or a job, so their number does not grow as those come and go."""
+    """No series names a server or a job, so the number of series stays bounded."""
 
-    def __init__(self, admin: Admin) -> None:
-        self._context = Context(admin.database, admin.settings, admin.actor)
+    def __init__(self, context: Context) -> None:
+        self._context = context
 
     def collect(self) -> list[Metric]:
         with take_snapshot(self._context) as snapshot:
             return [
                 *_jobs_and_servers(snapshot),
-                *_queues(stats.queues_of(snapshot)),
+                *_queues(stats.queues(snapshot)),
                 *_runs(all_time(snapshot.tx)),
                 *_alerts(snapshot.tx),
             ]
 
 
 def _jobs_and_servers(snapshot: Snapshot) -> Iterator[Metric]:
-    vitals, troubled = stats.vitals_of(snapshot), problems.count_aborted_and_overdue(snapshot)
+    vitals, problem_jobs = stats.vitals(snapshot), problems.count_aborted_and_overdue(snapshot)
     yield _gauge("jobs", "Jobs in each state.", "state", {s: vitals.counts[s] for s in State})
     yield _single(
         "retrying_jobs", "Scheduled jobs that have failed before.", vitals.counts["retries"]
     )
-    aborted, overdue = troubled[Trouble.POSSIBLY_ABORTED], troubled[Trouble.OVERDUE]
+    aborted, overdue = problem_jobs[Trouble.POSSIBLY_ABORTED], problem_jobs[Trouble.OVERDUE]
     yield _single("possibly_aborted_jobs", "Jobs whose server is silent or gone.", aborted)
     yield _single("overdue_jobs", "Runs far past their usual time, up to 100.", overdue)
     by_status = {"alive": vitals.live_servers, "silent": vitals.silent_servers}
@@ -66,18 +65,14 @@ def _jobs_and_servers(snapshot: Snapshot) -> Iterator[Metric]:
 
 
 def _queues(queues: list[QueueInfo]) -> Iterator[Metric]:
-    for name, meaning, values in (
-        ("depth", "Enqueued jobs.", [queue.depth for queue in queues]),
-        (
-            "oldest_age_seconds",
-            "How long the oldest enqueued job has waited since it was due.",
-            [queue.oldest_wait or 0 for queue in queues],
-        ),
-        ("servers", "Live servers that take from it.", [len(q.listeners) for q in queues]),
-        ("paused", "1 if the queue is paused.", [q.paused is not None for q in queues]),
-    ):
-        by_queue = {queue.name: value for queue, value in zip(queues, values, strict=True)}
-        yield _gauge(f"queue_{name}", meaning, "queue", by_queue)
+    yield _gauge("queue_depth", "Enqueued jobs.", "queue", {q.name: q.depth for q in queues})
+    meaning = "How long the oldest enqueued job has waited since it was due."
+    waits = {q.name: q.oldest_wait or 0 for q in queues}
+    yield _gauge("queue_oldest_age_seconds", meaning, "queue", waits)
+    servers = {q.name: len(q.listeners) for q in queues}
+    yield _gauge("queue_servers", "Live servers that take from it.", "queue", servers)
+    paused = {q.name: q.paused is not None for q in queues}
+    yield _gauge("queue_paused", "1 if the queue is paused.", "queue", paused)
 
 
 def _alerts(tx: Transaction) -> Iterator[Metric]:
@@ -90,19 +85,19 @@ def _alerts(tx: Transaction) -> Iterator[Metric]:
 
 def _runs(totals: StatsByTask) -> Iterator[Metric]:
     attempts = CounterMetricFamily(
-        "stoker_attempts", "Attempts that ended, retried or not.", labels=[*_LANE, "outcome"]
+        "stoker_attempts", "Attempts that ended, retried or not.", labels=[*_LABELS, "outcome"]
     )
     run_times = HistogramMetricFamily(
-        "stoker_run_duration_seconds", "Run time of successful attempts.", labels=_LANE
+        "stoker_run_duration_seconds", "Run time of successful attempts.", labels=_LABELS
     )
     waits = HistogramMetricFamily(
-        "stoker_wait_duration_seconds", "Time from being due to starting.", labels=_LANE
+        "stoker_wait_duration_seconds", "Time from being due to starting.", labels=_LABELS
     )
-    for lane, run_stats in sorted(totals.items()):
-        attempts.add_metric([*lane, "succeeded"], run_stats.succeeded)
-        attempts.add_metric([*lane, "failed"], run_stats.failed)
-        run_times.add_metric(lane, _buckets(run_stats.run_times), run_stats.run_seconds)
-        waits.add_metric(lane, _buckets(run_stats.wait_times), run_stats.wait_seconds)
+    for labels, run_stats in sorted(totals.items()):
+        attempts.add_metric([*labels, "succeeded"], run_stats.succeeded)
+        attempts.add_metric([*labels, "failed"], run_stats.failed)
+        run_times.add_metric(labels, _buckets(run_stats.run_times), run_stats.run_seconds)
+        waits.add_metric(labels, _buckets(run_stats.wait_times), run_stats.wait_seconds)
     yield from (attempts, run_times, waits)
 
 

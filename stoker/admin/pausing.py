@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from stoker.admin.context import Context
 from stoker.admin.search import names
-from stoker.admin.snapshot import Snapshot, take_snapshot
+from stoker.admin.snapshot import Snapshot
 from stoker.storage.queue import audit, tasks
 from stoker.values.text import queue_name
 
 
 def set_paused(context: Context, kind: tasks.Pausable, name: str, paused: bool) -> bool:
-    """A queue can be paused before its first job, but a task must have been heard of."""
+    """A queue can be paused before its first job, but a task must be known."""
     with context.database.write() as tx:
         name = queue_name(name) if kind == "queue" else names.task_name(Snapshot(context, tx), name)
         if paused:
@@ -20,8 +20,3 @@ def set_paused(context: Context, kind: tasks.Pausable, name: str, paused: bool) 
         if changed:
             audit.record(tx, context.actor, "pause" if paused else "resume", f"{kind} {name}")
     return changed
-
-
-def queue_doubt(context: Context, name: str) -> str:
-    with take_snapshot(context) as snapshot:
-        return names.unused_queue_warning(snapshot, queue_name(name))

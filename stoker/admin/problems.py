@@ -8,12 +8,11 @@ from dataclasses import replace
 from itertools import islice
 from typing import Literal
 
-from stoker.admin.context import Context
 from stoker.admin.diagnosis import enqueued, links
 from stoker.admin.diagnosis import jobs as diagnosis
 from stoker.admin.jobs import failures
 from stoker.admin.search import names
-from stoker.admin.snapshot import Snapshot, take_snapshot
+from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Code, Link, Listing
 from stoker.admin.views.system import Problem, Trouble
 from stoker.storage.maintenance import rollups
@@ -22,27 +21,33 @@ from stoker.values.states import UNFINISHED, State
 from stoker.values.text import plural
 from stoker.values.times import humanise, optional_datetime
 
-#: Of each kind that can be had by the thousand, only the first so many are reported.
+#: Some kinds of problem can occur by the thousand, so only this many of each are reported.
 MAX_PER_KIND = 100
 _SKIPS_IN_A_ROW = 3
 _AWAITING_CHECKED = 500
-#: Attempts count as recent for this long.
+#: An attempt counts as recent for this many seconds.
 _FAILING_WINDOW = 300
-_FAILURES_THAT_MATTER = 3
+_FAILURES_TO_BE_SURE = 3
 _URGENT = set(list(Trouble)[: list(Trouble).index(Trouble.OVERDUE)])
 
 
-def problems(context: Context) -> list[Problem]:
-    checks = (_servers, _unserved, _failing, _overdue, _schedules, _failed, _orphaned, _paused)
-    with take_snapshot(context) as snapshot:
-        found = [problem for check in checks for problem in check(snapshot)]
+def find_problems(snapshot: Snapshot) -> list[Problem]:
+    found = [
+        *_silent_servers(snapshot),
+        *_unserved_jobs(snapshot),
+        *islice(_failing_tasks(snapshot), MAX_PER_KIND),
+        *_overdue_runs(snapshot),
+        *_late_or_skipping_schedules(snapshot),
+        *_failed_jobs(snapshot),
+        *_blocked_continuations(snapshot),
+        *_pauses(snapshot),
+    ]
     return sorted(found, key=lambda problem: list(Trouble).index(problem.kind))
 
 
 def count_aborted_and_overdue(snapshot: Snapshot) -> Counter[Trouble]:
-    """How many jobs are possibly aborted, and how many overdue."""
     jobs: Counter[Trouble] = Counter()
-    for problem in (*_servers(snapshot), *_overdue(snapshot)):
+    for problem in (*_silent_servers(snapshot), *_overdue_runs(snapshot)):
         jobs[problem.kind] += problem.jobs
     return jobs
 
@@ -61,7 +66,7 @@ def _problem(
     return Problem(kind, key, severity, sentence, remedy, related, jobs, optional_datetime(since))
 
 
-def _servers(snapshot: Snapshot) -> Iterator[Problem]:
+def _silent_servers(snapshot: Snapshot) -> Iterator[Problem]:
     held = Counter[int | None]({server.id: 0 for server in snapshot.active})
     held.update(snapshot.processing_by_server)
     snapshot.load_servers(set(held))
@@ -72,20 +77,20 @@ def _servers(snapshot: Snapshot) -> Iterator[Problem]:
         sentence = f"Server {server.name if server else server_id} "
         sentence += diagnosis.silent_or_gone(snapshot, server)
         related = [links.server(server)] if server else []
-        kind, fate = Trouble.SILENT_SERVER, "It will be declared dead"
+        kind, outlook = Trouble.SILENT_SERVER, "It will be declared dead"
         if jobs:
-            kind, fate = Trouble.POSSIBLY_ABORTED, "Its jobs will be rescued"
+            kind, outlook = Trouble.POSSIBLY_ABORTED, "Its jobs will be rescued"
             sentence += f", leaving {plural(jobs, 'job')} possibly aborted"
             related.insert(0, links.search("Its jobs", Listing.PROCESSING, server=server_id))
         at = diagnosis.rescue_at(snapshot, server)
         when = "after a live server is started" if at is None else diagnosis.from_now(snapshot, at)
         since = server.heartbeat_at if server else None
         yield _problem(
-            kind, server_id, f"{sentence}.", f"{fate} {when}.", *related, jobs=jobs, since=since
+            kind, server_id, f"{sentence}.", f"{outlook} {when}.", *related, jobs=jobs, since=since
         )
 
 
-def _unserved(snapshot: Snapshot) -> Iterator[Problem]:
+def _unserved_jobs(snapshot: Snapshot) -> Iterator[Problem]:
     counts = snapshot.counts
     if not snapshot.alive:
         stalled = sum(count.jobs for count in counts if count.state in UNFINISHED)
@@ -109,10 +114,6 @@ def _unserved(snapshot: Snapshot) -> Iterator[Problem]:
         yield _problem(kind, name, why.sentence, why.remedy, link, *why.links, jobs=jobs)
 
 
-def _failing(snapshot: Snapshot) -> Iterator[Problem]:
-    return islice(_failing_tasks(snapshot), MAX_PER_KIND)
-
-
 def _failing_tasks(snapshot: Snapshot) -> Iterator[Problem]:
     """Tasks whose recent attempts mostly fail, which retries would otherwise hide for hours."""
     retrying: Counter[str] = Counter()
@@ -120,7 +121,7 @@ def _failing_tasks(snapshot: Snapshot) -> Iterator[Problem]:
         if count.state == State.SCHEDULED and count.cause:
             retrying[count.task] += count.jobs
     recent = stats.sums(snapshot.tx, "task", 60, int(snapshot.now - _FAILING_WINDOW) // 60 * 60)
-    # A task that has just begun to fail has a long record of successes, so this is asked too.
+    # Earlier successes would hide a task that has just begun to fail, so check the last 20 s too.
     latest = stats.sums(snapshot.tx, "task", 10, int(snapshot.now - 20) // 10 * 10)
     busy = {c.task for c in snapshot.counts if c.state in (State.ENQUEUED, State.PROCESSING)}
     for task in sorted(retrying.keys() | (recent.keys() & busy)):
@@ -129,11 +130,11 @@ def _failing_tasks(snapshot: Snapshot) -> Iterator[Problem]:
         if not succeeded:
             if not failed and _has_recovered(snapshot, task):
                 continue
-            # Roll-ups lag and grow old, but each waiting retry proves a failed attempt.
+            # The stats may lag or have left the window, but each waiting retry proves a failure.
             failed = max(failed, jobs)
         elif failed <= succeeded and task in latest:
             failed, succeeded = latest[task].failed, latest[task].succeeded
-        is_sure = failed >= _FAILURES_THAT_MATTER
+        is_sure = failed >= _FAILURES_TO_BE_SURE
         if failed > succeeded and (is_sure or (jobs and not sums.succeeded)):
             attempts = plural(failed + succeeded, "recent attempt")
             problem = _problem(
@@ -150,14 +151,14 @@ def _failing_tasks(snapshot: Snapshot) -> Iterator[Problem]:
 
 
 def _has_recovered(snapshot: Snapshot, task: str) -> bool:
-    """Whether its last attempts succeeded. An outage's retries can wait on for hours after it."""
+    """Whether the task's last attempts succeeded. Retries can still wait hours after an outage."""
     since = int(snapshot.now - rollups.RESOLUTIONS[60])
     minutes = stats.sums(snapshot.tx, "bucket", 60, since, task=task)
     last = max((start for start, sums in minutes.items() if sums.attempts), default=None)
     return last is not None and minutes[last].succeeded >= minutes[last].failed
 
 
-def _overdue(snapshot: Snapshot) -> Iterator[Problem]:
+def _overdue_runs(snapshot: Snapshot) -> Iterator[Problem]:
     now = snapshot.now
     old = summaries.running_since(snapshot.tx, now - snapshot.overdue_after)
     snapshot.load_tasks({task for _, task, _ in old})
@@ -177,7 +178,7 @@ def _overdue(snapshot: Snapshot) -> Iterator[Problem]:
             )
 
 
-def _schedules(snapshot: Snapshot) -> Iterator[Problem]:
+def _late_or_skipping_schedules(snapshot: Snapshot) -> Iterator[Problem]:
     late = snapshot.now - diagnosis.LATE_AFTER
     for each in summaries.late_or_skipping_schedules(
         snapshot.tx, late, _SKIPS_IN_A_ROW, MAX_PER_KIND
@@ -203,7 +204,7 @@ def _schedules(snapshot: Snapshot) -> Iterator[Problem]:
             )
 
 
-def _failed(snapshot: Snapshot) -> Iterator[Problem]:
+def _failed_jobs(snapshot: Snapshot) -> Iterator[Problem]:
     sizes = failures.by_cause(snapshot.counts, Listing.FAILED)
     spans = failures.largest(snapshot.tx, sizes, Listing.FAILED, MAX_PER_KIND)
     for (task, cause), span in spans.items():
@@ -218,8 +219,8 @@ def _failed(snapshot: Snapshot) -> Iterator[Problem]:
         )
 
 
-def _orphaned(snapshot: Snapshot) -> Iterator[Problem]:
-    """Continuations that wait in vain. They grow old, so the oldest are the ones to check."""
+def _blocked_continuations(snapshot: Snapshot) -> Iterator[Problem]:
+    """Continuations whose parent failed. They wait longest, so only the oldest are checked."""
     awaiting = sum(count.jobs for count in snapshot.counts if count.state == State.AWAITING)
     if not awaiting:
         return
@@ -239,13 +240,13 @@ def _orphaned(snapshot: Snapshot) -> Iterator[Problem]:
         )
 
 
-def _paused(snapshot: Snapshot) -> Iterator[Problem]:
+def _pauses(snapshot: Snapshot) -> Iterator[Problem]:
     counts = [count for count in snapshot.counts if count.state == State.ENQUEUED]
     for (kind, name), pause in sorted(snapshot.pauses.items()):
         jobs = sum(count.jobs for count in counts if getattr(count, kind) == name)
         why = enqueued.paused(snapshot, pause)
         sentence = f"{why.sentence} It has {plural(jobs, 'job')} waiting."
-        if kind == "queue" and (doubt := names.unused_queue_warning(snapshot, name)):
-            sentence = f"{why.sentence} {doubt}"
+        if kind == "queue" and (warning := names.unused_queue_warning(snapshot, name)):
+            sentence = f"{why.sentence} {warning}"
         trouble = Trouble(f"paused_{kind}")
         yield _problem(trouble, name, sentence, why.remedy, *why.links, jobs=jobs, since=pause.at)

@@ -1,4 +1,4 @@
-"""Recurring jobs: seeing them, steering them, and adding those that no code declares."""
+"""Schedules: listing, pausing and triggering them, and adding those that no code declares."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _FIRINGS_LISTED = 5
 
 
 class Schedulable(Protocol):
-    """A `Task`."""
+    """What is needed of a `Task`, which this layer may not import."""
 
     @property
     def spec(self) -> TaskSpec: ...
@@ -72,11 +72,11 @@ def add(
 ) -> ScheduleInfo:
     app = context.settings.name
     if isinstance(task, str):
-        spec, call = run_form.call(context, task, kwargs, from_text)
+        spec, call = run_form.encode_call(context, task, kwargs, from_text)
         # Only an app's own servers fire its schedules, and a dashboard may not know its name.
         with context.database.read() as tx:
-            declarer = tasks.known(tx, [spec.name])[spec.name].app
-        app = declarer if app == "default" else app
+            declaring_app = tasks.known(tx, [spec.name])[spec.name].app
+        app = declaring_app if app == "default" else app
     else:
         spec, call = task.spec, task.encode_arguments(kwargs)
     schedule = schedule_spec(name, spec, call, **options)
@@ -128,11 +128,11 @@ def set_paused(context: Context, which: int | str, paused: bool) -> bool:
 def _find(
     context: Context, tx: Transaction, which: int | str, *, lock: bool = False
 ) -> StoredSchedule:
-    """Of several apps' schedules with one name, our own app's is meant, if that has a name."""
+    """Find a schedule by id or name. If several apps use the name, prefer this app's."""
     schedule_id = which
     if isinstance(which, str):
         name = checked_name(which, "A schedule's name")
-        # A command with only a database URL has the default name too.
+        # The name "default" identifies no app: a command with only a database URL has it too.
         app = None if context.settings.name == "default" else context.settings.name
         same = _named(tx, name, app) or _named(tx, name)
         if len(same) > 1:
@@ -148,7 +148,7 @@ def _find(
 
 
 def _named(tx: Transaction, name: str, app: str | None = None) -> list[StoredSchedule]:
-    """Letter case counts only where it tells schedules apart."""
+    """The schedules with this name. Letter case matters only if it tells some apart."""
     ids = [
         each
         for each, found in summaries.schedule_names(tx, name).items()
@@ -210,5 +210,5 @@ def _info(
 
 @lru_cache(maxsize=MAX_PAGE_SIZE)
 def _upcoming(rule: Recurrence, next_at: float) -> Sequence[float]:
-    """Kept, since an open page asks again every two seconds, and cron times are slow to find."""
+    """This is cached, since an open page asks again every two seconds, and cron is slow."""
     return rule.upcoming(next_at, _NEXT_TIMES)

@@ -18,18 +18,18 @@ from stoker.values.times import optional_datetime, to_datetime
 def servers(context: Context, gone: int) -> list[ServerInfo]:
     with take_snapshot(context) as snapshot:
         ended = stored.recently_ended(snapshot.tx, gone) if whole_number(gone, "gone") else []
-        # One that ends between the two statements is in both.
+        # A server that ends between the two queries is in both results.
         records = {server.id: server for server in snapshot.active + ended}
-        held = snapshot.processing_by_server
-        return [_info(server, held[server.id], snapshot.now) for server in records.values()]
+        jobs = snapshot.processing_by_server
+        return [_info(server, jobs[server.id], snapshot.now) for server in records.values()]
 
 
-def command(context: Context, which: int | str, order: Command | None) -> bool:
+def send_command(context: Context, which: int | str, wanted: Command | None) -> bool:
     with context.database.write() as tx:
         server = _find(Snapshot(context, tx), which)
-        changed = server.command != order and stored.send_command(tx, server.id, order)
+        changed = server.command != wanted and stored.send_command(tx, server.id, wanted)
         if changed:
-            audit.record(tx, context.actor, order or "resume", f"server {server.name}")
+            audit.record(tx, context.actor, wanted or "resume", f"server {server.name}")
     return changed
 
 

@@ -1,4 +1,4 @@
-"""What is true of the whole system now. Each fact is read when first asked for, and only once."""
+"""The state of the whole system in one transaction. Each fact is read once, on first use."""
 
 from __future__ import annotations
 
@@ -37,21 +37,21 @@ class Snapshot:
         self.now = tx.now
         self._servers: dict[int | None, ServerRecord | None] = {None: None}
         self._tasks: dict[str, tasks.KnownTask | None] = {}
-        self._patience: dict[str, tuple[float | None, float]] = {}
+        self._run_times: dict[str, tuple[float | None, float]] = {}
 
     @cached_property
     def redactor(self) -> Redactor:
-        """It also hides what the servers hide, since it may have only a database URL."""
-        return redactor_for(all_secret_names(self.context.settings, self._shared))
+        """It uses the servers' secret names too, as this process may have only a database URL."""
+        return redactor_for(all_secret_names(self.context.settings, self._shared_settings))
 
     @cached_property
     def overdue_after(self) -> float:
         own = self.context.settings.overdue_after
         is_default = own == Settings.model_fields["overdue_after"].default
-        return float(self._shared.get("overdue_after", own)) if is_default else own
+        return float(self._shared_settings.get("overdue_after", own)) if is_default else own
 
     @cached_property
-    def _shared(self) -> dict[str, Any]:
+    def _shared_settings(self) -> dict[str, Any]:
         return alerts.shared_settings(self.tx)
 
     @cached_property
@@ -66,6 +66,7 @@ class Snapshot:
 
     @cached_property
     def active(self) -> list[ServerRecord]:
+        """The servers that have not ended, whether alive or silent."""
         found = servers.active(self.tx)
         self._servers |= {server.id: server for server in found}
         return found
@@ -76,7 +77,7 @@ class Snapshot:
 
     @cached_property
     def tasks_by_server(self) -> dict[int, set[str]]:
-        """The tasks that each live server has the code of."""
+        """For each live server, the tasks whose code it has."""
         return tasks.by_server(self.tx, [server.id for server in self.alive])
 
     @cached_property
@@ -120,7 +121,7 @@ class Snapshot:
         return Paused(pause.actor, to_datetime(pause.at)) if pause else None
 
     def load_servers(self, ids: set[int | None]) -> None:
-        """Read these in one query, ahead of asking for each."""
+        """Read these servers in one query, so that `server` needs none for them."""
         if wanted := list(ids - self._servers.keys()):
             self._servers |= dict.fromkeys(wanted) | servers.by_id(self.tx, wanted)
 
@@ -135,7 +136,7 @@ class Snapshot:
         return Ref(server_id, server.name if server else f"server {server_id}")
 
     def load_tasks(self, names: set[str]) -> None:
-        """Read these in one query, ahead of asking for each."""
+        """Read these tasks in one query, so that later questions about them need none."""
         if wanted := list(names - self._tasks.keys()):
             self._tasks |= dict.fromkeys(wanted) | tasks.known(self.tx, wanted)
 
@@ -148,14 +149,14 @@ class Snapshot:
         return spec is not None and spec.shares_loop(handling)
 
     def usual_and_overdue(self, task: str) -> tuple[float | None, float]:
-        """The task's usual run time, if it has one, and how long a run takes to be overdue."""
-        if task not in self._patience:
+        """The task's usual run time, if it has one, and the time after which a run is overdue."""
+        if task not in self._run_times:
             known, least = self._known(task), self.overdue_after
-            self._patience[task] = None, max(least, _OVERDUE_WITHOUT_SAMPLES)
+            self._run_times[task] = None, max(least, _OVERDUE_WITHOUT_SAMPLES)
             if known and known.recent_times.count >= _ENOUGH_SAMPLES:
                 usual, slow = (known.recent_times.percentile(share) or 0 for share in (0.5, 0.99))
-                self._patience[task] = usual, max(least, 10 * usual, 3 * slow)
-        return self._patience[task]
+                self._run_times[task] = usual, max(least, 10 * usual, 3 * slow)
+        return self._run_times[task]
 
     def _known(self, task: str) -> tasks.KnownTask | None:
         self.load_tasks({task})

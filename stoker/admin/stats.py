@@ -1,4 +1,4 @@
-"""How much work there is and how it flows: in all, by queue and by task."""
+"""Job counts and throughput: in total, by queue and by task."""
 
 from __future__ import annotations
 
@@ -33,17 +33,7 @@ def roll_up_counts(database: Database) -> None:
         rollups.roll_up(tx, {})
 
 
-def list_counts(context: Context) -> dict[str, int]:
-    with take_snapshot(context) as snapshot:
-        return by_listing(snapshot.counts)
-
-
-def vitals(context: Context) -> Vitals:
-    with take_snapshot(context) as snapshot:
-        return vitals_of(snapshot)
-
-
-def vitals_of(snapshot: Snapshot) -> Vitals:
+def vitals(snapshot: Snapshot) -> Vitals:
     alive = len(snapshot.alive)
     silent = len(snapshot.active) - alive
     return Vitals(by_listing(snapshot.counts), alive, silent, to_datetime(snapshot.now))
@@ -56,7 +46,7 @@ def headline(context: Context) -> Headline:
         oldest = min(snapshot.oldest_due.values(), default=None)
         alive = snapshot.alive
         return Headline(
-            **asdict(vitals_of(snapshot)),
+            **asdict(vitals(snapshot)),
             oldest_wait=None if oldest is None else max(snapshot.now - oldest, 0),
             workers=sum(server.workers for server in alive),
             busy_workers=sum(server.busy_workers for server in alive),
@@ -66,12 +56,7 @@ def headline(context: Context) -> Headline:
         )
 
 
-def queues(context: Context) -> list[QueueInfo]:
-    with take_snapshot(context) as snapshot:
-        return queues_of(snapshot)
-
-
-def queues_of(snapshot: Snapshot) -> list[QueueInfo]:
+def queues(snapshot: Snapshot) -> list[QueueInfo]:
     counts, rates = _grouped(snapshot.counts, "queue"), _rates(snapshot)
     names = {name for server in snapshot.alive for name in server.queues or ()}
     names |= {name for kind, name in snapshot.pauses if kind == "queue"}
@@ -83,8 +68,8 @@ def queues_of(snapshot: Snapshot) -> list[QueueInfo]:
         totals = by_listing(counts[name])
         depth = totals[State.ENQUEUED]
         rate_in, rate_out = rates.get(name, (0, 0))
-        listeners, paused = snapshot.servers_for(name), snapshot.paused("queue", name)
-        shrinks = rate_out > rate_in and listeners and not paused
+        servers, paused = snapshot.servers_for(name), snapshot.paused("queue", name)
+        shrinks = rate_out > rate_in and servers and not paused
         found.append(
             QueueInfo(
                 name=name,
@@ -94,7 +79,7 @@ def queues_of(snapshot: Snapshot) -> list[QueueInfo]:
                 rate_in=rate_in,
                 rate_out=rate_out,
                 time_to_drain=depth / (rate_out - rate_in) if depth and shrinks else None,
-                listeners=[Ref(server.id, server.name) for server in listeners],
+                listeners=[Ref(server.id, server.name) for server in servers],
                 paused=paused,
             )
         )
@@ -115,7 +100,7 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[TaskIn
         for name in sorted(names):
             total = sums.get(name, Sums())
             run_times, waits = times.get(name, (Histogram(), Histogram()))
-            able = [each for each in snapshot.alive if name in snapshot.tasks_by_server[each.id]]
+            servers = [each for each in snapshot.alive if name in snapshot.tasks_by_server[each.id]]
             found.append(
                 TaskInfo(
                     name=name,
@@ -128,7 +113,7 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[TaskIn
                     failure_rate=total.failed / total.attempts if total.attempts else None,
                     run_time=_percentiles(run_times),
                     wait=_percentiles(waits),
-                    servers=[Ref(server.id, server.name) for server in able],
+                    servers=[Ref(server.id, server.name) for server in servers],
                     paused=snapshot.paused("task", name),
                 )
             )
@@ -136,7 +121,7 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[TaskIn
 
 
 def _rates(snapshot: Snapshot) -> dict[str, tuple[float, float]]:
-    """By queue, the jobs that fell due and the attempts that ended each second."""
+    """For each queue, how many jobs fell due and how many attempts ended per second."""
     since = int((snapshot.now - _RATE_WINDOW) // _RATE_STEP + 1) * _RATE_STEP
     sums = stats.sums(snapshot.tx, "queue", _RATE_STEP, since)
     elapsed = snapshot.now - since

@@ -193,7 +193,7 @@ def test_the_form_takes_only_what_the_job_can_read(app, kind, good, arrives, bad
 
 
 @pytest.mark.parametrize(("name", "typed"), [("at", "20270131"), ("at", "2027"), ("day", "0")])
-def test_a_number_is_not_taken_for_a_moment_in_1970(app, jobs, name, typed):
+def test_a_number_is_not_taken_for_a_time_in_1970(app, jobs, name, typed):
     with pytest.raises(InvalidArguments, match="like 2027-01-31"):
         app.admin.run_task("shop.order", {"count": "1", name: typed}, from_text=True)
 

@@ -47,7 +47,7 @@ def test_a_failing_task_is_not_crowded_out_by_healthy_ones(scene, monkeypatch):
     assert list(wrong(scene)) == ["failing_task:d"]
 
 
-def test_a_paused_queue_that_nothing_uses_is_said_to_be_mistyped(scene):
+def test_a_paused_queue_that_nothing_uses_gets_a_warning(scene):
     scene.server()
     for name in ("reprots", "reports"):
         scene.admin.pause_queue(name)
@@ -192,7 +192,7 @@ def test_tasks_and_charts_come_from_roll_ups(scene):
     assert sum(scene.admin.chart(task="shop.report").succeeded) == 6
 
 
-def test_servers_are_the_unended_and_only_the_last_few_gone(scene):
+def test_servers_are_listed_with_only_the_last_few_that_are_gone(scene):
     for number in range(5):
         scene.end(scene.server(f"gone:{number}"))
     scene.start(scene.send.enqueue(), scene.server("silent:1", silent_for=60))

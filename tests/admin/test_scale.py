@@ -20,7 +20,7 @@ STATES = [
 
 
 def add_jobs(scene, each):
-    """They share their times, as those of a bulk enqueue do."""
+    """The jobs share their timestamps, as those of a bulk enqueue do."""
     for task in (scene.send, scene.report):
         for columns in STATES:
             added = task.enqueue_many([{"customer_id": 1}] * each)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 from stoker.admin.alerts.messages import next_to_send
@@ -17,12 +16,12 @@ from stoker.storage import alert_channels
 from stoker.storage.alert_channels import Channel
 from stoker.storage.database import Database
 
-#: Longer than Apprise's timeouts. After it, another process takes over from one that died.
+#: After this long, another process takes over from one that died. Apprise times out sooner.
 _LEASE = 60.0
 _LONGEST_DELAY = 60.0
-#: A message that has failed for this long makes way for those behind it.
+#: A message that has failed for this long is dropped, so that later ones can be sent.
 GIVE_UP_AFTER = DAY
-_PER_MESSAGE = 5_000
+_MAX_EVENTS_PER_MESSAGE = 5_000
 _ROUNDS_PER_PING = 15
 
 log = logging.getLogger("stoker.alerts")
@@ -76,9 +75,10 @@ class Delivery:
 
     def _deliver_all(self, sender: ChannelSender) -> None:
         try:
-            with suppress(StorageError):
-                while not self._stopping.is_set() and self._deliver_next(sender):
-                    pass
+            while not self._stopping.is_set() and self._deliver_next(sender):
+                pass
+        except StorageError:
+            pass  # A later round tries again.
         except Exception:
             log.exception("Alerts for %s could not be delivered", sender.name)
 
@@ -87,7 +87,7 @@ class Delivery:
             ours = [each for each in alert_channels.every(tx) if each.digest == sender.digest]
             if not (ours and ours[0].waiting and ours[0].next_at <= tx.now):
                 return False
-            channel, limit = ours[0], 1 if sender.keeps_incidents else _PER_MESSAGE
+            channel, limit = ours[0], 1 if sender.has_incidents else _MAX_EVENTS_PER_MESSAGE
             events, last = alert_channels.undelivered(tx, channel, limit)
             address = dashboard_address(tx, self._settings)
         with self._database.write() as tx:
@@ -99,13 +99,13 @@ class Delivery:
         try:
             sender.send(batch, self._settings.environment, address)
         except DeliveryFailed as error:
-            self._note_failure(channel, batch[-1].id, tx.now - batch[-1].at, str(error))
+            self._record_failure(channel, batch[-1].id, tx.now - batch[-1].at, str(error))
             return False
         with self._database.write() as tx:
             alert_channels.advance(tx, channel, batch[-1].id, delivered=True)
         return True
 
-    def _note_failure(self, channel: Channel, event_id: int, age: float, error: str) -> None:
+    def _record_failure(self, channel: Channel, event_id: int, age: float, error: str) -> None:
         gives_up = age > GIVE_UP_AFTER and channel.failures > 10
         delay = min(self._first_delay * 2 ** min(channel.failures, 20), _LONGEST_DELAY)
         if gives_up or error != channel.error:
@@ -123,7 +123,7 @@ class Delivery:
             urlopen(url, timeout=10).close()
         except Exception as error:
             if not self._ping_failed:
-                # Not the error's own message, which may quote the URL.
+                # The error's own message may quote the URL, which is a secret.
                 reason = getattr(error, "code", None) or type(error).__name__
                 log.warning("alert_ping_url could not be reached: %s", reason)
             self._ping_failed = True

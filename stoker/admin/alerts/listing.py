@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Literal
 
-from stoker.admin.alerts.conditions import ConditionFinder
+from stoker.admin.alerts.conditions import read_conditions, with_latest_errors
 from stoker.admin.alerts.sender import ChannelSender, DeliveryFailed
 from stoker.admin.context import PAGE_SIZE, page_size
 from stoker.admin.facade import Admin
 from stoker.admin.search import cursors
-from stoker.admin.shared_settings import dashboard_address, with_shared_settings
+from stoker.admin.shared_settings import dashboard_address
 from stoker.errors import ConfigurationError
 from stoker.storage import alert_channels, alerts
 from stoker.storage.queue import audit
@@ -22,10 +22,10 @@ from stoker.values.times import optional_datetime, to_datetime
 
 @dataclass(frozen=True, slots=True)
 class ChannelInfo:
-    """An alert URL that some process has, named without revealing it."""
+    """An alert URL that some process has. Its name does not reveal the URL."""
 
     name: str
-    #: Openings and clearings that it has yet to hear of.
+    #: How many openings and clearings have yet to be sent to it.
     waiting: int
     delivered_at: datetime | None
     #: Why the last try failed, if it did.
@@ -34,9 +34,9 @@ class ChannelInfo:
 
 @dataclass(frozen=True, slots=True)
 class AlertPage:
-    #: In the words of this moment.
+    #: These have their current figures.
     open: list[Alert]
-    #: The last to clear first. `next` is the cursor for more of these.
+    #: The most recently cleared come first. `next` is the cursor for more of them.
     past: list[Alert]
     next: str | None
     channels: list[ChannelInfo]
@@ -45,7 +45,7 @@ class AlertPage:
 @dataclass(frozen=True, slots=True)
 class TrialResult:
     channel: str
-    #: It is queued when only other processes have the URL.
+    #: The test is queued when only other processes have the URL.
     outcome: Literal["sent", "failed", "queued"]
     error: str | None = None
 
@@ -71,28 +71,22 @@ class Alerts:
                 )
                 for each in alert_channels.every(tx)
             ]
-            more = cursors.encode(past[limit - 1].id) if len(past) > limit else None
-        return AlertPage(self._open(), past[:limit], more, channels)
+            has_open = bool(alerts.unresolved(tx))
+        more = cursors.encode(past[limit - 1].id) if len(past) > limit else None
+        return AlertPage(self._open_alerts() if has_open else [], past[:limit], more, channels)
 
-    def _open(self) -> list[Alert]:
-        """Worded afresh for each reader: keeping stored words current would mean endless writes."""
-        with self._admin.database.read() as tx:
-            if not (current := alerts.unresolved(tx)):
-                return []
-            finder, settings = (
-                ConditionFinder(tx, current),
-                with_shared_settings(tx, self._admin.settings),
-            )
-        admin = Admin(self._admin.database, settings, self._admin.actor)
-        news = [each for each in finder.conditions(admin).values() if not isinstance(each, Alert)]
-        words = {each.key: asdict(each) for each in finder.describe(admin, news)}
+    def _open_alerts(self) -> list[Alert]:
+        """Their text is made anew for each reader, since storing it would mean constant writes."""
+        current, found = read_conditions(self._admin)
+        updated = [each for each in found.values() if not isinstance(each, Alert)]
+        fields = {each.key: asdict(each) for each in with_latest_errors(self._admin, updated)}
         return [
-            replace(alert, **words.get(alert.key, {"sentence": f"Earlier: {alert.sentence}"}))
+            replace(alert, **fields.get(alert.key, {"sentence": f"Earlier: {alert.sentence}"}))
             for alert in current
         ]
 
     def send_test(self) -> list[TrialResult]:
-        """To our own URLs at once. Without any, through the processes that have some."""
+        """Send a test to this process's URLs. If it has none, queue one for other processes."""
         settings, actor = self._admin.settings, self._admin.actor
         senders = [ChannelSender(url) for url in dict.fromkeys(settings.alert_urls)]
         sentence = f"{actor.name} sent this test. Alerts reach you here."

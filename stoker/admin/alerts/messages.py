@@ -1,4 +1,4 @@
-"""The words of alert messages."""
+"""The text of alert messages."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from itertools import takewhile
 from stoker.values.alerts import AlertEvent, AlertKind
 from stoker.values.times import humanise
 
-#: More alerts of one kind than this, opening or clearing together, share a message.
+#: If more than this many alerts of one kind open or clear together, they share a message.
 _LISTED = 3
 _GAP = "\N{ZERO WIDTH SPACE}"
 _LOOKALIKES = str.maketrans(
@@ -21,7 +21,7 @@ _LOOKALIKES = str.maketrans(
         "\\": "\N{SET MINUS}",
     }
 )
-# What starts a mention, tag, entity, link, spoiler or emoji; and a line that could be a command.
+# The start of a mention, tag, entity, link, spoiler or emoji, or of a line that may be a command.
 _STARTS_MARKUP = re.compile(r"[@<\[\]|]|[&:](?=[\w#])|^(?=\W)")
 _EMPHASIS = re.compile(r"(?<![^\W_])_|_(?![^\W_])")
 
@@ -31,7 +31,7 @@ class Message:
     title: str
     body: str
     clears: bool
-    #: The same in an alert's two messages, for services that keep incidents.
+    #: An alert's opening and clearing share this id, for services that track incidents.
     incident: str
 
 
@@ -40,16 +40,16 @@ def one_line(text: str) -> str:
 
 
 def escape_markup(text: str) -> str:
-    """Text that reads the same, but in which no chat service finds markup or a mention.
+    """Return text that looks the same, but in which no chat service finds markup or a mention.
 
-    They each have their own dialect, and several apply it even to what is sent as plain text.
+    Each service has its own markup, and several apply it even to messages sent as plain text.
     """
     spaced = _STARTS_MARKUP.sub(rf"\g<0>{_GAP}", one_line(text).translate(_LOOKALIKES))
     return _EMPHASIS.sub("\N{MODIFIER LETTER LOW MACRON}", spaced)
 
 
 def next_to_send(events: Sequence[AlertEvent]) -> Sequence[AlertEvent]:
-    """The first event, or all of a crowd like it."""
+    """The events for the next message: the first alone, or a long series of its kind."""
     like_first = (events[0].alert.kind, events[0].clears)
     alike = list(takewhile(lambda event: (event.alert.kind, event.clears) == like_first, events))
     return alike if len(alike) > _LISTED else alike[:1]
@@ -58,7 +58,7 @@ def next_to_send(events: Sequence[AlertEvent]) -> Sequence[AlertEvent]:
 def compose(
     events: Sequence[AlertEvent], environment: str, address: str, quote: Callable[[str], str]
 ) -> Message:
-    """`quote` is applied to all that may hold a user's text."""
+    """`quote` is applied to every part that may hold a user's text."""
     alert, clears = events[0].alert, events[0].clears
     if len(events) > 1:
         subject, path = f"{len(events):,} alerts", "/alerts"

@@ -17,9 +17,10 @@ from stoker.redaction.redactor import Redactor
 from stoker.values.alerts import AlertEvent
 from stoker.values.text import trim
 
-#: Services that show text as it is, or whose format Apprise escapes it for.
-_LITERAL = re.compile(r"(json|xml|form|mailto)s?|pagerduty|r?syslog")
-_complaints: ContextVar[list[str] | None] = ContextVar("stoker_complaints", default=None)
+#: The services that need no escaping: they show text as it is, or Apprise escapes it for them.
+_PLAIN_TEXT_SCHEMES = re.compile(r"(json|xml|form|mailto)s?|pagerduty|r?syslog")
+#: While a message is being sent, this collects what Apprise and urllib3 would have logged.
+_warnings: ContextVar[list[str] | None] = ContextVar("stoker_warnings", default=None)
 
 
 class DeliveryFailed(StokerError):
@@ -33,33 +34,37 @@ class ChannelSender:
 
     @cached_property
     def digest(self) -> str:
-        """Slow to compute, since a password in the URL could otherwise be guessed from it."""
+        """The hash is a slow one, or a password in the URL could be guessed from it."""
         return hashlib.pbkdf2_hmac("sha256", self._url.encode(), b"stoker", 100_000).hex()
 
     @property
     def name(self) -> str:
-        """Not the host, which in many of these URLs is a token."""
+        """The name leaves out the host, which in many of these URLs is a token."""
         return f"{self._scheme} {self.digest[:6]}"
 
     @property
-    def keeps_incidents(self) -> bool:
-        """Each alert then needs its own messages, so that the second resolves the first."""
+    def has_incidents(self) -> bool:
+        """If so, alerts never share a message, since each clearing must resolve one incident."""
         return self._scheme == "pagerduty"
 
     def send(self, events: Sequence[AlertEvent], environment: str, address: str) -> None:
-        quote = messages.one_line if _LITERAL.fullmatch(self._scheme) else messages.escape_markup
-        complaints: list[str] = []
-        listening = _complaints.set(complaints)
+        quote = (
+            messages.one_line
+            if _PLAIN_TEXT_SCHEMES.fullmatch(self._scheme)
+            else messages.escape_markup
+        )
+        warnings: list[str] = []
+        token = _warnings.set(warnings)
         try:
             if self._notify(messages.compose(events, environment, address, quote)):
                 return
         except DeliveryFailed:
             raise
         except Exception as error:
-            complaints.append(f"{type(error).__name__}: {error}")
+            warnings.append(f"{type(error).__name__}: {error}")
         finally:
-            _complaints.reset(listening)
-        reason = complaints[-1] if complaints else "The service did not accept the message."
+            _warnings.reset(token)
+        reason = warnings[-1] if warnings else "The service did not accept the message."
         raise DeliveryFailed(self._without_url(reason))
 
     def _notify(self, message: messages.Message) -> bool:
@@ -72,7 +77,7 @@ class ChannelSender:
             raise DeliveryFailed(
                 "Apprise cannot read this URL. Check it against its service's form."
             )
-        if self.keeps_incidents:
+        if self.has_incidents:
             service.action, service.dedup = "map", message.incident
         kind = apprise.NotifyType.SUCCESS if message.clears else apprise.NotifyType.FAILURE
         sent = service.notify(
@@ -91,8 +96,8 @@ class ChannelSender:
 
 
 def _keep_from_logs(record: logging.LogRecord) -> bool:
-    """Only while we send: the host application may use the same libraries."""
-    complaints = _complaints.get()
-    if complaints is not None and record.levelno >= logging.WARNING:
-        complaints.append(record.getMessage())
-    return complaints is None
+    """Drop records only while Stoker sends, since the host app may use the same libraries."""
+    warnings = _warnings.get()
+    if warnings is not None and record.levelno >= logging.WARNING:
+        warnings.append(record.getMessage())
+    return warnings is None

@@ -5,20 +5,17 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from stoker.admin.alerts.conditions import LATEST_ERROR, ConditionFinder
-from stoker.admin.facade import Admin
-from stoker.admin.shared_settings import with_shared_settings
+from stoker.admin.alerts.conditions import LATEST_ERROR, read_conditions, with_latest_errors
+from stoker.admin.context import Context
 from stoker.settings import Settings
 from stoker.storage import alerts
 from stoker.storage.database import Database
-from stoker.values.actions import Actor
 from stoker.values.alerts import Alert, AlertKind, Condition
 
 
 class AlertWatcher:
     def __init__(self, database: Database, settings: Settings, interval: float) -> None:
-        self._database = database
-        self._settings = settings
+        self._context = Context(database, settings)
         self._outage = _OutageDetector(interval, settings.aborted_after)
         #: The keys to open and the ids to clear, as the last update found them.
         self._pending: set[str | int] = set()
@@ -30,12 +27,7 @@ class AlertWatcher:
     def update_alerts(self) -> None:
         """An alert opens or clears only when two updates in a row call for it."""
         pending, self._pending, self.all_clear = self._pending, set(), False
-        with self._database.read() as tx:
-            settings = with_shared_settings(tx, self._settings)
-            current = alerts.unresolved(tx)
-            finder = ConditionFinder(tx, current)
-        admin = Admin(self._database, settings, Actor("alerts", "python"))
-        found = finder.conditions(admin)
+        current, found = read_conditions(self._context)
         if self._outage.is_recovering():
             pending = set()
 
@@ -51,8 +43,8 @@ class AlertWatcher:
             each: _summary(each, self._worst[each]) for each in ending if each.id in pending
         }
         if to_open or to_clear:
-            to_open = finder.describe(admin, to_open)
-            with self._database.write() as tx:
+            to_open = with_latest_errors(self._context, to_open)
+            with self._context.database.write() as tx:
                 # If this write had to wait long, so did the servers' heartbeats.
                 if not self._outage.is_recovering():
                     alerts.apply(tx, to_open, to_clear)

@@ -72,7 +72,7 @@ class Accounts:
             return accounts.all_tokens(tx)
 
     def create_token(self, name: str, role: str) -> str:
-        """Give the token itself, which cannot be read again."""
+        """Return the new token. Only its hash is stored, so it cannot be read again."""
         name, allowed, token = account_name(name), checked_role(role), f"stoker_{new_secret()}"
         with self._database.write() as tx:
             if not accounts.add_token(tx, name, allowed, digest(token)):
@@ -112,21 +112,21 @@ def check_password(password: str) -> None:
 
 def hash_password(password: str) -> str:
     check_password(password)
-    return _hasher.hash(_as_typed_anywhere(password))
+    return _hasher.hash(_normalized(password))
 
 
 def password_matches(password: str, hashed: str | None) -> bool:
-    """Without a hash it takes as long, so that the time does not tell which users exist."""
+    """This takes as long without a hash, so that timing does not reveal which users exist."""
     if hashed is None:
-        _hasher.hash(_as_typed_anywhere(password))
+        _hasher.hash(_normalized(password))
         return False
     try:
-        return _hasher.verify(hashed, _as_typed_anywhere(password))
+        return _hasher.verify(hashed, _normalized(password))
     except (VerificationError, InvalidHashError):
         return False
 
 
-def _as_typed_anywhere(password: str) -> str:
+def _normalized(password: str) -> str:
     """Keyboards differ in how they compose an accented letter."""
     return unicodedata.normalize("NFKC", password[: MAX_PASSWORD_LENGTH + 1])
 

@@ -1,6 +1,6 @@
-"""Matching what an identity provider says of someone with the lists of who may enter.
+"""Matching an identity provider's claims against the lists of operators and viewers.
 
-An entry of a list is an address, an @domain, role:NAME or group:NAME.
+An entry of a list is an email address, an @domain, role:NAME or group:NAME.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ class AllowList:
     def __init__(self, settings: Settings) -> None:
         self._operators = frozenset(settings.oidc_operators)
         self._listed = self._operators.union(settings.oidc_viewers)
-        #: Those that the lists ask about.
+        #: The claims that are needed to check the lists.
         self.claims = frozenset(claim for entry in self._listed for claim in _claims_for(entry))
 
     def identify(self, claims: Claims) -> Identity:
@@ -39,13 +39,13 @@ class AllowList:
         )
         if email := verified_email(claims):
             return Identity(email, memberships | {email, email[email.index("@") :]})
-        # Nobody vouches for this name, so the audit also gets an id that cannot be chosen.
+        # People can choose this name, so the audit log also gets the provider's id for them.
         chosen = claims.get("preferred_username") or claims.get("email") or "unnamed"
         name = f"{str(chosen)[:80]} ({claims.get('oid') or claims['sub']})"
         return Identity(trim(name, MAX_NAME_LENGTH), memberships)
 
     def role(self, entries: Collection[str]) -> Role | None:
-        """The most specific entry decides, and among equals an operator's."""
+        """The most specific matching entry decides. On a tie, the role is operator."""
         found = self._listed.intersection(entries)
         if not found:
             return None
@@ -58,7 +58,7 @@ def verified_email(claims: Claims) -> str | None:
         return None
     email = fold_ascii_case(trim(str(claims.get("email") or ""), 320))
     mailbox, _, domain = email.partition("@")
-    # People may choose their own address, which must not pass for a membership.
+    # People may choose their own address, so it must not pass for role:NAME or group:NAME.
     return email if mailbox and domain and ":" not in mailbox else None
 
 

@@ -32,7 +32,7 @@ from stoker.values.users import User
 ATTEMPTS_ALLOWED = 5
 ATTEMPTS_FROM_ANYWHERE = 20
 ATTEMPT_WINDOW = 300.0
-#: How long other replicas honour a link after its own dashboard last vouched for it.
+#: How long other replicas honour a link after its own dashboard last renewed it.
 LINK_LEASE = 300.0
 
 _LINK_SESSION = Session(SessionKind.LINK, "sign-in link")
@@ -47,21 +47,21 @@ class Throttled(StokerError):
 @dataclass(frozen=True, slots=True, repr=False)
 class PasswordSignIn:
     session: str
-    #: Shows later that this browser once knew the password. It lets nobody in.
+    #: It proves later that this browser once knew the password, but signs nobody in.
     device_token: str
 
 
 class SignIn:
-    """Sessions are given and taken as the secret that the browser keeps."""
+    """These methods take and return a session as the secret that the browser keeps."""
 
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._settings = settings
-        self._takes_links = not (settings.first_user or settings.oidc_issuer)
+        self._allows_links = not (settings.first_user or settings.oidc_issuer)
         self._prepared = False
         self.allow_list = AllowList(settings)
-        #: This process's sign-in token, until there is a better way in.
-        self.link_token = new_secret() if self._takes_links else None
+        #: The token in this process's sign-in link. There is none once users or OIDC are set up.
+        self.link_token = new_secret() if self._allows_links else None
         if settings.first_user and settings.first_password:
             try:
                 account_name(settings.first_user)
@@ -82,7 +82,7 @@ class SignIn:
         elif self.link_token:
             with self._database.write() as tx:
                 accounts.save_session(tx, digest(self.link_token), _LINK_SESSION, LINK_LEASE)
-        # So a first user who is removed does not come back, short of a restart.
+        # This keeps a first user who is removed from being created again before a restart.
         self._prepared = True
 
     def withdraw_link(self) -> None:
@@ -111,8 +111,8 @@ class SignIn:
 
     def with_link(self, token: str) -> str | None:
         with self._database.read() as tx:
-            holder = self._user_of_link(tx, token)
-        return self._begin(_LINK_SESSION) if holder else None
+            user = self._user_of_link(tx, token)
+        return self._begin(_LINK_SESSION) if user else None
 
     def with_password(
         self, name: str, password: str, address: str, device_token: str
@@ -122,19 +122,19 @@ class SignIn:
             name = account_name(name)
         except ArgumentError:
             return None
-        # Counted before it is checked, or guesses sent all at once would all be tried.
+        # Count the attempt before checking it, or guesses sent at once would all be tried.
         with self._database.write() as tx:
             login = accounts.login(tx, name)
             hashed = login.password_hash if login else None
-            counts = _counts(name, hashed, address, device_token)
-            waits = (accounts.count_attempt(tx, *each, ATTEMPT_WINDOW) for each in counts.items())
+            counters = _attempt_counters(name, hashed, address, device_token)
+            waits = (accounts.count_attempt(tx, *each, ATTEMPT_WINDOW) for each in counters.items())
             wait = next(filter(None, waits), 0)
         if wait:
             raise Throttled(wait)
         if not password_matches(password, hashed) or hashed is None:
             return None
         with self._database.write() as tx:
-            for key in counts:
+            for key in counters:
                 accounts.forget_attempts(tx, key)
         session = self._begin(Session(SessionKind.PASSWORD, name, digest(hashed)))
         return PasswordSignIn(session, _new_device_token(hashed, new_secret()))
@@ -160,7 +160,7 @@ class SignIn:
         return None
 
     def _user_of(self, tx: Transaction, session: Session) -> User | None:
-        """Judged anew on each request, so that a change to an account applies at once."""
+        """This runs on every request, so that a change to an account applies at once."""
         match session.kind:
             case SessionKind.PASSWORD:
                 login = accounts.login(tx, session.name)
@@ -170,16 +170,18 @@ class SignIn:
                 issuer, *entries = json.loads(session.basis)
                 if issuer == self._settings.oidc_issuer and (role := self.allow_list.role(entries)):
                     return User(session.name, role)
-            case SessionKind.LINK if self._takes_links and not accounts.has_users(tx):
+            case SessionKind.LINK if self._allows_links and not accounts.has_users(tx):
                 return User(session.name, "operator")
         return None
 
 
-def _counts(name: str, hashed: str | None, address: str, device_token: str) -> dict[str, int]:
-    """The counts that an attempt adds to, in order, each with its limit.
+def _attempt_counters(
+    name: str, hashed: str | None, address: str, device_token: str
+) -> dict[str, int]:
+    """The counters that a sign-in attempt adds to, in order, each with its limit.
 
-    A browser that has signed in before has its own, which no stranger's guesses use up. All
-    depend on the password's hash, so a new password starts them afresh.
+    A browser that has signed in before has its own counter, which a stranger's guesses cannot use
+    up. Every counter depends on the password's hash, so a new password resets them.
     """
     if hashed and device_token.isascii() and _signer(hashed).validate(device_token):
         return {digest(f"browser {device_token}"): ATTEMPTS_ALLOWED}

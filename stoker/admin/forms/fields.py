@@ -1,4 +1,4 @@
-"""A task's parameters as form fields, and values for them checked against its JSON Schema."""
+"""Turning a task's JSON Schema into form fields, and checking submitted values against it."""
 
 from __future__ import annotations
 
@@ -27,7 +27,11 @@ _TYPES = {
     "object": "a JSON object",
     "null": "null",
 }
-_SPELLINGS = {"yes": "true", "on": "true", "no": "false", "off": "false", "none": "null"}
+_SYNONYMS = {
+    **dict.fromkeys(["yes", "on", "1"], "true"),
+    **dict.fromkeys(["no", "off", "0"], "false"),
+    "none": "null",
+}
 
 
 class Parameters:
@@ -36,20 +40,20 @@ class Parameters:
         self.redactor = redactor
         self._properties: Schema = schema.get("properties", {})
 
-    def shown(self) -> dict[str, Any]:
+    def redacted_schema(self) -> dict[str, Any]:
         """The schema, without any default that holds a secret."""
-        shown: dict[str, Any] = parse(to_text(self._schema))
-        for described in (shown, *shown.get("$defs", {}).values()):
+        schema: dict[str, Any] = parse(to_text(self._schema))
+        for described in (schema, *schema.get("$defs", {}).values()):
             for name, field in described.get("properties", {}).items():
                 if isinstance(field, dict) and not self._has_plain_default(name, field):
                     field.pop("default", None)
-        return shown
+        return schema
 
     def fields(self) -> list[FormField]:
         return [self._field(name, schema) for name, schema in self._properties.items()]
 
     def check(self, given: Mapping[str, Any], from_text: bool) -> tuple[Any, dict[str, str]]:
-        """The arguments as they are stored, and what is wrong with them, by name."""
+        """Return the arguments in their stored form, and an error for each bad one by name."""
         values: dict[str, Any] = {}
         problems = {}
         for name, value in given.items():
@@ -62,7 +66,7 @@ class Parameters:
             elif not typed or value.strip():
                 try:
                     plain = payload.load(payload.dump(value, "It"))
-                    values[name] = self._read(plain, schema) if typed else plain
+                    values[name] = self._parse_text(plain, schema) if typed else plain
                 except ArgumentError as error:
                     problems[name] = str(error)
                     continue
@@ -71,7 +75,7 @@ class Parameters:
         for name in self._schema.get("required", ()):
             if name not in values:
                 problems.setdefault(name, "A value is required.")
-        return (None if problems else self._marked(values, [self._schema])), problems
+        return (None if problems else self._mark_secrets(values, [self._schema])), problems
 
     def _field(self, name: str, schema: Schema) -> FormField:
         options = [each for each in self._options(schema) if each.get("type") != "null"]
@@ -128,50 +132,44 @@ class Parameters:
                 hints.append(_TYPES.get(str(option.get("type")), "text or JSON"))
         return " or ".join(dict.fromkeys(hints))
 
-    def _read(self, text: str, schema: Any) -> Any:
-        """What was typed, as the first of its readings that the parameter accepts."""
+    def _parse_text(self, text: str, schema: Any) -> Any:
+        """List the values that the text could mean, and return the first that the schema allows."""
         options = list(self._options(schema))
         bare = text.strip()
         choices = [value for option in options for value in _choices(option)]
-        readings = [value for value in choices if _as_typed(value) == bare]
-        readings += [value for value in choices if _as_typed(value).lower() == bare.lower()]
+        candidates = [value for value in choices if _as_typed(value) == bare]
+        candidates += [value for value in choices if _as_typed(value).lower() == bare.lower()]
         with suppress(ArgumentError):
-            # Where the hint offers more than text, null is null and [1] is a list.
+            # If the parameter takes more than text, null means None and [1] means a list.
             literal = parse(bare)
-            if _stands_for_itself(literal, bare, options) and not self._problem(literal, schema):
-                readings.append(literal)
+            if _is_lossless(literal, bare, options) and not self._problem(literal, schema):
+                candidates.append(literal)
         is_text = any(each.get("type") == "string" and "format" not in each for each in options)
         if is_text or any(_is_secret(each) and each.get("type") == "string" for each in options):
-            readings.append(text)
+            candidates.append(text)
         word = bare.lower()
         # 1,000 is a thousand; 1,5 could be meant in two ways, and is refused.
         is_grouped = re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", word)
         number = word.replace(",", "") if is_grouped else word
         number = re.sub(r"^(-?)\+?0*(?=\d)", r"\1", re.sub(r"^(-?)\.", r"\g<1>0.", number))
-        spellings = [
-            bare,
-            word,
-            number,
-            _SPELLINGS.get(word, {"1": "true", "0": "false"}.get(word)),
-        ]
-        for spelling in filter(None, spellings):
+        for spelling in (bare, word, number, _SYNONYMS.get(word, word)):
             with suppress(ArgumentError):
-                readings.append(parse(spelling))
+                candidates.append(parse(spelling))
         if day := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", bare):
-            readings.append("-".join(part.zfill(2) for part in day.groups()))
-        readings.append(bare)
+            candidates.append("-".join(part.zfill(2) for part in day.groups()))
+        candidates.append(bare)
         if any(each.get("format") in ("decimal", "fraction", "complex") for each in options):
-            # A float would round it.
-            readings = [each for each in (*readings, number) if not isinstance(each, float)]
+            # A float would round the value.
+            candidates = [each for each in (*candidates, number) if not isinstance(each, float)]
         if not choices and not any("type" in each for each in options):
-            # Anything will do, so only JSON as it stands is taken for more than text.
+            # The parameter has no type, so valid JSON is parsed and anything else is text.
             with suppress(ArgumentError):
                 return parse(bare)
             return text
-        return next((each for each in readings if not self._problem(each, schema)), readings[0])
+        return next((each for each in candidates if not self._problem(each, schema)), candidates[0])
 
     def _problem(self, value: Any, schema: Any) -> str | None:
-        """It never quotes the value, which may be a secret."""
+        """Say what is wrong with the value, without quoting it, since it may be a secret."""
         from jsonschema import Draft202012Validator
         from jsonschema.exceptions import best_match
 
@@ -189,35 +187,29 @@ class Parameters:
             problem = f"{where or 'It'} breaks the rule {rule}={to_text(error.validator_value)}"
         return f"{trim(problem, LONGEST_PROBLEM)}."
 
-    def _marked(self, value: Any, schemas: list[Any]) -> Any:
-        """With the marker around each value whose type may be a secret one."""
+    def _mark_secrets(self, value: Any, schemas: list[Any]) -> Any:
+        """Wrap each value whose type may be a secret one in the `$secret` marker."""
         options = [option for schema in schemas for option in self._options(schema)]
         looks_marked = any(is_marked(value, marker) for marker in MARKERS)
         if looks_marked or (value is not None and any(map(_is_secret, options))):
             return {SECRET: value}
         if isinstance(value, dict):
-            return {
-                key: self._marked(
-                    item,
-                    [
-                        o.get("properties", {}).get(key, o.get("additionalProperties"))
-                        for o in options
-                    ],
-                )
-                for key, item in value.items()
-            }
+            return {key: self._mark_secrets(value[key], _at_key(options, key)) for key in value}
         if isinstance(value, list):
-            return [
-                self._marked(
-                    item, [(o.get("prefixItems", [])[n:] or [o.get("items")])[0] for o in options]
-                )
-                for n, item in enumerate(value)
-            ]
+            return [self._mark_secrets(item, _at_index(options, n)) for n, item in enumerate(value)]
         return value
 
 
-def _stands_for_itself(literal: Any, typed: str, options: list[Schema]) -> bool:
-    """Whether JSON's reading loses nothing, as it would of the version 1.10 or the hash 12e3."""
+def _at_key(schemas: list[Schema], key: str) -> list[Any]:
+    return [s.get("properties", {}).get(key, s.get("additionalProperties")) for s in schemas]
+
+
+def _at_index(schemas: list[Schema], index: int) -> list[Any]:
+    return [(s.get("prefixItems", [])[index:] or [s.get("items")])[0] for s in schemas]
+
+
+def _is_lossless(literal: Any, typed: str, options: list[Schema]) -> bool:
+    """Whether parsing as JSON lost nothing. It would spoil the version 1.10 or the hash 12e3."""
     if isinstance(literal, float):
         return to_text(literal) == typed and any(each.get("type") == "number" for each in options)
     return not isinstance(literal, str)

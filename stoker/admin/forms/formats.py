@@ -1,21 +1,14 @@
-"""Judging a value that JSON Schema takes for mere text as pydantic will, when the job runs."""
+"""Checking dates, decimals, URLs and the like with pydantic, as the job will when it runs."""
 
 from __future__ import annotations
 
+import ipaddress
 import re
 from collections.abc import Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache, lru_cache, partial
-from ipaddress import (
-    IPv4Address,
-    IPv4Interface,
-    IPv4Network,
-    IPv6Address,
-    IPv6Interface,
-    IPv6Network,
-)
 from typing import Annotated, Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -30,7 +23,7 @@ from stoker.values.stored_json import parse, to_text
 from stoker.values.text import trim
 
 LONGEST_PROBLEM = 200
-#: By name, the type that reads it and the hint for it.
+#: For each JSON Schema format, the type that parses it and the hint to show.
 FORMATS: dict[str, tuple[Any, str]] = {
     "date": (date, "a date, like 2027-01-31"),
     "date-time": (datetime, "a date and time, like 2027-01-31T14:00Z"),
@@ -42,26 +35,26 @@ FORMATS: dict[str, tuple[Any, str]] = {
     "complex": (complex, "a complex number, like 1+2j"),
     "binary": (bytes, "bytes in base64"),
     "uri": (AnyUrl, "a URL, like https://example.com"),
-    # Only its outline: EmailStr needs a library that this process may not have.
+    # This is only a rough check, since EmailStr needs a library that may not be installed.
     "email": (Annotated[str, Field(pattern=r".@.+\..")], "an email address"),
     "regex": (re.Pattern, "a regular expression"),
     "zoneinfo": (ZoneInfo, "a time zone, like Europe/Berlin"),
-    "ipv4": (IPv4Address, "an IPv4 address"),
-    "ipv6": (IPv6Address, "an IPv6 address"),
+    "ipv4": (ipaddress.IPv4Address, "an IPv4 address"),
+    "ipv6": (ipaddress.IPv6Address, "an IPv6 address"),
     "ipvanyaddress": (IPvAnyAddress, "an IP address"),
-    "ipv4network": (IPv4Network, "a network, like 10.0.0.0/8"),
-    "ipv6network": (IPv6Network, "a network, like fd00::/8"),
+    "ipv4network": (ipaddress.IPv4Network, "a network, like 10.0.0.0/8"),
+    "ipv6network": (ipaddress.IPv6Network, "a network, like fd00::/8"),
     "ipvanynetwork": (IPvAnyNetwork, "a network, like 10.0.0.0/8"),
-    "ipv4interface": (IPv4Interface, "an interface, like 10.0.0.1/8"),
-    "ipv6interface": (IPv6Interface, "an interface, like fd00::1/8"),
+    "ipv4interface": (ipaddress.IPv4Interface, "an interface, like 10.0.0.1/8"),
+    "ipv6interface": (ipaddress.IPv6Interface, "an interface, like fd00::1/8"),
     "ipvanyinterface": (IPvAnyInterface, "an interface, like 10.0.0.1/8"),
 }
-#: pydantic would take 20270131 for seconds since 1970, and work out every digit of 1e999999999.
+#: Text to refuse first: pydantic would read 20270131 as a Unix time, and expand 1e999999999.
 _MISREAD = {date: r"[-+]?[\d.]+", datetime: r"[-+]?[\d.]+", Fraction: r"(?is).*e[-+]?[\d_]{5}.*"}
 
 
 def broken_rule(value: Any, schema: Mapping[str, Any]) -> str | None:
-    """What pydantic will have against a value that fits its JSON Schema."""
+    """The error that pydantic will give for a value that fits its JSON Schema, if any."""
     from jsonschema import Draft202012Validator, ValidationError, validators
 
     def check(
@@ -95,7 +88,6 @@ def _codec_of(rules: str) -> Codec:
 
 @cache
 def format_checker() -> Any:
-    """Formats are judged by pydantic, as they will be when the job runs."""
     from jsonschema import FormatChecker
 
     def check(kind: Any, codec: Codec, value: object) -> bool:

@@ -21,21 +21,21 @@ from stoker.values.stored_json import to_text
 from stoker.values.task_spec import TaskSpec
 
 
-def form(context: Context, name: str) -> TaskForm:
+def task_form(context: Context, name: str) -> TaskForm:
     declared, parameters = _declaration(context, name)
     return TaskForm(
-        declared.spec.name, declared.spec.queue, parameters.fields(), parameters.shown()
+        declared.spec.name, declared.spec.queue, parameters.fields(), parameters.redacted_schema()
     )
 
 
-def run(
+def run_task(
     context: Context,
     name: str,
     arguments: Mapping[str, Any],
     from_text: bool,
     options: Mapping[str, Any],
 ) -> int:
-    spec, calls = call(context, name, arguments, from_text)
+    spec, calls = encode_call(context, name, arguments, from_text)
     job_spec = build_job_spec(spec, **options)
     with context.database.write() as tx:
         job_id = enqueue.add_jobs(tx, job_spec, calls).ids[0]
@@ -43,7 +43,7 @@ def run(
     return job_id
 
 
-def call(
+def encode_call(
     context: Context, name: str, arguments: Mapping[str, Any], from_text: bool
 ) -> tuple[TaskSpec, EncodedArguments]:
     declared, parameters = _declaration(context, name)

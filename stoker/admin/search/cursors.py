@@ -1,4 +1,4 @@
-"""A place in a list, as text that can go in a URL."""
+"""A position in a list, as text that can go in a URL."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a search that found nothing may have meant. Its text is still looked for as it is."""
+"""Hints on what a search that found nothing may have meant. They never change the search."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 
 from stoker.admin.search.parser import QUALIFIERS, terms
 
-# As a list shows arguments: feed="eu", limit=5
+# An argument in the form that job lists show: feed="eu", limit=5
 _PAIR = re.compile(
     r'(?<!\S)(?i:args\.)?(\w[\w.]*+)\s*+==?\s*+("(?:[^"\\]|\\.)*+"|[^\s"\[{][^\s,]*+),?(?!\S)'
 )
@@ -22,12 +22,12 @@ def hint(search: str) -> str:
         if _NESTED.match(word):
             return "To find a value in a list or an object, give its path: args.customer.id:42."
 
-    def respelt(as_qualifiers: bool) -> str:
+    def rewritten(as_qualifiers: bool) -> str:
         def term(pair: re.Match[str]) -> str:
             prefix = "" if as_qualifiers and pair[1].lower() in QUALIFIERS else "args."
             return f"{prefix}{pair[1]}:{pair[2]}" if pair.start() in words else pair[0]
 
         return _PAIR.sub(term, search)
 
-    meant = dict.fromkeys(each.strip() for each in map(respelt, (True, False)) if each != search)
+    meant = dict.fromkeys(each.strip() for each in map(rewritten, (True, False)) if each != search)
     return f"Did you mean {' or '.join(meant)}?" if meant else ""

@@ -1,7 +1,7 @@
 """Deciding whether a job's text matches a search.
 
-The database only narrows the candidates. They are judged here, as they would be shown, so that no
-search can tell whether a secret holds some text.
+The database only narrows down the candidates. They are matched here after redaction, so that no
+search can reveal whether a secret holds some text.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
 
 
 def text_filters(query: Query, tasks: Iterable[str]) -> list[TextFilter]:
-    """What the database can look for without losing a match."""
+    """The texts that the database can filter by without losing a match."""
     tasks = list(tasks)
     found = [
         TextFilter(text, True, True, [task for task in tasks if fold(text) in fold(task)])
@@ -57,7 +57,7 @@ def matches(query: Query, job: Content, redactor: Redactor) -> bool:
 
 
 def _searchable(words: Iterable[str]) -> str:
-    # No search holds NUL, so none can match across it.
+    # A search cannot hold NUL, so no match spans two words or a hidden value.
     return fold("\0".join(words).replace(HIDDEN, "\0"))
 
 
@@ -74,7 +74,7 @@ def _words(value: Any) -> Iterator[str]:
 
 
 def _at(value: Any, path: tuple[str, ...]) -> Iterator[Any]:
-    """The plain values at a path. A list is entered by an index, or else item by item."""
+    """The scalar values at a path. The path may give a list's index, or else any item counts."""
     if isinstance(value, list):
         for index, item in enumerate(value):
             if path and path[0] == str(index):
@@ -95,5 +95,5 @@ def _equals(value: Any, text: str) -> bool:
 
 
 def _plain_number(text: str) -> str:
-    """42.50 as 42.5 and 42.0 as 42, which every other spelling of that number begins with."""
+    """Turn 42.50 into 42.5, and 42.0 into 42. The number's other spellings start with this."""
     return text.rstrip("0").rstrip(".") if "." in text and _NUMBER.fullmatch(text) else text

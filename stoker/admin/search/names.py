@@ -1,4 +1,4 @@
-"""The queues and tasks that typed names stand for."""
+"""Finding the queue or task that someone meant by a typed name."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from stoker.values.text import checked_name
 
 
 def matching_names(known: Iterable[str], typed: Iterable[str]) -> list[str]:
-    """The names that were meant: the very one, or those that differ in case or by a module."""
+    """For each typed name: itself if known, else those that differ only in case or by a module."""
     known = set(known)
     found: set[str] = set()
     for text in typed:
@@ -41,7 +41,7 @@ def task_name(snapshot: Snapshot, typed: str) -> str:
 
 
 def unused_queue_warning(snapshot: Snapshot, name: str) -> str:
-    """A sentence if the name may be mistyped. Nothing declares queues, so it cannot be refused."""
+    """Warn that the name may be mistyped. Queues are not declared, so no name can be refused."""
     known = {count.queue for count in snapshot.counts}
     known.update(queue for server in snapshot.active for queue in server.queues or ())
     if name not in known:

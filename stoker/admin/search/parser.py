@@ -51,7 +51,7 @@ class Term(NamedTuple):
 
 @dataclass(slots=True)
 class Query:
-    """All of it must hold. Of several values for one name, any will do."""
+    """A job must match every field. Of several names, lists, ids or batches, any one will do."""
 
     texts: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
@@ -74,7 +74,7 @@ def fold(text: str) -> str:
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:
-    """A question to put after a sentence, if a name, with or without its module, comes close."""
+    """A question to append to a message, if a known name is close with or without its module."""
     names = sorted(known)
     spellings = {fold(name.rpartition(".")[2]): name for name in names}
     spellings |= {fold(name): name for name in names}
@@ -83,7 +83,7 @@ def did_you_mean(typed: str, known: Iterable[str]) -> str:
 
 
 def build_query(**qualifiers: object) -> str:
-    """The search for these values."""
+    """The text of a search for these values."""
     return " ".join(f"{name}:{quoted(str(value))}" for name, value in qualifiers.items())
 
 

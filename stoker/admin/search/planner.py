@@ -1,4 +1,4 @@
-"""Turning a search into the cheapest walk that finds its jobs."""
+"""Turning a search into a plan: which index to scan, and what to check in each row."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Plan:
     states: frozenset[State]
     #: None when nothing can match.
     index_scan: IndexScan | None = None
-    #: The part of the list to walk: from past the one key up to the other.
+    #: The range to scan: it starts behind the key `after`, and ends at the key `last`.
     after: Key | None = None
     last: Key | None = None
     total: int | None = 0
@@ -103,7 +103,7 @@ def is_in(count: Count, each: Listing) -> bool:
 
 
 def _lists(opened: Listing, asked: list[Listing]) -> set[Listing]:
-    """The lists that lie both within the one opened and within one of those asked for."""
+    """The lists that are part of the open list and also of one that state: asks for."""
 
     def within(lists: Iterable[Listing]) -> set[Listing]:
         inner = set(Listing) - {Listing.ALL} if Listing.ALL in lists else set(lists)
@@ -114,7 +114,7 @@ def _lists(opened: Listing, asked: list[Listing]) -> set[Listing]:
 
 
 def _ids(snapshot: Snapshot, find: Callable[..., Mapping[int, str]], typed: list[str]) -> list[int]:
-    """Of a server's host:pid, the host will do. A number that names none is an id."""
+    """Find servers or schedules by name, or else by id. A host finds every host:pid on it."""
     ids: set[int] = set()
     for text in typed:
         names = find(snapshot.tx, text).items()
@@ -143,8 +143,8 @@ def _access_path(
     state = state_of(shown)
     wanted = replace(wanted, states=(), retries_only=False)
     if state == State.ENQUEUED:
-        kinds = {(count.queue, count.task) for count in counts}
-        heads = [lane for lane in claims.heads(snapshot.tx) if lane[:2] in kinds]
+        wanted_lanes = {(count.queue, count.task) for count in counts}
+        heads = [lane for lane in claims.heads(snapshot.tx) if lane[:2] in wanted_lanes]
         return AccessPath(Index.LANES, state, heads), without("queue", "task")
     grouped = shown in (Listing.FAILED, Listing.RETRIES) and all(count.cause for count in counts)
     if grouped and wanted.among.keys() & {"task", "cause"}:

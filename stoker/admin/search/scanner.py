@@ -1,4 +1,4 @@
-"""Following a plan, in steps that each take a few tens of milliseconds."""
+"""Carrying out a search plan, in steps that each take a few tens of milliseconds."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from stoker.storage.queries import job_rows
 from stoker.storage.queries.job_search import Key
 from stoker.storage.transaction import Transaction
 
-_FIRST_STRETCH = 500
-_LONGEST_STRETCH = 64_000
+_FIRST_CHUNK_SIZE = 500
+_MAX_CHUNK_SIZE = 64_000
 _QUICK_STEP = 0.04
-#: Arguments can be a megabyte each, so only so many are held at once.
+#: Arguments can be a megabyte each, so only this many jobs are in memory at once.
 _READ_AT_ONCE = 100
 
 
@@ -22,22 +22,20 @@ class Scan:
     def __init__(self, plan: Plan, redactor: Redactor, after: Key | None = None) -> None:
         self.position = after or plan.after
         self.done = plan.index_scan is None
-        #: At least so many jobs have been passed over.
+        #: At least this many jobs have been scanned.
         self.passed = 0
         self._plan = plan
         self._redactor = redactor
-        self._stretch = _FIRST_STRETCH
+        self._chunk_size = _FIRST_CHUNK_SIZE
 
     def step(self, tx: Transaction, limit: int) -> list[Key]:
         """Up to `limit` more matches. There may be none although the scan is not done."""
         index_scan = self._plan.index_scan
         assert index_scan is not None
         began = time.monotonic()
-        end = (
-            index_scan.chunk_end(tx, self.position, self._stretch)
-            if index_scan.is_selective
-            else None
-        )
+        end = None
+        if index_scan.is_selective:
+            end = index_scan.chunk_end(tx, self.position, self._chunk_size)
         is_last = end is None or self._is_past_the_range(end)
         found = index_scan.keys(tx, self.position, self._plan.last if is_last else end, limit)
         if len(found) == limit:
@@ -46,10 +44,10 @@ class Scan:
             self.done = True
         else:
             self.position = end
-            self.passed += self._stretch
+            self.passed += self._chunk_size
             if time.monotonic() - began < _QUICK_STEP:
-                self._stretch = min(self._stretch * 3, _LONGEST_STRETCH)
-        return self._confirmed(tx, found) if self._plan.reads_text else found
+                self._chunk_size = min(self._chunk_size * 3, _MAX_CHUNK_SIZE)
+        return self._matching_text(tx, found) if self._plan.reads_text else found
 
     def _is_past_the_range(self, key: Key) -> bool:
         last, index_scan = self._plan.last, self._plan.index_scan
@@ -57,7 +55,7 @@ class Scan:
             return False
         return key <= last if index_scan.path.descending else key >= last
 
-    def _confirmed(self, tx: Transaction, keys: list[Key]) -> list[Key]:
+    def _matching_text(self, tx: Transaction, keys: list[Key]) -> list[Key]:
         matched = set()
         for start in range(0, len(keys), _READ_AT_ONCE):
             ids = [key[-1] for key in keys[start : start + _READ_AT_ONCE]]

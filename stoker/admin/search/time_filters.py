@@ -1,4 +1,4 @@
-"""The times that since: and until: take: where one ends in a search, and when it is."""
+"""The values of since: and until:. This finds where one ends in a search, and parses it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ _MOMENT = re.compile(
     re.VERBOSE,
 )
 
-# These take in more than can be read, since a tail that became text would quietly match nothing.
+# These patterns accept more than `read` does, so that a time such as "9:00 CET" gets an error.
+# Otherwise its last word would become search text, and quietly match nothing.
 _UNIT = r"(?:[smhdw]|(?:sec|second|min|minute|hr|hour|day|week|month|year)s?)"
 _CLOCK = r"(?:at\s+)?\d\d?(?::\d\d\S*|\s*[ap]\.?m\.?)|at\s+\d\d?"
 _ZONE = r"""z|(?:utc|gmt)(?:\s*[+-]\d[\d:]*)?|\+\d\d?|[+-]\d\d?:\d\d|local(?:\s+time)?
@@ -41,7 +42,7 @@ _AFTER_A_DAY = re.compile(
 
 
 def rest_of_a_time(start: str, following: str) -> str:
-    """What goes on after a space in "3 days ago" or "today at 14:00 UTC", and is no search text."""
+    """The words after a time's first word that belong to it, such as " days ago" after "3"."""
     tail = _AFTER_A_DAY if re.match(_DAY, start.lower()) else _AFTER_AN_AGE
     found = tail.match(start + following, len(start))
     return found[0] if found else ""

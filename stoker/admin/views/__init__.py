@@ -1,1 +1,1 @@
-"""What `Admin` returns: `jobs` for jobs and their lists, `system` for all around them."""
+"""What `Admin` returns: `jobs` for jobs and their lists, `system` for everything else."""

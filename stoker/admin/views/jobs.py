@@ -44,7 +44,7 @@ class Code(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """Something to look at next. Each face turns it into a URL or a command."""
+    """Something to look at next. The dashboard turns it into a URL, and the CLI into a command."""
 
     kind: Literal["job", "search", "queue", "task", "server", "batch", "schedule"]
     #: An id; the name of a queue or task; or the text of a search.
@@ -133,7 +133,7 @@ class HistoryEntry:
 
 @dataclass(frozen=True, slots=True)
 class RunInfo:
-    #: What `Admin.log` takes. Numbers can skip; ordinals count 1, 2, 3.
+    #: `Admin.log` takes the number. Numbers can skip, whereas ordinals count 1, 2, 3.
     number: int
     ordinal: int
     server: Ref | None
@@ -147,7 +147,7 @@ class RunInfo:
     outcome: str
     message: str
     error: ErrorInfo | None
-    #: Whether it went on after the job had moved on, and its outcome was dropped.
+    #: Whether the run continued after the job had moved on, so that its outcome was dropped.
     superseded: bool
     log_lines: int
 
@@ -174,10 +174,10 @@ class JobInfo(JobSummary):
     checkpoint: Any
     unique_key: str | None
     limit_key: str | None
-    #: Its own, or else its task's as last declared.
+    #: These two are the job's own values, or else those last declared for its task.
     timeout: float | None
     retries: int | None
-    #: Both oldest first. Of a very long history, only the start and the end are given.
+    #: Both lists are oldest first. Of a very long history, only the start and the end are given.
     history: list[HistoryEntry]
     runs: list[RunInfo]
     parents: list[Relative]
@@ -200,7 +200,7 @@ class JobPage:
     total: int | None
     #: Whether the search stopped at its time limit, with the page not yet full.
     timed_out: bool
-    #: How far the search looked, or how it was read, in a sentence. Mostly empty.
+    #: How far the search looked, or how it was read, in a sentence. Usually empty.
     note: str
     now: datetime
 
@@ -226,7 +226,7 @@ class RunLog:
 class Stack:
     run: int
     requested_at: datetime
-    #: Both None until the job's server answers.
+    #: These two are None until the job's server answers.
     taken_at: datetime | None
     text: str | None
     #: Whether an answer may still come: that run is in Processing on a live server.
@@ -272,12 +272,12 @@ class Operation:
     total: int
     changed: int
     skipped: int
-    #: How many of its jobs a silent or gone server holds. Only the proposal itself tells this
-    #: and what follows.
+    #: How many of its jobs a silent or gone server holds. This field and those below are set
+    #: only in the reply to the proposal.
     possibly_aborted: int = 0
-    #: Its jobs by state, the most first. Empty if the list or the search allows only one state.
+    #: Its jobs by state, largest first. Empty if the list or the search allows only one state.
     states: dict[State, int] = field(default_factory=dict)
-    #: Which matches were left out, or what the search may have meant. Mostly empty.
+    #: Which matches were left out, or what the search may have meant. Usually empty.
     note: str = ""
 
 

@@ -22,7 +22,7 @@ class Period(StrEnum):
 class Trouble(StrEnum):
     """The kinds of `Problem`, the most urgent first."""
 
-    #: `Admin.attention` raises instead, having nothing to read; `stoker doctor` reports it.
+    #: Only `stoker doctor` reports this. `Admin.attention` raises an error instead.
     NO_DATABASE = "no_database"
     NO_SERVER = "no_server"
     POSSIBLY_ABORTED = "possibly_aborted"
@@ -42,7 +42,7 @@ class Trouble(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Problem:
     kind: Trouble
-    #: The same for as long as this very problem lasts, such as "overdue:812:3".
+    #: It stays the same while this problem lasts, for example "overdue:812:3".
     key: str
     severity: Literal["error", "warning"]
     sentence: str
@@ -62,7 +62,7 @@ class Percentiles:
 
 @dataclass(frozen=True, slots=True)
 class Vitals:
-    #: By the name of each list.
+    #: The number of jobs in each `Listing`.
     counts: dict[str, int]
     live_servers: int
     silent_servers: int
@@ -77,7 +77,7 @@ class Headline(Vitals):
     busy_workers: int
     succeeded_last_hour: int
     failed_attempts_last_hour: int
-    #: Attempts that ended each second, over the last minute.
+    #: Attempts that ended per second, over the last minute.
     rate: float
 
 
@@ -92,9 +92,9 @@ class Chart:
     times: list[int]
     arrived: list[int]
     succeeded: list[int]
-    #: Attempts, retried or not.
+    #: Failed attempts, whether they were retried or not.
     failed: list[int]
-    #: Means, None where nothing ran.
+    #: These two are means, and None where nothing ran.
     wait: list[float | None]
     run_time: list[float | None]
 
@@ -112,7 +112,7 @@ class QueueInfo:
     depth: int
     counts: dict[str, int]
     oldest_wait: float | None
-    #: Jobs each second, over the last minute.
+    #: Jobs per second, over the last minute.
     rate_in: float
     rate_out: float
     #: None when it is not shrinking.
@@ -145,12 +145,12 @@ class TaskInfo:
 @dataclass(frozen=True, slots=True)
 class FormField:
     name: str
-    #: The control that suits it. "json" takes JSON text.
+    #: The form control to use. "json" takes JSON text.
     kind: Literal["text", "password", "integer", "number", "boolean", "choice", "json"]
     required: bool
     #: What the value must be, such as "a date, like 2027-01-31".
     hint: str
-    #: As it would be typed. Empty if there is none, or it is secret.
+    #: The default as it would be typed. Empty if there is none, or it is secret.
     default: str
     choices: list[str]
 
@@ -179,7 +179,7 @@ class ServerInfo:
     busy_workers: int
     async_jobs: int
     busy_async: int
-    #: The jobs in Processing in its name.
+    #: How many Processing jobs it has claimed.
     jobs: int
     started_at: datetime
     heartbeat_at: datetime
@@ -193,7 +193,7 @@ class Firing:
     outcome: Literal["enqueued", "triggered", "skipped", "missed"]
     #: How many due times in a row it stands for.
     times: int
-    #: The job that was made, or the one that was in the way; and its state, while it is kept.
+    #: The job that was enqueued, or that caused the skip. Its state is None once it is removed.
     job_id: int | None
     job_state: State | None
 

@@ -132,7 +132,7 @@ def test_a_forked_dashboard_that_nobody_visits_reports_the_death_of_the_only_ser
     assert until(lambda: hook.titles, 60)[0].startswith("Server died")
 
 
-def test_a_dashboard_that_is_dropped_takes_its_thread_along(world):
+def test_a_dashboard_that_is_dropped_stops_its_thread(world):
     before = background_threads()
     for _ in range(5):
         TestClient(create_dashboard(world.app, authorize=operator)).get("/api/alerts")

@@ -116,7 +116,7 @@ def test_an_old_failed_job_does_not_hide_a_task_that_fails_in_a_new_way(world, h
     assert hook.titles == ["Jobs failed (charge)", "Task failing (charge)"]
 
 
-def test_an_occasional_retry_calls_nobody(world, hook, watcher):
+def test_an_occasional_retry_opens_no_alert(world, hook, watcher):
     world.fail(retry_in=600)
     settle(watcher)
     world.end(world.start(20))
@@ -140,7 +140,7 @@ def test_each_overdue_run_has_its_own_alert(world, hook, watcher):
     assert [alert.path for alert in world.alerts().open] == ["/jobs/1"]
 
 
-def test_a_crowd_of_alerts_shares_one_message(world, hook, watcher):
+def test_many_alerts_of_one_kind_share_one_message(world, hook, watcher):
     runs = world.start(40)
     world.age(queue.jobs, None, 7200, "started_at", "listed_at")
     settle(watcher)
@@ -162,7 +162,9 @@ def test_a_death_is_one_alert_from_the_silence_to_the_replacement(world, hook, w
     assert hook.titles[1:] == ["Cleared: Server died (web-1)"]
 
 
-def test_a_death_is_reported_even_if_the_server_was_replaced_unseen(world, hook, watcher):
+def test_a_death_is_reported_even_if_the_server_was_replaced_before_a_watcher_saw_it(
+    world, hook, watcher
+):
     world.silence(world.server)
     world.declare_dead(world.server)
     world.start_server("web-2")
@@ -191,13 +193,13 @@ def test_servers_get_time_to_recover_from_an_outage(world, hook, watcher, monkey
     watcher.run_round()
     world.silence(world.server)
 
-    def look_at(seconds_later):
+    def open_kinds_at(seconds_later):
         clock = SimpleNamespace(time=lambda: time.time() + seconds_later)
         monkeypatch.setattr("stoker.admin.alerts.watcher.time", clock)
         settle(watcher)
         return world.open_kinds()
 
-    assert [look_at(at) for at in (700, 900, 1100, 1310)] == [[], [], [], ["server_died"]]
+    assert [open_kinds_at(at) for at in (700, 900, 1100, 1310)] == [[], [], [], ["server_died"]]
 
 
 def test_an_unserved_queue_is_one_alert_whether_or_not_other_servers_run(world, hook, watcher):
@@ -255,7 +257,7 @@ def test_a_secret_argument_in_an_error_stays_out_of_the_alert(world, hook, watch
 
 
 @on_both_databases
-def test_looking_writes_nothing_and_scans_no_jobs_while_nothing_changes(
+def test_watching_writes_nothing_and_scans_no_jobs_while_nothing_changes(
     world, hook, watcher, monkeypatch
 ):
     world.fail(3)

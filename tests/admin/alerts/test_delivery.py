@@ -13,9 +13,10 @@ from stoker.cli import main
 from stoker.error_info import ErrorInfo
 from stoker.errors import ConfigurationError
 from stoker.settings import Settings
-from stoker.storage import alert_channels as alerts_channels
+from stoker.storage import alert_channels
 from stoker.storage.schema import queue
-from stoker.storage.schema.alerts import alert_channels, alert_events
+from stoker.storage.schema.alerts import alert_channels as channel_table
+from stoker.storage.schema.alerts import alert_events
 from tests.admin.alerts.world import TIMEOUT, on_both_databases, settle
 from tests.support.machine import free_port, until
 
@@ -34,7 +35,7 @@ def test_each_message_is_sent_once_however_many_watch(world, hook):
     assert hook.titles == ["Jobs failed (charge)", "Cleared: Jobs failed (charge)"]
 
 
-def test_a_process_without_urls_swallows_nothing(world, hook):
+def test_a_process_without_urls_leaves_messages_for_one_that_has_them(world, hook):
     sending, silent = world.watcher(hook.url), world.watcher(dashboard_url="https://ops.example")
     ids = world.fail()
     settle(silent)
@@ -46,7 +47,7 @@ def test_a_process_without_urls_swallows_nothing(world, hook):
     assert "https://ops.example/jobs/failed" in hook.messages[0]["message"]
 
 
-def test_a_new_url_hears_of_open_alerts_but_not_of_past_ones(world, hook):
+def test_a_new_url_is_sent_open_alerts_but_not_past_ones(world, hook):
     earlier = world.watcher()
     ids = world.fail()
     world.fail(error=TIMEOUT)
@@ -61,9 +62,9 @@ def test_a_new_url_hears_of_open_alerts_but_not_of_past_ones(world, hook):
 @on_both_databases
 def test_a_failed_delivery_is_retried_in_order_and_repeats_nothing_elsewhere(world, listen, caplog):
     caplog.set_level(logging.DEBUG)
-    broken, sound = listen(), listen()
+    broken, healthy = listen(), listen()
     broken.status = 500
-    watcher = world.watcher(broken.url, sound.url)
+    watcher = world.watcher(broken.url, healthy.url)
     ids = world.fail()
     settle(watcher)
     world.app.admin.delete(ids)
@@ -73,7 +74,7 @@ def test_a_failed_delivery_is_retried_in_order_and_repeats_nothing_elsewhere(wor
     broken.status = 200
     until(lambda: settle(watcher) or len(broken.messages) == 2)
     assert (
-        broken.titles == sound.titles == ["Jobs failed (charge)", "Cleared: Jobs failed (charge)"]
+        broken.titles == healthy.titles == ["Jobs failed (charge)", "Cleared: Jobs failed (charge)"]
     )
     assert "will be tried again" in caplog.text
     with world.database.read() as tx:
@@ -81,12 +82,12 @@ def test_a_failed_delivery_is_retried_in_order_and_repeats_nothing_elsewhere(wor
     assert "hook-secret" not in repr([stored, caplog.text, failing])
 
 
-def test_a_stalled_service_holds_up_neither_looks_nor_other_channels(world, listen):
-    stalled, sound = listen(), listen()
+def test_a_stalled_service_holds_up_neither_the_watcher_nor_other_channels(world, listen):
+    stalled, healthy = listen(), listen()
     stalled.answering.clear()
-    watcher = world.watcher(f"{stalled.url}?rto=30", sound.url)
+    watcher = world.watcher(f"{stalled.url}?rto=30", healthy.url)
     world.fail()
-    until(lambda: watcher.run_round() or sound.messages)
+    until(lambda: watcher.run_round() or healthy.messages)
     assert stalled.messages == []
     stalled.answering.set()
     settle(watcher)
@@ -96,11 +97,11 @@ def test_a_stalled_service_holds_up_neither_looks_nor_other_channels(world, list
 def test_another_process_takes_over_from_one_that_died_while_sending(world, hook):
     watcher = world.watcher(hook.url)
     with world.database.write() as tx:
-        assert alerts_channels.claim(tx, alerts_channels.every(tx)[0], 60)
+        assert alert_channels.claim(tx, alert_channels.every(tx)[0], 60)
     world.fail()
     settle(watcher)
     assert hook.messages == []
-    world.age(alert_channels, None, 60, "next_at")
+    world.age(channel_table, None, 60, "next_at")
     settle(watcher)
     assert len(hook.messages) == 1
 
@@ -112,7 +113,7 @@ def test_a_url_that_no_process_has_any_more_is_forgotten(world, hook):
     settle(world.watcher())
     assert len(world.alerts().channels) == 1
     world.age(alert_events, None, 2 * 86400, "at")
-    world.age(alert_channels, None, 2 * 86400, "created_at")
+    world.age(channel_table, None, 2 * 86400, "created_at")
     world.watcher()
     assert world.alerts().channels == []
 

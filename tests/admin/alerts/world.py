@@ -19,7 +19,7 @@ on_both_databases = pytest.mark.parametrize("database_url", ["sqlite", "postgres
 DECLINED = ErrorInfo("Declined", "card declined", place="shop.py:7 in charge")
 TIMEOUT = ErrorInfo("TimeoutError", "no answer", place="shop.py:9 in charge")
 #: However slowly a test runs, no server goes silent by itself.
-PATIENT = {"heartbeat_interval": 0.01, "aborted_after": 600, "server_timeout": 1200}
+LONG_TIMEOUTS = {"heartbeat_interval": 0.01, "aborted_after": 600, "server_timeout": 1200}
 
 
 def charge(password: str = "") -> None:
@@ -28,7 +28,7 @@ def charge(password: str = "") -> None:
 
 class World:
     def __init__(self, url):
-        self.app = Stoker(url, **PATIENT)
+        self.app = Stoker(url, **LONG_TIMEOUTS)
         self.charge = self.app.task(name="charge")(charge)
         self.database = self.app.database
         self.server = self.start_server("web-1")
@@ -55,7 +55,7 @@ class World:
             tx.execute(table.update().where(*which).values(earlier))
 
     def start(self, count=1, **arguments):
-        """Enqueue so many new jobs, and claim all that wait."""
+        """Enqueue this many new jobs, and claim all that wait."""
         self.charge.enqueue_many([arguments] * count)
         with self.database.write() as tx:
             return [
@@ -97,6 +97,7 @@ def settle(*watchers):
         for watcher in watchers:
             watcher.run_round()
         for thread in threading.enumerate():
-            # One that is still starting cannot be joined, and whoever starts it waits for it.
+            # A thread that is still starting cannot be joined. The test thread that started
+            # it waits for it instead.
             if thread.name == "stoker-delivery" and thread.is_alive():
                 thread.join(30)
