@@ -24,6 +24,6 @@ def page(context: Context, cursor: str | None, limit: int) -> AuditPage:
 
 
 def bulk_action_is_running(database: Database) -> bool:
-    """While one runs, the counts in its audit entry keep growing."""
+    """While a bulk action runs, the counts in its audit entry keep growing."""
     with database.read() as tx:
         return due_work.read(tx, app="").operation_running

@@ -12,7 +12,7 @@ from stoker.admin.diagnosis import enqueued, links
 from stoker.admin.diagnosis import jobs as diagnosis
 from stoker.admin.jobs import failures
 from stoker.admin.search import names
-from stoker.admin.snapshot import Snapshot
+from stoker.admin.snapshot import Snapshot, jobs_by
 from stoker.admin.views.jobs import Code, Link, Listing
 from stoker.admin.views.system import Problem, Trouble
 from stoker.storage.maintenance import rollups
@@ -123,8 +123,8 @@ def _failing_tasks(snapshot: Snapshot) -> Iterator[Problem]:
     recent = stats.sums(snapshot.tx, "task", 60, int(snapshot.now - _FAILING_WINDOW) // 60 * 60)
     # Earlier successes would hide a task that has just begun to fail, so check the last 20 s too.
     latest = stats.sums(snapshot.tx, "task", 10, int(snapshot.now - 20) // 10 * 10)
-    busy = {c.task for c in snapshot.counts if c.state in (State.ENQUEUED, State.PROCESSING)}
-    for task in sorted(retrying.keys() | (recent.keys() & busy)):
+    busy = jobs_by(snapshot.counts, "task", State.ENQUEUED, State.PROCESSING)
+    for task in sorted(retrying.keys() | (recent.keys() & busy.keys())):
         sums, jobs = recent.get(task, stats.Sums()), retrying[task]
         failed, succeeded = sums.failed, sums.succeeded
         if not succeeded:
@@ -241,9 +241,8 @@ def _blocked_continuations(snapshot: Snapshot) -> Iterator[Problem]:
 
 
 def _pauses(snapshot: Snapshot) -> Iterator[Problem]:
-    counts = [count for count in snapshot.counts if count.state == State.ENQUEUED]
     for (kind, name), pause in sorted(snapshot.pauses.items()):
-        jobs = sum(count.jobs for count in counts if getattr(count, kind) == name)
+        jobs = jobs_by(snapshot.counts, kind, State.ENQUEUED)[name]
         why = enqueued.paused(snapshot, pause)
         sentence = f"{why.sentence} It has {plural(jobs, 'job')} waiting."
         if kind == "queue" and (warning := names.unused_queue_warning(snapshot, name)):

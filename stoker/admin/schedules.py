@@ -210,5 +210,5 @@ def _info(
 
 @lru_cache(maxsize=MAX_PAGE_SIZE)
 def _upcoming(rule: Recurrence, next_at: float) -> Sequence[float]:
-    """This is cached, since an open page asks again every two seconds, and cron is slow."""
+    """An open page asks every two seconds, and cron times are slow to find, so they are cached."""
     return rule.upcoming(next_at, _NEXT_TIMES)

@@ -19,7 +19,6 @@ from stoker.storage.maintenance import rollups
 from stoker.storage.queries import summaries
 from stoker.storage.queue import servers, tasks
 from stoker.storage.transaction import Transaction
-from stoker.values.runs import Lane
 from stoker.values.servers import Liveness, ServerRecord
 from stoker.values.states import State
 from stoker.values.task_spec import TaskSpec
@@ -85,28 +84,31 @@ class Snapshot:
         return tasks.paused(self.tx)
 
     @cached_property
-    def loads(self) -> list[summaries.ProcessingGroup]:
+    def processing_groups(self) -> list[summaries.ProcessingGroup]:
         return summaries.processing_groups(self.tx)
 
     @cached_property
     def processing_by_server(self) -> Counter[int | None]:
-        """Processing jobs by server."""
         counted: Counter[int | None] = Counter()
-        for load in self.loads:
-            counted[load.server_id] += load.jobs
+        for group in self.processing_groups:
+            counted[group.server_id] += group.jobs
         return counted
 
     @cached_property
-    def oldest_due(self) -> dict[Lane, float]:
-        return summaries.oldest_due(self.tx)
+    def oldest_waits(self) -> dict[str, float]:
+        """For each queue, how many seconds its oldest enqueued job has waited."""
+        waits: dict[str, float] = {}
+        for lane, due_at in summaries.oldest_due(self.tx).items():
+            waits[lane.queue] = max(self.now - due_at, waits.get(lane.queue, 0))
+        return waits
 
     @cached_property
     def running(self) -> Counter[tuple[int | None, bool]]:
         """Processing jobs by server, and by whether they share an event loop."""
-        self.load_tasks({load.task for load in self.loads})
+        self.load_tasks({group.task for group in self.processing_groups})
         counted: Counter[tuple[int | None, bool]] = Counter()
-        for load in self.loads:
-            counted[load.server_id, self.shares_loop(load.task, load.handling)] += load.jobs
+        for group in self.processing_groups:
+            counted[group.server_id, self.shares_loop(group.task, group.handling)] += group.jobs
         return counted
 
     def is_alive(self, server: ServerRecord | None) -> bool:
@@ -161,6 +163,15 @@ class Snapshot:
     def _known(self, task: str) -> tasks.KnownTask | None:
         self.load_tasks({task})
         return self._tasks[task]
+
+
+def jobs_by(counts: Iterable[rollups.Count], field: str, *states: State) -> Counter[str]:
+    """The number of jobs in these states for each "queue" or "task"."""
+    totals: Counter[str] = Counter()
+    for count in counts:
+        if count.state in states:
+            totals[getattr(count, field)] += count.jobs
+    return totals
 
 
 def by_listing(counts: Iterable[rollups.Count]) -> dict[str, int]:

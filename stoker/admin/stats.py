@@ -43,11 +43,10 @@ def headline(context: Context) -> Headline:
     with take_snapshot(context) as snapshot:
         hour = buckets(Period.HOUR, snapshot.now)
         hourly = stats.sums(snapshot.tx, "queue", hour.step, hour.start).values()
-        oldest = min(snapshot.oldest_due.values(), default=None)
         alive = snapshot.alive
         return Headline(
             **asdict(vitals(snapshot)),
-            oldest_wait=None if oldest is None else max(snapshot.now - oldest, 0),
+            oldest_wait=max(snapshot.oldest_waits.values(), default=None),
             workers=sum(server.workers for server in alive),
             busy_workers=sum(server.busy_workers for server in alive),
             succeeded_last_hour=sum(each.succeeded for each in hourly),
@@ -60,9 +59,6 @@ def queues(snapshot: Snapshot) -> list[QueueInfo]:
     counts, rates = _grouped(snapshot.counts, "queue"), _rates(snapshot)
     names = {name for server in snapshot.alive for name in server.queues or ()}
     names |= {name for kind, name in snapshot.pauses if kind == "queue"}
-    waits: dict[str, float] = {}
-    for lane, due_at in snapshot.oldest_due.items():
-        waits[lane.queue] = max(snapshot.now - due_at, waits.get(lane.queue, 0))
     found = []
     for name in sorted(names | counts.keys() | rates.keys()):
         totals = by_listing(counts[name])
@@ -75,7 +71,7 @@ def queues(snapshot: Snapshot) -> list[QueueInfo]:
                 name=name,
                 depth=depth,
                 counts=totals,
-                oldest_wait=waits.get(name),
+                oldest_wait=snapshot.oldest_waits.get(name),
                 rate_in=rate_in,
                 rate_out=rate_out,
                 time_to_drain=depth / (rate_out - rate_in) if depth and shrinks else None,

@@ -15,8 +15,8 @@ only_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 @pytest.fixture
 def short_chunks(monkeypatch):
-    monkeypatch.setattr(scanner, "_FIRST_STRETCH", 3)
-    monkeypatch.setattr(scanner, "_LONGEST_STRETCH", 7)
+    monkeypatch.setattr(scanner, "_FIRST_CHUNK_SIZE", 3)
+    monkeypatch.setattr(scanner, "_MAX_CHUNK_SIZE", 7)
 
 
 def test_counts_have_every_state_and_scheduled_includes_retries(scene):

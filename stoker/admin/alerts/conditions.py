@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from urllib.parse import urlencode
@@ -12,8 +11,7 @@ from stoker.admin.jobs import failures
 from stoker.admin.problems import MAX_PER_KIND, find_problems
 from stoker.admin.search.parser import build_query
 from stoker.admin.shared_settings import with_shared_settings
-from stoker.admin.snapshot import Snapshot
-from stoker.admin.stats import queues
+from stoker.admin.snapshot import Snapshot, jobs_by
 from stoker.admin.views.jobs import Listing
 from stoker.admin.views.system import Problem, Trouble
 from stoker.storage import alerts
@@ -88,7 +86,7 @@ class _Finder:
         self._retrying = failures.by_cause(self._counts, Listing.RETRIES)
         is_idle = not self._retrying and _is_idle(snapshot)
         self._problems = [] if is_idle else find_problems(snapshot)
-        self._paused_queues = set(map(_subject, self._problems_of(Trouble.PAUSED_QUEUE)))
+        self._paused_queues = self._by_subject(Trouble.PAUSED_QUEUE).keys()
 
     def dead_servers(self) -> Iterator[Condition]:
         """A death is reported even if the server was replaced before any watcher saw it."""
@@ -113,14 +111,9 @@ class _Finder:
             )
 
     def unserved_queues(self) -> Iterator[Condition]:
-        by_queue = {
-            _subject(problem): problem for problem in self._problems_of(Trouble.UNSERVED_QUEUE)
-        }
-        waiting: Counter[str] = Counter()
-        for count in self._counts:
-            # Scheduled jobs count, since without a server they never even fall due.
-            if count.state in (*_ACTIVE, State.SCHEDULED):
-                waiting[count.queue] += count.jobs
+        by_queue = self._by_subject(Trouble.UNSERVED_QUEUE)
+        # Scheduled jobs count, since without a server they never even fall due.
+        waiting = jobs_by(self._counts, "queue", *_ACTIVE, State.SCHEDULED)
         for problem in self._problems_of(Trouble.NO_SERVER):
             by_queue = dict.fromkeys(waiting, problem)
         for queue in sorted(by_queue.keys() - self._paused_queues):
@@ -136,24 +129,21 @@ class _Finder:
             )
 
     def old_queues(self, unserved: set[str]) -> Iterator[Condition]:
-        waiting = {count.queue for count in self._counts if count.state == State.ENQUEUED}
-        watched = waiting - unserved - self._paused_queues
-        for queue in queues(self._snapshot) if watched else ():
-            key, age = f"{AlertKind.OLD_QUEUE}:{queue.name}", queue.oldest_wait or 0
+        depths = jobs_by(self._counts, "queue", State.ENQUEUED)
+        for queue in sorted(depths.keys() - unserved - self._paused_queues):
+            key, age = f"{AlertKind.OLD_QUEUE}:{queue}", self._snapshot.oldest_waits.get(queue, 0)
+            limit = self._snapshot.context.settings.alert_queue_age
             # The alert clears at half the limit, so a queue that hovers there sends one message.
-            limit = self._snapshot.context.settings.alert_queue_age / (
-                2 if key in self._current else 1
-            )
-            if queue.name in watched and age > limit:
+            if age > (limit / 2 if key in self._current else limit):
                 yield Condition(
                     key,
                     AlertKind.OLD_QUEUE,
-                    queue.name,
-                    f"The oldest of {plural(queue.depth, 'job')} in the queue {queue.name} "
+                    queue,
+                    f"The oldest of {plural(depths[queue], 'job')} in the queue {queue} "
                     f"has waited {humanise(age)}.",
                     "Each job's page says what it waits for.",
-                    _search_path(Listing.ENQUEUED, queue=queue.name),
-                    queue.depth,
+                    _search_path(Listing.ENQUEUED, queue=queue),
+                    depths[queue],
                 )
 
     def failing_tasks(self) -> Iterator[Condition]:
@@ -162,10 +152,8 @@ class _Finder:
             return
         an_hour_ago = int(self._snapshot.now - 3600) // 60 * 60
         last_hour = stats.sums(self._snapshot.tx, "task", 60, an_hour_ago)
-        failing = {
-            _subject(problem): problem for problem in self._problems_of(Trouble.FAILING_TASK)
-        }
-        active = {count.task for count in self._counts if count.state in _ACTIVE}
+        failing = self._by_subject(Trouble.FAILING_TASK)
+        active = jobs_by(self._counts, "task", *_ACTIVE)
         # Later entries overwrite earlier ones, which leaves each task's most common cause.
         causes = dict(group for group, _ in reversed(self._retrying.most_common()))
         found = {
@@ -212,6 +200,9 @@ class _Finder:
 
     def _problems_of(self, *kinds: Trouble) -> list[Problem]:
         return [problem for problem in self._problems if problem.kind in kinds]
+
+    def _by_subject(self, kind: Trouble) -> dict[str, Problem]:
+        return {_subject(problem): problem for problem in self._problems_of(kind)}
 
     def _open_alerts(self, *kinds: AlertKind) -> list[Alert]:
         return [alert for alert in self._current.values() if alert.kind in kinds]

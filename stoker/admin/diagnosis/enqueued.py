@@ -132,7 +132,7 @@ def _at_limit(snapshot: Snapshot, spec: TaskSpec, key: str, allowance: Allowance
     sentence = f"The limit of {spec.concurrency:,} at a time{scope} is reached."
     holders = [
         group
-        for group in snapshot.loads
+        for group in snapshot.processing_groups
         if group.task == spec.name and limits.key_of(spec, group.limit_key) == key
     ]
     if not holders and allowance.slot_frees_at:
@@ -150,7 +150,7 @@ def _in_line(snapshot: Snapshot, lane: Lane) -> Diagnosis:
     if lane.handling == Isolation.QUARANTINED:
         quarantined = {
             group.server_id: group.first_id
-            for group in snapshot.loads
+            for group in snapshot.processing_groups
             if group.handling == Isolation.QUARANTINED
         }
         if all(server.id in quarantined for server in servers):

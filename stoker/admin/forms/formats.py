@@ -63,7 +63,7 @@ def broken_rule(value: Any, schema: Mapping[str, Any]) -> str | None:
         try:
             _codec_of(to_text(rules)).load(to_text(part))
         except Refused as refusal:
-            # What follows a second colon may quote the value.
+            # The text after a second colon may quote the value, which may be a secret.
             yield ValidationError(refusal.reason.split(": ")[:2][-1].rstrip("."))
 
     checker = validators.extend(Draft202012Validator, {RULES: check})  # type: ignore[no-untyped-call]

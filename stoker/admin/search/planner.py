@@ -127,7 +127,7 @@ def _ids(snapshot: Snapshot, find: Callable[..., Mapping[int, str]], typed: list
 def _access_path(
     snapshot: Snapshot, query: Query, shown: Listing, counts: list[Count], wanted: Filter
 ) -> tuple[AccessPath, Filter]:
-    """The index to walk, and what is left to check of each row."""
+    """The index to scan, and what is left to check in each row."""
 
     def without(*names: str) -> Filter:
         among = {name: values for name, values in wanted.among.items() if name not in names}
