@@ -11,11 +11,11 @@ from typing import Any
 import click
 
 from stoker.cli import (
+    accounts,
     alerts,
     audit,
     batches,
     deploy,
-    doctor,
     jobs,
     output,
     queues,
@@ -24,22 +24,20 @@ from stoker.cli import (
     servers,
     status,
     tasks,
-    tokens,
-    users,
 )
 from stoker.errors import StokerError
 
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
 
 
-class _Stoker(click.Group):
+class _RootGroup(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
         try:
             return super().main(*args, **kwargs)
         except OSError as error:
             if error.errno not in _CANNOT_WRITE or error.filename:
                 raise
-            # Or Python would try what is left again as it exits, and complain.
+            # Otherwise Python would flush the rest again at exit, and print a second error.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             sys.exit(f"Error: The output could not be written: {error.strerror}.")
 
@@ -47,19 +45,19 @@ class _Stoker(click.Group):
         try:
             return super().invoke(ctx)
         except StokerError as error:
-            raise click.ClickException(output.safe(error)) from None
+            raise click.ClickException(output.escape(error)) from None
         except click.UsageError as error:
             if found := re.search(r"extra argument \(([\w.]+:\w+)\)", error.message):
                 advice = f"To name your app, write --app {found[1]}"
                 raise click.UsageError(f"{error.message}. {advice}", error.ctx) from None
             raise
         finally:
-            # Here a failure can still be reported, and click keeps a closed pipe quiet.
+            # Flush before exit, while a failure can be reported and click handles a closed pipe.
             if sys.stdout:
                 sys.stdout.flush()
 
 
-@click.group(cls=_Stoker, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_RootGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="stoker")
 def main() -> None:
     """Background jobs in SQLite or PostgreSQL, with a dashboard that says why each one waits."""
@@ -72,17 +70,17 @@ for command in (
     serve.dashboard,
     deploy.migrate,
     deploy.health,
-    doctor.command,
-    status.command,
-    jobs.command,
-    queues.command,
-    tasks.command,
-    servers.command,
-    recurring.command,
-    batches.command,
-    audit.command,
-    alerts.command,
-    users.command,
-    tokens.command,
+    status.doctor,
+    status.status,
+    jobs.group,
+    queues.group,
+    tasks.group,
+    servers.group,
+    recurring.group,
+    batches.group,
+    audit.audit,
+    alerts.group,
+    accounts.users,
+    accounts.tokens,
 ):
     main.add_command(command)

@@ -6,30 +6,22 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker.cli import output
-from stoker.cli.common import with_admin
+from stoker.cli.common import AdminCommand, cursor_option, limit_option
+from stoker.cli.output import local_time, print_list
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
 
 
-@click.command("audit")
-@output.limit_option
-@output.cursor_option
-@output.json_option
-@with_admin
-def command(admin: Admin, limit: int, cursor: str | None, as_json: bool) -> None:
+@click.command(cls=AdminCommand)
+@limit_option
+@cursor_option
+def audit(admin: Admin, limit: int, cursor: str | None) -> None:
     """List what operators did, newest first."""
     page = admin.audit(cursor=cursor, limit=limit)
-    if as_json:
-        output.print_json(page)
-        return
-    output.print_table(
-        ("Time", "Who", "Via", "Action", "Target", "Changed", "Skipped"),
-        (
-            (output.local(e.at), e.actor, e.via, e.action, e.target, e.changed, e.skipped)
-            for e in page.items
-        ),
-        "Nobody has done anything yet.",
+    headings = ("Time", "Who", "Via", "Action", "Target", "Changed", "Skipped")
+    rows = (
+        (local_time(e.at), e.actor, e.via, e.action, e.target, e.changed, e.skipped)
+        for e in page.items
     )
-    output.print_more(page.next)
+    print_list(page, headings, rows, "Nobody has done anything yet.", page.next)

@@ -1,14 +1,12 @@
-"""How commands find their app and database."""
+"""The options that commands share, and how commands find their app and database."""
 
 from __future__ import annotations
 
-import functools
 import gc
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,13 +21,15 @@ database_option = click.option(
 app_option = click.option(
     "--app", "target", metavar="MODULE:APP", envvar="STOKER_APP", help="Use this app's settings."
 )
-
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+limit_option = click.option("--limit", "-n", default=50, help="How many to list, up to 1,000.")
+cursor_option = click.option("--cursor", help="Continue from where the previous page ended.")
 
 Command = Callable[..., Any]
 
 
 def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    """Several decorators as one."""
+    """Combine several decorators into one."""
 
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
@@ -39,11 +39,17 @@ def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Co
     return decorate
 
 
+def period_option(default: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--period", default=default, show_default=True, help="minutes, hour, day or week."
+    )
+
+
 def load(target: str, **changes: Any) -> App:
-    """Import the app from the working directory, with the options that override its settings."""
+    """Import the app from the working directory, and override its settings with `changes`."""
     from stoker.runtime.registry import load_app
 
-    sys.path.insert(0, os.getcwd())  # noqa: PTH109 (the path is a list of strings)
+    sys.path.insert(0, os.getcwd())  # noqa: PTH109 (sys.path holds strings)
     with warnings.catch_warnings():
         if changes.get("database_url"):
             warnings.filterwarnings("ignore", "No database URL is set")
@@ -58,35 +64,46 @@ def settings_for(target: str | None, database: str | None, **changes: Any) -> Se
     if target:
         return load(target, database_url=database, **changes).settings
     settings = Settings.load(database_url=database, **changes)
-    # With no warning: a command that finds no database there says where it looked.
+    # Naming the default avoids its warning. A command that finds no database says where it looked.
     return settings.changed(database_url=settings.database_url or DEFAULT_DATABASE)
 
 
-def with_admin(command: Command) -> Command:
-    """Add `--database` and `--app`, and pass an `Admin` first. It never creates a database."""
+class AdminCommand(click.Command):
+    """Takes --json, --database and --app, and passes an `Admin` as the first argument."""
 
-    @database_option
-    @app_option
-    @functools.wraps(command)
-    def with_database(*args: Any, database: str | None, target: str | None, **kwargs: Any) -> Any:
-        with _loading_for_good():
-            from stoker.admin import Admin
-            from stoker.admin.context import local_user
-            from stoker.storage.database import Database
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        options(app_option, database_option, json_option)(self)
 
-        settings = settings_for(target, database)
-        admin = Admin(Database(settings.url, migrate=False), settings, local_user("cli"))
-        return command(admin, *args, **kwargs)
+    def invoke(self, ctx: click.Context) -> Any:
+        # Modules are never freed, so collecting during these imports and at exit only wastes time.
+        gc.disable()
+        from stoker.admin import Admin
+        from stoker.admin.context import local_user
+        from stoker.storage.database import Database
 
-    return with_database
-
-
-@contextmanager
-def _loading_for_good() -> Iterator[None]:
-    """Keep the collector from combing through modules, which it does again and again at exit."""
-    gc.disable()
-    try:
-        yield
-    finally:
         gc.freeze()
         gc.enable()
+        params = {name: value for name, value in ctx.params.items() if name != "as_json"}
+        settings = settings_for(params.pop("target"), params.pop("database"))
+        admin = Admin(Database(settings.url, migrate=False), settings, local_user("cli"))
+        assert self.callback
+        return ctx.invoke(self.callback, admin, **params)
+
+
+class AdminGroup(click.Group):
+    """A group of admin commands that runs `list` by default. Options may precede the subcommand."""
+
+    command_class = AdminCommand
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [each for each in self.commands["list"].params if isinstance(each, click.Option)]
+        take_values = {name for option in options if not option.is_flag for name in option.opts}
+        at = 0
+        while at < len(args) and args[at].startswith("-"):
+            at += 2 if args[at] in take_values else 1
+        if at < len(args):
+            args = [args[at], *args[:at], *args[at + 1 :]]
+        elif set(args).isdisjoint(ctx.help_option_names):
+            args = ["list", *args]
+        return super().parse_args(ctx, args)

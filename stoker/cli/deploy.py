@@ -9,8 +9,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker.cli.common import app_option, database_option, options, settings_for, with_admin
-from stoker.cli.output import json_option, print_json, say
+from stoker.cli.common import (
+    AdminCommand,
+    app_option,
+    database_option,
+    json_option,
+    options,
+    settings_for,
+)
+from stoker.cli.output import echo, print_json, print_result
 from stoker.errors import StorageError
 
 if TYPE_CHECKING:
@@ -30,13 +37,11 @@ def migrate(named: str | None, database: str | None, target: str | None, as_json
     if as_json:
         print_json({"database": opened.location, "revision": HEAD})
     else:
-        say(f"{opened.location} is up to date.")
+        echo(f"{opened.location} is up to date.")
 
 
-@click.command()
-@json_option
-@with_admin
-def health(admin: Admin, as_json: bool) -> None:
+@click.command(cls=AdminCommand)
+def health(admin: Admin) -> None:
     """Exit with 0 if a server on this host is sending heartbeats. For container health checks."""
     host = socket.gethostname()
     answer = {"healthy": False, "reason": f"{admin.database.location} does not answer."}
@@ -55,8 +60,5 @@ def health(admin: Admin, as_json: bool) -> None:
     checker = threading.Thread(target=check, daemon=True)
     checker.start()
     checker.join(3)
-    if as_json:
-        print_json(answer)
-    else:
-        say(answer["reason"])
+    print_result(answer, str(answer["reason"]))
     sys.exit(0 if answer["healthy"] else 1)

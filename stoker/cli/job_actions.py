@@ -1,4 +1,4 @@
-"""Confirming, following and reporting a Requeue or Delete."""
+"""Requeue and Delete on the command line: asking first, showing progress and reporting."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker.cli.output import print_json, safe, say
+from stoker.cli.output import echo, escape, print_json, wants_json
 from stoker.values.text import plural
 from stoker.values.times import seconds
 
@@ -15,17 +15,17 @@ if TYPE_CHECKING:
     from stoker.admin import Admin
     from stoker.admin.views.jobs import Operation
 
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask before changing them.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 spread_option = click.option(
     "--spread",
     metavar="TIME",
     default="0",
     callback=lambda _context, _option, given: seconds(given, "--spread"),
-    help="Let the jobs fall due over a time such as 10m.",
+    help="Spread the jobs' due times over a time such as 10m.",
 )
 
 
-def act(
+def run_action(
     admin: Admin,
     action: str,
     ids: tuple[int, ...],
@@ -33,7 +33,6 @@ def act(
     query: str,
     everything: bool,
     yes: bool,
-    as_json: bool,
     spread: float = 0,
 ) -> None:
     from stoker.admin.views.jobs import ActionReport
@@ -41,45 +40,43 @@ def act(
     if bool(ids) == bool(query.strip() or everything):
         raise click.UsageError("Give either job ids, or --query or --all.")
     if not ids:
-        carry_out(admin, admin.propose(action, query, state), yes, as_json, spread)
+        run_bulk_action(admin, admin.propose(action, query, state), yes, spread)
         return
     if spread:
         raise click.UsageError("--spread goes with --query or --all.")
     may_be_running = (state or "all").strip().lower() in ("all", "processing")
     if may_be_running and (aborted := admin.possibly_aborted(ids)):
         _warn_of_aborted(len(aborted))
-        # A script that names its jobs has nobody to ask.
+        # Only a person at a terminal is asked. A script that gives ids goes ahead.
         if not yes and sys.stdin.isatty():
             click.confirm(f"{action.title()} anyway?", abort=True, err=True)
     result = (admin.requeue if action == "requeue" else admin.delete)(ids, state)
-    if as_json:
+    if wants_json():
         print_json(ActionReport.of(result))
     else:
-        say(f"{action.title()}d {plural(len(result.changed) - len(result.stopping), 'job')}.")
+        echo(f"{action.title()}d {plural(len(result.changed) - len(result.stopping), 'job')}.")
         for job_id in result.stopping:
-            say(f"Job {job_id} is being stopped, and is {action}d once its code has ended.")
+            echo(f"Job {job_id} is being stopped, and is {action}d once its code has ended.")
         for job_id, reason in result.skipped:
-            say(f"Skipped job {job_id}. {reason}")
+            echo(f"Skipped job {job_id}. {reason}")
     if result.skipped:
         sys.exit(1)
 
 
-def carry_out(
-    admin: Admin, operation: Operation, yes: bool, as_json: bool, spread: float = 0
-) -> None:
+def run_bulk_action(admin: Admin, operation: Operation, yes: bool, spread: float = 0) -> None:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     if operation.possibly_aborted:
         _warn_of_aborted(operation.possibly_aborted)
     if operation.note:
-        say(operation.note, err=True)
+        echo(operation.note, err=True)
     if operation.total:
         question = f"{operation.action.title()} {plural(operation.total, 'job')}"
         if not yes:
             states = ", ".join(f"{count:,} {state}" for state, count in operation.states.items())
             which = ": ".join(filter(None, [operation.description, states]))
-            click.confirm(safe(f"{question} ({which})?"), abort=True, err=True)
+            click.confirm(escape(f"{question} ({which})?"), abort=True, err=True)
         admin.confirm(operation.id, spread=spread)
         console = Console(stderr=True)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -91,19 +88,19 @@ def carry_out(
                     lambda now: progress.update(bar, completed=now.changed + now.skipped),
                 )
             except KeyboardInterrupt:
-                say("It is confirmed, so any server on this database carries on with it.", err=True)
+                echo("It is confirmed, so any server on this database will finish it.", err=True)
                 raise
-    if as_json:
+    if wants_json():
         print_json(operation)
     elif not operation.total:
-        say(f"Nothing to {operation.action} among {operation.description}.")
+        echo(f"Nothing to {operation.action} among {operation.description}.")
     else:
         skipped = f" Skipped {operation.skipped:,} that had moved on or could not be changed."
         done = f"{operation.action.title()}d {plural(operation.changed, 'job')}."
-        say(done + (skipped if operation.skipped else ""))
+        echo(done + (skipped if operation.skipped else ""))
 
 
 def _warn_of_aborted(count: int) -> None:
     from stoker.admin.diagnosis.jobs import CUT_OFF_WARNING
 
-    say(f"This includes {plural(count, 'possibly aborted job')}. {CUT_OFF_WARNING}", err=True)
+    echo(f"This includes {plural(count, 'possibly aborted job')}. {CUT_OFF_WARNING}", err=True)

@@ -1,14 +1,15 @@
-"""One job, and the links of a diagnosis, as a terminal shows them."""
+"""Printing one job, and the links of a diagnosis."""
 
 from __future__ import annotations
 
 import shlex
 from typing import TYPE_CHECKING
 
-from stoker.cli.output import compact, duration, local, print_facts, print_heading, print_table, say
+from stoker.cli import output
+from stoker.cli.output import duration, echo, local_time, one_line
 
 if TYPE_CHECKING:
-    from stoker.admin.views.jobs import JobInfo, Link, Relative
+    from stoker.admin.views.jobs import Diagnosis, JobInfo, Link, Relative
 
 _COMMANDS = {
     "job": "jobs show {}",
@@ -21,29 +22,26 @@ _COMMANDS = {
 }
 
 
-def follow(link: Link) -> str:
-    """The link as a command to run."""
+def link_as_command(link: Link) -> str:
     command = _COMMANDS[link.kind].format(shlex.quote(link.target))
     return f"{link.label}: stoker {command}{f' --state {link.listing}' if link.listing else ''}"
 
 
 def print_job(job: JobInfo) -> None:
-    say(f"Job {job.id}: {job.task}", bold=True)
-    why, progress = job.diagnosis, job.progress
+    echo(f"Job {job.id}: {job.task}", bold=True)
+    progress = job.progress
     total = f" of {progress.total:,.10g}" if progress and progress.total is not None else ""
-    print_facts(
+    output.print_facts(
         {
             "State": job.state,
-            "Diagnosis": "\n".join([f"{why.code}: {why}", *map(follow, why.links)])
-            if why
-            else None,
+            "Diagnosis": _diagnosis(job.diagnosis) if job.diagnosis else None,
             "Queue": job.queue,
             "Priority": job.priority or None,
-            "Arguments": compact(job.args),
-            "Result": compact(job.result) if job.state == "succeeded" else None,
+            "Arguments": one_line(job.args),
+            "Result": one_line(job.result) if job.state == "succeeded" else None,
             "Error": job.error,
             "Progress": f"{progress.done:,.10g}{total}" if progress else None,
-            "Checkpoint": None if job.checkpoint is None else compact(job.checkpoint),
+            "Checkpoint": None if job.checkpoint is None else one_line(job.checkpoint),
             "Server": job.server.name if job.server else None,
             "Duration": duration(job.duration),
             "Timeout": duration(job.timeout),
@@ -55,14 +53,21 @@ def print_job(job: JobInfo) -> None:
             "Children": _relatives(job.children, job.more_children),
         }
     )
-    print_heading("History")
-    print_table(
+    output.print_heading("History")
+    output.print_table(
         ("Time", "State", "Run", "What happened", "Error"),
-        ((local(each.at), each.state, each.run, each.message, each.error) for each in job.history),
+        (
+            (local_time(each.at), each.state, each.run, each.message, each.error)
+            for each in job.history
+        ),
         "",
     )
     if job.error and job.error.traceback:
-        say(f"\n{job.error.traceback.rstrip()}")
+        echo(f"\n{job.error.traceback.rstrip()}")
+
+
+def _diagnosis(diagnosis: Diagnosis) -> str:
+    return "\n".join([f"{diagnosis.code}: {diagnosis}", *map(link_as_command, diagnosis.links)])
 
 
 def _relatives(relatives: list[Relative], more: bool) -> str | None:

@@ -1,11 +1,11 @@
-"""Printing for people and for scripts. Users' text is never read as markup or as an escape."""
+"""Printing text and JSON. The terminal never reads users' text as markup or escape codes."""
 
 from __future__ import annotations
 
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -13,48 +13,26 @@ import click
 
 from stoker.values.times import humanise
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
-limit_option = click.option("--limit", "-n", default=50, help="How many to list, up to 1,000.")
-cursor_option = click.option("--cursor", help="Go on from where the last list ended.")
-
-# Control characters, and those that reorder or break a line.
+# Control characters, and characters that reorder or break a line.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-#: Into a pipe nothing is wrapped, so that a row stays one line for grep.
+#: Output to a pipe is not wrapped, so that each row stays on one line for grep.
 _PIPE_WIDTH = 10_000
 
 
-class ListingGroup(click.Group):
-    """Without a subcommand it runs `list`. Options may stand before a subcommand's name."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        options = [each for each in self.commands["list"].params if isinstance(each, click.Option)]
-        take_values = {name for option in options if not option.is_flag for name in option.opts}
-        at = 0
-        while at < len(args) and args[at].startswith("-"):
-            at += 2 if args[at] in take_values else 1
-        if at < len(args):
-            args = [args[at], *args[:at], *args[at + 1 :]]
-        elif set(args).isdisjoint(ctx.help_option_names):
-            args = ["list", *args]
-        return super().parse_args(ctx, args)
+def wants_json() -> bool:
+    return bool(click.get_current_context().params["as_json"])
 
 
-def period_option(default: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return click.option(
-        "--period", default=default, show_default=True, help="minutes, hour, day or week."
-    )
-
-
-def safe(text: object) -> str:
+def escape(text: object) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def safe_json(text: str) -> str:
+def escape_json(text: str) -> str:
     return _UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1], text)
 
 
-def say(text: object = "", *, err: bool = False, **style: Any) -> None:
-    click.echo(click.style(safe(text), **style) if style else safe(text), err=err)
+def echo(text: object = "", *, err: bool = False, **style: Any) -> None:
+    click.echo(click.style(escape(text), **style) if style else escape(text), err=err)
 
 
 def print_json(value: object) -> None:
@@ -72,53 +50,72 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty
     for row in rows:
         table.add_row(*(Text(_cell(value)) for value in row))
     if not table.rows:
-        say(empty)
+        echo(empty)
         return
     Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH).print(table)
 
 
+def print_list(
+    data: object,
+    headings: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    empty: str,
+    cursor: str | None = None,
+    note: str = "",
+) -> None:
+    """Print `data` for --json. Otherwise print a table, and how to get its next page."""
+    if wants_json():
+        print_json(data)
+        return
+    print_table(headings, rows, empty)
+    if note:
+        print_note(note)
+    if cursor:
+        print_note(f"There are more. Go on with --cursor {cursor}")
+
+
 def print_facts(facts: dict[str, object]) -> None:
-    """Labelled values, leaving out those that are None."""
+    """Print one labelled value on each line, leaving out those that are None."""
     given = {label: value for label, value in facts.items() if value is not None}
     width = max(map(len, given)) + 2
     for label, value in given.items():
-        say(f"{label:{width}}{value}".replace("\n", "\n" + " " * width))
+        echo(f"{label:{width}}{value}".replace("\n", "\n" + " " * width))
 
 
 def print_heading(text: str) -> None:
-    say(f"\n{text}", bold=True)
+    echo(f"\n{text}", bold=True)
 
 
-def print_change(changed: bool, as_json: bool, done: str, already: str) -> None:
-    if as_json:
-        print_json({"changed": changed})
+def print_note(text: str) -> None:
+    echo(text, err=True, dim=True)
+
+
+def print_result(data: object, text: str) -> None:
+    if wants_json():
+        print_json(data)
     else:
-        say(done if changed else already)
+        echo(text)
 
 
-def print_new_job(job_id: int, as_json: bool) -> None:
-    if as_json:
-        print_json({"id": job_id})
-    else:
-        say(f"Enqueued job {job_id}.")
+def print_change(changed: bool, done: str, unchanged: str = "") -> None:
+    print_result({"changed": changed}, done if changed else unchanged)
 
 
-def print_more(cursor: str | None) -> None:
-    if cursor:
-        say(f"There are more. Go on with --cursor {cursor}", err=True, dim=True)
+def print_new_job(job_id: int) -> None:
+    print_result({"id": job_id}, f"Enqueued job {job_id}.")
 
 
 def duration(seconds: float | None) -> str | None:
     return None if seconds is None else humanise(seconds)
 
 
-def local(moment: datetime | None) -> str | None:
+def local_time(moment: datetime | None) -> str | None:
     return None if moment is None else f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
-def compact(value: object) -> str:
+def one_line(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
 def _cell(value: object) -> str:
-    return "-" if value is None or value == "" else " ".join(safe(value).split())
+    return "-" if value is None or value == "" else " ".join(escape(value).split())

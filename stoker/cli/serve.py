@@ -24,7 +24,7 @@ _access_options = options(
     click.option(
         "--auth",
         type=click.Choice(["local"], case_sensitive=False),
-        help="Let in direct visitors from this machine, with no sign-in.",
+        help="Allow requests from this machine without sign-in, unless proxied.",
     ),
     click.option("--root-path", metavar="/PREFIX", help="The path that a proxy serves it under."),
 )

@@ -6,58 +6,46 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker.cli import output
-from stoker.cli.common import with_admin
-from stoker.cli.output import json_option, print_change
+from stoker.cli.common import AdminGroup
+from stoker.cli.output import duration, local_time, print_change, print_list
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
     from stoker.admin.views.system import ServerInfo
 
-command = output.ListingGroup("servers", help="List, quiet, resume and stop servers.")
+group = AdminGroup("servers", help="List, quiet, resume and stop servers.")
 
 
-@command.command("list")
-@click.option("--gone", default=20, help="How many servers that have ended to list.")
-@json_option
-@with_admin
-def list_servers(admin: Admin, gone: int, as_json: bool) -> None:
+@group.command("list")
+@click.option("--gone", default=20, help="How many stopped or dead servers to list.")
+def list_servers(admin: Admin, gone: int) -> None:
     """List the servers. This is the default."""
     servers = admin.servers(gone=gone)
-    if as_json:
-        output.print_json(servers)
-        return
     headings = ("Id", "Name", "Status", "Queues", "Workers", "Async", "Started", "Heartbeat")
-    output.print_table(headings, map(_row, servers), "No server has run on this database.")
+    print_list(servers, headings, map(_row, servers), "No server has run on this database.")
 
 
-@command.command()
+@group.command()
 @click.argument("server")
-@json_option
-@with_admin
-def quiet(admin: Admin, server: str, as_json: bool) -> None:
-    """Let a server, named by its name or id, finish what it runs and take no more."""
+def quiet(admin: Admin, server: str) -> None:
+    """Have a server finish its running jobs and claim no more. SERVER is its name or id."""
     already = "It is already quiet, stopping or gone."
-    print_change(admin.quiet_server(server), as_json, f"Server {server} takes no more.", already)
+    print_change(admin.quiet_server(server), f"Server {server} takes no more.", already)
 
 
-@command.command()
+@group.command()
 @click.argument("server")
-@json_option
-@with_admin
-def resume(admin: Admin, server: str, as_json: bool) -> None:
+def resume(admin: Admin, server: str) -> None:
     """Let a quiet server take jobs again."""
-    print_change(admin.resume_server(server), as_json, f"Resumed {server}.", "It is not quiet.")
+    print_change(admin.resume_server(server), f"Resumed {server}.", "It is not quiet.")
 
 
-@command.command()
+@group.command()
 @click.argument("server")
-@json_option
-@with_admin
-def stop(admin: Admin, server: str, as_json: bool) -> None:
+def stop(admin: Admin, server: str) -> None:
     """Shut a server down, as SIGTERM would."""
     already = "It is already stopping or gone."
-    print_change(admin.stop_server(server), as_json, f"Server {server} is told to stop.", already)
+    print_change(admin.stop_server(server), f"Server {server} is told to stop.", already)
 
 
 def _row(server: ServerInfo) -> tuple[object, ...]:
@@ -71,6 +59,6 @@ def _row(server: ServerInfo) -> tuple[object, ...]:
         ", ".join(server.queues or ["all"]),
         f"{server.busy_workers}/{server.workers}",
         f"{server.busy_async}/{server.async_jobs}",
-        output.local(server.started_at),
-        f"{output.duration(server.heartbeat_age)} ago",
+        local_time(server.started_at),
+        f"{duration(server.heartbeat_age)} ago",
     )

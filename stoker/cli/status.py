@@ -1,48 +1,72 @@
-"""stoker status"""
+"""stoker status and stoker doctor, which show what the dashboard's overview shows."""
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING
 
 import click
 
-from stoker.cli import output
-from stoker.cli.common import with_admin
+from stoker.cli.common import AdminCommand, period_option
+from stoker.cli.job_detail import link_as_command
+from stoker.cli.output import duration, echo, print_facts, print_heading, print_json, wants_json
+from stoker.errors import StorageError
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
 
 _BARS = " ▁▂▃▄▅▆▇█"
-_WIDEST = 60
+_MAX_BARS = 60
 
 
-@click.command("status")
-@output.period_option("hour")
-@output.json_option
-@with_admin
-def command(admin: Admin, period: str, as_json: bool) -> None:
-    """Show the headline numbers and the trend."""
-    now, chart = admin.headline(), admin.chart(period)
-    if as_json:
-        output.print_json({"overview": now, "chart": chart})
+@click.command(cls=AdminCommand)
+@period_option("hour")
+def status(admin: Admin, period: str) -> None:
+    """Show job counts, servers and recent throughput."""
+    headline, chart = admin.headline(), admin.chart(period)
+    if wants_json():
+        print_json({"overview": headline, "chart": chart})
         return
-    counts = (f"{jobs:,} {name}" for name, jobs in now.counts.items() if jobs and name != "all")
-    output.print_facts(
+    counts = (f"{n:,} {name}" for name, n in headline.counts.items() if n and name != "all")
+    print_facts(
         {
             "Database": admin.database.location,
             "Jobs": ", ".join(counts) or "none",
-            "Oldest waiting": output.duration(now.oldest_wait),
-            "Servers": f"{now.live_servers} alive, {now.silent_servers} silent",
-            "Workers": f"{now.busy_workers} of {now.workers} busy",
-            "Rate": f"{now.rate:,.1f} attempts a second",
+            "Oldest waiting": duration(headline.oldest_wait),
+            "Servers": f"{headline.live_servers} alive, {headline.silent_servers} silent",
+            "Workers": f"{headline.busy_workers} of {headline.workers} busy",
+            "Rate": f"{headline.rate:,.1f} attempts a second",
         }
     )
-    output.print_heading(f"The last {output.duration(chart.step * len(chart.times))}")
-    output.print_facts({"Succeeded": _trend(chart.succeeded), "Failed": _trend(chart.failed)})
+    print_heading(f"The last {duration(chart.step * len(chart.times))}")
+    print_facts({"Succeeded": _sparkline(chart.succeeded), "Failed": _sparkline(chart.failed)})
 
 
-def _trend(series: list[int]) -> str:
-    per_bar = -(-len(series) // _WIDEST)
+@click.command(cls=AdminCommand)
+def doctor(admin: Admin) -> None:
+    """List everything that is wrong now, and exit with 1 if anything is."""
+    from stoker.admin.views.system import Problem, Trouble
+
+    try:
+        problems = admin.attention()
+    except StorageError as error:
+        kind = Trouble.NO_DATABASE
+        problems = [Problem(kind, f"{kind}:", "error", str(error), "", (), 0, None)]
+    if wants_json():
+        print_json({"database": admin.database.location, "ok": not problems, "problems": problems})
+    elif not problems:
+        echo(f"Nothing is wrong on {admin.database.location}.", fg="green")
+    else:
+        for problem in problems:
+            colour = "red" if problem.severity == "error" else "yellow"
+            echo(f"{problem.severity.upper()} {problem.kind}: {problem.sentence}", fg=colour)
+            for line in filter(None, [problem.remedy, *map(link_as_command, problem.links)]):
+                echo(f"    {line}")
+    sys.exit(1 if problems else 0)
+
+
+def _sparkline(series: list[int]) -> str:
+    per_bar = -(-len(series) // _MAX_BARS)
     sums = [sum(series[start : start + per_bar]) for start in range(0, len(series), per_bar)]
     bars = "".join(_BARS[-(-each * (len(_BARS) - 1) // (max(sums) or 1))] for each in sums)
     return f"{bars} {sum(series):,}"

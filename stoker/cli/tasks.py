@@ -8,59 +8,50 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stoker.cli import output
-from stoker.cli.common import with_admin
-from stoker.cli.output import duration, json_option, print_change
+from stoker.cli.common import AdminGroup, period_option
+from stoker.cli.output import duration, echo
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
     from stoker.admin.views.system import Percentiles, TaskInfo
 
-command = output.ListingGroup("tasks", help="List, run, pause and resume tasks.")
+group = AdminGroup("tasks", help="List, run, pause and resume tasks.")
 
 
-def _by_name(_context: object, _parameter: object, pairs: tuple[str, ...]) -> dict[str, str]:
+def _to_dict(_context: object, _parameter: object, pairs: tuple[str, ...]) -> dict[str, str]:
     named = {name.strip(): value for name, _, value in (pair.partition("=") for pair in pairs)}
     if len(named) < len(pairs) or not all("=" in pair for pair in pairs):
         raise click.BadParameter("Write each argument once, as name=value.")
     return named
 
 
-call_arguments = click.argument("arguments", metavar="[NAME=VALUE]...", nargs=-1, callback=_by_name)
-queue_option = click.option("--queue", help="Default: the task's.")
+call_arguments = click.argument("arguments", metavar="[NAME=VALUE]...", nargs=-1, callback=_to_dict)
+queue_option = click.option("--queue", help="Default: as the task declares.")
 priority_option = click.option("--priority", type=int, help="Higher goes first.")
 
 
-@command.command("list")
-@output.period_option("day")
-@json_option
-@with_admin
-def list_tasks(admin: Admin, period: str, as_json: bool) -> None:
+@group.command("list")
+@period_option("day")
+def list_tasks(admin: Admin, period: str) -> None:
     """List the tasks with their runs and times. This is the default."""
     tasks = admin.tasks(period)
-    if as_json:
-        output.print_json(tasks)
-        return
     rows = [{"Task": task.name} | _facts(task) for task in tasks]
-    output.print_table(
-        list(rows[0]) if rows else [],
-        (list(row.values()) for row in rows),
-        "No task has been declared or enqueued.",
-    )
+    headings = list(rows[0]) if rows else []
+    empty = "No task has been declared or enqueued."
+    output.print_list(tasks, headings, (list(row.values()) for row in rows), empty)
 
 
-@command.command()
+@group.command()
 @click.argument("name")
-@output.period_option("day")
-@json_option
-@with_admin
-def show(admin: Admin, name: str, period: str, as_json: bool) -> None:
-    """Show a task's figures, rules and parameters."""
+@period_option("day")
+def show(admin: Admin, name: str, period: str) -> None:
+    """Show a task's statistics, options and parameters."""
     task = admin.task(name, period)
     fields = admin.task_form(task.name).fields if task.spec else []
-    if as_json:
+    if output.wants_json():
         output.print_json(asdict(task) | {"parameters": fields})
         return
-    output.say(task.name, bold=True)
+    echo(task.name, bold=True)
     facts = _facts(task) | {"Servers": ", ".join(each.name for each in task.servers) or "none"}
     if spec := task.spec:
         facts |= {
@@ -79,35 +70,29 @@ def show(admin: Admin, name: str, period: str, as_json: bool) -> None:
     )
 
 
-@command.command()
+@group.command()
 @click.argument("name")
 @call_arguments
 @queue_option
 @priority_option
 @click.option("--delay", metavar="TIME", help="Run it after a time such as 90 or 5m.")
-@json_option
-@with_admin
-def run(admin: Admin, name: str, arguments: dict[str, str], as_json: bool, **options: Any) -> None:
+def run(admin: Admin, name: str, arguments: dict[str, str], **options: Any) -> None:
     """Enqueue a task by name. Lists and objects are written as JSON."""
-    output.print_new_job(admin.run_task(name, arguments, from_text=True, **options), as_json)
+    output.print_new_job(admin.run_task(name, arguments, from_text=True, **options))
 
 
-@command.command()
+@group.command()
 @click.argument("name")
-@json_option
-@with_admin
-def pause(admin: Admin, name: str, as_json: bool) -> None:
-    """Start no more of a task's jobs. Those that are running go on."""
-    print_change(admin.pause_task(name), as_json, f"Paused {name}.", "It is already paused.")
+def pause(admin: Admin, name: str) -> None:
+    """Pause a task. Its running jobs finish, and no more start."""
+    output.print_change(admin.pause_task(name), f"Paused {name}.", "It is already paused.")
 
 
-@command.command()
+@group.command()
 @click.argument("name")
-@json_option
-@with_admin
-def resume(admin: Admin, name: str, as_json: bool) -> None:
+def resume(admin: Admin, name: str) -> None:
     """Let a paused task's jobs start again."""
-    print_change(admin.resume_task(name), as_json, f"Resumed {name}.", "It is not paused.")
+    output.print_change(admin.resume_task(name), f"Resumed {name}.", "It is not paused.")
 
 
 def _facts(task: TaskInfo) -> dict[str, object]:
@@ -115,11 +100,11 @@ def _facts(task: TaskInfo) -> dict[str, object]:
         "Enqueued": f"{task.counts['enqueued']:,}",
         "Runs": f"{task.runs:,}",
         "Failing": None if task.failure_rate is None else f"{task.failure_rate:.1%}",
-        "Successful run p50/95/99": _spread(task.run_time),
-        "Wait p50/95/99": _spread(task.wait),
+        "Successful run p50/95/99": _percentiles(task.run_time),
+        "Wait p50/95/99": _percentiles(task.wait),
         "Paused by": task.paused.by if task.paused else None,
     }
 
 
-def _spread(times: Percentiles) -> str | None:
+def _percentiles(times: Percentiles) -> str | None:
     return " / ".join(filter(None, map(duration, (times.p50, times.p95, times.p99)))) or None

@@ -1,0 +1,109 @@
+"""stoker users and stoker tokens"""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from stoker.cli import output
+from stoker.cli.common import AdminGroup
+from stoker.cli.output import local_time
+
+if TYPE_CHECKING:
+    from stoker.admin import Admin
+    from stoker.admin.auth.accounts import Accounts
+    from stoker.storage.accounts import Account
+
+users = AdminGroup("users", help="Manage who signs in to the standalone dashboard.")
+tokens = AdminGroup("tokens", help="Manage bearer tokens for the standalone dashboard.")
+
+role_option = click.option(
+    "--role", default="viewer", show_default=True, help="viewer or operator."
+)
+
+
+@users.command("list")
+def list_users(admin: Admin) -> None:
+    """List the users. This is the default."""
+    empty = "There are no users. Add one with: stoker users add NAME --role operator"
+    _print_accounts(_accounts(admin).users(), empty)
+
+
+@users.command()
+@click.argument("name")
+@role_option
+def add(admin: Admin, name: str, role: str) -> None:
+    """Add a user. The password is asked for, or read from a pipe."""
+    name = _accounts(admin).add_user(name, role, _password())
+    output.print_change(True, f"Added {name} as {role.strip().lower()}.")
+
+
+@users.command()
+@click.argument("name")
+def password(admin: Admin, name: str) -> None:
+    """Set a user's password, which ends their sessions."""
+    name = _accounts(admin).set_password(name, _password())
+    output.print_change(True, f"Changed the password of {name}.")
+
+
+@users.command("role")
+@click.argument("name")
+@click.argument("role")
+def set_role(admin: Admin, name: str, role: str) -> None:
+    """Make a user a viewer or an operator."""
+    name = _accounts(admin).set_role(name, role)
+    output.print_change(True, f"The role of {name} is now {role.strip().lower()}.")
+
+
+@users.command()
+@click.argument("name")
+def remove(admin: Admin, name: str) -> None:
+    """Remove a user, which ends their sessions."""
+    output.print_change(True, f"Removed {_accounts(admin).remove_user(name)}.")
+
+
+@tokens.command("list")
+def list_tokens(admin: Admin) -> None:
+    """List the tokens' names. This is the default."""
+    empty = "There are no tokens. Create one with: stoker tokens create NAME"
+    _print_accounts(_accounts(admin).tokens(), empty)
+
+
+@tokens.command()
+@click.argument("name")
+@role_option
+def create(admin: Admin, name: str, role: str) -> None:
+    """Create a token and print it. It cannot be shown again."""
+    token = _accounts(admin).create_token(name, role)
+    output.print_result({"token": token}, token)
+    if not output.wants_json():
+        output.print_note("Keep it now: only its hash is stored.")
+
+
+@tokens.command()
+@click.argument("name")
+def revoke(admin: Admin, name: str) -> None:
+    """Revoke a token, with immediate effect."""
+    output.print_change(True, f"Revoked {_accounts(admin).revoke_token(name)}.")
+
+
+def _accounts(admin: Admin) -> Accounts:
+    from stoker.admin.auth.accounts import Accounts
+
+    # A missing database is reported before anyone types a password.
+    admin.database.prepare()
+    return Accounts(admin.database, admin.actor)
+
+
+def _print_accounts(accounts: list[Account], empty: str) -> None:
+    rows = ((each.name, each.role, local_time(each.created_at)) for each in accounts)
+    output.print_list(accounts, ("Name", "Role", "Created"), rows, empty)
+
+
+def _password() -> str:
+    """A password is never an option, because it would show in `ps` and the shell's history."""
+    if sys.stdin.isatty():
+        return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+    return sys.stdin.readline().rstrip("\r\n")
