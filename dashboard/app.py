@@ -1,4 +1,4 @@
-"""Putting the dashboard together."""
+"""Building the dashboard's ASGI app."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from stoker.storage.database import Database
 from stoker.values.actions import Actor
 
 from . import api, background, metrics, pages
-from .auth.backend import Door
-from .auth.hosted import HOST_KEY, Authorize, HostedDoor
-from .auth.middleware import Gate
+from .auth.backend import AuthBackend
+from .auth.hosted import HOST_KEY, Authorize, HostedBackend
+from .auth.middleware import AuthMiddleware
 from .common import assets, errors, health
-from .prefix import Prefix
+from .prefix import PrefixMiddleware
 
 
 @runtime_checkable
@@ -33,21 +33,22 @@ class HasSettings(Protocol):
 
 
 class _Dashboard(FastAPI):
-    #: The app that it was made for. `testing.isolated` moves that to another database, and the
-    #: test's ids must not reach the real one.
-    follows: HasSettings | None = None
+    #: The `Stoker` that it was made for. When `testing.isolated` gives that app another database,
+    #: the dashboard must switch too, or a test would act on jobs in the real one.
+    source_app: HasSettings | None = None
 
-    def show(self, settings: Settings, database: Database) -> None:
+    def use_database(self, settings: Settings, database: Database) -> None:
         self.state.settings = settings
         self.state.database = database
         self.state.admin = Admin(database, settings, Actor("dashboard", "page"))
-        self.state.probe = health.Probe(database)
+        self.state.probe = health.DatabaseProbe(database)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self.follows and (moved := self.follows.settings).url != self.state.settings.url:
+        settings = self.source_app.settings if self.source_app else None
+        if settings and settings.url != self.state.settings.url:
             self.state.database.close()
-            self.show(moved, Database(moved.url, migrate=False))
-        # FastAPI is about to put this app in the host's place, and `authorize` wants the host.
+            self.use_database(settings, Database(settings.url, migrate=False))
+        # FastAPI is about to overwrite scope["app"], but `authorize` must see the host app.
         scope[HOST_KEY] = scope.get("app", self)
         await super().__call__(scope, receive, send)
 
@@ -59,27 +60,27 @@ def create_dashboard(
 
     `authorize(request)` is a plain or async function. It lets someone in by returning a `User`.
     """
-    follows = None
+    source_app = None
     if isinstance(app, HasSettings):
-        follows, app = app, app.settings
+        source_app, app = app, app.settings
     settings = app if isinstance(app, Settings) else Settings.load(database_url=app)
-    dashboard = assemble(settings, Database(settings.url, migrate=False), HostedDoor(authorize))
-    dashboard.follows = follows
+    dashboard = build_app(settings, Database(settings.url, migrate=False), HostedBackend(authorize))
+    dashboard.source_app = source_app
     return dashboard
 
 
-def assemble(
+def build_app(
     settings: Settings,
     database: Database,
-    door: Door,
+    backend: AuthBackend,
     address: str | None = None,
-    alongside: AbstractContextManager[None] | None = None,
+    while_serving: AbstractContextManager[None] | None = None,
 ) -> _Dashboard:
-    """`alongside` is entered for as long as the app is served on its own."""
+    """`while_serving` is entered during the lifespan, which runs only if the app is not mounted."""
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with alongside or nullcontext():
+        with while_serving or nullcontext():
             yield
         app.state.background.stop()
         app.state.database.close()
@@ -88,27 +89,27 @@ def assemble(
         title="Stoker",
         version=version("stoker"),
         openapi_url="/api/openapi.json",
-        # FastAPI's own pages for the document load their scripts from a CDN.
+        # FastAPI's documentation pages load their scripts from a CDN.
         docs_url=None,
         redoc_url=None,
-        # Such a redirect names the host as we see it, which behind a proxy is the wrong one.
+        # These redirects would name the internal host, which is wrong behind a proxy.
         redirect_slashes=False,
         lifespan=lifespan,
         dependencies=[Depends(errors.refuse_unstorable_text)],
         form_limits={"max_part_size": errors.MAX_BODY_BYTES, "max_files": 0},
         middleware=[
-            Middleware(Prefix, settings.public_path),
-            Middleware(Gate, door),
+            Middleware(PrefixMiddleware, settings.public_path),
+            Middleware(AuthMiddleware, backend),
             Middleware(RequestBodyLimitMiddleware, errors.MAX_BODY_BYTES),
         ],
     )
-    app.show(settings, database)
+    app.use_database(settings, database)
     errors.handle_errors(app)
     app.mount(assets.PREFIX, assets.Assets(directory=assets.DIRECTORY))
     app.include_router(health.router)
     app.include_router(metrics.router)
-    app.include_router(door.open_routes, include_in_schema=False)
-    app.include_router(api.router, prefix="/api", responses=errors.DOCUMENTED)
+    app.include_router(backend.public_routes, include_in_schema=False)
+    app.include_router(api.router, prefix="/api", responses=errors.OPENAPI_RESPONSES)
     app.include_router(
         pages.router, include_in_schema=False, dependencies=[Depends(background.note_address)]
     )

@@ -1,12 +1,10 @@
-"""The dashboard as a process of its own. uvicorn calls `create`."""
+"""The dashboard as a process of its own, with its own authentication."""
 
 from __future__ import annotations
 
-import json
-import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from fastapi import FastAPI
 
@@ -15,75 +13,64 @@ from stoker.errors import StorageError
 from stoker.settings import Settings
 from stoker.storage.database import Database
 
-from .app import assemble
-from .auth.local import LocalDoor
-from .auth.sign_in import SIGN_IN, SignInDoor
-
-LAUNCH = "STOKER_DASHBOARD_LAUNCH"
+from .app import build_app
+from .auth.local import LocalBackend
+from .auth.sign_in import SIGN_IN, SignInBackend
 
 
-def create() -> FastAPI:
-    # Taken out, so that child processes do not inherit the secrets in it.
-    launch = json.loads(os.environ.pop(LAUNCH))
-    settings = Settings.load(**launch["settings"])
+def create(settings: Settings, auth: str | None, origin: str) -> FastAPI:
+    """Build the app and print its address. `origin` is the scheme, host and port it listens on."""
     database = Database(settings.url, migrate=False)
-    if launch["auth"] == "local":
-        address = launch["url"].rstrip("/") + settings.public_path
-        app = assemble(settings, database, LocalDoor(), address)
-        _say_if_waiting(database)
-        _say(f"Dashboard: {address}/")
-        return app
-
-    address = settings.public_url or launch["url"].rstrip("/") + settings.public_path
-    sign_in = SignIn(database, settings)
-    keeper = _Keeper(sign_in)
-    app = assemble(settings, database, SignInDoor(sign_in, settings), address, keeper.running())
-    if not _say_if_waiting(database):
-        keeper.prepare()
-    if sign_in.link_token:
-        _say(f"Sign in to the dashboard at {address}{SIGN_IN}?token={sign_in.link_token}")
+    address = origin + settings.public_path
+    link_token = None
+    if auth == "local":
+        app = build_app(settings, database, LocalBackend(), address)
+        _check_database(database)
     else:
-        _say(f"Dashboard: {address}/")
+        address = settings.public_url or address
+        sign_in = SignIn(database, settings)
+        backend = SignInBackend(sign_in, settings)
+        prepared = _check_database(database) and _try_to_prepare(sign_in)
+        app = build_app(settings, database, backend, address, _keep_prepared(sign_in, prepared))
+        link_token = sign_in.link_token
+    if link_token:
+        print(f"Sign in to the dashboard at {address}{SIGN_IN}?token={link_token}", flush=True)
+    else:
+        print(f"Dashboard: {address}/", flush=True)
     return app
 
 
-class _Keeper:
-    """Readies sign-in once the database is there, and keeps our link known to other replicas."""
+@contextmanager
+def _keep_prepared(sign_in: SignIn, prepared: bool) -> Iterator[None]:
+    """Prepare sign-in once the database is there, and renew the link's lease for other replicas."""
+    stopping = threading.Event()
 
-    def __init__(self, sign_in: SignIn) -> None:
-        self._sign_in = sign_in
-        self._stopping = threading.Event()
-        self._prepared = False
+    def run(prepared: bool) -> None:
+        while not stopping.wait(LINK_LEASE / 3 if prepared else 0.5):
+            prepared = _try_to_prepare(sign_in)
+        sign_in.withdraw_link()
 
-    def prepare(self) -> None:
-        self._prepared = False
-        with suppress(StorageError):
-            self._sign_in.prepare()
-            self._prepared = True
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        thread = threading.Thread(target=self._run, name="stoker-sign-in", daemon=True)
-        thread.start()
-        yield
-        self._stopping.set()
-        # Briefly: a frozen database must not hold up the exit.
-        thread.join(1)
-
-    def _run(self) -> None:
-        while not self._stopping.wait(LINK_LEASE / 3 if self._prepared else 0.5):
-            self.prepare()
-        self._sign_in.withdraw_link()
+    thread = threading.Thread(target=run, args=[prepared], name="stoker-sign-in", daemon=True)
+    thread.start()
+    yield
+    stopping.set()
+    # The wait is short, because a frozen database must not hold up the exit.
+    thread.join(1)
 
 
-def _say_if_waiting(database: Database) -> bool:
+def _try_to_prepare(sign_in: SignIn) -> bool:
+    try:
+        sign_in.prepare()
+    except StorageError:
+        return False
+    return True
+
+
+def _check_database(database: Database) -> bool:
+    """Return whether the database is ready, and print why if it is not."""
     try:
         database.prepare()
     except StorageError as error:
-        _say(f"{error}\nThe dashboard is waiting for it.")
-        return True
-    return False
-
-
-def _say(message: str) -> None:
-    print(message, flush=True)
+        print(f"{error}\nThe dashboard is waiting for it.", flush=True)
+        return False
+    return True

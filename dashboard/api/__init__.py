@@ -1,4 +1,4 @@
-"""The JSON API: a thin face on `Admin`, whose values are its replies."""
+"""The JSON API: a thin layer over `Admin`, whose return values are the responses."""
 
 from fastapi import APIRouter, Depends
 
@@ -8,5 +8,5 @@ router = APIRouter(
     generate_unique_id_function=lambda route: route.name,
     dependencies=[Depends(parameters.refuse_ignored)],
 )
-for part in (jobs, system, tasks):
-    router.include_router(part.router)
+for _module in (jobs, system, tasks):
+    router.include_router(_module.router)

@@ -59,7 +59,7 @@ def export_jobs(admin: AdminDep, state: ListName = None, q: Search = "") -> Json
     lines = admin.export(q, state)
 
     def chunks() -> Iterator[str]:
-        # Each chunk costs a hop to a thread.
+        # Starlette fetches each chunk on a thread, which is too slow to do for each line.
         while chunk := "".join(islice(lines, _LINES_PER_CHUNK)):
             yield chunk
 
@@ -120,7 +120,7 @@ def read_stack(
 
 @router.post("/operations")
 def propose_operation(admin: AdminDep, body: Proposal) -> Operation:
-    """Fix and count the jobs that match now. Nothing moves until it is confirmed."""
+    """Record and count the jobs that match now. Nothing changes until it is confirmed."""
     return admin.propose(body.action, body.q, body.state)
 
 

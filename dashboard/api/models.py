@@ -1,4 +1,4 @@
-"""The bodies that the API takes, and the replies that are not the admin layer's own values."""
+"""The API's parameters and request bodies, and the few responses that `Admin` does not define."""
 
 from typing import Annotated, Any
 
@@ -21,7 +21,7 @@ PeriodName = Annotated[Period, _ANY_CASE]
 
 
 class Body(BaseModel):
-    # A misspelt guard must not be taken for no guard.
+    # Ignoring a misspelt field, such as "status" for "state", would widen an action.
     model_config = ConfigDict(extra="forbid")
 
 
@@ -71,7 +71,7 @@ class Changed(BaseModel):
 
 
 class QueueChanged(Changed):
-    note: str = Field(description="Says so if nothing uses the queue, which may be mistyped.")
+    note: str = Field(description="A warning if nothing uses the queue: its name may be mistyped.")
 
 
 class Created(BaseModel):

@@ -9,11 +9,11 @@ from stoker.values.text import trim
 
 
 async def refuse_ignored(request: Request) -> None:
-    """A misspelt or misplaced guard must not be taken for no guard."""
+    """Ignoring a misspelt or misplaced filter would make an action change more jobs than meant."""
     route: APIRoute = request.scope["route"]
     taken = [field.alias for field in route.dependant.query_params]
     for name in request.query_params:
-        # Cache busting, and a credential that the host's `authorize` may read.
+        # Allow cache busting, and a credential that the host's `authorize` may read.
         if name == "_" or DEFAULT_REDACTOR.is_secret_name(name):
             continue
         if name not in taken:

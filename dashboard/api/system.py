@@ -1,4 +1,4 @@
-"""The overview, queues, servers, batches, alerts and the audit trail."""
+"""The overview, queues, servers, batches, alerts and the audit log."""
 
 from typing import Annotated
 
@@ -72,7 +72,7 @@ def list_servers(
 
 @router.post("/servers/{server_id}/quiet", tags=["servers"])
 def quiet_server(admin: AdminDep, server_id: int) -> Changed:
-    """Let it finish what it runs, and take no more."""
+    """Have the server finish its running jobs and claim no more."""
     return Changed(changed=admin.quiet_server(server_id))
 
 
@@ -98,13 +98,13 @@ def read_batch(admin: AdminDep, batch_id: int) -> BatchInfo:
 
 @router.post("/batches/{batch_id}/requeue-failed", tags=["batches"])
 def propose_requeue_failed(admin: AdminDep, batch_id: int) -> Operation:
-    """Gives an operation, which is still to be confirmed."""
+    """Returns an operation, which changes nothing until it is confirmed."""
     return admin.propose_requeue_failed(batch_id)
 
 
 @router.post("/batches/{batch_id}/delete-rest", tags=["batches"])
 def propose_delete_rest(admin: AdminDep, batch_id: int) -> Operation:
-    """Gives an operation, which is still to be confirmed."""
+    """Returns an operation, which changes nothing until it is confirmed."""
     return admin.propose_delete_rest(batch_id)
 
 

@@ -3,9 +3,8 @@
 from typing import Any
 
 from fastapi import APIRouter
-from fastapi.responses import JSONResponse
 
-from stoker.admin.context import PAGE_SIZE, InvalidArguments
+from stoker.admin.context import PAGE_SIZE
 from stoker.admin.views.system import Period, ScheduleInfo, SchedulePage, TaskForm, TaskInfo
 
 from ..common.context import AdminDep
@@ -28,13 +27,10 @@ def read_task_form(admin: AdminDep, name: str) -> TaskForm:
     return admin.task_form(name)
 
 
-@router.post("/tasks/{name:path}/run", tags=["tasks"], response_model=Created, responses=_REFUSED)
-def run_task(admin: AdminDep, name: str, body: NewJob | None = None) -> Created | JSONResponse:
+@router.post("/tasks/{name:path}/run", tags=["tasks"], responses=_REFUSED)
+def run_task(admin: AdminDep, name: str, body: NewJob | None = None) -> Created:
     options = dict(body or {})
-    try:
-        return Created(id=admin.run_task(name, options.pop("args", {}), **options))
-    except InvalidArguments as error:
-        return _refusal(error)
+    return Created(id=admin.run_task(name, options.pop("args", {}), **options))
 
 
 @router.post("/tasks/{name:path}/pause", tags=["tasks"])
@@ -56,18 +52,15 @@ def read_task(admin: AdminDep, name: str, period: PeriodName = Period.DAY) -> Ta
 def list_schedules(
     admin: AdminDep, q: str = "", cursor: Cursor = None, limit: Limit = PAGE_SIZE
 ) -> SchedulePage:
-    """`q` is part of a schedule's name or of its task's."""
+    """`q` is text in the schedule's name or its task's name."""
     return admin.recurring(q, cursor=cursor, limit=limit)
 
 
-@router.post("/recurring", tags=["recurring"], response_model=ScheduleInfo, responses=_REFUSED)
-def add_schedule(admin: AdminDep, body: NewSchedule) -> ScheduleInfo | JSONResponse:
-    """Add or replace a schedule that no code declares. Give `cron` or `every`."""
+@router.post("/recurring", tags=["recurring"], responses=_REFUSED)
+def add_schedule(admin: AdminDep, body: NewSchedule) -> ScheduleInfo:
+    """Add or replace a schedule without declaring it in code. Give `cron` or `every`."""
     options = dict(body)
-    try:
-        return admin.add_recurring(kwargs=options.pop("args"), **options)
-    except InvalidArguments as error:
-        return _refusal(error)
+    return admin.add_recurring(kwargs=options.pop("args"), **options)
 
 
 @router.post("/recurring/{schedule:path}/trigger", tags=["recurring"])
@@ -96,7 +89,3 @@ def read_schedule(admin: AdminDep, schedule: str) -> ScheduleInfo:
 def remove_schedule(admin: AdminDep, schedule: str) -> Changed:
     admin.remove_recurring(schedule)
     return Changed(changed=True)
-
-
-def _refusal(error: InvalidArguments) -> JSONResponse:
-    return JSONResponse(Refusal(detail=str(error), fields=error.fields).model_dump(), 422)

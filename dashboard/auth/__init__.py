@@ -1,1 +1,1 @@
-"""Who gets in. The `Gate` enforces the rules; a `Door` says who a request comes from."""
+"""Authentication. An `AuthBackend` identifies the user, and `AuthMiddleware` enforces the rules."""

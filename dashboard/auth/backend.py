@@ -1,4 +1,4 @@
-"""What each way of getting in provides."""
+"""The interface that each way of authenticating implements."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ from fastapi import APIRouter, Request, Response
 from stoker.values.users import User
 
 from ..common.context import is_api
-from ..common.errors import problem
+from ..common.errors import error_response
 from ..common.rendering import render
 
 SIGN_OUT = "/logout"
 
 
-class Door(ABC):
-    #: What a stranger may reach in order to sign in or out.
-    open_routes = APIRouter()
-    #: What a refused script is told.
-    advice: str
-    #: The page for a refused person.
+class AuthBackend(ABC):
+    #: The routes that need no user, for signing in and out.
+    public_routes = APIRouter()
+    #: The message for a refused API request.
+    api_message: str
+    #: The page for a refused browser.
     template: str
 
     @abstractmethod
@@ -31,6 +31,6 @@ class Door(ABC):
 
     async def refuse(self, request: Request, status: int = 401, **context: object) -> Response:
         if is_api(request):
-            return problem(request, status, self.advice)
+            return error_response(request, status, self.api_message)
         context = await self.page_context(request) | context
         return render(request, self.template, status, **context)

@@ -1,4 +1,4 @@
-"""A mounted dashboard: the host application says who may enter."""
+"""Authentication for a mounted dashboard, by the host application's `authorize` function."""
 
 from __future__ import annotations
 
@@ -14,20 +14,22 @@ from stoker.errors import ConfigurationError
 from stoker.values.text import MAX_NAME_LENGTH, trim
 from stoker.values.users import ROLES, User
 
-from ..common.errors import problem
+from ..common.errors import error_response
 from ..common.rendering import is_partial
-from .backend import Door
+from .backend import AuthBackend
 
 Authorize = Callable[[Request], User | Awaitable[User | None] | None]
 
 HOST_KEY = "stoker.host"
-_UNDECIDED = "The application could not check who you are. Its log says why."
+_AUTHORIZE_FAILED = "The application could not check who you are. Its log says why."
 
 log = logging.getLogger("stoker.dashboard")
 
 
-class HostedDoor(Door):
-    advice = "Sign in to the application that hosts this dashboard, as someone whom it lets in."
+class HostedBackend(AuthBackend):
+    api_message = (
+        "Sign in to the application that hosts this dashboard, as someone whom it lets in."
+    )
     template = "auth/hosted.html"
 
     def __init__(self, authorize: Authorize) -> None:
@@ -39,16 +41,17 @@ class HostedDoor(Door):
         self._authorize = authorize
 
     async def identify(self, request: Request) -> User | None:
+        host_request = Request({**request.scope, "app": request.scope[HOST_KEY]})
         try:
-            answer = await self._ask(Request({**request.scope, "app": request.scope[HOST_KEY]}))
+            result = await self._call_authorize(host_request)
         except Exception as error:
             if isinstance(error, HTTPException) and error.status_code < 500:
                 request.state.refusal_headers = error.headers
             else:
                 log.exception("authorize raised an exception, so the request is refused")
-                request.state.undecided = True
+                request.state.authorize_failed = True
             return None
-        match answer:
+        match result:
             case User(name=str(name), role=role) if name.strip() and role in ROLES:
                 return User(trim(name, MAX_NAME_LENGTH), role)
             case None:
@@ -56,22 +59,22 @@ class HostedDoor(Door):
         log.warning(
             'authorize must return User(name, "viewer" or "operator") or None, '
             "so its %s is taken as a refusal",
-            answer if isinstance(answer, User | bool) else type(answer).__name__,
+            result if isinstance(result, User | bool) else type(result).__name__,
         )
         return None
 
     async def refuse(self, request: Request, status: int = 401, **context: object) -> Response:
-        if request.state.undecided and is_partial(request):
-            return problem(request, status, _UNDECIDED)
+        if request.state.authorize_failed and is_partial(request):
+            return error_response(request, status, _AUTHORIZE_FAILED)
         given = getattr(request.state, "refusal_headers", None) or {}
-        asked = {name.lower(): str(value) for name, value in given.items()}
-        response = await super().refuse(request, status, sign_in=asked.get("location"), **context)
-        if challenge := asked.get("www-authenticate"):
+        headers = {name.lower(): str(value) for name, value in given.items()}
+        response = await super().refuse(request, status, sign_in=headers.get("location"), **context)
+        if challenge := headers.get("www-authenticate"):
             response.headers["WWW-Authenticate"] = challenge
         return response
 
-    async def _ask(self, request: Request) -> object:
+    async def _call_authorize(self, request: Request) -> object:
         if inspect.iscoroutinefunction(self._authorize):
             return await self._authorize(request)
-        answer = await run_in_threadpool(self._authorize, request)
-        return await answer if inspect.isawaitable(answer) else answer
+        result = await run_in_threadpool(self._authorize, request)
+        return await result if inspect.isawaitable(result) else result

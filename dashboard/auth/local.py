@@ -1,4 +1,4 @@
-"""`--auth local`: whoever sits at this machine is an operator."""
+"""`--auth local`: every direct request from this machine is from an operator."""
 
 from __future__ import annotations
 
@@ -9,21 +9,21 @@ from fastapi import Request
 
 from stoker.values.users import User
 
-from .backend import Door
+from .backend import AuthBackend
 
 _FORWARDING = re.compile(r"forwarded|^via$|(real|client|connecting)-ip$|^x-original-|^x-envoy-")
 _HOST = re.compile(r"\[(.+)\](?::\d+)?|([^:]+)(?::\d+)?")
 
 
-class LocalDoor(Door):
-    advice = (
+class LocalBackend(AuthBackend):
+    api_message = (
         "This dashboard was started with --auth local, so it answers only direct requests "
         "to localhost from its own machine."
     )
     template = "auth/local.html"
 
     async def identify(self, request: Request) -> User | None:
-        # The Host header tells us from a site whose name has been pointed at 127.0.0.1.
+        # Checking Host stops DNS rebinding, where another site's name is pointed at 127.0.0.1.
         host = _HOST.fullmatch(request.headers.get("host", "").lower())
         if (
             request.client
@@ -31,7 +31,7 @@ class LocalDoor(Door):
             and host
             and (host[2] == "localhost" or _is_loopback(host[1] or host[2]))
             and not any(map(_FORWARDING.search, request.headers))
-            # No browser speaks this, but a bare nginx proxy_pass, which adds no header, may.
+            # No browser uses HTTP/1.0, but a bare nginx proxy_pass may, and it adds no header.
             and request.scope.get("http_version") != "1.0"
         ):
             return User("local", "operator")

@@ -1,4 +1,4 @@
-"""The one check that every request passes. What it does not name as open is closed."""
+"""The checks that every request passes. A route needs a user unless it is named as public."""
 
 from __future__ import annotations
 
@@ -7,22 +7,23 @@ from functools import partial
 from fastapi import Request, Response
 from fastapi.routing import iter_route_contexts
 from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from stoker.errors import StorageError
 
-from ..common import assets, health
+from ..common import assets, errors, health
 from ..common.context import USER_KEY, route_path
-from ..common.errors import MAX_BODY_BYTES, NOTHING_HERE, TOO_LARGE, UNAVAILABLE, explain, problem
-from .backend import SIGN_OUT, Door
+from ..common.rendering import is_partial
+from .backend import SIGN_OUT, AuthBackend
 from .origin import is_cross_site
 
-_READS = ("GET", "HEAD", "OPTIONS")
-#: No name is this long, and the router fails on an id of over 4,300 digits.
+_READ_METHODS = ("GET", "HEAD", "OPTIONS")
+#: The router fails on an id of over 4,300 digits, and no real path is this long.
 _LONGEST_PATH = 2_000
-_UNTIL_IDENTIFIED = {"can_sign_out": False, "knows_link": False, "undecided": False}
-_HEADERS = {
+_INITIAL_STATE = {"can_sign_out": False, "has_link_token": False, "authorize_failed": False}
+_SECURITY_HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -39,13 +40,13 @@ _CROSS_SITE = (
 )
 
 
-class Gate:
-    def __init__(self, app: ASGIApp, door: Door) -> None:
+class AuthMiddleware:
+    def __init__(self, app: ASGIApp, backend: AuthBackend) -> None:
         self._app = app
-        self._door = door
-        self._open = {
+        self._backend = backend
+        self._public = {
             (method, route.path)
-            for route in iter_route_contexts(door.open_routes.routes)
+            for route in iter_route_contexts(backend.public_routes.routes)
             for method in route.methods or ()
         }
 
@@ -54,48 +55,50 @@ class Gate:
             return await self._app(scope, receive, send)
         if scope["type"] != "http":
             return await WebSocketClose()(scope, receive, send)
-        state = {**scope.get("state", {}), **_UNTIL_IDENTIFIED}
+        state = {**scope.get("state", {}), **_INITIAL_STATE}
         request = Request({**scope, "state": state, USER_KEY: None})
         try:
-            refusal = await self._refusal(request)
-        except StorageError as error:
-            refusal = explain(request, error)
-        return await (refusal or self._app)(request.scope, receive, partial(_send_guarded, send))
+            refusal = await self._check(request)
+        except (HTTPException, StorageError) as error:
+            refusal = errors.response_for(request, error)
+        respond = refusal or self._app
+        return await respond(request.scope, receive, partial(_send_with_headers, send))
 
-    async def _refusal(self, request: Request) -> Response | None:
+    async def _check(self, request: Request) -> Response | None:
+        """Return a sign-in challenge for an anonymous request, and raise for any other refusal."""
         path = route_path(request)
-        writes = request.method not in _READS
+        writes = request.method not in _READ_METHODS
         if not writes and (path == health.PATH or path.startswith(assets.PREFIX)):
             return None
         if (request.method, path) != ("POST", SIGN_OUT) and request.app.state.probe.is_frozen():
-            return problem(request, 503, UNAVAILABLE)
-        if (request.method, path) not in self._open:
-            user = request.scope[USER_KEY] = await self._door.identify(request)
+            raise HTTPException(503, errors.UNAVAILABLE)
+        if (request.method, path) not in self._public:
+            user = request.scope[USER_KEY] = await self._backend.identify(request)
             if user is None:
-                return await self._turn_away(request)
+                return await self._challenge(request)
             if writes and not user.is_operator:
-                return problem(request, 403, f"{user.name} is a viewer. Only operators can act.")
+                raise HTTPException(403, f"{user.name} is a viewer. Only operators can act.")
         if writes and is_cross_site(request):
-            return problem(request, 403, _CROSS_SITE)
+            raise HTTPException(403, _CROSS_SITE)
         if len(path) > _LONGEST_PATH:
-            return problem(request, 404, NOTHING_HERE)
+            raise HTTPException(404, errors.NOT_FOUND)
         length = request.headers.get("content-length", "")
-        if length.isdecimal() and float(length) > MAX_BODY_BYTES:
-            return problem(request, 413, TOO_LARGE)
+        if length.isdecimal() and float(length) > errors.MAX_BODY_BYTES:
+            raise HTTPException(413, errors.TOO_LARGE)
         return None
 
-    async def _turn_away(self, request: Request) -> Response:
-        response = await self._door.refuse(request)
+    async def _challenge(self, request: Request) -> Response:
+        response = await self._backend.refuse(request)
         response.headers.setdefault("WWW-Authenticate", 'Bearer realm="Stoker"')
-        if "hx-request" in request.headers and not request.state.undecided:
-            # A page whose session has ended reloads, and so shows how to get back in.
+        if is_partial(request) and not request.state.authorize_failed:
+            # Reload an open page whose session has ended, so that it shows how to sign in.
             response.headers["HX-Refresh"] = "true"
         return response
 
 
-async def _send_guarded(send: Send, message: Message) -> None:
+async def _send_with_headers(send: Send, message: Message) -> None:
     if message["type"] == "http.response.start":
         headers = MutableHeaders(scope=message)
-        for name, value in _HEADERS.items():
+        for name, value in _SECURITY_HEADERS.items():
             headers.setdefault(name, value)
     await send(message)

@@ -20,7 +20,7 @@ from stoker.values.text import trim
 
 from ..common.context import url
 from . import cookies
-from .backend import Door
+from .backend import AuthBackend
 from .origin import public_origin
 
 START = "/login/oidc"
@@ -32,17 +32,17 @@ _DISCOVERY = "/.well-known/openid-configuration"
 log = logging.getLogger("stoker.dashboard")
 
 
-class Provider:
-    """The browser keeps one secret for the flow, so any replica can finish what another began."""
+class OidcFlow:
+    """The flow's state derives from one secret in a cookie, so any replica can finish a flow."""
 
-    def __init__(self, door: Door, sign_in: SignIn, settings: Settings) -> None:
+    def __init__(self, backend: AuthBackend, sign_in: SignIn, settings: Settings) -> None:
         try:
             from authlib.integrations.starlette_client import OAuth
         except ImportError:
             raise ConfigurationError(
                 "Single sign-on needs Authlib. Install Stoker with its oidc extra."
             ) from None
-        self._door = door
+        self._backend = backend
         self._sign_in = sign_in
         issuer = (settings.oidc_issuer or "").removesuffix(_DISCOVERY).rstrip("/")
         self._client: Any = OAuth().register(
@@ -67,15 +67,15 @@ class Provider:
         except Exception as error:
             return await self._failed(request, error)
         response = RedirectResponse(found["url"], 303)
-        flow = f"{secret}.{quote(cookies.own_path(next), safe='')}"
-        cookies.keep(request, response, _FLOW_COOKIE, flow, _FLOW_SECONDS)
+        flow = f"{secret}.{quote(cookies.safe_path(next), safe='')}"
+        cookies.set_cookie(request, response, _FLOW_COOKIE, flow, _FLOW_SECONDS)
         return response
 
     async def _scope(self) -> str:
         wanted = self._sign_in.allow_list.claims
         scopes = ["openid", "email"]
         if wanted - EMAIL_CLAIMS:
-            # Some providers tell groups only under a scope of that name, which others refuse.
+            # Some providers send groups only with a scope of that name, and others refuse it.
             offered = (await self._client.load_server_metadata()).get("scopes_supported", ())
             scopes += ["profile", *sorted(wanted.intersection(offered) - EMAIL_CLAIMS)]
         return " ".join(scopes)
@@ -86,29 +86,31 @@ class Provider:
             secret and secrets.compare_digest(digest(state), digest(_derived(secret, "state")))
         ):
             notice = "That sign-in took too long, or began in another browser. Start again."
-            return await self._door.refuse(request, notice=notice)
-        response = await self._admit(request, secret, code, unquote(wanted))
-        cookies.keep(request, response, _FLOW_COOKIE, "", 0)
+            return await self._backend.refuse(request, notice=notice)
+        response = await self._sign_in_with_code(request, secret, code, unquote(wanted))
+        cookies.set_cookie(request, response, _FLOW_COOKIE, "", 0)
         return response
 
-    async def _admit(self, request: Request, secret: str, code: str, wanted: str) -> Response:
+    async def _sign_in_with_code(
+        self, request: Request, secret: str, code: str, wanted: str
+    ) -> Response:
         if not code:
             reason = [request.query_params.get(name, "") for name in ("error", "error_description")]
             log.warning("The provider refused a sign-in: %r", trim(" ".join(reason), 500))
-            return await self._door.refuse(request, notice="The provider did not sign you in.")
+            return await self._backend.refuse(request, notice="The provider did not sign you in.")
         try:
             claims = await self._claims(request, secret, code)
         except Exception as error:
             return await self._failed(request, error)
         identity = self._sign_in.allow_list.identify(claims)
         if session := await to_thread.run_sync(self._sign_in.with_identity, identity):
-            return await to_thread.run_sync(cookies.enter, request, session, wanted)
+            return await to_thread.run_sync(cookies.start_session, request, session, wanted)
         notice = f"{identity.name} is not among this dashboard's viewers or operators."
         if self._sign_in.allow_list.claims >= EMAIL_CLAIMS and not verified_email(claims):
             notice += (
                 " The provider did not verify an email address, so only roles and groups count."
             )
-        return await self._door.refuse(request, 403, notice=notice)
+        return await self._backend.refuse(request, 403, notice=notice)
 
     async def _claims(self, request: Request, secret: str, code: str) -> Claims:
         token = await self._client.fetch_access_token(
@@ -122,17 +124,17 @@ class Provider:
         can_ask = "userinfo_endpoint" in await self._client.load_server_metadata()
         if self._sign_in.allow_list.claims <= claims.keys() or not can_ask:
             return claims
-        # Some providers tell these only when asked. Authlib checks that it is the same person.
+        # Some providers send these claims only from userinfo. Authlib checks that `sub` matches.
         token["userinfo"] = claims
-        told = dict(await self._client.userinfo(token=token))
-        # An address and its verification count only when they come together.
-        vouching = claims if verified_email(claims) else told
-        return {**told, **claims} | {name: vouching.get(name) for name in EMAIL_CLAIMS}
+        userinfo = dict(await self._client.userinfo(token=token))
+        # An email address and its verification must come from the same source.
+        email_source = claims if verified_email(claims) else userinfo
+        return {**userinfo, **claims} | {name: email_source.get(name) for name in EMAIL_CLAIMS}
 
     async def _failed(self, request: Request, error: Exception) -> Response:
         log.warning("Single sign-on failed: %s: %s", type(error).__name__, error)
         notice = "Single sign-on failed. The dashboard's log says why."
-        return await self._door.refuse(request, 502, notice=notice)
+        return await self._backend.refuse(request, 502, notice=notice)
 
 
 def _derived(secret: str, purpose: str) -> str:

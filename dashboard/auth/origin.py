@@ -1,4 +1,4 @@
-"""Where a request comes from and where its sender sees the dashboard, behind a proxy too."""
+"""A request's origin and client address, and the dashboard's public origin, also behind a proxy."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _PORT = re.compile(r"^([\d.]+|\[.*\]):\d+$")
 
 
 def is_https(request: Request) -> bool:
-    """Forwarded headers are believed: a false one costs only its sender a cookie."""
+    """Forwarded headers are trusted here, because a false one only breaks its sender's cookie."""
     headers = request.headers
     return (
         request.scope["scheme"] == "https"
@@ -32,19 +32,21 @@ def public_origin(request: Request) -> str:
 
 
 def is_cross_site(request: Request) -> bool:
-    """A request with neither header comes from a script, which has no browser's cookies."""
+    """A request with neither Sec-Fetch-Site nor Origin is a script's, with no browser cookies."""
     if site := request.headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")
     if origin is None:
         return False
-    return _plain(origin) not in map(_plain, (_requested_origin(request), public_origin(request)))
+    return _normalised(origin) not in map(
+        _normalised, (_requested_origin(request), public_origin(request))
+    )
 
 
-def visitor_address(request: Request) -> str:
-    """A peer on a private network may be a proxy, which names the visitor last.
+def client_address(request: Request) -> str:
+    """The peer's address or, if the peer may be a proxy, the last one in X-Forwarded-For.
 
-    That can be false, so it serves only to tell visitors apart, never to let one in.
+    That header can be forged, so use the address to throttle clients, never to grant access.
     """
     peer = request.client.host if request.client else ""
     with suppress(ValueError):
@@ -59,7 +61,7 @@ def _requested_origin(request: Request) -> str:
     return f"{'https' if is_https(request) else 'http'}://{host}"
 
 
-def _plain(origin: str) -> str:
+def _normalised(origin: str) -> str:
     return origin.lower().removesuffix(":443" if origin.startswith("https:") else ":80")
 
 

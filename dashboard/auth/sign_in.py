@@ -1,4 +1,4 @@
-"""The standalone dashboard's door: a sign-in link, passwords, single sign-on and tokens."""
+"""Authentication when standalone: a sign-in link, passwords, single sign-on and tokens."""
 
 from __future__ import annotations
 
@@ -19,18 +19,18 @@ from stoker.values.users import User
 from ..common.context import route_path, url
 from ..common.rendering import render
 from . import cookies
-from .backend import SIGN_OUT, Door
-from .oidc import Provider
-from .origin import visitor_address
+from .backend import SIGN_OUT, AuthBackend
+from .oidc import OidcFlow
+from .origin import client_address
 
 SIGN_IN = "/login"
-_MARK_SECONDS = 365 * 86400
+_DEVICE_SECONDS = 365 * 86400
 
 Field = Annotated[str, Form()]
 
 
-class SignInDoor(Door):
-    advice = (
+class SignInBackend(AuthBackend):
+    api_message = (
         "Send a token in the header Authorization: Bearer <token>. "
         "Create one with: stoker tokens create NAME --role viewer"
     )
@@ -39,23 +39,23 @@ class SignInDoor(Door):
     def __init__(self, sign_in: SignIn, settings: Settings) -> None:
         self._sign_in = sign_in
         self._settings = settings
-        # Each check of a password takes 64 MB and a core.
+        # Checking a password takes 64 MB and a core.
         self._hashing = CapacityLimiter(2)
-        self.open_routes = APIRouter()
-        self.open_routes.get(SIGN_IN)(self._show_form_or_follow_link)
-        self.open_routes.post(SIGN_IN)(self._check_password)
-        self.open_routes.post(SIGN_OUT)(self._sign_out)
+        self.public_routes = APIRouter()
+        self.public_routes.get(SIGN_IN)(self._show_form_or_follow_link)
+        self.public_routes.post(SIGN_IN)(self._check_password)
+        self.public_routes.post(SIGN_OUT)(self._sign_out)
         if settings.oidc_issuer:
-            self.open_routes.include_router(Provider(self, sign_in, settings).router)
+            self.public_routes.include_router(OidcFlow(self, sign_in, settings).router)
 
     async def identify(self, request: Request) -> User | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            request.state.knows_link = self._sign_in.is_own_link(token.strip())
+            request.state.has_link_token = self._sign_in.is_own_link(token.strip())
             if user := await to_thread.run_sync(self._sign_in.user_for_token, token.strip()):
                 return user
         if cookies.may_have_session(request):
-            return await to_thread.run_sync(self._resume, request)
+            return await to_thread.run_sync(self._session_user, request)
         return None
 
     async def page_context(self, request: Request) -> dict[str, object]:
@@ -67,22 +67,22 @@ class SignInDoor(Door):
             "passwords": bool(has_users or self._settings.first_user),
             "single_sign_on": bool(self._settings.oidc_issuer),
             "link_printed": self._sign_in.link_token is not None,
-            "next": _way_back(request),
+            "next": _return_path(request),
             "name": "",
             "notice": "",
         }
 
-    def _resume(self, request: Request) -> User | None:
-        secret = request.cookies.get(cookies.session_name(request))
+    def _session_user(self, request: Request) -> User | None:
+        secret = request.cookies.get(cookies.session_cookie(request))
         user = self._sign_in.user_for_session(secret) if secret else None
         request.state.can_sign_out = user is not None
         return user
 
     async def _show_form_or_follow_link(self, request: Request, token: str = "") -> Response:
         if token := token.strip():
-            request.state.knows_link = self._sign_in.is_own_link(token)
+            request.state.has_link_token = self._sign_in.is_own_link(token)
             if secret := await to_thread.run_sync(self._sign_in.with_link, token):
-                return await to_thread.run_sync(cookies.enter, request, secret)
+                return await to_thread.run_sync(cookies.start_session, request, secret)
         if await self.identify(request):
             return RedirectResponse(url(request, "/"), 303)
         if token:
@@ -95,44 +95,46 @@ class SignInDoor(Door):
         def check() -> Response | None:
             if self._settings.first_user:
                 self._sign_in.prepare()
-            cookie = cookies.mark_name(request)
-            mark = request.cookies.get(cookie, "")
-            entry = self._sign_in.with_password(name, password, visitor_address(request), mark)
+            cookie = cookies.device_cookie(request)
+            device = request.cookies.get(cookie, "")
+            entry = self._sign_in.with_password(name, password, client_address(request), device)
             if entry is None:
                 return None
-            response = cookies.enter(request, entry.session, next)
-            cookies.keep(request, response, cookie, entry.device_token, _MARK_SECONDS)
+            response = cookies.start_session(request, entry.session, next)
+            cookies.set_cookie(request, response, cookie, entry.device_token, _DEVICE_SECONDS)
             return response
 
-        typed = {"name": name[:200], "next": cookies.own_path(next)}
+        typed = {"name": name[:200], "next": cookies.safe_path(next)}
         try:
-            entered = await to_thread.run_sync(check, limiter=self._hashing)
+            signed_in = await to_thread.run_sync(check, limiter=self._hashing)
         except Throttled as error:
             response = await self.refuse(request, 429, notice=str(error), **typed)
             response.headers["Retry-After"] = str(math.ceil(error.wait))
             return response
-        return entered or await self.refuse(request, 401, notice="Wrong name or password.", **typed)
+        return signed_in or await self.refuse(
+            request, 401, notice="Wrong name or password.", **typed
+        )
 
     def _sign_out(self, request: Request) -> Response:
         if not request.app.state.probe.is_frozen():
             with suppress(StorageError):
                 return self._end_session(request)
         response = render(request, "auth/signed_out.html")
-        cookies.drop_sessions(request, response)
+        cookies.remove_sessions(request, response)
         return response
 
     def _end_session(self, request: Request) -> Response:
         response = RedirectResponse(url(request, SIGN_IN), 303)
         if cookies.may_have_session(request):
-            name = cookies.session_name(request)
+            name = cookies.session_cookie(request)
             if secret := request.cookies.get(name):
                 self._sign_in.end(secret)
-                cookies.keep(request, response, name, "", 0)
+                cookies.set_cookie(request, response, name, "", 0)
         return response
 
 
-def _way_back(request: Request) -> str:
-    """The page to show after signing in: the one asked for, or the one whose form was sent."""
+def _return_path(request: Request) -> str:
+    """The page to show after signing in: the one asked for, or the one whose form was posted."""
     path = route_path(request)
     if path.startswith(SIGN_IN):
         return "/"

@@ -1,4 +1,4 @@
-"""Static files, which browsers keep for as long as their content is the same."""
+"""Static files. Their URLs carry a hash of their content, so browsers can cache them for good."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _digest(path: Path, _modified: int) -> str:
 class Assets(StaticFiles):
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
-        # During a deploy, an old replica may be asked for the new version: that must not stick.
+        # During a deploy, an old replica may get the new URL. Its old file must not be cached.
         current = QueryParams(scope["query_string"]).get("v") == version(path)
         response.headers["Cache-Control"] = "max-age=31536000, immutable" if current else "no-cache"
         return response

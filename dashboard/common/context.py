@@ -1,4 +1,4 @@
-"""What a route knows about its request: who asks, the `Admin` to act through, and our URLs."""
+"""What a route knows about its request: the user, the `Admin`, and the dashboard's URLs."""
 
 from __future__ import annotations
 
@@ -19,19 +19,23 @@ USER_KEY = "stoker.user"
 
 
 def current_user(request: Request) -> User | None:
-    """None only where strangers come: on a refusal and while signing in."""
+    """The user is None only for a refused request and on routes that need no sign-in."""
     user: User | None = request.scope.get(USER_KEY)
     return user
 
 
+def admin_of(request: Request) -> Admin:
+    """The dashboard's own `Admin`, for reading. Actions use `AdminDep`, which names the user."""
+    admin: Admin = request.app.state.admin
+    return admin
+
+
 def settings_of(request: Request) -> Settings:
-    settings: Settings = request.app.state.settings
-    return settings
+    return admin_of(request).settings
 
 
 def database_of(request: Request) -> Database:
-    database: Database = request.app.state.database
-    return database
+    return admin_of(request).database
 
 
 def route_path(request: Request) -> str:
@@ -45,10 +49,10 @@ def is_api(request: Request) -> bool:
 
 
 def url(request: Request, path: str, /, **query: object) -> str:
-    """The link to a path of the dashboard, wherever that is mounted.
+    """The URL of a path of the dashboard, wherever that is mounted.
 
     The path is used as given, so quote any name in it. Empty parameters are left out, and a
-    static file's link changes with its content.
+    static file's URL changes with its content.
     """
     if path.startswith(assets.PREFIX):
         query["v"] = assets.version(path.removeprefix(assets.PREFIX))
@@ -57,16 +61,9 @@ def url(request: Request, path: str, /, **query: object) -> str:
     return f"{link}?{urlencode(given, doseq=True)}" if given else link
 
 
-async def _actor(request: Request) -> Actor:
-    return Actor(request.scope[USER_KEY].name, "api" if is_api(request) else "page")
+async def _acting_admin(request: Request) -> Admin:
+    actor = Actor(request.scope[USER_KEY].name, "api" if is_api(request) else "page")
+    return admin_of(request).acting_as(actor)
 
 
-ActorDep = Annotated[Actor, Depends(_actor)]
-
-
-async def _admin(request: Request, actor: ActorDep) -> Admin:
-    admin: Admin = request.app.state.admin
-    return admin.acting_as(actor)
-
-
-AdminDep = Annotated[Admin, Depends(_admin)]
+AdminDep = Annotated[Admin, Depends(_acting_admin)]

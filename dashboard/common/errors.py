@@ -1,4 +1,4 @@
-"""Errors as replies: JSON under /api, and a page elsewhere."""
+"""Error responses: JSON under /api, and a page elsewhere."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from stoker.admin.context import InvalidArguments
 from stoker.errors import ArgumentError, NotFound, StokerError, StorageError
 from stoker.values.text import clean, trim
 
@@ -21,16 +22,16 @@ from .rendering import render
 MAX_BODY_BYTES = 4 * 2**20
 TOO_LARGE = f"The request's body is over the limit of {MAX_BODY_BYTES // 2**20} MiB."
 UNAVAILABLE = "The dashboard cannot use its database at the moment."
-NOTHING_HERE = "There is nothing at this address."
-_PLAINER = {"Not Found": NOTHING_HERE, "Content Too Large": TOO_LARGE}
+NOT_FOUND = "There is nothing at this address."
+_MESSAGES = {"Not Found": NOT_FOUND, "Content Too Large": TOO_LARGE}
 
 
-class Problem(BaseModel):
+class ErrorBody(BaseModel):
     detail: str
 
 
-DOCUMENTED: dict[int | str, dict[str, Any]] = {
-    status: {"model": Problem, "description": meaning}
+OPENAPI_RESPONSES: dict[int | str, dict[str, Any]] = {
+    status: {"model": ErrorBody, "description": meaning}
     for status, meaning in {
         400: "The body cannot be read",
         401: "Not signed in",
@@ -43,7 +44,7 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 }
 
 
-def problem(
+def error_response(
     request: Request, status: int, message: str, headers: Mapping[str, str] | None = None
 ) -> Response:
     message = trim(message, 2000)
@@ -58,29 +59,33 @@ def problem(
     return response
 
 
-def explain(request: Request, error: Exception) -> Response:
+def response_for(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException():
-            message = _PLAINER.get(str(error.detail), str(error.detail))
-            return problem(request, error.status_code, message, error.headers)
+            message = _MESSAGES.get(str(error.detail), str(error.detail))
+            return error_response(request, error.status_code, message, error.headers)
         case RequestValidationError():
-            return problem(request, 422, " ".join(map(_invalid, error.errors()[:5])))
+            return error_response(
+                request, 422, " ".join(map(_validation_message, error.errors()[:5]))
+            )
+        case InvalidArguments() if is_api(request):
+            return JSONResponse({"detail": str(error), "fields": error.fields}, 422)
         case NotFound():
-            return problem(request, 404, str(error))
+            return error_response(request, 404, str(error))
         case StorageError():
-            # Its message names the database, which is no business of a stranger's.
-            trusted = current_user(request) or request.state.knows_link
-            return problem(request, 503, str(error) if trusted else UNAVAILABLE)
-    return problem(request, 422, str(error))
+            # The message names the database, so anonymous visitors get a general one.
+            trusted = current_user(request) or request.state.has_link_token
+            return error_response(request, 503, str(error) if trusted else UNAVAILABLE)
+    return error_response(request, 422, str(error))
 
 
 def handle_errors(app: FastAPI) -> None:
     for kind in (HTTPException, RequestValidationError, StokerError):
-        app.add_exception_handler(kind, explain)
+        app.add_exception_handler(kind, response_for)
 
 
 async def refuse_unstorable_text(request: Request) -> None:
-    """NUL and lone surrogates would get as far as the database, which refuses them."""
+    """Refuse NUL and lone surrogates with a clear message, before the database fails on them."""
     pending: list[object] = [request.scope["path"], *request.query_params.multi_items()]
     kind = request.headers.get("content-type", "").lower()
     if "json" in kind:
@@ -98,8 +103,8 @@ async def refuse_unstorable_text(request: Request) -> None:
                 pending += value
 
 
-def _invalid(error: Mapping[str, Any]) -> str:
-    """Without the input itself, which may be a secret."""
+def _validation_message(error: Mapping[str, Any]) -> str:
+    """Describe a validation error without quoting the input, which may be a secret."""
     place = ".".join(map(str, error["loc"][1:] or error["loc"]))
     if error["type"] == "json_invalid":
         return f"The body is not valid JSON (at character {place})."

@@ -1,4 +1,4 @@
-"""How templates spell counts, durations, moments and values."""
+"""Template filters that format counts, durations, times and values."""
 
 import json
 import math
@@ -27,7 +27,7 @@ def number(value: float | None) -> str:
 
 
 def compact(value: float) -> str:
-    """A count for a tight spot: "9,999", "12.3k", "4.5M"."""
+    """Format a count for a small space: "9,999", "12.3k", "4.5M"."""
     if value < 10_000:
         return number(value)
     for size, suffix in ((1e3, "k"), (1e6, "M")):
@@ -37,7 +37,7 @@ def compact(value: float) -> str:
 
 
 def percent(share: float | None) -> str:
-    """A share that is neither none nor all is never rounded to look so."""
+    """Format a share, without ever rounding it to 0% or 100%."""
     if share is None:
         return NOTHING
     if 0 < share < 0.001:
@@ -51,7 +51,7 @@ def duration(seconds: float | None) -> str:
 
 @pass_context
 def when(context: Context, moment: datetime | None) -> str:
-    """A moment relative to now. The browser adds the exact local time on hover."""
+    """Format a time relative to now. The browser adds the exact local time on hover."""
     if moment is None:
         return NOTHING
     ahead = (moment - context["now"]).total_seconds()
@@ -73,7 +73,7 @@ def rate(per_second: float) -> str:
 
 
 def as_json(value: object) -> str:
-    """Indented, unless it is large: that would multiply its size."""
+    """Format as JSON. A large value is not indented, which would multiply its size."""
     text = _one_line(value)
     if len(text) > _LONGEST_INDENTED:
         return text
@@ -81,7 +81,7 @@ def as_json(value: object) -> str:
 
 
 def as_call(arguments: object) -> str:
-    """Arguments on one line: `feed="eu", limit=5`."""
+    """Format arguments on one line: `feed="eu", limit=5`."""
     if not isinstance(arguments, dict):
         return shorten(str(arguments))
     pairs = (f"{name}={_one_line(value)}" for name, value in arguments.items())
@@ -89,7 +89,7 @@ def as_call(arguments: object) -> str:
 
 
 def short_task(name: str, limit: int = 36) -> str:
-    """A long name loses its outer packages, since its end is what tells it from others."""
+    """Drop the outer packages of a long name, because its end is what tells it from others."""
     rest = name
     while len(rest) > limit and "." in rest.strip("."):
         rest = rest.partition(".")[2]

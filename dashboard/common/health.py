@@ -16,53 +16,53 @@ from stoker.storage import migrations
 from stoker.storage.database import Database
 
 PATH = "/healthz"
-_PATIENCE = 1.5
+_TIMEOUT = 1.5
 _FROZEN_AFTER = 5.0
 _PROBE_INTERVAL = 1.0
 
 router = APIRouter(include_in_schema=False)
 
 
-class Probe:
-    """One question to the database at a time, on a thread that a frozen database may keep."""
+class DatabaseProbe:
+    """Checks the database on a thread, one check at a time, so a frozen one blocks one thread."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._lock = threading.Lock()
-        self._answer: Future[bool] = Future()
-        self._asked_at = 0.0
+        self._result: Future[bool] = Future()
+        self._started_at = 0.0
         self._pid = 0
 
     async def is_healthy(self) -> bool:
-        answer = self._ask(unless_within=0)
-        # Polled, since a callback for each request would pile up on an answer that never comes.
-        while not answer.done() and self._age() < _PATIENCE:
+        result = self._start_check(max_age=0)
+        # Poll, because a callback for each request would pile up on a check that never ends.
+        while not result.done() and self._age() < _TIMEOUT:
             await asyncio.sleep(0.005)
-        return answer.done() and answer.result()
+        return result.done() and result.result()
 
     def is_frozen(self) -> bool:
-        """Never waits. A request let through now would hold one of the host's threads."""
-        return not self._ask(_PROBE_INTERVAL).done() and self._age() > _FROZEN_AFTER
+        """Whether a request would hang, and so hold one of the host's threads. This never waits."""
+        return not self._start_check(_PROBE_INTERVAL).done() and self._age() > _FROZEN_AFTER
 
     def _age(self) -> float:
-        return time.monotonic() - self._asked_at
+        return time.monotonic() - self._started_at
 
-    def _ask(self, unless_within: float) -> Future[bool]:
+    def _start_check(self, max_age: float) -> Future[bool]:
         with self._lock:
-            if self._pid != os.getpid() or (self._answer.done() and self._age() >= unless_within):
-                self._answer, self._asked_at, self._pid = Future(), time.monotonic(), os.getpid()
+            if self._pid != os.getpid() or (self._result.done() and self._age() >= max_age):
+                self._result, self._started_at, self._pid = Future(), time.monotonic(), os.getpid()
                 threading.Thread(
-                    target=self._read, args=[self._answer], name="stoker-health", daemon=True
+                    target=self._check, args=[self._result], name="stoker-health", daemon=True
                 ).start()
-            return self._answer
+            return self._result
 
-    def _read(self, answer: Future[bool]) -> None:
+    def _check(self, result: Future[bool]) -> None:
         healthy = False
         with suppress(Exception):
             with self._database.read() as tx:
                 found = migrations.inspect(tx.connection, self._database.location)
             healthy = found is not None
-        answer.set_result(healthy)
+        result.set_result(healthy)
 
 
 @router.get(PATH)

@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from stoker.admin.diagnosis.jobs import CUT_OFF_WARNING
 from stoker.values.text import clean
 
-from .bidi import in_order
+from .bidi import isolate_directions
 from .context import current_user, url
 from .filters import FILTERS
 
@@ -42,9 +42,9 @@ def render(
             **context,
         }
     )
-    return HTMLResponse(in_order(clean(html)), status_code)
+    return HTMLResponse(isolate_directions(clean(html)), status_code)
 
 
 def is_partial(request: Request) -> bool:
-    """Whether the answer goes into a page that is already open."""
+    """Whether htmx sent the request, to update a page that is already open."""
     return "hx-request" in request.headers

@@ -1,4 +1,4 @@
-"""Splitting a traceback or a stack into the parts that a page sets apart."""
+"""Splitting a traceback or a stack into the parts that a page styles differently."""
 
 import re
 from itertools import groupby
@@ -9,7 +9,7 @@ from stoker.values.text import trim
 
 Kind = Literal["app", "library", "error", "heading", "chain"]
 
-# The margin of bars and spaces is how an exception group nests its members.
+# An exception group indents its members with a margin of bars and spaces.
 _FRAME = re.compile(r'([ |]*)File "(.*)", line \d')
 _HEADING = re.compile(r"[ |+]*((Exception Group )?Traceback \(|\+?-+)")
 _CHAIN = re.compile(r"[ |]*(The above exception was|During handling of the above)")
@@ -25,7 +25,7 @@ class Section(NamedTuple):
 
 
 def sections(traceback: str) -> list[Section]:
-    """Neighbouring frames of one kind make one section."""
+    """Split a traceback, merging neighbouring parts of one kind into one section."""
     merged = []
     for kind, group in groupby(_parts(traceback), key=lambda part: part.kind):
         parts = list(group)
@@ -36,22 +36,22 @@ def sections(traceback: str) -> list[Section]:
 
 
 def abridged(traceback: str) -> list[Section]:
-    """The frame that raised, the app's last frames before it, and the error, without its causes."""
+    """Keep only the last exception: the app's last frames, the frame that raised, and the error."""
     parts = _parts(_CARETS.sub("", traceback))
-    chained = [place for place, part in enumerate(parts) if part.kind == "chain"]
+    chained = [index for index, part in enumerate(parts) if part.kind == "chain"]
     parts = parts[max(chained, default=0) :]
-    frames = [place for place, part in enumerate(parts) if part.frames]
+    frames = [index for index, part in enumerate(parts) if part.frames]
     if not frames:
         return [Section("error", trim(traceback, _ABRIDGED_PART))]
     *earlier, raising = frames
-    own = [place for place in earlier if parts[place].kind == "app"][1 - _ABRIDGED_FRAMES :]
+    own = [index for index in earlier if parts[index].kind == "app"][1 - _ABRIDGED_FRAMES :]
     error = Section("error", "\n".join(part.text for part in parts[raising + 1 :]))
-    kept = [*(parts[place] for place in own), parts[raising], error]
+    kept = [*(parts[index] for index in own), parts[raising], error]
     return [part._replace(text=trim(part.text, _ABRIDGED_PART)) for part in kept if part.text]
 
 
 def _parts(traceback: str) -> list[Section]:
-    """One for each frame with its source lines, and one for each other line."""
+    """Make one section for each frame with its source lines, and one for each other line."""
     parts: list[Section] = []
     source_margin = None
     for line in traceback.splitlines():

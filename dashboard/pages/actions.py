@@ -1,11 +1,10 @@
-"""Requeue and Delete: of the jobs that were ticked, or of all that match."""
+"""Requeue and Delete: of the selected jobs, or as a bulk action on all matches."""
 
 import re
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from stoker.admin import Admin
 from stoker.admin.search.parser import listing
 from stoker.admin.views.jobs import Listing, Operation
 from stoker.errors import ArgumentError
@@ -16,15 +15,15 @@ from stoker.values.text import trim
 from ..common.context import AdminDep
 from ..common.rendering import is_partial
 from .links import Links
-from .responses import part
+from .responses import fragment
 
 router = APIRouter()
 
-_TICK = re.compile(r"(\d{1,18}):([a-z]+):(\d{1,9})")
+_SELECTED_JOB = re.compile(r"(\d{1,18}):([a-z]+):(\d{1,9})")
 
 
 @router.post("/actions")
-def act_on_ticked(
+def act_on_selected(
     request: Request,
     admin: AdminDep,
     action: Annotated[Action, Form()],
@@ -36,7 +35,7 @@ def act_on_ticked(
     result = admin.requeue(targets) if action == Action.REQUEUE else admin.delete(targets)
     back = Links(request).jobs(targets[0].state)
     title = action.capitalize()
-    return part(request, admin, "results/selection.html", title, back, action=action, result=result)
+    return fragment(request, "results/selection.html", title, back, action=action, result=result)
 
 
 @router.post("/operations")
@@ -48,7 +47,7 @@ def propose(
     q: str = "",
 ) -> Response:
     operation = admin.propose(action, q, state)
-    return show(request, admin, operation, Links(request).jobs(listing(state), q))
+    return operation_response(request, operation, Links(request).jobs(listing(state), q))
 
 
 @router.post("/operations/{operation_id:int}")
@@ -57,20 +56,19 @@ def confirm(
 ) -> Response:
     operation = admin.confirm(operation_id, spread=spread)
     admin.finish_in_background(operation_id)
-    return show(request, admin, operation)
+    return operation_response(request, operation)
 
 
 @router.get("/operations/{operation_id:int}")
 def progress(request: Request, admin: AdminDep, operation_id: int) -> Response:
-    return show(request, admin, admin.operation(operation_id))
+    return operation_response(request, admin.operation(operation_id))
 
 
-def show(request: Request, admin: Admin, operation: Operation, back: str = "") -> Response:
-    """The question while it is proposed, then its progress, then what came of it."""
+def operation_response(request: Request, operation: Operation, back: str = "") -> Response:
+    """Show a bulk action's confirmation dialog, its progress or its result, by its status."""
     template = "proposal" if operation.status == "proposed" else "operation"
-    response = part(
+    response = fragment(
         request,
-        admin,
         f"results/{template}.html",
         f"{operation.action.capitalize()} all matches",
         back or Links(request).jobs(),
@@ -79,14 +77,14 @@ def show(request: Request, admin: Admin, operation: Operation, back: str = "") -
     if operation.status == "running" and not is_partial(request):
         response.headers["Refresh"] = "1"
     elif operation.status == "done":
-        # Or the list would go on showing the jobs that the answer says have gone.
+        # Refresh at once, or the list would still show the jobs that were just changed.
         response.headers["HX-Trigger"] = "stoker:refresh"
     return response
 
 
-def _target(tick: str) -> Target:
-    """A tick names the job, and the state and run that the page showed."""
-    match = _TICK.fullmatch(tick)
+def _target(value: str) -> Target:
+    """Parse a checkbox's value: the job's id, and the state and run that the page showed."""
+    match = _SELECTED_JOB.fullmatch(value)
     if match is None:
-        raise ArgumentError(f"A job must be given as id:state:run, not {trim(tick, 60)!r}.")
+        raise ArgumentError(f"A job must be given as id:state:run, not {trim(value, 60)!r}.")
     return Target(int(match[1]), parse_enum(State, match[2], "state"), int(match[3]))

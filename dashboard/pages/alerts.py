@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from stoker.admin.alerts import Alerts
 
 from ..common.context import AdminDep, url
-from .responses import paged, part
+from .responses import fragment, list_page
 
 router = APIRouter(prefix="/alerts")
 
@@ -13,7 +13,7 @@ router = APIRouter(prefix="/alerts")
 @router.get("")
 def alert_list(request: Request, admin: AdminDep, cursor: str | None = None) -> Response:
     listed = Alerts(admin).page(cursor=cursor)
-    return paged(request, admin, "alerts.html", listed.past, alerts=listed, cursor=cursor)
+    return list_page(request, "alerts.html", listed.past, alerts=listed, cursor=cursor)
 
 
 @router.post("/test")
@@ -22,6 +22,4 @@ def send_test(request: Request, admin: AdminDep) -> Response:
     message = " ".join(map(str, results))
     tone = "bad" if any(result.error for result in results) else "good"
     back = url(request, "/alerts")
-    return part(
-        request, admin, "results/message.html", "Test alert", back, message=message, tone=tone
-    )
+    return fragment(request, "results/message.html", "Test alert", back, message=message, tone=tone)

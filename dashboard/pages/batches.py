@@ -5,9 +5,9 @@ from fastapi import APIRouter, Request, Response
 from stoker.admin.search.parser import build_query
 
 from ..common.context import AdminDep
-from .actions import show
+from .actions import operation_response
 from .links import Links
-from .responses import page, paged
+from .responses import list_page, page
 
 router = APIRouter(prefix="/batches")
 
@@ -17,23 +17,23 @@ _JOBS_SHOWN = 20
 @router.get("")
 def batch_list(request: Request, admin: AdminDep, cursor: str | None = None) -> Response:
     found = admin.batches(cursor=cursor)
-    return paged(request, admin, "batches.html", found.items, found=found)
+    return list_page(request, "batches.html", found.items, found=found)
 
 
 @router.get("/{batch_id:int}")
 def batch_page(request: Request, admin: AdminDep, batch_id: int) -> Response:
     batch = admin.batch(batch_id)
     found = admin.jobs(query=build_query(batch=batch_id), limit=_JOBS_SHOWN)
-    return page(request, admin, "batch.html", batch=batch, found=found)
+    return page(request, "batch.html", batch=batch, found=found)
 
 
 @router.post("/{batch_id:int}/requeue-failed")
 def requeue_failed(request: Request, admin: AdminDep, batch_id: int) -> Response:
     operation = admin.propose_requeue_failed(batch_id)
-    return show(request, admin, operation, Links(request).batch(batch_id))
+    return operation_response(request, operation, Links(request).batch(batch_id))
 
 
 @router.post("/{batch_id:int}/delete-rest")
 def delete_rest(request: Request, admin: AdminDep, batch_id: int) -> Response:
     operation = admin.propose_delete_rest(batch_id)
-    return show(request, admin, operation, Links(request).batch(batch_id))
+    return operation_response(request, operation, Links(request).batch(batch_id))

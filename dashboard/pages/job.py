@@ -12,7 +12,7 @@ from stoker.values.states import FINISHED, State
 from ..common.context import AdminDep, url
 from ..common.rendering import is_partial
 from .links import Links
-from .responses import go_to, page, part
+from .responses import fragment, page, redirect
 
 router = APIRouter()
 
@@ -21,7 +21,7 @@ _THINNEST_SPAN = 0.01
 
 
 class Span(NamedTuple):
-    """A wait or a run in the timeline's bar, placed in percent."""
+    """A wait or a run in the timeline's bar, with its start and width in percent."""
 
     outcome: str
     seconds: float
@@ -35,16 +35,15 @@ def job_page(request: Request, admin: AdminDep, job_id: int, seen: str = "") -> 
     running = job.state == State.PROCESSING
     lines = 0 if running else sum(run.log_lines for run in job.runs)
     version = f"{job.state}-{job.run}-{lines}"
-    # Arguments, result and log can be large, and are not sent again to a page that has them.
-    settled = is_partial(request) and seen == version and not running
+    # The result and the log can be large, so a poll from a page that has them leaves them out.
+    unchanged = is_partial(request) and seen == version and not running
     return page(
         request,
-        admin,
         "job.html",
         job=job,
         version=version,
-        settled=settled,
-        log=admin.log(job_id, job.runs[-1].number) if job.runs and not settled else None,
+        unchanged=unchanged,
+        log=admin.log(job_id, job.runs[-1].number) if job.runs and not unchanged else None,
         stack=admin.stack(job_id) if running else None,
         spans=_spans(job),
         every=2 if job.state in FINISHED else 1,
@@ -59,7 +58,7 @@ def run_page(request: Request, admin: AdminDep, job_id: int, number: int) -> Res
         raise NotFound(f"Job {job_id} has no record of run {number}.")
     title, back = f"Run {run.ordinal} of job {job_id}", Links(request).job(job_id)
     log = admin.log(job_id, number)
-    return part(request, admin, "job/run.html", title, back, run=run, log=log)
+    return fragment(request, "job/run.html", title, back, run=run, log=log)
 
 
 @router.post("/jobs/{job_id:int}/stack")
@@ -70,7 +69,7 @@ def show_stack(
     admin.stack(job_id, wait=_STACK_WAIT)
     if stay and is_partial(request):
         return Response(status_code=204)
-    return go_to(request, Links(request).job(job_id))
+    return redirect(request, Links(request).job(job_id))
 
 
 def _spans(job: JobInfo) -> list[Span]:

@@ -1,4 +1,4 @@
-"""Where things are shown."""
+"""The URLs of pages, for routes and templates."""
 
 import re
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class Links:
         return found
 
     def here(self, **changes: object) -> str:
-        """This page, with some of its parameters changed."""
+        """The URL of this page, with some of its parameters changed."""
         path = quote(route_path(self.request))
         return url(self.request, path, **{**self.request.query_params, **changes})
 

@@ -1,4 +1,4 @@
-"""Lists of jobs, and searching and exporting them."""
+"""Lists of jobs, and the search box's suggestions."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -8,7 +8,7 @@ from stoker.errors import ArgumentError, NotFound
 from ..common.context import AdminDep
 from ..common.rendering import render
 from .links import Links
-from .responses import go_to, page
+from .responses import page, redirect
 
 router = APIRouter()
 
@@ -17,7 +17,7 @@ _GROUPED = (Listing.FAILED, Listing.RETRIES)
 
 @router.get("/jobs")
 def every_job(request: Request, q: str = "") -> Response:
-    return go_to(request, Links(request).jobs(Listing.ALL, q))
+    return redirect(request, Links(request).jobs(Listing.ALL, q))
 
 
 @router.get("/jobs/{name}")
@@ -28,12 +28,11 @@ def job_list(
     try:
         found = admin.jobs(listing, query, cursor=cursor, tracebacks=listing in _GROUPED)
     except ArgumentError as error:
-        refusal = {"listing": listing, "query": query, "problem": str(error), "every": 0}
-        return page(request, admin, "bad_search.html", 422, **refusal)
+        context = {"listing": listing, "query": query, "message": str(error), "every": 0}
+        return page(request, "bad_search.html", 422, **context)
     grouped = found.listing in _GROUPED and not query and not cursor
     return page(
         request,
-        admin,
         "jobs.html",
         listing=found.listing,
         query=query,

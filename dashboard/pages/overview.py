@@ -1,11 +1,11 @@
-"""The overview and the audit trail."""
+"""The overview and the audit log."""
 
 from fastapi import APIRouter, Request, Response
 
 from stoker.admin.audit import bulk_action_is_running
 
 from ..common.context import AdminDep, database_of
-from .responses import page, paged
+from .responses import list_page, page
 
 router = APIRouter()
 
@@ -13,11 +13,11 @@ router = APIRouter()
 @router.get("/")
 def overview(request: Request, admin: AdminDep, period: str = "minutes") -> Response:
     problems, headline, chart = admin.attention(), admin.headline(), admin.chart(period)
-    return page(request, admin, "overview.html", problems=problems, headline=headline, chart=chart)
+    return page(request, "overview.html", problems=problems, headline=headline, chart=chart)
 
 
 @router.get("/audit")
 def audit(request: Request, admin: AdminDep, cursor: str | None = None) -> Response:
     counting = bulk_action_is_running(database_of(request))
     found = admin.audit(cursor=cursor)
-    return paged(request, admin, "audit.html", found.items, found=found, counting=counting)
+    return list_page(request, "audit.html", found.items, found=found, counting=counting)

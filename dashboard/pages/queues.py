@@ -8,14 +8,14 @@ from stoker.errors import NotFound
 from stoker.values.text import queue_name
 
 from ..common.context import AdminDep, url
-from .responses import answer, page
+from .responses import action_result, page
 
 router = APIRouter()
 
 
 @router.get("/queues")
 def queue_list(request: Request, admin: AdminDep) -> Response:
-    return page(request, admin, "queues.html", queues=admin.queues())
+    return page(request, "queues.html", queues=admin.queues())
 
 
 @router.get("/queues/{slug}")
@@ -26,19 +26,19 @@ def queue_page(
     queue = next((queue for queue in admin.queues() if queue.name == name), None)
     if queue is None:
         raise NotFound(f"There is no queue {name}.")
-    return page(request, admin, "queue.html", queue=queue, chart=admin.chart(period, queue=name))
+    return page(request, "queue.html", queue=queue, chart=admin.chart(period, queue=name))
 
 
 @router.post("/queues/pause")
 def pause(request: Request, admin: AdminDep, name: Annotated[str, Form()]) -> Response:
     changed = admin.pause_queue(name)
     done = f"Paused queue {name}. Its running jobs finish, and no more start."
-    already = f"Queue {name} was already paused."
-    return answer(request, admin, url(request, "/queues"), changed, done, already)
+    unchanged = f"Queue {name} was already paused."
+    return action_result(request, url(request, "/queues"), changed, done, unchanged)
 
 
 @router.post("/queues/resume")
 def resume(request: Request, admin: AdminDep, name: Annotated[str, Form()]) -> Response:
     changed = admin.resume_queue(name)
-    done, already = f"Resumed queue {name}.", f"Queue {name} was not paused."
-    return answer(request, admin, url(request, "/queues"), changed, done, already)
+    done, unchanged = f"Resumed queue {name}.", f"Queue {name} was not paused."
+    return action_result(request, url(request, "/queues"), changed, done, unchanged)

@@ -1,9 +1,9 @@
-"""Recurring jobs."""
+"""Schedules."""
 
 from fastapi import APIRouter, Request, Response
 
 from ..common.context import AdminDep, url
-from .responses import answer, page, paged, part
+from .responses import action_result, fragment, list_page, page
 
 router = APIRouter(prefix="/recurring")
 
@@ -13,41 +13,41 @@ def schedule_list(
     request: Request, admin: AdminDep, q: str = "", cursor: str | None = None
 ) -> Response:
     found = admin.recurring(q, cursor=cursor)
-    return paged(
-        request, admin, "recurring.html", found.items, found=found, wanted=q.strip(), every=1
+    return list_page(
+        request, "recurring.html", found.items, found=found, search_text=q.strip(), every=1
     )
 
 
 @router.get("/{schedule_id:int}")
 def schedule_page(request: Request, admin: AdminDep, schedule_id: int) -> Response:
-    return page(request, admin, "schedule.html", schedule=admin.schedule(schedule_id), every=1)
+    return page(request, "schedule.html", schedule=admin.schedule(schedule_id), every=1)
 
 
 @router.post("/{schedule_id:int}/trigger")
 def trigger(request: Request, admin: AdminDep, schedule_id: int) -> Response:
     job_id = admin.trigger_recurring(schedule_id)
     back = url(request, "/recurring")
-    return part(request, admin, "results/enqueued.html", "Triggered", back, job_id=job_id)
+    return fragment(request, "results/enqueued.html", "Triggered", back, job_id=job_id)
 
 
 @router.post("/{schedule_id:int}/pause")
 def pause(request: Request, admin: AdminDep, schedule_id: int) -> Response:
     changed = admin.pause_recurring(schedule_id)
     name = admin.schedule(schedule_id).name
-    done, already = f"Paused {name}.", f"{name} was already paused."
-    return answer(request, admin, url(request, "/recurring"), changed, done, already)
+    done, unchanged = f"Paused {name}.", f"{name} was already paused."
+    return action_result(request, url(request, "/recurring"), changed, done, unchanged)
 
 
 @router.post("/{schedule_id:int}/resume")
 def resume(request: Request, admin: AdminDep, schedule_id: int) -> Response:
     changed = admin.resume_recurring(schedule_id)
     name = admin.schedule(schedule_id).name
-    done, already = f"Resumed {name}.", f"{name} was not paused."
-    return answer(request, admin, url(request, "/recurring"), changed, done, already)
+    done, unchanged = f"Resumed {name}.", f"{name} was not paused."
+    return action_result(request, url(request, "/recurring"), changed, done, unchanged)
 
 
 @router.post("/{schedule_id:int}/remove")
 def remove(request: Request, admin: AdminDep, schedule_id: int) -> Response:
     name = admin.schedule(schedule_id).name
     admin.remove_recurring(schedule_id)
-    return answer(request, admin, url(request, "/recurring"), True, f"Removed {name}.")
+    return action_result(request, url(request, "/recurring"), True, f"Removed {name}.")

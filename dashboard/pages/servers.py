@@ -1,4 +1,4 @@
-"""Servers, and the commands that they obey."""
+"""Servers, and quieting, resuming and stopping them."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from stoker.admin import Admin
 
 from ..common.context import AdminDep, url
-from .responses import answer, page
+from .responses import action_result, page
 
 router = APIRouter()
 
@@ -20,7 +20,7 @@ _COMMANDS = {
 
 @router.get("/servers")
 def server_list(request: Request, admin: AdminDep) -> Response:
-    return page(request, admin, "servers.html", servers=admin.servers(), every=1)
+    return page(request, "servers.html", servers=admin.servers(), every=1)
 
 
 @router.post("/servers/{server_id:int}/{command}")
@@ -28,5 +28,5 @@ def command_server(
     request: Request, admin: AdminDep, server_id: int, command: Literal["quiet", "resume", "stop"]
 ) -> Response:
     send, done = _COMMANDS[command]
-    already = "Nothing changed: the server already had that command, or has stopped."
-    return answer(request, admin, url(request, "/servers"), send(admin, server_id), done, already)
+    unchanged = "Nothing changed: the server already had that command, or has stopped."
+    return action_result(request, url(request, "/servers"), send(admin, server_id), done, unchanged)

@@ -1,4 +1,4 @@
-// Sends the forms marked data-action without leaving the page, asking first where that matters.
+// Sends the forms marked data-action without leaving the page, asking for confirmation where needed.
 (() => {
   const toasts = document.getElementById("toasts");
   const fromTemplate = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
@@ -7,17 +7,17 @@
   const sending = new WeakSet();
   let lastSent = Promise.resolve();
 
-  function question(form, button, body) {
+  function confirmationFor(form, button, body) {
     if (button.dataset.confirm) return [button.dataset.confirm, button.dataset.detail];
-    if (!("ticked" in button.dataset)) return null;
-    const ticks = body.getAll("job");
-    const subject = ticks.length === 1 ? `job #${parseInt(ticks[0])}` : `${ticks.length} jobs`;
+    if (!("needsSelection" in button.dataset)) return null;
+    const selected = body.getAll("job");
+    const subject = selected.length === 1 ? `job #${parseInt(selected[0])}` : `${selected.length} jobs`;
     const title = `${button.textContent} ${subject}?`;
-    if (form.querySelector("[data-risky]:is(:checked, [type=hidden])")) {
-      return [title, document.getElementById("cut-off").content.textContent];
+    if (form.querySelector("[data-possibly-aborted]:is(:checked, [type=hidden])")) {
+      return [title, document.getElementById("aborted-warning").content.textContent];
     }
     if (button.value !== "delete") return null;
-    const running = ticks.some((tick) => tick.includes(":processing:")) ? "Running code is stopped. " : "";
+    const running = selected.some((value) => value.includes(":processing:")) ? "Running code is stopped. " : "";
     return [title, running + "Requeue brings a deleted job back, until retention removes it."];
   }
 
@@ -27,7 +27,7 @@
   }
 
   function ask([title, detail], button) {
-    const dialog = fromTemplate("question");
+    const dialog = fromTemplate("confirmation");
     dialog.querySelector("h2").textContent = title;
     dialog.querySelector("p").textContent = detail;
     const yes = dialog.querySelector("[value=yes]");
@@ -40,20 +40,20 @@
 
   document.addEventListener("submit", async (event) => {
     const { target: form, submitter: button } = event;
-    if (!("action" in form.dataset) || form.closest(".framed")) return;
+    if (!("action" in form.dataset) || form.closest(".fragment-page")) return;
     event.preventDefault();
     if (sending.has(button)) return;
-    // Read now: the page goes on changing behind a question.
+    // Read the form before asking, because the page keeps updating behind the dialog.
     const body = new FormData(form, button);
     const address = button.getAttribute("formaction") ?? form.getAttribute("action");
-    const asked = question(form, button, body);
-    if (asked && !(await ask(asked, button))) return;
+    const confirmation = confirmationFor(form, button, body);
+    if (confirmation && !(await ask(confirmation, button))) return;
     form.closest("dialog")?.close();
     sending.add(button);
     document.documentElement.classList.add("sending");
-    const ticks = "ticked" in button.dataset ? body.getAll("job") : [];
-    // Not htmx's own queue: its promise is settled as soon as a request has joined it.
-    const send = () => htmx.ajax("POST", address, { source: toasts, target: toasts, swap: "beforeend", body, ticks });
+    const selected = "needsSelection" in button.dataset ? body.getAll("job") : [];
+    // Requests are chained here, because htmx settles a queued request's promise before sending it.
+    const send = () => htmx.ajax("POST", address, { source: toasts, target: toasts, swap: "beforeend", body, selected });
     const sent = (lastSent = lastSent.then(send));
     await sent;
     if (sent === lastSent) document.documentElement.classList.remove("sending");
@@ -61,19 +61,19 @@
     document.dispatchEvent(new Event("stoker:refresh"));
   });
 
-  // A double click's second half would run a task twice, undo a Pause, or answer its own question.
+  // Ignore a double click's second click: it would run a task twice, undo a Pause or confirm a dialog.
   document.addEventListener("click", (event) => {
     if (event.detail > 1 && event.target.closest("#live form button, dialog button")) event.preventDefault();
   });
 
-  // Enter on a checkbox would press the form's first button, which is Requeue. Held down, it would
-  // do what a double click does.
+  // Enter on a checkbox would press the form's first button, which is Requeue. Holding Enter down
+  // would do the same harm as a double click.
   document.addEventListener("keydown", (event) => {
     const repeated = event.repeat && event.target.type !== "textarea";
     if (event.key === "Enter" && (repeated || event.target.type === "checkbox")) event.preventDefault();
   });
 
-  // The progress of an action on all matches follows the reader from page to page.
+  // A bulk action's progress toast is restored on the next page that the user opens.
   addEventListener("pagehide", () => {
     const running = [...toasts.querySelectorAll("[hx-get]")].map((toast) => toast.getAttribute("hx-get"));
     sessionStorage.setItem(RUNNING, running.join(" "));
@@ -90,16 +90,16 @@
 
   htmx.on("htmx:after:swap", ({ detail: { ctx } }) => {
     if (!ctx.body) return;
-    document.dispatchEvent(new CustomEvent("stoker:acted", { detail: ctx.ticks }));
+    document.dispatchEvent(new CustomEvent("stoker:acted", { detail: ctx.selected }));
     toasts.querySelectorAll("dialog:not([open])").forEach(open);
     const toast = toasts.lastElementChild;
-    if (toast?.matches("[data-fleeting]")) setTimeout(() => toast.remove(), TOAST_TIME);
+    if (toast?.matches("[data-auto-dismiss]")) setTimeout(() => toast.remove(), TOAST_TIME);
     [...toasts.querySelectorAll(":scope > .notice:not([hx-get])")].slice(0, -3).forEach((old) => old.remove());
   });
 
-  document.addEventListener("stoker:refused", ({ detail: problem }) => {
-    const toast = fromTemplate("refusal");
-    toast.querySelector("div").textContent = problem;
+  document.addEventListener("stoker:action-failed", ({ detail: message }) => {
+    const toast = fromTemplate("error-toast");
+    toast.querySelector("div").textContent = message;
     toasts.append(toast);
   });
 

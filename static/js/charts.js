@@ -11,7 +11,7 @@
     return seconds ? `${Number((seconds / size).toFixed(1))} ${unit}` : "0";
   }
 
-  // A canvas cannot read a token that holds both themes' colours, so an element resolves it.
+  // A canvas cannot read a light-dark() custom property, so a temporary element resolves it.
   function colour(token, opacity = 1) {
     const probe = document.body.appendChild(document.createElement("span"));
     probe.style.color = `var(--${token})`;
@@ -26,11 +26,11 @@
     return stamps.map((stamp) => new Date(stamp * 1000).toLocaleString(undefined, style));
   }
 
-  function showTip(plot, tip, { series }, spell) {
+  function showTip(plot, tip, { series }, format) {
     const { idx, left } = plot.cursor;
     tip.hidden = idx == null;
     if (tip.hidden) return;
-    const lines = series.map(([label, , values]) => `${label}: ${values[idx] == null ? "nothing ran" : spell(values[idx])}`);
+    const lines = series.map(([label, , values]) => `${label}: ${values[idx] == null ? "nothing ran" : format(values[idx])}`);
     const moment = new Date(plot.data[0][idx] * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
     tip.textContent = [moment, ...lines].join("\n");
     tip.style.left = `${left > plot.over.clientWidth / 2 ? left - tip.offsetWidth - 12 : left + 12}px`;
@@ -82,8 +82,8 @@
             fill: colour(tone, { good: 0.55, bad: 1 }[tone] ?? 0.12),
             width: counting ? 0 : 1.5,
             ...(counting && { paths: bars }),
-            // A value with a gap on both sides has no line to show it.
-            points: { show: false, size: 4, fill: colour(tone), filter: (plot, place) => (counting ? null : alone(plot.data[place])) },
+            // A value with a gap on both sides is on no line, so it gets a point.
+            points: { show: false, size: 4, fill: colour(tone), filter: (plot, place) => (counting ? null : isolatedPoints(plot.data[place])) },
           })),
         ],
         hooks: { setCursor: [(plot) => showTip(plot, tip, chartOf(element), counting ? (count) => count.toLocaleString() : duration)] },
@@ -95,7 +95,7 @@
     return plot;
   }
 
-  const alone = (values) => [...values.keys()].filter((at) => values[at] != null && values[at - 1] == null && values[at + 1] == null);
+  const isolatedPoints = (values) => [...values.keys()].filter((at) => values[at] != null && values[at - 1] == null && values[at + 1] == null);
 
   const sizes = new ResizeObserver((entries) => {
     for (const { target } of entries) drawn.get(target)?.setSize({ width: target.clientWidth, height: target.clientHeight });

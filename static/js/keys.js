@@ -1,4 +1,4 @@
-// Keyboard shortcuts. Most press the control whose data-key names them.
+// Keyboard shortcuts. Most click the control whose data-key names them.
 (() => {
   const CHORD_TIME = 1500;
   const currentRow = () => document.activeElement.closest("#live tbody tr");
@@ -9,7 +9,7 @@
     return [...listed].filter((row) => row.querySelector("a"));
   }
 
-  // Once a row has gone, moving goes on from the gap that it left.
+  // If the focused row disappears, j and k continue from its position.
   let place = 0;
   document.addEventListener("focusin", () => currentRow() && (place = rows().indexOf(currentRow())));
 
@@ -25,7 +25,7 @@
     ["k", () => move(-1)],
     ["x", () => currentRow()?.querySelector("input[type=checkbox]")?.click()],
     ["o", () => currentRow()?.querySelector("a")?.click()],
-    ["Escape", () => document.dispatchEvent(new Event("stoker:untick"))],
+    ["Escape", () => document.dispatchEvent(new Event("stoker:deselect"))],
   ]);
 
   document.addEventListener("keydown", (event) => {

@@ -1,42 +1,42 @@
-// Keeps the page current by asking for it again, and says so when that fails.
+// Keeps the page current by polling, and shows a banner when that fails.
 (() => {
   const banner = document.getElementById("banner");
   const live = () => document.getElementById("live");
-  const PATIENCE = 10_000;
+  const POLL_TIMEOUT = 10_000;
   let timer;
   let polling = false;
-  let wanted = false;
+  let pollAgain = false;
 
   async function poll() {
     clearTimeout(timer);
     if (document.hidden || !Number(live().dataset.every)) return;
-    if (polling) return void (wanted = true);
+    if (polling) return void (pollAgain = true);
     polling = true;
     const started = performance.now();
     await htmx.ajax("GET", live().dataset.url, { source: live(), isPoll: true });
     polling = false;
-    // A page that is slow to draw, such as a long search, asks less often.
+    // A slow page, such as a long search, polls less often.
     const slowness = banner.hidden ? 3 * (performance.now() - started) : 0;
-    timer = setTimeout(poll, wanted ? 0 : Math.max(live().dataset.every * 1000, slowness));
-    wanted = false;
+    timer = setTimeout(poll, pollAgain ? 0 : Math.max(live().dataset.every * 1000, slowness));
+    pollAgain = false;
   }
 
-  function report(problem) {
-    banner.hidden = !problem;
-    document.body.classList.toggle("offline", Boolean(problem));
+  function showBanner(message) {
+    banner.hidden = !message;
+    document.body.classList.toggle("offline", Boolean(message));
     const text = banner.querySelector("span");
-    if (text.textContent !== problem) text.textContent = problem;
+    if (text.textContent !== message) text.textContent = message;
   }
 
-  function fail(ctx, problem) {
-    if (ctx.request.method === "GET") report(problem);
-    else document.dispatchEvent(new CustomEvent("stoker:refused", { detail: problem }));
+  function fail(ctx, message) {
+    if (ctx.request.method === "GET") showBanner(message);
+    else document.dispatchEvent(new CustomEvent("stoker:action-failed", { detail: message }));
   }
 
   htmx.on("htmx:config:request", ({ detail: { ctx } }) => {
-    if (ctx.request.method === "GET") ctx.request.timeout = PATIENCE;
+    if (ctx.request.method === "GET") ctx.request.timeout = POLL_TIMEOUT;
     else ctx.request.timeout = 0;
-    // Following one to another origin would fail just as a lost connection does.
+    // Following a redirect to another origin would look like a lost connection.
     ctx.request.redirect = "manual";
   });
   htmx.on("htmx:before:request", (event) => {
@@ -47,11 +47,11 @@
     const { status, raw } = ctx.response;
     if (ctx.hx.refresh) return;
     if (raw.type === "opaqueredirect") {
-      // Something in front of the dashboard wants the visitor to sign in again.
+      // A proxy in front of the dashboard wants the visitor to sign in again.
       event.preventDefault();
       return location.reload();
     }
-    if (status < 400) return void (ctx.isPoll && report(""));
+    if (status < 400) return void (ctx.isPoll && showBanner(""));
     event.preventDefault();
     const page = new DOMParser().parseFromString(ctx.text, "text/html");
     fail(ctx, page.querySelector("[data-message]")?.textContent ?? `The dashboard answered with error ${status}.`);
@@ -68,7 +68,7 @@
     }
   }
 
-  // A log follows its end, until the reader scrolls up.
+  // A log stays scrolled to its end, unless the user has scrolled up.
   const logs = () => [...document.querySelectorAll("[data-follow]")];
   let scrolledUp = [];
   const follow = () => logs().forEach((log) => scrolledUp.includes(log) || (log.scrollTop = log.scrollHeight));

@@ -1,24 +1,24 @@
-// Keeps a row that is ticked, open or aimed at in its place on the screen while its list updates.
+// Pins a row that is selected, open, hovered or focused: it stays in place while its list updates.
 (() => {
   if (!document.getElementById("rows")) return;
   const main = document.getElementById("main");
   const top = (row) => row.getBoundingClientRect().top;
   // A touch screen leaves :hover on whatever was tapped last.
-  const pointedAt = (row) => row.matches(":hover") && !matchMedia("(pointer: coarse)").matches;
-  let aiming = true;
+  const isHovered = (row) => row.matches(":hover") && !matchMedia("(pointer: coarse)").matches;
+  let pinsOnHover = true;
   let anchor;
 
-  // Whoever has just acted or cleared the ticks wants to see the list as it is now.
-  for (const type of ["stoker:acted", "stoker:untick"]) document.addEventListener(type, () => (aiming = false));
-  for (const type of ["pointermove", "focusin"]) document.addEventListener(type, () => (aiming = true));
+  // After an action or clearing the selection, hover and focus pin nothing until they next change.
+  for (const type of ["stoker:acted", "stoker:deselect"]) document.addEventListener(type, () => (pinsOnHover = false));
+  for (const type of ["pointermove", "focusin"]) document.addEventListener(type, () => (pinsOnHover = true));
 
-  const isHeld = (row) =>
-    row.querySelector(":checked, [open]") || (aiming && (pointedAt(row) || row.querySelector(":focus-visible")));
+  const isPinned = (row) =>
+    row.querySelector(":checked, [open]") || (pinsOnHover && (isHovered(row) || row.querySelector(":focus-visible")));
 
-  function departed(row) {
+  function staleCopy(row) {
     const copy = row.cloneNode(true);
-    if (copy.classList.contains("departed")) return copy;
-    copy.classList.add("departed");
+    if (copy.classList.contains("stale")) return copy;
+    copy.classList.add("stale");
     copy.querySelectorAll("[data-current]").forEach((status) => status.remove());
     copy.querySelectorAll("time").forEach((time) => (time.textContent = "–"));
     const note = Object.assign(document.createElement("div"), { className: "detail" });
@@ -27,25 +27,27 @@
     return copy;
   }
 
-  // Rows keep their order and take their new content. Other jobs go below them, or else wait.
+  // Rows keep their order and get their new content. New rows go below the last pinned one or, in
+  // a list that grows at the top, are held back until no row is pinned.
   htmx.on("htmx:before:swap", ({ detail: { tasks } }) => {
     const incoming = tasks.map((task) => task.fragment.querySelector("#rows")).find(Boolean);
     if (!incoming) return;
-    const twin = (row) => incoming.querySelector(`#${row.id}`);
-    const rows = [...document.getElementById("rows").rows].filter((row) => twin(row) || !("acted" in row.dataset));
-    const held = rows.filter(isHeld);
-    const row = held.find(pointedAt) ?? held.find((row) => top(row) < innerHeight && row.getBoundingClientRect().bottom > 0);
+    const updated = (row) => incoming.querySelector(`#${row.id}`);
+    const rows = [...document.getElementById("rows").rows].filter((row) => updated(row) || !("acted" in row.dataset));
+    const pinned = rows.filter(isPinned);
+    const row = pinned.find(isHovered) ?? pinned.find((row) => top(row) < innerHeight && row.getBoundingClientRect().bottom > 0);
     anchor = { row, top: row && top(row) };
-    if (!held.length) return;
-    const waiting = incoming.closest("form")?.querySelector("#waiting");
-    const staying = waiting ? rows : rows.slice(0, rows.indexOf(held.at(-1)) + 1);
-    const kept = staying.map((row) => twin(row) ?? departed(row));
-    if (!waiting) return incoming.prepend(...kept);
-    waiting.hidden = [...incoming.rows].every((row) => kept.includes(row));
+    if (!pinned.length) return;
+    const newRowsBadge = incoming.closest("form")?.querySelector("#new-rows");
+    const staying = newRowsBadge ? rows : rows.slice(0, rows.indexOf(pinned.at(-1)) + 1);
+    const kept = staying.map((row) => updated(row) ?? staleCopy(row));
+    if (!newRowsBadge) return incoming.prepend(...kept);
+    newRowsBadge.hidden = [...incoming.rows].every((row) => kept.includes(row));
     incoming.replaceChildren(...kept);
   });
 
-  // What is above the row may have grown or shrunk. Where scrolling cannot make up for it, space does.
+  // Content above the row may have changed height. Scroll to make up for that, and add blank space
+  // where the page cannot scroll far enough.
   htmx.on("htmx:after:swap", () => {
     if (!anchor) return;
     const { row, top: wanted } = anchor;

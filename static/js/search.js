@@ -55,7 +55,7 @@
     else return;
     event.preventDefault();
   });
-  // On mousedown, since a click would take the focus first and so close the list.
+  // This listens for mousedown, because by the time of a click the blur has closed the list.
   list.addEventListener("mousedown", (event) => {
     event.preventDefault();
     const option = event.target.closest("li");

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 import socket
 import sys
+from functools import partial
 
 import uvicorn
+from uvicorn.importer import import_from_string
 
 from stoker.errors import ConfigurationError
 from stoker.settings import Settings
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Bind before anything else starts, so that a port in use leaves nothing behind."""
+    """Call this before starting any server, so that a port in use leaves nothing running."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
@@ -24,7 +25,7 @@ def listen(host: str, port: int) -> socket.socket:
         raise ConfigurationError(
             f"Cannot listen on {host} port {port}: {reason}. Choose another --port or --host."
         ) from None
-    # Connections inherit it. Without it, a reply sent in two writes stalls for 40 ms.
+    # Connections inherit this option. Without it, a reply sent in two writes stalls for 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -38,14 +39,14 @@ def exit_on_signals() -> None:
 def serve(listener: socket.socket, settings: Settings, auth: str | None) -> None:
     host, port = listener.getsockname()[:2]
     shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
-    launch = {"settings": dict(settings), "auth": auth, "url": f"http://{shown}:{port}"}
-    os.environ["STOKER_DASHBOARD_LAUNCH"] = json.dumps(launch)
+    # Imported by name, because the type checker does not see dashboard/ as part of `stoker`.
+    create = import_from_string("stoker.dashboard.standalone:create")
     config = uvicorn.Config(
-        "stoker.dashboard.standalone:create",
+        partial(create, settings, auth, f"http://{shown}:{port}"),
         factory=True,
-        # Access is never decided by a header that anyone can send, and the sign-in link's token
-        # stays out of the logs.
+        # Anyone can send X-Forwarded-For, so it must not replace the client's address.
         proxy_headers=False,
+        # An access log would show the token of the sign-in link.
         access_log=False,
         log_config=None,
         log_level="warning",

@@ -27,14 +27,14 @@ _KILL_EVERY = 60
 def running_demo() -> Iterator[Settings]:
     with ExitStack() as stack:
         directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="stoker-demo-"))
-        # Defaults alone: the environment may name a real database, and real people to alert.
+        # Use only defaults, because the environment may name a real database and real alert URLs.
         for name in [name for name in os.environ if name.startswith("STOKER_")]:
             del os.environ[name]
         settings = Settings.load(
             database_url=Path(directory, "shop.db"), name="shop", environment="demo", workers=4
         )
-        # The failures are staged, and would scroll the dashboard's address off the screen.
-        # No job is worth waiting for, since the database goes with the servers.
+        # Logs of the staged failures would scroll the dashboard's address off the screen.
+        # Shutdown waits for no job, because the database is deleted afterwards.
         quiet = settings.changed(log_level="critical", shutdown_timeout=0)
         servers = [
             stack.enter_context(EmbeddedServer("stoker.demo.shop:app", quiet)) for _ in range(2)
@@ -42,20 +42,22 @@ def running_demo() -> Iterator[Settings]:
         admin = Admin(Database(settings.url, migrate=False), settings)
         for name in ("sync prices", "import catalogue", "newsletter", "chase invoices"):
             admin.trigger_recurring(name)
-        over = threading.Event()
-        stack.callback(over.set)
+        stopping = threading.Event()
+        stack.callback(stopping.set)
         threading.Thread(
-            target=_kill_now_and_then, args=[admin, servers, over], daemon=True
+            target=_kill_periodically, args=[admin, servers, stopping], daemon=True
         ).start()
         yield settings
 
 
-def _kill_now_and_then(admin: Admin, servers: list[EmbeddedServer], over: threading.Event) -> None:
+def _kill_periodically(
+    admin: Admin, servers: list[EmbeddedServer], stopping: threading.Event
+) -> None:
     pause = _FIRST_KILL_AFTER
-    while not over.wait(pause):
+    while not stopping.wait(pause):
         pause = 1
         with suppress(StorageError, ProcessLookupError):
-            # One in the middle of a long job, so that there is something to flag and rescue.
+            # Kill a server that is running a long job, so that there is a job to rescue.
             busy = [
                 job.server.name
                 for job in admin.search("task:import_catalogue", "processing")

@@ -1,4 +1,4 @@
-"""A small shop's jobs. The work is sleep and chance; the queue that runs it is the real one."""
+"""A small shop's jobs. They only sleep and fail at random, but the real queue runs them."""
 
 from __future__ import annotations
 

@@ -111,7 +111,7 @@ def test_bulk_action_asks_with_the_count_before_anything_moves(scene, stoker):
     assert scene.admin.counts()["scheduled"] == 2
 
 
-def test_steering_commands_change_what_they_name(scene, stoker):
+def test_control_commands_change_what_they_name(scene, stoker):
     scene.server()
     job_id = stoker("tasks run report customer_id=42 month=2027-01-31 --json")["id"]
     assert scene.admin.job(job_id).args == {"customer_id": 42, "month": "2027-01-31"}

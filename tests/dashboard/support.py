@@ -1,6 +1,5 @@
 """Dashboards, and real HTTP servers on loopback to put them behind."""
 
-import json
 import re
 import socket
 import threading
@@ -30,11 +29,6 @@ def mounted(url, authorize=by_header, at="/jobs", **host_options):
     host = FastAPI(**host_options)
     host.mount(at, create_dashboard(url, authorize=authorize))
     return host
-
-
-def launch_value(url, auth=None, **settings):
-    given = {"database_url": url} | settings
-    return json.dumps({"settings": given, "auth": auth, "url": "http://testserver"})
 
 
 def token_in(printed):

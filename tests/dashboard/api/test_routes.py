@@ -101,7 +101,7 @@ def test_operation_is_proposed_confirmed_and_finishes_with_no_server(scene, api)
         assert ok(api.get(f"/batches/{batch.id}"))["counts"][state] == 3
 
 
-def test_queues_tasks_and_servers_are_steered_even_with_slashes_in_their_names(scene, api):
+def test_queues_tasks_and_servers_are_controlled_even_with_slashes_in_their_names(scene, api):
     scene.task("mail/send", queue="eu/fast").enqueue()
     server = scene.server()
     for path in (
@@ -141,7 +141,7 @@ def test_task_is_run_or_scheduled_by_name_with_errors_for_each_field(scene, api)
     assert ok(api.get("/recurring")) == {"items": [], "next": None}
 
 
-def test_words_are_taken_in_any_letter_case(api):
+def test_enum_values_are_accepted_in_any_letter_case(api):
     assert ok(api.get("/chart?period=Day "))["period"] == "day"
     assert api.get("/tasks?period=WEEK").status_code == 200
     assert ok(api.post("/operations", json={"action": "Requeue"}))["action"] == "requeue"

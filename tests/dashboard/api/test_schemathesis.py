@@ -12,7 +12,9 @@ CHECKS = [not_a_server_error, status_code_conformance, response_schema_conforman
 REAL = {"name": "shop.report", "schedule": "daily"}
 
 
-def test_no_generated_request_causes_a_server_error_or_breaks_the_document(scene, dashboard):
+def test_no_generated_request_causes_a_server_error_or_violates_the_openapi_document(
+    scene, dashboard
+):
     scene.failed(password="hunter2")
     scene.start(scene.report.enqueue(1))
     with scene.app.batch("import") as batch:

@@ -6,9 +6,10 @@ from fastapi.testclient import TestClient
 
 from stoker.admin.auth.accounts import Accounts
 from stoker.dashboard import standalone
+from stoker.settings import Settings
 from stoker.storage.database import Database
 from stoker.values.actions import Actor
-from tests.dashboard.support import launch_value, token_in
+from tests.dashboard.support import token_in
 
 
 @pytest.fixture
@@ -37,12 +38,12 @@ def accounts(database, cheap_hashes):
 
 
 @pytest.fixture
-def create(database_url, monkeypatch, capsys):
+def create(database_url, capsys):
     """Builds a standalone dashboard, with what it printed as `printed` and `token`."""
 
     def create(auth=None, url=database_url, **settings):
-        monkeypatch.setenv(standalone.LAUNCH, launch_value(url, auth, **settings))
-        app = standalone.create()
+        settings = Settings.load(**{"database_url": url} | settings)
+        app = standalone.create(settings, auth, "http://testserver")
         app.printed = capsys.readouterr().out
         app.token = token_in(app.printed)
         return app

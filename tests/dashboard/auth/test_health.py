@@ -17,7 +17,7 @@ from tests.support.postgres import Postgres
 
 @pytest.fixture(scope="module")
 def own_postgres(postgres):
-    """One that may be stopped without harm to other tests."""
+    """A PostgreSQL server that can be stopped without harm to other tests."""
     with Postgres() as server:
         yield server
 

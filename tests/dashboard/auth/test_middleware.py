@@ -37,7 +37,9 @@ def every_route(app):
 
 
 @pytest.mark.parametrize("kind", ["mounted", "standalone"])
-def test_every_route_refuses_strangers_and_the_writes_of_viewers(kind, client, accounts, launch):
+def test_every_route_refuses_anonymous_requests_and_the_writes_of_viewers(
+    kind, client, accounts, launch
+):
     viewer = {"x-role": "viewer"}
     if kind == "standalone":
         viewer = bearer(accounts.create_token("reader", "viewer"))
@@ -60,14 +62,14 @@ def test_every_route_refuses_strangers_and_the_writes_of_viewers(kind, client, a
         assert status in ((200, 404, 422) if method in ("GET", "HEAD") else (403,)), (method, path)
 
 
-def test_a_route_added_later_is_closed_too(client):
+def test_a_route_added_later_needs_a_user_too(client):
     client.app.post("/new")(lambda: "done")
     assert client.post("/new").status_code == 401
     assert client.post("/new", headers={"x-role": "viewer"}).status_code == 403
     assert client.post("/new", headers=OPERATOR).json() == "done"
 
 
-def test_a_stranger_is_told_how_to_get_in_and_nothing_else(client):
+def test_an_anonymous_visitor_is_told_how_to_sign_in_and_nothing_else(client):
     page, api = client.get("/jobs/failed"), client.get("/api/jobs")
     assert "authorize" in page.text and "jobs.db" not in page.text
     assert "Sign in" in api.json()["detail"]
@@ -97,7 +99,7 @@ def test_authorize_is_required(database_url):
     ],
     ids=repr,
 )
-def test_anything_but_a_user_with_a_role_keeps_out(database, database_url, answer):
+def test_anything_but_a_user_with_a_role_is_refused(database, database_url, answer):
     def authorize(request):
         if isinstance(answer, Exception):
             raise answer
@@ -194,7 +196,7 @@ def test_a_body_over_the_limit_is_refused_with_or_without_a_length(client):
 
 
 @on_both_databases
-def test_text_that_no_database_takes_is_refused_by_name(client):
+def test_text_that_cannot_be_stored_is_refused_by_name(client):
     as_json = OPERATOR | {"content-type": "application/json"}
     for reply in (
         client.get("/api/jobs?q=a%00b", headers=OPERATOR),

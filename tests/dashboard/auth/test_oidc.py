@@ -118,7 +118,7 @@ def test_sign_on_begun_on_one_replica_ends_on_another(replica):
         ("\N{KELVIN SIGN}im@example.com", 401),
     ],
 )
-def test_the_lists_decide_the_role_and_nobody_else_gets_in(replica, provider, email, status):
+def test_the_allow_lists_decide_the_role_and_nobody_else_gets_in(replica, provider, email, status):
     provider.claims["email"] = email
     client = replica()
     sign_on(client)
@@ -138,7 +138,7 @@ def test_the_lists_decide_the_role_and_nobody_else_gets_in(replica, provider, em
     ],
     ids=str,
 )
-def test_a_doubtful_identity_is_refused(replica, provider, claims, status):
+def test_an_invalid_identity_is_refused(replica, provider, claims, status):
     provider.claims |= claims
     client = replica()
     assert (sign_on(client).status_code, client.get(INSIDE).status_code) == (status, 401)
@@ -227,7 +227,7 @@ def test_a_callback_from_another_browser_signs_nobody_in(replica):
     assert ours.get(callback_for(theirs)).status_code == 401
 
 
-def test_leaving_the_list_ends_the_session(replica):
+def test_removal_from_the_allow_list_ends_the_session(replica):
     before, after = replica(), replica(oidc_operators="kim@example.com")
     sign_on(before)
     after.cookies = before.cookies

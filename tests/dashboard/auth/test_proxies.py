@@ -108,14 +108,14 @@ def use_everything(client, database_url):
     job = app.task(name="greet")(greet).enqueue("world")
     forms = crawl(client)
     assert f"{PREFIX}/actions" in forms
-    ticked = {"action": "delete", "job": f"{job.id}:enqueued:0"}
-    assert client.post(f"{PREFIX}/actions", data=ticked).status_code == 200
+    selected = {"action": "delete", "job": f"{job.id}:enqueued:0"}
+    assert client.post(f"{PREFIX}/actions", data=selected).status_code == 200
     assert app.admin.job(job.id).state == "deleted"
     app.close()
 
 
 def greet(name: str) -> None:
-    """Never run."""
+    """This task is never run."""
 
 
 @on_both_databases
@@ -148,7 +148,9 @@ def test_mounted_replicas_work_under_a_prefix(stripped, database, database_url, 
 
 
 @pytest.mark.parametrize("auth", [None, "local"])
-def test_a_proxy_on_the_same_host_does_not_make_strangers_local(auth, database, create, tmp_path):
+def test_a_proxy_on_the_same_host_does_not_make_remote_clients_local(
+    auth, database, create, tmp_path
+):
     headers = FORWARDING if auth else ""
     with nginx(tmp_path, [create(auth)], "127.0.0.1:{port}/", headers=headers) as client:
         reply = client.get(f"{PREFIX}/")

@@ -1,4 +1,3 @@
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,7 +5,6 @@ from fastapi.testclient import TestClient
 from sqlalchemy import select
 
 from stoker.admin.auth.accounts import Accounts
-from stoker.dashboard import standalone
 from stoker.errors import ArgumentError, ConfigurationError, NotFound
 from stoker.storage.database import Database
 from stoker.storage.queue import audit
@@ -31,7 +29,6 @@ def dana(accounts):
 
 def test_the_printed_link_signs_in_and_leaves_the_address_bar(database, launch):
     client = launch()
-    assert standalone.LAUNCH not in os.environ
     assert "Open the sign-in link" in client.get("/").text
     assert follow_link(client, "made-up").status_code == 401
     reply = follow_link(client, client.app.token)
@@ -154,7 +151,9 @@ def guess(client, times):
     return [sign_in(client, password="wrong guess").status_code for _ in range(times)]
 
 
-def test_a_strangers_guesses_do_not_lock_a_user_out_of_their_own_browser(dana, accounts, launch):
+def test_another_clients_guesses_do_not_lock_a_user_out_of_their_own_browser(
+    dana, accounts, launch
+):
     own = launch()
     sign_in(own)
     own.post("/logout")
@@ -253,7 +252,7 @@ def test_the_first_user_comes_from_the_settings_and_is_never_reset(accounts, lau
     ],
     ids=str,
 )
-def test_half_a_set_up_is_refused_at_start(create, settings, message):
+def test_incomplete_sign_in_settings_are_refused_at_start(create, settings, message):
     with pytest.raises(ConfigurationError, match=message):
         create(**settings)
 

@@ -5,7 +5,7 @@ def row(page, job):
     return page.locator(f"#job-{job.id}")
 
 
-def tick(page, job, **options):
+def select(page, job, **options):
     row(page, job).get_by_role("checkbox").click(**options)
 
 
@@ -13,7 +13,7 @@ def press(scope, label):
     scope.get_by_role("button", name=label, exact=True).click()
 
 
-def ticked(page):
+def selected_ids(page):
     values = page.locator("#rows :checked").evaluate_all("boxes => boxes.map(box => box.value)")
     return sorted(int(value.split(":")[0]) for value in values)
 

@@ -9,8 +9,8 @@ from stoker.admin.alerts import Alerts
 from stoker.admin.background import BackgroundThread
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.storage.maintenance import scheduler
-from tests.dashboard.browser.support import press, row, tick
-from tests.dashboard.pages.sample_data import stock
+from tests.dashboard.browser.support import press, row, select
+from tests.dashboard.pages.sample_data import populate
 from tests.dashboard.pages.support import PAGES
 
 AXE = Path(__file__).parents[2] / "vendor" / "axe.min.js"
@@ -77,7 +77,7 @@ def faults(page):
 @pytest.mark.parametrize(("theme", "width"), [("light", 1280), ("dark", 375)])
 def test_no_page_has_an_accessibility_fault_or_overflows(scene, clock, page, theme, width):
     add_schedules(scene, clock)
-    jobs = stock(scene, NAME, text="unbroken" * 60)
+    jobs = populate(scene, NAME, text="unbroken" * 60)
     open_alerts(scene)
     page.add_init_script(path=AXE)
     # A hidden tab does not poll, so no page changes while it is checked.
@@ -97,7 +97,7 @@ def test_no_page_has_an_accessibility_fault_or_overflows(scene, clock, page, the
 
     page.goto("jobs/failed")
     row(page, jobs.failed).locator("summary").click()
-    tick(page, jobs.failed)
+    select(page, jobs.failed)
     page.locator("#search").click()
     page.get_by_role("option").first.wait_for()
     found += faults(page)

@@ -2,37 +2,37 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.dashboard.browser.support import press, refresh, row, tick, ticked
-from tests.dashboard.pages.sample_data import stock
+from tests.dashboard.browser.support import press, refresh, row, select, selected_ids
+from tests.dashboard.pages.sample_data import populate
 from tests.support.scene import ids
 
 
-def test_shift_click_ticks_a_range_and_the_keyboard_does_the_rest(scene, page):
+def test_shift_click_selects_a_range_and_the_keyboard_does_the_rest(scene, page):
     jobs = [scene.failed() for _ in range(6)]
     page.goto("")
     page.keyboard.type("gf")
     page.wait_for_url("**/jobs/failed")
     expect(page.get_by_role("button", name="Requeue", exact=True)).to_be_disabled()
-    tick(page, jobs[1])
-    tick(page, jobs[4], modifiers=["Shift"])
-    assert ticked(page) == ids(*jobs[1:5])
+    select(page, jobs[1])
+    select(page, jobs[4], modifiers=["Shift"])
+    assert selected_ids(page) == ids(*jobs[1:5])
 
     page.keyboard.press("Escape")
     page.keyboard.type("jxjx")
-    assert ticked(page) == ids(*jobs[2:4])
+    assert selected_ids(page) == ids(*jobs[2:4])
     page.keyboard.press("Shift+R")
     expect(page.locator("#toasts")).to_contain_text("2 jobs requeued")
     assert scene.found(state="enqueued") == ids(*jobs[2:4])
     expect(row(page, jobs[2])).to_have_count(0)
     page.keyboard.type("jx")
-    assert ticked(page) == ids(jobs[0])
+    assert selected_ids(page) == ids(jobs[0])
 
     page.keyboard.press("?")
     expect(page.get_by_role("dialog", name="Keyboard shortcuts")).to_be_visible()
 
 
 def test_a_possibly_aborted_job_is_requeued_only_after_a_warning(scene, page):
-    job = stock(scene).aborted
+    job = populate(scene).aborted
     page.goto(f"jobs/{job.id}")
     press(page, "Requeue")
     dialog = page.get_by_role("dialog")
@@ -70,7 +70,7 @@ def test_search_suggests_then_all_its_matches_are_deleted_with_progress(scene, p
     assert scene.found(state="enqueued") == [kept.id]
 
 
-def test_a_list_is_updated_as_soon_as_an_action_on_all_of_it_ends(scene, page, monkeypatch):
+def test_a_list_is_updated_as_soon_as_a_bulk_action_ends(scene, page, monkeypatch):
     monkeypatch.setattr(type(scene.admin), "finish_in_background", lambda *_: None)
     job = scene.failed()
     page.clock.install(time="2027-01-01")

@@ -1,11 +1,11 @@
-"""Pages that update themselves under the reader's hands."""
+"""Pages that update while someone is using them."""
 
 from playwright.sync_api import expect
 
-from stoker.dashboard.auth.hosted import HostedDoor
+from stoker.dashboard.auth.hosted import HostedBackend
 from stoker.errors import StorageError
-from tests.dashboard.browser.support import press, refresh, row, tick, ticked
-from tests.dashboard.pages.sample_data import gateway_error, report, stock
+from tests.dashboard.browser.support import press, refresh, row, select, selected_ids
+from tests.dashboard.pages.sample_data import gateway_error, populate, report
 from tests.support.scene import ids
 
 
@@ -13,12 +13,12 @@ def fail(*_):
     raise StorageError("The database is not answering.")
 
 
-def test_refreshes_keep_panels_ticks_typing_focus_and_scroll(scene, page):
+def test_refreshes_keep_panels_selection_typing_focus_and_scroll(scene, page):
     jobs = [scene.failed(gateway_error()) for _ in range(40)]
     page.goto("jobs/failed")
     row(page, jobs[20]).locator("summary").click()
-    tick(page, jobs[19])
-    tick(page, jobs[18])
+    select(page, jobs[19])
+    select(page, jobs[18])
     page.keyboard.press("/")
     page.keyboard.type("half a wor")
     place = row(page, jobs[20]).bounding_box()["y"]
@@ -29,7 +29,7 @@ def test_refreshes_keep_panels_ticks_typing_focus_and_scroll(scene, page):
     expect(page.get_by_text("New rows are waiting")).to_be_in_viewport()
 
     expect(row(page, jobs[20]).get_by_text("line 42, in charge")).to_be_visible()
-    assert ticked(page) == ids(jobs[18], jobs[19])
+    assert selected_ids(page) == ids(jobs[18], jobs[19])
     expect(page.locator("#search")).to_be_focused()
     expect(page.locator("#search")).to_have_value("half a wor")
     assert abs(row(page, jobs[20]).bounding_box()["y"] - place) <= 1
@@ -75,7 +75,7 @@ def test_a_batchs_row_stays_current_under_the_pointer(scene, page):
     assert page.errors == []
 
 
-def test_a_tick_names_what_was_shown_when_it_was_made(scene, page):
+def test_a_selection_keeps_the_state_and_run_that_were_shown(scene, page):
     left, failed_again, unchanged = jobs = [scene.failed() for _ in range(3)]
     page.goto("jobs/failed")
     page.get_by_label("Tick every row").click()
@@ -89,7 +89,7 @@ def test_a_tick_names_what_was_shown_when_it_was_made(scene, page):
     expect(page.locator("#toasts")).to_contain_text("1 job deleted, 2 skipped")
     assert list(map(scene.state, jobs)) == ["enqueued", "failed", "deleted"]
     expect(row(page, left).or_(row(page, unchanged))).to_have_count(0)
-    assert ticked(page) == []
+    assert selected_ids(page) == []
 
 
 def test_a_half_filled_run_form_and_a_scrolled_log_stay_as_they_were(scene, page):
@@ -111,7 +111,7 @@ def test_a_half_filled_run_form_and_a_scrolled_log_stay_as_they_were(scene, page
 
 
 def test_an_earlier_runs_traceback_loads_when_opened_and_stays(scene, page):
-    page.goto(f"jobs/{stock(scene).succeeded.id}")
+    page.goto(f"jobs/{populate(scene).succeeded.id}")
     page.get_by_text("Traceback and log").click()
     expect(page.locator("#timeline").get_by_text("direct cause")).to_be_visible()
     refresh(page, times=2)
@@ -125,7 +125,7 @@ def test_a_banner_shows_while_the_connection_or_the_database_is_down(scene, page
     banner = page.get_by_role("alert")
     page.context.set_offline(True)
     expect(banner).to_contain_text("cannot be reached")
-    tick(page, job)
+    select(page, job)
     press(page, "Requeue")
     expect(page.locator("#toasts")).to_contain_text("cannot be reached")
 
@@ -134,12 +134,12 @@ def test_a_banner_shows_while_the_connection_or_the_database_is_down(scene, page
         page.context.set_offline(False)
         expect(banner).to_contain_text("The database is not answering.")
     with monkeypatch.context() as outage:
-        outage.setattr(HostedDoor, "_ask", fail)
+        outage.setattr(HostedBackend, "_call_authorize", fail)
         refresh(page)
         expect(banner).to_contain_text("could not check who you are")
     refresh(page)
     expect(banner).to_be_hidden()
-    assert ticked(page) == [job.id]
+    assert selected_ids(page) == [job.id]
 
     elsewhere = {"location": page.url.replace("127.0.0.1", "localhost")}
     page.route(page.url, lambda route: route.fulfill(status=302, headers=elsewhere))

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.dashboard.browser.support import press, row, tick
+from tests.dashboard.browser.support import press, row, select
 from tests.dashboard.support import on_both_databases
 from tests.support.machine import until
 from tests.support.project import QUICK_RECOVERY
@@ -42,13 +42,13 @@ def test_a_killed_servers_job_is_flagged_then_rescued_and_failures_are_repaired(
     page.goto("jobs/failed")
     expect(row(page, to_requeue)).to_contain_text("the printer is on fire")
     project.release("fixed")
-    tick(page, to_requeue)
+    select(page, to_requeue)
     press(page, "Requeue")
     expect(page.locator("#toasts")).to_contain_text("1 job requeued")
     to_requeue.wait(30)
     expect(row(page, to_requeue)).to_have_count(0)
 
-    tick(page, to_delete)
+    select(page, to_delete)
     press(page, "Delete")
     press(page.get_by_role("dialog"), "Delete")
     expect(page.get_by_text("No failed jobs")).to_be_visible()

@@ -1,7 +1,7 @@
 import pytest
 from fastapi.testclient import TestClient
 
-from tests.dashboard.pages.support import PREFIX, Visitor
+from tests.dashboard.pages.support import PREFIX, PageClient
 from tests.dashboard.support import mounted
 
 
@@ -19,12 +19,12 @@ def host(app):
 
 
 @pytest.fixture
-def dana(scene, host):
+def operator(scene, host):
     with TestClient(host, headers={"x-role": "operator"}) as client:
-        yield Visitor(client)
+        yield PageClient(client)
 
 
 @pytest.fixture
 def viewer(scene, host):
     with TestClient(host, headers={"x-role": "viewer"}) as client:
-        yield Visitor(client)
+        yield PageClient(client)

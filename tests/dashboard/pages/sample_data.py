@@ -41,7 +41,7 @@ def report(scene, run, *messages, progress=None):
         run_reports.store(tx, [RunReport(run.job_id, run.number, progress, None, None, lines)])
 
 
-def stock(scene, name="plain", text="hello", **arguments):
+def populate(scene, name="plain", text="hello", **arguments):
     """`name` goes into every name, and `text` into every result, error and log."""
     task = scene.task(f"shop.{name}", queue=name, retries=3)
     alive, silent = scene.server(f"{name}:1"), scene.server(f"{name}:2", silent_for=8)

@@ -76,7 +76,7 @@ class Page(Element, HTMLParser):
         return self.one(id=f"job-{job.id}")
 
 
-class Visitor:
+class PageClient:
     def __init__(self, client):
         self.client = client
 
@@ -90,11 +90,11 @@ class Visitor:
         address = page.content.attributes["data-url"]
         return Page(self.client.get(address, headers={"HX-Request": "true"}))
 
-    def press(self, scope, label, ticked=(), typed=None):
+    def press(self, scope, label, selected=(), typed=None):
         button = scope.named("button", label)
         form = button.within("form")
         controls = [button, *form.all("input", type="hidden")]
-        controls += [form.one(id=f"tick-{job.id}") for job in ticked]
+        controls += [form.one(id=f"select-{job.id}") for job in selected]
         data = {}
         for control in controls:
             if name := control.attributes.get("name"):

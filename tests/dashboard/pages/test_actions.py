@@ -1,161 +1,170 @@
 import pytest
 
-from tests.dashboard.pages.sample_data import gateway_error, stock
+from tests.dashboard.pages.sample_data import gateway_error, populate
 from tests.dashboard.pages.support import PREFIX
 from tests.dashboard.support import on_both_databases
 from tests.support.machine import until
 
 
-def carried_out(dana, proposal, label, **typed):
+def carried_out(operator, proposal, label, **typed):
     """Confirm an action on all matches, and give what its page says in the end."""
     address = proposal.named("button", label).within("form").attributes["action"]
-    dana.press(proposal, label, typed=typed)
-    return until(lambda: not (page := dana.follow(address)).all("progress") and page).content.text
+    operator.press(proposal, label, typed=typed)
+    return until(
+        lambda: not (page := operator.follow(address)).all("progress") and page
+    ).content.text
 
 
 @on_both_databases
-def test_of_three_ticked_the_one_that_moved_on_is_skipped(scene, dana):
+def test_of_three_selected_jobs_the_one_that_changed_state_is_skipped(scene, operator):
     jobs = [scene.failed() for _ in range(3)]
-    page = dana.open("/jobs/failed")
+    page = operator.open("/jobs/failed")
     scene.admin.delete([jobs[1].id])
 
-    answer = dana.press(page, "Requeue", ticked=jobs).content.text
+    answer = operator.press(page, "Requeue", selected=jobs).content.text
     assert "2 jobs requeued, 1 skipped" in answer
     assert f"#{jobs[1].id} It has moved on: it is deleted" in answer
     assert list(map(scene.state, jobs)) == ["enqueued", "deleted", "enqueued"]
 
 
-def test_a_job_that_failed_again_since_the_page_was_drawn_is_skipped(scene, dana):
+def test_a_job_that_failed_again_since_the_page_was_drawn_is_skipped(scene, operator):
     job = scene.failed()
-    page = dana.open(f"/jobs/{job.id}")
+    page = operator.open(f"/jobs/{job.id}")
     scene.admin.requeue([job.id])
     scene.fail(job)
 
-    assert "0 jobs deleted, 1 skipped" in dana.press(page, "Delete").content.text
+    assert "0 jobs deleted, 1 skipped" in operator.press(page, "Delete").content.text
     assert scene.state(job) == "failed"
 
 
 @on_both_databases
-def test_a_row_that_cannot_be_decoded_is_shown_and_can_be_deleted(scene, dana):
+def test_a_row_that_cannot_be_decoded_is_shown_and_can_be_deleted(scene, operator):
     broken, sound = scene.failed(), scene.failed()
     scene.overwrite(broken, args="{not json")
 
-    assert "not valid JSON" in dana.open(f"/jobs/{broken.id}").one(id="arguments").text
-    answer = dana.press(dana.open("/jobs/failed"), "Delete", ticked=[broken, sound])
+    assert "not valid JSON" in operator.open(f"/jobs/{broken.id}").one(id="arguments").text
+    answer = operator.press(operator.open("/jobs/failed"), "Delete", selected=[broken, sound])
     assert "2 jobs deleted" in answer.content.text
 
 
 @on_both_databases
-def test_all_matching_changes_exactly_the_jobs_that_were_counted(scene, dana):
+def test_all_matching_changes_exactly_the_jobs_that_were_counted(scene, operator):
     counted, other = [scene.failed(shop="eu") for _ in range(2)], scene.failed(shop="us")
-    proposal = dana.press(dana.open("/jobs/failed", q="args.shop:eu"), "Delete all matching")
+    proposal = operator.press(
+        operator.open("/jobs/failed", q="args.shop:eu"), "Delete all matching"
+    )
     assert list(map(scene.state, counted)) == ["failed"] * 2
     late = scene.failed(shop="eu")
 
-    assert "2 jobs deleted" in carried_out(dana, proposal, "Delete 2 jobs")
+    assert "2 jobs deleted" in carried_out(operator, proposal, "Delete 2 jobs")
     assert list(map(scene.state, [*counted, other, late])) == ["deleted"] * 2 + ["failed"] * 2
 
 
-def test_the_audit_says_while_its_counts_are_not_final(scene, dana):
+def test_the_audit_says_while_its_counts_are_not_final(scene, operator):
     scene.failed()
     operation = scene.admin.confirm(scene.admin.propose("delete", "", "failed").id)
-    assert "Still running" in dana.open("/audit").content.text
+    assert "Still running" in operator.open("/audit").content.text
     scene.admin.finish(operation.id)
-    assert "Still running" not in dana.open("/audit").content.text
+    assert "Still running" not in operator.open("/audit").content.text
 
 
-def test_the_question_on_all_jobs_gives_their_states_and_what_is_left_out(scene, dana):
+def test_the_confirmation_for_all_jobs_gives_their_states_and_what_is_left_out(scene, operator):
     scene.admin.delete([scene.failed().id])
     assert (
-        "leaves out 1 deleted job" in dana.press(dana.open("/jobs/all"), "Requeue all").content.text
+        "leaves out 1 deleted job"
+        in operator.press(operator.open("/jobs/all"), "Requeue all").content.text
     )
     scene.failed()
     scene.send.using(delay=600).enqueue_many([{}] * 2)
-    question = dana.press(dana.open("/jobs/all"), "Requeue all").content.text
+    question = operator.press(operator.open("/jobs/all"), "Requeue all").content.text
     assert "2 scheduled, 1 failed This leaves out 1 deleted job" in question
 
 
-def test_a_group_is_requeued_spread_over_minutes(scene, dana):
+def test_a_group_is_requeued_spread_over_minutes(scene, operator):
     group, other = [scene.failed(gateway_error()) for _ in range(3)], scene.failed()
-    row = dana.open("/jobs/failed").one(id="groups").one("tbody").all("tr")[0]
+    row = operator.open("/jobs/failed").one(id="groups").one("tbody").all("tr")[0]
 
-    outcome = carried_out(dana, dana.press(row, "Requeue group"), "Requeue 3 jobs", spread="300")
+    outcome = carried_out(
+        operator, operator.press(row, "Requeue group"), "Requeue 3 jobs", spread="300"
+    )
     assert "They fall due over 5 min" in outcome
     due = sorted(scene.admin.job(job.id).due_at for job in group)
     assert round((due[2] - due[1]).total_seconds()) == 100
     assert scene.state(other) == "failed"
 
 
-def test_all_matching_warns_only_when_a_silent_server_holds_some(scene, dana):
-    stock(scene)
+def test_all_matching_warns_only_when_a_silent_server_holds_some(scene, operator):
+    populate(scene)
     for name, warns in (("processing", True), ("failed", False)):
-        proposal = dana.press(dana.open(f"/jobs/{name}"), "Requeue all")
+        proposal = operator.press(operator.open(f"/jobs/{name}"), "Requeue all")
         assert ("Waiting is safer" in proposal.content.text) == warns
 
 
-def test_deleting_a_running_job_says_that_it_must_stop_first(scene, dana):
+def test_deleting_a_running_job_says_that_it_must_stop_first(scene, operator):
     job = scene.send.enqueue()
     scene.start(job)
-    answer = dana.press(dana.open("/jobs/processing"), "Delete", ticked=[job])
+    answer = operator.press(operator.open("/jobs/processing"), "Delete", selected=[job])
 
     assert "once the code has stopped" in answer.content.text
-    assert "Stopping" in dana.open("/jobs/processing").row(job).text
+    assert "Stopping" in operator.open("/jobs/processing").row(job).text
 
 
 @pytest.mark.parametrize(
-    ("ticks", "message"),
+    ("selected", "message"),
     [([], "Tick the jobs to delete first"), (["1"], "id:state:run"), (["1:odd:0"], "state must")],
 )
-def test_a_bad_tick_is_refused_and_nothing_changes(scene, dana, ticks, message):
+def test_a_malformed_selection_is_refused_and_nothing_changes(scene, operator, selected, message):
     job = scene.failed()
-    good = [f"{job.id}:failed:1"] if ticks else []
-    response = dana.client.post(f"{PREFIX}/actions", data={"action": "delete", "job": good + ticks})
+    good = [f"{job.id}:failed:1"] if selected else []
+    response = operator.client.post(
+        f"{PREFIX}/actions", data={"action": "delete", "job": good + selected}
+    )
     assert response.status_code == 422 and message in response.text
     assert scene.state(job) == "failed"
 
 
-def test_a_batch_requeues_its_failed_jobs_or_deletes_the_rest(scene, dana):
-    jobs = stock(scene)
-    page = dana.open("/batches")
+def test_a_batch_requeues_its_failed_jobs_or_deletes_the_rest(scene, operator):
+    jobs = populate(scene)
+    page = operator.open("/batches")
     assert "1 of 2 finished, 1 failed" in page.content.text
 
-    carried_out(dana, dana.press(page, "Requeue failed"), "Requeue 1 job")
+    carried_out(operator, operator.press(page, "Requeue failed"), "Requeue 1 job")
     assert scene.state(jobs.failed) == "enqueued"
-    carried_out(dana, dana.press(page, "Delete the rest"), "Delete 2 jobs")
+    carried_out(operator, operator.press(page, "Delete the rest"), "Delete 2 jobs")
     assert scene.state(jobs.failed) == scene.state(jobs.enqueued) == "deleted"
 
 
 @pytest.mark.parametrize("path", ["/queues/reports", "/tasks/shop.report", "/recurring"])
-def test_pausing_and_resuming_say_whether_anything_changed(scene, dana, path):
+def test_pausing_and_resuming_say_whether_anything_changed(scene, operator, path):
     scene.server()
     scene.report.enqueue(1)
     scene.admin.add_recurring("nightly", scene.send, every=3600)
-    stale = dana.open(path)
+    stale = operator.open(path)
 
-    assert "Paused " in dana.press(stale, "Pause").content.text
-    assert "already paused" in dana.press(stale, "Pause").content.text
-    paused = dana.open(path)
+    assert "Paused " in operator.press(stale, "Pause").content.text
+    assert "already paused" in operator.press(stale, "Pause").content.text
+    paused = operator.open(path)
     assert "Paused" in paused.content.text
-    assert "Resumed" in dana.press(paused, "Resume").content.text
-    assert "Paused" not in dana.open(path).content.text
+    assert "Resumed" in operator.press(paused, "Resume").content.text
+    assert "Paused" not in operator.open(path).content.text
 
 
-def test_a_server_is_quieted_resumed_and_stopped(scene, dana):
+def test_a_server_is_quieted_resumed_and_stopped(scene, operator):
     scene.server()
     for label, command in (("Quiet", "quiet"), ("Resume", None), ("Stop", "stop")):
-        dana.press(dana.open("/servers"), label)
+        operator.press(operator.open("/servers"), label)
         assert scene.admin.servers()[0].command == command
-    assert "Stopping" in dana.open("/servers").content.text
+    assert "Stopping" in operator.open("/servers").content.text
 
 
-def test_a_schedule_is_triggered_and_removed_and_the_audit_says_by_whom(scene, dana):
+def test_a_schedule_is_triggered_and_removed_and_the_audit_says_by_whom(scene, operator):
     scene.admin.add_recurring("nightly", scene.send, cron="30 2 * * *", timezone="Europe/Berlin")
-    page = dana.open("/recurring")
+    page = operator.open("/recurring")
     assert "At 02:30" in page.content.text
 
-    link = dana.press(page, "Trigger now").content.one("p").one("a")
-    assert "Schedule nightly" in dana.follow(link.attributes["href"]).one(id="facts").text
-    dana.press(page, "Remove")
+    link = operator.press(page, "Trigger now").content.one("p").one("a")
+    assert "Schedule nightly" in operator.follow(link.attributes["href"]).one(id="facts").text
+    operator.press(page, "Remove")
     assert scene.admin.recurring().items == []
-    latest = dana.open("/audit").one("tbody").all("tr")[0].text
+    latest = operator.open("/audit").one("tbody").all("tr")[0].text
     assert "dana Page Remove" in latest and "nightly" in latest

@@ -3,23 +3,23 @@ import json
 import pytest
 from sqlalchemy import make_url
 
-from tests.dashboard.pages.sample_data import stock
+from tests.dashboard.pages.sample_data import populate
 from tests.dashboard.pages.support import PAGES, PREFIX
 from tests.dashboard.support import on_both_databases
 
 MARKUP = """<x-evil a="1" onload='go()'>{{7*7}}&amp;</x-evil>"""
 
 
-def test_every_empty_list_says_what_would_appear(dana):
+def test_every_empty_list_says_what_would_appear(operator):
     for path in PAGES[1:]:
-        empty = dana.open(path).content.all(**{"class": "empty"})
+        empty = operator.open(path).content.all(**{"class": "empty"})
         assert empty and all(each.one("p").text for each in empty), path
 
 
 @on_both_databases
-def test_every_link_asset_and_form_stays_under_the_prefix(scene, dana):
-    jobs = stock(scene)
-    pages = dana.crawl()
+def test_every_link_asset_and_form_stays_under_the_prefix(scene, operator):
+    jobs = populate(scene)
+    pages = operator.crawl()
 
     assert {f"{PREFIX}/jobs/{job.id}" for job in vars(jobs).values()} <= pages.keys()
     addresses = {
@@ -31,26 +31,26 @@ def test_every_link_asset_and_form_stays_under_the_prefix(scene, dana):
     }
     assert not [each for each in addresses if not each.startswith((f"{PREFIX}/", "#"))]
     assets = [each for each in addresses if "/static/" in each]
-    assert {dana.client.get(asset).status_code for asset in assets} == {200}
+    assert {operator.client.get(asset).status_code for asset in assets} == {200}
 
 
-def test_a_poll_gets_the_live_parts_and_reading_changes_nothing(scene, dana):
-    stock(scene)
+def test_a_poll_gets_the_live_parts_and_reading_changes_nothing(scene, operator):
+    populate(scene)
     before = scene.admin.counts(), scene.admin.audit().items
     for path in PAGES:
-        poll = dana.poll(dana.open(path))
+        poll = operator.poll(operator.open(path))
         assert poll.content.one("h1").text and not poll.all("script"), path
     assert (scene.admin.counts(), scene.admin.audit().items) == before
 
 
 @on_both_databases
-def test_markup_is_shown_as_text_everywhere(scene, dana):
-    jobs = stock(scene, name=f"../{MARKUP}?#%2f", text=MARKUP, **{MARKUP: [MARKUP]})
-    pages = dana.crawl()
-    pages["search"] = dana.open("/jobs/all", q=f'"{MARKUP}')
-    pages["suggestions"] = dana.open("/suggestions", q="task:")
-    pages["proposal"] = dana.press(dana.open("/jobs/failed"), "Delete group")
-    pages["answer"] = dana.press(dana.open("/recurring"), "Pause")
+def test_markup_is_shown_as_text_everywhere(scene, operator):
+    jobs = populate(scene, name=f"../{MARKUP}?#%2f", text=MARKUP, **{MARKUP: [MARKUP]})
+    pages = operator.crawl()
+    pages["search"] = operator.open("/jobs/all", q=f'"{MARKUP}')
+    pages["suggestions"] = operator.open("/suggestions", q="task:")
+    pages["proposal"] = operator.press(operator.open("/jobs/failed"), "Delete group")
+    pages["answer"] = operator.press(operator.open("/recurring"), "Pause")
 
     for href, page in pages.items():
         assert not page.all("x-evil"), href
@@ -67,22 +67,22 @@ def test_markup_is_shown_as_text_everywhere(scene, dana):
 
 
 @on_both_databases
-def test_no_page_search_or_export_reveals_a_secret(scene, dana):
+def test_no_page_search_or_export_reveals_a_secret(scene, operator):
     secrets = {"login": {"password": "hunter2-pw"}, "keys": [{"api_key": "sk-live-991"}]}
-    jobs = stock(scene, text="refused hunter2-pw", **secrets)
+    jobs = populate(scene, text="refused hunter2-pw", **secrets)
     scene.send.enqueue(padding="x" * 50_000, **secrets)
-    sources = [page.source for page in dana.crawl().values()]
+    sources = [page.source for page in operator.crawl().values()]
     routes = ["jobs", "jobs/export", "failures", "attention", "recurring", "recurring/1", "audit"]
     routes += [f"jobs/{job.id}{part}" for job in vars(jobs).values() for part in ("", "/log")]
     sources += [
-        dana.client.get(f"{PREFIX}/api/{route}").raise_for_status().text for route in routes
+        operator.client.get(f"{PREFIX}/api/{route}").raise_for_status().text for route in routes
     ]
-    sources.append(dana.open("/suggestions", q="args.login.password:").source)
+    sources.append(operator.open("/suggestions", q="args.login.password:").source)
 
     assert not [source for source in sources if "hunter2" in source or "sk-live" in source]
-    assert "[hidden]" in dana.open(f"/jobs/{jobs.failed.id}").one(id="arguments").text
-    assert dana.open("/jobs/all", q="hunter2").job_ids == []
-    assert dana.open("/jobs/all", q="args.login.password:hunter2-pw").job_ids == []
+    assert "[hidden]" in operator.open(f"/jobs/{jobs.failed.id}").one(id="arguments").text
+    assert operator.open("/jobs/all", q="hunter2").job_ids == []
+    assert operator.open("/jobs/all", q="args.login.password:hunter2-pw").job_ids == []
 
 
 class TestPasswordInTheUrl:
@@ -90,23 +90,23 @@ class TestPasswordInTheUrl:
     def database_url(self, postgres_url):
         return make_url(postgres_url).set(password="db-s3cret").render_as_string(False)
 
-    def test_pages_name_the_database_without_it(self, scene, dana, database_url):
+    def test_pages_name_the_database_without_it(self, scene, operator, database_url):
         job = scene.send.enqueue()
         for path in ("/", "/jobs/enqueued", f"/jobs/{job.id}"):
-            page = dana.open(path)
+            page = operator.open(path)
             assert make_url(database_url).database in page.content.text
             assert "db-s3cret" not in page.source
 
 
-def test_a_viewer_sees_everything_and_gets_no_control(scene, dana, viewer):
-    stock(scene)
+def test_a_viewer_sees_everything_and_gets_no_control(scene, operator, viewer):
+    populate(scene)
     pages = viewer.crawl()
-    assert pages.keys() == dana.crawl().keys()
+    assert pages.keys() == operator.crawl().keys()
     for href, page in pages.items():
         assert not page.content.all("button") + page.all("input", type="checkbox"), href
 
 
-def test_a_wrong_address_says_what_is_wrong(scene, dana):
+def test_a_wrong_address_says_what_is_wrong(scene, operator):
     scene.send.enqueue()
     for path, status, message in [
         ("/jobs/999", 404, "There is no job 999"),
@@ -123,6 +123,6 @@ def test_a_wrong_address_says_what_is_wrong(scene, dana):
         ("/jobs/all?q=tsk:x", 422, "Did you mean task?"),
         (f"/jobs/{'9' * 5000}", 404, "nothing at this address"),
     ]:
-        page = dana.open(path)
+        page = operator.open(path)
         assert page.status == status, path
         assert message in page.one(**{"data-message": None}).text

@@ -12,7 +12,7 @@ from tests.dashboard.pages.sample_data import gateway_error
 
 
 @pytest.mark.parametrize(
-    ("spell", "value", "text"),
+    ("format_value", "value", "text"),
     [
         (filters.compact, 9_999, "9,999"),
         (filters.compact, 12_345, "12.3k"),
@@ -31,15 +31,15 @@ from tests.dashboard.pages.sample_data import gateway_error
         (filters.short_task, "." * 50, "." * 50),
     ],
 )
-def test_values_are_spelled_for_people(spell, value, text):
-    assert spell(value) == text
+def test_values_are_formatted_for_people(format_value, value, text):
+    assert format_value(value) == text
 
 
 @pytest.mark.parametrize(
     ("ahead", "text"),
     [(0.2, "in 1 s"), (-0.2, "just now"), (-59.9, "59 s ago"), (-170, "2 min ago")],
 )
-def test_a_moment_is_relative_and_carries_its_exact_time(ahead, text):
+def test_a_time_is_relative_and_carries_its_exact_time(ahead, text):
     now = datetime(2027, 1, 1, tzinfo=UTC)
     moment = now + timedelta(seconds=ahead)
     exact = moment.isoformat(timespec="milliseconds")

@@ -1,15 +1,15 @@
 import json
 
 from stoker.admin.search import cursors
-from tests.dashboard.pages.sample_data import gateway_error, stock
+from tests.dashboard.pages.sample_data import gateway_error, populate
 from tests.dashboard.pages.support import PAGES, PREFIX
 from tests.dashboard.support import on_both_databases
 from tests.support.scene import ids
 
 
 @on_both_databases
-def test_each_list_has_its_own_jobs_and_says_why_they_wait(scene, dana):
-    jobs = stock(scene)
+def test_each_list_has_its_own_jobs_and_says_why_they_wait(scene, operator):
+    jobs = populate(scene)
     for name, job, words in [
         ("processing", jobs.running, ["plain:1", "75% · 3 of 4"]),
         ("processing", jobs.overdue, ["Overdue", "2 h", "Show stack"]),
@@ -22,110 +22,114 @@ def test_each_list_has_its_own_jobs_and_says_why_they_wait(scene, dana):
         ("succeeded", jobs.succeeded, ["plain:1"]),
         ("deleted", jobs.deleted, ["shop.plain"]),
     ]:
-        row = dana.open(f"/jobs/{name}").row(job).text
+        row = operator.open(f"/jobs/{name}").row(job).text
         assert [word for word in words if word not in row] == [], row
-    assert dana.open("/jobs/failed").job_ids == [jobs.failed.id]
+    assert operator.open("/jobs/failed").job_ids == [jobs.failed.id]
 
 
-def test_only_a_possibly_aborted_job_is_called_so(scene, dana):
-    jobs = stock(scene)
-    assert dana.open("/jobs/processing").source.lower().count("possibly aborted") == 1
-    assert "Possibly aborted" in dana.open(f"/jobs/{jobs.aborted.id}").content.text
-    assert "Possibly aborted" in dana.open("/").one(id="attention").text
+def test_only_a_possibly_aborted_job_is_called_so(scene, operator):
+    jobs = populate(scene)
+    assert operator.open("/jobs/processing").source.lower().count("possibly aborted") == 1
+    assert "Possibly aborted" in operator.open(f"/jobs/{jobs.aborted.id}").content.text
+    assert "Possibly aborted" in operator.open("/").one(id="attention").text
 
     scene.admin.delete([jobs.aborted.id])
     for path in (*PAGES, f"/jobs/{jobs.running.id}"):
-        assert "possibly aborted" not in dana.open(path).source.lower(), path
+        assert "possibly aborted" not in operator.open(path).source.lower(), path
 
 
 @on_both_databases
-def test_huge_arguments_and_errors_keep_a_list_small_and_are_whole_on_the_page(scene, dana):
+def test_huge_arguments_and_errors_keep_a_list_small_and_are_whole_on_the_page(scene, operator):
     value = "a" * 1_000_000 + "THE END"
     jobs = [scene.failed(gateway_error("long " * 800), text=value) for _ in range(50)]
 
-    listed = dana.open("/jobs/failed")
+    listed = operator.open("/jobs/failed")
     assert len(listed.job_ids) == 50
     assert len(listed.source) < 150_000
-    page = dana.open(f"/jobs/{jobs[0].id}")
+    page = operator.open(f"/jobs/{jobs[0].id}")
     assert value in page.one(id="arguments").text
-    assert len(dana.poll(page).source) < 30_000
+    assert len(operator.poll(page).source) < 30_000
 
 
-def test_a_list_pages_by_cursor_and_keeps_its_search(scene, dana):
+def test_a_list_pages_by_cursor_and_keeps_its_search(scene, operator):
     jobs = scene.send.enqueue_many([{"kind": "wanted"}] * 60)
     scene.send.enqueue(kind="other")
-    first = dana.open("/jobs/enqueued", q="  Args.Kind:WANTED ")
-    second = dana.follow(first.named("a", "Next page").attributes["href"])
+    first = operator.open("/jobs/enqueued", q="  Args.Kind:WANTED ")
+    second = operator.follow(first.named("a", "Next page").attributes["href"])
 
     assert first.job_ids + second.job_ids == ids(*jobs)
-    assert dana.poll(second).job_ids == second.job_ids
-    assert dana.follow(second.named("a", "First page").attributes["href"]).job_ids == first.job_ids
+    assert operator.poll(second).job_ids == second.job_ids
+    assert (
+        operator.follow(second.named("a", "First page").attributes["href"]).job_ids == first.job_ids
+    )
 
 
-def test_enqueued_has_a_tab_for_each_queue(scene, dana):
+def test_enqueued_has_a_tab_for_each_queue(scene, operator):
     scene.send.enqueue()
     job = scene.report.enqueue(1)
-    tab = dana.open("/jobs/enqueued").named("a", "reports 1")
-    assert dana.follow(tab.attributes["href"]).job_ids == [job.id]
+    tab = operator.open("/jobs/enqueued").named("a", "reports 1")
+    assert operator.follow(tab.attributes["href"]).job_ids == [job.id]
 
 
-def test_a_search_with_no_match_here_offers_all_jobs(scene, dana):
+def test_a_search_with_no_match_here_offers_all_jobs(scene, operator):
     job = scene.send.enqueue()
-    offer = dana.open("/jobs/failed", q=job.id).named("a", "Search all jobs")
-    assert dana.follow(offer.attributes["href"]).job_ids == [job.id]
+    offer = operator.open("/jobs/failed", q=job.id).named("a", "Search all jobs")
+    assert operator.follow(offer.attributes["href"]).job_ids == [job.id]
 
 
-def test_a_search_that_runs_out_of_time_says_so_and_goes_on(scene, dana, monkeypatch):
+def test_a_search_that_runs_out_of_time_says_so_and_goes_on(scene, operator, monkeypatch):
     needle = scene.send.enqueue(text="needle")
     scene.send.enqueue_many([{"text": "hay"}] * 1200)
     monkeypatch.setitem(type(scene.admin).jobs.__kwdefaults__, "time_limit", 0)
 
-    page = dana.open("/jobs/all", q="needle")
+    page = operator.open("/jobs/all", q="needle")
     assert "stopped at its time limit" in page.content.text
     while not page.job_ids:
-        page = dana.follow(page.named("a", "Search further").attributes["href"])
+        page = operator.follow(page.named("a", "Search further").attributes["href"])
     assert page.job_ids == [needle.id]
 
 
-def test_failures_are_grouped_by_cause(scene, dana):
+def test_failures_are_grouped_by_cause(scene, operator):
     same = [scene.failed(gateway_error(f"order {n}")) for n in range(3)]
     scene.failed()
-    largest, other = dana.open("/jobs/failed").one(id="groups").one("tbody").all("tr")
+    largest, other = operator.open("/jobs/failed").one(id="groups").one("tbody").all("tr")
 
     assert "ValueError at shop.py:7" in other.text
     link = largest.named("a", "3")
-    assert sorted(dana.follow(link.attributes["href"]).job_ids) == ids(*same)
+    assert sorted(operator.follow(link.attributes["href"]).job_ids) == ids(*same)
 
 
-def test_the_matches_are_exported_as_json_lines(scene, dana):
+def test_the_matches_are_exported_as_json_lines(scene, operator):
     job = scene.failed(order=7)
     scene.failed(order=8)
-    link = dana.open("/jobs/failed", q="args.order:7").named("a", "Export")
-    response = dana.client.get(link.attributes["href"])
+    link = operator.open("/jobs/failed", q="args.order:7").named("a", "Export")
+    response = operator.client.get(link.attributes["href"])
 
     assert [json.loads(line)["id"] for line in response.text.splitlines()] == [job.id]
     assert response.headers["content-disposition"] == 'attachment; filename="jobs-failed.jsonl"'
     assert link.attributes["href"].startswith(f"{PREFIX}/api/jobs/export")
 
 
-def test_a_later_page_that_has_emptied_does_not_call_the_list_empty(scene, dana):
+def test_a_later_page_that_has_emptied_does_not_call_the_list_empty(scene, operator):
     jobs = scene.send.enqueue_many([{}] * 51)
-    second = dana.follow(dana.open("/jobs/enqueued").named("a", "Next page").attributes["href"])
+    second = operator.follow(
+        operator.open("/jobs/enqueued").named("a", "Next page").attributes["href"]
+    )
     scene.admin.delete([jobs[-1].id])
-    assert "No more jobs" in dana.poll(second).source
+    assert "No more jobs" in operator.poll(second).source
 
     for path in ("/audit", "/batches"):
-        emptied = dana.client.get(PREFIX + path, params={"cursor": cursors.encode(1)})
+        emptied = operator.client.get(PREFIX + path, params={"cursor": cursors.encode(1)})
         assert emptied.url == f"http://testserver{PREFIX}{path}"
 
 
-def test_a_change_of_role_shows_in_the_top_bar_of_an_open_page(dana):
-    page = dana.open("/queues")
-    dana.client.headers["x-role"] = "viewer"
-    assert "dana (viewer)" in dana.poll(page).source
+def test_a_change_of_role_shows_in_the_top_bar_of_an_open_page(operator):
+    page = operator.open("/queues")
+    operator.client.headers["x-role"] = "viewer"
+    assert "dana (viewer)" in operator.poll(page).source
 
 
-def test_run_times_say_that_they_leave_out_failures(scene, dana):
+def test_run_times_say_that_they_leave_out_failures(scene, operator):
     scene.failed()
-    assert "runs that succeeded" in dana.open("/tasks").content.text
-    assert "Successful run p50" in dana.open(f"/tasks/{scene.send.name}").content.text
+    assert "runs that succeeded" in operator.open("/tasks").content.text
+    assert "Successful run p50" in operator.open(f"/tasks/{scene.send.name}").content.text
