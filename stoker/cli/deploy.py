@@ -1,7 +1,8 @@
-"""The commands that deployments script."""
+"""The commands for deployment scripts: `migrate` and `health`."""
 
 from __future__ import annotations
 
+import logging
 import socket
 import sys
 import threading
@@ -32,8 +33,12 @@ def migrate(named: str | None, database: str | None, target: str | None, as_json
     from stoker.storage.database import Database
     from stoker.storage.migrations import HEAD
 
-    opened = Database(settings_for(named or target, database).url, migrate=True)
+    opened = Database(settings_for(named or target, database).url, migrate=True, patient=True)
+    # An upgrade can take long, so say on stderr what it is doing.
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("stoker").setLevel(logging.INFO)
     opened.prepare()
+    opened.build_indexes()
     if as_json:
         print_json({"database": opened.location, "revision": HEAD})
     else:
@@ -56,7 +61,7 @@ def health(admin: Admin) -> None:
             reason = f"{', '.join(here)} is alive." if here else f"No server on {host} is alive."
             answer.update(healthy=bool(here), reason=reason)
 
-    # On a thread, since a frozen database neither answers nor hangs up.
+    # The check runs on a thread, since a frozen database neither answers nor hangs up.
     checker = threading.Thread(target=check, daemon=True)
     checker.start()
     checker.join(3)

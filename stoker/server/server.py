@@ -38,7 +38,10 @@ class Server:
         self._clock = clock
         self._settings = settings = app.settings
         self._database = Database(
-            settings.url, migrate=settings.auto_migrate, idle_limit=max(settings.aborted_after, 2)
+            settings.url,
+            migrate=settings.auto_migrate,
+            patient=True,
+            idle_limit=max(settings.aborted_after, 2),
         )
         self.supervisor = Supervisor(app, target, self._database, clock)
         self._background = BackgroundThread(self._database, settings, in_server=True)
@@ -100,6 +103,7 @@ class Server:
             return False
         supervisor.start_claiming()
         self._background.start()
+        start_thread("build indexes", self._database.keep_building_indexes)
         self._announce()
         return True
 

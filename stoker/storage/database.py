@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
+import logging
 import time
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,58 +15,57 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from stoker.errors import DatabaseNotReady, StokerError, StorageError
-from stoker.storage import migrations
+from stoker.storage import fork_hooks, migrations
+from stoker.storage.dialects import caller_transaction
 from stoker.storage.dialects.base import LOCK_TIMEOUT, Contention, Dialect
-from stoker.storage.dialects.caller_transaction import atomically, hiding_parameters, untranslated
-from stoker.storage.dialects.sqlite import fork_guard
+from stoker.storage.migrations.steps import IndexBuild
 from stoker.storage.transaction import Transaction
 from stoker.values.database_url import SQLITE
 
 Result = TypeVar("Result")
+log = logging.getLogger("stoker")
 
 _CONTENTION_RETRIES = 5
-_open: weakref.WeakSet[Database] = weakref.WeakSet()
+#: Seconds for which an app retries one step of an upgrade. A web request may be waiting for it.
+_UPGRADE_TIMEOUT = 10
 
 
 class Database:
     """Nothing connects until the first transaction. Safe to share between threads."""
 
-    def __init__(self, url: str, *, migrate: bool, idle_limit: float = LOCK_TIMEOUT) -> None:
-        """`url` is a normalised one. Without `migrate`, it is never created or upgraded."""
+    def __init__(
+        self, url: str, *, migrate: bool, patient: bool = False, idle_limit: float = LOCK_TIMEOUT
+    ) -> None:
+        """`url` must be normalised. Without `migrate`, the schema is never created or upgraded.
+
+        With `patient`, an upgrade takes as long as it needs, which suits a server or a command.
+        """
         self.dialect = _dialect(url, idle_limit)
         self.location = self.dialect.location
         self._migrate = migrate
+        self._patient = patient
         self._id: str | None = None
         self._errors = (DBAPIError, PoolTimeout, OSError, self.dialect.driver_error)
-        _open.add(self)
+        fork_hooks.dialects.add(self.dialect)
 
     def read(self) -> AbstractContextManager[Transaction]:
         self.prepare()
-        return self._transaction(write=False)
+        return self._transaction()
 
     def write(self, *, fixed_plans: bool = False) -> AbstractContextManager[Transaction]:
         self.prepare()
         return self._transaction(write=True, fixed_plans=fixed_plans)
 
-    @contextmanager
-    def autocommit(self) -> Iterator[Transaction]:
-        """Fixed-plan statements that each stand alone, without the round trips of a transaction.
+    def autocommit(self) -> AbstractContextManager[Transaction]:
+        """Run fixed-plan statements that each commit alone, which saves two round trips.
 
-        Its `now` is this machine's. With a single writer, it is only for reading.
+        `now` may come from this machine's clock. On SQLite, use it only for reading.
         """
         self.prepare()
-        dialect = self.dialect
-        with (
-            self._explaining(),
-            dialect.holding_off_forks(),
-            dialect.fixed_plan_engine.begin() as connection,
-        ):
-            if not dialect.keeps_settings:
-                dialect.begin(connection.connection.driver_connection, write=False)
-            yield Transaction(connection, dialect, time.time())
+        return self._transaction(fixed_plans=True, autocommit=True)
 
     def write_with_retry(self, work: Callable[[Transaction], Result]) -> Result:
-        """Do the work in one transaction, and again if another one was in its way."""
+        """Do the work in one transaction, and again if another transaction was in its way."""
         for _ in range(_CONTENTION_RETRIES):
             try:
                 with self.write() as tx:
@@ -82,15 +81,18 @@ class Database:
         try:
             return self.dialect.insert_directly(statement, parameters)
         except self._errors as error:
-            raise self._explained(error) from error
+            raise self._storage_error(error) from error
 
     @contextmanager
     def in_caller_transaction(self, connection: Connection) -> Iterator[Transaction]:
         """Work in a caller's own transaction, which the caller commits."""
         dialect = self.dialect
-        with hiding_parameters(), untranslated(connection):
-            dialect.admit(connection, self._prepare_for_caller)
-            with atomically(connection, dialect), dialect.finding_our_tables(connection):
+        with caller_transaction.borrowing(connection):
+            dialect.check_caller(connection, self._prepare_for_caller)
+            with (
+                caller_transaction.atomically(connection, dialect),
+                dialect.finding_our_tables(connection),
+            ):
                 yield Transaction(connection, dialect, dialect.clock().get("now", time.time()))
 
     def keeps_settings(self) -> bool:
@@ -99,69 +101,120 @@ class Database:
 
     def changes(self) -> Iterator[bool]:
         self.prepare()
-        with self._explaining():
+        with self._translating_errors():
             yield from self.dialect.changes()
 
     def prepare(self) -> str:
-        """Check the schema, creating or upgrading it if allowed, and give the database's id."""
-        if self._id is None:
-            with self._explaining():
-                if not self.dialect.open(create=self._migrate):
-                    raise self._missing()
-            # On the connection that single enqueues then keep, so that they need no second one.
-            with self._transaction(write=False, fixed_plans=True) as tx:
-                found = migrations.inspect(tx.connection, self.location)
-            if found is None and self._migrate:
-                with self._transaction(write=True) as tx:
-                    tx.lock("migration")
-                    found = migrations.upgrade(tx.connection, self.location)
-            if found is None:
+        """Check the schema, creating or upgrading it if allowed, and return the database's id."""
+        if (database_id := self._id) is not None:
+            return database_id
+        with self._translating_errors():
+            if not self.dialect.open(create=self._migrate):
                 raise self._missing()
-            self._id = found
-        return self._id
+        if (database_id := self._inspect()) is None and self._migrate:
+            from stoker.storage.migrations import upgrade
+
+            upgrade.in_steps(self._write_schema)
+            database_id = self._inspect()
+        if database_id is None:
+            raise self._missing()
+        if self._patient and self.dialect.single_writer:
+            # An index build blocks every other write, so it must end before heartbeats begin.
+            self.build_indexes()
+        self._id = database_id
+        return database_id
+
+    def build_indexes(self) -> None:
+        """Build the indexes that upgrades have left for later. Call `prepare` first."""
+        if self._migrate:
+            for index in migrations.index_builds():
+                self._write_schema(partial(_build_index, index))
+
+    def keep_building_indexes(self) -> None:
+        """The same for a server's background thread, which logs a failure and tries again."""
+        while True:
+            try:
+                return self.build_indexes()
+            except StorageError as error:
+                log.error("Cannot build an index, and will try again in ten minutes. %s", error)
+                time.sleep(600)
 
     def close(self) -> None:
         self.dialect.close()
 
+    def _inspect(self) -> str | None:
+        # Single enqueues go on to keep this connection, so such a process needs no second one.
+        with self._transaction(fixed_plans=True) as tx:
+            return migrations.inspect(tx.connection, self.location)
+
+    def _write_schema(self, work: Callable[[Transaction], Result]) -> Result:
+        """Do one step of an upgrade in its own transaction, and retry it on `Contention`."""
+        deadline = time.monotonic() + _UPGRADE_TIMEOUT
+        while True:
+            try:
+                with self._transaction(write=True) as tx:
+                    return work(tx)
+            except Contention as error:
+                if time.monotonic() > deadline:
+                    if not self._patient:
+                        raise DatabaseNotReady(
+                            f"The database {self.location} needs an upgrade, but an open "
+                            "transaction is using Stoker's tables. Try again when it has ended, "
+                            "or run: stoker migrate"
+                        ) from error
+                    log.warning("The upgrade of the database is waiting. %s", error)
+                    deadline += 60
+                time.sleep(0.2)
+
     def _prepare_for_caller(self, connection: Connection | None) -> str:
         if connection is None or self._id is not None:
             return self.prepare()
-        # Not remembered: the caller may yet roll the schema back.
-        found = migrations.inspect(connection, self.location)
-        if found is None and not self._migrate:
+        # The id is not remembered, because the caller may still roll the schema back.
+        if database_id := migrations.inspect(connection, self.location):
+            return database_id
+        if not self._migrate:
             raise self._missing()
-        return found or migrations.upgrade(connection, self.location)
+        from stoker.storage.migrations import upgrade
+
+        upgrade.in_one_transaction(connection)
+        return self._prepare_for_caller(connection)
 
     @contextmanager
-    def _transaction(self, *, write: bool, fixed_plans: bool = False) -> Iterator[Transaction]:
-        engine = self.dialect.fixed_plan_engine if fixed_plans else self.dialect.engine
+    def _transaction(
+        self, *, write: bool = False, fixed_plans: bool = False, autocommit: bool = False
+    ) -> Iterator[Transaction]:
+        dialect = self.dialect
+        engine = dialect.fixed_plan_engine if fixed_plans else dialect.engine
         with (
-            self._explaining(),
-            self.dialect.holding_off_forks(),
-            self.dialect.write_lock() if write else nullcontext(),
-            # The engine autocommits, so this begins nothing, but it does commit or roll back.
+            self._translating_errors(),
+            dialect.delaying_forks(),
+            dialect.write_lock() if write else nullcontext(),
+            # The engine autocommits, so this sends no BEGIN, but it does commit or roll back.
             engine.begin() as connection,
         ):
-            driver = connection.connection.driver_connection
-            now = self.dialect.begin(driver, write=write)
-            yield Transaction(connection, self.dialect, now)
+            # Behind a pooler, only a transaction can carry the settings that statements need.
+            if autocommit and dialect.keeps_settings:
+                now = time.time()
+            else:
+                now = dialect.begin(connection.connection.driver_connection, write=write)
+            yield Transaction(connection, dialect, now)
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except StokerError:
             raise
         except self._errors as error:
-            raise self._explained(error) from error
+            raise self._storage_error(error) from error
 
-    def _explained(self, error: Exception) -> StorageError:
+    def _storage_error(self, error: Exception) -> StorageError:
         cause = getattr(error, "orig", None) or error
-        # Later lines can quote the row, and with it a secret argument.
+        # Only the first line is kept. Later ones can quote the row, with its secret arguments.
         reason = str(cause).strip().partition("\n")[0]
         if self.dialect.is_contention(cause):
             return Contention(f"Another transaction on {self.location} was in the way: {reason}")
-        # It may come back as another database, or as none.
+        # The database may come back empty or replaced, so the next use checks its schema again.
         self._id = None
         advice = self.dialect.advice(cause)
         return StorageError(f"Cannot use the database {self.location}: {reason}{advice}")
@@ -184,20 +237,7 @@ def _dialect(url: str, idle_limit: float) -> Dialect:
     return Postgres(url, idle_limit)
 
 
-def _before_fork() -> None:
-    fork_guard.pause_other_threads()
-    for database in list(_open):
-        database.dialect.before_fork()
-
-
-def _in_forked_child() -> None:
-    fork_guard.resume_other_threads()
-    for database in list(_open):
-        database.dialect.after_fork()
-
-
-os.register_at_fork(
-    before=_before_fork,
-    after_in_parent=fork_guard.resume_other_threads,
-    after_in_child=_in_forked_child,
-)
+def _build_index(index: IndexBuild, tx: Transaction) -> None:
+    if not tx.try_lock("index build"):
+        raise Contention("Another process is building an index.")
+    tx.dialect.build_index(tx.connection, index.name, index.table, index.definition)

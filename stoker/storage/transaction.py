@@ -38,7 +38,7 @@ class Transaction:
         return self.connection.execute(statement, parameters)
 
     def fetch(self, statement: Executable, /, **parameters: Any) -> list[tuple[Any, ...]]:
-        """Run a reused statement on the driver, for claims. Values are not converted either way."""
+        """Run a cached statement straight on the driver, for speed. No types are converted."""
         text, fixed = compiled(self.dialect, statement)
         driver: Any = self.connection.connection.driver_connection
         rows: list[tuple[Any, ...]] = driver.execute(text, fixed | parameters).fetchall()
@@ -72,7 +72,7 @@ class Transaction:
     def upsert(
         self, table: Table, rows: Sequence[Mapping[str, Any]], *, add: tuple[str, ...] = ()
     ) -> None:
-        """Insert rows or replace their columns, except that those in `add` are added up."""
+        """Insert rows or replace their columns. Columns named in `add` are added to instead."""
         self._write(_upsert, table, rows, add)
 
     def _write(
@@ -84,7 +84,7 @@ class Transaction:
     ) -> None:
         if not rows:
             return
-        # Most columns are NULL in every row, and need not be sent with each.
+        # Most columns are NULL in every row. Those go into the SQL, and are not sent for each row.
         columns = {name: [row[name] for row in rows] for name in rows[0]}
         nulls = tuple(name for name, values in columns.items() if values.count(None) == len(rows))
         given = {name: values for name, values in columns.items() if name not in nulls}
@@ -93,23 +93,23 @@ class Transaction:
 
 
 def sql(condition: str) -> ColumnElement[Any]:
-    """A fixed piece of SQL. Partial indexes need literals: a bound value defeats them."""
+    """Return literal SQL. The planner cannot match a bound value to a partial index."""
     return literal_column(condition)
 
 
 def in_state(state: State) -> ColumnElement[Any]:
-    """Jobs in this state, found through the index that lists it."""
+    """Match jobs in this state, in the words that let the planner use the state's index."""
     listed = "" if state == State.ENQUEUED else f" AND {jobs.name}.{NOT_ENQUEUED}"
     return sql(f"{jobs.name}.state = '{State(state)}'{listed}")
 
 
 def has_state_unindexed(state: State) -> ColumnElement[Any]:
-    """A guard on jobs found by id, written so that no planner takes it for a way to find them."""
+    """Check the state of jobs that are found by id. The `||` keeps the planner off its index."""
     return sql(f"{jobs.name}.state || '' = '{State(state)}'")
 
 
 def parameter(column: ColumnElement[Any]) -> ColumnElement[Any]:
-    """A parameter `given_<column>`, since an update reserves the column's own name."""
+    """Return a parameter named `given_<column>`, as an UPDATE reserves the column's own name."""
     return bindparam(f"given_{column.name}", type_=column.type)
 
 

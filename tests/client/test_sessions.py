@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
 from stoker import ArgumentError, NotFound, Stoker, StorageError
-from stoker.storage.dialects.sqlite.connections import HAS_WAL_RESET_BUG
+from stoker.storage.dialects.sqlite.wal_bug import HAS_WAL_RESET_BUG
 from tests.support.machine import until
 
 TASKS = """

@@ -13,11 +13,13 @@ from sqlalchemy.types import TypeEngine
 
 from stoker.errors import StorageError
 
-#: How long a write waits for a lock before it gives up.
+#: Seconds for which a write waits for a lock before it gives up.
 LOCK_TIMEOUT = 30
 
 Built = TypeVar("Built")
 Shape = TypeVarTuple("Shape")
+#: Readies the schema on the given connection, or else on Stoker's own, and returns its id.
+Prepare = Callable[[Connection | None], str]
 
 
 class Contention(StorageError):
@@ -26,7 +28,7 @@ class Contention(StorageError):
 
 class Dialect(ABC):
     engine: Engine
-    #: Its connections plan a statement once, so no plan on them may depend on a table's size.
+    #: Connections that plan each statement once. No plan on them may depend on a table's size.
     fixed_plan_engine: Engine
     #: The database as a user would name it, without a password.
     location: str
@@ -34,50 +36,42 @@ class Dialect(ABC):
     driver_error: type[Exception]
     #: The current time in SQL. Statements that use it also get the parameters of `clock`.
     now: ColumnElement[float]
-    #: A call that wakes idle servers once the transaction commits, if they need one.
+    #: SQL that wakes idle servers when the transaction commits. None if they notice by themselves.
     wake_call: ColumnElement[Any] | None = None
     #: Whether triggers append to `count_changes` rather than update `counts`.
     defers_counts = False
-    #: Whether a write transaction keeps all others waiting.
+    #: Whether one write transaction keeps all other writers waiting.
     single_writer = False
-    #: Whether a statement outside any transaction has the settings that it needs.
+    #: Whether a connection keeps its settings between transactions. Behind a pooler it does not.
     keeps_settings = True
-    #: Whether comparing row values seeks in an index by all of them, the primary key included.
+    #: Whether `(a, id) > (x, y)` seeks in an index by `id` too, and not by `a` alone.
     seeks_by_id = True
-    #: SQL that joins, as `found`, the one job that `{query}` (FROM onwards) gives for each row.
+    #: A join that looks up one job, as `found`, for each row. `{query}` starts at its FROM.
     lookup: str
 
     def __init__(self) -> None:
         self.statements: dict[object, Any] = {}
 
     @abstractmethod
-    def open(self, *, create: bool) -> bool:
-        """Make ready to connect, and say whether there is anything to connect to."""
-
-    @abstractmethod
-    def write_lock(self) -> AbstractContextManager[object]:
-        """Held from before a write begins until it has committed."""
-
-    @abstractmethod
     def begin(self, driver: Any, *, write: bool) -> float:
-        """Begin a transaction on the driver's connection, and give the time."""
+        """Begin a transaction on the driver's connection, and return the database's time."""
 
     @abstractmethod
     def insert_directly(self, statement: Executable, parameters: dict[str, Any]) -> int | None:
-        """Commit a one-row insert on the driver's connection, which is thrice as fast.
+        """Commit a one-row insert on the driver's connection, which is three times as fast.
 
-        It gives the new id, or None if the row was a duplicate.
+        Return the new id, or None if the row was a duplicate.
         """
 
     @abstractmethod
     def upsert(self, table: Table) -> Any:
-        """An insert that has the `on_conflict_*` methods."""
+        """Return an insert that has the `on_conflict_*` methods."""
 
     @abstractmethod
     def rows(
         self, types: Mapping[str, TypeEngine[Any]]
     ) -> tuple[FromClause, dict[str, ColumnElement[Any]]]:
-        """A table with these columns, whose rows come in the parameters of `bind_rows`."""
+        """Return a table with these columns, whose rows are the parameters from `bind_rows`."""
 
     @abstractmethod
     def bind_rows(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Any]: ...
@@ -88,33 +82,30 @@ class Dialect(ABC):
 
     @abstractmethod
     def among_selected(self, column: ColumnElement[Any], query: Select[Any]) -> ColumnElement[bool]:
-        """Like IN, but the query drives the look-up, and is never turned into a join."""
+        """Like IN, but the query runs first, and the planner never turns it into a join."""
 
     @abstractmethod
     def leading(self, column: ColumnElement[Any], value: ColumnElement[Any]) -> ColumnElement[bool]:
-        """Equality that stays in an ORDER BY, so only an index on this column gives the order."""
+        """Like =, but the planner keeps the column in an ORDER BY, and so must use its index."""
 
     @abstractmethod
     def like(self, column: ColumnElement[Any], pattern: str) -> ColumnElement[bool]:
-        """LIKE in either case of ASCII letters, with ! as the escape."""
+        """LIKE that ignores the case of ASCII letters, with ! as the escape character."""
 
     @abstractmethod
-    def has_in_order(self, column: ColumnElement[Any], runs: Sequence[str]) -> ColumnElement[bool]:
-        """Whether the text has each run of [character classes], with anything between them."""
+    def has_in_order(self, column: ColumnElement[Any], parts: Sequence[str]) -> ColumnElement[bool]:
+        """Whether the text has these patterns of [character classes], with anything between."""
 
     @abstractmethod
     def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]: ...
 
     @abstractmethod
-    def admit(self, connection: Connection, prepare: Callable[[Connection | None], str]) -> None:
-        """Check that a caller's connection is to this database, and make it fit to enqueue on.
-
-        `prepare` readies the schema, on our own connection or on the given one, and gives its id.
-        """
+    def check_caller(self, connection: Connection, prepare: Prepare) -> None:
+        """Check that a caller's connection is to this database, and make it fit to enqueue on."""
 
     @abstractmethod
     def begin_for_caller(self, connection: Connection) -> bool:
-        """Begin a transaction if the connection would commit each statement alone, and say so."""
+        """Begin a transaction if the connection autocommits, and return whether it does."""
 
     @abstractmethod
     def changes(self) -> Iterator[bool]:
@@ -123,12 +114,28 @@ class Dialect(ABC):
     @abstractmethod
     def is_contention(self, error: BaseException) -> bool: ...
 
+    @abstractmethod
+    def build_index(self, connection: Connection, name: str, table: str, definition: str) -> None:
+        """Build an index on a live table, unless it is already there."""
+
+    def change_schema(self, connection: Connection, table: str, change: Callable[[], Any]) -> None:
+        """Make the change, or raise `Contention` rather than keep others queueing for the table."""
+        change()
+
+    def open(self, *, create: bool) -> bool:
+        """Get ready to connect, and return whether the database exists."""
+        return True
+
+    def write_lock(self) -> AbstractContextManager[object]:
+        """Return the lock that is held from before a write begins until it has committed."""
+        return nullcontext()
+
     def advice(self, error: BaseException) -> str:
-        """Sentences to follow the driver's message."""
+        """Return sentences to add to the driver's message."""
         return ""
 
     def finding_our_tables(self, connection: Connection) -> AbstractContextManager[object]:
-        """Meanwhile, plain names in a caller's transaction mean this database's own tables."""
+        """Within it, unqualified names in a caller's transaction refer to Stoker's tables."""
         return nullcontext()
 
     def clock(self) -> dict[str, float]:
@@ -138,7 +145,7 @@ class Dialect(ABC):
         return False
 
     def lock(self, connection: Connection, name: str, *, wait: bool) -> bool:
-        """Take a named lock until the transaction ends. One writer at a time needs none."""
+        """Take a named lock until the transaction ends. A single writer needs no such lock."""
         return True
 
     def limit_lock_wait(self, connection: Connection, seconds: float) -> None:  # noqa: B027
@@ -151,12 +158,12 @@ class Dialect(ABC):
         self.engine.dispose()
         self.fixed_plan_engine.dispose()
 
-    def holding_off_forks(self) -> AbstractContextManager[object]:
-        """Held, outside any other lock of ours, while a connection is in use."""
+    def delaying_forks(self) -> AbstractContextManager[object]:
+        """Within it, a fork waits. Enter it before taking any other lock or a connection."""
         return nullcontext()
 
     def before_fork(self) -> None:  # noqa: B027
-        """Give up what must not be shared with a child process."""
+        """Close what must not be shared with a child process."""
 
     def after_fork(self) -> None:
         self.engine.dispose(close=False)
@@ -180,6 +187,6 @@ def per_dialect(build: Callable[[Dialect, *Shape], Built]) -> Callable[[Dialect,
 
 @per_dialect
 def compiled(dialect: Dialect, statement: Any) -> tuple[str, dict[str, Any]]:
-    """A statement as the driver takes it, with the parameters that it gives values itself."""
+    """Return a statement's SQL for the driver, and the parameters whose values are fixed."""
     result = statement.compile(dialect.engine)
     return str(result), {name: value for name, value in result.params.items() if value is not None}

@@ -12,32 +12,26 @@ from stoker.storage.dialects.base import Dialect
 
 
 @contextmanager
-def hiding_parameters() -> Iterator[None]:
-    """Errors keep their type, by which callers retry, but show none of a job's arguments."""
+def borrowing(connection: Connection) -> Iterator[None]:
+    """Suspend the caller's `schema_translate_map`, and keep job arguments out of errors."""
+    if translations := connection.get_execution_options().get("schema_translate_map"):
+        connection.execution_options(schema_translate_map=None)
     try:
         yield
     except StatementError as error:
+        # The error keeps its type, because callers decide by it whether to retry.
         error.hide_parameters, error.params = True, None
         # Later lines of the driver's message can quote the row.
         error.args = (str(error.args[0]).partition("\n")[0],)
         raise error from None
-
-
-@contextmanager
-def untranslated(connection: Connection) -> Iterator[None]:
-    """The caller's `schema_translate_map` is meant for its own tables."""
-    if theirs := connection.get_execution_options().get("schema_translate_map"):
-        connection.execution_options(schema_translate_map=None)
-    try:
-        yield
     finally:
-        if theirs:
-            connection.execution_options(schema_translate_map=theirs)
+        if translations:
+            connection.execution_options(schema_translate_map=translations)
 
 
 @contextmanager
 def atomically(connection: Connection, dialect: Dialect) -> Iterator[None]:
-    """In the caller's transaction, or in one of its own on a connection that autocommits."""
+    """Use the caller's transaction, or begin and commit one if its connection autocommits."""
     if not dialect.begin_for_caller(connection):
         yield
         return
@@ -45,7 +39,7 @@ def atomically(connection: Connection, dialect: Dialect) -> Iterator[None]:
         yield
         connection.exec_driver_sql("COMMIT")
     except BaseException:
-        # The error may have ended the transaction, or the connection.
+        # The error may already have ended the transaction, or the connection.
         with suppress(SQLAlchemyError):
             connection.exec_driver_sql("ROLLBACK")
         raise

@@ -1,18 +1,21 @@
-"""Whether a schema suits this code, and upgrading it. Alembic loads only for an upgrade."""
+"""The revisions that this code knows, and whether a database's schema suits it."""
 
 from __future__ import annotations
 
-import threading
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 import sqlalchemy
 from sqlalchemy import Connection, column, select, table, text
 
 from stoker.errors import DatabaseNotReady
+from stoker.storage.migrations.steps import IndexBuild
 from stoker.storage.schema.queue import meta
 
-#: Revisions are numbered, so that code can place one that it has never seen.
+#: The newest revision. Revisions are numbered so that older code can tell that one is newer.
 HEAD = 1
+#: It holds the last revision whose steps have all been applied. Its indexes may still be missing.
 VERSION_TABLE = "stoker_alembic_version"
 
 _version = table(VERSION_TABLE, column("version_num"))
@@ -20,15 +23,29 @@ _HAS_TRIGGERS = text(
     "SELECT count(*) > 0 FROM pg_trigger "
     "WHERE tgrelid = to_regclass('stoker_jobs') AND starts_with(tgname, 'stoker_')"
 )
-# Alembic keeps the running migration in module globals.
-_one_at_a_time = threading.Lock()
+
+
+def load_revision(number: int) -> ModuleType:
+    [file] = (Path(__file__).parent / "versions").glob(f"{number:04}_*.py")
+    return import_module(f"{__name__}.versions.{file.stem}")
+
+
+def index_builds() -> list[IndexBuild]:
+    steps = [step for number in range(2, HEAD + 1) for step in load_revision(number).STEPS]
+    return [step for step in steps if isinstance(step, IndexBuild)]
+
+
+def stored_revision(connection: Connection) -> int:
+    """Return the database's revision, or 0 if it has none of Stoker's tables."""
+    if not sqlalchemy.inspect(connection).has_table(meta.name):
+        return 0
+    return int(connection.execute(select(_version)).scalar_one())
 
 
 def inspect(connection: Connection, location: str) -> str | None:
-    """The database's id, or None if its schema is missing or older than this code."""
-    if not sqlalchemy.inspect(connection).has_table(meta.name):
+    """Return the database's id, or None if its schema is missing or older than this code."""
+    if not (revision := stored_revision(connection)):
         return None
-    revision = int(connection.execute(select(_version)).scalar_one())
     database_id, oldest_admitted = connection.execute(select(meta)).one()
     if oldest_admitted > HEAD:
         raise DatabaseNotReady(
@@ -41,18 +58,3 @@ def inspect(connection: Connection, location: str) -> str | None:
             "through pg_dump -t. Restore it from a dump of the whole database or schema."
         )
     return str(database_id) if revision >= HEAD else None
-
-
-def upgrade(connection: Connection, location: str) -> str:
-    """Bring the schema up to date within the connection's transaction, and give its id."""
-    from alembic import command
-    from alembic.config import Config
-
-    if (found := inspect(connection, location)) is None:
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-        with _one_at_a_time:
-            command.upgrade(config, "head")
-        found = inspect(connection, location)
-    assert found is not None
-    return found

@@ -26,7 +26,7 @@ sessions = keyed_table(
     key("digest"),
     required("kind", Text),
     required("name", Text),
-    # What it was granted on, such as a password's hash. When that changes, the session is over.
+    # The credential behind it, such as a password's hash. The session ends when that changes.
     required("basis", Text),
     required("expires_at", Double),
     Index("stoker_sessions_expiry", "expires_at"),

@@ -1,4 +1,4 @@
-"""The tables behind what operators do."""
+"""The tables of the audit log and of bulk actions."""
 
 from sqlalchemy import Column, Double, Index, Integer, Table, Text
 
@@ -17,7 +17,7 @@ audit = serial_table(
     Index("stoker_audit_at", "at"),
 )
 
-# A Requeue or Delete of all that matched a search when the operator was asked to confirm.
+# Bulk actions. Each requeues or deletes the jobs that matched when the operator was asked.
 operations = serial_table(
     "stoker_operations",
     required("action", Text),
@@ -35,7 +35,7 @@ operations = serial_table(
     Index("stoker_operations_status", "status", "created_at"),
 )
 
-# The jobs that an operation has yet to change, as JSON lists of [id, state, run].
+# The jobs that a bulk action has yet to change, as JSON lists of [id, state, run].
 operation_steps = Table(
     "stoker_operation_steps",
     metadata,

@@ -26,7 +26,7 @@ alerts = serial_table(
     partial_index("stoker_alerts_cleared", "cleared_at id", "cleared_at IS NOT NULL"),
 )
 
-# Written under one lock, so they become visible in the order of their ids.
+# Events are written under one lock, so they become visible in the order of their ids.
 alert_events = serial_table(
     "stoker_alert_events",
     required("at", Double),
@@ -41,9 +41,9 @@ alert_channels = keyed_table(
     key("digest"),
     required("name", Text),
     required("created_at", Double),
-    # The id of the last event that it has heard of.
+    # The id of the last event that was sent to it.
     zeroed("told", Id),
-    # Nobody sends before this: another process is sending, or the last try failed.
+    # Nobody sends before this time: another process is sending, or the last try failed.
     zeroed("next_at", Double),
     zeroed("failures"),
     Column("delivered_at", Double),

@@ -1,4 +1,4 @@
-"""The tables of the queue itself. Moments are seconds since the epoch, on the database's clock."""
+"""The tables of the queue itself. Times are seconds since the epoch, on the database's clock."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ from sqlalchemy import (
 metadata = MetaData()
 
 Id = BigInteger().with_variant(Integer(), "sqlite")
-#: Text that is indexed: bytewise order is quick, and the same on both databases.
+#: The type for indexed text. It sorts by bytes, which is quick and the same on both databases.
 Name = Text().with_variant(Text(collation="C"), "postgresql")
 
 
@@ -53,7 +53,7 @@ def flag(name: str) -> Column[bool]:
 
 
 def partial_index(name: str, columns: str, where: str, *, unique: bool = False) -> Index:
-    """A revision gives it `postgresql_where` too. Here that would load the dialect for everyone."""
+    """`postgresql_where` is left to the revision, as it would load that dialect for everyone."""
     return Index(name, *columns.split(), unique=unique, sqlite_where=text(where))
 
 
@@ -78,33 +78,34 @@ RETRYING = "cause IS NOT NULL AND state = 'scheduled'"
 NEWLY_FINISHED = "watched AND finished_at IS NOT NULL"
 OPEN_IN_SCHEDULE = "schedule_id IS NOT NULL AND finished_at IS NULL"
 AWAITING_IN_BATCH = "batch_id IS NOT NULL AND state = 'awaiting'"
-# Links to a parent that had failed, and may have been requeued since.
+# Dependencies on a parent that had failed, and may have been requeued since.
 REVIVING = "stale AND outcome = 'failed'"
 
 jobs = serial_table(
     "stoker_jobs",
     required("created_at", Double),
     required("due_at", Double),
-    # The moment that orders its state's list: due, started or finished.
+    # The time by which its state's list is sorted: when it is due, started or finished.
     required("listed_at", Double),
     Column("started_at", Double),
     Column("finished_at", Double),
     Column("server_id", Id),
     # The negated priority, so that one ascending index gives the order of claims.
     zeroed("rank"),
-    # Grows with each claim; only the run with this number may record anything.
+    # Each claim raises this number, and only the run that has it may record anything.
     zeroed("run"),
     zeroed("failures"),
-    # Servers lost under it, and how many its task allowed when it was claimed.
+    # How many servers died while running it, and how many its task allowed at its last claim.
     zeroed("losses"),
     zeroed("rescues"),
+    # Its `Isolation`.
     zeroed("handling", SmallInteger),
     flag("holds_key"),
     # Whether continuations must be told when it finishes.
     flag("watched"),
-    # Awaiting a success, though all its parents have ended and one did not succeed.
+    # Whether it waits for its parents to succeed, though all have ended and one did not.
     flag("stranded"),
-    # Deleted because it was to follow a failure, and there was none.
+    # Whether it was deleted because it was to run after a failure, and no parent failed.
     flag("unneeded"),
     required("state", Name),
     required("queue", Name),
@@ -138,14 +139,14 @@ jobs = serial_table(
     partial_index("stoker_jobs_watched", "id", NEWLY_FINISHED),
 )
 
-# Only the unusual. Falling due, starting and succeeding are told by the times on the job's row,
-# which each event keeps as it found them.
+# A job's history, with rows only for unusual events. Falling due, starting and succeeding are read
+# from the times on the job's row. Each event copies those times before they are overwritten.
 events = serial_table(
     "stoker_events",
     required("job_id", Id),
     required("at", Double),
     required("kind", Text),
-    # Both None when the event changed no state.
+    # Both are None when the event changed no state.
     Column("from_state", Text),
     Column("state", Text),
     required("run", Integer),
@@ -188,9 +189,9 @@ dependencies = serial_table(
     Column("parent_id", Id),
     Column("parent_batch_id", Id),
     required("condition", Text),
-    # 'unfinished', 'succeeded', 'unneeded' or 'failed', when upkeep last looked.
+    # 'unfinished', 'succeeded', 'unneeded' or 'failed', when maintenance last checked.
     required("outcome", Name),
-    # Whether upkeep must look again.
+    # Whether maintenance must check the parent again.
     required("stale", Boolean),
     Index("stoker_dependencies_child", "child_id", "outcome"),
     partial_index("stoker_dependencies_parent", "parent_id", "parent_id IS NOT NULL"),
@@ -252,8 +253,8 @@ pauses = keyed_table(
     "stoker_pauses", key("kind"), key("name"), required("at", Double), required("actor", Text)
 )
 
-# What counts against a limit besides Processing jobs: recent starts ('rate'), and the slots of
-# runs that were taken from a server which may only be cut off ('slot').
+# Besides Processing jobs, two kinds of row count against a limit: recent starts ('rate'), and
+# runs that were taken from a silent server, which may be cut off but still running them ('slot').
 permits = keyed_table(
     "stoker_permits",
     key("task"),
@@ -293,7 +294,7 @@ schedules = serial_table(
     Index("stoker_schedules_next", "app", "next_at"),
 )
 
-# What became of a schedule's recent due times. Skips in a row share one row.
+# What became of a schedule's recent due times. Consecutive skips share one row.
 firings = serial_table(
     "stoker_firings",
     required("schedule_id", Id),
@@ -306,8 +307,8 @@ firings = serial_table(
     Index("stoker_firings_schedule", "schedule_id", "id"),
 )
 
-# Triggers keep these, so that no page counts jobs. Rows of batch 0 cover every job; a batch's own
-# rows have only a state. `cause` is set for failed jobs and retries.
+# Triggers maintain these counts, so that no page has to count jobs. Rows with batch 0 cover all
+# jobs, and a batch's own rows are split only by state. `cause` is set for failed jobs and retries.
 COUNT_KEY = ("batch_id", "state", "queue", "task", "cause")
 counts = keyed_table(
     "stoker_counts",
@@ -323,7 +324,7 @@ count_changes = Table(
     "stoker_count_changes", metadata, *(required(column.name, column.type) for column in counts.c)
 )
 
-# Roll-ups of runs, in buckets of `resolution` seconds. Resolution 0 is one bucket for all time.
+# Run stats, in buckets of `resolution` seconds. Resolution 0 is one bucket for all time.
 stats = Table(
     "stoker_stats",
     metadata,
@@ -333,7 +334,7 @@ stats = Table(
     key("task"),
     required("arrived", BigInteger),
     required("succeeded", BigInteger),
-    # Attempts, retried or not.
+    # Failed attempts, whether or not they were retried.
     required("failed", BigInteger),
     # Sums and histograms: run time of successful runs, and the wait before every attempt.
     required("run_seconds", Double),

@@ -7,20 +7,12 @@ import threading
 import time
 import typing
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 import psycopg
-from sqlalchemy import (
-    URL,
-    Double,
-    Engine,
-    create_engine,
-    event,
-    literal_column,
-    make_url,
-)
+from sqlalchemy import URL, Double, Engine, create_engine, event, literal_column, make_url
 from sqlalchemy.exc import ArgumentError as UnreadableUrl
 from sqlalchemy.exc import DisconnectionError
 
@@ -28,7 +20,8 @@ from stoker.errors import ConfigurationError, StorageError
 from stoker.storage.dialects.base import LOCK_TIMEOUT, Dialect, compiled, per_dialect
 
 _NOW = "date_part('epoch', statement_timestamp())"
-#: NOTIFY serialises commits. A woken server polls eagerly for a while, and so sees what follows.
+#: Seconds between notifications, which are throttled because NOTIFY makes commits take turns.
+#: A server that has been woken keeps polling for a while, so it finds the jobs that follow.
 _WAKE_INTERVAL = 0.01
 _ENCODINGS = ("UTF8", "SQL_ASCII")
 _CONNECTION_DEFAULTS = {
@@ -39,7 +32,7 @@ _CONNECTION_DEFAULTS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "30000",
 }
-#: What URLs written for other drivers carry, and libpq would refuse.
+#: Options from URLs that were written for other drivers. They are dropped, as libpq refuses them.
 _FOREIGN_OPTIONS = [
     "async_fallback",
     "command_timeout",
@@ -51,15 +44,15 @@ _FOREIGN_OPTIONS = [
     "statement_cache_size",
     "timeout",
 ]
-# A queue's tables swing between empty and huge faster than their statistics follow, and every
-# query here has an index meant for it.
+# The planner is made to use indexes. Every query has one, and the statistics often mislead, because
+# a queue's tables swing between empty and huge.
 _PINNED_PLANS = dict.fromkeys(
     ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit"], "off"
 )
 
 
 class PostgresConnections(Dialect):
-    """The half of `Postgres` that owns connections and their settings."""
+    """The part of `Postgres` that manages connections and their settings."""
 
     driver_error = psycopg.Error
     now = literal_column(_NOW, Double)
@@ -80,10 +73,10 @@ class PostgresConnections(Dialect):
             "lock_timeout": f"{LOCK_TIMEOUT}s",
             # This frees the locks of a process that froze in the middle of a transaction.
             "idle_in_transaction_session_timeout": str(round(idle_limit * 1000)),
-            # And this, those of a claim whose reply is not read, which is not idle.
+            # This frees those of a claim whose reply is not being read, which is not "idle".
             "tcp_user_timeout": str(round(idle_limit * 1000)),
         }
-        # A plan kept from when a table was small would read all of it once it has grown.
+        # Most statements are planned each time: a plan made for a small table would scan it all.
         self.engine = self._engine(parsed, "force_custom_plan")
         self.fixed_plan_engine = self._engine(parsed, "force_generic_plan")
 
@@ -103,26 +96,21 @@ class PostgresConnections(Dialect):
 
     def _connect(self, plan_cache_mode: str, _: Any, _record: Any, args: Any, options: Any) -> Any:
         driver = psycopg.connect(*args, **options, autocommit=True, prepare_threshold=None)
-        # In any other, one character in a result could keep a server from storing anything.
+        # In another encoding, one character in a result could stop a server storing any result.
         if (encoding := driver.info.parameter_status("server_encoding")) not in _ENCODINGS:
             driver.close()
             raise StorageError(
                 f"The database {self.location} has the encoding {encoding}, which cannot hold "
                 "all text. Use one made with: createdb --encoding UTF8 --template template0"
             )
-        # A pooler announces a made-up process id. Behind one, nothing may outlive a transaction.
+        # A pooler such as PgBouncer reports a process id that is not the backend's. Behind one,
+        # settings and prepared statements must not outlive a transaction.
         backend = driver.execute("SELECT pg_backend_pid()").fetchone()
         self.keeps_settings = backend == (driver.info.backend_pid,)
         if self.keeps_settings:
             driver.prepare_threshold = 1
             driver.execute(f"{self._set('SESSION')} SET plan_cache_mode = {plan_cache_mode}")
         return driver
-
-    def open(self, *, create: bool) -> bool:
-        return True
-
-    def write_lock(self) -> AbstractContextManager[object]:
-        return nullcontext()
 
     def begin(self, driver: Any, *, write: bool) -> float:
         setup = "" if self.keeps_settings else self._set("LOCAL")
@@ -136,7 +124,7 @@ class PostgresConnections(Dialect):
 
     def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
         text = _returning_id(self, statement, self.should_wake())
-        # One thread at a time gets a cursor that is kept, which costs half as much as the pool.
+        # A dedicated cursor costs half as much as the pool. Other threads use the pool meanwhile.
         if self._direct_lock.acquire(False):
             try:
                 row = self._direct_cursor().execute(text, parameters).fetchone()
@@ -154,11 +142,11 @@ class PostgresConnections(Dialect):
     def _direct_cursor(self) -> psycopg.Cursor[Any]:
         if self._direct is None or self._hang_up.poll(0):
             self._close_direct()
-            self._direct = self._own_connection().cursor()
+            self._direct = self._detached_connection().cursor()
             self._hang_up = _watch_for_hang_up(self._direct.connection)
         return self._direct
 
-    def _own_connection(self) -> psycopg.Connection[Any]:
+    def _detached_connection(self) -> psycopg.Connection[Any]:
         pooled = self.fixed_plan_engine.raw_connection()
         driver = typing.cast("psycopg.Connection[Any]", pooled.driver_connection)
         pooled.detach()
@@ -176,7 +164,7 @@ class PostgresConnections(Dialect):
 
     def after_fork(self) -> None:
         super().after_fork()
-        # Dropped but not closed, which would end the parent's session.
+        # The connection is dropped without closing it, which would end the parent's session.
         self._direct, self._direct_lock = None, threading.Lock()
 
     def should_wake(self) -> bool:
@@ -187,7 +175,7 @@ class PostgresConnections(Dialect):
         return True
 
     def changes(self) -> Iterator[bool]:
-        with closing(self._own_connection()) as driver:
+        with closing(self._detached_connection()) as driver:
             while not self.keeps_settings:
                 yield True
                 time.sleep(0.05)
@@ -222,7 +210,7 @@ def _for_psycopg(url: str) -> URL:
 def _has_stray_at(url: str) -> bool:
     """An unescaped @ would put the rest of a password in the host's name, and so in errors."""
     place, _, query = url.split(":", 2)[-1].partition("@")[2].partition("?")
-    # Only the value of a real option, such as a file's path, may have one.
+    # An @ is allowed only in the value of a real option, such as a file's path.
     known = {each.keyword.decode() for each in psycopg.pq.Conninfo.get_defaults()}
     holders = {pair.partition("=")[0] for pair in query.split("&") if "@" in pair}
     return "@" in place or not holders <= known

@@ -1,11 +1,14 @@
-"""PostgreSQL's own SQL: arrays, advisory locks, sequences, and joining a caller's session."""
+"""PostgreSQL's own SQL: arrays, locks, sequences, schema changes and callers' sessions."""
 
 from __future__ import annotations
 
+import logging
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
+from psycopg.errors import QueryCanceled
 from pydantic_core import to_json
 from sqlalchemy import (
     ARRAY,
@@ -27,15 +30,18 @@ from sqlalchemy.dialects.postgresql import array, insert
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.types import TypeEngine
 
-from stoker.errors import ArgumentError
+from stoker.errors import ArgumentError, StorageError
+from stoker.storage.dialects.base import Prepare
 from stoker.storage.dialects.postgres.connections import PostgresConnections
 from stoker.storage.schema.queue import meta
+
+log = logging.getLogger("stoker")
 
 
 class Postgres(PostgresConnections):
     defers_counts = True
     lookup = "CROSS JOIN LATERAL (SELECT * {query}) found"
-    #: The schema that holds our tables, known once a caller's connection has been admitted.
+    #: The schema that holds Stoker's tables. It is known once `check_caller` has run.
     _schema: str
 
     def upsert(self, table: Table) -> Any:
@@ -61,12 +67,12 @@ class Postgres(PostgresConnections):
         return column == any_(array([value]))
 
     def like(self, column: ColumnElement[Any], pattern: str) -> ColumnElement[bool]:
-        # Lowering the case of every row costs more than the search itself.
+        # Lowering every row costs more than the search, so a pattern with no letters skips it.
         folded = func.lower(column.collate("C")) if pattern.lower() != pattern.upper() else column
         return folded.like(pattern.lower(), escape="!")
 
-    def has_in_order(self, column: ColumnElement[Any], runs: Sequence[str]) -> ColumnElement[bool]:
-        return column.bool_op("~")(".*".join(runs))
+    def has_in_order(self, column: ColumnElement[Any], parts: Sequence[str]) -> ColumnElement[bool]:
+        return column.bool_op("~")(".*".join(parts))
 
     def lock(self, connection: Connection, name: str, *, wait: bool) -> bool:
         return connection.execute(_LOCKS[wait], {"name": f"stoker {name}"}).scalar() is not False
@@ -77,20 +83,66 @@ class Postgres(PostgresConnections):
     def end_stalled_claims(self, connection: Connection, seconds: float) -> None:
         connection.execute(_END_STALLED_CLAIMS, {"seconds": seconds})
 
+    def change_schema(self, connection: Connection, table: str, change: Callable[[], Any]) -> None:
+        try:
+            with connection.begin_nested():
+                if connection.scalar(select(func.to_regclass(table))):
+                    # Autovacuum gives way only to a lock that has waited for a second. Reads and
+                    # writes do not queue behind this mode, so it can wait that long.
+                    connection.exec_driver_sql(
+                        "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '1.5s';"
+                        f"LOCK {table} IN SHARE UPDATE EXCLUSIVE MODE"
+                    )
+                self.limit_lock_wait(connection, 0.2)
+                change()
+        except SQLAlchemyError:
+            # The savepoint has kept the migration lock, so no other process tries during this
+            # pause, and the writes that queued behind the attempt catch up.
+            time.sleep(0.5)
+            raise
+
+    def build_index(self, connection: Connection, name: str, table: str, definition: str) -> None:
+        """Build concurrently on a second connection, while this one holds the caller's lock.
+
+        A lock that belongs to a session would need no second connection, but a pooler loses it.
+        """
+        if connection.scalar(_IS_VALID_INDEX, {"name": name}):
+            return
+        # A killed process's build goes on in the backend, and would deadlock with a second one.
+        with connection.begin_nested() as probe:
+            connection.exec_driver_sql(f"LOCK {table} IN SHARE UPDATE EXCLUSIVE MODE NOWAIT")
+            probe.rollback()
+        # Sent unprepared, so that it leaves no snapshot open for the build to wait for.
+        driver: Any = connection.connection.driver_connection
+        driver.execute(_LIFT_TIMEOUTS.format(local=True), prepare=False)
+        log.info("Building the index %s.", name)
+        with closing(self._detached_connection()) as builder:
+            if self.keeps_settings:
+                builder.execute(_LIFT_TIMEOUTS.format(local=False))
+            # An interrupted build leaves an invalid index behind.
+            builder.execute(f"DROP INDEX CONCURRENTLY IF EXISTS {name}")
+            try:
+                builder.execute(f"CREATE INDEX CONCURRENTLY {definition}")
+            except QueryCanceled as error:
+                raise StorageError(
+                    f"The index {name} was not built: {error}. If a pooler is in between, Stoker "
+                    "cannot lift timeouts; run `stoker migrate` on a direct connection."
+                ) from error
+
     def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]:
         return list(connection.scalars(_RESERVE, {"name": table.name, "count": count}))
 
-    def admit(self, connection: Connection, prepare: Callable[[Connection | None], str]) -> None:
+    def check_caller(self, connection: Connection, prepare: Prepare) -> None:
         if connection.info.get("stoker") is self:
             return
         database_id = prepare(None)
         with self.engine.connect() as own:
             self._schema = own.execute(_OUR_SCHEMA).scalar_one()
-            place = own.execute(_PLACE, {"schema": self._schema}).one()
+            identity = own.execute(_IDENTITY, {"schema": self._schema}).one()
         if not (
             connection.dialect.name == "postgresql"
-            # First, since reading a missing table would abort the caller's transaction.
-            and connection.execute(_PLACE, {"schema": self._schema}).one() == place
+            # This comes first, since reading a missing table would abort the caller's transaction.
+            and connection.execute(_IDENTITY, {"schema": self._schema}).one() == identity
             # A snapshot that is older than the table sees no row in it.
             and _stored_id(connection, self._schema) in (database_id, None)
         ):
@@ -103,7 +155,7 @@ class Postgres(PostgresConnections):
     def begin_for_caller(self, connection: Connection) -> bool:
         if not getattr(connection.connection.dbapi_connection, "autocommit", False):
             return False
-        # The caller may have sent BEGIN by hand. Only then does a local setting last.
+        # The caller may have sent BEGIN by hand. If so, a local setting outlasts its statement.
         connection.execute(select(func.set_config("stoker.joined", "on", True)))
         if autocommits := not connection.scalar(
             select(func.current_setting("stoker.joined", True))
@@ -113,7 +165,7 @@ class Postgres(PostgresConnections):
 
     @contextmanager
     def finding_our_tables(self, connection: Connection) -> Iterator[None]:
-        # Naming the schema in statements would not do: the triggers follow the search path too.
+        # Qualifying names in statements is not enough, since the triggers use the search path too.
         theirs = connection.scalar(_SWAP_SEARCH_PATH, {"schema": self._schema})
         if theirs is None:
             yield
@@ -139,6 +191,12 @@ _END_STALLED_CLAIMS = text("""
         AND wait_event = 'ClientWrite' AND starts_with(query, 'UPDATE stoker_jobs ')
         AND query_start < statement_timestamp() - make_interval(secs => :seconds)
 """)
+_IS_VALID_INDEX = text("SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(:name)")
+#: It reads pg_settings because `transaction_timeout` exists only from PostgreSQL 17 on.
+_LIFT_TIMEOUTS = """
+    SELECT set_config(name, '0', {local}) FROM pg_settings
+    WHERE name ~ '^(statement|lock|transaction|idle_in_transaction_session)_timeout$'
+"""
 _RESERVE = text(
     "SELECT nextval(pg_get_serial_sequence(:name, 'id')) "
     "FROM generate_series(1, CAST(:count AS integer))"
@@ -148,9 +206,9 @@ _OUR_SCHEMA = text("""
     WHERE pg_class.oid = to_regclass('stoker_meta')
 """)
 _OUR_TABLE = "to_regclass(quote_ident(:schema) || '.stoker_meta')"
-# With the name, since a database made from a template shares the table's oid and the stored id.
-_PLACE = text(f"SELECT current_database(), CAST({_OUR_TABLE} AS bigint)")
-#: It gives the path that it replaced, or no row if that one leads to our tables already.
+# The name is needed because a copy made from a template has the same oid and the same stored id.
+_IDENTITY = text(f"SELECT current_database(), CAST({_OUR_TABLE} AS bigint)")
+#: Returns the path that it replaced, or no row if that path already leads to Stoker's tables.
 _SWAP_SEARCH_PATH = text(f"""
     SELECT current_setting('search_path'), set_config('search_path', quote_ident(:schema), true)
     WHERE to_regclass('stoker_meta') IS DISTINCT FROM {_OUR_TABLE}
@@ -169,7 +227,7 @@ def _array(value: ColumnElement[Any], element: TypeEngine[Any]) -> ColumnElement
 
 
 def _array_literal(values: Sequence[Any]) -> str:
-    """Spelled here because drivers adapt a list one element at a time, ten times slower."""
+    """Format an array by hand. Drivers adapt one element at a time, which is ten times slower."""
     if not isinstance(next((value for value in values if value is not None), None), str):
         return f"{{{to_json(values).decode()[1:-1]}}}"
     # Stored text holds no NUL, so that can stand for the quotes until the escaping is done.

@@ -11,45 +11,30 @@ from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import (
-    Double,
-    Pool,
-    QueuePool,
-    bindparam,
-    create_engine,
-    event,
-)
+from sqlalchemy import Double, QueuePool, bindparam, create_engine
 
 from stoker.errors import StorageError
 from stoker.storage.dialects.base import LOCK_TIMEOUT, Dialect, compiled
-from stoker.storage.dialects.sqlite import fork_guard
+from stoker.storage.dialects.sqlite import fork_guard, wal_bug
 from stoker.storage.dialects.sqlite.file_watch import watching
 from stoker.storage.dialects.sqlite.write_lock import WriteLock
 
 OLDEST_VERSION = (3, 35, 0)
-#: Seconds between looks for a new commit, which grow while nothing is written.
+#: Seconds between checks for a new commit. The pause grows while nothing is written.
 _FIRST_PAUSE = 0.001
 _PAUSE_AFTER_CHANGE = 0.1
 _LONGEST_PAUSE = 1.0
 _FILE_CHECK_INTERVAL = 0.01
 _WAL_LIMIT = 8 * 2**20
-#: One-row inserts between looks at the log's size, and between checkpoints. A checkpoint that
-#: comes before the log has to grow keeps it on blocks that it has, where fsync is much cheaper.
-_INSERTS_PER_LOOK = 50
+_INSERTS_PER_SIZE_CHECK = 50
+#: Frequent checkpoints let the log reuse its disk blocks. Syncing a growing file costs much more.
 _INSERTS_PER_CHECKPOINT = 200
-
-_version = sqlite3.sqlite_version_info
-#: These versions can lose pages when a checkpoint overlaps another connection's write.
-HAS_WAL_RESET_BUG = not (
-    _version >= (3, 51, 3) or (3, 50, 7) <= _version < (3, 51) or (3, 44, 6) <= _version < (3, 45)
-)
-_our_files: set[Path] = set()
 
 log = logging.getLogger("stoker")
 
 
 class SqliteConnections(Dialect):
-    """The half of `Sqlite` that owns the file and its connections."""
+    """The part of `Sqlite` that manages the file and its connections."""
 
     driver_error = sqlite3.Error
     single_writer = True
@@ -57,7 +42,7 @@ class SqliteConnections(Dialect):
 
     def __init__(self, path: Path) -> None:
         super().__init__()
-        if _version < OLDEST_VERSION:
+        if sqlite3.sqlite_version_info < OLDEST_VERSION:
             raise StorageError(f"Stoker needs SQLite 3.35 or later, not {sqlite3.sqlite_version}.")
         self.path = path
         self.location = f"sqlite:///{path}"
@@ -81,10 +66,7 @@ class SqliteConnections(Dialect):
             paramstyle="named",
             hide_parameters=True,
         )
-        if HAS_WAL_RESET_BUG:
-            _our_files.add(path)
-            if not event.contains(Pool, "checkout", leave_checkpoints_to_us):
-                event.listen(Pool, "checkout", leave_checkpoints_to_us)
+        wal_bug.guard(path)
 
     def _connect(self, mode: str = "rw") -> sqlite3.Connection:
         driver = sqlite3.connect(
@@ -102,12 +84,12 @@ class SqliteConnections(Dialect):
 
     def open(self, *, create: bool) -> bool:
         if self._inode not in (None, self._present_inode()):
-            # Said here too, as the thread that first met the error may be one that keeps quiet.
+            # This is logged as well as raised, since the thread that got the error may ignore it.
             log.error("%s was deleted or replaced while in use.", self.path)
         if create:
             if not self.path.parent.is_dir():
                 raise StorageError(f"Cannot create {self.path}: its directory does not exist.")
-            with fork_guard.held_off(), self._lock:
+            with fork_guard.delaying_forks(), self._lock:
                 self._create()
         if (inode := self._present_inode()) != self._inode:
             self.close()
@@ -116,14 +98,15 @@ class SqliteConnections(Dialect):
 
     def _create(self) -> None:
         if not self.path.exists():
-            # They are a deleted database's, which other processes may still have open.
+            # These files belong to a deleted database, which other processes may still have open.
             for ending in ("-wal", "-shm"):
                 Path(f"{self.path}{ending}").unlink(missing_ok=True)
         with closing(self._connect("rwc")) as driver:
             deadline = time.monotonic() + LOCK_TIMEOUT
             while True:
                 try:
-                    # A commit logs whole pages, so small ones suit small rows. New files only.
+                    # A commit logs whole pages, so small pages suit small rows. Only a new file
+                    # takes the page size.
                     driver.executescript("PRAGMA page_size=2048; PRAGMA journal_mode=WAL")
                     return
                 except sqlite3.OperationalError as error:
@@ -158,18 +141,18 @@ class SqliteConnections(Dialect):
         return {"now": time.time() + self.skew}
 
     def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
-        with fork_guard.held_off(), self._lock:
+        with fork_guard.delaying_forks(), self._lock:
             self._check_file()
             self._inserts += 1
             if self._inserts % _INSERTS_PER_CHECKPOINT == 0:
                 self._checkpoint()
-            elif self._inserts % _INSERTS_PER_LOOK == 1:
+            elif self._inserts % _INSERTS_PER_SIZE_CHECK == 1:
                 self._checkpoint_if_long()
             cursor = self._direct_connection().execute(compiled(self, statement)[0], parameters)
             return cursor.lastrowid if cursor.rowcount else None
 
     def _direct_connection(self) -> sqlite3.Connection:
-        """Used only under the write lock."""
+        """Return the connection for single inserts. The caller must hold the write lock."""
         if self._direct is None:
             self._direct = self._connect()
         return self._direct
@@ -186,14 +169,14 @@ class SqliteConnections(Dialect):
             self._direct_connection().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def changes(self) -> Iterator[bool]:
-        with fork_guard.held_off(), self._listening:
+        with fork_guard.delaying_forks(), self._listening:
             listener = self._listener = self._connect()
         seen = self._data_version(listener)
         with watching(self._wal) as wait_for_write:
             yield True
             pause = _LONGEST_PAUSE
             while True:
-                # A commit shows only after its writes have been synced, so look again.
+                # A commit is visible only after its writes are synced, so check again soon.
                 pause = _FIRST_PAUSE if wait_for_write(pause) else min(pause * 4, _LONGEST_PAUSE)
                 if (version := self._data_version(listener)) is None:
                     return
@@ -205,7 +188,7 @@ class SqliteConnections(Dialect):
                     time.sleep(_FIRST_PAUSE / 2)
 
     def _data_version(self, listener: sqlite3.Connection) -> object:
-        """None once the database has been closed."""
+        """Return a value that changes with each commit, or None once the database is closed."""
         with self._listening:
             is_open = listener is self._listener
             return listener.execute("PRAGMA data_version").fetchone() if is_open else None
@@ -219,22 +202,22 @@ class SqliteConnections(Dialect):
         return ". Another transaction holds it; if that is the caller's own, pass it as session=."
 
     def close(self) -> None:
-        with fork_guard.held_off():
+        with fork_guard.delaying_forks():
             super().close()
-            # Not closed outright: a thread that is writing on it closes it by letting go.
+            # Another thread may be writing on it, so it closes when its last reference goes.
             self._direct = None
-            # The last connection to close takes the log into the file, which is then whole.
+            # Closing the last connection merges the log into the file, which can then be copied.
             with self._listening:
                 if self._listener is not None:
                     self._listener.close()
                     self._listener = None
             self._lock.close_if_free()
 
-    def holding_off_forks(self) -> AbstractContextManager[object]:
-        return fork_guard.held_off()
+    def delaying_forks(self) -> AbstractContextManager[object]:
+        return fork_guard.delaying_forks()
 
     def before_fork(self) -> None:
-        # Even an idle connection holds locks, which the child would take for its own.
+        # Even an idle connection holds locks, which the child would mistake for its own.
         self.close()
 
     def after_fork(self) -> None:
@@ -242,20 +225,3 @@ class SqliteConnections(Dialect):
         self._listening = threading.Lock()
         self._lock.close()
         self._lock = WriteLock(self.path)
-
-
-def file_of(driver: Any) -> Path | None:
-    with closing(driver.cursor()) as cursor:
-        cursor.execute("PRAGMA database_list")
-        name = cursor.fetchall()[0][2]
-    return Path(name).resolve() if name else None
-
-
-def leave_checkpoints_to_us(driver: Any, owner: Any, *_: object) -> None:
-    """Keep a host's connections to our file from checkpointing during one of our writes."""
-    is_sqlite = "sqlite" in type(getattr(driver, "dbapi_connection", driver)).__module__
-    if HAS_WAL_RESET_BUG and is_sqlite and owner.info.get("stoker_files") != len(_our_files):
-        owner.info["stoker_files"] = len(_our_files)
-        if file_of(driver) in _our_files:
-            with closing(driver.cursor()) as cursor:
-                cursor.execute("PRAGMA wal_autocheckpoint=0")

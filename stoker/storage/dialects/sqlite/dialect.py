@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic_core import to_json
@@ -24,11 +24,9 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.types import TypeEngine
 
 from stoker.errors import ArgumentError
-from stoker.storage.dialects.sqlite.connections import (
-    SqliteConnections,
-    file_of,
-    leave_checkpoints_to_us,
-)
+from stoker.storage.dialects.base import Prepare
+from stoker.storage.dialects.sqlite.connections import SqliteConnections
+from stoker.storage.dialects.sqlite.wal_bug import disable_checkpoints, file_of
 
 
 class Sqlite(SqliteConnections):
@@ -67,15 +65,18 @@ class Sqlite(SqliteConnections):
     def like(self, column: ColumnElement[Any], pattern: str) -> ColumnElement[bool]:
         return column.like(pattern, escape="!")
 
-    def has_in_order(self, column: ColumnElement[Any], runs: Sequence[str]) -> ColumnElement[bool]:
-        return column.bool_op("GLOB")("*".join(["", *runs, ""]))
+    def has_in_order(self, column: ColumnElement[Any], parts: Sequence[str]) -> ColumnElement[bool]:
+        return column.bool_op("GLOB")("*".join(["", *parts, ""]))
+
+    def build_index(self, connection: Connection, name: str, table: str, definition: str) -> None:
+        connection.exec_driver_sql(f"CREATE INDEX IF NOT EXISTS {definition}")
 
     def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]:
         connection.execute(_START_SEQUENCE, {"name": table.name})
         last = connection.execute(_ADVANCE_SEQUENCE, {"name": table.name, "by": count}).scalar_one()
         return list(range(last - count + 1, last + 1))
 
-    def admit(self, connection: Connection, prepare: Callable[[Connection | None], str]) -> None:
+    def check_caller(self, connection: Connection, prepare: Prepare) -> None:
         if connection.info.get("stoker") is self:
             return
         # A copy of the file holds the same stored id, so the files themselves are compared.
@@ -85,7 +86,7 @@ class Sqlite(SqliteConnections):
                 f"session= points at another database ({theirs or connection.engine.url!s}), "
                 f"but the jobs are kept in {self.location}."
             )
-        leave_checkpoints_to_us(connection.connection, connection)
+        disable_checkpoints(connection.connection, connection)
         # A caller who has written holds the write lock, which our own connection would wait for.
         driver: Any = connection.connection.driver_connection
         prepare(connection if driver.in_transaction else None)
@@ -95,7 +96,7 @@ class Sqlite(SqliteConnections):
     def begin_for_caller(self, connection: Connection) -> bool:
         driver: Any = connection.connection.driver_connection
         if not driver.in_transaction:
-            # A driver or a listener may begin only at the first write, so give it an empty one.
+            # The driver or a listener may delay BEGIN until the first write, so send an empty one.
             connection.exec_driver_sql("DELETE FROM stoker_meta WHERE 0")
         if autocommits := not driver.in_transaction:
             connection.exec_driver_sql("BEGIN IMMEDIATE")

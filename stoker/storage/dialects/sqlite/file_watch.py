@@ -13,16 +13,16 @@ _POLL_INTERVAL = 0.01
 
 @contextmanager
 def watching(path: Path) -> Iterator[Callable[[float], bool]]:
-    """Give a function that waits up to so many seconds, and says whether there was a write.
+    """Yield a function that waits up to some seconds for a write, and says whether one came.
 
-    Without inotify it returns soon and says that there was none, so the caller polls.
+    Without inotify, the function returns False after a short pause, so the caller polls.
     """
     wait: Callable[[float], bool] = _pause
     with ExitStack() as stack:
         if sys.platform == "linux":
             from inotify_simple import INotify, flags
 
-            # A user may have only so many instances.
+            # This fails once the user has reached the system's limit on inotify instances.
             with suppress(OSError):
                 events = stack.enter_context(INotify())
                 events.add_watch(path, flags.MODIFY)

@@ -1,7 +1,7 @@
 """Keeping a fork from happening while another thread uses SQLite.
 
-A child inherits SQLite's record of the locks that are held, but not the locks. It would wait for
-a write that it can never see end, and keep every other writer waiting behind it.
+A child inherits SQLite's record of which locks are held, but not the threads that hold them. It
+would wait for ever for such a write to end, and keep every other writer waiting behind it.
 """
 
 from __future__ import annotations
@@ -11,8 +11,8 @@ import time
 import weakref
 from contextlib import AbstractContextManager
 
-#: Another thread may be waiting for the forking one's own transaction. The fork must then go ahead
-#: before that thread gives up, or the heartbeats that queue behind it are missed.
+#: Seconds for which a fork waits. Another thread may itself be waiting for the forking thread's
+#: transaction, and a longer standoff would delay the heartbeats that queue behind them.
 _LONGEST_WAIT = 3.0
 
 _registering = threading.RLock()
@@ -20,7 +20,7 @@ _locks: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
 
 
 class _Thread(threading.local):
-    """Each has a lock of its own, so that only a fork makes one wait."""
+    """Each thread has its own lock, so threads wait only for a fork and never for each other."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -32,12 +32,12 @@ class _Thread(threading.local):
 _own = _Thread()
 
 
-def held_off() -> AbstractContextManager[object]:
+def delaying_forks() -> AbstractContextManager[object]:
     return _own.lock
 
 
 def pause_other_threads() -> None:
-    """Let their transactions end, and have their next ones wait for `resume_other_threads`."""
+    """Wait for their transactions to end, and block new ones until `resume_other_threads`."""
     deadline = time.monotonic() + _LONGEST_WAIT
     taken = _own.taken
 

@@ -15,7 +15,7 @@ from stoker.storage.dialects.base import LOCK_TIMEOUT
 
 
 class WriteLock:
-    """SQLite's own busy handler polls, so busy producers can starve a heartbeat for seconds."""
+    """It replaces SQLite's busy handler, which polls and can starve a heartbeat for seconds."""
 
     def __init__(self, database: Path) -> None:
         self._database = database
@@ -61,7 +61,7 @@ class WriteLock:
 
     def _open(self) -> int:
         file = os.open(self._path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
-        # As SQLite does with its own files, or one command run as root would lock the app out.
+        # Copy the database's owner and mode, or one command run as root would lock the app out.
         with suppress(OSError):
             database = self._database.stat()
             os.fchmod(file, database.st_mode & 0o666)
@@ -69,7 +69,7 @@ class WriteLock:
         return file
 
     def _wait(self, file: int, deadline: float) -> None:
-        """flock has no timeout, so a thread waits in our place, on a duplicate descriptor."""
+        """flock has no timeout, so a helper thread does the waiting, on a duplicate descriptor."""
         taken: Future[None] = Future()
         duplicate = os.dup(file)
 

@@ -1,0 +1,61 @@
+"""The operations that a revision lists in its `STEPS`. docs/upgrading.md shows how to use them.
+
+Each is safe to repeat, because an upgrade that was interrupted starts its revision again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sqlalchemy import Column, MetaData, Table, inspect
+
+if TYPE_CHECKING:
+    from alembic.operations import Operations
+
+
+class Step(NamedTuple):
+    """A change that takes moments however large the table is. New code may rely on it."""
+
+    table: str
+    apply: Callable[[Operations], object]
+
+
+class IndexBuild(NamedTuple):
+    """An index that is built after the other steps. New code must work, if slowly, without it."""
+
+    name: str
+    table: str
+    #: The SQL that follows CREATE INDEX.
+    definition: str
+
+
+def add_column(table: str, column: Column[Any]) -> Step:
+    """Add a column that is nullable or has a constant default, so that no row is rewritten."""
+
+    def apply(op: Operations) -> None:
+        if column.name not in [each["name"] for each in inspect(op.get_bind()).get_columns(table)]:
+            op.add_column(table, column)
+
+    return Step(table, apply)
+
+
+def create_table(name: str, *parts: Any, **options: Any) -> Step:
+    """Create a table together with the indexes among its `parts`, which may be unique."""
+    table = Table(name, MetaData(), *parts, **options)
+    return Step(name, lambda op: table.create(op.get_bind(), checkfirst=True))
+
+
+def create_index(name: str, table: str, columns: str, where: str | None = None) -> IndexBuild:
+    condition = f" WHERE {where}" if where else ""
+    return IndexBuild(name, table, f"{name} ON {table} ({columns}){condition}")
+
+
+def execute(table: str, *, sqlite: Sequence[str] = (), postgresql: Sequence[str] = ()) -> Step:
+    """Run quick, repeatable SQL on one table, such as replacing a trigger, in one transaction."""
+
+    def apply(op: Operations) -> None:
+        for statement in sqlite if op.get_bind().dialect.name == "sqlite" else postgresql:
+            op.execute(statement)
+
+    return Step(table, apply)
