@@ -1,0 +1,168 @@
+"""The previous release and today's code share one database, as they do during a deploy."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from tests.storage.migrations.upgraded import is_upgraded
+from tests.support.machine import until
+from tests.support.previous_release import RELEASE_PROBE, ROOT
+from tests.support.project import QUICK_RECOVERY, Project
+
+TASKS = (
+    RELEASE_PROBE
+    + """
+@app.task(retries=0)
+def double(number: int, label: str = ""):
+    mark("double", label)
+    return {"doubled": number * 2, "release": release()}
+
+@app.task(retries=1, backoff=0)
+def fails_once(label: str):
+    mark(label)
+    if current_job().attempt == 1:
+        raise ValueError(label)
+    return release()
+
+@app.task(concurrency=1, retries=0)
+def exclusive():
+    mark("exclusive", "start")
+    time.sleep(0.03)
+    mark("exclusive", "end")
+    return release()
+
+@app.task(retries=0)
+def add_up():
+    return sum(each["doubled"] for each in current_job().parent_results)
+
+@app.task
+def tick():
+    mark("tick", current_job().due_at.timestamp())
+
+@app.task(retries=0)
+def outlives_its_server(gate: str):
+    mark(gate, release())
+    hold(gate)
+    return release()
+
+app.recurring("tick", tick, every=1, queue="shared")
+
+def enqueue_some(by):
+    jobs = {}
+    for queue in ("old", "new"):
+        label = f"{by}-{queue}"
+        jobs[f"double {queue}"] = double.using(queue=queue).enqueue(21, label).id
+        jobs[f"retry {queue}"] = fails_once.using(queue=queue).enqueue(label).id
+    return jobs
+
+def enqueue_workflow(first, then):
+    with app.batch("pair") as batch:
+        double.using(batch=batch, queue=first).enqueue_many([{"number": 1}, {"number": 2}])
+    parents = [double.using(after=batch, queue=then).enqueue(number) for number in (3, 4)]
+    return add_up.using(after=parents, queue=first).enqueue().id
+"""
+)
+TODAY = str(ROOT)
+
+
+def serving(name):
+    """Each server has a queue of its own, through which a test chooses who runs a job."""
+    return "--queues", f"{name},shared", "--workers", 2
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def deploy(request, tmp_path_factory, previous_release):
+    """One server of each release. The old one has created the database."""
+    directory = tmp_path_factory.mktemp("deploy")
+    url = f"sqlite:///{directory / 'jobs.db'}"
+    if request.param == "postgres":
+        url = request.getfixturevalue("postgres").create_database()
+    project = Project(directory, url)
+    project.define(TASKS)
+    project.servers = [
+        previous_release.server(project, *serving("old")),
+        project.server(*serving("new")),
+    ]
+    yield project
+    project.close()
+
+
+def test_jobs_from_either_release_run_once_and_retry_on_either(deploy, previous_release):
+    app, releases = deploy.module.app, {"old": previous_release.path, "new": TODAY}
+    script = "import json; print(json.dumps([release(), enqueue_some('old')]))"
+    enqueued_by, old_jobs = json.loads(previous_release.run(deploy, script))
+    assert enqueued_by == releases["old"] != releases["new"]
+    new_jobs = deploy.module.enqueue_some("new")
+    for by, jobs in {"old": old_jobs, "new": new_jobs}.items():
+        for queue, release in releases.items():
+            assert app.job(jobs[f"double {queue}"]).wait(30) == {"doubled": 42, "release": release}
+            assert app.job(jobs[f"retry {queue}"]).wait(30) == release
+            assert deploy.marks("double").count(f"{by}-{queue}") == 1
+            assert len(deploy.marks(f"{by}-{queue}")) == 2
+    read_back = f"print(app.job({new_jobs['double new']}).wait(30)['doubled'])"
+    assert previous_release.run(deploy, read_back) == "42"
+
+
+def test_jobs_on_a_queue_that_both_serve_run_once(deploy):
+    labels = [f"shared-{number}" for number in range(200)]
+    calls = [{"number": 1, "label": label} for label in labels]
+    for job in deploy.module.double.using(queue="shared").enqueue_many(calls):
+        job.wait(30)
+    assert Counter(each for each in deploy.marks("double") if "shared" in each) == Counter(labels)
+
+
+def test_a_concurrency_limit_holds_across_releases(deploy, previous_release):
+    exclusive = deploy.module.exclusive
+    jobs = [exclusive.using(queue=queue).enqueue() for queue in ["old", "new"] * 5]
+    assert {job.wait(60) for job in jobs} == {previous_release.path, TODAY}
+    assert deploy.marks("exclusive") == ["start", "end"] * 10
+
+
+def test_batches_and_continuations_cross_releases(deploy, previous_release):
+    by_old = int(previous_release.run(deploy, "print(enqueue_workflow('new', 'old'))"))
+    by_new = deploy.module.enqueue_workflow("old", "new")
+    assert [deploy.module.app.job(last).wait(30) for last in (by_old, by_new)] == [14, 14]
+
+
+def test_a_schedule_that_both_declare_fires_each_due_time_once(deploy):
+    before = len(deploy.marks("tick"))
+    until(lambda: len(deploy.marks("tick")) >= max(before + 1, 3))
+    assert set(Counter(deploy.marks("tick")).values()) == {1}
+
+
+def test_both_servers_keep_working_while_the_next_revision_is_applied(
+    deploy, previous_release, next_release
+):
+    tasks, jobs = deploy.module, []
+    upgrading = next_release.start(deploy, "migrate", "--database", deploy.url)
+
+    def enqueue_while_it_runs():
+        has_ended = upgrading.popen.poll() is not None
+        jobs.extend(tasks.double.using(queue=queue).enqueue(1, "live") for queue in ("old", "new"))
+        return has_ended
+
+    until(enqueue_while_it_runs, 60)
+    assert upgrading.popen.returncode == 0, upgrading.output
+    assert is_upgraded(tasks.app)
+    assert {job.wait(30)["release"] for job in jobs[-2:]} == {previous_release.path, TODAY}
+    assert {job.wait(30)["doubled"] for job in jobs} == {2}
+    assert deploy.marks("double").count("live") == len(jobs)
+    late = "print(double.using(queue='old').enqueue(4).wait(30)['doubled'])"
+    assert previous_release.run(deploy, late) == "8"
+    assert not [server.output for server in deploy.servers if "Cannot" in server.output]
+
+
+def test_each_release_rescues_the_jobs_of_the_other(project, previous_release):
+    tasks = project.define(TASKS, **QUICK_RECOVERY)
+    job = tasks.outlives_its_server.enqueue("gate")
+    starts = [lambda: previous_release.server(project), project.server]
+    for runs, start in enumerate(starts, 1):
+        server = start()
+        until(lambda runs=runs: len(project.marks("gate")) == runs)
+        server.kill()
+    previous_release.server(project)
+    until(lambda: len(project.marks("gate")) == 3)
+    project.release("gate")
+    assert job.wait(30) == previous_release.path
+    assert project.marks("gate") == [previous_release.path, TODAY, previous_release.path]
