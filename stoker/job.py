@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from stoker.client.client import Client
+from stoker.error_info import ErrorInfo
 from stoker.errors import JobFailed, NotFound, StorageError, WaitTimeout
 from stoker.values.states import FINISHED, State
 from stoker.values.times import Duration, humanise, seconds
 
 if TYPE_CHECKING:
-    from stoker.storage.queries.job_status import Status
+    from stoker.storage.queries.job_rows import Status
 
 Result = TypeVar("Result", covariant=True)
 
@@ -33,7 +34,7 @@ class Job(Generic[Result]):
     @property
     def state(self) -> State:
         """Its state now, read from the database."""
-        return self._status().state
+        return State(self._status().state)
 
     def wait(self, timeout: Duration | None = None) -> Result:
         """Its result. Raises `JobFailed` if it fails or is deleted, or a `TimeoutError`."""
@@ -51,12 +52,12 @@ class Job(Generic[Result]):
         raise await asyncio.to_thread(self._timeout_error, timeout)
 
     def _status(self) -> Status:
-        from stoker.storage.queries import job_status
+        from stoker.storage.queries import job_rows
 
         status = None
         if isinstance(self.id, int) and 0 < self.id < 2**63:
             with self.app.database.read() as tx:
-                status = job_status.status(tx, self.id)
+                status = job_rows.status(tx, self.id)
         if status is None:
             raise NotFound(
                 f"There is no job {self.id!r} in {self.app.database.location}. "
@@ -78,10 +79,11 @@ class Job(Generic[Result]):
         if status.state == State.SUCCEEDED:
             return cast(Result, self.app.registry.decode_result(status.task, status.result))
         ended = "failed" if status.state == State.FAILED else "was deleted"
-        message = (
-            f"Job {self.id} ({status.task}) {ended}{f': {status.error}' if status.error else '.'}"
-        )
-        raise JobFailed(message, self.id, status.state, status.error)
+        error = None
+        if status.error_type:
+            error = ErrorInfo(status.error_type, status.error_message, status.error_traceback)
+        message = f"Job {self.id} ({status.task}) {ended}{f': {error}' if error else '.'}"
+        raise JobFailed(message, self.id, State(status.state), error)
 
     def _timeout_error(self, timeout: Duration | None) -> WaitTimeout:
         message = f"Job {self.id} did not finish within {humanise(seconds(timeout, 'timeout'))}."

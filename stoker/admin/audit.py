@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple
-
 from stoker.admin.context import Context, page_size
 from stoker.admin.search import cursors
-from stoker.admin.views.system import AuditEntry, AuditPage
+from stoker.admin.views.system import AuditPage
 from stoker.storage.database import Database
 from stoker.storage.maintenance import due_work
 from stoker.storage.queue import audit
-from stoker.values.times import to_datetime
 
 
 def page(context: Context, cursor: str | None, limit: int) -> AuditPage:
     before = cursors.decode(cursor, [int])[0] if cursor else None
     with context.database.read() as tx:
-        records = audit.latest(tx, page_size(limit) + 1, before)
-    items = [
-        AuditEntry(each.id, to_datetime(each.at), *astuple(each)[2:]) for each in records[:limit]
-    ]
-    return AuditPage(items, cursors.encode(items[-1].id) if len(records) > limit else None)
+        found = audit.latest(tx, page_size(limit) + 1, before)
+    more = cursors.encode(found[limit - 1].id) if len(found) > limit else None
+    return AuditPage(found[:limit], more)
 
 
 def bulk_action_is_running(database: Database) -> bool:

@@ -11,12 +11,12 @@ from functools import partial
 from stoker.admin.alerts.delivery import Delivery
 from stoker.admin.alerts.retention import remove_old_alerts
 from stoker.admin.alerts.watcher import AlertWatcher
-from stoker.admin.auth.expiry import remove_expired_sign_ins
 from stoker.admin.shared_settings import SharedSettings
-from stoker.admin.stats import roll_up_counts
 from stoker.errors import StorageError
 from stoker.settings import Settings
+from stoker.storage import accounts
 from stoker.storage.database import Database
+from stoker.storage.maintenance import rollups
 
 _LONGEST_INTERVAL = 2.0
 #: A period, in rounds: five minutes at the default interval.
@@ -47,16 +47,18 @@ class BackgroundThread:
         self.shared_settings = SharedSettings(database, settings, in_server=in_server)
         watcher = AlertWatcher(database, settings, interval)
         delivery = Delivery(database, settings, interval, self._stopping)
+        expire = partial(database.write_if, accounts.has_expired, accounts.remove_expired)
         self._steps = [
             _Step("Publishing settings", self.shared_settings.publish),
             _Step("Watching for alerts", watcher.update_alerts),
             _Step("Delivering alerts", lambda: delivery.dispatch(all_clear=watcher.all_clear)),
             _Step("Removing old alerts", partial(remove_old_alerts, database, settings), _RARELY),
-            _Step("Expiring sign-ins", partial(remove_expired_sign_ins, database), _RARELY),
+            _Step("Expiring sign-ins", expire, _RARELY),
         ]
         # A server's maintenance does this, but a dashboard may have no server.
         if not in_server:
-            self._steps.append(_Step("Rolling up counts", partial(roll_up_counts, database)))
+            roll_up = partial(database.write_if, rollups.is_behind, rollups.roll_up)
+            self._steps.append(_Step("Rolling up counts", roll_up))
 
     @property
     def is_running(self) -> bool:

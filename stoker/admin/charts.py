@@ -7,6 +7,7 @@ from stoker.admin.search.names import task_name
 from stoker.admin.snapshot import take_snapshot
 from stoker.admin.views.system import Chart, Period
 from stoker.storage.queries import stats
+from stoker.values.run_stats import RunStats
 from stoker.values.states import parse_enum
 from stoker.values.text import queue_name
 
@@ -40,7 +41,7 @@ def chart(context: Context, period: str, queue: str | None, task: str | None) ->
             queue=queue_name(queue) if queue else None,
             task=task_name(snapshot, task) if task else None,
         )
-    sums = [stored.get(start, stats.Sums()) for start in times]
+    sums = [stored.get(start, RunStats()) for start in times]
     return Chart(
         period=period,
         step=times.step,

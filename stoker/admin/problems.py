@@ -17,6 +17,7 @@ from stoker.admin.views.jobs import Code, Link, Listing
 from stoker.admin.views.system import Problem, Trouble
 from stoker.storage.maintenance import rollups
 from stoker.storage.queries import job_rows, stats, summaries
+from stoker.values.run_stats import RunStats
 from stoker.values.states import UNFINISHED, State
 from stoker.values.text import plural
 from stoker.values.times import humanise, optional_datetime
@@ -125,7 +126,7 @@ def _failing_tasks(snapshot: Snapshot) -> Iterator[Problem]:
     latest = stats.sums(snapshot.tx, "task", 10, int(snapshot.now - 20) // 10 * 10)
     busy = jobs_by(snapshot.counts, "task", State.ENQUEUED, State.PROCESSING)
     for task in sorted(retrying.keys() | (recent.keys() & busy.keys())):
-        sums, jobs = recent.get(task, stats.Sums()), retrying[task]
+        sums, jobs = recent.get(task, RunStats()), retrying[task]
         failed, succeeded = sums.failed, sums.succeeded
         if not succeeded:
             if not failed and _has_recovered(snapshot, task):

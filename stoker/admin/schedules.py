@@ -72,14 +72,14 @@ def add(
 ) -> ScheduleInfo:
     app = context.settings.name
     if isinstance(task, str):
-        spec, call = run_form.encode_call(context, task, kwargs, from_text)
+        spec, encoded = run_form.encode_call(context, task, kwargs, from_text)
         # Only an app's own servers fire its schedules, and a dashboard may not know its name.
         with context.database.read() as tx:
             declaring_app = tasks.known(tx, [spec.name])[spec.name].app
         app = declaring_app if app == "default" else app
     else:
-        spec, call = task.spec, task.encode_arguments(kwargs)
-    schedule = schedule_spec(name, spec, call, **options)
+        spec, encoded = task.spec, task.encode_arguments(kwargs)
+    schedule = schedule_spec(name, spec, encoded, **options)
     with context.database.write() as tx:
         tx.lock("schedules")
         if same := _named(tx, schedule.name, app):

@@ -12,25 +12,15 @@ from stoker.admin.search.names import task_name, task_names
 from stoker.admin.snapshot import Snapshot, by_listing, take_snapshot
 from stoker.admin.views.jobs import Ref
 from stoker.admin.views.system import Headline, Percentiles, Period, QueueInfo, TaskInfo, Vitals
-from stoker.storage.database import Database
-from stoker.storage.maintenance import rollups
 from stoker.storage.maintenance.rollups import Count
 from stoker.storage.queries import stats
-from stoker.storage.queries.stats import Sums
 from stoker.values.histogram import Histogram
+from stoker.values.run_stats import RunStats
 from stoker.values.states import State, parse_enum
 from stoker.values.times import to_datetime
 
 _RATE_STEP = 10
 _RATE_WINDOW = 60
-
-
-def roll_up_counts(database: Database) -> None:
-    with database.read() as tx:
-        if not rollups.is_behind(tx):
-            return
-    with database.write() as tx:
-        rollups.roll_up(tx, {})
 
 
 def vitals(snapshot: Snapshot) -> Vitals:
@@ -94,8 +84,7 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[TaskIn
         counts = _grouped(snapshot.counts, "task")
         found = []
         for name in sorted(names):
-            total = sums.get(name, Sums())
-            run_times, waits = times.get(name, (Histogram(), Histogram()))
+            total, timed = sums.get(name, RunStats()), times.get(name, RunStats())
             servers = [each for each in snapshot.alive if name in snapshot.tasks_by_server[each.id]]
             found.append(
                 TaskInfo(
@@ -107,8 +96,8 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[TaskIn
                     succeeded=total.succeeded,
                     failed=total.failed,
                     failure_rate=total.failed / total.attempts if total.attempts else None,
-                    run_time=_percentiles(run_times),
-                    wait=_percentiles(waits),
+                    run_time=_percentiles(timed.run_times),
+                    wait=_percentiles(timed.wait_times),
                     servers=[Ref(server.id, server.name) for server in servers],
                     paused=snapshot.paused("task", name),
                 )

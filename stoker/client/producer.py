@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -39,16 +38,9 @@ class Producer:
         connection = None if session is None else connection_of(session)
         return self._storage.enqueue(self.database, job_spec, arguments, connection)  # type: ignore[no-any-return]
 
-    @contextmanager
-    def transaction(self, session: Any) -> Iterator[Transaction]:
+    def transaction(self, session: Any) -> AbstractContextManager[Transaction]:
         _refuse_at_import()
-        database = self.database
-        with (
-            database.write()
-            if session is None
-            else database.in_caller_transaction(connection_of(session)) as tx
-        ):
-            yield tx
+        return self.database.write(None if session is None else connection_of(session))
 
     def close(self) -> None:
         if "database" in vars(self):

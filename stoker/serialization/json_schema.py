@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from stoker.redaction.redactor import DEFAULT_REDACTOR
+from stoker.redaction.redactor import DEFAULT_REDACTOR, Redactor
 from stoker.values.stored_json import to_text
 
 if TYPE_CHECKING:
@@ -27,8 +28,7 @@ def form_schema(adapter: TypeAdapter[Any], defaults: Mapping[str, Any]) -> dict[
     schema = _generate(adapter)
     for name, default in defaults.items():
         schema["properties"].setdefault(name, {})["default"] = default
-    _drop_secret_defaults(schema)
-    return schema
+    return without_secret_defaults(schema, DEFAULT_REDACTOR)
 
 
 def _generate(adapter: TypeAdapter[Any]) -> dict[str, Any]:
@@ -79,16 +79,14 @@ def _rules(core: Mapping[str, Any]) -> dict[str, Any]:
     return {RULES: {key: core[key] for key in core if key not in _NOT_RULES}}
 
 
-def _drop_secret_defaults(schema: dict[str, Any]) -> None:
+def without_secret_defaults(schema: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
+    """A copy with no default that holds a secret, or NaN or infinity, which are not JSON."""
+    schema = deepcopy(schema)
     for described in (schema, *schema.get("$defs", {}).values()):
         for name, field in described.get("properties", {}).items():
-            if isinstance(field, dict) and "default" in field and not _can_show(name, field):
-                del field["default"]
-
-
-def _can_show(name: str, field: dict[str, Any]) -> bool:
-    """False for a default with a secret in it, or with NaN or infinity, which is not JSON."""
-    if any(option.get("format") == "password" for option in (field, *field.get("anyOf", ()))):
-        return False
-    default = {name: field["default"]}
-    return bool(DEFAULT_REDACTOR.redact(to_text(default)) == default)
+            if isinstance(field, dict) and "default" in field:
+                formats = [option.get("format") for option in (field, *field.get("anyOf", ()))]
+                default = {name: field["default"]}
+                if "password" in formats or redactor.redact(to_text(default)) != default:
+                    del field["default"]
+    return schema

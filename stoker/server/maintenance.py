@@ -109,11 +109,9 @@ class Maintenance:
         with self._saving_stats:
             while self._new_stats:
                 self._unsaved_stats = merge(self._unsaved_stats, self._new_stats.popleft())
-            if not self._unsaved_stats:
-                with self._database.read() as tx:
-                    if not rollups.is_behind(tx):
-                        return
-            if self._database.write_with_retry(lambda tx: rollups.roll_up(tx, self._unsaved_stats)):
+            if not (stats := self._unsaved_stats):
+                self._database.write_if(rollups.is_behind, rollups.roll_up)
+            elif self._database.write_with_retry(partial(rollups.roll_up, task_stats=stats)):
                 self._unsaved_stats = {}
 
     def _serve(self) -> None:

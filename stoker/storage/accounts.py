@@ -128,8 +128,9 @@ def has_expired(tx: Transaction) -> bool:
 
 
 def remove_expired(tx: Transaction) -> None:
-    for table in _EXPIRING:
-        tx.execute(delete(table).where(table.c.expires_at <= tx.now))
+    if tx.try_lock("sign-ins"):
+        for table in _EXPIRING:
+            tx.execute(delete(table).where(table.c.expires_at <= tx.now))
 
 
 def _add(tx: Transaction, table: Table, **values: str) -> bool:

@@ -52,7 +52,12 @@ class Database:
         self.prepare()
         return self._transaction()
 
-    def write(self, *, fixed_plans: bool = False) -> AbstractContextManager[Transaction]:
+    def write(
+        self, callers: Connection | None = None, *, fixed_plans: bool = False
+    ) -> AbstractContextManager[Transaction]:
+        """Given a caller's connection, work in its transaction, which the caller commits."""
+        if callers is not None:
+            return self._in_caller_transaction(callers)
         self.prepare()
         return self._transaction(write=True, fixed_plans=fixed_plans)
 
@@ -75,6 +80,15 @@ class Database:
         with self.write() as tx:
             return work(tx)
 
+    def write_if(
+        self, has_work: Callable[[Transaction], bool], work: Callable[[Transaction], object]
+    ) -> None:
+        """Read first, so that an idle process takes no write lock."""
+        with self.read() as tx:
+            if not has_work(tx):
+                return
+        self.write_with_retry(work)
+
     def insert_directly(self, statement: Executable, parameters: dict[str, Any]) -> int | None:
         if self._id is None:
             self.prepare()
@@ -84,8 +98,7 @@ class Database:
             raise self._storage_error(error) from error
 
     @contextmanager
-    def in_caller_transaction(self, connection: Connection) -> Iterator[Transaction]:
-        """Work in a caller's own transaction, which the caller commits."""
+    def _in_caller_transaction(self, connection: Connection) -> Iterator[Transaction]:
         dialect = self.dialect
         with caller_transaction.borrowing(connection):
             dialect.check_caller(connection, self._prepare_for_caller)

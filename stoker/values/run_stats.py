@@ -22,6 +22,10 @@ class RunStats:
     run_times: Histogram = field(default_factory=Histogram)
     wait_times: Histogram = field(default_factory=Histogram)
 
+    @property
+    def attempts(self) -> int:
+        return self.succeeded + self.failed
+
     def __add__(self, other: RunStats) -> RunStats:
         return RunStats(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
 

@@ -17,6 +17,7 @@ from stoker.admin.views.system import Problem, Trouble
 from stoker.storage import alerts
 from stoker.storage.queries import stats, summaries
 from stoker.values.alerts import Alert, AlertKind, Condition
+from stoker.values.run_stats import RunStats
 from stoker.values.servers import ServerRecord
 from stoker.values.states import State
 from stoker.values.text import plural, trim
@@ -161,12 +162,12 @@ class _Finder:
         }
         for alert in self._open_alerts(AlertKind.FAILING_TASK):
             task = alert.subject
-            sums = last_hour.get(task, stats.Sums())
+            sums = last_hour.get(task, RunStats())
             # A running retry may still fail, so the alert stays open until one succeeds.
             if task in failing or (task in active and not sums.succeeded):
                 yield replace(found.pop(task), key=alert.key) if task in found else alert
         for task, condition in found.items():
-            sums = last_hour.get(task, stats.Sums())
+            sums = last_hour.get(task, RunStats())
             if max(failing[task].jobs, sums.failed) >= _MIN_FAILED_ATTEMPTS:
                 yield condition
 

@@ -12,6 +12,7 @@ from stoker.admin.views.system import FormField
 from stoker.errors import ArgumentError
 from stoker.redaction.redactor import Redactor
 from stoker.serialization import payload
+from stoker.serialization.json_schema import without_secret_defaults
 from stoker.values.stored_json import MARKERS, SECRET, is_marked, parse, to_text
 from stoker.values.text import trim
 
@@ -35,19 +36,11 @@ _SYNONYMS = {
 
 
 class Parameters:
-    def __init__(self, schema: Schema, redactor: Redactor) -> None:
-        self._schema = schema
+    def __init__(self, schema: dict[str, Any], redactor: Redactor) -> None:
+        # The reader may have secret names that the server which stored the schema did not have.
+        self.schema = without_secret_defaults(schema, redactor)
         self.redactor = redactor
-        self._properties: Schema = schema.get("properties", {})
-
-    def redacted_schema(self) -> dict[str, Any]:
-        """The schema, without any default that holds a secret."""
-        schema: dict[str, Any] = parse(to_text(self._schema))
-        for described in (schema, *schema.get("$defs", {}).values()):
-            for name, field in described.get("properties", {}).items():
-                if isinstance(field, dict) and not self._has_plain_default(name, field):
-                    field.pop("default", None)
-        return schema
+        self._properties: Schema = self.schema.get("properties", {})
 
     def fields(self) -> list[FormField]:
         return [self._field(name, schema) for name, schema in self._properties.items()]
@@ -57,7 +50,7 @@ class Parameters:
         values: dict[str, Any] = {}
         problems = {}
         for name, value in given.items():
-            schema = self._properties.get(name, self._schema.get("additionalProperties", True))
+            schema = self._properties.get(name, self.schema.get("additionalProperties", True))
             typed = from_text and isinstance(value, str)
             if schema is False:
                 problems[name] = (
@@ -72,10 +65,10 @@ class Parameters:
                     continue
                 if problem := self._problem(values[name], schema):
                     problems[name] = problem
-        for name in self._schema.get("required", ()):
+        for name in self.schema.get("required", ()):
             if name not in values:
                 problems.setdefault(name, "A value is required.")
-        return (None if problems else self._mark_secrets(values, [self._schema])), problems
+        return (None if problems else self._mark_secrets(values, [self.schema])), problems
 
     def _field(self, name: str, schema: Schema) -> FormField:
         options = [each for each in self._options(schema) if each.get("type") != "null"]
@@ -92,19 +85,15 @@ class Parameters:
             kind = options[0]["type"]
         elif kinds == {"number", "string"}:
             kind = "text"
-        default = schema["default"] if self._has_plain_default(name, schema) else None
+        default = schema.get("default")
         return FormField(
             name=name,
             kind=kind,
-            required=name in self._schema.get("required", ()),
+            required=name in self.schema.get("required", ()),
             hint=self._hint(schema),
             default="" if default is None else _as_typed(default),
             choices=choices if kind == "choice" else [],
         )
-
-    def _has_plain_default(self, name: str, schema: Schema) -> bool:
-        default = {name: schema.get("default")}
-        return "default" in schema and self.redactor.redact(to_text(default)) == default
 
     def _options(self, schema: Any) -> Iterator[Schema]:
         """The alternatives that a schema allows, with references followed."""
@@ -112,7 +101,7 @@ class Parameters:
             yield {}
         elif "$ref" in schema:
             yield from self._options(
-                self._schema.get("$defs", {}).get(schema["$ref"].split("/")[-1])
+                self.schema.get("$defs", {}).get(schema["$ref"].split("/")[-1])
             )
         elif alternatives := schema.get("anyOf") or schema.get("oneOf"):
             inherited = {"writeOnly": True} if _is_secret(schema) else {}
@@ -173,7 +162,7 @@ class Parameters:
         from jsonschema import Draft202012Validator
         from jsonschema.exceptions import best_match
 
-        root = {"$defs": self._schema.get("$defs", {}), "allOf": [schema]}
+        root = {"$defs": self.schema.get("$defs", {}), "allOf": [schema]}
         errors = Draft202012Validator(root, format_checker=format_checker()).iter_errors(value)
         if (error := best_match(errors)) is None:
             return broken_rule(value, root)

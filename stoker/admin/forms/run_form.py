@@ -23,9 +23,7 @@ from stoker.values.task_spec import TaskSpec
 
 def task_form(context: Context, name: str) -> TaskForm:
     declared, parameters = _declaration(context, name)
-    return TaskForm(
-        declared.spec.name, declared.spec.queue, parameters.fields(), parameters.redacted_schema()
-    )
+    return TaskForm(declared.spec.name, declared.spec.queue, parameters.fields(), parameters.schema)
 
 
 def run_task(
@@ -35,10 +33,10 @@ def run_task(
     from_text: bool,
     options: Mapping[str, Any],
 ) -> int:
-    spec, calls = encode_call(context, name, arguments, from_text)
+    spec, encoded = encode_call(context, name, arguments, from_text)
     job_spec = build_job_spec(spec, **options)
     with context.database.write() as tx:
-        job_id = enqueue.add_jobs(tx, job_spec, calls).ids[0]
+        job_id = enqueue.add_jobs(tx, job_spec, encoded).ids[0]
         audit.record(tx, context.actor, "run", f"task {spec.name}, as job {job_id}")
     return job_id
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from stoker.admin.views.jobs import Link, Ref
+from stoker.values.actions import AuditEntry as AuditEntry
 from stoker.values.servers import Command, Liveness
 from stoker.values.states import State
 from stoker.values.task_spec import TaskSpec
@@ -248,18 +249,6 @@ class BatchInfo:
 class BatchPage:
     items: list[BatchInfo]
     next: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class AuditEntry:
-    id: int
-    at: datetime
-    actor: str
-    via: str
-    action: str
-    target: str
-    changed: int
-    skipped: int
 
 
 @dataclass(frozen=True, slots=True)

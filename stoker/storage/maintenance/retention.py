@@ -71,7 +71,7 @@ def remove_records(tx: Transaction, settings: Settings) -> bool:
     )
     if old_batches:
         # Roll up first, or pending changes to these counts would bring their rows back.
-        rollups.roll_up(tx, {})
+        rollups.roll_up(tx)
         tx.execute(delete(counts).where(tx.among(counts.c.batch_id, old_batches)))
     old_operations = _remove_some(
         tx, operations, operations.c.status != "running", operations.c.created_at < tx.now - DAY

@@ -57,7 +57,7 @@ def is_behind(tx: Transaction) -> bool:
     return bool(tx.execute(_DEFERRED if tx.dialect.defers_counts else _ARRIVED).scalar())
 
 
-def roll_up(tx: Transaction, task_stats: StatsByTask) -> bool:
+def roll_up(tx: Transaction, task_stats: StatsByTask | None = None) -> bool:
     """Add these run stats and the new arrivals. Return False if another process is rolling up."""
     if not tx.try_lock("stats"):
         return False
@@ -65,8 +65,8 @@ def roll_up(tx: Transaction, task_stats: StatsByTask) -> bool:
         moved = delete(count_changes).returning(count_changes).cte("moved")
         changes = [row._asdict() for row in tx.execute(_summed(moved))]
         tx.upsert(counts, changes, add=("jobs", "arrivals"))
-    _add_to_buckets(tx, merge(task_stats, _take_arrivals(tx)))
-    _add_recent_times(tx, task_stats)
+    _add_to_buckets(tx, merge(task_stats or {}, _take_arrivals(tx)))
+    _add_recent_times(tx, task_stats or {})
     return True
 
 

@@ -56,6 +56,17 @@ class Content(NamedTuple):
     error_message: str | None
 
 
+class Status(NamedTuple):
+    """What a `Job` polls while it waits for a result."""
+
+    state: str
+    task: str
+    result: str | None
+    error_type: str | None
+    error_message: str
+    error_traceback: str
+
+
 class Event(NamedTuple):
     id: int
     at: float
@@ -107,6 +118,10 @@ def whole(tx: Transaction, ids: Sequence[int]) -> list[JobRow]:
 
 def contents(tx: Transaction, ids: Sequence[int]) -> dict[int, Content]:
     return {row[0]: Content._make(row[1:]) for row in _by_id(tx, "content", ids)}
+
+
+def status(tx: Transaction, job_id: int) -> Status | None:
+    return next(map(Status._make, tx.execute(_STATUS, job_id=job_id).all()), None)
 
 
 def states_and_runs(tx: Transaction, ids: Sequence[int]) -> dict[int, tuple[str, int]]:
@@ -213,6 +228,7 @@ def _blockers(dialect: Dialect) -> Executable:
 
 
 _JOB_ID, _COUNT = bindparam("job_id", type_=jobs.c.id.type), bindparam("count", type_=Integer)
+_STATUS = select(*jobs.c[Status._fields]).where(jobs.c.id == _JOB_ID)
 _PARENT = select(
     dependencies.c.id,
     dependencies.c.child_id,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from sqlalchemy import BigInteger, Select, bindparam, cast, func, select
 
@@ -12,24 +12,9 @@ from stoker.storage.maintenance.rollups import ALL_TIME, run_stats_of
 from stoker.storage.schema.queue import stats
 from stoker.storage.transaction import Transaction
 from stoker.values.histogram import Histogram
-from stoker.values.run_stats import StatsByTask
+from stoker.values.run_stats import RunStats, StatsByTask
 
-
-class Sums(NamedTuple):
-    arrived: int = 0
-    succeeded: int = 0
-    failed: int = 0
-    run_seconds: float = 0.0
-    wait_seconds: float = 0.0
-
-    @property
-    def attempts(self) -> int:
-        return self.succeeded + self.failed
-
-
-class Times(NamedTuple):
-    run: Histogram
-    wait: Histogram
+_COUNTS, _DURATIONS = ("arrived", "succeeded", "failed"), ("run_seconds", "wait_seconds")
 
 
 def sums(
@@ -40,15 +25,15 @@ def sums(
     *,
     queue: str | None = None,
     task: str | None = None,
-) -> dict[Any, Sums]:
-    """Totals of the buckets that start at `since` or later."""
+) -> dict[Any, RunStats]:
+    """Totals of the buckets that start at `since` or later, without their histograms."""
     only = {name: value for name, value in (("queue", queue), ("task", task)) if value is not None}
     rows = tx.execute(_sums(by, *only), resolution=resolution, since=since, **only)
-    return {row[0]: Sums._make(row[1:]) for row in rows}
+    return {row[0]: RunStats(*row[1:]) for row in rows}
 
 
-def times(tx: Transaction, resolution: int, since: int, task: str | None) -> dict[str, Times]:
-    """Run and waiting times by task."""
+def times(tx: Transaction, resolution: int, since: int, task: str | None) -> dict[str, RunStats]:
+    """Only the histograms of run and waiting times, by task."""
     query = select(*stats.c["task", "run_times", "wait_times"]).where(*_RECENT)
     if task is not None:
         query = query.where(stats.c.task == task)
@@ -56,7 +41,10 @@ def times(tx: Transaction, resolution: int, since: int, task: str | None) -> dic
     for row in tx.execute(query, resolution=resolution, since=since).all():
         stored[row[0]].append(row)
     return {
-        name: Times(*(Histogram.load(*(row[n] for row in rows)) for n in (1, 2)))
+        name: RunStats(
+            run_times=Histogram.load(*(row[1] for row in rows)),
+            wait_times=Histogram.load(*(row[2] for row in rows)),
+        )
         for name, rows in stored.items()
     }
 
@@ -66,8 +54,8 @@ _RECENT = (stats.c.resolution == bindparam("resolution"), stats.c.bucket >= bind
 
 @cache
 def _sums(by: str, *only: str) -> Select[Any]:
-    counts = [cast(func.sum(stats.c[name]), BigInteger) for name in Sums._fields[:3]]
-    durations = [func.sum(stats.c[name]) for name in Sums._fields[3:]]
+    counts = [cast(func.sum(stats.c[name]), BigInteger) for name in _COUNTS]
+    durations = [func.sum(stats.c[name]) for name in _DURATIONS]
     chosen = (stats.c[name] == bindparam(name) for name in only)
     return select(stats.c[by], *counts, *durations).where(*_RECENT, *chosen).group_by(stats.c[by])
 

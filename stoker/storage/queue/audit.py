@@ -2,26 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from sqlalchemy import insert, select, update
 
 from stoker.storage.schema.admin import audit
 from stoker.storage.transaction import Transaction
-from stoker.values.actions import Actor
+from stoker.values.actions import Actor, AuditEntry
 from stoker.values.text import trim
-
-
-@dataclass(frozen=True, slots=True)
-class AuditRecord:
-    id: int
-    at: float
-    actor: str
-    via: str
-    action: str
-    target: str
-    changed: int
-    skipped: int
+from stoker.values.times import to_datetime
 
 
 def record(
@@ -46,8 +33,8 @@ def add_counts(tx: Transaction, audit_id: int, changed: int, skipped: int) -> No
     tx.execute(update(audit).where(audit.c.id == audit_id).values(more))
 
 
-def latest(tx: Transaction, limit: int, before: int | None = None) -> list[AuditRecord]:
+def latest(tx: Transaction, limit: int, before: int | None = None) -> list[AuditEntry]:
     query = select(audit).order_by(audit.c.id.desc()).limit(limit)
     if before is not None:
         query = query.where(audit.c.id < before)
-    return [AuditRecord(*row) for row in tx.execute(query)]
+    return [AuditEntry(row.id, to_datetime(row.at), *row[2:]) for row in tx.execute(query)]

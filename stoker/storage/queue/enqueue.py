@@ -36,32 +36,30 @@ class Added:
 def enqueue(
     database: Database,
     job_spec: JobSpec,
-    calls: EncodedArguments,
+    encoded: EncodedArguments,
     connection: Connection | None = None,
 ) -> Added:
     """Create the jobs in one transaction: our own, or that of the caller's connection."""
-    is_simple = connection is None and len(calls.args) == 1 and job_spec.after is None
+    is_simple = connection is None and len(encoded.args) == 1 and job_spec.after is None
     # A unique job may wait for an uncommitted duplicate, so it needs the session's lock timeout.
     if is_simple and (job_spec.unique_key is None or database.keeps_settings()):
-        if job_id := database.insert_directly(*_single_insert(database.dialect, job_spec, calls)):
+        if job_id := database.insert_directly(*_single_insert(database.dialect, job_spec, encoded)):
             return Added([job_id])
         with database.autocommit() as tx:
             for (job_id,) in tx.fetch(_DUPLICATE, task=job_spec.task, key=job_spec.unique_key):
                 return Added([job_id], duplicate=True)
-    with (
-        database.write() if connection is None else database.in_caller_transaction(connection) as tx
-    ):
-        return add_jobs(tx, job_spec, calls)
+    with database.write(connection) as tx:
+        return add_jobs(tx, job_spec, encoded)
 
 
-def add_jobs(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> Added:
+def add_jobs(tx: Transaction, job_spec: JobSpec, encoded: EncodedArguments) -> Added:
     if job_spec.after:
         _lock_finished_parents(tx, job_spec.after)
-    if len(calls.args) == 1:
-        added = _add_one(tx, job_spec, calls)
+    if len(encoded.args) == 1:
+        added = _add_one(tx, job_spec, encoded)
     else:
         added = Added(
-            [job_id for part in _parts(calls) for job_id in _add_many(tx, job_spec, part)]
+            [job_id for part in _parts(encoded) for job_id in _add_many(tx, job_spec, part)]
         )
     if not added.duplicate:
         if job_spec.after:
@@ -70,9 +68,9 @@ def add_jobs(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> Add
     return added
 
 
-def _add_one(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> Added:
+def _add_one(tx: Transaction, job_spec: JobSpec, encoded: EncodedArguments) -> Added:
     while True:
-        statement, parameters = _single_insert(tx.dialect, job_spec, calls)
+        statement, parameters = _single_insert(tx.dialect, job_spec, encoded)
         if job_id := tx.execute(_returning_ids(tx.dialect, statement), **parameters).scalar():
             return Added([job_id])
         # If the duplicate has started or finished meanwhile, its key is free, so insert again.
@@ -81,33 +79,33 @@ def _add_one(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> Add
                 return Added([job_id], duplicate=True)
 
 
-def _add_many(tx: Transaction, job_spec: JobSpec, calls: EncodedArguments) -> list[int]:
+def _add_many(tx: Transaction, job_spec: JobSpec, encoded: EncodedArguments) -> list[int]:
     shared = _shared(job_spec)
-    varying: dict[str, list[Any]] = {"args": calls.args}
-    if max(map(len, calls.args)) > PREVIEW_LENGTH:
-        varying["preview"] = [preview(text, calls.redactor) for text in calls.args]
-    if calls.limit_keys:
-        varying["limit_key"] = calls.limit_keys
-    if calls.ids:
-        varying["id"] = calls.ids
+    varying: dict[str, list[Any]] = {"args": encoded.args}
+    if max(map(len, encoded.args)) > PREVIEW_LENGTH:
+        varying["preview"] = [preview(text, encoded.redactor) for text in encoded.args]
+    if encoded.limit_keys:
+        varying["limit_key"] = encoded.limit_keys
+    if encoded.ids:
+        varying["id"] = encoded.ids
     statement = _returning_ids(tx.dialect, _insert(tx.dialect, tuple(shared), tuple(varying)))
     parameters = shared | tx.dialect.clock() | tx.dialect.bind_rows(varying)
     # The database assigns ids in the order of the rows, but may return them in any order.
     created = sorted(tx.execute(statement, **parameters).scalars().all())
-    return calls.ids or created
+    return encoded.ids or created
 
 
 def _single_insert(
-    dialect: Dialect, job_spec: JobSpec, calls: EncodedArguments
+    dialect: Dialect, job_spec: JobSpec, encoded: EncodedArguments
 ) -> tuple[Insert, dict[str, Any]]:
     given = _shared(job_spec)
-    given["args"] = calls.args[0]
-    if len(calls.args[0]) > PREVIEW_LENGTH:
-        given["preview"] = preview(calls.args[0], calls.redactor)
-    if calls.limit_keys:
-        given["limit_key"] = calls.limit_keys[0]
-    if calls.ids:
-        given["id"] = calls.ids[0]
+    given["args"] = encoded.args[0]
+    if len(encoded.args[0]) > PREVIEW_LENGTH:
+        given["preview"] = preview(encoded.args[0], encoded.redactor)
+    if encoded.limit_keys:
+        given["limit_key"] = encoded.limit_keys[0]
+    if encoded.ids:
+        given["id"] = encoded.ids[0]
     statement = _insert(dialect, tuple(given), ())
     given |= dialect.clock()
     return statement, given
@@ -170,17 +168,17 @@ _DUPLICATE_UNTIL_STARTED = _DUPLICATE.where(sql("unique_until = 'started'")).wit
 _DUPLICATE_UNTIL_FINISHED = _DUPLICATE.where(sql("unique_until = 'finished'"))
 
 
-def _parts(calls: EncodedArguments) -> Iterator[EncodedArguments]:
-    """Split the calls into parts that are small enough for one statement."""
+def _parts(encoded: EncodedArguments) -> Iterator[EncodedArguments]:
+    """Split the jobs into parts that are small enough for one statement."""
     start = 0
-    while start < len(calls.args):
-        longest = max(map(len, calls.args[start : start + _JOBS_PER_STATEMENT]))
+    while start < len(encoded.args):
+        longest = max(map(len, encoded.args[start : start + _JOBS_PER_STATEMENT]))
         part = slice(start, start + min(_JOBS_PER_STATEMENT, _CHARACTERS_PER_STATEMENT // longest))
         yield EncodedArguments(
-            calls.args[part],
-            calls.limit_keys and calls.limit_keys[part],
-            calls.ids and calls.ids[part],
-            calls.redactor,
+            encoded.args[part],
+            encoded.limit_keys and encoded.limit_keys[part],
+            encoded.ids and encoded.ids[part],
+            encoded.redactor,
         )
         start = part.stop
 

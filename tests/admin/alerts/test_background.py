@@ -33,8 +33,8 @@ STEPS = {
     "Watching for alerts": "AlertWatcher.update_alerts",
     "Delivering alerts": "Delivery.dispatch",
     "Removing old alerts": "remove_old_alerts",
-    "Expiring sign-ins": "remove_expired_sign_ins",
-    "Rolling up counts": "roll_up_counts",
+    "Expiring sign-ins": "accounts.remove_expired",
+    "Rolling up counts": "rollups.roll_up",
 }
 
 
