@@ -18,11 +18,11 @@ from stoker.settings import Settings
 from stoker.storage.database import Database
 from stoker.values.actions import Actor
 
-from . import api, background, metrics, pages
+from . import api, background, pages
 from .auth.backend import AuthBackend
 from .auth.hosted import HOST_KEY, Authorize, HostedBackend
 from .auth.middleware import AuthMiddleware
-from .common import assets, errors, health
+from .common import assets, errors, monitoring
 from .prefix import PrefixMiddleware
 
 
@@ -41,7 +41,7 @@ class _Dashboard(FastAPI):
         self.state.settings = settings
         self.state.database = database
         self.state.admin = Admin(database, settings, Actor("dashboard", "page"))
-        self.state.probe = health.DatabaseProbe(database)
+        self.state.probe = monitoring.DatabaseProbe(database)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         settings = self.source_app.settings if self.source_app else None
@@ -106,8 +106,7 @@ def build_app(
     app.use_database(settings, database)
     errors.handle_errors(app)
     app.mount(assets.PREFIX, assets.Assets(directory=assets.DIRECTORY))
-    app.include_router(health.router)
-    app.include_router(metrics.router)
+    app.include_router(monitoring.router)
     app.include_router(backend.public_routes, include_in_schema=False)
     app.include_router(api.router, prefix="/api", responses=errors.OPENAPI_RESPONSES)
     app.include_router(

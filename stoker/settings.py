@@ -16,8 +16,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from stoker.errors import ConfigurationError
 from stoker.redaction.redactor import DEFAULT_SECRET_NAMES, Redactor, redactor_for
-from stoker.values import web_address
-from stoker.values.database_url import normalise
+from stoker.values import urls
 from stoker.values.task_spec import MAX_COUNT
 from stoker.values.text import checked_name, queue_name
 from stoker.values.times import seconds
@@ -59,8 +58,8 @@ Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 AnyCase = BeforeValidator(_lowered)
 AllowList = Annotated[Names, AfterValidator(allow_list_entries)]
-AlertUrls = Annotated[tuple[str, ...], NoDecode, BeforeValidator(web_address.alert_urls)]
-WebAddress = Annotated[str, AfterValidator(web_address.checked)]
+AlertUrls = Annotated[tuple[str, ...], NoDecode, BeforeValidator(urls.alert_urls)]
+WebAddress = Annotated[str, AfterValidator(urls.web_address)]
 
 
 class Settings(BaseSettings):
@@ -68,7 +67,7 @@ class Settings(BaseSettings):
         env_prefix="STOKER_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
 
-    database_url: Annotated[str, BeforeValidator(normalise)] | None = Field(
+    database_url: Annotated[str, BeforeValidator(urls.database_url)] | None = Field(
         default=None, repr=False
     )
     auto_migrate: bool = True
@@ -101,8 +100,8 @@ class Settings(BaseSettings):
     log_level: Annotated[Literal["debug", "info", "warning", "error", "critical"], AnyCase] = "info"
     log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
 
-    dashboard_url: Annotated[str, AfterValidator(web_address.base)] | None = None
-    root_path: Annotated[str, AfterValidator(web_address.prefix)] = ""
+    dashboard_url: Annotated[str, AfterValidator(urls.base_address)] | None = None
+    root_path: Annotated[str, AfterValidator(urls.path_prefix)] = ""
     session_lifetime: PositiveSeconds = DAY / 2
     first_user: str | None = None
     first_password: str | None = Field(default=None, repr=False)
@@ -139,7 +138,7 @@ class Settings(BaseSettings):
             "Pass one to Stoker() or set STOKER_DATABASE_URL.",
             stacklevel=3,
         )
-        return normalise(DEFAULT_DATABASE)
+        return urls.database_url(DEFAULT_DATABASE)
 
     @property
     def redactor(self) -> Redactor:

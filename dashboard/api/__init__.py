@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter, Depends
 
-from . import jobs, parameters, system, tasks
+from . import jobs, models, system, tasks
 
 router = APIRouter(
     generate_unique_id_function=lambda route: route.name,
-    dependencies=[Depends(parameters.refuse_ignored)],
+    dependencies=[Depends(models.refuse_ignored_parameters)],
 )
 for _module in (jobs, system, tasks):
     router.include_router(_module.router)

@@ -9,16 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from stoker.admin.context import PAGE_SIZE
 from stoker.admin.search.parser import listing
-from stoker.admin.views.jobs import (
-    ActionReport,
-    FailureGroup,
-    JobInfo,
-    JobPage,
-    Operation,
-    RunLog,
-    Stack,
-    Suggestion,
-)
+from stoker.admin.views import jobs as views
 from stoker.errors import NotFound
 from stoker.values.actions import Target
 
@@ -42,7 +33,7 @@ def list_jobs(
     q: Search = "",
     cursor: Cursor = None,
     limit: Limit = PAGE_SIZE,
-) -> JobPage:
+) -> views.JobPage:
     """Follow `next` until it is null: a search that runs out of time gives a short page."""
     return admin.jobs(state, q, cursor=cursor, limit=limit)
 
@@ -68,7 +59,7 @@ def export_jobs(admin: AdminDep, state: ListName = None, q: Search = "") -> Json
 
 
 @router.get("/suggestions")
-def complete_search(admin: AdminDep, q: Search = "") -> list[Suggestion]:
+def complete_search(admin: AdminDep, q: Search = "") -> list[views.Suggestion]:
     return admin.suggest(q)
 
 
@@ -77,33 +68,33 @@ def group_failures(
     admin: AdminDep,
     state: Annotated[str, Query(description="failed or retries")] = "failed",
     limit: Limit = PAGE_SIZE,
-) -> list[FailureGroup]:
+) -> list[views.FailureGroup]:
     return admin.failure_groups(state, limit=limit)
 
 
 @router.post("/jobs/requeue")
-def requeue_jobs(admin: AdminDep, body: Selection) -> ActionReport:
-    return ActionReport.of(admin.requeue(_targets(body), body.state))
+def requeue_jobs(admin: AdminDep, body: Selection) -> views.ActionReport:
+    return views.ActionReport.of(admin.requeue(_targets(body), body.state))
 
 
 @router.post("/jobs/delete")
-def delete_jobs(admin: AdminDep, body: Selection) -> ActionReport:
-    return ActionReport.of(admin.delete(_targets(body), body.state))
+def delete_jobs(admin: AdminDep, body: Selection) -> views.ActionReport:
+    return views.ActionReport.of(admin.delete(_targets(body), body.state))
 
 
 @router.get("/jobs/{job_id}")
-def read_job(admin: AdminDep, job_id: int) -> JobInfo:
+def read_job(admin: AdminDep, job_id: int) -> views.JobInfo:
     return admin.job(job_id)
 
 
 @router.get("/jobs/{job_id}/log")
-def read_log(admin: AdminDep, job_id: int, run: int | None = None, after: int = 0) -> RunLog:
+def read_log(admin: AdminDep, job_id: int, run: int | None = None, after: int = 0) -> views.RunLog:
     """The lines numbered above `after`, by default of the latest run."""
     return admin.log(job_id, run, after=after)
 
 
 @router.post("/jobs/{job_id}/stack")
-def request_stack(admin: AdminDep, job_id: int) -> Stack:
+def request_stack(admin: AdminDep, job_id: int) -> views.Stack:
     """Ask a running job's server where its code is."""
     return admin.request_stack(job_id)
 
@@ -111,7 +102,7 @@ def request_stack(admin: AdminDep, job_id: int) -> Stack:
 @router.get("/jobs/{job_id}/stack")
 def read_stack(
     admin: AdminDep, job_id: int, wait: Annotated[float, Query(ge=0, le=_LONGEST_WAIT)] = 0
-) -> Stack:
+) -> views.Stack:
     """The latest request, after waiting up to `wait` seconds for its answer."""
     if stack := admin.stack(job_id, wait=wait):
         return stack
@@ -119,7 +110,7 @@ def read_stack(
 
 
 @router.post("/operations")
-def propose_operation(admin: AdminDep, body: Proposal) -> Operation:
+def propose_operation(admin: AdminDep, body: Proposal) -> views.Operation:
     """Record and count the jobs that match now. Nothing changes until it is confirmed."""
     return admin.propose(body.action, body.q, body.state)
 
@@ -127,14 +118,14 @@ def propose_operation(admin: AdminDep, body: Proposal) -> Operation:
 @router.post("/operations/{operation_id}/confirm")
 def confirm_operation(
     admin: AdminDep, operation_id: int, body: Confirmation | None = None
-) -> Operation:
+) -> views.Operation:
     operation = admin.confirm(operation_id, spread=body.spread if body else 0)
     admin.finish_in_background(operation_id)
     return operation
 
 
 @router.get("/operations/{operation_id}")
-def read_operation(admin: AdminDep, operation_id: int) -> Operation:
+def read_operation(admin: AdminDep, operation_id: int) -> views.Operation:
     return admin.operation(operation_id)
 
 

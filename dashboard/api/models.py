@@ -2,12 +2,16 @@
 
 from typing import Annotated, Any
 
-from fastapi import Query
+from fastapi import Query, Request
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt
 
 from stoker.admin.context import MAX_PAGE_SIZE
 from stoker.admin.views.system import Period
+from stoker.errors import ArgumentError
+from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.values.states import Action
+from stoker.values.text import trim
 
 _LISTS = "A state, retries or all, in any letter case."
 _DURATION = "Seconds, or text such as 5m."
@@ -81,3 +85,21 @@ class Created(BaseModel):
 class Refusal(BaseModel):
     detail: str
     fields: dict[str, str] = Field({}, description="What is wrong with each argument, by name.")
+
+
+async def refuse_ignored_parameters(request: Request) -> None:
+    """Ignoring a misspelt or misplaced filter would make an action change more jobs than meant."""
+    route: APIRoute = request.scope["route"]
+    taken = [field.alias for field in route.dependant.query_params]
+    for name in request.query_params:
+        # Allow cache busting, and a credential that the host's `authorize` may read.
+        if name == "_" or DEFAULT_REDACTOR.is_secret_name(name):
+            continue
+        if name not in taken:
+            instead = "Its input belongs in the JSON body." if route.body_field else ""
+            raise ArgumentError(
+                f"This route has no query parameter {trim(name, 40)!r}. "
+                + (instead or f"It takes {', '.join(taken) or 'none'}.")
+            )
+        if len(request.query_params.getlist(name)) > 1:
+            raise ArgumentError(f"The query parameter {name!r} can be given only once.")

@@ -6,18 +6,8 @@ from fastapi import APIRouter, Query
 
 from stoker.admin.alerts.listing import AlertPage, Alerts, TrialResult
 from stoker.admin.context import MAX_PAGE_SIZE, PAGE_SIZE
+from stoker.admin.views import system as views
 from stoker.admin.views.jobs import Operation
-from stoker.admin.views.system import (
-    AuditPage,
-    BatchInfo,
-    BatchPage,
-    Chart,
-    Headline,
-    Period,
-    Problem,
-    QueueInfo,
-    ServerInfo,
-)
 
 from ..common.context import AdminDep
 from .models import Changed, Cursor, Limit, PeriodName, QueueChanged
@@ -26,12 +16,12 @@ router = APIRouter()
 
 
 @router.get("/overview", tags=["overview"])
-def read_overview(admin: AdminDep) -> Headline:
+def read_overview(admin: AdminDep) -> views.Headline:
     return admin.headline()
 
 
 @router.get("/attention", tags=["overview"])
-def list_problems(admin: AdminDep) -> list[Problem]:
+def list_problems(admin: AdminDep) -> list[views.Problem]:
     """Everything that is wrong now, the most urgent first."""
     return admin.attention()
 
@@ -39,15 +29,15 @@ def list_problems(admin: AdminDep) -> list[Problem]:
 @router.get("/chart", tags=["overview"])
 def read_chart(
     admin: AdminDep,
-    period: PeriodName = Period.HOUR,
+    period: PeriodName = views.Period.HOUR,
     queue: str | None = None,
     task: str | None = None,
-) -> Chart:
+) -> views.Chart:
     return admin.chart(period, queue=queue, task=task)
 
 
 @router.get("/queues", tags=["queues"])
-def list_queues(admin: AdminDep) -> list[QueueInfo]:
+def list_queues(admin: AdminDep) -> list[views.QueueInfo]:
     return admin.queues()
 
 
@@ -65,7 +55,7 @@ def resume_queue(admin: AdminDep, name: str) -> QueueChanged:
 @router.get("/servers", tags=["servers"])
 def list_servers(
     admin: AdminDep, gone: Annotated[int, Query(ge=0, le=MAX_PAGE_SIZE)] = 20
-) -> list[ServerInfo]:
+) -> list[views.ServerInfo]:
     """Alive and silent servers, then the last few that are gone."""
     return admin.servers(gone=gone)
 
@@ -87,12 +77,14 @@ def stop_server(admin: AdminDep, server_id: int) -> Changed:
 
 
 @router.get("/batches", tags=["batches"])
-def list_batches(admin: AdminDep, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> BatchPage:
+def list_batches(
+    admin: AdminDep, cursor: Cursor = None, limit: Limit = PAGE_SIZE
+) -> views.BatchPage:
     return admin.batches(cursor=cursor, limit=limit)
 
 
 @router.get("/batches/{batch_id}", tags=["batches"])
-def read_batch(admin: AdminDep, batch_id: int) -> BatchInfo:
+def read_batch(admin: AdminDep, batch_id: int) -> views.BatchInfo:
     return admin.batch(batch_id)
 
 
@@ -121,5 +113,5 @@ def send_test_alert(admin: AdminDep) -> list[TrialResult]:
 
 
 @router.get("/audit", tags=["audit"])
-def list_audit(admin: AdminDep, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> AuditPage:
+def list_audit(admin: AdminDep, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> views.AuditPage:
     return admin.audit(cursor=cursor, limit=limit)

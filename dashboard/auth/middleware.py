@@ -13,7 +13,7 @@ from starlette.websockets import WebSocketClose
 
 from stoker.errors import StorageError
 
-from ..common import assets, errors, health
+from ..common import assets, errors, monitoring
 from ..common.context import USER_KEY, route_path
 from ..common.rendering import is_partial
 from .backend import SIGN_OUT, AuthBackend
@@ -68,7 +68,7 @@ class AuthMiddleware:
         """Return a sign-in challenge for an anonymous request, and raise for any other refusal."""
         path = route_path(request)
         writes = request.method not in _READ_METHODS
-        if not writes and (path == health.PATH or path.startswith(assets.PREFIX)):
+        if not writes and (path == monitoring.HEALTH_PATH or path.startswith(assets.PREFIX)):
             return None
         if (request.method, path) != ("POST", SIGN_OUT) and request.app.state.probe.is_frozen():
             raise HTTPException(503, errors.UNAVAILABLE)

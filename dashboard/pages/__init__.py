@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from . import actions, alerts, batches, job, lists, overview, queues, recurring, servers, tasks
+from . import actions, batches, job, lists, recurring, system, tasks
 
 router = APIRouter()
 # `job` comes before `lists`, so that /jobs/12 is read as an id and not as the name of a list.
-for _module in (overview, job, lists, actions, queues, servers, recurring, batches, tasks, alerts):
+for _module in (system, job, lists, actions, recurring, batches, tasks):
     router.include_router(_module.router)

@@ -8,8 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from stoker.admin.alerts.delivery import Delivery
-from stoker.admin.alerts.retention import remove_old_alerts
+from stoker.admin.alerts.delivery import Delivery, remove_old_alerts
 from stoker.admin.alerts.watcher import AlertWatcher
 from stoker.admin.shared_settings import SharedSettings
 from stoker.errors import StorageError

@@ -6,38 +6,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, Unpack
 
-from stoker.admin import audit, batches, charts, pausing, problems, schedules, servers, stats
+from stoker.admin import audit, batches, pausing, problems, schedules, servers, stats
 from stoker.admin.context import PAGE_SIZE, Context
 from stoker.admin.forms import run_form
 from stoker.admin.jobs import actions, bulk, detail, failures, lists
 from stoker.admin.schedules import Schedulable
 from stoker.admin.search import names, suggestions
 from stoker.admin.snapshot import by_listing, take_snapshot
-from stoker.admin.views.jobs import (
-    FailureGroup,
-    JobInfo,
-    JobPage,
-    JobSummary,
-    Operation,
-    RunLog,
-    Stack,
-    Suggestion,
-)
-from stoker.admin.views.system import (
-    AuditPage,
-    BatchInfo,
-    BatchPage,
-    Chart,
-    Headline,
-    Problem,
-    QueueInfo,
-    ScheduleInfo,
-    SchedulePage,
-    ServerInfo,
-    TaskForm,
-    TaskInfo,
-    Vitals,
-)
+from stoker.admin.views import jobs as job_views
+from stoker.admin.views import system
 from stoker.scheduling.schedule import ScheduleOptions
 from stoker.values.actions import ActionResult, Actor, Target
 from stoker.values.servers import Command
@@ -62,18 +39,18 @@ class Admin(Context):
 
     # One job
 
-    def job(self, job_id: int) -> JobInfo:
+    def job(self, job_id: int) -> job_views.JobInfo:
         return detail.job(self, job_id)
 
-    def log(self, job_id: int, run: int | None = None, *, after: int = 0) -> RunLog:
+    def log(self, job_id: int, run: int | None = None, *, after: int = 0) -> job_views.RunLog:
         """The log lines of a run, by default the latest, whose numbers are above `after`."""
         return detail.log(self, job_id, run, after)
 
-    def request_stack(self, job_id: int) -> Stack:
+    def request_stack(self, job_id: int) -> job_views.Stack:
         """Ask a running job's server for a stack trace. Read the answer with `stack`."""
         return detail.request_stack(self, job_id)
 
-    def stack(self, job_id: int, *, wait: float = 0) -> Stack | None:
+    def stack(self, job_id: int, *, wait: float = 0) -> job_views.Stack | None:
         """The latest stack request, if any, after waiting up to `wait` seconds for its answer."""
         return detail.stack(self, job_id, wait)
 
@@ -98,11 +75,11 @@ class Admin(Context):
         limit: int = PAGE_SIZE,
         time_limit: float = 2.0,
         tracebacks: bool = False,
-    ) -> JobPage:
+    ) -> job_views.JobPage:
         """One page, in the order that suits the list. A search stops at its time limit."""
         return lists.page(self, state, query, cursor, limit, time_limit, tracebacks)
 
-    def search(self, query: str = "", state: str | None = None) -> Iterator[JobSummary]:
+    def search(self, query: str = "", state: str | None = None) -> Iterator[job_views.JobSummary]:
         """Every match, however long that takes. A bad query raises at once."""
         return lists.all_matches(self, state, query)
 
@@ -110,11 +87,13 @@ class Admin(Context):
         """Every match as JSON Lines, with whole values. A bad query raises at once."""
         return lists.export(self, state, query)
 
-    def suggest(self, query: str) -> list[Suggestion]:
+    def suggest(self, query: str) -> list[job_views.Suggestion]:
         """Qualifiers and real values that complete the last word of a search."""
         return suggestions.suggest(self, query)
 
-    def failure_groups(self, state: str = "failed", *, limit: int = 50) -> list[FailureGroup]:
+    def failure_groups(
+        self, state: str = "failed", *, limit: int = 50
+    ) -> list[job_views.FailureGroup]:
         """The largest groups of jobs with one cause, in "failed" or in "retries"."""
         return failures.groups(self, state, limit)
 
@@ -132,17 +111,19 @@ class Admin(Context):
         """Which of these jobs a silent or gone server may still be running."""
         return actions.possibly_aborted(self, ids)
 
-    def propose(self, action: str, query: str = "", state: str | None = None) -> Operation:
+    def propose(
+        self, action: str, query: str = "", state: str | None = None
+    ) -> job_views.Operation:
         """Select and count the matches to "requeue" or "delete". None changes until `confirm`."""
         return bulk.propose(self, action, state, query)
 
-    def confirm(self, operation_id: int, *, spread: Duration = 0) -> Operation:
+    def confirm(self, operation_id: int, *, spread: Duration = 0) -> job_views.Operation:
         """Start a proposed operation. Servers carry it out, and so does `finish`."""
         return bulk.confirm(self, operation_id, spread)
 
     def finish(
-        self, operation_id: int, on_progress: Callable[[Operation], None] | None = None
-    ) -> Operation:
+        self, operation_id: int, on_progress: Callable[[job_views.Operation], None] | None = None
+    ) -> job_views.Operation:
         """Carry out a confirmed operation to its end."""
         return bulk.finish(self, operation_id, on_progress)
 
@@ -150,33 +131,33 @@ class Admin(Context):
         """Like `finish`, but on a thread. Calling it again is harmless."""
         bulk.finish_in_background(self, operation_id)
 
-    def operation(self, operation_id: int) -> Operation:
+    def operation(self, operation_id: int) -> job_views.Operation:
         return bulk.operation(self, operation_id)
 
     # The overview
 
-    def attention(self) -> list[Problem]:
+    def attention(self) -> list[system.Problem]:
         """Everything that is wrong now, the most urgent first."""
         with take_snapshot(self) as snapshot:
             return problems.find_problems(snapshot)
 
-    def vitals(self) -> Vitals:
+    def vitals(self) -> system.Vitals:
         """The part of `headline` that is cheap enough to read for every page."""
         with take_snapshot(self) as snapshot:
             return stats.vitals(snapshot)
 
-    def headline(self) -> Headline:
+    def headline(self) -> system.Headline:
         return stats.headline(self)
 
     def chart(
         self, period: str = "hour", *, queue: str | None = None, task: str | None = None
-    ) -> Chart:
+    ) -> system.Chart:
         """Series for a `Period`: "minutes", "hour", "day" or "week"."""
-        return charts.chart(self, period, queue, task)
+        return stats.chart(self, period, queue, task)
 
     # Queues and tasks. Pausing and resuming return whether they changed anything.
 
-    def queues(self) -> list[QueueInfo]:
+    def queues(self) -> list[system.QueueInfo]:
         with take_snapshot(self) as snapshot:
             return stats.queues(snapshot)
 
@@ -191,10 +172,10 @@ class Admin(Context):
         with take_snapshot(self) as snapshot:
             return names.unused_queue_warning(snapshot, queue_name(name))
 
-    def tasks(self, period: str = "day") -> list[TaskInfo]:
+    def tasks(self, period: str = "day") -> list[system.TaskInfo]:
         return stats.tasks(self, period)
 
-    def task(self, name: str, period: str = "day") -> TaskInfo:
+    def task(self, name: str, period: str = "day") -> system.TaskInfo:
         return stats.tasks(self, period, name)[0]
 
     def pause_task(self, name: str) -> bool:
@@ -203,7 +184,7 @@ class Admin(Context):
     def resume_task(self, name: str) -> bool:
         return pausing.set_paused(self, "task", name, False)
 
-    def task_form(self, name: str) -> TaskForm:
+    def task_form(self, name: str) -> system.TaskForm:
         """The parameters of a task that some server has declared."""
         return run_form.task_form(self, name)
 
@@ -227,7 +208,7 @@ class Admin(Context):
 
     # Servers, by id or name. Commands return whether they changed anything.
 
-    def servers(self, *, gone: int = 20) -> list[ServerInfo]:
+    def servers(self, *, gone: int = 20) -> list[system.ServerInfo]:
         """Alive and silent servers, then the last few that are gone."""
         return servers.servers(self, gone)
 
@@ -245,11 +226,11 @@ class Admin(Context):
 
     def recurring(
         self, query: str = "", *, cursor: str | None = None, limit: int = PAGE_SIZE
-    ) -> SchedulePage:
+    ) -> system.SchedulePage:
         """Schedules by name, each with its last few firings. `query` is part of a name or task."""
         return schedules.page(self, query, cursor, limit)
 
-    def schedule(self, schedule: int | str) -> ScheduleInfo:
+    def schedule(self, schedule: int | str) -> system.ScheduleInfo:
         """One schedule, with all the firings that are kept."""
         return schedules.get(self, schedule)
 
@@ -261,7 +242,7 @@ class Admin(Context):
         kwargs: Mapping[str, Any] | None = None,
         from_text: bool = False,
         **options: Unpack[ScheduleOptions],
-    ) -> ScheduleInfo:
+    ) -> system.ScheduleInfo:
         """Add or replace a schedule that no code declares, with the options of `app.recurring`."""
         return schedules.add(self, name, task, kwargs or {}, from_text, options)
 
@@ -280,23 +261,23 @@ class Admin(Context):
 
     # Batches
 
-    def batches(self, *, cursor: str | None = None, limit: int = PAGE_SIZE) -> BatchPage:
+    def batches(self, *, cursor: str | None = None, limit: int = PAGE_SIZE) -> system.BatchPage:
         """Newest first."""
         return batches.page(self, cursor, limit)
 
-    def batch(self, batch_id: int) -> BatchInfo:
+    def batch(self, batch_id: int) -> system.BatchInfo:
         return batches.get(self, batch_id)
 
-    def propose_requeue_failed(self, batch_id: int) -> Operation:
+    def propose_requeue_failed(self, batch_id: int) -> job_views.Operation:
         """Like `propose`, for a batch's failed jobs."""
         return batches.propose_requeue_failed(self, batch_id)
 
-    def propose_delete_rest(self, batch_id: int) -> Operation:
+    def propose_delete_rest(self, batch_id: int) -> job_views.Operation:
         """Like `propose`, for a batch's jobs that have neither succeeded nor been deleted."""
         return batches.propose_delete_rest(self, batch_id)
 
     # The audit log
 
-    def audit(self, *, cursor: str | None = None, limit: int = PAGE_SIZE) -> AuditPage:
+    def audit(self, *, cursor: str | None = None, limit: int = PAGE_SIZE) -> system.AuditPage:
         """Newest first."""
         return audit.page(self, cursor, limit)

@@ -6,12 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
+from prometheus_client import core
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from stoker.admin import problems, stats
@@ -84,13 +80,13 @@ def _alerts(tx: Transaction) -> Iterator[Metric]:
 
 
 def _runs(totals: StatsByTask) -> Iterator[Metric]:
-    attempts = CounterMetricFamily(
+    attempts = core.CounterMetricFamily(
         "stoker_attempts", "Attempts that ended, retried or not.", labels=[*_LABELS, "outcome"]
     )
-    run_times = HistogramMetricFamily(
+    run_times = core.HistogramMetricFamily(
         "stoker_run_duration_seconds", "Run time of successful attempts.", labels=_LABELS
     )
-    waits = HistogramMetricFamily(
+    waits = core.HistogramMetricFamily(
         "stoker_wait_duration_seconds", "Time from being due to starting.", labels=_LABELS
     )
     for labels, run_stats in sorted(totals.items()):
@@ -109,11 +105,11 @@ def _buckets(histogram: Histogram) -> list[tuple[str, int]]:
 
 
 def _gauge(name: str, meaning: str, label: str, values: Mapping[Any, float]) -> Metric:
-    gauge = GaugeMetricFamily(f"stoker_{name}", meaning, labels=[label])
+    gauge = core.GaugeMetricFamily(f"stoker_{name}", meaning, labels=[label])
     for key, value in values.items():
         gauge.add_metric([str(key)], value)
     return gauge
 
 
 def _single(name: str, meaning: str, value: float) -> Metric:
-    return GaugeMetricFamily(f"stoker_{name}", meaning, value)
+    return core.GaugeMetricFamily(f"stoker_{name}", meaning, value)

@@ -1,4 +1,4 @@
-"""Job counts and throughput: in total, by queue and by task."""
+"""Job counts and throughput: in total, by queue, by task, and as series for charts."""
 
 from __future__ import annotations
 
@@ -6,35 +6,42 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from stoker.admin.charts import buckets
 from stoker.admin.context import Context
 from stoker.admin.search.names import task_name, task_names
 from stoker.admin.snapshot import Snapshot, by_listing, take_snapshot
+from stoker.admin.views import system as views
 from stoker.admin.views.jobs import Ref
-from stoker.admin.views.system import Headline, Percentiles, Period, QueueInfo, TaskInfo, Vitals
 from stoker.storage.maintenance.rollups import Count
 from stoker.storage.queries import stats
 from stoker.values.histogram import Histogram
 from stoker.values.run_stats import RunStats
 from stoker.values.states import State, parse_enum
+from stoker.values.text import queue_name
 from stoker.values.times import to_datetime
 
 _RATE_STEP = 10
 _RATE_WINDOW = 60
+#: Seconds in a bucket, and the number of buckets.
+_BUCKETS = {
+    views.Period.MINUTES: (10, 60),
+    views.Period.HOUR: (60, 60),
+    views.Period.DAY: (900, 96),
+    views.Period.WEEK: (3600, 168),
+}
 
 
-def vitals(snapshot: Snapshot) -> Vitals:
+def vitals(snapshot: Snapshot) -> views.Vitals:
     alive = len(snapshot.alive)
     silent = len(snapshot.active) - alive
-    return Vitals(by_listing(snapshot.counts), alive, silent, to_datetime(snapshot.now))
+    return views.Vitals(by_listing(snapshot.counts), alive, silent, to_datetime(snapshot.now))
 
 
-def headline(context: Context) -> Headline:
+def headline(context: Context) -> views.Headline:
     with take_snapshot(context) as snapshot:
-        hour = buckets(Period.HOUR, snapshot.now)
+        hour = _buckets(views.Period.HOUR, snapshot.now)
         hourly = stats.sums(snapshot.tx, "queue", hour.step, hour.start).values()
         alive = snapshot.alive
-        return Headline(
+        return views.Headline(
             **asdict(vitals(snapshot)),
             oldest_wait=max(snapshot.oldest_waits.values(), default=None),
             workers=sum(server.workers for server in alive),
@@ -45,7 +52,7 @@ def headline(context: Context) -> Headline:
         )
 
 
-def queues(snapshot: Snapshot) -> list[QueueInfo]:
+def queues(snapshot: Snapshot) -> list[views.QueueInfo]:
     counts, rates = _grouped(snapshot.counts, "queue"), _rates(snapshot)
     names = {name for server in snapshot.alive for name in server.queues or ()}
     names |= {name for kind, name in snapshot.pauses if kind == "queue"}
@@ -57,7 +64,7 @@ def queues(snapshot: Snapshot) -> list[QueueInfo]:
         servers, paused = snapshot.servers_for(name), snapshot.paused("queue", name)
         shrinks = rate_out > rate_in and servers and not paused
         found.append(
-            QueueInfo(
+            views.QueueInfo(
                 name=name,
                 depth=depth,
                 counts=totals,
@@ -72,13 +79,13 @@ def queues(snapshot: Snapshot) -> list[QueueInfo]:
     return found
 
 
-def tasks(context: Context, period: str, only: str | None = None) -> list[TaskInfo]:
-    period = parse_enum(Period, period, "period")
+def tasks(context: Context, period: str, only: str | None = None) -> list[views.TaskInfo]:
+    period = parse_enum(views.Period, period, "period")
     with take_snapshot(context) as snapshot:
         only = None if only is None else task_name(snapshot, only)
         names = {only} if only else task_names(snapshot)
         snapshot.load_tasks(names)
-        span = buckets(period, snapshot.now, coarse=True)
+        span = _buckets(period, snapshot.now, coarse=True)
         sums = stats.sums(snapshot.tx, "task", span.step, span.start, task=only)
         times = stats.times(snapshot.tx, span.step, span.start, only)
         counts = _grouped(snapshot.counts, "task")
@@ -87,7 +94,7 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[TaskIn
             total, timed = sums.get(name, RunStats()), times.get(name, RunStats())
             servers = [each for each in snapshot.alive if name in snapshot.tasks_by_server[each.id]]
             found.append(
-                TaskInfo(
+                views.TaskInfo(
                     name=name,
                     spec=snapshot.spec(name),
                     counts=by_listing(counts[name]),
@@ -105,6 +112,40 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[TaskIn
         return found
 
 
+def chart(context: Context, period: str, queue: str | None, task: str | None) -> views.Chart:
+    period = parse_enum(views.Period, period, "period")
+    with take_snapshot(context) as snapshot:
+        times = _buckets(period, snapshot.now)
+        stored = stats.sums(
+            snapshot.tx,
+            "bucket",
+            times.step,
+            times.start,
+            queue=queue_name(queue) if queue else None,
+            task=task_name(snapshot, task) if task else None,
+        )
+    sums = [stored.get(start, RunStats()) for start in times]
+    return views.Chart(
+        period=period,
+        step=times.step,
+        times=list(times),
+        arrived=[each.arrived for each in sums],
+        succeeded=[each.succeeded for each in sums],
+        failed=[each.failed for each in sums],
+        wait=[each.wait_seconds / each.attempts if each.attempts else None for each in sums],
+        run_time=[each.run_seconds / each.succeeded if each.succeeded else None for each in sums],
+    )
+
+
+def _buckets(period: views.Period, now: float, *, coarse: bool = False) -> range:
+    """The start times of the period's buckets. `coarse` gives fewer, which suffice for totals."""
+    step, count = _BUCKETS[period]
+    if coarse and period == views.Period.DAY:
+        step, count = 3600, 24
+    last = int(now // step * step)
+    return range(last - (count - 1) * step, last + 1, step)
+
+
 def _rates(snapshot: Snapshot) -> dict[str, tuple[float, float]]:
     """For each queue, how many jobs fell due and how many attempts ended per second."""
     since = int((snapshot.now - _RATE_WINDOW) // _RATE_STEP + 1) * _RATE_STEP
@@ -120,5 +161,5 @@ def _grouped(counts: Iterable[Count], by: str) -> dict[str, list[Count]]:
     return groups
 
 
-def _percentiles(times: Histogram) -> Percentiles:
-    return Percentiles(*map(times.percentile, (0.5, 0.95, 0.99)))
+def _percentiles(times: Histogram) -> views.Percentiles:
+    return views.Percentiles(*map(times.percentile, (0.5, 0.95, 0.99)))

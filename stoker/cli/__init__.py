@@ -13,7 +13,6 @@ import click
 from stoker.cli import (
     accounts,
     alerts,
-    audit,
     batches,
     deploy,
     jobs,
@@ -78,7 +77,7 @@ for command in (
     servers.group,
     recurring.group,
     batches.group,
-    audit.audit,
+    status.audit,
     alerts.group,
     accounts.users,
     accounts.tokens,

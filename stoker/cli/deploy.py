@@ -10,14 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker.cli.common import (
-    AdminCommand,
-    app_option,
-    database_option,
-    json_option,
-    options,
-    settings_for,
-)
+from stoker.cli import common
+from stoker.cli.common import AdminCommand, app_option, database_option, json_option
 from stoker.cli.output import echo, print_json, print_result
 from stoker.errors import StorageError
 
@@ -27,13 +21,15 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("named", metavar="[MODULE:APP]", required=False)
-@options(database_option, app_option, json_option)
+@common.options(database_option, app_option, json_option)
 def migrate(named: str | None, database: str | None, target: str | None, as_json: bool) -> None:
     """Create Stoker's tables, or bring them up to date."""
     from stoker.storage.database import Database
     from stoker.storage.migrations import HEAD
 
-    opened = Database(settings_for(named or target, database).url, migrate=True, patient=True)
+    opened = Database(
+        common.settings_for(named or target, database).url, migrate=True, patient=True
+    )
     # An upgrade can take long, so say on stderr what it is doing.
     logging.basicConfig(format="%(message)s")
     logging.getLogger("stoker").setLevel(logging.INFO)

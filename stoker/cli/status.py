@@ -1,4 +1,4 @@
-"""stoker status and stoker doctor, which show what the dashboard's overview shows."""
+"""stoker status, doctor and audit: how the system is doing, and what operators did to it."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stoker.cli.common import AdminCommand, period_option
+from stoker.cli import output
+from stoker.cli.common import AdminCommand, cursor_option, limit_option, period_option
 from stoker.cli.job_detail import link_as_command
-from stoker.cli.output import duration, echo, print_facts, print_heading, print_json, wants_json
+from stoker.cli.output import duration, echo, local_time
 from stoker.errors import StorageError
 
 if TYPE_CHECKING:
@@ -24,11 +25,11 @@ _MAX_BARS = 60
 def status(admin: Admin, period: str) -> None:
     """Show job counts, servers and recent throughput."""
     headline, chart = admin.headline(), admin.chart(period)
-    if wants_json():
-        print_json({"overview": headline, "chart": chart})
+    if output.wants_json():
+        output.print_json({"overview": headline, "chart": chart})
         return
     counts = (f"{n:,} {name}" for name, n in headline.counts.items() if n and name != "all")
-    print_facts(
+    output.print_facts(
         {
             "Database": admin.database.location,
             "Jobs": ", ".join(counts) or "none",
@@ -38,8 +39,10 @@ def status(admin: Admin, period: str) -> None:
             "Rate": f"{headline.rate:,.1f} attempts a second",
         }
     )
-    print_heading(f"The last {duration(chart.step * len(chart.times))}")
-    print_facts({"Succeeded": _sparkline(chart.succeeded), "Failed": _sparkline(chart.failed)})
+    output.print_heading(f"The last {duration(chart.step * len(chart.times))}")
+    output.print_facts(
+        {"Succeeded": _sparkline(chart.succeeded), "Failed": _sparkline(chart.failed)}
+    )
 
 
 @click.command(cls=AdminCommand)
@@ -52,8 +55,10 @@ def doctor(admin: Admin) -> None:
     except StorageError as error:
         kind = Trouble.NO_DATABASE
         problems = [Problem(kind, f"{kind}:", "error", str(error), "", (), 0, None)]
-    if wants_json():
-        print_json({"database": admin.database.location, "ok": not problems, "problems": problems})
+    if output.wants_json():
+        output.print_json(
+            {"database": admin.database.location, "ok": not problems, "problems": problems}
+        )
     elif not problems:
         echo(f"Nothing is wrong on {admin.database.location}.", fg="green")
     else:
@@ -63,6 +68,20 @@ def doctor(admin: Admin) -> None:
             for line in filter(None, [problem.remedy, *map(link_as_command, problem.links)]):
                 echo(f"    {line}")
     sys.exit(1 if problems else 0)
+
+
+@click.command(cls=AdminCommand)
+@limit_option
+@cursor_option
+def audit(admin: Admin, limit: int, cursor: str | None) -> None:
+    """List what operators did, newest first."""
+    page = admin.audit(cursor=cursor, limit=limit)
+    headings = ("Time", "Who", "Via", "Action", "Target", "Changed", "Skipped")
+    rows = (
+        (local_time(e.at), e.actor, e.via, e.action, e.target, e.changed, e.skipped)
+        for e in page.items
+    )
+    output.print_list(page, headings, rows, "Nobody has done anything yet.", page.next)
 
 
 def _sparkline(series: list[int]) -> str:

@@ -14,15 +14,8 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 from stoker.errors import ArgumentError
 from stoker.redaction.known_secrets import KnownSecrets
 from stoker.redaction.patterns import NAME, in_json, in_urls_and_forms
-from stoker.values.stored_json import (
-    COPIES,
-    SECRET,
-    UNSTORED,
-    is_marked,
-    parse,
-    parse_with_details,
-    to_text,
-)
+from stoker.values import stored_json
+from stoker.values.stored_json import COPIES, SECRET, UNSTORED, is_marked, to_text
 
 HIDDEN = "[hidden]"
 UNREADABLE = "[not valid JSON]"
@@ -96,7 +89,7 @@ class Redactor:
         if text is None:
             return None
         try:
-            value = parse(text)
+            value = stored_json.parse(text)
         except ArgumentError:
             return UNREADABLE
         if not also and self._has_nothing_to_hide(text):
@@ -244,7 +237,7 @@ class Redactor:
 
 def _parsed(text: str) -> tuple[Any, dict[str, Any]]:
     try:
-        return parse_with_details(text)
+        return stored_json.parse_with_details(text)
     except ArgumentError:
         return None, {}
 

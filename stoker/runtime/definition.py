@@ -15,17 +15,9 @@ from stoker.serialization.limit_keys import template_fields
 from stoker.serialization.signature import Signature
 from stoker.serialization.type_hints import signature_of
 from stoker.settings import Settings
+from stoker.values import task_spec
 from stoker.values.states import parse_enum
-from stoker.values.task_spec import (
-    Backoff,
-    OnExhausted,
-    Rate,
-    RetryOn,
-    TaskSpec,
-    refuse_unknown,
-    time_limit,
-    whole_number,
-)
+from stoker.values.task_spec import Backoff, OnExhausted, Rate, RetryOn, TaskSpec, whole_number
 from stoker.values.text import checked_name, queue_name
 from stoker.values.times import Duration, seconds
 
@@ -88,7 +80,7 @@ def define(function: Callable[..., Any], options: TaskOptions, settings: Setting
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     name = given.get("name") or default_name(function)
     try:
-        refuse_unknown(options, TaskOptions, "It")
+        task_spec.refuse_unknown(options, TaskOptions, "It")
         if _is_method(function):
             raise ArgumentError(
                 "A method cannot be a task, as its object is not stored. "
@@ -150,7 +142,7 @@ def _spec(
         is_async=inspect.iscoroutinefunction(function),
         retries=whole_number(given.get("retries", settings.retries), "retries") if rescues else 0,
         delays=_delays(given.get("backoff")),
-        timeout=None if timeout is None else time_limit(timeout),
+        timeout=None if timeout is None else task_spec.time_limit(timeout),
         rescues=rescues,
         on_exhausted=parse_enum(OnExhausted, given.get("on_exhausted", "fail"), "on_exhausted"),
         concurrency=None if concurrency is None else whole_number(concurrency, "concurrency", 1),

@@ -3,35 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic_core import (
-    CoreConfig,
-    SchemaSerializer,
-    SchemaValidator,
-    ValidationError,
-    core_schema,
-    from_json,
-    to_json,
-)
+import pydantic_core
+from pydantic_core import CoreConfig, ValidationError, core_schema, from_json, to_json
 
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.serialization import extras, inspection
-from stoker.serialization.inspection import (
-    MAX_PAYLOAD_BYTES,
-    Refused,
-    TooLarge,
-    describe_type,
-    precheck,
-)
-from stoker.values.stored_json import (
-    MARKER_START,
-    MARKERS,
-    SECRET,
-    is_marked,
-    parse,
-    parse_with_details,
-    unwrap,
-    with_details,
-)
+from stoker.serialization.inspection import MAX_PAYLOAD_BYTES, Refused, TooLarge, describe_type
+from stoker.values import stored_json
+from stoker.values.stored_json import MARKER_START, MARKERS, SECRET, is_marked, unwrap
 from stoker.values.text import trim
 
 _LOSSLESS = CoreConfig(
@@ -48,13 +27,17 @@ class Codec:
         dumped = core_schema.union_schema([schema, core_schema.any_schema()]) if or_any else schema
         # By default pydantic reuses each model's own serializer and validator, which ignore
         # _LOSSLESS. Only a private option turns that off: see test_pydantic_internals.py.
-        self._serialize = SchemaSerializer(dumped, _LOSSLESS, _use_prebuilt=False).to_json
-        self._validate = SchemaValidator(schema, _LOSSLESS, _use_prebuilt=False).validate_json
+        self._serialize = pydantic_core.SchemaSerializer(
+            dumped, _LOSSLESS, _use_prebuilt=False
+        ).to_json
+        self._validate = pydantic_core.SchemaValidator(
+            schema, _LOSSLESS, _use_prebuilt=False
+        ).validate_json
 
     def dump(self, value: Any, details: dict[str, Any] | None = None) -> str:
         """The value and its `details` as one line of JSON within the size limit, or Refused."""
         try:
-            needs_markers = precheck(value.values() if type(value) is dict else (value,))
+            needs_markers = inspection.precheck(value.values() if type(value) is dict else (value,))
             data = self._serialize(value, by_alias=False, round_trip=True, warnings=False)
             text = data.decode()
             if needs_markers or MARKER_START in text:
@@ -68,7 +51,7 @@ class Codec:
             raise TooLarge(len(data))
         if self._may_have_details and (inside := extras.collect(value)):
             details = (details or {}) | {"inside": inside}
-        return with_details(text, details) if details else text
+        return stored_json.with_details(text, details) if details else text
 
     def load(self, text: str, strict: bool = False) -> Any:
         """The typed value, or Refused. When `strict`, nothing is converted or left out."""
@@ -76,7 +59,7 @@ class Codec:
             data: str | bytes = text
             inside = None
             if MARKER_START in text:
-                value, details = parse_with_details(text)
+                value, details = stored_json.parse_with_details(text)
                 data = to_json(unwrap(value) if SECRET in text else value)
                 inside = details.get("inside")
             if strict:
@@ -141,7 +124,7 @@ def _lossless(node: Any, kinds: set[object]) -> Any:
 def _marked(value: Any, plain: Any) -> Any:
     """Walk a value beside its JSON form, and put back what pydantic masked or dropped."""
     if inspection.is_secret(value):
-        return {SECRET: unwrap(parse(UNTYPED.dump(value.get_secret_value())))}
+        return {SECRET: unwrap(stored_json.parse(UNTYPED.dump(value.get_secret_value())))}
     if isinstance(value, float) and plain is None:
         return value
     if getattr(type(value), "__pydantic_root_model__", False):

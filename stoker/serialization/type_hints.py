@@ -5,21 +5,11 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
+import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
 from inspect import Parameter
 from types import GenericAlias, SimpleNamespace, UnionType
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    NotRequired,
-    Required,
-    Union,
-    cast,
-    get_args,
-    get_origin,
-    get_type_hints,
-    is_typeddict,
-)
+from typing import TYPE_CHECKING, Any, NotRequired, Required, Union, cast
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -99,19 +89,19 @@ def _resolve(function: Any, annotation: Any) -> Any:
     namespace = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])
     generics = {each.__name__: each for each in getattr(function, "__type_params__", ())}
     holder = SimpleNamespace(__annotations__={"hint": annotation})
-    return get_type_hints(holder, namespace, generics, include_extras=True)["hint"]
+    return typing.get_type_hints(holder, namespace, generics, include_extras=True)["hint"]
 
 
 def _supported(hint: Any, ported: dict[Any, Any]) -> Any:
     """Replace the parts of a hint that pydantic refuses, or would load as something else."""
-    origin, given = get_origin(hint) or hint, get_args(hint)
+    origin, given = typing.get_origin(hint) or hint, typing.get_args(hint)
     arguments = tuple(_supported(each, ported) for each in given)
     # pydantic would deliver an Iterable as a one-shot iterator, which equals no list.
     if origin in (Iterable, Collection):
         return GenericAlias(list, arguments or Any)
     if origin in (Union, UnionType):
         return _union(*arguments)
-    if sys.version_info < (3, 12) and is_typeddict(hint):
+    if sys.version_info < (3, 12) and typing.is_typeddict(hint):
         if hint not in ported:
             # A recursive TypedDict finds this entry, which ends the recursion.
             ported[hint] = hint
@@ -127,8 +117,8 @@ def _backported(shape: Any, ported: dict[Any, Any]) -> Any:
     from typing_extensions import TypedDict
 
     fields = {}
-    for name, hint in get_type_hints(shape, include_extras=True).items():
-        keep = name in shape.__required_keys__ or get_origin(hint) in (Required, NotRequired)
+    for name, hint in typing.get_type_hints(shape, include_extras=True).items():
+        keep = name in shape.__required_keys__ or typing.get_origin(hint) in (Required, NotRequired)
         fields[name] = _supported(hint if keep else NotRequired[hint], ported)
     copy = cast(Any, TypedDict)(shape.__name__, fields)
     if config := getattr(shape, "__pydantic_config__", None):

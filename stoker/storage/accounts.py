@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Table, delete, exists, select, update
 
-from stoker.storage.schema.accounts import sessions, sign_in_attempts, tokens, users
+from stoker.storage.schema.admin import sessions, sign_in_attempts, tokens, users
 from stoker.storage.transaction import Transaction
 from stoker.values.times import to_datetime
 from stoker.values.users import Role

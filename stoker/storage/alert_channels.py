@@ -9,9 +9,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, delete, exists, func, or_, select, update
 
 from stoker.storage.alerts import alert_of
-from stoker.storage.schema.alerts import alert_channels as channels
-from stoker.storage.schema.alerts import alert_events as events
-from stoker.storage.schema.alerts import alerts
+from stoker.storage.schema.admin import alert_channels as channels
+from stoker.storage.schema.admin import alert_events as events
+from stoker.storage.schema.admin import alerts
 from stoker.storage.transaction import Transaction
 from stoker.values.alerts import AlertEvent
 

@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, delete, exists, insert, select, tuple_, update
 
 from stoker.storage.queue import servers
 from stoker.storage.schema import queue
-from stoker.storage.schema.alerts import OPEN, alert_events, alert_settings, alerts
+from stoker.storage.schema.admin import OPEN, alert_events, alert_settings, alerts
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.alerts import Alert, AlertKind, Condition
 from stoker.values.servers import ServerRecord

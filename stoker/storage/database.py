@@ -20,7 +20,7 @@ from stoker.storage.dialects import caller_transaction
 from stoker.storage.dialects.base import LOCK_TIMEOUT, Contention, Dialect
 from stoker.storage.migrations.steps import IndexBuild
 from stoker.storage.transaction import Transaction
-from stoker.values.database_url import SQLITE
+from stoker.values.urls import SQLITE
 
 Result = TypeVar("Result")
 log = logging.getLogger("stoker")

@@ -6,19 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    CursorResult,
-    Executable,
-    Table,
-    bindparam,
-    insert,
-    literal_column,
-    null,
-    select,
-    update,
-)
+import sqlalchemy as sa
+from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table
 
 from stoker.storage.dialects.base import Dialect, compiled, per_dialect
 from stoker.storage.schema.queue import NOT_ENQUEUED, jobs
@@ -55,7 +44,7 @@ class Transaction:
 
     def wake_servers(self) -> None:
         if self.dialect.wake_call is not None and self.dialect.should_wake():
-            self.execute(select(self.dialect.wake_call))
+            self.execute(sa.select(self.dialect.wake_call))
 
     def insert_rows(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """Insert rows that all have the same columns, in one statement."""
@@ -94,7 +83,7 @@ class Transaction:
 
 def sql(condition: str) -> ColumnElement[Any]:
     """Return literal SQL. The planner cannot match a bound value to a partial index."""
-    return literal_column(condition)
+    return sa.literal_column(condition)
 
 
 def in_state(state: State) -> ColumnElement[Any]:
@@ -110,7 +99,7 @@ def has_state_unindexed(state: State) -> ColumnElement[Any]:
 
 def parameter(column: ColumnElement[Any]) -> ColumnElement[Any]:
     """Return a parameter named `given_<column>`, as an UPDATE reserves the column's own name."""
-    return bindparam(f"given_{column.name}", type_=column.type)
+    return sa.bindparam(f"given_{column.name}", type_=column.type)
 
 
 class _Columns(NamedTuple):
@@ -119,26 +108,26 @@ class _Columns(NamedTuple):
 
     def values(self, dialect: Dialect, table: Table) -> dict[str, ColumnElement[Any]]:
         sent = dialect.rows({name: table.c[name].type for name in self.given})[1]
-        return sent | {name: null() for name in self.nulls}
+        return sent | {name: sa.null() for name in self.nulls}
 
 
 @per_dialect
 def _insert(dialect: Dialect, table: Table, columns: _Columns) -> Executable:
     values = columns.values(dialect, table)
-    return insert(table).from_select(list(values), select(*values.values()))
+    return sa.insert(table).from_select(list(values), sa.select(*values.values()))
 
 
 @per_dialect
 def _update(dialect: Dialect, table: Table, columns: _Columns) -> Executable:
     values = columns.values(dialect, table)
-    return update(table).where(table.c.id == values.pop("id")).values(values)
+    return sa.update(table).where(table.c.id == values.pop("id")).values(values)
 
 
 @per_dialect
 def _upsert(dialect: Dialect, table: Table, columns: _Columns, add: tuple[str, ...]) -> Executable:
     values = columns.values(dialect, table)
     # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
-    source = select(*values.values()).where(sql("1 = 1"))
+    source = sa.select(*values.values()).where(sql("1 = 1"))
     statement = dialect.upsert(table).from_select(list(values), source)
     changes = {
         name: table.c[name] + statement.excluded[name] if name in add else statement.excluded[name]

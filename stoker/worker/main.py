@@ -20,7 +20,7 @@ from stoker.runtime import context, tracing
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import App
 from stoker.values.text import trim
-from stoker.worker import patches, protocol, sigterm
+from stoker.worker import patches, protocol
 from stoker.worker.control import ControlledRuntime
 from stoker.worker.execution import Executor
 from stoker.worker.launch import load_launched_app
@@ -132,7 +132,7 @@ def _set_up_process(pipe: SupervisorPipe, descriptors: list[int], dump: int) -> 
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     faulthandler.enable(dump)
     faulthandler.register(protocol.DUMP_SIGNAL, dump)
-    sigterm.ignore_in_this_process()
+    patches.ignore_sigterm()
 
     def after_fork() -> None:
         if not pipe.forked:

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import functools
 import logging
+import os
+import signal
 import subprocess
 import threading
 from collections.abc import Callable
@@ -17,6 +19,9 @@ from typing import Any
 from stoker.runtime import context, logs
 from stoker.runtime.context import CurrentJob
 from stoker.worker.job_resources import AsyncJob, is_thread_pool
+
+#: A signal mask belongs to a thread, and several may fork at once.
+_forking = threading.local()
 
 
 def install(job_log: logging.Handler) -> None:
@@ -119,3 +124,31 @@ def _keep_on_root_logger(handler: logging.Handler) -> None:
 
     logging.root.addHandler(handler)
     logging.setLogRecordFactory(factory)
+
+
+def ignore_sigterm() -> None:
+    """systemd signals every process of a service, but only the supervisor should stop jobs."""
+    # A handler, unlike SIG_IGN, is not passed on to the programs that a job starts.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    worker = os.getpid()
+
+    def restore_default() -> None:
+        # Reset whatever handler the worker has, since another job may have set it. A grandchild
+        # keeps the handler that its own parent chose.
+        if _forking.parent == worker:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        _unblock_sigterm()
+
+    os.register_at_fork(
+        before=_block_sigterm, after_in_parent=_unblock_sigterm, after_in_child=restore_default
+    )
+
+
+def _block_sigterm() -> None:
+    """Block SIGTERM during the fork, or the child would lose one that came before its reset."""
+    _forking.parent = os.getpid()
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+
+def _unblock_sigterm() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)

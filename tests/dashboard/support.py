@@ -10,7 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from stoker.dashboard import User, create_dashboard
-from stoker.storage.schema import accounts
+from stoker.storage.schema.admin import sessions, sign_in_attempts
 from tests.support.machine import until
 
 PASSWORD = "correct horse"
@@ -48,7 +48,7 @@ def sign_in(client, name="dana", password=PASSWORD, at="", **fields):
 def age(database, seconds):
     """Bring sessions and counts of attempts this much nearer to their end."""
     with database.write() as tx:
-        for table in (accounts.sessions, accounts.sign_in_attempts):
+        for table in (sessions, sign_in_attempts):
             tx.execute(table.update().values(expires_at=table.c.expires_at - seconds))
 
 

@@ -1,4 +1,4 @@
-"""Delivering the messages that wait for this process's alert URLs, and pinging its monitor."""
+"""Delivering the messages that wait for this process's alert URLs, and removing delivered ones."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from functools import partial
 
 from stoker.admin.alerts.messages import next_to_send
 from stoker.admin.alerts.sender import ChannelSender, DeliveryFailed
-from stoker.admin.shared_settings import dashboard_address
+from stoker.admin.shared_settings import dashboard_address, with_shared_settings
 from stoker.errors import StorageError
 from stoker.settings import DAY, Settings
-from stoker.storage import alert_channels
+from stoker.storage import alert_channels, alerts
 from stoker.storage.alert_channels import Channel
 from stoker.storage.database import Database
 
@@ -20,7 +20,7 @@ from stoker.storage.database import Database
 _LEASE = 60.0
 _LONGEST_DELAY = 60.0
 #: A message that has failed for this long is dropped, so that later ones can be sent.
-GIVE_UP_AFTER = DAY
+_GIVE_UP_AFTER = DAY
 _MAX_EVENTS_PER_MESSAGE = 5_000
 _ROUNDS_PER_PING = 15
 
@@ -106,7 +106,7 @@ class Delivery:
         return True
 
     def _record_failure(self, channel: Channel, event_id: int, age: float, error: str) -> None:
-        gives_up = age > GIVE_UP_AFTER and channel.failures > 10
+        gives_up = age > _GIVE_UP_AFTER and channel.failures > 10
         delay = min(self._first_delay * 2 ** min(channel.failures, 20), _LONGEST_DELAY)
         if gives_up or error != channel.error:
             outcome = "is given up" if gives_up else "will be tried again"
@@ -129,3 +129,17 @@ class Delivery:
             self._ping_failed = True
         else:
             self._ping_failed = False
+
+
+def remove_old_alerts(database: Database, settings: Settings) -> None:
+    with database.read() as tx:
+        retention = with_shared_settings(tx, settings).alert_retention
+        if not (alerts.has_old(tx, retention) or alert_channels.has_abandoned(tx, _GIVE_UP_AFTER)):
+            return
+    with database.write() as tx:
+        if tx.try_lock("alerts"):
+            alert_channels.remove_abandoned(tx, _GIVE_UP_AFTER)
+            sent_to_all = min(
+                (each.last_event_id for each in alert_channels.every(tx)), default=None
+            )
+            alerts.remove_old(tx, retention, sent_to_all)

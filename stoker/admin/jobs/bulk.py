@@ -15,9 +15,9 @@ from typing import Any
 from stoker.admin.context import Context, checked_id, not_found
 from stoker.admin.jobs import lists
 from stoker.admin.jobs.actions import aborted_among
-from stoker.admin.search.hints import hint
 from stoker.admin.search.parser import listing
 from stoker.admin.search.planner import Plan
+from stoker.admin.search.suggestions import hint
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Listing, Operation
 from stoker.errors import ArgumentError, StokerError

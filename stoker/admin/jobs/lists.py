@@ -9,9 +9,9 @@ from typing import TypeVar
 from stoker.admin.context import Context, page_size
 from stoker.admin.jobs.summaries import common_fields, summaries
 from stoker.admin.search import cursors
-from stoker.admin.search.hints import hint
 from stoker.admin.search.planner import Plan, plan
 from stoker.admin.search.scanner import Scan
+from stoker.admin.search.suggestions import hint
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.jobs import JobPage, JobSummary
 from stoker.redaction.job_redactor import JobRedactor

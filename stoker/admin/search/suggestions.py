@@ -1,7 +1,8 @@
-"""Completing the last word of a search, with qualifiers and with values that exist."""
+"""Helping someone who searches: completing the last word, and a hint when nothing was found."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -14,6 +15,12 @@ from stoker.values.text import clean, plural
 
 _MOST = 12
 _TIMES = ("15m", "1h", "24h", "7d", "today", "yesterday")
+# An argument in the form that job lists show: feed="eu", limit=5
+_PAIR = re.compile(
+    r'(?<!\S)(?i:args\.)?(\w[\w.]*+)\s*+==?\s*+("(?:[^"\\]|\\.)*+"|[^\s"\[{][^\s,]*+),?(?!\S)'
+)
+_NESTED = re.compile(r"\w+=[\[{]")
+_LOGIC = re.compile(r"[-!][A-Za-z][\w.]*:|[\w.]+!=|(?:AND|NOT|OR)$")
 
 
 def suggest(context: Context, query: str) -> list[Suggestion]:
@@ -26,7 +33,7 @@ def suggest(context: Context, query: str) -> list[Suggestion]:
     before, text = query[: last.start], fold(last.value.lstrip('"“'))
     found: list[tuple[str, str]] = []
     if not last.name:
-        found += [(f"{name}:", hint) for name, hint in QUALIFIERS.items() if name.startswith(text)]
+        found += [(f"{name}:", note) for name, note in QUALIFIERS.items() if name.startswith(text)]
     with take_snapshot(context) as snapshot:
         if not last.name and text.startswith("args."):
             names = sorted(summaries.parameter_names(snapshot.tx))
@@ -35,11 +42,11 @@ def suggest(context: Context, query: str) -> list[Suggestion]:
         for name in [last.name] if last.name else ["task", "queue", "state", "error"] * bool(text):
             values = _values(snapshot, name, last.value.lstrip('"“'))
             found += [
-                (f"{name}:{quoted(each)}", hint) for each, hint in values if text in fold(each)
+                (f"{name}:{quoted(each)}", note) for each, note in values if text in fold(each)
             ]
     return [
-        Suggestion(before + label + ("" if label.endswith(":") else " "), label, hint)
-        for label, hint in found[:_MOST]
+        Suggestion(before + label + ("" if label.endswith(":") else " "), label, note)
+        for label, note in found[:_MOST]
     ]
 
 
@@ -67,3 +74,23 @@ def _values(snapshot: Snapshot, name: str, text: str) -> Iterable[tuple[str, str
         case "since" | "until":
             return [(each, "") for each in _TIMES]
     return []
+
+
+def hint(search: str) -> str:
+    """What a search that found nothing may have meant. It never changes the search."""
+    words = {term.start: term.value for term in terms(search) if not (term.name or term.quoted)}
+    for word in words.values():
+        if _LOGIC.match(word):
+            return f"{word} was looked for as text: a job must match every term, and none excludes."
+        if _NESTED.match(word):
+            return "To find a value in a list or an object, give its path: args.customer.id:42."
+
+    def rewritten(as_qualifiers: bool) -> str:
+        def term(pair: re.Match[str]) -> str:
+            prefix = "" if as_qualifiers and pair[1].lower() in QUALIFIERS else "args."
+            return f"{prefix}{pair[1]}:{pair[2]}" if pair.start() in words else pair[0]
+
+        return _PAIR.sub(term, search)
+
+    meant = dict.fromkeys(each.strip() for each in map(rewritten, (True, False)) if each != search)
+    return f"Did you mean {' or '.join(meant)}?" if meant else ""

@@ -5,18 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import (
-    BigInteger,
-    FromClause,
-    Select,
-    cast,
-    delete,
-    exists,
-    func,
-    select,
-    union_all,
-    update,
-)
+import sqlalchemy as sa
+from sqlalchemy import FromClause, Select
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import COUNT_KEY, count_changes, counts, stats, tasks
@@ -62,7 +52,7 @@ def roll_up(tx: Transaction, task_stats: StatsByTask | None = None) -> bool:
     if not tx.try_lock("stats"):
         return False
     if tx.dialect.defers_counts:
-        moved = delete(count_changes).returning(count_changes).cte("moved")
+        moved = sa.delete(count_changes).returning(count_changes).cte("moved")
         changes = [row._asdict() for row in tx.execute(_summed(moved))]
         tx.upsert(counts, changes, add=("jobs", "arrivals"))
     _add_to_buckets(tx, merge(task_stats or {}, _take_arrivals(tx)))
@@ -73,7 +63,7 @@ def roll_up(tx: Transaction, task_stats: StatsByTask | None = None) -> bool:
 def drop_old_buckets(tx: Transaction) -> None:
     for resolution, kept in RESOLUTIONS.items():
         old = (stats.c.resolution == resolution, stats.c.bucket < int(tx.now - kept))
-        tx.execute(delete(stats).where(*old))
+        tx.execute(sa.delete(stats).where(*old))
 
 
 def run_stats_of(row: Any) -> RunStats:
@@ -96,19 +86,24 @@ def _counted(tx: Transaction, batch_ids: Sequence[int]) -> Sequence[Any]:
 def _counts(dialect: Dialect) -> Select[Any]:
     # Both tables are read in one statement, or a roll-up could move a change between two reads.
     tables = (counts, count_changes) if dialect.defers_counts else (counts,)
-    given = select(dialect.rows({"id": counts.c.batch_id.type})[1]["id"])
-    parts = [select(each).where(dialect.among_selected(each.c.batch_id, given)) for each in tables]
-    return _summed(union_all(*parts).subquery())
+    given = sa.select(dialect.rows({"id": counts.c.batch_id.type})[1]["id"])
+    parts = [
+        sa.select(each).where(dialect.among_selected(each.c.batch_id, given)) for each in tables
+    ]
+    return _summed(sa.union_all(*parts).subquery())
 
 
 def _summed(source: FromClause) -> Select[Any]:
     key = [source.c[name] for name in COUNT_KEY]
-    sums = [cast(func.sum(source.c[name]), BigInteger).label(name) for name in ("jobs", "arrivals")]
-    return select(*key, *sums).group_by(*key)
+    sums = [
+        sa.cast(sa.func.sum(source.c[name]), sa.BigInteger).label(name)
+        for name in ("jobs", "arrivals")
+    ]
+    return sa.select(*key, *sums).group_by(*key)
 
 
 def _take_arrivals(tx: Transaction) -> StatsByTask:
-    rows = tx.execute(select(counts).where(*_HAS_ARRIVALS))
+    rows = tx.execute(sa.select(counts).where(*_HAS_ARRIVALS))
     arrived = {(row.queue, row.task): RunStats(arrived=row.arrivals) for row in rows}
     tx.execute(_RESET_ARRIVALS)
     tx.execute(_DROP_EMPTY)
@@ -119,7 +114,7 @@ def _add_to_buckets(tx: Transaction, task_stats: StatsByTask) -> None:
     if not task_stats:
         return
     buckets = {size: int(tx.now // size * size) for size in RESOLUTIONS} | {ALL_TIME: 0}
-    current = select(stats).where(
+    current = sa.select(stats).where(
         stats.c.resolution.in_(buckets),
         stats.c.bucket.in_(buckets.values()),
         tx.among(stats.c.queue, list({queue for queue, _ in task_stats})),
@@ -143,17 +138,17 @@ def _add_recent_times(tx: Transaction, task_stats: StatsByTask) -> None:
     for (_, task), run_stats in task_stats.items():
         if run_stats.succeeded:
             fresh[task] = fresh.get(task, Histogram()) + run_stats.run_times
-    query = select(tasks.c.name, tasks.c.recent_times).where(tx.among(tasks.c.name, list(fresh)))
+    query = sa.select(tasks.c.name, tasks.c.recent_times).where(tx.among(tasks.c.name, list(fresh)))
     for name, stored in tx.execute(query).all() if fresh else ():
         recent = Histogram.load(stored) + fresh[name]
         # Samples are halved now and then. A small trim each time would never empty a bin of one.
         if recent.count > 2 * _RECENT_RUNS:
             recent = recent.scaled_down(_RECENT_RUNS - 1)
-        tx.execute(update(tasks).where(tasks.c.name == name).values(recent_times=recent.dump()))
+        tx.execute(sa.update(tasks).where(tasks.c.name == name).values(recent_times=recent.dump()))
 
 
 _HAS_ARRIVALS = (counts.c.batch_id == 0, counts.c.state == "enqueued", counts.c.arrivals > 0)
-_ARRIVED = select(exists().where(*_HAS_ARRIVALS))
-_DEFERRED = select(exists().select_from(count_changes))
-_RESET_ARRIVALS = update(counts).where(*_HAS_ARRIVALS).values(arrivals=0)
-_DROP_EMPTY = delete(counts).where(counts.c.batch_id == 0, counts.c.jobs == 0)
+_ARRIVED = sa.select(sa.exists().where(*_HAS_ARRIVALS))
+_DEFERRED = sa.select(sa.exists().select_from(count_changes))
+_RESET_ARRIVALS = sa.update(counts).where(*_HAS_ARRIVALS).values(arrivals=0)
+_DROP_EMPTY = sa.delete(counts).where(counts.c.batch_id == 0, counts.c.jobs == 0)

@@ -1,8 +1,18 @@
-"""The tables of the audit log and of bulk actions."""
+"""The tables of the admin layer: the audit log, bulk actions, accounts and alerts."""
 
-from sqlalchemy import Column, Double, Index, Integer, Table, Text
+from sqlalchemy import Boolean, Column, Double, Index, Integer, Table, Text
 
-from stoker.storage.schema.queue import Id, Name, key, metadata, required, serial_table, zeroed
+from stoker.storage.schema.queue import (
+    Id,
+    Name,
+    key,
+    keyed_table,
+    metadata,
+    partial_index,
+    required,
+    serial_table,
+    zeroed,
+)
 
 audit = serial_table(
     "stoker_audit",
@@ -43,3 +53,82 @@ operation_steps = Table(
     key("position", Integer),
     required("targets", Text),
 )
+
+# The tables behind signing in hold hashes only, never a password or a token.
+users = keyed_table(
+    "stoker_users",
+    key("name"),
+    required("role", Text),
+    required("created_at", Double),
+    required("password_hash", Text),
+)
+
+tokens = keyed_table(
+    "stoker_tokens",
+    key("name"),
+    required("role", Text),
+    required("created_at", Double),
+    required("digest", Name),
+    Index("stoker_tokens_digest", "digest", unique=True),
+)
+
+sessions = keyed_table(
+    "stoker_sessions",
+    key("digest"),
+    required("kind", Text),
+    required("name", Text),
+    # The credential behind it, such as a password's hash. The session ends when that changes.
+    required("basis", Text),
+    required("expires_at", Double),
+    Index("stoker_sessions_expiry", "expires_at"),
+)
+
+# Keyed by a digest of the name that was typed, which may have been a password.
+sign_in_attempts = keyed_table(
+    "stoker_sign_in_attempts",
+    key("digest"),
+    required("attempts", Integer),
+    required("expires_at", Double),
+    Index("stoker_sign_in_attempts_expiry", "expires_at"),
+)
+
+# Through the alert tables, any number of watchers agree on alerts and send each one once.
+OPEN = "cleared_at IS NULL"
+
+alerts = serial_table(
+    "stoker_alerts",
+    required("opened_at", Double),
+    Column("cleared_at", Double),
+    required("key", Name),
+    *(required(name, Text) for name in ("kind", "subject", "sentence", "remedy", "path")),
+    required("jobs", Id),
+    partial_index("stoker_alerts_open", "id", OPEN),
+    partial_index("stoker_alerts_cleared", "cleared_at id", "cleared_at IS NOT NULL"),
+)
+
+# Events are written under one lock, so they become visible in the order of their ids.
+alert_events = serial_table(
+    "stoker_alert_events",
+    required("at", Double),
+    required("alert_id", Id),
+    required("clears", Boolean),
+    Index("stoker_alert_events_alert", "alert_id"),
+)
+
+# One row for each alert URL that some process has. The URL itself is never stored.
+alert_channels = keyed_table(
+    "stoker_alert_channels",
+    key("digest"),
+    required("name", Text),
+    required("created_at", Double),
+    # The id of the last event that was sent to it.
+    zeroed("told", Id),
+    # Nobody sends before this time: another process is sending, or the last try failed.
+    zeroed("next_at", Double),
+    zeroed("failures"),
+    Column("delivered_at", Double),
+    Column("error", Text),
+)
+
+# Settings on which all watchers must agree, as JSON.
+alert_settings = keyed_table("stoker_alert_settings", key("name"), required("value", Text))

@@ -12,8 +12,8 @@ from stoker.error_info import ErrorInfo
 from stoker.storage import alerts
 from stoker.storage.database import Database
 from stoker.storage.maintenance import rollups
-from stoker.storage.schema.accounts import sessions
-from stoker.storage.schema.alerts import alerts as alert_table
+from stoker.storage.schema.admin import alerts as alert_table
+from stoker.storage.schema.admin import sessions
 from tests.admin.alerts.world import TIMEOUT, on_both_databases, settle
 from tests.support.machine import until
 from tests.support.project import QUICK_RECOVERY

@@ -10,7 +10,7 @@ from stoker.admin.alerts import Alerts
 from stoker.error_info import ErrorInfo
 from stoker.storage.maintenance import schedules
 from stoker.storage.schema import queue
-from stoker.storage.schema.alerts import alerts
+from stoker.storage.schema.admin import alerts
 from tests.admin.alerts.world import DECLINED, TIMEOUT, on_both_databases, settle
 
 

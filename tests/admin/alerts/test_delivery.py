@@ -15,8 +15,8 @@ from stoker.errors import ConfigurationError
 from stoker.settings import Settings
 from stoker.storage import alert_channels
 from stoker.storage.schema import queue
-from stoker.storage.schema.alerts import alert_channels as channel_table
-from stoker.storage.schema.alerts import alert_events
+from stoker.storage.schema.admin import alert_channels as channel_table
+from stoker.storage.schema.admin import alert_events
 from tests.admin.alerts.world import TIMEOUT, on_both_databases, settle
 from tests.support.machine import free_port, until
 

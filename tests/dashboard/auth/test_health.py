@@ -57,7 +57,7 @@ def test_health_is_open_and_says_only_whether_the_database_is_there(sqlite_url):
 def test_a_frozen_database_turns_health_bad_and_holds_one_thread(
     own_postgres, database, launch, monkeypatch
 ):
-    monkeypatch.setattr("stoker.dashboard.common.health._FROZEN_AFTER", 1)
+    monkeypatch.setattr("stoker.dashboard.common.monitoring._FROZEN_AFTER", 1)
     client = launch()
     assert until(lambda: client.get("/healthz").status_code == 200)
     before = probes()

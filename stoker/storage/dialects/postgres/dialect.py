@@ -8,24 +8,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
+import sqlalchemy as sa
 from psycopg.errors import QueryCanceled
 from pydantic_core import to_json
-from sqlalchemy import (
-    ARRAY,
-    ColumnElement,
-    Connection,
-    FromClause,
-    Select,
-    Table,
-    Text,
-    any_,
-    bindparam,
-    cast,
-    func,
-    literal,
-    select,
-    text,
-)
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table
 from sqlalchemy.dialects.postgresql import array, insert
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.types import TypeEngine
@@ -50,25 +36,29 @@ class Postgres(PostgresConnections):
     def rows(
         self, types: Mapping[str, TypeEngine[Any]]
     ) -> tuple[FromClause, dict[str, ColumnElement[Any]]]:
-        arrays = [_array(bindparam(f"each_{name}", type_=Text), types[name]) for name in types]
-        table = func.unnest(*arrays).table_valued(*types).render_derived(name="given")
+        arrays = [
+            _array(sa.bindparam(f"each_{name}", type_=sa.Text), types[name]) for name in types
+        ]
+        table = sa.func.unnest(*arrays).table_valued(*types).render_derived(name="given")
         return table, {name: table.c[name] for name in types}
 
     def bind_rows(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
         return {f"each_{name}": _array_literal(values) for name, values in columns.items()}
 
     def among(self, column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
-        return column == any_(_array(literal(_array_literal(values)), column.type))
+        return column == sa.any_(_array(sa.literal(_array_literal(values)), column.type))
 
     def among_selected(self, column: ColumnElement[Any], query: Select[Any]) -> ColumnElement[bool]:
-        return column == any_(func.array(query.scalar_subquery()))
+        return column == sa.any_(sa.func.array(query.scalar_subquery()))
 
     def leading(self, column: ColumnElement[Any], value: ColumnElement[Any]) -> ColumnElement[bool]:
-        return column == any_(array([value]))
+        return column == sa.any_(array([value]))
 
     def like(self, column: ColumnElement[Any], pattern: str) -> ColumnElement[bool]:
         # Lowering every row costs more than the search, so a pattern with no letters skips it.
-        folded = func.lower(column.collate("C")) if pattern.lower() != pattern.upper() else column
+        folded = (
+            sa.func.lower(column.collate("C")) if pattern.lower() != pattern.upper() else column
+        )
         return folded.like(pattern.lower(), escape="!")
 
     def has_in_order(self, column: ColumnElement[Any], parts: Sequence[str]) -> ColumnElement[bool]:
@@ -78,7 +68,7 @@ class Postgres(PostgresConnections):
         return connection.execute(_LOCKS[wait], {"name": f"stoker {name}"}).scalar() is not False
 
     def limit_lock_wait(self, connection: Connection, seconds: float) -> None:
-        connection.execute(select(func.set_config("lock_timeout", f"{seconds}s", True)))
+        connection.execute(sa.select(sa.func.set_config("lock_timeout", f"{seconds}s", True)))
 
     def end_stalled_claims(self, connection: Connection, seconds: float) -> None:
         connection.execute(_END_STALLED_CLAIMS, {"seconds": seconds})
@@ -86,7 +76,7 @@ class Postgres(PostgresConnections):
     def change_schema(self, connection: Connection, table: str, change: Callable[[], Any]) -> None:
         try:
             with connection.begin_nested():
-                if connection.scalar(select(func.to_regclass(table))):
+                if connection.scalar(sa.select(sa.func.to_regclass(table))):
                     # Autovacuum gives way only to a lock that has waited for a second. Reads and
                     # writes do not queue behind this mode, so it can wait that long.
                     connection.exec_driver_sql(
@@ -156,9 +146,9 @@ class Postgres(PostgresConnections):
         if not getattr(connection.connection.dbapi_connection, "autocommit", False):
             return False
         # The caller may have sent BEGIN by hand. If so, a local setting outlasts its statement.
-        connection.execute(select(func.set_config("stoker.joined", "on", True)))
+        connection.execute(sa.select(sa.func.set_config("stoker.joined", "on", True)))
         if autocommits := not connection.scalar(
-            select(func.current_setting("stoker.joined", True))
+            sa.select(sa.func.current_setting("stoker.joined", True))
         ):
             connection.exec_driver_sql("BEGIN")
         return autocommits
@@ -170,7 +160,7 @@ class Postgres(PostgresConnections):
         if theirs is None:
             yield
             return
-        restore = select(func.set_config("search_path", theirs, True))
+        restore = sa.select(sa.func.set_config("search_path", theirs, True))
         try:
             yield
         except BaseException:
@@ -182,34 +172,36 @@ class Postgres(PostgresConnections):
 
 
 _LOCKS = {
-    wait: text(f"SELECT pg_{'' if wait else 'try_'}advisory_xact_lock(hashtextextended(:name, 0))")
+    wait: sa.text(
+        f"SELECT pg_{'' if wait else 'try_'}advisory_xact_lock(hashtextextended(:name, 0))"
+    )
     for wait in (True, False)
 }
-_END_STALLED_CLAIMS = text("""
+_END_STALLED_CLAIMS = sa.text("""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user
         AND wait_event = 'ClientWrite' AND starts_with(query, 'UPDATE stoker_jobs ')
         AND query_start < statement_timestamp() - make_interval(secs => :seconds)
 """)
-_IS_VALID_INDEX = text("SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(:name)")
+_IS_VALID_INDEX = sa.text("SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(:name)")
 #: It reads pg_settings because `transaction_timeout` exists only from PostgreSQL 17 on.
 _LIFT_TIMEOUTS = """
     SELECT set_config(name, '0', {local}) FROM pg_settings
     WHERE name ~ '^(statement|lock|transaction|idle_in_transaction_session)_timeout$'
 """
-_RESERVE = text(
+_RESERVE = sa.text(
     "SELECT nextval(pg_get_serial_sequence(:name, 'id')) "
     "FROM generate_series(1, CAST(:count AS integer))"
 )
-_OUR_SCHEMA = text("""
+_OUR_SCHEMA = sa.text("""
     SELECT nspname FROM pg_namespace JOIN pg_class ON relnamespace = pg_namespace.oid
     WHERE pg_class.oid = to_regclass('stoker_meta')
 """)
 _OUR_TABLE = "to_regclass(quote_ident(:schema) || '.stoker_meta')"
 # The name is needed because a copy made from a template has the same oid and the same stored id.
-_IDENTITY = text(f"SELECT current_database(), CAST({_OUR_TABLE} AS bigint)")
+_IDENTITY = sa.text(f"SELECT current_database(), CAST({_OUR_TABLE} AS bigint)")
 #: Returns the path that it replaced, or no row if that path already leads to Stoker's tables.
-_SWAP_SEARCH_PATH = text(f"""
+_SWAP_SEARCH_PATH = sa.text(f"""
     SELECT current_setting('search_path'), set_config('search_path', quote_ident(:schema), true)
     WHERE to_regclass('stoker_meta') IS DISTINCT FROM {_OUR_TABLE}
 """)
@@ -217,13 +209,13 @@ _SWAP_SEARCH_PATH = text(f"""
 
 def _stored_id(connection: Connection, schema: str) -> str | None:
     options = {"schema_translate_map": {None: schema}}
-    found: str | None = connection.scalar(select(meta.c.database_id), execution_options=options)
+    found: str | None = connection.scalar(sa.select(meta.c.database_id), execution_options=options)
     return found
 
 
 def _array(value: ColumnElement[Any], element: TypeEngine[Any]) -> ColumnElement[Any]:
-    plain = Text() if isinstance(element, Text) else element
-    return cast(cast(value, Text), ARRAY(plain))
+    plain = sa.Text() if isinstance(element, sa.Text) else element
+    return sa.cast(sa.cast(value, sa.Text), sa.ARRAY(plain))
 
 
 def _array_literal(values: Sequence[Any]) -> str:

@@ -5,21 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import sqlalchemy as sa
 from pydantic_core import to_json
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    FromClause,
-    Select,
-    Table,
-    Text,
-    bindparam,
-    func,
-    literal,
-    literal_column,
-    select,
-    text,
-)
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.types import TypeEngine
 
@@ -39,11 +27,13 @@ class Sqlite(SqliteConnections):
     def rows(
         self, types: Mapping[str, TypeEngine[Any]]
     ) -> tuple[FromClause, dict[str, ColumnElement[Any]]]:
-        table = func.json_each(bindparam("rows", type_=Text)).table_valued("value", name="given")
+        table = sa.func.json_each(sa.bindparam("rows", type_=sa.Text)).table_valued(
+            "value", name="given"
+        )
         if len(types) == 1:
             return table, dict.fromkeys(types, table.c.value)
         return table, {
-            name: func.json_extract(table.c.value, literal_column(f"'$[{position}]'"))
+            name: sa.func.json_extract(table.c.value, sa.literal_column(f"'$[{position}]'"))
             for position, name in enumerate(types)
         }
 
@@ -53,8 +43,8 @@ class Sqlite(SqliteConnections):
         return {"rows": to_json(rows).decode()}
 
     def among(self, column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
-        listed = func.json_each(literal(to_json(values).decode())).table_valued("value")
-        return column.in_(select(listed.c.value))
+        listed = sa.func.json_each(sa.literal(to_json(values).decode())).table_valued("value")
+        return column.in_(sa.select(listed.c.value))
 
     def among_selected(self, column: ColumnElement[Any], query: Select[Any]) -> ColumnElement[bool]:
         return column.in_(query)
@@ -103,10 +93,10 @@ class Sqlite(SqliteConnections):
         return autocommits
 
 
-_START_SEQUENCE = text(
+_START_SEQUENCE = sa.text(
     "INSERT INTO sqlite_sequence (name, seq) SELECT :name, 0 "
     "WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = :name)"
 )
-_ADVANCE_SEQUENCE = text(
+_ADVANCE_SEQUENCE = sa.text(
     "UPDATE sqlite_sequence SET seq = seq + :by WHERE name = :name RETURNING seq"
 )

@@ -1,4 +1,4 @@
-"""/healthz: whether the database answers."""
+"""The routes for monitoring: /metrics, and /healthz, which says whether the database answers."""
 
 from __future__ import annotations
 
@@ -9,13 +9,18 @@ import time
 from concurrent.futures import Future
 from contextlib import suppress
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
+from prometheus_client import generate_latest
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
+from stoker.admin.metrics import Metrics
 from stoker.storage import migrations
 from stoker.storage.database import Database
 
-PATH = "/healthz"
+from .context import AdminDep
+
+HEALTH_PATH = "/healthz"
 _TIMEOUT = 1.5
 _FROZEN_AFTER = 5.0
 _PROBE_INTERVAL = 1.0
@@ -65,8 +70,13 @@ class DatabaseProbe:
         result.set_result(healthy)
 
 
-@router.get(PATH)
+@router.get(HEALTH_PATH)
 async def healthz(request: Request) -> JSONResponse:
     if await request.app.state.probe.is_healthy():
         return JSONResponse({"status": "ok"})
     return JSONResponse({"status": "unavailable"}, 503)
+
+
+@router.get("/metrics")
+def metrics(admin: AdminDep) -> Response:
+    return Response(generate_latest(Metrics(admin)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

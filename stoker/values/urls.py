@@ -1,4 +1,4 @@
-"""Reading a database URL without loading SQLAlchemy, which most workers never need."""
+"""The URLs in settings. Reading them loads no SQLAlchemy, which most workers never need."""
 
 import os
 import re
@@ -14,9 +14,10 @@ POSTGRESQL = "postgresql://"
 _OPTIONS = re.compile(r"\?(?:[^/]*|\w+=.*)$")
 # A file name has no punctuation of a URL, or a mistyped URL would become a new, empty database.
 _FILE_NAME = re.compile(r"(?!.*//)[^:@=]+\.(?:db|sqlite3?)", re.IGNORECASE)
+_SCHEME = "[a-zA-Z0-9]+://"
 
 
-def normalise(url: object) -> str:
+def database_url(url: object) -> str:
     """The URL without its driver, and with an absolute path if it names a SQLite file."""
     if isinstance(url, os.PathLike):
         return _sqlite(os.fspath(url))
@@ -51,3 +52,41 @@ def _sqlite(path: str) -> str:
             f"An in-memory SQLite database cannot be shared with workers. {_EXAMPLES}"
         )
     return SQLITE + str(Path(path).expanduser().resolve())
+
+
+def web_address(typed: str) -> str:
+    match = re.fullmatch(r"(https?)(://[^\s/?#]+\S*)", typed.strip(), re.IGNORECASE)
+    if not match:
+        raise ConfigurationError("It must be an address that starts with http:// or https://.")
+    return match[1].lower() + match[2]
+
+
+def base_address(typed: str) -> str:
+    """An address to which paths are added."""
+    address = web_address(typed).rstrip("/")
+    if re.search("[?#]", address):
+        raise ConfigurationError("It must end with its path, without ? or #.")
+    return address
+
+
+def path_prefix(typed: str) -> str:
+    """A path with one slash before each part and none after, or "" for the root."""
+    parts = [part for part in typed.strip().split("/") if part]
+    if "://" in typed or any(part in (".", "..") or re.search(r"[?#\\]", part) for part in parts):
+        raise ConfigurationError(f"It must be a path such as /ops/jobs, not {typed!r}.")
+    return "".join(f"/{part}" for part in parts)
+
+
+def alert_urls(typed: object) -> object:
+    """Apprise URLs, as a list or in one text. A comma inside a URL does not split it."""
+    if isinstance(typed, str):
+        typed = re.split(rf"[\s,]+(?={_SCHEME})", typed.strip(", \t\r\n"))
+    if not isinstance(typed, list | tuple):
+        return typed
+    urls = [url for each in typed if (url := str(each).strip())]
+    for position, url in enumerate(urls, 1):
+        if not re.match(_SCHEME, url):
+            raise ConfigurationError(f"URL number {position} does not start with service://.")
+    if urls and find_spec("apprise") is None:
+        raise ConfigurationError("Alerts need Apprise. Install Stoker with its alerts extra.")
+    return urls
