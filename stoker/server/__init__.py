@@ -1,1 +1,1 @@
-"""A server: a supervisor that runs no job code, its worker processes, and upkeep."""
+"""A server: a supervisor that runs no job code, its worker processes, and maintenance."""

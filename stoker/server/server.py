@@ -149,7 +149,7 @@ class Server:
         deadline = min(self._clock() + 5, kill_at + _LAST_WRITES)
         supervisor.run_until(lambda: not pool.workers and not supervisor.claimer.busy, deadline)
         stored = supervisor.run_until(lambda: supervisor.recorder.done, deadline)
-        supervisor.run_until(lambda: not heartbeat.busy, deadline)
+        supervisor.run_until(lambda: not (heartbeat.server and heartbeat.busy), deadline)
         if stored and heartbeat.server:
             self._background.stop()
             last_writes = partial(self._deregister, heartbeat.server.id)

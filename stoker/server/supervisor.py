@@ -78,9 +78,10 @@ class Supervisor:
             self._wait_for_events(min(self._next_deadline(), deadline) - now)
             now = self._clock()
             self._enforce_lease(now)
-            self._dispatcher.dispatch(now)
             if now >= self._next_tick:
                 self._tick(now)
+            else:
+                self._dispatcher.dispatch(now)
             self._claim_or_check(now)
             self.recorder.send_if_due(now)
         return True
@@ -109,7 +110,7 @@ class Supervisor:
 
     def kill_all(self) -> None:
         for worker in self.pool.workers:
-            self._stopper.kill(worker, Reason.SHUTDOWN)
+            self._stopper.kill(worker, Reason.SHUTDOWN, lambda _run: True)
 
     def tick_soon(self) -> None:
         self._next_tick = 0
@@ -141,7 +142,9 @@ class Supervisor:
                 self._stopper.kill_for_lapsed_lease(worker)
 
     def _tick(self, now: float) -> None:
+        # Reaping comes first, so that no job goes to a worker that has just been killed.
         self._collector.reap()
+        self._dispatcher.dispatch(now)
         self.heartbeat.send_if_due(now, self.pool.load)
         self._dispatcher.take_back(now)
         for worker in self.pool.workers:

@@ -45,6 +45,7 @@ class Database:
         self._migrate = migrate
         self._patient = patient
         self._id: str | None = None
+        self._admitted_to: str | None = None
         self._errors = (DBAPIError, PoolTimeout, OSError, self.dialect.driver_error)
         fork_hooks.dialects.add(self.dialect)
 
@@ -134,6 +135,9 @@ class Database:
         if self._patient and self.dialect.single_writer:
             # An index build blocks every other write, so it must end before heartbeats begin.
             self.build_indexes()
+        if self._patient:
+            # A server that is shut out later must still reconnect to store its last results.
+            self._admitted_to = database_id
         self._id = database_id
         return database_id
 
@@ -158,7 +162,7 @@ class Database:
     def _inspect(self) -> str | None:
         # Single enqueues go on to keep this connection, so such a process needs no second one.
         with self._transaction(fixed_plans=True) as tx:
-            return migrations.inspect(tx.connection, self.location)
+            return migrations.inspect(tx.connection, self.location, self._admitted_to)
 
     def _write_schema(self, work: Callable[[Transaction], Result]) -> Result:
         """Do one step of an upgrade in its own transaction, and retry it on `Contention`."""

@@ -107,6 +107,8 @@ class Worker:
 
 
 def main() -> None:
+    if os.environ.get(protocol.VERSION_VARIABLE) != protocol.VERSION:
+        sys.exit("Stoker was upgraded on disk, so this server can start no worker. Restart it.")
     inbox, control, outbox, dump = descriptors = list(map(int, sys.argv[1:]))
     pipe = SupervisorPipe(outbox)
     _set_up_process(pipe, descriptors, dump)

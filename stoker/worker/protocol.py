@@ -21,6 +21,9 @@ INTERRUPT_SIGNAL = signal.SIGUSR1
 DUMP_SIGNAL = signal.SIGUSR2
 
 READ_SIZE = 2**16
+#: A supervisor starts its workers from the code on disk, which an upgrade may have replaced. So it
+#: passes on its version in this variable. Raise the version whenever a message changes.
+VERSION_VARIABLE, VERSION = "_STOKER_PROTOCOL", "2"
 
 
 class RunPlain(NamedTuple):

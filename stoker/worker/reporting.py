@@ -76,7 +76,7 @@ class WorkerRuntime(AppRuntime):
         if self._unsent_progress:
             self.flush_progress()
         self.pipe.send(outcome)
-        if type(outcome) is protocol.Failed:
+        if type(outcome) is protocol.Failed and not outcome.interrupted:
             self._collect_garbage()
 
     def progress(self, job: CurrentJob, done: float, total: float | None) -> None:

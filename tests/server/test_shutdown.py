@@ -111,3 +111,11 @@ def test_a_second_signal_skips_the_wait(local):
     assert server.stop() == 0
     assert_put_back(local, run.job)
     run.assert_stopped()
+
+
+def test_a_server_that_has_not_registered_yet_stops_without_waiting_for_the_database(local):
+    tasks = local.define("app.on_worker_start(lambda: mark('worker'))", shutdown_timeout=60)
+    with tasks.app.database.write():
+        server = local.start("server", f"{tasks.__name__}:app")
+        until(lambda: local.marks("worker"))
+        assert server.stop(timeout=4.5) == 0

@@ -94,7 +94,7 @@ class Collector:
 
     def _reap(self, worker: WorkerHandle, code: int) -> None:
         self.read(worker)
-        self._take_back(worker, worker.late_tickets(math.inf))
+        self._take_back(worker, worker.late_tickets(math.inf))  # Those that never started.
         now, offset = self._clock(), self._clock_offset()
         running = list(worker.runs.values())
         for run in running:

@@ -93,9 +93,7 @@ class Stopper:
     def kill_for_lapsed_lease(self, worker: WorkerHandle) -> None:
         self.kill(worker, Reason.LEASE_LAPSED, lambda run: run.holds_slot)
 
-    def kill(
-        self, worker: WorkerHandle, reason: Reason, applies_to: Callable[[Run], bool] = bool
-    ) -> None:
+    def kill(self, worker: WorkerHandle, reason: Reason, applies_to: Callable[[Run], bool]) -> None:
         """Kill it with no grace. Runs that the reason does not apply to are simply released."""
         if worker.state is not KILLED:
             for ticket, run in worker.running():

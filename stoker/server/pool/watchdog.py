@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -36,7 +37,8 @@ class Watchdog:
         data, self._unread = self._unread, b""
         with suppress(BlockingIOError):
             data += os.read(self._output, 2**16)
-        return set(map(int, data.split()))
+        # A start-up hook such as sitecustomize may have printed here too.
+        return set(map(int, re.findall(rb"killing (\d+)\n", data)))
 
     def close(self) -> None:
         """Have it kill every worker that is left, and exit."""

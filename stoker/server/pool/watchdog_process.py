@@ -1,8 +1,8 @@
 """Kills workers when their supervisor cannot. It runs as a bare script, to use little memory.
 
 It reads these lines: "watch PID" for a worker without a concurrency slot, "slot PID" for one with
-a slot, "forget PID", and "lease TIME". When that time passes, it prints the id of each worker that
-holds a slot, and kills it. When its input ends, the supervisor is gone, and it kills every worker.
+a slot, "forget PID", and "lease TIME". When that time passes, it prints "killing PID" for each
+worker with a slot, and kills it. When its input ends, the supervisor is gone, so it kills them all.
 """
 
 import os
@@ -42,7 +42,7 @@ def main() -> None:
             holders = [group for group, holds in holds_slot.items() if holds]
             # The report comes first, so that the supervisor never takes a kill for a crash.
             with suppress(OSError):
-                os.write(1, b"".join(b"%d\n" % group for group in holders))
+                os.write(1, b"".join(b"killing %d\n" % group for group in holders))
             kill(holders)
             holds_slot = {group: holds for group, holds in holds_slot.items() if not holds}
             continue

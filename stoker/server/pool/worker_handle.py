@@ -132,7 +132,9 @@ class WorkerHandle:
         self._enter(TAINTED)
 
     def disconnect(self, now: float) -> None:
-        self._enter(DISCONNECTED, now + _EXIT_WAIT)
+        # A worker that never got ready stays STARTING, so that its exit counts as a failed start.
+        if self._enter(DISCONNECTED) or self._state is STARTING:
+            self._kill_at = now + _EXIT_WAIT
 
     def kill(self) -> None:
         if self._enter(KILLED):
@@ -143,7 +145,8 @@ class WorkerHandle:
         if not self._runs and self.loop_is_blocked(now):
             # Something that an earlier job left on the loop blocks it.
             self.taint()
-        if self._state is DISCONNECTED and now >= self._kill_at:
+        if now >= self._kill_at and self._state in (STARTING, DISCONNECTED):
+            # It does not become KILLED, because this death is its own fault.
             self._kill_at = math.inf
             self.process.kill()
         elif now >= self._kill_at or (self._state is TAINTED and not self._runs):

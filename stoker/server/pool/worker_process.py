@@ -26,10 +26,9 @@ class WorkerProcess:
         self._ours = (self._inbox, self._control, self._outbox, self._dump)
         # Every process that the worker starts inherits this variable, and can be found by it.
         self._mark = os.urandom(8).hex()
+        variables = {WORKER_VARIABLE: self._mark, protocol.VERSION_VARIABLE: protocol.VERSION}
         try:
-            self._process = launch.spawn(
-                "stoker.worker", launch_line, theirs, **{WORKER_VARIABLE: self._mark}
-            )
+            self._process = launch.spawn("stoker.worker", launch_line, theirs, **variables)
         except OSError:
             _close(self._ours)
             raise

@@ -42,12 +42,15 @@ def stored_revision(connection: Connection) -> int:
     return int(connection.execute(select(_version)).scalar_one())
 
 
-def inspect(connection: Connection, location: str) -> str | None:
-    """Return the database's id, or None if its schema is missing or older than this code."""
+def inspect(connection: Connection, location: str, admitted_to: str | None = None) -> str | None:
+    """Return the database's id, or None if its schema is missing or older than this code.
+
+    The database whose id is `admitted_to` is accepted even if it has since shut this code out.
+    """
     if not (revision := stored_revision(connection)):
         return None
     database_id, oldest_admitted = connection.execute(select(meta)).one()
-    if oldest_admitted > HEAD:
+    if oldest_admitted > HEAD and database_id != admitted_to:
         raise DatabaseNotReady(
             f"The database {location} needs newer code: its schema is at revision {revision}, "
             f"and this Stoker knows only {HEAD}. Upgrade Stoker."

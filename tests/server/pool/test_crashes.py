@@ -260,3 +260,17 @@ def test_nothing_outlives_a_killed_supervisor_even_after_its_watchdog_was_replac
     server.kill()
     all_end(processes)
     assert all(run.is_gone() for run in runs)
+
+
+def test_a_start_up_hook_that_prints_does_not_upset_the_server(local):
+    hooks = local.directory / "hooks"
+    hooks.mkdir()
+    (hooks / "sitecustomize.py").write_text("print('site hook 1')")
+    tasks = local.define("""
+        @app.task(concurrency=1)
+        def greet():
+            return "hello"
+    """)
+    server = local.server(PYTHONPATH=str(hooks))
+    assert tasks.greet.enqueue().wait(30) == "hello"
+    assert server.stop() == 0

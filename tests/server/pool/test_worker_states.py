@@ -7,6 +7,7 @@ from unittest.mock import create_autospec
 
 import pytest
 
+from stoker.server.pool import worker_handle
 from stoker.server.pool.worker_handle import Role, WorkerHandle, WorkerState
 from stoker.server.pool.worker_process import WorkerProcess
 from stoker.values.runs import Lane, Run
@@ -80,3 +81,17 @@ def test_a_worker_that_closes_its_pipe_is_killed_but_still_counts_as_crashed():
     worker.tick(3, quit_timeout=3)
     worker.process.kill.assert_called_once()
     assert worker.state is WorkerState.DISCONNECTED
+
+
+def test_a_worker_that_closes_its_pipe_while_starting_is_killed_as_a_failed_start():
+    worker = WorkerHandle(create_autospec(WorkerProcess, instance=True), now=0)
+    worker.disconnect(5)
+    worker.tick(5.5, quit_timeout=3)
+    assert not worker.process.kill.called
+    worker.tick(7, quit_timeout=3)
+    assert worker.process.kill.called
+    assert worker.state is WorkerState.STARTING
+
+
+def test_each_state_has_a_shorthand_of_its_own_name():
+    assert [getattr(worker_handle, state.name) for state in WorkerState] == list(WorkerState)

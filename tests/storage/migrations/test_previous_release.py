@@ -1,6 +1,7 @@
 """The previous release and today's code share one database, as they do during a deploy."""
 
 import json
+import shutil
 from collections import Counter
 
 import pytest
@@ -166,3 +167,17 @@ def test_each_release_rescues_the_jobs_of_the_other(project, previous_release):
     project.release("gate")
     assert job.wait(30) == previous_release.path
     assert project.marks("gate") == [previous_release.path, TODAY, previous_release.path]
+
+
+def test_a_server_whose_code_is_upgraded_on_disk_says_that_it_must_be_restarted(
+    local, previous_release
+):
+    installed = local.directory / "installed"
+    shutil.copytree(previous_release.path, installed)
+    local.define(TASKS)
+    server = local.server("--workers", 2, PYTHONPATH=str(installed))
+    shutil.rmtree(installed / "stoker")
+    shutil.copytree(ROOT / "stoker", installed / "stoker")
+    for gate in ("first", "second", "third"):
+        local.module.outlives_its_server.enqueue(gate)
+    server.wait_for("Stoker was upgraded on disk")
