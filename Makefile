@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test test-lowest lint
+.PHONY: install run test test-quick test-lowest lint
 
 install: .venv/installed
 
@@ -17,7 +17,11 @@ run: install
 test: install
 	$(BIN)/pytest --numprocesses 3
 
-# The same, on the lowest version of each dependency that pyproject.toml allows.
+# About a minute. It leaves out the tests that are marked slow, which tests/conftest.py explains.
+test-quick: install
+	$(BIN)/pytest --numprocesses 3 -m "not slow"
+
+# The whole suite, on the lowest version of each dependency that pyproject.toml allows.
 test-lowest:
 	$(PYTHON) -m venv --clear .venv-lowest
 	.venv-lowest/bin/python -m pip install --quiet uv

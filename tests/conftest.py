@@ -7,6 +7,19 @@ from tests.support.machine import require
 from tests.support.project import Project
 from tests.support.proxy import Proxy
 
+#: A test with one of these fixtures needs PostgreSQL, a browser or a server of its own.
+SLOW_FIXTURES = {"postgres", "project", "local", "remote", "shared", "browser"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that `make test-quick` leaves out. Some modules also mark themselves."""
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        on_postgres = any(isinstance(each, str) and each == "postgres" for each in parameters)
+        if on_postgres or not SLOW_FIXTURES.isdisjoint(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch):

@@ -4,11 +4,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from benchmarks.harness import job_times, sample_data
 from benchmarks.harness.deployment import Deployment
 from benchmarks.harness.job_times import JobTimes
 from benchmarks.harness.routes import all_routes
 from benchmarks.libraries.contenders import REQUIREMENTS
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 

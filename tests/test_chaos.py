@@ -6,6 +6,8 @@ from benchmarks.chaos.runner import run_chaos
 from tests.support.machine import require
 from tests.support.postgres import programs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(("database", "faults"), [("sqlite", 6), ("postgres", 7)])

@@ -1,8 +1,11 @@
 import httpx2
 import psutil
+import pytest
 
 from tests.support.machine import free_port, until
 from tests.support.project import Project
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_flags_and_rescues_a_job_of_a_server_that_it_really_kills(tmp_path):

@@ -11,6 +11,8 @@ import pytest
 from tests.support.machine import free_port, until
 from tests.support.project import Project
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

@@ -17,6 +17,8 @@ from tests.support.processes import all_end, descendants
 from tests.support.project import QUICK_RECOVERY, Project
 from tests.support.proxy import Proxy
 
+pytestmark = pytest.mark.slow
+
 TASKS = (
     hanging.TASKS
     + """

@@ -8,6 +8,8 @@ from sqlalchemy import select
 from stoker.storage.queue import batches, continuations
 from stoker.storage.schema.queue import jobs
 
+pytestmark = pytest.mark.slow
+
 ENDED = ("succeeded", "failed", "deleted")
 
 

@@ -6,6 +6,8 @@ import pytest
 from stoker import ArgumentError, JobFailed, NotFound
 from tests.support.machine import until
 
+pytestmark = pytest.mark.slow
+
 SERVERS = 2
 TASKS = """
 @app.task

@@ -12,6 +12,8 @@ from stoker import Stoker, StorageError
 from tests.support.machine import until
 from tests.support.project import QUICK_RECOVERY
 
+pytestmark = pytest.mark.slow
+
 TASKS = """
 @app.task
 def echo(number: int):

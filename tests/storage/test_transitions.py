@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import astuple, replace
 from functools import partial
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -25,6 +26,8 @@ from stoker.values.actions import Target
 from stoker.values.runs import Outcome
 from stoker.values.states import FINISHED, Action, State, UniqueUntil, When
 from tests.support.model import Model, ModelJob
+
+pytestmark = pytest.mark.slow
 
 HOUR = 3600
 ERROR = ErrorInfo("ValueError", "no")

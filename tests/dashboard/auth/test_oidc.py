@@ -12,6 +12,8 @@ from joserfc.jwk import RSAKey
 
 from tests.dashboard.support import INSIDE, bearer, serving
 
+pytestmark = pytest.mark.slow
+
 KEY, OTHER_KEY = (RSAKey.generate_key(2048, {"kid": "one"}) for _ in range(2))
 CLIENT = "Basic " + base64.b64encode(b"stoker:hush").decode()
 

@@ -20,6 +20,8 @@ from tests.dashboard.support import (
 )
 from tests.support.machine import free_port, program, until
 
+pytestmark = pytest.mark.slow
+
 PREFIX = "/a/b/jobs"
 FORWARDING = """
     proxy_http_version 1.1;

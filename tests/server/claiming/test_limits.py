@@ -1,6 +1,10 @@
 from itertools import accumulate
 
+import pytest
+
 from tests.support.machine import until
+
+pytestmark = pytest.mark.slow
 
 SERVERS = 2
 SETTINGS = {"workers": 3}

@@ -11,6 +11,8 @@ from tests.support.machine import until
 from tests.support.previous_release import RELEASE_PROBE, ROOT
 from tests.support.project import QUICK_RECOVERY, Project
 
+pytestmark = pytest.mark.slow
+
 TASKS = (
     RELEASE_PROBE
     + """

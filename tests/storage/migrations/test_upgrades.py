@@ -10,6 +10,8 @@ from tests.storage.migrations.upgraded import has_quick_steps, index_state, is_u
 from tests.support.machine import until
 from tests.support.project import QUICK_RECOVERY
 
+pytestmark = pytest.mark.slow
+
 TASKS = """
 @app.task
 def echo(number: int):
