@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from stoker.client.client import Client
-from stoker.client.sessions import connection_of, on_rollback, run_without_blocking
+from stoker.client.sessions import connection_of, on_rollback
 from stoker.errors import ArgumentError
 from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents
 from stoker.values.text import checked_name
@@ -59,13 +59,13 @@ class Batch:
             self._write(self.session)
 
     async def __aenter__(self) -> Self:
-        await run_without_blocking(self.session, self._open)
+        await self.app.producer.run_async(self.session, self._open)
         return self
 
     async def __aexit__(self, error_type: object, *_: object) -> None:
         self._close()
         if error_type is None:
-            await run_without_blocking(self.session, self._write)
+            await self.app.producer.run_async(self.session, self._write)
 
     @staticmethod
     def open_batch_of(app: Client, parents: Parents) -> Batch | None:

@@ -21,7 +21,6 @@ from uuid import UUID
 
 from stoker.batch import Batch
 from stoker.client.client import Client
-from stoker.client.sessions import run_without_blocking
 from stoker.errors import ArgumentError
 from stoker.job import Job
 from stoker.runtime import tracing
@@ -88,14 +87,14 @@ class Enqueuer(Generic[Params, Result]):
     async def enqueue_async(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Job[Result]:
         encoded = [self._signature.encode(args, kwargs)]
         submit = functools.partial(self._submit, encoded)
-        return (await run_without_blocking(self._effective_session, submit))[0]
+        return (await self.app.producer.run_async(self._effective_session, submit))[0]
 
     def enqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[Job[Result]]:
         """One job for each dict of arguments, all in one transaction."""
         return self._submit(self._encode_many(calls), self._session)
 
     async def enqueue_many_async(self, calls: Iterable[Mapping[str, Any]]) -> list[Job[Result]]:
-        return await run_without_blocking(
+        return await self.app.producer.run_async(
             self._effective_session, lambda session: self._submit(self._encode_many(calls), session)
         )
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from stoker.client.sessions import connection_of
+from stoker.client.sessions import connection_of, is_async
 from stoker.errors import StokerError
 from stoker.runtime import context
 from stoker.serialization.job_spec import EncodedArguments, JobSpec
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from stoker.storage.database import Database
     from stoker.storage.queue.enqueue import Added
     from stoker.storage.transaction import Transaction
+
+Result = TypeVar("Result")
 
 
 class Producer:
@@ -41,6 +45,20 @@ class Producer:
     def transaction(self, session: Any) -> AbstractContextManager[Transaction]:
         _refuse_at_import()
         return self.database.write(None if session is None else connection_of(session))
+
+    async def run_async(self, session: Any, work: Callable[[Any], Result]) -> Result:
+        """Call `work` with the synchronous form of the session, without blocking the event loop."""
+        if hasattr(session, "session_factory"):
+            # In another thread, a scoped session would open a new session that nobody commits.
+            session = session()
+        if not is_async(session):
+            return await asyncio.to_thread(work, session)
+        # `run_sync` works on the loop's thread, which must not wait for an upgrade. On SQLite the
+        # upgrade may need the caller's own write lock, so there it is left to `work`.
+        if not (self.database.is_prepared or self.database.dialect.single_writer):
+            await asyncio.to_thread(self.database.prepare)
+        result: Result = await session.run_sync(work)
+        return result
 
     def close(self) -> None:
         if "database" in vars(self):

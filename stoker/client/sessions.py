@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from stoker.errors import ArgumentError
@@ -15,7 +14,6 @@ from stoker.serialization.inspection import describe_type
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-Result = TypeVar("Result")
 
 _undo_logs: WeakKeyDictionary[Connection, _UndoLog] = WeakKeyDictionary()
 
@@ -26,7 +24,7 @@ def connection_of(session: Any) -> Connection:
 
     if isinstance(session, Connection):
         return session
-    if _is_async(session):
+    if is_async(session):
         raise ArgumentError(
             "An async session needs `await ....enqueue_async(...)` or `async with`."
         )
@@ -44,17 +42,6 @@ def connection_of(session: Any) -> Connection:
             f"not {describe_type(session)}."
         )
     return connection
-
-
-async def run_without_blocking(session: Any, work: Callable[[Any], Result]) -> Result:
-    """Call `work` with the synchronous form of the session, without blocking the event loop."""
-    if hasattr(session, "session_factory"):
-        # In another thread, a scoped session would open a new session that nobody commits.
-        session = session()
-    if not _is_async(session):
-        return await asyncio.to_thread(work, session)
-    result: Result = await session.run_sync(work)
-    return result
 
 
 def on_rollback(connection: Connection, undo: Callable[[], None]) -> None:
@@ -89,5 +76,5 @@ class _UndoLog:
                 undo()
 
 
-def _is_async(session: Any) -> bool:
+def is_async(session: Any) -> bool:
     return inspect.iscoroutinefunction(getattr(session, "commit", None))

@@ -118,6 +118,10 @@ class Database:
         with self._translating_errors():
             yield from self.dialect.changes()
 
+    @property
+    def is_prepared(self) -> bool:
+        return self._id is not None
+
     def prepare(self) -> str:
         """Check the schema, creating or upgrading it if allowed, and return the database's id."""
         if (database_id := self._id) is not None:

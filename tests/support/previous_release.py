@@ -6,7 +6,9 @@ import sys
 import textwrap
 from pathlib import Path
 
-from tests.support.machine import program, require
+import pytest
+
+from tests.support.machine import program
 
 ROOT = Path(__file__).parents[2]
 #: Release 0.1.0.
@@ -57,7 +59,8 @@ def unpack_previous_release(directory):
     folders = ["dashboard", "static", "templates"]
     command = [program("git", "git"), "archive", PREVIOUS_COMMIT, "stoker", *folders]
     archive = subprocess.run(command, cwd=ROOT, capture_output=True, check=False).stdout
-    require(archive, f"git (and a full clone, which has commit {PREVIOUS_COMMIT})")
+    if not archive:
+        pytest.skip(f"This test needs a clone whose history has commit {PREVIOUS_COMMIT}.")
     subprocess.run(["tar", "-x"], cwd=directory, input=archive, check=True)
     for folder in folders:
         (directory / folder).rename(directory / "stoker" / folder)

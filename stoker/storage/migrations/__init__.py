@@ -49,7 +49,9 @@ def inspect(connection: Connection, location: str, admitted_to: str | None = Non
     """
     if not (revision := stored_revision(connection)):
         return None
-    database_id, oldest_admitted = connection.execute(select(meta)).one()
+    # The columns are named, because the table may not have this code's newest ones yet.
+    stored = select(meta.c.database_id, meta.c.oldest_admitted)
+    database_id, oldest_admitted = connection.execute(stored).one()
     if oldest_admitted > HEAD and database_id != admitted_to:
         raise DatabaseNotReady(
             f"The database {location} needs newer code: its schema is at revision {revision}, "

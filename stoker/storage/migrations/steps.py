@@ -32,6 +32,8 @@ class IndexBuild(NamedTuple):
 
 def add_column(table: str, column: Column[Any]) -> Step:
     """Add a column that is nullable or has a constant default, so that no row is rewritten."""
+    if column.index or column.unique or column.foreign_keys:
+        raise ValueError(f"An index or a constraint on {column.name} would lock {table} for long.")
 
     def apply(op: Operations) -> None:
         if column.name not in [each["name"] for each in inspect(op.get_bind()).get_columns(table)]:
@@ -56,6 +58,6 @@ def execute(table: str, *, sqlite: Sequence[str] = (), postgresql: Sequence[str]
 
     def apply(op: Operations) -> None:
         for statement in sqlite if op.get_bind().dialect.name == "sqlite" else postgresql:
-            op.execute(statement)
+            op.get_bind().exec_driver_sql(statement, execution_options={"no_parameters": True})
 
     return Step(table, apply)

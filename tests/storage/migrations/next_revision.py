@@ -4,6 +4,8 @@ import sqlalchemy as sa
 
 from stoker.storage.migrations.steps import add_column, create_index, create_table, execute
 
+NO_PARAMETERS = """DELETE FROM stoker_trials WHERE name LIKE '{"a":1, "b": :b}%s'"""
+
 STEPS = [
     add_column("stoker_jobs", sa.Column("trial", sa.Integer, nullable=False, server_default="7")),
     create_index("stoker_jobs_trial", "stoker_jobs", "trial, id", where="state = 'enqueued'"),
@@ -13,6 +15,7 @@ STEPS = [
         sa.Index("stoker_trials_name", "name", unique=True),
     ),
     add_column("stoker_servers", sa.Column("trial", sa.Text)),
+    execute("stoker_trials", sqlite=[NO_PARAMETERS], postgresql=[NO_PARAMETERS]),
     execute(
         "stoker_trials",
         sqlite=["INSERT OR IGNORE INTO stoker_trials VALUES ('applied')"],

@@ -12,7 +12,7 @@ from sqlalchemy import inspect, text
 from stoker import Stoker, StorageError
 from stoker.storage import migrations
 from stoker.storage.database import Database
-from stoker.storage.schema import queue
+from stoker.storage.schema import admin, queue
 
 
 def test_the_migrations_produce_the_declared_schema(app):
@@ -21,9 +21,9 @@ def test_the_migrations_produce_the_declared_schema(app):
         context = MigrationContext.configure(
             tx.connection, opts={"version_table": migrations.VERSION_TABLE}
         )
-        assert compare_metadata(context, queue.metadata) == []
+        assert compare_metadata(context, admin.metadata) == []
         assert context.get_current_revision() == f"{migrations.HEAD:04}"
-    assert all(name.startswith("stoker_") for name in queue.metadata.tables)
+    assert all(name.startswith("stoker_") for name in admin.metadata.tables)
 
 
 def test_the_partial_indexes_have_their_declared_conditions(app):

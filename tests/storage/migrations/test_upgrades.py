@@ -1,11 +1,15 @@
 """A release with one more revision meets a database that is in use."""
 
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import psycopg
 import pytest
-from sqlalchemy import create_engine, text
+from sqlalchemy import Column, Text, create_engine, text
 
+from stoker.storage.migrations.steps import add_column
 from tests.storage.migrations.upgraded import has_quick_steps, index_state, is_upgraded
 from tests.support.machine import until
 from tests.support.project import QUICK_RECOVERY
@@ -193,6 +197,74 @@ def test_an_upgrade_behind_a_long_transaction_lets_enqueues_pass(remote, next_re
     engine.dispose()
     succeed(upgrading)
     assert is_upgraded(tasks.app)
+
+
+def test_an_upgrade_gets_past_transactions_that_always_overlap(remote, next_release):
+    tasks = in_use(remote)
+    engine = create_engine(remote.url.replace("postgresql:", "postgresql+psycopg:"))
+    upgraded = threading.Event()
+
+    def serve_requests(offset):
+        time.sleep(offset)
+        while not upgraded.is_set():
+            with engine.begin() as request:
+                tasks.echo.using(session=request).enqueue(1)
+                time.sleep(0.8)
+
+    with ThreadPoolExecutor() as pool:
+        traffic = [pool.submit(serve_requests, offset) for offset in (0, 0.2, 0.4, 0.6)]
+        try:
+            succeed(migrate(next_release, remote))
+        finally:
+            upgraded.set()
+    engine.dispose()
+    assert [each.exception() for each in traffic] == [None] * 4
+    assert is_upgraded(tasks.app)
+
+
+def test_an_async_session_keeps_its_loop_turning_while_an_upgrade_waits(remote, next_release):
+    app = in_use(remote).app
+    script = """
+        from sqlalchemy.ext.asyncio import create_async_engine
+
+        async def request():
+            async with create_async_engine(engine().url).begin() as connection:
+                await echo.using(session=connection).enqueue_async(1)
+
+        async def main():
+            enqueuing = asyncio.create_task(request())
+            await asyncio.to_thread(hold, "waiting")
+            print("The loop turns.")
+            await enqueuing
+
+        from stoker.storage import database
+        database._UPGRADE_TIMEOUT = 600
+        asyncio.run(main())
+    """
+    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'stoker_jobs'::regclass"
+    with psycopg.connect(remote.url) as long:
+        long.execute("SELECT count(*) FROM stoker_jobs")
+        web_app = next_release.spawn(remote, script)
+        until(lambda: ask(remote, waiting))
+        remote.release("waiting")
+        web_app.wait_for("The loop turns.")
+    succeed(web_app)
+    assert app.admin.counts()["enqueued"] == 101
+
+
+def test_a_new_table_joins_the_others_whatever_comes_first_in_the_path(remote, next_release):
+    in_use(remote)
+    ask(remote, "CREATE SCHEMA shop")
+    set_default(remote, "search_path", "shop', 'public")
+    succeed(migrate(next_release, remote))
+    schemas = "SELECT DISTINCT schemaname FROM pg_tables WHERE starts_with(tablename, 'stoker_')"
+    assert ask(remote, schemas) == [("public",)]
+
+
+@pytest.mark.parametrize("option", ["index", "unique"])
+def test_a_new_column_cannot_bring_an_index_that_would_block_writes(option):
+    with pytest.raises(ValueError, match="would lock stoker_jobs"):
+        add_column("stoker_jobs", Column("tenant", Text, **{option: True}))
 
 
 def test_an_enqueue_gives_up_on_an_upgrade_that_its_own_transaction_blocks(remote, next_release):

@@ -74,22 +74,12 @@ class Postgres(PostgresConnections):
         connection.execute(_END_STALLED_CLAIMS, {"seconds": seconds})
 
     def change_schema(self, connection: Connection, table: str, change: Callable[[], Any]) -> None:
-        try:
-            with connection.begin_nested():
-                if connection.scalar(sa.select(sa.func.to_regclass(table))):
-                    # Autovacuum gives way only to a lock that has waited for a second. Reads and
-                    # writes do not queue behind this mode, so it can wait that long.
-                    connection.exec_driver_sql(
-                        "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '1.5s';"
-                        f"LOCK {table} IN SHARE UPDATE EXCLUSIVE MODE"
-                    )
-                self.limit_lock_wait(connection, 0.2)
-                change()
-        except SQLAlchemyError:
-            # The savepoint has kept the migration lock, so no other process tries during this
-            # pause, and the writes that queued behind the attempt catch up.
-            time.sleep(0.5)
-            raise
+        connection.execute(_USE_OUR_SCHEMA)
+        if connection.scalar(sa.select(sa.func.to_regclass(table))):
+            _lock_out_vacuum(connection, table)
+        # Others queue behind a change that waits. That is worth it only if the wait will end.
+        self.limit_lock_wait(connection, 2 if _holders_end_soon(connection, table) else 0.2)
+        change()
 
     def build_index(self, connection: Connection, name: str, table: str, definition: str) -> None:
         """Build concurrently on a second connection, while this one holds the caller's lock.
@@ -100,7 +90,7 @@ class Postgres(PostgresConnections):
             return
         # A killed process's build goes on in the backend, and would deadlock with a second one.
         with connection.begin_nested() as probe:
-            connection.exec_driver_sql(f"LOCK {table} IN SHARE UPDATE EXCLUSIVE MODE NOWAIT")
+            _lock_out_vacuum(connection, table)
             probe.rollback()
         # Sent unprepared, so that it leaves no snapshot open for the build to wait for.
         driver: Any = connection.connection.driver_connection
@@ -183,6 +173,15 @@ _END_STALLED_CLAIMS = sa.text("""
         AND wait_event = 'ClientWrite' AND starts_with(query, 'UPDATE stoker_jobs ')
         AND query_start < statement_timestamp() - make_interval(secs => :seconds)
 """)
+_USE_OUR_SCHEMA = sa.text("""
+    SELECT set_config('search_path', CAST(CAST(relnamespace AS regnamespace) AS text), true)
+    FROM pg_class WHERE oid = to_regclass('stoker_meta')
+""")
+_HOLDERS = sa.text("""
+    SELECT virtualtransaction FROM pg_locks JOIN pg_database ON pg_database.oid = database
+    WHERE datname = current_database() AND relation = to_regclass(:table)
+        AND granted AND pid IS DISTINCT FROM pg_backend_pid()
+""")
 _IS_VALID_INDEX = sa.text("SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(:name)")
 #: It reads pg_settings because `transaction_timeout` exists only from PostgreSQL 17 on.
 _LIFT_TIMEOUTS = """
@@ -205,6 +204,24 @@ _SWAP_SEARCH_PATH = sa.text(f"""
     SELECT current_setting('search_path'), set_config('search_path', quote_ident(:schema), true)
     WHERE to_regclass('stoker_meta') IS DISTINCT FROM {_OUR_TABLE}
 """)
+
+
+def _lock_out_vacuum(connection: Connection, table: str) -> None:
+    """Autovacuum gives way after a second. Reads and writes do not queue behind this lock."""
+    connection.exec_driver_sql(
+        "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '1.5s';"
+        f"LOCK {table} IN SHARE UPDATE EXCLUSIVE MODE"
+    )
+
+
+def _holders_end_soon(connection: Connection, table: str) -> bool:
+    """Wait up to 1.5 s, blocking nobody, for the transactions that use the table now to end."""
+    deadline = time.monotonic() + 1.5
+    holders = set(connection.scalars(_HOLDERS, {"table": table}))
+    while holders and time.monotonic() < deadline:
+        time.sleep(0.05)
+        holders.intersection_update(connection.scalars(_HOLDERS, {"table": table}))
+    return not holders
 
 
 def _stored_id(connection: Connection, schema: str) -> str | None:
