@@ -1,7 +1,5 @@
 """Building the dashboard's ASGI app."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext

@@ -3,8 +3,6 @@
 The app's lifespan cannot start and stop it, because a mounted app's lifespan never runs.
 """
 
-from __future__ import annotations
-
 import os
 import weakref
 

@@ -1,7 +1,5 @@
 """Splitting a request's path into the dashboard's public prefix and the route's path."""
 
-from __future__ import annotations
-
 from fastapi.routing import iter_route_contexts
 from starlette.types import ASGIApp, Receive, Scope, Send
 

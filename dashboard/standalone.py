@@ -1,7 +1,5 @@
 """The dashboard as a process of its own, with its own authentication."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager

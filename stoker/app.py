@@ -1,7 +1,5 @@
 """The `Stoker` object, on which an app declares its tasks, schedules and hooks."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import re

@@ -1,7 +1,5 @@
 """The exceptions that Stoker raises, and those that a job raises to control its retries."""
 
-from __future__ import annotations
-
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -44,7 +42,7 @@ class JobFailed(StokerError):
     """The awaited job failed for good, or was deleted."""
 
     def __init__(
-        self, message: str, job_id: int = 0, state: str = "", error: ErrorInfo | None = None
+        self, message: str, job_id: int = 0, state: str = "", error: "ErrorInfo | None" = None
     ) -> None:
         super().__init__(message)
         self.job_id = job_id

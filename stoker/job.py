@@ -1,7 +1,5 @@
 """The handle that `enqueue` returns."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 import time
@@ -51,7 +49,7 @@ class Job(Generic[Result]):
                 return self._result(status)
         raise await asyncio.to_thread(self._timeout_error, timeout)
 
-    def _status(self) -> Status:
+    def _status(self) -> "Status":
         from stoker.storage.queries import job_rows
 
         status = None
@@ -65,7 +63,7 @@ class Job(Generic[Result]):
             )
         return status
 
-    def _status_if_finished(self, *, first: bool) -> Status | None:
+    def _status_if_finished(self, *, first: bool) -> "Status | None":
         try:
             status = self._status()
         except StorageError:
@@ -75,7 +73,7 @@ class Job(Generic[Result]):
             return None
         return status if status.state in FINISHED else None
 
-    def _result(self, status: Status) -> Result:
+    def _result(self, status: "Status") -> Result:
         if status.state == State.SUCCEEDED:
             return cast(Result, self.app.registry.decode_result(status.task, status.result))
         ended = "failed" if status.state == State.FAILED else "was deleted"

@@ -1,7 +1,5 @@
 """Every setting. Each is a keyword of `Stoker` and a STOKER_* environment variable."""
 
-from __future__ import annotations
-
 import difflib
 import math
 import os

@@ -1,7 +1,5 @@
 """A registered function, and the ways to enqueue it."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from datetime import datetime
@@ -75,7 +73,7 @@ class Enqueuer(Generic[Params, Result]):
         self._job_spec = build_job_spec(self.spec, after=after, batch_id=batch_id, **given)
         self._options = options
 
-    def using(self, **options: Unpack[UsingOptions]) -> Enqueuer[Params, Result]:
+    def using(self, **options: Unpack[UsingOptions]) -> "Enqueuer[Params, Result]":
         """Set options for the jobs enqueued through the result."""
         if isinstance(after := options.get("after"), Iterator):
             options["after"] = list(after)

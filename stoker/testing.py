@@ -1,7 +1,5 @@
 """For an app's own tests: see what it enqueues, and run jobs without a server."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import tempfile
@@ -13,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from stoker.app import Stoker
 from stoker.client import sessions
@@ -40,9 +38,6 @@ from stoker.values.times import Duration, seconds, to_datetime
 from stoker.worker.execution import AppRuntime, Executor
 from stoker.worker.protocol import Failed
 
-if TYPE_CHECKING:
-    from stoker.values.servers import ServerRecord
-
 #: `run` gives up after this many jobs, since jobs that enqueue themselves would never let it end.
 MAX_RUNS = 100_000
 
@@ -60,7 +55,7 @@ class EnqueuedCall:
 
 
 @contextmanager
-def isolated(app: Stoker) -> Iterator[Sandbox]:
+def isolated(app: Stoker) -> Iterator["Sandbox"]:
     """Put the app on a throwaway SQLite database for the length of the block."""
     import_included(app.settings)
     settings, producer = app.settings, app.producer
@@ -81,7 +76,7 @@ class Sandbox:
         self._executor = _SandboxExecutor(app.registry)
         self._planner = Planner(app.registry.specs(), ())
         with self._database.write() as tx:
-            self._server: ServerRecord = register(tx, "test", app)
+            self._server = register(tx, "test", app)
 
     def enqueued(self, task: Task[..., Any, Any] | None = None) -> list[EnqueuedCall]:
         """The jobs that wait to run, of one task or of all, oldest first."""

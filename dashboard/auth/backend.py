@@ -1,7 +1,5 @@
 """The interface that each way of authenticating implements."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 from fastapi import APIRouter, Request, Response

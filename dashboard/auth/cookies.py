@@ -1,7 +1,5 @@
 """The cookies of the standalone dashboard."""
 
-from __future__ import annotations
-
 import re
 
 from fastapi import Request, Response

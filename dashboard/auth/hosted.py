@@ -1,7 +1,5 @@
 """Authentication for a mounted dashboard, by the host application's `authorize` function."""
 
-from __future__ import annotations
-
 import inspect
 import logging
 from collections.abc import Awaitable, Callable

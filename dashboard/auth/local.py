@@ -1,7 +1,5 @@
 """`--auth local`: every direct request from this machine is from an operator."""
 
-from __future__ import annotations
-
 import re
 from ipaddress import IPv6Address, ip_address
 

@@ -1,7 +1,5 @@
 """The checks that every request passes. A route needs a user unless it is named as public."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from fastapi import Request, Response

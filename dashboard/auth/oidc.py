@@ -1,7 +1,5 @@
 """Single sign-on: OpenID Connect's code flow, with PKCE."""
 
-from __future__ import annotations
-
 import logging
 import secrets
 from typing import Any

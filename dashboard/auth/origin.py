@@ -1,7 +1,5 @@
 """A request's origin and client address, and the dashboard's public origin, also behind a proxy."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from ipaddress import ip_address

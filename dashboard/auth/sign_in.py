@@ -1,7 +1,5 @@
 """Authentication when standalone: a sign-in link, passwords, single sign-on and tokens."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from typing import Annotated

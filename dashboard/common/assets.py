@@ -1,7 +1,5 @@
 """Static files. Their URLs carry a hash of their content, so browsers can cache them for good."""
 
-from __future__ import annotations
-
 import hashlib
 from functools import lru_cache
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a route knows about its request: the user, the `Admin`, and the dashboard's URLs."""
 
-from __future__ import annotations
-
 from typing import Annotated
 from urllib.parse import quote, urlencode
 

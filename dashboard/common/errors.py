@@ -1,7 +1,5 @@
 """Error responses: JSON under /api, and a page elsewhere."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any

@@ -1,7 +1,5 @@
 """The routes for monitoring: /metrics, and /healthz, which says whether the database answers."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import threading

@@ -1,7 +1,5 @@
 """Reading the audit log."""
 
-from __future__ import annotations
-
 from stoker.admin.context import Context, page_size
 from stoker.admin.search import cursors
 from stoker.admin.views.system import AuditPage

@@ -1,7 +1,5 @@
 """The thread that does the admin layer's periodic work, in every server and every dashboard."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Batches and their progress."""
 
-from __future__ import annotations
-
 from stoker.admin.context import MAX_ID, Context, checked_id, not_found, page_size
 from stoker.admin.jobs import bulk
 from stoker.admin.search import cursors

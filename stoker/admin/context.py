@@ -1,7 +1,5 @@
 """What every part of the admin layer works with."""
 
-from __future__ import annotations
-
 import getpass
 import os
 

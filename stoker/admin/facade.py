@@ -1,10 +1,8 @@
 """The one object through which operators read and act."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 from stoker.admin import audit, batches, pausing, problems, schedules, servers, stats
 from stoker.admin.context import PAGE_SIZE, Context
@@ -29,8 +27,8 @@ class Admin(Context):
     An unknown id or name raises `NotFound`, and other bad input `ArgumentError`.
     """
 
-    def acting_as(self, actor: Actor) -> Admin:
-        return Admin(self.database, self.settings, actor)
+    def acting_as(self, actor: Actor) -> Self:
+        return type(self)(self.database, self.settings, actor)
 
     def now(self) -> datetime:
         """The database's clock."""

@@ -1,7 +1,5 @@
 """Prometheus metrics. They come from the database, so every replica gives the same figures."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Pausing and resuming queues and tasks."""
 
-from __future__ import annotations
-
 from stoker.admin.context import Context
 from stoker.admin.search import names
 from stoker.admin.snapshot import Snapshot

@@ -1,7 +1,5 @@
 """Everything that is wrong now: what the overview, `stoker doctor` and alerts all report."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace

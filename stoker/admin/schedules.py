@@ -1,7 +1,5 @@
 """Schedules: listing, pausing and triggering them, and adding those that no code declares."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

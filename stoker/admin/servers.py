@@ -1,7 +1,5 @@
 """Servers, and the commands that they obey."""
 
-from __future__ import annotations
-
 from stoker.admin.context import Context, checked_id, not_found
 from stoker.admin.search.parser import fold, parse_id
 from stoker.admin.snapshot import Snapshot, take_snapshot

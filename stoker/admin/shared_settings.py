@@ -4,8 +4,6 @@ A dashboard or a command may have only the database's URL, and must still hide t
 And alert watchers with different thresholds would keep undoing each other's work.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

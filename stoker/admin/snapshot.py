@@ -1,7 +1,5 @@
 """The state of the whole system in one transaction. Each fact is read once, on first use."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Job counts and throughput: in total, by queue, by task, and as series for charts."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict

@@ -1,7 +1,5 @@
 """The `stoker` command. Commands import what they need when they run, so that help is instant."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re

@@ -1,7 +1,5 @@
 """Printing text and JSON. The terminal never reads users' text as markup or escape codes."""
 
-from __future__ import annotations
-
 import json
 import re
 import sys

@@ -1,7 +1,5 @@
 """The commands that start servers and the dashboard."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click

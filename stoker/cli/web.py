@@ -1,7 +1,5 @@
 """Serving the dashboard with uvicorn."""
 
-from __future__ import annotations
-
 import os
 import signal
 import socket

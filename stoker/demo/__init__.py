@@ -1,7 +1,5 @@
 """`stoker demo`: two real servers on a throwaway database, one of which is killed now and then."""
 
-from __future__ import annotations
-
 import logging
 import os
 import signal

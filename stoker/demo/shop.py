@@ -1,7 +1,5 @@
 """A small shop's jobs. They only sleep and fail at random, but the real queue runs them."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import random

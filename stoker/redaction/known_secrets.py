@@ -1,12 +1,11 @@
 """Finding any of many known values in a text, in a time that does not grow with their number."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
+from typing import Self
 
 Span = tuple[int, int]
 
@@ -24,8 +23,8 @@ class KnownSecrets(tuple[str, ...]):
     """The values, with an index that is built once however many texts are searched."""
 
     @classmethod
-    def of(cls, values: Sequence[str]) -> KnownSecrets:
-        return values if isinstance(values, KnownSecrets) else cls(values)
+    def of(cls, values: Sequence[str]) -> Self:
+        return values if isinstance(values, cls) else cls(values)
 
     @cached_property
     def distinct(self) -> frozenset[str]:

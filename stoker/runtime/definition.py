@@ -1,7 +1,5 @@
 """A task as its code defines it: the function, its checked options, and its retry rule."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 from collections.abc import Callable, Sequence

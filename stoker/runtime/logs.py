@@ -1,7 +1,5 @@
 """How Stoker's processes write their logs: text for people, or JSON lines."""
 
-from __future__ import annotations
-
 import json
 import logging
 import re

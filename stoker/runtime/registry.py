@@ -1,7 +1,5 @@
 """All that an app's code declares, and how another process finds it again."""
 
-from __future__ import annotations
-
 import importlib
 import inspect
 import re
@@ -38,7 +36,7 @@ class Call:
 @dataclass(frozen=True, slots=True)
 class Registry:
     tasks: dict[str, Definition] = field(default_factory=dict)
-    schedules: dict[str, ScheduleSpec] = field(default_factory=dict)
+    schedules: dict[str, "ScheduleSpec"] = field(default_factory=dict)
     #: Each takes the job and gives a context manager.
     around_run: list[Callable[[context.CurrentJob], Any]] = field(default_factory=list)
     on_enqueue: list[Callable[[Call], object]] = field(default_factory=list)
@@ -51,7 +49,7 @@ class Registry:
             raise ConfigurationError(f"Two tasks are named {name}. Give one of them another name=.")
         self.tasks[name] = definition
 
-    def add_schedule(self, spec: ScheduleSpec) -> None:
+    def add_schedule(self, spec: "ScheduleSpec") -> None:
         if self.schedules.setdefault(spec.name, spec) != spec:
             raise ConfigurationError(f"Two schedules are named {spec.name}.")
 

@@ -1,7 +1,5 @@
 """OpenTelemetry spans from enqueue to run. They cost nothing until the app sets up a provider."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,10 +1,9 @@
 """When a schedule falls due, by cron or at a fixed interval. Times are epoch seconds."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import lru_cache
+from typing import Self
 
 from stoker.errors import ArgumentError, ConfigurationError
 from stoker.scheduling import timezones
@@ -39,7 +38,7 @@ class Recurrence:
         cron: str | Cron | None = None,
         timezone: str | tzinfo | None = None,
         every: times.Duration | None = None,
-    ) -> Recurrence:
+    ) -> Self:
         """Check and normalise what a user gave."""
         if (cron is None) == (every is None):
             raise ConfigurationError("A schedule needs exactly one of cron= and every=.")

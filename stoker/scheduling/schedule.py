@@ -1,7 +1,5 @@
 """A recurring job's definition."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from datetime import tzinfo
 from enum import StrEnum

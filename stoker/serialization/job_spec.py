@@ -1,12 +1,10 @@
 """What an enqueue gives to storage: the options of new jobs, and their arguments."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 from uuid import UUID
 
 from stoker.errors import ArgumentError
@@ -35,7 +33,7 @@ class JobOptions(NamedTuple):
         return json.dumps(given) if given else None
 
     @classmethod
-    def load(cls, text: str | None) -> JobOptions:
+    def load(cls, text: str | None) -> "JobOptions":
         if text is None:
             return NO_OPTIONS
         stored = json.loads(text)
@@ -98,7 +96,7 @@ class EncodedArguments:
         args: list[str],
         defaults: Callable[[], Mapping[str, Any]],
         redactor: Redactor,
-    ) -> EncodedArguments:
+    ) -> Self:
         """Add each job's limit key, if the task has a template for one."""
         if task.limit_key is None:
             return cls(args, None, None, redactor)

@@ -1,7 +1,5 @@
 """A task's parameters: an argument arrives equal to what was given, or is refused by name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -124,7 +122,7 @@ class Signature:
         return type_hints.signature_of(self._function).parameters
 
     @cached_property
-    def _adapter(self) -> TypeAdapter[Any]:
+    def _adapter(self) -> "TypeAdapter[Any]":
         return type_hints.arguments_adapter(self._function, self._parameters)
 
     @cached_property

@@ -3,8 +3,6 @@
 A thread gets its input as arguments, and its result comes back to the loop through the `Inbox`.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import selectors

@@ -3,8 +3,6 @@
 It is a child process, so that the program's own work cannot starve its heartbeat.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import subprocess

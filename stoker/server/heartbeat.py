@@ -1,7 +1,5 @@
 """A server's row: registering it, sending heartbeats, and acting on their answers."""
 
-from __future__ import annotations
-
 import logging
 import os
 import socket

@@ -3,8 +3,6 @@
 It runs on a thread of its own, which knows only what the supervisor's loop hands to it.
 """
 
-from __future__ import annotations
-
 import logging
 import math
 import threading

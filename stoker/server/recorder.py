@@ -1,7 +1,5 @@
 """Storing outcomes and run reports, many to a write. They wait here while the database is down."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable, Iterable

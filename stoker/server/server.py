@@ -1,7 +1,5 @@
 """A server from start to end: signals, startup, and graceful shutdown."""
 
-from __future__ import annotations
-
 import gc
 import logging
 import os

@@ -4,8 +4,6 @@ Each turn reads what has arrived, enforces the lease, dispatches jobs, checks de
 the next piece of database work.
 """
 
-from __future__ import annotations
-
 import math
 import selectors
 import time

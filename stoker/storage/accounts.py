@@ -1,7 +1,5 @@
 """Users, tokens, sessions and attempts to sign in."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from enum import StrEnum

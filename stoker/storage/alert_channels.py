@@ -1,7 +1,5 @@
 """Alert channels, one for each URL: which events were delivered, and who may send the next."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

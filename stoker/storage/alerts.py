@@ -1,7 +1,5 @@
 """Opening, clearing and listing alerts."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """A database: opening it, its transactions, and its errors."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable, Iterator

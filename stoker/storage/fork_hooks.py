@@ -4,8 +4,6 @@ They are registered on import, not when a database opens, so that they surround 
 modules that use storage: these run last before a fork, and first after it.
 """
 
-from __future__ import annotations
-
 import os
 import weakref
 

@@ -1,7 +1,5 @@
 """What `stoker.testing` needs of its throwaway SQLite database."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any

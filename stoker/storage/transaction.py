@@ -1,7 +1,5 @@
 """One transaction, and the set-based writes that all transitions share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """What an operator asks of jobs, and what came of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum

@@ -1,7 +1,5 @@
 """Conditions that need attention, and the alerts that track them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum

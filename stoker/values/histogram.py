@@ -1,13 +1,12 @@
 """Durations counted in logarithmic bins, which merge by addition."""
 
-from __future__ import annotations
-
 import json
 import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Self
 
 from pydantic_core import from_json
 
@@ -26,7 +25,7 @@ class Histogram:
     bins: Counter[int] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, durations: Iterable[float]) -> Histogram:
+    def of(cls, durations: Iterable[float]) -> Self:
         ordered = sorted(durations)
         bins: Counter[int] = Counter()
         start = 0
@@ -39,7 +38,7 @@ class Histogram:
         return cls(bins)
 
     @classmethod
-    def load(cls, *texts: str | None) -> Histogram:
+    def load(cls, *texts: str | None) -> Self:
         """The sum of stored histograms."""
         bins: defaultdict[int, int] = defaultdict(int)
         for text in filter(None, texts):
@@ -50,17 +49,17 @@ class Histogram:
     def dump(self) -> str:
         return json.dumps(sorted(self.bins.items()), separators=(",", ":"))
 
-    def __add__(self, other: Histogram) -> Histogram:
-        return Histogram(self.bins + other.bins)
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.bins + other.bins)
 
     @property
     def count(self) -> int:
         return self.bins.total()
 
-    def scaled_down(self, size: int) -> Histogram:
+    def scaled_down(self, size: int) -> Self:
         """A copy with about `size` samples at most, so that newer samples outweigh these."""
         share = min(1, size / max(self.count, 1))
-        return Histogram(+Counter({n: round(count * share) for n, count in self.bins.items()}))
+        return type(self)(+Counter({n: round(count * share) for n, count in self.bins.items()}))
 
     def percentile(self, share: float) -> float | None:
         """The duration that `share` (0 to 1) of the samples do not exceed."""

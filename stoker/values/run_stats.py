@@ -1,10 +1,9 @@
 """Runs summed up for charts and percentiles."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Self
 
 from stoker.values.histogram import Histogram
 from stoker.values.runs import Lane, Outcome, Run
@@ -26,8 +25,8 @@ class RunStats:
     def attempts(self) -> int:
         return self.succeeded + self.failed
 
-    def __add__(self, other: RunStats) -> RunStats:
-        return RunStats(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
 
 
 #: By queue and task.

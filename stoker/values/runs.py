@@ -1,7 +1,5 @@
 """A run as a server holds it, and the ways that it can end."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from dataclasses import dataclass, field

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Self
 
 
 class Liveness(StrEnum):
@@ -46,7 +47,7 @@ class ServerRecord:
     def serves(self, queue: str) -> bool:
         return self.queues is None or queue in self.queues
 
-    def declares_dead_at(self, other: "ServerRecord") -> float:
+    def declares_dead_at(self, other: Self) -> float:
         """When this server, if it stays alive, may declare the other one dead.
 
         Its own heartbeat must have been steady for the whole timeout. Otherwise a database outage

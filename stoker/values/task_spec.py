@@ -1,12 +1,11 @@
 """A task's rules: how it is retried, timed out and limited."""
 
-from __future__ import annotations
-
 import random
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Self
 
 from stoker.errors import ArgumentError
 from stoker.values.states import Isolation
@@ -67,7 +66,7 @@ class Rate:
     text: str
 
     @classmethod
-    def parse(cls, text: object) -> Rate:
+    def parse(cls, text: object) -> Self:
         match = re.fullmatch(
             r"\s*(\d{1,30})\s*(?:/|per)\s*([\d.]*)\s*([a-z]+)\s*", str(text).lower()
         )

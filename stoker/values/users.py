@@ -1,7 +1,5 @@
 """Who may use the dashboard, and in which role."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Literal

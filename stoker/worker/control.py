@@ -1,7 +1,5 @@
 """The control thread, which follows the supervisor's orders to stop a job or show its stack."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import select

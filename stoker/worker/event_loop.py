@@ -1,7 +1,5 @@
 """The event loop that a worker's async jobs share, and how one of them is stopped."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 import os

@@ -1,7 +1,5 @@
 """Calling a task for one run, and turning what happens into an outcome."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import time

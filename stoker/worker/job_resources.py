@@ -1,7 +1,5 @@
 """The tasks, threads and processes that an async job starts, and that outlive a cancel."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import functools

@@ -1,7 +1,5 @@
 """Starting a process that imports the user's app, and the importing itself."""
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

@@ -1,7 +1,5 @@
 """A worker's main thread: start up, run what arrives, and quit."""
 
-from __future__ import annotations
-
 import asyncio
 import faulthandler
 import gc

@@ -4,8 +4,6 @@ Four methods are replaced, because Python 3.11 to 3.14 has no hook that does the
 function below says what the nearest hook lacks.
 """
 
-from __future__ import annotations
-
 import functools
 import logging
 import os

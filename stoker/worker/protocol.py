@@ -4,8 +4,6 @@ A `ticket` identifies one run in these messages. Times are on the monotonic cloc
 processes of a machine share.
 """
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Sequence
 from enum import IntEnum, auto

@@ -1,7 +1,5 @@
 """How a worker's jobs send their progress, logs and outcomes to the supervisor."""
 
-from __future__ import annotations
-
 import gc
 import logging
 import os

@@ -1,7 +1,5 @@
 """Describing an exception or a live stack as the job's author would see it, without locals."""
 
-from __future__ import annotations
-
 import re
 import traceback
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """The conditions that call for an alert: the overview's problems, each with a lasting key."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from urllib.parse import urlencode

@@ -1,7 +1,5 @@
 """Delivering the messages that wait for this process's alert URLs, and removing delivered ones."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections.abc import Callable

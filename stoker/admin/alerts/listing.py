@@ -1,7 +1,5 @@
 """What operators see of alerts, and the test message."""
 
-from __future__ import annotations
-
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime

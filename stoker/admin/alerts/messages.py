@@ -1,7 +1,5 @@
 """The text of alert messages."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

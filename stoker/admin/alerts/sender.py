@@ -1,7 +1,5 @@
 """Sending to one alert URL through Apprise, without letting the URL into any log or record."""
 
-from __future__ import annotations
-
 import hashlib
 import logging
 import re

@@ -1,7 +1,5 @@
 """Opening an alert when a condition starts to hold, and clearing it when the condition ends."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import replace
 

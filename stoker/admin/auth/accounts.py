@@ -1,7 +1,5 @@
 """Managing the users and tokens of the standalone dashboard."""
 
-from __future__ import annotations
-
 import hashlib
 import secrets
 import unicodedata

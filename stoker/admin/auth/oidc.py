@@ -3,8 +3,6 @@
 An entry of a list is an email address, an @domain, role:NAME or group:NAME.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Signing in to the standalone dashboard. All state is in the database, for every replica."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import secrets

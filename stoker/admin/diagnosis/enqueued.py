@@ -1,7 +1,5 @@
 """Why an Enqueued job has not started."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Why each unfinished job is where it is, and what happens next."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 

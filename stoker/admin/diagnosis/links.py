@@ -1,7 +1,5 @@
 """Links from a diagnosis or a problem to what it names."""
 
-from __future__ import annotations
-
 from stoker.admin.search.parser import build_query
 from stoker.admin.views.jobs import Link, Listing
 from stoker.values.servers import ServerRecord

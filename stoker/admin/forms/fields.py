@@ -1,7 +1,5 @@
 """Turning a task's JSON Schema into form fields, and checking submitted values against it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress

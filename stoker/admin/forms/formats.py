@@ -1,7 +1,5 @@
 """Checking dates, decimals, URLs and the like with pydantic, as the job will when it runs."""
 
-from __future__ import annotations
-
 import ipaddress
 import re
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """Running a task by name, from the JSON Schema that a server stored for its parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

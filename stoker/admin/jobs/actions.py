@@ -1,7 +1,5 @@
 """Requeue and Delete of jobs that are given by id."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable, Sequence
 from functools import partial

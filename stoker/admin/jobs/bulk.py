@@ -1,7 +1,5 @@
 """Bulk actions. `propose` stores and counts a search's matches, and `confirm` starts the work."""
 
-from __future__ import annotations
-
 import logging
 import threading
 import time

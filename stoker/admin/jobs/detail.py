@@ -1,7 +1,5 @@
 """One job: its values, relatives, logs and live stack."""
 
-from __future__ import annotations
-
 import time
 
 from stoker.admin.context import Context, checked_id, not_found

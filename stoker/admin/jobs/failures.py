@@ -1,7 +1,5 @@
 """Failures grouped by cause."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 

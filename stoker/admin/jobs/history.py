@@ -4,8 +4,6 @@ Falling due, starting and succeeding are not stored as events. They are worked o
 the job's row, and from the copy of those times that each stored event keeps.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from stoker.admin.snapshot import Snapshot

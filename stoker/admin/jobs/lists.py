@@ -1,7 +1,5 @@
 """Pages of jobs, and all the matches of a search."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar

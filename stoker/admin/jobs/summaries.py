@@ -1,7 +1,5 @@
 """Turning stored jobs into the rows of a list, with secrets redacted."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

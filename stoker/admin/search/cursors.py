@@ -1,7 +1,5 @@
 """A position in a list, as text that can go in a URL."""
 
-from __future__ import annotations
-
 import base64
 import json
 import math

@@ -4,8 +4,6 @@ The database only narrows down the candidates. They are matched here after redac
 search can reveal whether a secret holds some text.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any

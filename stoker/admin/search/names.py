@@ -1,7 +1,5 @@
 """Finding the queue or task that someone meant by a typed name."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from stoker.admin.search.parser import did_you_mean, fold

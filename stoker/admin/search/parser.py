@@ -1,7 +1,5 @@
 """The search syntax: free text, and qualifiers such as task:send_email or args.customer.id:42."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Turning a search into a plan: which index to scan, and what to check in each row."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Carrying out a search plan, in steps that each take a few tens of milliseconds."""
 
-from __future__ import annotations
-
 import time
 
 from stoker.admin.search.matcher import matches

@@ -1,7 +1,5 @@
 """Helping someone who searches: completing the last word, and a hint when nothing was found."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """The values of since: and until:. This finds where one ends in a search, and parses it."""
 
-from __future__ import annotations
-
 import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 

@@ -1,10 +1,9 @@
 """How many jobs a server can start now, and how many quick ones it may prefetch."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from stoker.values.runs import Lane
 from stoker.values.states import Isolation
@@ -92,7 +91,7 @@ class Capacity:
             self.loop_takes_worker = False
         return self.shared.take(cost, wanted)
 
-    def copy(self) -> Capacity:
+    def copy(self) -> Self:
         plain = replace(self.plain)
         return replace(
             self, plain=plain, shared=plain if self.shared is self.plain else replace(self.shared)

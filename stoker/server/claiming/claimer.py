@@ -3,8 +3,6 @@
 Both run on one thread, so that a check never sees a claim that the loop has not heard of yet.
 """
 
-from __future__ import annotations
-
 import math
 import threading
 import time

@@ -1,7 +1,5 @@
 """Which jobs of a limited task may start now."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Choosing which jobs to claim, in queue order, for the capacity that a server has."""
 
-from __future__ import annotations
-
 import heapq
 import math
 import time

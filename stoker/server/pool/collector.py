@@ -1,7 +1,5 @@
 """Reading what workers send, and cleaning up after those that have exited."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """Handing claimed runs to workers, and working out how many more the server can take."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Mapping

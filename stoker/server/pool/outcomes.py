@@ -1,7 +1,5 @@
 """Turning a run into a worker's assignment, and the worker's answer into the run's outcome."""
 
-from __future__ import annotations
-
 from stoker.error_info import ErrorInfo
 from stoker.runtime.context import Assignment
 from stoker.serialization.job_spec import JobOptions

@@ -1,7 +1,5 @@
 """The set of workers: it grows on demand, and shrinks when workers are idle or too large."""
 
-from __future__ import annotations
-
 import logging
 import selectors
 from collections.abc import Callable

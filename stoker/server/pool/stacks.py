@@ -1,7 +1,5 @@
 """Finding out where a running job's code is."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from traceback import StackSummary

@@ -1,7 +1,5 @@
 """The one way to stop a run: interrupt it, wait for `stop_grace`, and then kill its process."""
 
-from __future__ import annotations
-
 import math
 import signal
 from collections.abc import Callable, Iterable, Mapping

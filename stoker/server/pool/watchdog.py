@@ -1,7 +1,5 @@
 """The supervisor's side of the watchdog. `watchdog_process` describes what the two exchange."""
 
-from __future__ import annotations
-
 import os
 import re
 import subprocess

@@ -1,7 +1,5 @@
 """The state of one worker, and the runs that it has been sent. Only its methods change either."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto

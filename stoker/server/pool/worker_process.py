@@ -1,7 +1,5 @@
 """A worker's process and its pipes, as the supervisor sees them. No call here blocks."""
 
-from __future__ import annotations
-
 import os
 import selectors
 import signal

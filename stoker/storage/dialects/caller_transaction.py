@@ -1,7 +1,5 @@
 """Working on a caller's connection, and leaving it as it was."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 

@@ -1,7 +1,5 @@
 """What maintenance has to do. It is found in one read, so an idle server takes no write lock."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, exists, func, or_, select, update

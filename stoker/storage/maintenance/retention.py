@@ -1,7 +1,5 @@
 """Removing old jobs and records, in steps that are too small to hold up the queue."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sqlalchemy import ColumnElement, Table, delete, exists, or_, select, tuple_

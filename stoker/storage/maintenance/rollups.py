@@ -1,7 +1,5 @@
 """Counts of jobs and roll-ups of run stats, so that pages and charts never scan the jobs table."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

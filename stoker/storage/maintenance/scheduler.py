@@ -1,7 +1,5 @@
 """Turning a schedule's due times into jobs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

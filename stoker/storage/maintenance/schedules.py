@@ -1,7 +1,5 @@
 """Keeping the stored schedules in step with the code, and with what operators ask."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

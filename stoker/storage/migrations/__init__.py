@@ -1,7 +1,5 @@
 """The revisions that this code knows, and whether a database's schema suits it."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType

@@ -1,7 +1,5 @@
 """Applying revisions. This loads Alembic, so it is imported only for a schema that is behind."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial

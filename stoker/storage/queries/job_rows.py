@@ -1,7 +1,5 @@
 """Reading jobs by id, with their history and their relatives."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

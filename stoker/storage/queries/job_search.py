@@ -1,7 +1,5 @@
 """Scanning a list of jobs in the order of an index, one bounded chunk at a time."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

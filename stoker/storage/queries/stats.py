@@ -1,7 +1,5 @@
 """Reading the roll-ups of runs."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from functools import cache
 from typing import Any, Literal

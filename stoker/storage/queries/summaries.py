@@ -1,7 +1,5 @@
 """Small summaries of what is running, failing and scheduled, none of which scans the jobs."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple

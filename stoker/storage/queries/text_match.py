@@ -1,7 +1,5 @@
 """SQL conditions that narrow a search for text. They pass every match, and some other rows."""
 
-from __future__ import annotations
-
 import re
 import string
 from typing import Any

@@ -1,7 +1,5 @@
 """Requeue and Delete. A job that has changed since the operator saw it is skipped."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """The audit log: what operators did."""
 
-from __future__ import annotations
-
 from sqlalchemy import insert, select, update
 
 from stoker.storage.schema.admin import audit

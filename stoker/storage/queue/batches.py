@@ -1,7 +1,5 @@
 """Creating batches, and closing them when none of their jobs can run any more."""
 
-from __future__ import annotations
-
 from sqlalchemy import Exists, case, exists, false, insert, select, update
 
 from stoker.storage.queue import continuations

@@ -3,8 +3,6 @@
 Each is stored as an operation with a list of steps, so that any process can carry on with it.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass

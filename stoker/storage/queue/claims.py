@@ -1,7 +1,5 @@
 """Reading the first jobs of each lane, and claiming them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -11,8 +11,6 @@ requeued. Each call of `advance` passes a failure or a recovery down one level o
 A job is unneeded if it was to run only after a failure, and was deleted because there was none.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ Processing jobs count against the concurrency limit. The permits table holds the
 starts (kind 'rate'), and slots that are held for a silent server (kind 'slot').
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence

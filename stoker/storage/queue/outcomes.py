@@ -1,7 +1,5 @@
 """Every way in which a job leaves the Processing state."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """What a job reports while it runs: progress, checkpoints, log lines and its stack."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

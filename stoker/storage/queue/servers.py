@@ -1,7 +1,5 @@
 """Servers' rows: registering, heartbeats, commands and deaths."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """What servers have declared about tasks, and the pauses that operators put on tasks and queues."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Only storing a run's outcome waits for a job's row lock. Everything else skips l
 comes back later, so nothing deadlocks and nothing waits for a caller's open transaction.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

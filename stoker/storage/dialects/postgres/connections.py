@@ -1,7 +1,5 @@
 """Connecting to PostgreSQL, directly or through a transaction pooler."""
 
-from __future__ import annotations
-
 import select as io
 import threading
 import time

@@ -1,7 +1,5 @@
 """PostgreSQL's own SQL: arrays, locks, sequences, schema changes and callers' sessions."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Connecting to a SQLite file: one host, one writer at a time, and checkpoints of our own."""
 
-from __future__ import annotations
-
 import logging
 import sqlite3
 import threading

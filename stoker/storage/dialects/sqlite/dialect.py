@@ -1,7 +1,5 @@
 """SQLite's own SQL: rows as JSON, sequences, and joining a caller's session."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Waiting for a file to be written to. Polling fast enough would keep an idle server busy."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Callable, Iterator

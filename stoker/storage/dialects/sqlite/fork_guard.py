@@ -4,8 +4,6 @@ A child inherits SQLite's record of which locks are held, but not the threads th
 would wait for ever for such a write to end, and keep every other writer waiting behind it.
 """
 
-from __future__ import annotations
-
 import threading
 import time
 import weakref

@@ -4,8 +4,6 @@ Stoker's own connections checkpoint only while they hold the write lock. The hos
 connections to the same file would checkpoint at any time, so this turns their checkpoints off.
 """
 
-from __future__ import annotations
-
 import sqlite3
 from contextlib import closing
 from pathlib import Path

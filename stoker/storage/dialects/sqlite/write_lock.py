@@ -1,7 +1,5 @@
 """A fair lock among the threads and processes that write to one SQLite file."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import threading
