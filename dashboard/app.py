@@ -36,14 +36,13 @@ class _Dashboard(FastAPI):
     source_app: HasSettings | None = None
 
     def use_database(self, settings: Settings, database: Database) -> None:
-        self.state.settings = settings
         self.state.database = database
         self.state.admin = Admin(database, settings, Actor("dashboard", "page"))
         self.state.probe = monitoring.DatabaseProbe(database)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         settings = self.source_app.settings if self.source_app else None
-        if settings and settings.url != self.state.settings.url:
+        if settings and settings.url != self.state.admin.settings.url:
             self.state.database.close()
             self.use_database(settings, Database(settings.url, migrate=False))
         # FastAPI is about to overwrite scope["app"], but `authorize` must see the host app.

@@ -19,7 +19,7 @@ _paused: list[BackgroundThread] = []
 
 
 def start(app: FastAPI, address: str | None) -> None:
-    thread = BackgroundThread(app.state.database, app.state.settings, in_server=False)
+    thread = BackgroundThread(app.state.database, app.state.admin.settings, in_server=False)
     thread.shared_settings.seen_address = address
     app.state.background = thread
     # A server or worker that imports the host's module does not serve its dashboard.

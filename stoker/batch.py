@@ -1,7 +1,5 @@
 """Jobs that are created together, and watched as one."""
 
-from __future__ import annotations
-
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_SPARE_IDS = 10_000
 #: Outermost first. The list is global, because a script that is also imported has two apps.
-_open_batches: list[Batch] = []
+_open_batches: list["Batch"] = []
 
 
 class Batch:
@@ -68,7 +66,7 @@ class Batch:
             await self.app.producer.run_async(self.session, self._write)
 
     @staticmethod
-    def open_batch_of(app: Client, parents: Parents) -> Batch | None:
+    def open_batch_of(app: Client, parents: Parents) -> "Batch | None":
         """The open batch that is one of these parents, or that has yet to write one of them."""
         for batch in list(_open_batches):
             holds = batch.id in parents.batches or not batch._job_ids.isdisjoint(parents.jobs)
@@ -143,7 +141,7 @@ class Batch:
         return ids
 
     @contextmanager
-    def _reserving(self, session: Any) -> Iterator[Transaction]:
+    def _reserving(self, session: Any) -> Iterator["Transaction"]:
         with self.app.producer.transaction(session) as tx:
             yield tx
         if session is not None:

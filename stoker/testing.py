@@ -15,7 +15,7 @@ from typing import Any
 
 from stoker.app import Stoker
 from stoker.client import sessions
-from stoker.client.producer import Producer
+from stoker.client.client import Producer
 from stoker.job import Job
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import import_included

@@ -12,7 +12,7 @@ import click
 
 from stoker.cli import common
 from stoker.cli.common import AdminCommand, app_option, database_option, json_option
-from stoker.cli.output import echo, print_json, print_result
+from stoker.cli.output import print_result
 from stoker.errors import StorageError
 
 if TYPE_CHECKING:
@@ -35,10 +35,8 @@ def migrate(named: str | None, database: str | None, target: str | None, as_json
     logging.getLogger("stoker").setLevel(logging.INFO)
     opened.prepare()
     opened.build_indexes()
-    if as_json:
-        print_json({"database": opened.location, "revision": HEAD})
-    else:
-        echo(f"{opened.location} is up to date.")
+    location = opened.location
+    print_result({"database": location, "revision": HEAD}, f"{location} is up to date.")
 
 
 @click.command(cls=AdminCommand)

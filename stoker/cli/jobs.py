@@ -72,9 +72,8 @@ def list_jobs(
     cursor: str | None,
 ) -> None:
     """List or search jobs. This is the default."""
-    page = admin.jobs(
-        state, _search(query, words), cursor=cursor, limit=limit, time_limit=float("inf")
-    )
+    search = " ".join([query, *words])
+    page = admin.jobs(state, search, cursor=cursor, limit=limit, time_limit=float("inf"))
     headings = ("Id", "State", "Task", "Queue", "When", "Arguments", "Status")
     rows = map(_row, page.items)
     output.print_list(page, headings, rows, "No job matches.", page.next, page.note)
@@ -140,7 +139,7 @@ def stack(admin: Admin, job_id: int) -> None:
 @query_option
 def export(admin: Admin, words: tuple[str, ...], state: str | None, query: str) -> None:
     """Print every matching job as JSON Lines, with full arguments, results and errors."""
-    search = _search(query, words)
+    search = " ".join([query, *words])
     first = admin.jobs(state, search, limit=1, time_limit=0)
     if first.note and not first.timed_out:
         output.print_note(first.note)
@@ -171,10 +170,6 @@ def requeue(admin: Admin, **selection: Any) -> None:
 def delete(admin: Admin, **selection: Any) -> None:
     """Delete jobs: those with these ids, or all that --query or --all finds."""
     run_action(admin, "delete", **selection)
-
-
-def _search(query: str, words: tuple[str, ...]) -> str:
-    return " ".join([query, *words])
 
 
 def _failure_row(cause: FailureGroup) -> tuple[object, ...]:

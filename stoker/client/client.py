@@ -1,19 +1,32 @@
-"""The base class of `Stoker`: the part of an app that its tasks, jobs and batches use."""
+"""The part of an app that its tasks, jobs and batches use to reach the database."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from stoker.client.producer import Producer
+from stoker.client.sessions import connection_of, is_async
+from stoker.errors import StokerError
+from stoker.runtime import context
 from stoker.runtime.registry import Registry
+from stoker.serialization.job_spec import EncodedArguments, JobSpec
 from stoker.settings import Settings
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
     from stoker.storage.database import Database
+    from stoker.storage.queue.enqueue import Added
+    from stoker.storage.transaction import Transaction
+
+Result = TypeVar("Result")
 
 
 class Client:
+    """The base class of `Stoker`."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.registry = Registry()
@@ -48,3 +61,62 @@ class Client:
 
         with self.database.read() as tx:
             return continuations.parent_results(tx, job_id)
+
+
+class Producer:
+    """Stores new jobs. It imports storage on first use, as most workers never need SQLAlchemy."""
+
+    #: Whether `app.lifespan` should start a server.
+    wants_server = True
+
+    def __init__(self, url: str, *, migrate: bool) -> None:
+        self._url = url
+        self._migrate = migrate
+
+    @cached_property
+    def database(self) -> Database:
+        from stoker.storage.database import Database
+
+        return Database(self._url, migrate=self._migrate)
+
+    def enqueue(self, job_spec: JobSpec, arguments: EncodedArguments, session: Any) -> Added:
+        _refuse_at_import()
+        connection = None if session is None else connection_of(session)
+        return self._storage.enqueue(self.database, job_spec, arguments, connection)  # type: ignore[no-any-return]
+
+    def transaction(self, session: Any) -> AbstractContextManager[Transaction]:
+        _refuse_at_import()
+        return self.database.write(None if session is None else connection_of(session))
+
+    async def run_async(self, session: Any, work: Callable[[Any], Result]) -> Result:
+        """Call `work` with the synchronous form of the session, without blocking the event loop."""
+        if hasattr(session, "session_factory"):
+            # In another thread, a scoped session would open a new session that nobody commits.
+            session = session()
+        if not is_async(session):
+            return await asyncio.to_thread(work, session)
+        # `run_sync` works on the loop's thread, which must not wait for an upgrade. On SQLite the
+        # upgrade may need the caller's own write lock, so there it is left to `work`.
+        if not (self.database.is_prepared or self.database.dialect.single_writer):
+            await asyncio.to_thread(self.database.prepare)
+        result: Result = await session.run_sync(work)
+        return result
+
+    def close(self) -> None:
+        if "database" in vars(self):
+            self.database.close()
+
+    @cached_property
+    def _storage(self) -> Any:
+        # Cached, because an import statement would add to the cost of every enqueue.
+        from stoker.storage.queue import enqueue
+
+        return enqueue
+
+
+def _refuse_at_import() -> None:
+    if context.process.loading_app:
+        raise StokerError(
+            "A job was enqueued while its module was being imported, which every server and "
+            'worker would repeat. Move the call under `if __name__ == "__main__":`.'
+        )

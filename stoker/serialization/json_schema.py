@@ -1,7 +1,5 @@
 """A task's parameters as JSON Schema, so that the dashboard can check a call without its code."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -24,14 +22,14 @@ _WITH_RULES = (
 )
 
 
-def form_schema(adapter: TypeAdapter[Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+def form_schema(adapter: "TypeAdapter[Any]", defaults: Mapping[str, Any]) -> dict[str, Any]:
     schema = _generate(adapter)
     for name, default in defaults.items():
         schema["properties"].setdefault(name, {})["default"] = default
     return without_secret_defaults(schema, DEFAULT_REDACTOR)
 
 
-def _generate(adapter: TypeAdapter[Any]) -> dict[str, Any]:
+def _generate(adapter: "TypeAdapter[Any]") -> dict[str, Any]:
     from pydantic.json_schema import GenerateJsonSchema
 
     class Generator(GenerateJsonSchema):

@@ -1,7 +1,5 @@
 """From a function's annotations to pydantic adapters. What pydantic cannot use counts as Any."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import sys
@@ -25,7 +23,7 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
 
 def arguments_adapter(
     function: Callable[..., Any], parameters: Mapping[str, Parameter]
-) -> TypeAdapter[Any]:
+) -> "TypeAdapter[Any]":
     """One adapter for a whole call, as a dict keyed by parameter name."""
     from pydantic import TypeAdapter
     from typing_extensions import TypedDict
@@ -47,7 +45,7 @@ def arguments_adapter(
     return TypeAdapter(arguments)
 
 
-def result_adapter(function: Callable[..., Any]) -> TypeAdapter[Any]:
+def result_adapter(function: Callable[..., Any]) -> "TypeAdapter[Any]":
     return _optional_adapter(_hint_or_any(function, signature_of(function).return_annotation))
 
 
@@ -66,7 +64,7 @@ def why_ignored(function: Callable[..., Any], annotation: Any) -> str | None:
     return None
 
 
-def _optional_adapter(hint: Any) -> TypeAdapter[Any]:
+def _optional_adapter(hint: Any) -> "TypeAdapter[Any]":
     from pydantic import TypeAdapter
 
     return TypeAdapter(_union(hint, None), config={"extra": "forbid"})

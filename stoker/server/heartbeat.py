@@ -9,7 +9,6 @@ from functools import partial
 from typing import NamedTuple
 
 from stoker.runtime.registry import App
-from stoker.server.clock import Clock
 from stoker.server.db_thread import DatabaseThread, Inbox, log_retry
 from stoker.server.pool.pool import Load
 from stoker.storage.database import Database
@@ -17,6 +16,7 @@ from stoker.storage.maintenance import schedules
 from stoker.storage.queue import servers, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import Command, ServerRecord
+from stoker.values.times import Clock
 
 log = logging.getLogger("stoker")
 

@@ -113,7 +113,7 @@ class Maintenance:
                 self._unsaved_stats = {}
 
     def _serve(self) -> None:
-        # Each of these gives the seconds until it should run again.
+        # Each of these returns the seconds until it should run again.
         periodic: dict[str, Callable[[ServerRecord], float]] = {
             _DUE_WORK: self._do_due_work,
             "rescue lost jobs": self._rescue,

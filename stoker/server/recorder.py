@@ -7,12 +7,12 @@ from functools import partial
 from traceback import StackSummary
 from typing import NamedTuple
 
-from stoker.server.clock import Clock
 from stoker.server.db_thread import DatabaseThread, Inbox, log_retry
 from stoker.storage.database import Database
 from stoker.storage.queue import outcomes, run_reports
 from stoker.values.run_stats import StatsByTask, summarize_runs
 from stoker.values.runs import LogLine, Outcome, Run, RunReport
+from stoker.values.times import Clock
 from stoker.worker import tracebacks
 
 log = logging.getLogger("stoker")
@@ -67,7 +67,7 @@ class Recorder:
         return 0 if self._ended else self._reports_due_at
 
     def held(self) -> list[Run]:
-        """Give the ended runs that are not stored yet."""
+        """The ended runs that are not stored yet."""
         return self._ended + (self._write.runs if self._write else [])
 
     def add(self, runs: Iterable[Run]) -> None:

@@ -13,7 +13,6 @@ from functools import partial
 from stoker.admin.background import BackgroundThread
 from stoker.errors import StokerError, StorageError
 from stoker.runtime.registry import App
-from stoker.server.clock import Clock
 from stoker.server.db_thread import start_thread
 from stoker.server.pool.stopper import Reason
 from stoker.server.supervisor import Supervisor
@@ -21,6 +20,7 @@ from stoker.storage.database import Database
 from stoker.storage.queue import servers
 from stoker.values.servers import Command
 from stoker.values.text import plural
+from stoker.values.times import Clock
 
 log = logging.getLogger("stoker")
 
@@ -82,7 +82,7 @@ class Server:
             self.request_stop()
 
     def start(self) -> bool:
-        """Wait for the first worker and heartbeat. It gives False if it was stopped before that."""
+        """Wait for the first worker and heartbeat. Return False if it was stopped first."""
         supervisor = self.supervisor
         pool, heartbeat = supervisor.pool, supervisor.heartbeat
         supervisor.run_until(

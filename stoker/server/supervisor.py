@@ -13,7 +13,6 @@ from functools import partial
 from stoker.runtime.registry import App
 from stoker.server.claiming.claimer import Claimer
 from stoker.server.claiming.planner import Claim, Planner
-from stoker.server.clock import Clock
 from stoker.server.db_thread import Inbox
 from stoker.server.heartbeat import Heartbeat
 from stoker.server.maintenance import Maintenance
@@ -29,6 +28,7 @@ from stoker.storage.queue.outcomes import ProcessingJob
 from stoker.values.run_stats import StatsByTask
 from stoker.values.runs import Run
 from stoker.values.states import Isolation
+from stoker.values.times import Clock
 from stoker.worker import launch
 
 #: How often deadlines are checked while jobs run, and while none does.

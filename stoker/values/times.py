@@ -1,11 +1,14 @@
 """Durations and datetimes. Storage keeps them as seconds and as Unix timestamps."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from stoker.errors import ArgumentError
 
 Duration = float | timedelta | str
+#: `time.monotonic`, or a stand-in on the same scale that a test controls.
+Clock = Callable[[], float]
 
 MAX_SECONDS = 100 * 365 * 86400
 _UNITS = {

@@ -13,7 +13,7 @@ from stoker.settings import Settings
 
 
 def launch_line(target: str, settings: Settings) -> bytes:
-    """Give what a child needs to find the app. It holds the database URL, so it goes by pipe."""
+    """What a child needs to find the app. It holds the database URL, so it goes by pipe."""
     path = [os.path.abspath(entry) for entry in sys.path]  # noqa: PTH100 (links stay as they are)
     return json.dumps([target, path, dict(settings)]).encode() + b"\n"
 

@@ -140,7 +140,7 @@ _TAGS = {kind: tag for tag, kind in enumerate(_TYPES)}
 
 
 def tagged(message: Message) -> tuple[int, Message]:
-    """Give the message in the form that goes to msgpack."""
+    """The message in the form that goes to msgpack."""
     return _TAGS[type(message)], message
 
 
@@ -149,7 +149,7 @@ class Decoder:
         self._unpacker = msgpack.Unpacker(use_list=False, max_buffer_size=0)
 
     def feed(self, data: bytes) -> list[Message]:
-        """Give the messages that these bytes complete."""
+        """The messages that these bytes complete."""
         self._unpacker.feed(data)
         # A named tuple's own constructor takes three times as long, and this runs for every job.
         return [tuple.__new__(_TYPES[tag], fields) for tag, fields in self._unpacker]

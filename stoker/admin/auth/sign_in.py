@@ -135,7 +135,7 @@ class SignIn:
             for key in counters:
                 accounts.forget_attempts(tx, key)
         session = self._begin(Session(SessionKind.PASSWORD, name, digest(hashed)))
-        return PasswordSignIn(session, _new_device_token(hashed, new_secret()))
+        return PasswordSignIn(session, _signer(hashed).sign(new_secret()).decode())
 
     def with_identity(self, identity: Identity) -> str | None:
         basis = json.dumps([self._settings.oidc_issuer, *identity.entries])
@@ -187,10 +187,6 @@ def _attempt_counters(
         digest(f"address {address} {hashed} {name}"): ATTEMPTS_ALLOWED,
         digest(f"anywhere {hashed} {name}"): ATTEMPTS_FROM_ANYWHERE,
     }
-
-
-def _new_device_token(hashed: str, browser: str) -> str:
-    return _signer(hashed).sign(browser).decode()
 
 
 def _signer(hashed: str) -> Signer:

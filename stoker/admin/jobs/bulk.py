@@ -31,8 +31,6 @@ logger = logging.getLogger("stoker.admin")
 _TARGETS_AT_ONCE = 5_000
 #: Nobody expects these jobs to run again, so Requeue takes them only if their state is named.
 _NOT_REQUEUED_BY_DEFAULT = (State.SUCCEEDED, State.DELETED)
-#: The operations that this process has a thread for. A second thread would only be wasteful.
-_in_background: set[tuple[str, int]] = set()
 
 
 def propose(
@@ -106,19 +104,13 @@ def finish(
 
 
 def finish_in_background(context: Context, operation_id: int) -> None:
-    key = (context.database.location, operation_id)
-
     def work() -> None:
         try:
             finish(context, operation_id)
         except StokerError as error:
             logger.warning("Operation %s is left to the servers: %s", operation_id, error)
-        finally:
-            _in_background.discard(key)
 
-    if key not in _in_background:
-        _in_background.add(key)
-        threading.Thread(target=work, name="stoker-operation", daemon=True).start()
+    threading.Thread(target=work, name="stoker-operation", daemon=True).start()
 
 
 def operation(context: Context, operation_id: int) -> Operation:

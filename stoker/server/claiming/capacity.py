@@ -36,7 +36,7 @@ class Budget:
         )
 
     def take(self, cost: float, wanted: int) -> int:
-        """Spend the budget on up to `wanted` jobs of this cost, and give how many fit."""
+        """Spend the budget on up to `wanted` jobs of this cost, and return how many fit."""
         if cost == math.inf:
             fit = min(self.free, wanted)
             self.free -= fit
@@ -78,7 +78,7 @@ class Capacity:
         )
 
     def take(self, lane: Lane, cost: float, wanted: int, shared: bool) -> int:
-        """Use capacity for up to `wanted` of the lane's jobs, and give how many fit."""
+        """Use capacity for up to `wanted` of the lane's jobs, and return how many fit."""
         if lane.handling == _QUARANTINED:
             fit = self.plain.take(cost, self.quarantined)
             self.quarantined -= fit

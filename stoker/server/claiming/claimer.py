@@ -11,11 +11,11 @@ from functools import partial
 
 from stoker.server.claiming.capacity import Capacity
 from stoker.server.claiming.planner import Claim, Planner
-from stoker.server.clock import Clock
 from stoker.server.db_thread import DatabaseThread, Inbox, log_retry, start_thread
 from stoker.storage.database import Database
 from stoker.storage.queue import outcomes
 from stoker.storage.queue.outcomes import ProcessingJob
+from stoker.values.times import Clock
 
 #: The first applies while jobs wait for something that sends no notification, such as a slot that
 #: another server holds. The second applies otherwise.

@@ -137,7 +137,7 @@ class _Round:
                 self._admitted.pop(lane, None)
 
     def _plan(self, capacity: Capacity) -> tuple[dict[Lane, list[EnqueuedJob]], list[Lane]]:
-        """Give the jobs to take from each lane, and the lane of each job in the order of starting.
+        """The jobs to take from each lane, and the lane of each job in the order of starting.
 
         In a lane with no limit only their number is used, since other servers may take those jobs.
         """
@@ -206,7 +206,7 @@ class _Round:
             del self._heads[lane]
 
     def _in_order(self, closed: set[Lane]) -> Iterator[tuple[Lane, EnqueuedJob]]:
-        """Give jobs by priority and age within a queue. Queues come as configured, or in turn."""
+        """Yield jobs by priority and age within a queue. Queues come as configured, or in turn."""
         by_queue: dict[str, list[Lane]] = defaultdict(list)
         for lane in self._heads:
             by_queue[lane.queue].append(lane)
@@ -220,7 +220,7 @@ class _Round:
         return filter(None, chain.from_iterable(zip_longest(*streams)))
 
     def _jobs(self, lane: Lane, closed: set[Lane]) -> Iterator[tuple[Lane, EnqueuedJob]]:
-        """Give the lane's jobs, reading more from the database only when they are needed."""
+        """Yield the lane's jobs, reading more from the database only when they are needed."""
         jobs = self._admitted.get(lane) or [self._heads[lane]]
         size = 1
         while True:

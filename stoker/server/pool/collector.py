@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from stoker.server.clock import Clock
 from stoker.server.pool.outcomes import end_run
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.stacks import Stacks
@@ -14,6 +13,7 @@ from stoker.server.pool.worker_handle import KILLED, STARTING, Role, WorkerHandl
 from stoker.server.recorder import Recorder
 from stoker.values.runs import LogLine, Outcome, Run
 from stoker.values.task_spec import TaskSpec
+from stoker.values.times import Clock
 from stoker.worker import protocol, tracebacks
 
 log = logging.getLogger("stoker")

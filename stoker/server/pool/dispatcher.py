@@ -114,7 +114,7 @@ class Dispatcher:
         worker.assign(role, runs, now, start_by)
 
     def _shared_loop(self, now: float) -> WorkerHandle | None:
-        """Give the worker whose shared loop has jobs and can take more."""
+        """The worker whose shared loop has jobs and can take more."""
         for worker in self._pool.workers:
             in_use = worker.role is Role.SHARED and worker.runs and worker.state is READY
             if in_use and not worker.loop_is_blocked(now):

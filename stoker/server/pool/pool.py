@@ -68,7 +68,7 @@ class Pool:
         self._backlogged = backlogged
 
     def growth(self, now: float) -> int:
-        """Give how many workers it would start now, if there were jobs for them."""
+        """How many workers it would start now, if there were jobs for them."""
         self._note_spare_workers(now)
         saturated = now - self._unsaturated_at >= _SATURATED_AFTER
         if not saturated or now < self._start_after or self._draining:

@@ -31,7 +31,7 @@ class Watchdog:
             self._send(f"lease {lease}")
 
     def kills(self) -> set[int]:
-        """Give the workers that it has killed, or is about to kill, since the last call."""
+        """The workers that it has killed, or is about to kill, since the last call."""
         data, self._unread = self._unread, b""
         with suppress(BlockingIOError):
             data += os.read(self._output, 2**16)

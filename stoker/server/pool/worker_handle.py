@@ -103,7 +103,7 @@ class WorkerHandle:
         return self._state is READY and not (self._runs or self._unconfirmed)
 
     def running(self) -> list[tuple[int, Run]]:
-        """Give the runs that have started, as far as the supervisor knows, with their tickets."""
+        """The runs that have started, as far as the supervisor knows, with their tickets."""
         return list(islice(self._runs.items(), 1 if self._role is Role.PLAIN else None))
 
     def started_at(self, run: Run) -> float:
@@ -113,7 +113,7 @@ class WorkerHandle:
         return any(run.holds_slot for _, run in self.running())
 
     def last_cost(self) -> float:
-        """Give the expected seconds of the last job that it was sent. It must have one."""
+        """The expected seconds of the last job that it was sent. It must have one."""
         return next(reversed(self._runs.values())).cost
 
     def loop_is_blocked(self, now: float) -> bool:
@@ -167,7 +167,7 @@ class WorkerHandle:
         del self._unconfirmed[0]
 
     def finish(self, ticket: int, now: float) -> Run | None:
-        """Remove a run whose end it has reported. It gives None for one that was taken back."""
+        """Remove a run whose end it has reported. Return None for one that was taken back."""
         if run := self._runs.pop(ticket, None):
             self._since = now
         return run
@@ -180,7 +180,7 @@ class WorkerHandle:
         return held
 
     def late_tickets(self, now: float) -> list[int]:
-        """Give the runs that it will refuse to start, because their start-by time has passed."""
+        """The runs that it will refuse to start, because their start-by time has passed."""
         if self._role is Role.PLAIN:
             return list(self._runs)[1:] if now > self._start_by else []
         late = (each.tickets for each in self._unconfirmed if now > each.start_by)

@@ -54,7 +54,7 @@ class WorkerProcess:
                 os.write(self._control, msgpack.packb(message))
 
     def receive(self) -> list[protocol.Message] | None:
-        """Give every message that it has written so far, or None if it has closed its pipe."""
+        """Every message that it has written so far, or None if it has closed its pipe."""
         try:
             data = os.read(self._outbox, 2**20)
         except BlockingIOError:
@@ -65,7 +65,7 @@ class WorkerProcess:
         return self._decoder.feed(data)
 
     def read_dump(self) -> str:
-        """Give what faulthandler has written, after a crash or `DUMP_SIGNAL`."""
+        """What faulthandler has written, after a crash or `DUMP_SIGNAL`."""
         with suppress(BlockingIOError):
             return os.read(self._dump, 2**20).decode(errors="replace")
         return ""

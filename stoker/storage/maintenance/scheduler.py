@@ -1,7 +1,7 @@
 """Turning a schedule's due times into jobs."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import delete, func, select
 
@@ -22,12 +22,10 @@ _PER_STEP = 250
 _MISSED_AFTER = 60
 
 
-class _Firing(NamedTuple):
-    """A new row of the firings table."""
-
+class FiringRow(NamedTuple):
     schedule_id: int
     due_at: float
-    outcome: str
+    outcome: Literal["enqueued", "triggered", "skipped", "missed"]
     job_id: int | None
     times: int = 1
 
@@ -40,7 +38,7 @@ def fire_due(tx: Transaction, app: str, watching_since: float, redactor: Redacto
     if not due:
         return False
     on_time_from = max(min(watching_since, tx.now - 1), tx.now - _MISSED_AFTER)
-    entries: list[_Firing] = []
+    entries: list[FiringRow] = []
     passed = [(each, *_due_times(each, tx.now, on_time_from, entries)) for each in due]
     overlapping = _overlapping_jobs(
         tx, [each.id for each, times, _ in passed if times and each.spec.overlap == Overlap.SKIP]
@@ -59,12 +57,12 @@ def trigger(tx: Transaction, schedule: StoredSchedule, redactor: Redactor) -> in
     """Enqueue one extra job now, even if the schedule is paused or still has a job running."""
     job_id = _enqueue(tx, schedule, tx.now, redactor)
     tx.update_rows(schedules, [{"id": schedule.id, "last_fired_at": tx.now, "last_job_id": job_id}])
-    _store_firings(tx, [_Firing(schedule.id, tx.now, "triggered", job_id)], set())
+    _store_firings(tx, [FiringRow(schedule.id, tx.now, "triggered", job_id)], set())
     return job_id
 
 
 def _due_times(
-    schedule: StoredSchedule, now: float, on_time_from: float, entries: list[_Firing]
+    schedule: StoredSchedule, now: float, on_time_from: float, entries: list[FiringRow]
 ) -> tuple[list[float], float]:
     """Return the past due times that get a job, and the next due time. Record the missed ones."""
     spec = schedule.spec
@@ -75,7 +73,7 @@ def _due_times(
     if spec.missed == Missed.SKIP:
         times = [due_at for due_at in times if due_at >= on_time_from]
     if missed := elapsed.count - len(times):
-        entries.append(_Firing(schedule.id, schedule.next_at, "missed", None, missed))
+        entries.append(FiringRow(schedule.id, schedule.next_at, "missed", None, missed))
     return times, elapsed.next_at
 
 
@@ -84,7 +82,7 @@ def _fire(
     schedule: StoredSchedule,
     times: list[float],
     overlapping: int | None,
-    entries: list[_Firing],
+    entries: list[FiringRow],
     redactor: Redactor,
 ) -> dict[str, Any]:
     """Enqueue a job for each due time, or record a skip. Return changes to the schedule's row."""
@@ -92,14 +90,14 @@ def _fire(
     if not times:
         return {}
     if overlapping:
-        entries.append(_Firing(schedule.id, times[-1], "skipped", overlapping, len(times)))
+        entries.append(FiringRow(schedule.id, times[-1], "skipped", overlapping, len(times)))
         return {"skips_in_a_row": schedule.skips_in_a_row + len(times)}
     job_id = None
     for due_at in times:
         # Jobs that catch up on missed times run one after another, unless they may overlap.
         after = job_id if spec.overlap == Overlap.SKIP else None
         job_id = _enqueue(tx, schedule, due_at, redactor, after)
-        entries.append(_Firing(schedule.id, due_at, "enqueued", job_id))
+        entries.append(FiringRow(schedule.id, due_at, "enqueued", job_id))
     return {"skips_in_a_row": 0, "last_fired_at": times[-1], "last_job_id": job_id}
 
 
@@ -138,7 +136,7 @@ def _overlapping_jobs(tx: Transaction, schedule_ids: Sequence[int]) -> dict[int,
     return {row.schedule_id: row.id for row in rows}
 
 
-def _store_firings(tx: Transaction, entries: list[_Firing], skipping: set[int]) -> None:
+def _store_firings(tx: Transaction, entries: list[FiringRow], skipping: set[int]) -> None:
     """Store the entries and drop the oldest. `skipping` has the schedules that last skipped."""
     of_schedule = firings.c.schedule_id == schedules.c.id
     latest = (

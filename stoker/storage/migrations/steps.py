@@ -3,8 +3,6 @@
 Each is safe to repeat, because an upgrade that was interrupted starts its revision again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,7 +16,7 @@ class Step(NamedTuple):
     """A change that takes moments however large the table is. New code may rely on it."""
 
     table: str
-    apply: Callable[[Operations], object]
+    apply: Callable[["Operations"], object]
 
 
 class IndexBuild(NamedTuple):
@@ -35,7 +33,7 @@ def add_column(table: str, column: Column[Any]) -> Step:
     if column.index or column.unique or column.foreign_keys:
         raise ValueError(f"An index or a constraint on {column.name} would lock {table} for long.")
 
-    def apply(op: Operations) -> None:
+    def apply(op: "Operations") -> None:
         if column.name not in [each["name"] for each in inspect(op.get_bind()).get_columns(table)]:
             op.add_column(table, column)
 
@@ -56,7 +54,7 @@ def create_index(name: str, table: str, columns: str, where: str | None = None) 
 def execute(table: str, *, sqlite: Sequence[str] = (), postgresql: Sequence[str] = ()) -> Step:
     """Run quick, repeatable SQL on one table, such as replacing a trigger, in one transaction."""
 
-    def apply(op: Operations) -> None:
+    def apply(op: "Operations") -> None:
         for statement in sqlite if op.get_bind().dialect.name == "sqlite" else postgresql:
             op.get_bind().exec_driver_sql(statement, execution_options={"no_parameters": True})
 

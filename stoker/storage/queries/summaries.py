@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Select, Table, bindparam, func, or_, selec
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.maintenance import schedules
+from stoker.storage.maintenance.scheduler import FiringRow
 from stoker.storage.maintenance.schedules import IN_USE, StoredSchedule
 from stoker.storage.queries import text_match
 from stoker.storage.queue import claims
@@ -48,15 +49,6 @@ class BatchRow(NamedTuple):
     created_at: float
     finished_at: float | None
     outcome: Any
-
-
-class FiringRow(NamedTuple):
-    id: int
-    schedule_id: int
-    due_at: float
-    outcome: Any
-    times: int
-    job_id: int | None
 
 
 def processing_groups(tx: Transaction) -> list[ProcessingGroup]:
@@ -164,7 +156,7 @@ def latest_firings(tx: Transaction, schedule_ids: Sequence[int], count: int) -> 
     """Up to `count` firings of each schedule, newest first."""
     given = tx.dialect.bind_rows({"id": schedule_ids})
     rows = tx.execute(_firings(tx.dialect), count=count, **given)
-    return sorted(map(FiringRow._make, rows), reverse=True)
+    return list(map(FiringRow._make, rows))
 
 
 @per_dialect
@@ -191,7 +183,7 @@ def _firings(dialect: Dialect) -> Select[Any]:
         .correlate(table)
     )
     joined = table.join(firings, dialect.among_selected(firings.c.id, latest))
-    return select(*firings.c[FiringRow._fields]).select_from(joined)
+    return select(*firings.c[FiringRow._fields]).select_from(joined).order_by(firings.c.id.desc())
 
 
 @per_dialect

@@ -54,12 +54,12 @@ _BEFORE_ALL = EnqueuedJob(-(2**31), 0.0, 0, None)
 
 
 def heads(tx: Transaction) -> dict[Lane, EnqueuedJob]:
-    """Give every lane that has a job, with its first job."""
+    """Every lane that has a job, with its first job."""
     return _by_lane(tx.fetch(_lane_heads(tx.dialect, "")))
 
 
 def open_heads(tx: Transaction, server_id: int) -> dict[Lane, EnqueuedJob]:
-    """Like `heads`, without paused lanes. It gives none if the server is quiet or dead."""
+    """Like `heads`, without paused lanes. There are none if the server is quiet or dead."""
     return _by_lane(tx.fetch(_lane_heads(tx.dialect, _OPEN_HEADS), given_server_id=server_id))
 
 
@@ -74,7 +74,7 @@ def peek(
 
 
 def key_heads(tx: Transaction, lane: Lane, after: str, count: int) -> list[EnqueuedJob]:
-    """Give the first job of each of the next `count` limit keys, without reading their others."""
+    """The first job of each of the next `count` limit keys, without reading their others."""
     rows = tx.fetch(_key_heads(tx.dialect), after=after, count=count, **_named(lane))
     return [EnqueuedJob._make(row[3:-1]) for row in rows]
 

@@ -62,7 +62,7 @@ def register(
 def beat(
     tx: Transaction, server_id: int, busy_workers: int, busy_async: int
 ) -> ServerRecord | None:
-    """Store a heartbeat and give the server's row, or None if it has been declared dead."""
+    """Store a heartbeat and return the server's row, or None if it has been declared dead."""
     row = tx.execute(
         _BEAT,
         given_id=server_id,
@@ -83,7 +83,7 @@ def deregister(tx: Transaction, server_id: int) -> None:
 
 
 def expiry_times(tx: Transaction, judge_id: int) -> list[tuple[ServerRecord, float]]:
-    """Give each server with the seconds until the judge may declare it dead, if it stays silent."""
+    """Each server with the seconds until the judge may declare it dead, if it stays silent."""
     listed = active(tx)
     judge = next((server for server in listed if server.id == judge_id), None)
     if judge is None or judge.liveness(tx.now) != Liveness.ALIVE:
@@ -92,7 +92,7 @@ def expiry_times(tx: Transaction, judge_id: int) -> list[tuple[ServerRecord, flo
 
 
 def declare_dead(tx: Transaction, server: ServerRecord) -> bool:
-    """Declare it dead and give True, unless it has sent a heartbeat since `server` was read."""
+    """Declare it dead and return True, unless it has sent a heartbeat since `server` was read."""
     still_silent = servers.c.heartbeat_at <= server.heartbeat_at
     return _end(tx, (servers.c.id == server.id) & still_silent, declared_dead=True)
 
@@ -112,7 +112,7 @@ def send_command(tx: Transaction, server_id: int, command: Command | None) -> bo
 
 
 def active(tx: Transaction) -> list[ServerRecord]:
-    """Give the servers that have not ended, whether they are alive or silent."""
+    """The servers that have not ended, whether they are alive or silent."""
     return list(map(_record, tx.execute(_ALL_ACTIVE)))
 
 
