@@ -1,7 +1,5 @@
 """Reaching the transaction behind a caller's SQLAlchemy session or connection."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from functools import partial
@@ -14,11 +12,10 @@ from stoker.serialization.inspection import describe_type
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
+_undo_logs: "WeakKeyDictionary[Connection, _UndoLog]" = WeakKeyDictionary()
 
-_undo_logs: WeakKeyDictionary[Connection, _UndoLog] = WeakKeyDictionary()
 
-
-def connection_of(session: Any) -> Connection:
+def connection_of(session: Any) -> "Connection":
     from sqlalchemy import Connection
     from sqlalchemy.exc import UnboundExecutionError
 
@@ -44,7 +41,7 @@ def connection_of(session: Any) -> Connection:
     return connection
 
 
-def on_rollback(connection: Connection, undo: Callable[[], None]) -> None:
+def on_rollback(connection: "Connection", undo: Callable[[], None]) -> None:
     """Call `undo` if the present transaction, or a savepoint that is open now, rolls back."""
     if not connection.in_transaction():
         connection.begin()
@@ -56,7 +53,7 @@ def on_rollback(connection: Connection, undo: Callable[[], None]) -> None:
 class _UndoLog:
     """One is kept for each connection, because a listener cannot remove itself while it runs."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: "Connection") -> None:
         from sqlalchemy import event
 
         #: What to undo: one list for the transaction, then one for each open savepoint.

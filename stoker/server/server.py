@@ -58,6 +58,8 @@ class Server:
         try:
             if self.start():
                 gc.freeze()
+                # At the default, each large claim sets off collections that free nothing.
+                gc.set_threshold(20_000)
                 on_ready()
                 self.supervisor.run_until(self._should_stop)
         finally:
