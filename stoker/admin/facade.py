@@ -126,7 +126,7 @@ class Admin(Context):
         return bulk.finish(self, operation_id, on_progress)
 
     def finish_in_background(self, operation_id: int) -> None:
-        """Like `finish`, but on a thread. Calling it again is harmless."""
+        """Like `finish`, but on a thread. Calling it again starts no second thread."""
         bulk.finish_in_background(self, operation_id)
 
     def operation(self, operation_id: int) -> job_views.Operation:

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from stoker.cli import main
 from stoker.errors import ArgumentError, NotFound
-from stoker.storage.queue import actions, transitions
+from stoker.storage.queue import actions, bulk_actions, transitions
 from stoker.storage.schema.queue import jobs as jobs_table
 from stoker.values.actions import Actor, Target
 from tests.support.machine import until
@@ -149,6 +149,23 @@ def test_spread_requeue_falls_due_evenly_and_finishes_with_no_server(scene):
     due = sorted(job.due_at for job in scene.admin.search())
     assert [round((at - due[0]).total_seconds() / 600) for at in due] == [0, 1, 2, 3]
     assert scene.admin.counts()["scheduled"] == 3
+
+
+def test_repeated_confirmations_share_one_background_thread(scene, monkeypatch):
+    scene.send.enqueue()
+    operation = scene.admin.propose("delete", state="enqueued")
+    before = set(threading.enumerate())
+    with monkeypatch.context() as patch:
+        # No step makes progress, as when another transaction has locked the job.
+        patch.setattr(bulk_actions, "take_step", lambda *_, **__: False)
+        for _ in range(5):
+            scene.admin.confirm(operation.id)
+            scene.admin.finish_in_background(operation.id)
+        started = [each for each in set(threading.enumerate()) - before if "operation" in each.name]
+    for thread in started:
+        thread.join(10)
+    assert len(started) == 1
+    assert scene.admin.operation(operation.id).status == "done"
 
 
 def test_batch_shows_progress_and_can_requeue_its_failed_or_delete_its_rest(scene):

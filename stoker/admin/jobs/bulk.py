@@ -110,7 +110,9 @@ def finish_in_background(context: Context, operation_id: int) -> None:
         except StokerError as error:
             logger.warning("Operation %s is left to the servers: %s", operation_id, error)
 
-    threading.Thread(target=work, name="stoker-operation", daemon=True).start()
+    name = f"stoker: operation {operation_id} on {context.database.location}"
+    if all(thread.name != name for thread in threading.enumerate()):
+        threading.Thread(target=work, name=name, daemon=True).start()
 
 
 def operation(context: Context, operation_id: int) -> Operation:

@@ -76,8 +76,7 @@ class Limiter:
 
     def close(self) -> float:
         """Record the starts. Return the seconds until a used-up rate may allow another start."""
-        rate = self._spec.rate
-        if rate is None:
+        if (rate := self._spec.rate) is None:
             return math.inf
         limits.record_starts(self._tx, self._spec.name, rate, self._started)
         return self._rate_frees_at - self._tx.now
