@@ -3,11 +3,9 @@
 A thread gets its input as arguments, and its result comes back to the loop through the `Inbox`.
 """
 
-import logging
 import os
 import selectors
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,22 +13,10 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from stoker.errors import StorageError
+from stoker.storage.retries import log_recovered as log_recovered
+from stoker.storage.retries import log_retry as log_retry
 
 Result = TypeVar("Result")
-log = logging.getLogger("stoker")
-
-_LOG_INTERVAL = 30.0
-_next_log_at: dict[str, float] = {}
-
-
-def log_retry(action: str, error: Exception) -> None:
-    """Log that an action failed and will be tried again, at most once in each interval."""
-    now = time.monotonic()
-    if now >= _next_log_at.get(action, 0):
-        _next_log_at[action] = now + _LOG_INTERVAL
-        bug = None if isinstance(error, StorageError) else error
-        log.error("Cannot %s, and will keep trying. %s", action, error, exc_info=bug)
 
 
 class Inbox:

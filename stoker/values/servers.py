@@ -17,6 +17,16 @@ class Command(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class FailingStep:
+    """Background work that keeps failing."""
+
+    #: It completes "Cannot ...", as in "store results".
+    action: str
+    since: float
+    error: str
+
+
+@dataclass(frozen=True, slots=True)
 class ServerRecord:
     """A server's row. It has its own timeouts, because a dashboard may not know its settings."""
 
@@ -38,6 +48,7 @@ class ServerRecord:
     command: Command | None
     ended_at: float | None
     declared_dead: bool
+    failing: tuple[FailingStep, ...] = ()
 
     def liveness(self, now: float) -> Liveness:
         if self.ended_at is not None:

@@ -6,7 +6,6 @@ import psycopg
 import pytest
 
 from stoker.admin.auth.accounts import Accounts
-from stoker.storage.migrations import HEAD
 from tests.stored.record import FAR_OFF, call
 from tests.support.project import QUICK_RECOVERY
 
@@ -19,14 +18,14 @@ bill = define_tasks(app)
 """
 
 
-@pytest.fixture(params=range(1, HEAD + 1))
+@pytest.fixture(params=sorted(file.name[:4] for file in HERE.glob("*.sqlite.sql")))
 def restored(request, project):
     if project.url.startswith("sqlite"):
         with project.sqlite() as database:
-            database.executescript((HERE / f"{request.param:04}.sqlite.sql").read_text())
+            database.executescript((HERE / f"{request.param}.sqlite.sql").read_text())
     else:
         with psycopg.connect(project.url) as database:
-            database.execute((HERE / f"{request.param:04}.postgres.sql").read_text())
+            database.execute((HERE / f"{request.param}.postgres.sql").read_text())
     forever = 100 * 365 * 86400
     project.define(TASKS, retention=forever, audit_retention=forever, **QUICK_RECOVERY)
     project.module.app.configure(project.module.app.settings.changed(name="shop"))

@@ -12,7 +12,7 @@ from stoker.storage.migrations.steps import IndexBuild
 from stoker.storage.schema.queue import meta
 
 #: The newest revision. Revisions are numbered so that older code can tell that one is newer.
-HEAD = 1
+HEAD = 2
 #: It holds the last revision whose steps have all been applied. Its indexes may still be missing.
 VERSION_TABLE = "stoker_alembic_version"
 

@@ -10,7 +10,7 @@ from stoker.settings import Settings
 from stoker.storage.migrations import HEAD
 from stoker.storage.schema.queue import declarations, meta, servers
 from stoker.storage.transaction import Transaction, parameter
-from stoker.values.servers import Command, Liveness, ServerRecord
+from stoker.values.servers import Command, FailingStep, Liveness, ServerRecord
 
 _ACTIVE = servers.c.ended_at.is_(None)
 _ALL_ACTIVE = select(servers).where(_ACTIVE).order_by(servers.c.id)
@@ -150,5 +150,6 @@ def _record(row: Any) -> ServerRecord:
         | {
             "queues": row.queues and tuple(json.loads(row.queues)),
             "command": row.command and Command(row.command),
+            "failing": tuple(FailingStep(**each) for each in json.loads(row.failing or "[]")),
         }
     )

@@ -228,6 +228,8 @@ servers = serial_table(
     Column("command", Text),
     Column("ended_at", Double),
     flag("declared_dead"),
+    # The steps that kept failing as of its last heartbeat, as a JSON list.
+    Column("failing", Text),
     Index("stoker_servers_ended", "ended_at"),
 )
 

@@ -1,0 +1,45 @@
+"""Servers report failing steps, and PostgreSQL can publish and promptly vacuum every table."""
+
+import sqlalchemy as sa
+
+from stoker.storage.migrations.steps import Step, add_column, execute
+
+
+def _tune(table: str, **options: object) -> Step:
+    """Set a table's storage parameters, except those that an operator has already set."""
+    statements = [
+        f"""
+        DO $$ BEGIN IF NOT EXISTS (
+            SELECT FROM pg_class, pg_options_to_table(reloptions)
+            WHERE oid = to_regclass('{table}') AND option_name = '{name}'
+        ) THEN ALTER TABLE {table} SET ({name} = {value}); END IF; END $$
+        """
+        for name, value in options.items()
+    ]
+    return execute(table, postgresql=statements)
+
+
+# By default, vacuum waits until a fifth of a table is dead, and skips the indexes if few pages have
+# changed. A queue's dead rows all lie at the front of its indexes, however large its history is.
+_QUEUE = {
+    "autovacuum_vacuum_scale_factor": 0.01,
+    "autovacuum_vacuum_threshold": 1000,
+    "autovacuum_vacuum_cost_limit": 1000,
+    "vacuum_index_cleanup": "on",
+}
+
+STEPS = [
+    add_column("stoker_servers", sa.Column("failing", sa.Text)),
+    # A publication refuses deletes from a table with no key, and a key would slow every enqueue.
+    execute(
+        "stoker_count_changes",
+        postgresql=["ALTER TABLE stoker_count_changes REPLICA IDENTITY FULL"],
+    ),
+    _tune("stoker_jobs", **_QUEUE),
+    _tune("stoker_dependencies", **_QUEUE),
+    _tune("stoker_batches", **_QUEUE),
+    _tune("stoker_schedules", **_QUEUE),
+    _tune("stoker_permits", **_QUEUE),
+    _tune("stoker_counts", **_QUEUE),
+    _tune("stoker_count_changes", **_QUEUE),
+]
