@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import psycopg
 from sqlalchemy import text
@@ -124,7 +123,7 @@ def _add_week_of_stats(deployment: Deployment) -> None:
     ages = {*range(0, 7 * DAY, 3600), *range(0, DAY, 900), *range(0, 3600, 60), *range(0, 600, 10)}
     with deployment.app.database.write() as tx:
         for age in ages:
-            rollups.roll_up(replace(tx, now=tx.now - age), task_stats)
+            rollups.roll_up(tx.at(tx.now - age), task_stats)
 
 
 def _vacuum(deployment: Deployment) -> None:

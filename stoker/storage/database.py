@@ -61,7 +61,7 @@ class Database:
         return self._transaction(write=True, fixed_plans=fixed_plans)
 
     def autocommit(self) -> AbstractContextManager[Transaction]:
-        """Run fixed-plan statements that each commit alone, which saves two round trips.
+        """Run fixed-plan statements that each commit alone, and need no BEGIN.
 
         `now` may come from this machine's clock. On SQLite, use it only for reading.
         """
@@ -105,7 +105,8 @@ class Database:
                 caller_transaction.atomically(connection, dialect),
                 dialect.finding_our_tables(connection),
             ):
-                yield Transaction(connection, dialect, dialect.clock().get("now", time.time()))
+                now = dialect.clock().get("now", time.time())
+                yield Transaction(connection, dialect, lambda: now)
 
     def keeps_settings(self) -> bool:
         self.prepare()
@@ -212,11 +213,11 @@ class Database:
             engine.begin() as connection,
         ):
             # Behind a pooler, only a transaction can carry the settings that statements need.
-            if autocommit and dialect.keeps_settings:
-                now = time.time()
-            else:
-                now = dialect.begin(connection.connection.driver_connection, write=write)
-            yield Transaction(connection, dialect, now)
+            begins = not (autocommit and dialect.keeps_settings)
+            driver, now = connection.connection.driver_connection, time.time()
+            began = dialect.begin(driver, write=write) if begins else lambda: now
+            yield Transaction(connection, dialect, began)
+            dialect.finish(driver, commit=begins)
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:

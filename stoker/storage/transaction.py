@@ -7,29 +7,47 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table
 
-from stoker.storage.dialects.base import Dialect, compiled, per_dialect
+from stoker.storage.dialects.base import Dialect, Reply, compiled, per_dialect
 from stoker.storage.schema.queue import NOT_ENQUEUED, jobs
 from stoker.values.states import State
 
 
 @dataclass(frozen=True, slots=True)
 class Transaction:
+    """On PostgreSQL, `send` and `request` only queue their statements. The queue goes out in one
+    round trip when a result is needed, or with the commit.
+    """
+
     connection: Connection
     dialect: Dialect
-    #: The database's clock when the transaction began.
-    now: float
+    began: Callable[[], float]
+
+    @property
+    def now(self) -> float:
+        """The database's clock when the transaction began."""
+        return self.began()
+
+    def at(self, now: float) -> "Transaction":
+        """The same transaction, as if it had begun at another time."""
+        return Transaction(self.connection, self.dialect, lambda: now)
 
     def execute(
         self, statement: Executable, /, **parameters: Any
     ) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
 
-    def fetch(self, statement: Executable, /, **parameters: Any) -> list[tuple[Any, ...]]:
+    def send(self, statement: Executable, /, **parameters: Any) -> None:
+        """Run a write whose result is not needed. A later statement may raise its error."""
+        self.dialect.send(self.connection, statement, parameters)
+
+    def request(self, statement: Executable, /, **parameters: Any) -> Reply:
         """Run a cached statement straight on the driver, for speed. No types are converted."""
         text, fixed = compiled(self.dialect, statement)
-        driver: Any = self.connection.connection.driver_connection
-        rows: list[tuple[Any, ...]] = driver.execute(text, fixed | parameters).fetchall()
-        return rows
+        driver = self.connection.connection.driver_connection
+        return self.dialect.request(driver, text, fixed | parameters)
+
+    def fetch(self, statement: Executable, /, **parameters: Any) -> list[tuple[Any, ...]]:
+        return self.request(statement, **parameters).rows()
 
     def among(self, column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
         return self.dialect.among(column, values)
@@ -42,7 +60,7 @@ class Transaction:
 
     def wake_servers(self) -> None:
         if self.dialect.wake_call is not None and self.dialect.should_wake():
-            self.execute(sa.select(self.dialect.wake_call))
+            self.send(sa.select(self.dialect.wake_call))
 
     def insert_rows(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """Insert rows that all have the same columns, in one statement."""
@@ -76,7 +94,7 @@ class Transaction:
         nulls = tuple(name for name, values in columns.items() if values.count(None) == len(rows))
         given = {name: values for name, values in columns.items() if name not in nulls}
         statement = build(self.dialect, table, _Columns(tuple(given), nulls), *shape)
-        self.execute(statement, **self.dialect.bind_rows(given))
+        self.send(statement, **self.dialect.bind_rows(given))
 
 
 def sql(condition: str) -> ColumnElement[Any]:

@@ -1,6 +1,5 @@
 """Schedule rules on stored rows, with a clock that the test sets, then on real servers."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
 
@@ -30,7 +29,7 @@ class Deployment:
 
     def at(self, seconds, work, *arguments):
         with self.app.database.write() as tx:
-            return work(replace(tx, now=NOON + seconds), *arguments)
+            return work(tx.at(NOON + seconds), *arguments)
 
     def fire(self, *times):
         for seconds in times:

@@ -1,17 +1,26 @@
-"""A TCP proxy on loopback that goes wrong on request."""
+"""A TCP proxy on loopback that is slow or goes wrong on request, and counts what it passes on."""
 
 import socket
 import threading
+import time
 from contextlib import suppress
+from functools import partial
+from queue import SimpleQueue
 
 #: ReadyForQuery, with the status "idle".
 _OUTSIDE_A_TRANSACTION = b"Z\0\0\0\5I"
 
 
 class Proxy:
-    def __init__(self, port, unix_directory=None):
+    def __init__(self, port, unix_directory=None, *, delay=0.0, counting=True):
         """Given the directory of PostgreSQL's socket, it connects through that."""
-        self._target = ("127.0.0.1", port)
+        #: Where new connections go.
+        self.target = ("127.0.0.1", port)
+        #: Seconds added to each round trip.
+        self.delay = delay
+        self._counting = counting
+        self._counts_lock = threading.Lock()
+        self.reset_counts()
         self._path = unix_directory and f"{unix_directory}/.s.PGSQL.{port}"
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -33,7 +42,20 @@ class Proxy:
             each.close()
 
     def route(self, url):
-        return url.replace(f":{self._target[1]}/", f":{self.port}/")
+        return url.replace(f":{self.target[1]}/", f":{self.port}/")
+
+    def reset_counts(self):
+        #: The SQL of the statements that clients sent, as one list for each round trip.
+        self.exchanges = []
+        self.bytes_sent = self.bytes_received = 0
+
+    @property
+    def round_trips(self):
+        return len(self.exchanges)
+
+    @property
+    def statements(self):
+        return [text for exchange in list(self.exchanges) for text in exchange]
 
     def freeze(self):
         """Pass nothing on, and close nothing."""
@@ -58,7 +80,7 @@ class Proxy:
             while True:
                 client = self._listener.accept()[0]
                 server = socket.socket(socket.AF_UNIX if self._path else socket.AF_INET)
-                server.connect(self._path or self._target)
+                server.connect(self._path or self.target)
                 self._sockets += [client, server]
                 transaction = bytearray()
                 for source, sink in ((client, server), (server, client)):
@@ -68,25 +90,98 @@ class Proxy:
                     threading.Thread(target=self._pump, args=arguments, daemon=True).start()
 
     def _pump(self, source, sink, transaction, carries_replies):
+        requests = _Requests()
+        # Replies carry the whole delay, which takes half as many timers as splitting it would.
+        line = None
         with suppress(OSError):
-            while data := source.recv(65536):
+            while data := source.recv(2**18):
                 if carries_replies and (text := self._stalled_by) and text in data:
                     self._stalled_by, self.has_stalled = None, True
                     return
                 self.is_holding_back = not self._flowing.is_set()
                 self._flowing.wait()
-                transaction += data
+                if self._counting:
+                    self._count(data, None if carries_replies else requests)
+                    transaction += data
                 if carries_replies and data.endswith(_OUTSIDE_A_TRANSACTION):
                     if (text := self._doomed_by) and text in transaction:
                         self._doomed_by = None
                         self.replies_lost += 1
                         break
                     transaction.clear()
-                sink.sendall(data)
+                if carries_replies and self.delay:
+                    line = line or _DelayLine()
+                if line:
+                    line.call(self.delay, partial(sink.sendall, data))
+                else:
+                    sink.sendall(data)
+        if line:
+            line.close()
         self._hang_up(source, sink)
+
+    def _count(self, data, requests):
+        with self._counts_lock:
+            if requests:
+                self.bytes_sent += len(data)
+                self.exchanges += requests.feed(data)
+            else:
+                self.bytes_received += len(data)
 
     @staticmethod
     def _hang_up(*sockets):
         for each in sockets:
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
+
+
+class _DelayLine:
+    """Makes each call after its delay, in order. Unlike a sleep, it leaves bandwidth as it is."""
+
+    def __init__(self):
+        self._calls = SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def call(self, delay, action):
+        self._calls.put((time.monotonic() + delay, action))
+
+    def close(self):
+        self._calls.put((0, None))
+        self._thread.join()
+
+    def _serve(self):
+        with suppress(OSError):
+            while (call := self._calls.get())[1]:
+                if (wait := call[0] - time.monotonic()) > 0:
+                    time.sleep(wait)
+                call[1]()
+
+
+class _Requests:
+    """Reads what a client sends to PostgreSQL. A Query or a Sync message ends a round trip."""
+
+    def __init__(self):
+        self._unread = bytearray()
+        self._prepared = {}
+        self._statements = []
+
+    def feed(self, data):
+        unread = self._unread
+        unread += data
+        while len(unread) >= 5:
+            # The messages that open a connection have no type, so they start with their length.
+            start = 1 if unread[0] else 0
+            end = start + int.from_bytes(unread[start : start + 4])
+            if len(unread) < end:
+                return
+            kind, fields = unread[:start], bytes(unread[start + 4 : end]).split(b"\0", 2)
+            del unread[:end]
+            if kind == b"P":
+                self._prepared[fields[0]] = fields[1].decode()
+            elif kind == b"B":
+                self._statements.append(self._prepared[fields[1]])
+            elif kind == b"Q":
+                self._statements.append(fields[0].decode())
+            if kind in (b"Q", b"S"):
+                yield self._statements
+                self._statements = []

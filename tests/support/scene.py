@@ -1,7 +1,6 @@
 """Jobs and servers in any state, reached through the real transitions but with no process."""
 
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import date
 
 from sqlalchemy import update
@@ -40,7 +39,7 @@ class Scene:
     @contextmanager
     def writing(self, ago=0):
         with self.database.write() as tx:
-            yield replace(tx, now=tx.now - ago)
+            yield tx.at(tx.now - ago)
 
     def server(self, name="web-1:17", silent_for=0, **settings):
         """It knows the tasks defined so far. Unless silent, it stays alive through any test."""

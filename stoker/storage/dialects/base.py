@@ -24,6 +24,33 @@ class Contention(StorageError):
     """Another transaction was in the way. Trying again is safe."""
 
 
+class Reply:
+    """What a statement returns. Reading it waits for the statement, if that is still queued."""
+
+    __slots__ = ("_result", "_wait")
+
+    def __init__(self, wait: Callable[[], None] = lambda: None) -> None:
+        self._wait = wait
+        self._result: tuple[list[tuple[Any, ...]], int] | None = None
+
+    def set(self, rows: list[tuple[Any, ...]], count: int) -> "Reply":
+        self._result = rows, count
+        return self
+
+    def rows(self) -> list[tuple[Any, ...]]:
+        return self._received()[0]
+
+    def count(self) -> int:
+        """How many rows a write changed."""
+        return self._received()[1]
+
+    def _received(self) -> tuple[list[tuple[Any, ...]], int]:
+        if self._result is None:
+            self._wait()
+        assert self._result is not None, "Its transaction has failed."
+        return self._result
+
+
 class Dialect(ABC):
     engine: Engine
     #: Connections that plan each statement once. No plan on them may depend on a table's size.
@@ -51,8 +78,8 @@ class Dialect(ABC):
         self.statements: dict[object, Any] = {}
 
     @abstractmethod
-    def begin(self, driver: Any, *, write: bool) -> float:
-        """Begin a transaction on the driver's connection, and return the database's time."""
+    def begin(self, driver: Any, *, write: bool) -> Callable[[], float]:
+        """Begin a transaction on the driver's connection. Return a way to read its time."""
 
     @abstractmethod
     def insert_directly(self, statement: Executable, parameters: dict[str, Any]) -> int | None:
@@ -115,6 +142,18 @@ class Dialect(ABC):
     @abstractmethod
     def build_index(self, connection: Connection, name: str, table: str, definition: str) -> None:
         """Build an index on a live table, unless it is already there."""
+
+    def request(self, driver: Any, text: str, parameters: dict[str, Any]) -> Reply:
+        """Run a statement on one of Stoker's own connections, or queue it until it is needed."""
+        cursor = driver.execute(text, parameters)
+        return Reply().set(cursor.fetchall(), cursor.rowcount)
+
+    def send(self, connection: Connection, statement: Executable, values: dict[str, Any]) -> None:
+        """Run a write whose result is not needed, or queue it to go with the next statement."""
+        connection.execute(statement, values)
+
+    def finish(self, driver: Any, *, commit: bool) -> None:  # noqa: B027
+        """Send what is still queued, along with the commit if there is to be one."""
 
     def change_schema(self, connection: Connection, table: str, change: Callable[[], Any]) -> None:
         """Make the change, or raise `Contention` rather than keep others queueing for the table."""

@@ -4,18 +4,29 @@ import select as io
 import threading
 import time
 import typing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any
 
 import psycopg
-from sqlalchemy import URL, Double, Engine, create_engine, event, literal_column, make_url
+from sqlalchemy import (
+    URL,
+    Connection,
+    Double,
+    Engine,
+    Executable,
+    create_engine,
+    event,
+    literal_column,
+    make_url,
+)
 from sqlalchemy.exc import ArgumentError as UnreadableUrl
 from sqlalchemy.exc import DisconnectionError
 
 from stoker.errors import ConfigurationError, StorageError
-from stoker.storage.dialects.base import LOCK_TIMEOUT, Dialect, compiled, per_dialect
+from stoker.storage.dialects.base import LOCK_TIMEOUT, Dialect, Reply, compiled, per_dialect
+from stoker.storage.dialects.postgres.pipeline import PipelinedConnection
 
 _NOW = "date_part('epoch', statement_timestamp())"
 #: Seconds between notifications, which are throttled because NOTIFY makes commits take turns.
@@ -93,7 +104,9 @@ class PostgresConnections(Dialect):
         return engine
 
     def _connect(self, plan_cache_mode: str, _: Any, _record: Any, args: Any, options: Any) -> Any:
-        driver = psycopg.connect(*args, **options, autocommit=True, prepare_threshold=None)
+        driver = PipelinedConnection.connect(
+            *args, **options, autocommit=True, prepare_threshold=None
+        )
         # In another encoding, one character in a result could stop a server storing any result.
         if (encoding := driver.info.parameter_status("server_encoding")) not in _ENCODINGS:
             driver.close()
@@ -107,18 +120,34 @@ class PostgresConnections(Dialect):
         self.keeps_settings = backend == (driver.info.backend_pid,)
         if self.keeps_settings:
             driver.prepare_threshold = 1
-            driver.execute(f"{self._set('SESSION')} SET plan_cache_mode = {plan_cache_mode}")
+            driver.execute(_set(self._settings | {"plan_cache_mode": plan_cache_mode}, local=False))
         return driver
 
-    def begin(self, driver: Any, *, write: bool) -> float:
-        setup = "" if self.keeps_settings else self._set("LOCAL")
-        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT {_NOW}; {setup}"
-        cursor = driver.execute(begin, prepare=False)
-        cursor.nextset()
-        return float(cursor.fetchone()[0])
+    def begin(self, driver: Any, *, write: bool) -> Callable[[], float]:
+        driver.request("BEGIN ISOLATION LEVEL READ COMMITTED")
+        if not self.keeps_settings:
+            driver.request(_set(self._settings, local=True))
+        began = driver.request(f"SELECT {_NOW}")
+        return lambda: float(began.rows()[0][0])
 
-    def _set(self, scope: str) -> str:
-        return "".join(f"SET {scope} {name} = '{to}';" for name, to in self._settings.items())
+    def request(self, driver: Any, text: str, parameters: dict[str, Any]) -> Reply:
+        reply: Reply = driver.request(text, parameters)
+        return reply
+
+    def send(self, connection: Connection, statement: Executable, values: dict[str, Any]) -> None:
+        driver = connection.connection.driver_connection
+        if not isinstance(driver, PipelinedConnection):
+            return super().send(connection, statement, values)
+        driver.deferring = True
+        try:
+            connection.execute(statement, values)
+        finally:
+            driver.deferring = False
+
+    def finish(self, driver: Any, *, commit: bool) -> None:
+        if commit:
+            driver.request("COMMIT")
+        driver.flush()
 
     def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
         text = _returning_id(self, statement, self.should_wake())
@@ -187,6 +216,11 @@ class PostgresConnections(Dialect):
         return isinstance(
             error, errors.UniqueViolation | errors.LockNotAvailable | errors.DeadlockDetected
         )
+
+
+def _set(settings: dict[str, str], *, local: bool) -> str:
+    calls = (f"set_config('{name}', '{value}', {local})" for name, value in settings.items())
+    return f"SELECT {', '.join(calls)}"
 
 
 def _for_psycopg(url: str) -> URL:

@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import Any
@@ -128,12 +128,13 @@ class SqliteConnections(Dialect):
     def write_lock(self) -> AbstractContextManager[object]:
         return self._lock
 
-    def begin(self, driver: Any, *, write: bool) -> float:
+    def begin(self, driver: Any, *, write: bool) -> Callable[[], float]:
         self._check_file()
         if write:
             self._checkpoint_if_long()
         driver.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-        return time.time() + self.skew
+        now = time.time() + self.skew
+        return lambda: now
 
     def clock(self) -> dict[str, float]:
         return {"now": time.time() + self.skew}
