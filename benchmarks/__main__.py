@@ -16,13 +16,19 @@ from benchmarks.harness.backends import DATABASES, Backends
 from benchmarks.harness.processes import LOCAL
 from benchmarks.harness.report import Report
 from benchmarks.harness.runner import QUICK, Runner, Sizes, matches, progress
-from benchmarks.libraries.contenders import CONTENDERS
-from benchmarks.suites import features, pages, peers, scale
+from benchmarks.libraries.contenders import ACROSS_A_NETWORK, CONTENDERS
+from benchmarks.suites import features, pages, peers, production, scale
 
-SUITES = {"peers": peers, "scale": scale, "pages": pages, "features": features}
+SUITES = {
+    "peers": peers,
+    "scale": scale,
+    "pages": pages,
+    "features": features,
+    "production": production,
+}
 _COUNT = click.IntRange(1)
 _CHOICES = {f"Scenarios of {name}": suite.SCENARIOS for name, suite in SUITES.items()} | {
-    "Contenders": [contender.name for contender in CONTENDERS]
+    "Contenders": list(dict.fromkeys(each.name for each in CONTENDERS + ACROSS_A_NETWORK))
 }
 
 
@@ -30,8 +36,12 @@ def _split(_context: object, _option: object, values: tuple[str, ...]) -> tuple[
     return tuple(part.strip().lower() for value in values for part in value.split(","))
 
 
-def _list_option(*names: str, help: str) -> Any:
-    return click.option(*names, multiple=True, callback=_split, metavar="A,B", help=help)
+def _numbers(context: object, option: object, values: tuple[str, ...]) -> tuple[float, ...]:
+    return tuple(map(click.FloatRange(0), _split(context, option, values)))
+
+
+def _list_option(*names: str, help: str, callback: Any = _split) -> Any:
+    return click.option(*names, multiple=True, callback=callback, metavar="A,B", help=help)
 
 
 @click.command(
@@ -43,9 +53,11 @@ def _list_option(*names: str, help: str) -> Any:
 @_list_option("-d", "--database", "databases", help="Stoker's: sqlite, postgres. Default: both.")
 @_list_option("-c", "--contender", "contenders", help="Names, their first words, or globs.")
 @_list_option("--path", "paths", help="Only the pages and lists whose paths match, as /api/*.")
+@_list_option("--delay", "delays", callback=_numbers, help="For production, ms. Default: 0,2,20.")
+@_list_option("--size", "scales", help="For production: small, large. Default: both.")
 @click.option("--jobs", type=_COUNT, help="Jobs in a drain. Default: 50,000.")
 @click.option("--backlog", type=click.IntRange(1_000), help="A full database. Default: 1,000,000.")
-@click.option("--rounds", type=_COUNT, help="Rounds that a rate is the median of. Default: 3.")
+@click.option("--rounds", type=_COUNT, help="Rounds for a median. Default: 3, production 1.")
 @click.option("--samples", type=_COUNT, help="Requests for each page. Default: 20.")
 @click.option("--factor", type=click.FloatRange(0.01), help="Scales all other sizes. Default: 1.")
 @click.option("--quick", is_flag=True, help="Tiny sizes, only to see that everything runs.")
@@ -69,6 +81,7 @@ def main(
     _check("scenario", scenarios, [name for _, suite in chosen for name in suite.SCENARIOS])
     _check("database", databases, list(DATABASES))
     _check("contender", contenders, _CHOICES["Contenders"])
+    _check("size", given["scales"], list(Sizes().scales))
     # Drop the caller's settings, so that Stoker runs with its defaults and never on their database.
     for name in [name for name in os.environ if name.upper().startswith("STOKER_")]:
         del os.environ[name]
@@ -76,6 +89,7 @@ def main(
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(1))
 
+    given["production_rounds"] = given["rounds"]
     sizes = replace(QUICK if quick else Sizes(), **{k: v for k, v in given.items() if v})
     directory = output or LOCAL / "results" / time.strftime("%Y%m%d-%H%M%S")
     directory.mkdir(parents=True, exist_ok=True)

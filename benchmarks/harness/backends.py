@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
+import psycopg
+
 from benchmarks.harness.job_times import JobTimes
 from benchmarks.harness.processes import running
 from benchmarks.harness.timing import wait_until
@@ -39,6 +41,23 @@ class Backends(ExitStack):
             with running(["redis-server", *place, "--save", ""], {}):
                 wait_for_port(port)
                 yield f"redis://127.0.0.1:{port}/0"
+
+    @contextmanager
+    def copy(self, url: str) -> Iterator[str]:
+        """Yield the URL of a copy of a PostgreSQL database that nobody is connected to."""
+        copy = f"{url}_copy"
+        name, template = (each.rpartition("/")[2] for each in (copy, url))
+        with psycopg.connect(self._postgres.url("postgres"), autocommit=True) as connection:
+            # This strategy ends with a checkpoint, so that none is due during the measurement.
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
+        try:
+            yield copy
+        finally:
+            self._postgres.drop_database(copy)
+
+    @property
+    def postgres_pid(self) -> int:
+        return self._postgres.pid
 
     @cached_property
     def _postgres(self) -> Postgres:

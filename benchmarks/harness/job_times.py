@@ -44,6 +44,9 @@ class JobTimes:
     def end(self, number: int) -> None:
         self.ends[number] = time.monotonic()
 
+    def has_started(self) -> bool:
+        return self._memory.find(b"\1", self._runs_at) >= 0
+
     def drain(self, numbers: range, is_done: Callable[[], bool]) -> float:
         """Wait for these jobs, and return the seconds from the first start until `is_done()`.
 

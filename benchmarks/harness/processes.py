@@ -30,6 +30,15 @@ def tree(pid: int) -> list[psutil.Process]:
     return []
 
 
+def cpu_seconds(pid: int) -> float:
+    """Return the CPU time of a process tree, including children that have ended."""
+    total = 0.0
+    for process in tree(pid):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
 @contextmanager
 def running(
     command: Sequence[str], env: Mapping[str, str], *, grace: float = 0, **options: Any

@@ -25,12 +25,19 @@ class Sizes:
     samples: int = 20
     #: Multiplies the inputs of the features, and the length of scenarios that watch a server.
     factor: float = 1.0
+    #: The milliseconds that the `production` suite adds to each round trip to PostgreSQL.
+    delays: tuple[float, ...] = (0, 2, 20)
+    #: Which of its two sizes each `production` scenario runs at, and how many times.
+    scales: tuple[str, ...] = ("small", "large")
+    production_rounds: int = 1
 
     def scaled(self, count: int) -> int:
         return max(round(count * self.factor), 1)
 
 
-QUICK = Sizes(jobs=2_000, backlog=5_000, rounds=1, samples=2, factor=0.05)
+QUICK = Sizes(
+    jobs=2_000, backlog=5_000, rounds=1, samples=2, factor=0.05, delays=(0, 2), scales=("small",)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +55,10 @@ class Runner:
     def chosen(self, scenarios: Iterable[str]) -> list[str]:
         return [name for name in scenarios if matches(name, self.scenarios)]
 
-    def record(self, label: str, value: float) -> None:
+    def record(self, label: str, value: float, *, quietly: bool = False) -> None:
         self.report.samples.setdefault(label, []).append(value)
-        progress(f"{label}: {format_cell(value)}")
+        if not quietly:
+            progress(f"{label}: {format_cell(value)}")
 
     def median(self, label: str) -> float | None:
         samples = self.report.samples.get(label)

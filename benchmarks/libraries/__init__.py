@@ -1,4 +1,4 @@
-"""The same empty job for each queue library, written as that library's users would write it.
+"""The same jobs for each queue library, written as that library's users would write it.
 
 Except for Stoker's, each `with_` module runs in a virtual environment that has its library.
 """

@@ -1,10 +1,12 @@
-"""The contenders of the `peers` suite. A contender is one queue library with one setup."""
+"""The contenders of the comparisons. A contender is one queue library with one setup."""
 
+import re
 import subprocess
 import sys
 import venv
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -12,7 +14,8 @@ from benchmarks.harness.backends import DATABASES
 from benchmarks.harness.processes import LOCAL
 
 REQUIREMENTS = {
-    "pgqueuer": ["pgqueuer[asyncpg]~=1.6", "uvloop"],
+    "pgqueuer": ["pgqueuer[asyncpg]~=1.6", "uvloop", "pydantic~=2.14"],
+    "awa": ["awa-pg~=0.6.9", "uvloop", "pydantic~=2.14"],
     "dramatiq": ["dramatiq[redis]~=2.2"],
     "huey": ["huey~=3.6"],
     "celery": ["celery[redis]~=5.7"],
@@ -112,6 +115,25 @@ CONTENDERS = [
     ),
 ]
 
+_PGQUEUER = partial(Contender, title="PgQueuer (PostgreSQL)", backend="postgres")
+_AWA = partial(Contender, title="awa (PostgreSQL)", backend="postgres")
+
+#: The contenders of the `production` suite.
+ACROSS_A_NETWORK = [
+    *(each for each in CONTENDERS if each.name.startswith(("stoker-postgres", "pgqueuer-tuned"))),
+    _PGQUEUER(
+        "pgqueuer-large",
+        worker="{app} 1000 4",
+        variant="batch 1000, 2 processes, pools of 4",
+        processes=2,
+    ),
+    _AWA(
+        "awa-tuned",
+        worker="{app} 4000 2 1000 20",
+        variant="4000 at once, 2 claimers, batch 1000",
+    ),
+]
+
 
 def install(library: str) -> str:
     """Install the library in its own virtual environment if needed, and return its version."""
@@ -123,7 +145,8 @@ def install(library: str) -> str:
         subprocess.run([*pip, "install", "--quiet", *wanted], check=True, stdout=sys.stderr)
         marker.write_text(" ".join(wanted))
     packages = [str(path) for path in home.glob("lib/*/site-packages")]
-    return next(iter(distributions(name=library, path=packages))).version
+    name = re.split(r"[\[~]", wanted[0])[0]
+    return next(iter(distributions(name=name, path=packages))).version
 
 
 def _environment_path(library: str) -> Path:

@@ -1,4 +1,4 @@
-"""The process that enqueues jobs and takes the measurement in one trial of the `peers` suite.
+"""The process that enqueues jobs and takes the measurement in one trial of a comparison.
 
 It reads JSON lines such as `["drain", 1000]`, calls that method of `Producer`, and prints the
 result as a JSON line. Every contender uses this code. The library's `with_` module provides
@@ -21,7 +21,12 @@ WARM_UP = 10
 class Producer:
     def __init__(self, library: str) -> None:
         self._queue = import_module(f"benchmarks.libraries.with_{library}")
+
+    def prepare(self, _: int) -> None:
         self._queue.prepare()
+
+    def connect(self, _: int) -> None:
+        self._queue.is_empty()
 
     def single(self, count: int) -> float:
         return self._rate("enqueue_each", count)
@@ -31,7 +36,10 @@ class Producer:
 
     def fill(self, count: int) -> None:
         if count:
-            getattr(self._queue, "enqueue_many", self._queue.enqueue_each)(range(count))
+            (getattr(self._queue, "enqueue_many", None) or self._queue.enqueue_each)(range(count))
+
+    def verify(self, count: int) -> None:
+        self._queue.verify(count)
 
     def drain(self, count: int) -> float:
         return count / job_times.shared().drain(range(count), self._queue.is_empty)

@@ -7,20 +7,30 @@ import uvloop
 from pgqueuer import Job, PgQueuer, Queries
 
 from benchmarks.harness import job_times
+from benchmarks.libraries import orders
 
 URL = os.environ["BENCHMARK_STORE"]
 start = job_times.shared().start
 run = uvloop.new_event_loop().run_until_complete
 
 
-async def work(**options: int) -> None:
-    queuer = PgQueuer.from_asyncpg_connection(await asyncpg.connect(URL))
+async def empty(job: Job) -> None:
+    start(int(job.payload))
 
-    @queuer.entrypoint("job")
-    async def job(job: Job) -> None:
-        start(int(job.payload))
 
-    await queuer.run(**options)
+async def everyday(job: Job) -> None:
+    orders.confirm(orders.Order.model_validate_json(job.payload))
+
+
+async def work(batch_size: int = 10, connections: int = 1) -> None:
+    if connections == 1:
+        queuer = PgQueuer.from_asyncpg_connection(await asyncpg.connect(URL))
+    else:
+        pool = await asyncpg.create_pool(URL, min_size=connections, max_size=connections)
+        queuer = PgQueuer.from_asyncpg_pool(pool)
+    queuer.entrypoint("job")(everyday if orders.IS_CHOSEN else empty)
+    orders.log_to_stderr()
+    await queuer.run(batch_size=batch_size)
 
 
 @cache
@@ -48,7 +58,10 @@ def enqueue_each(numbers: range) -> None:
 
 
 def enqueue_many(numbers: range) -> None:
-    payloads = [b"%d" % number for number in numbers]
+    if orders.IS_CHOSEN:
+        payloads = [orders.sample(number).model_dump_json().encode() for number in numbers]
+    else:
+        payloads = [b"%d" % number for number in numbers]
     run(_queries().enqueue(["job"] * len(numbers), payloads, [0] * len(numbers)))
 
 
@@ -58,4 +71,4 @@ def is_empty() -> bool:
 
 # The worker starts here, because `pgq run` 1.6.0 fails on its own log level with Typer 0.34.
 if __name__ == "__main__":
-    run(work(batch_size=int(sys.argv[1])) if sys.argv[1:] else work())
+    run(work(*map(int, sys.argv[1:])))

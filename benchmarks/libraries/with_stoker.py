@@ -1,6 +1,9 @@
 import os
 
+from sqlalchemy import text
+
 from benchmarks.harness import job_times
+from benchmarks.libraries import orders
 from stoker import Stoker
 
 app = Stoker(os.environ["BENCHMARK_STORE"])
@@ -15,7 +18,12 @@ async def awaited(number: int) -> None:
     start(number)
 
 
-job = app.task(awaited if os.environ.get("BENCHMARK_ASYNC") else plain)
+async def confirm(order: orders.Order) -> dict[str, float]:
+    return orders.confirm(order)
+
+
+_PLAIN, _ASYNC = (orders.confirm, confirm) if orders.IS_CHOSEN else (plain, awaited)
+job = app.task(_ASYNC if os.environ.get("BENCHMARK_ASYNC") else _PLAIN, name="job")
 
 
 def prepare() -> None:
@@ -28,9 +36,29 @@ def enqueue_each(numbers: range) -> None:
 
 
 def enqueue_many(numbers: range) -> None:
-    job.enqueue_many([{"number": number} for number in numbers])
+    if orders.IS_CHOSEN:
+        job.enqueue_many([{"order": orders.sample(number)} for number in numbers])
+    else:
+        job.enqueue_many([{"number": number} for number in numbers])
 
 
 def is_empty() -> bool:
     counts = app.admin.counts()
-    return counts["succeeded"] == sum(counts.values())
+    if counts["succeeded"] < (total := sum(counts.values())):
+        return False
+    return not orders.IS_CHOSEN or _count("stoker_logs") >= total
+
+
+def verify(count: int) -> None:
+    """Check that each everyday job has its own result and its own log line."""
+    recorded = _count("""
+        stoker_jobs JOIN stoker_logs ON job_id = id
+        WHERE message LIKE 'Confirmed order ' || (CAST(result AS json) ->> 'order') || ' of %'
+    """)
+    if recorded != count:
+        raise RuntimeError(f"{recorded} of {count} jobs have their result and log line stored.")
+
+
+def _count(rows: str) -> int:
+    with app.database.read() as tx:
+        return tx.execute(text(f"SELECT count(*) FROM {rows}")).scalar_one()

@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks.harness import sample_data
 from benchmarks.harness.deployment import Deployment
-from benchmarks.harness.processes import STOKER, output, tree
+from benchmarks.harness.processes import STOKER, cpu_seconds, output, tree
 from benchmarks.harness.report import Cell, Table
 from benchmarks.harness.runner import Runner
 from benchmarks.harness.timing import time_call, wait_until
@@ -88,15 +88,6 @@ def startup(runner: Runner) -> None:
     runner.report.show(Table("Start-up", ["Command", "ms"], rows))
     runner.target("stoker --help, ms", times["stoker --help"], at_most=100)
     runner.target("FastAPI or Alembic loaded by an app, how many", len(loaded), at_most=0)
-
-
-def cpu_seconds(pid: int) -> float:
-    """Return the CPU time of a process tree, including children that have ended."""
-    total = 0.0
-    for process in tree(pid):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])
-    return total
 
 
 def _memory(pid: int) -> Memory:

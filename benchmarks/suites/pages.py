@@ -15,11 +15,11 @@ from benchmarks.harness import sample_data
 from benchmarks.harness.backends import DATABASES
 from benchmarks.harness.deployment import Deployment, fresh_deployment
 from benchmarks.harness.interfaces import Http
+from benchmarks.harness.processes import cpu_seconds
 from benchmarks.harness.report import Cell, Table
 from benchmarks.harness.routes import Route, all_routes
 from benchmarks.harness.runner import Runner, matches, progress
 from benchmarks.harness.timing import time_call, wait_until
-from benchmarks.suites.footprint import cpu_seconds
 
 SMALL = 1_000
 #: Servers listen only on this queue, so that they do not run the sample jobs.

@@ -1,16 +1,14 @@
 """Compares Stoker with other Python job queues. Each trial gets an empty backend."""
 
-import json
-import select
-import subprocess
 from contextlib import ExitStack
 
 from benchmarks.harness import chart, job_times
 from benchmarks.harness.backends import DATABASES, fresh_job_times
-from benchmarks.harness.processes import Process, output, running
+from benchmarks.harness.processes import Process, running
 from benchmarks.harness.report import Table
-from benchmarks.harness.runner import Runner, matches, progress
-from benchmarks.libraries.contenders import CONTENDERS, REQUIREMENTS, Contender, install
+from benchmarks.harness.runner import Runner, matches
+from benchmarks.harness.trials import ask, install_libraries, start_producer
+from benchmarks.libraries.contenders import CONTENDERS, Contender
 from benchmarks.libraries.producer import WARM_UP
 
 SCENARIOS = ["single", "bulk", "drain", "latency"]
@@ -29,7 +27,7 @@ def run(runner: Runner) -> None:
         if matches(each.name, runner.contenders)
         and (each.library != "stoker" or each.backend in runner.databases)
     ]
-    _install(runner, contenders)
+    install_libraries(runner, contenders)
     for round_number in range(runner.sizes.rounds):
         for scenario in runner.chosen(SCENARIOS):
             competing = _contenders_for(contenders, scenario)
@@ -41,16 +39,6 @@ def run(runner: Runner) -> None:
     _draw_chart(runner, contenders)
     for database in runner.databases:
         _check_targets(runner, database)
-
-
-def _install(runner: Runner, contenders: list[Contender]) -> None:
-    for library in REQUIREMENTS:
-        if any(each.library == library for each in contenders):
-            progress(f"Preparing {library}")
-            runner.report.machine[library] = install(library)
-    if any(each.backend == "redis" for each in contenders):
-        banner = output(["redis-server", "--version"], {})
-        runner.report.machine["Redis"] = banner.partition("v=")[2].split()[0]
 
 
 def _contenders_for(contenders: list[Contender], scenario: str) -> list[Contender]:
@@ -84,26 +72,14 @@ def _trial(runner: Runner, contender: Contender, scenario: str) -> float:
             ),
             **contender.env,
         }
-        command = [contender.python, "-m", "benchmarks.libraries.producer", contender.library]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        producer = stack.enter_context(running(command, env, **pipes))
+        producer = stack.enter_context(start_producer(contender, env))
+        ask(producer, [], "prepare", 0)
         workers: list[Process] = []
         if scenario in ("drain", "latency"):
-            _ask(producer, workers, "fill", count if scenario == "drain" else 0)
+            ask(producer, workers, "fill", count if scenario == "drain" else 0)
             for number in range(contender.processes):
                 workers.append(stack.enter_context(running(contender.command(number), env)))
-        return _ask(producer, workers, scenario, count)
-
-
-def _ask(producer: Process, workers: list[Process], step: str, count: int) -> float:
-    assert producer.stdin and producer.stdout
-    print(json.dumps([step, count]), file=producer.stdin, flush=True)
-    while not select.select([producer.stdout], [], [], 1)[0]:
-        if any(worker.poll() is not None for worker in workers):
-            raise RuntimeError(f"A worker ended during the step {step}.")
-    if answer := producer.stdout.readline():
-        return json.loads(answer)
-    raise RuntimeError(f"The producer ended during the step {step}.")
+        return ask(producer, workers, scenario, count)
 
 
 def _show_table(runner: Runner, contenders: list[Contender]) -> None:
