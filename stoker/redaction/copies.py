@@ -15,19 +15,30 @@ def distinctive_secrets(secrets: Iterable[str]) -> KnownSecrets:
     return KnownSecrets(each for each in secrets if len(each) >= (8 if each.isalpha() else 6))
 
 
+def holds_copies(text: str, secrets: KnownSecrets) -> bool:
+    try:
+        return bool(_copies(parse_with_details(text)[0], secrets))
+    except ArgumentError:
+        return False
+
+
 def record_copies(text: str, secrets: KnownSecrets, redactor: Redactor) -> str:
     """Record only the secrets that the value holds already, so that no other gets stored."""
     # A serializer may nest deeper than can be read back, and that must not fail a finished job.
     with suppress(ArgumentError):
         value, details = parse_with_details(text)
-        shown = "\0".join(_texts(value))
-        copies = {shown[start:end] for start, end in secrets.spans(shown)}
+        copies = _copies(value, secrets)
         if copies and (copies := copies.difference(redactor.likely_secrets(text))):
             note = {COPIES: sorted(copies)}
             noted = with_another_detail(text, note) if details else with_details(text, note)
             parse_with_details(noted)  # Raises if the details made it too deep to read.
             return noted
     return text
+
+
+def _copies(value: Any, secrets: KnownSecrets) -> set[str]:
+    shown = "\0".join(_texts(value))
+    return {shown[start:end] for start, end in secrets.spans(shown)}
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -14,6 +14,7 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 from stoker.errors import ArgumentError
 from stoker.redaction.known_secrets import KnownSecrets
 from stoker.redaction.patterns import NAME, in_json, in_urls_and_forms
+from stoker.redaction.prefilter import Prefilter
 from stoker.values import stored_json
 from stoker.values.stored_json import COPIES, SECRET, UNSTORED, is_marked, to_text
 
@@ -56,18 +57,14 @@ _LABELS = frozenset({"type", "scheme", "method", "user", "username", "login", "h
 _LONGEST_LABEL = 15
 
 _SHORTEST_SECRET = 4
-#: Shorter text is quicker to walk than to check for the substrings below.
-_QUICK_CHECK_FROM = 500
-#: These can indicate a marker, a URL, a form, JSON in text, an escape, or a non-finite number.
-_SUSPICIOUS = ('"$', "://", "=", '\\":', '\\" :', "\\u", "\\/", "NaN", "Infinity")
-_PUNCTUATION = re.compile(r"[\W_]+")
 _WORD_BREAK = re.compile(
     r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)"
 )
 _PAIR_NAME = re.compile(NAME)
-_STORED_PAIR_NAME = re.compile(rf'\[\s*+"({NAME})"\s*+,')
 _SCHEME = re.compile(r"(?i)^(bearer|basic|token) ")
 _CREDENTIAL = re.compile(r"[\w+=-]{16,}")
+_NEVER_ESCAPED = re.compile(r"[\w.~-]*", re.ASCII)
+_NO_SECRETS = KnownSecrets()
 
 
 class Redactor:
@@ -77,8 +74,7 @@ class Redactor:
         self._names = frozenset(name + ending for name in joined for ending in ("", "s", "es"))
         self._longest = max(map(len, self._names), default=0)
         self._cached_matches = lru_cache(maxsize=4096)(self._matches)
-        # `secrets` and `redact` are usually called one after the other on the same text.
-        self._has_nothing_to_hide = lru_cache(maxsize=1)(self._quick_check)
+        self._prefilter = Prefilter(joined)
 
     def is_secret_name(self, name: str) -> bool:
         """Whether whole words of the name, one or several in a row, spell a secret name."""
@@ -92,14 +88,15 @@ class Redactor:
             value = stored_json.parse(text)
         except ArgumentError:
             return UNREADABLE
-        if not also and self._has_nothing_to_hide(text):
+        if not also and not self._prefilter.suspects_stored(text):
             return value
         value = value[UNSTORED] if is_marked(value, UNSTORED) else value
         return self._redact_value(value, KnownSecrets.of(also))
 
     def secrets(self, text: str | None) -> KnownSecrets:
         """The secret values in stored arguments, in the spellings that a message might use."""
-        return _in_all_spellings(self._find_in_stored(text))
+        found = self._find_in_stored(text)
+        return _in_all_spellings(found) if found else _NO_SECRETS
 
     def likely_secrets(self, *texts: str | None) -> KnownSecrets:
         """Like `secrets`, for results, checkpoints and defaults.
@@ -113,36 +110,22 @@ class Redactor:
 
     def scrub(self, text: str, secrets: Sequence[str] = ()) -> str:
         """Free text without these values, and without secrets in URLs, forms and JSON."""
+        spans = [*KnownSecrets.of(secrets).spans(text)] if secrets else []
+        if self._prefilter.suspects_text(text):
+            spans += in_urls_and_forms(text, self.is_secret_name)
+            for start, end in in_json(text, self.is_secret_name):
+                quoted = text[start] == '"'
+                if start + quoted < end - quoted:
+                    spans.append((start + quoted, end - quoted))
+        if not spans:
+            return text
         pieces: list[str] = []
         done = 0
-        spans = [
-            *in_urls_and_forms(text, self.is_secret_name),
-            *KnownSecrets.of(secrets).spans(text),
-        ]
-        for start, end in in_json(text, self.is_secret_name):
-            quoted = text[start] == '"'
-            if start + quoted < end - quoted:
-                spans.append((start + quoted, end - quoted))
         for start, end in sorted(spans):
             if start > done or not pieces:
                 pieces += text[done:start], HIDDEN
             done = max(done, end)
         return "".join(pieces) + text[done:]
-
-    def _quick_check(self, text: str) -> bool:
-        """True if a large value surely has no secret, so that it need not be walked."""
-        if len(text) < _QUICK_CHECK_FROM or any(part in text for part in _SUSPICIOUS):
-            return False
-        keys = set(_STORED_PAIR_NAME.findall(text))
-        try:
-            json.loads(text, object_hook=keys.update)
-        except (ValueError, RecursionError):
-            return False
-        # Every row may have keys of its own, so first search them all as one string.
-        letters = _PUNCTUATION.sub("", "".join(keys)).casefold()
-        return not (
-            any(name in letters for name in self._names) and any(map(self.is_secret_name, keys))
-        )
 
     def _matches(self, name: str) -> bool:
         words = _words(name)
@@ -193,46 +176,49 @@ class Redactor:
     def _find_in_stored(self, *texts: str | None) -> set[str]:
         found: set[str] = set()
         for text in texts:
-            if text and not self._has_nothing_to_hide(text):
+            if text and self._prefilter.suspects_stored(text):
                 value, details = _parsed(text)
-                found.update(self._find(value))
+                self._find(found, value)
                 if COPIES in details:
-                    found.update(self._find(details[COPIES], marked=True))
+                    self._find(found, details[COPIES], marked=True)
         return found
 
     def _find(
-        self, value: Any, named: bool = False, marked: bool = False, in_text: bool = False
-    ) -> Iterator[str]:
-        """The secrets in a value.
+        self,
+        found: set[str],
+        value: Any,
+        named: bool = False,
+        marked: bool = False,
+        in_text: bool = False,
+    ) -> None:
+        """Add the secrets in a value to `found`.
 
         The flags say that it lies under a secret name, in a secret marker, or in JSON inside text.
         """
-        if isinstance(value, dict):
+        kind = type(value)
+        if kind is str:
+            if self._prefilter.suspects_text(value):
+                for start, end in in_urls_and_forms(value, self.is_secret_name):
+                    found.update((part := value[start:end], unquote(part), unquote_plus(part)))
+                for start, end in () if in_text else in_json(value, self.is_secret_name):
+                    self._find(found, _parsed(value[start:end])[0], named=True, in_text=True)
+            if named or marked:
+                found.update((value, _SCHEME.sub("", value.strip()), *_as_bytes(value)))
+        elif kind is dict:
             marked = marked or is_marked(value, SECRET)
             has_own_secret = named and any(map(self.is_secret_name, value))
             for key, item in value.items():
                 inherits = named and not (has_own_secret and _is_label(key, item))
-                yield from self._find(item, inherits or self.is_secret_name(key), marked, in_text)
-        elif isinstance(value, list):
+                self._find(found, item, inherits or self.is_secret_name(key), marked, in_text)
+        elif kind is list:
             if not (named or marked) and self._is_secret_pair(value, listed=False):
                 value, named = value[1:], True
             for item in value:
                 is_pair = not (named or marked) and self._is_secret_pair(item, listed=True)
-                yield from self._find(
-                    item[1] if is_pair else item, named or is_pair, marked, in_text
-                )
-        elif isinstance(value, str):
-            for start, end in in_urls_and_forms(value, self.is_secret_name):
-                yield from (part := value[start:end], unquote(part), unquote_plus(part))
-            for start, end in () if in_text else in_json(value, self.is_secret_name):
-                yield from self._find(_parsed(value[start:end])[0], named=True, in_text=True)
-            if named or marked:
-                yield value
-                yield _SCHEME.sub("", value.strip())
-                yield from _as_bytes(value)
+                self._find(found, item[1] if is_pair else item, named or is_pair, marked, in_text)
         # A short number under a name such as max_tokens would match all over a message.
-        elif type(value) in (int, float) and (marked or (named and abs(value) >= 100_000)):
-            yield str(value)
+        elif (marked or named) and kind in (int, float) and (marked or abs(value) >= 100_000):
+            found.add(str(value))
 
 
 def _parsed(text: str) -> tuple[Any, dict[str, Any]]:
@@ -259,6 +245,8 @@ def _in_all_spellings(secrets: set[str]) -> KnownSecrets:
 def _spellings(secret: str) -> tuple[str, ...]:
     if len(secret) < _SHORTEST_SECRET:
         return ()
+    if _NEVER_ESCAPED.fullmatch(secret):
+        return (secret,)
     escaped = (repr(secret), json.dumps(secret), to_text(secret), repr(secret.encode())[1:])
     in_urls = (quote(secret), quote(secret, safe=""), quote_plus(secret))
     # Line by line too, since a traceback or a log may indent them.

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from stoker.errors import ArgumentError, Interrupted
-from stoker.redaction.copies import distinctive_secrets, record_copies
+from stoker.redaction.copies import distinctive_secrets, holds_copies, record_copies
 from stoker.redaction.known_secrets import KnownSecrets
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.serialization import payload
@@ -58,6 +58,7 @@ class CurrentJob:
     interruptible = False
     shields = 0
     _parent_results: list[Any] | None = None
+    _argument_secrets: KnownSecrets | None = None
     _secrets: KnownSecrets | None = None
     _copyable_secrets: KnownSecrets | None = None
     _parent_secrets: Sequence[str] = ()
@@ -105,19 +106,20 @@ class CurrentJob:
     def secrets(self) -> KnownSecrets:
         """The secrets that the job was given or has stored, in every spelling that is hidden."""
         if self._secrets is None:
-            self._secrets = self._with_other_secrets(
-                self.runtime.redactor.secrets(self.stored_args)
-            )
+            if self._argument_secrets is None:
+                self._argument_secrets = self.runtime.redactor.secrets(self.stored_args)
+            self._secrets = self._with_other_secrets(self._argument_secrets)
         return self._secrets
 
     def mark_secret_copies(self, stored: str) -> str:
         """Mark this job's secrets in a result, a checkpoint or another job's arguments."""
+        # The secrets that count as copied are some of `secrets`, and take another search to find.
+        if not (secrets := self.secrets) or not holds_copies(stored, secrets):
+            return stored
         redactor = self.runtime.redactor
         if self._copyable_secrets is None:
             given = redactor.likely_secrets(self.stored_args)
             self._copyable_secrets = distinctive_secrets(self._with_other_secrets(given))
-        if not self._copyable_secrets:
-            return stored
         return record_copies(stored, self._copyable_secrets, redactor)
 
     def _with_other_secrets(self, given: KnownSecrets) -> KnownSecrets:
@@ -170,9 +172,12 @@ class CurrentJob:
         try:
             yield
         finally:
-            self.shields -= 1
-            if self.interrupted and not self.shields:
-                self.runtime.deliver_interrupt(self)
+            self.end_shield()
+
+    def end_shield(self) -> None:
+        self.shields -= 1
+        if self.interrupted and not self.shields:
+            self.runtime.deliver_interrupt(self)
 
     def __repr__(self) -> str:
         return f"<CurrentJob {self.id} {self.task}, attempt {self.attempt}>"

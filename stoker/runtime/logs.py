@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -33,12 +34,12 @@ def configure(settings: Settings) -> None:
 
 def redact_record(record: logging.LogRecord) -> None:
     """Remove the running job's secrets from the record itself, for the app's own handlers."""
+    job = running_job()
+    if job and job.secrets:
+        _redact_for_job(record, job)
     # A thread that an earlier job started may be working for the present one.
-    for job in {running_job(), process.job}:
-        if job and job.secrets:
-            # A malformed logging call is for the handlers to report.
-            with suppress(Exception):
-                _redact_for_job(record, job)
+    if (present := process.job) and present is not job and present.secrets:
+        _redact_for_job(record, present)
 
 
 class Redacted(Exception):
@@ -46,19 +47,21 @@ class Redacted(Exception):
 
 
 def _redact_for_job(record: logging.LogRecord, job: CurrentJob) -> None:
-    if record.exc_info:
-        text = logging.Formatter().formatException(record.exc_info)
-        if (hidden := job.hide_secrets(text)) != text:
-            # JSON formatters and error trackers read the exception itself, and not this text.
-            record.exc_text, record.exc_info = hidden, (Redacted, Redacted(hidden), None)
-    fields = vars(record)
-    for name in fields.keys() - _STANDARD_FIELDS:
-        fields[name] = _redacted(fields[name], job)
-    # Structured loggers pass a mapping, whose shape their formatters need.
-    if isinstance(record.msg, Mapping):
-        record.msg = _redacted(record.msg, job)
-    elif (hidden := job.hide_secrets(text := record.getMessage())) != text:
-        record.msg, record.args = hidden, ()
+    # A malformed logging call is for the handlers to report.
+    with suppress(Exception):
+        if record.exc_info:
+            text = logging.Formatter().formatException(record.exc_info)
+            if (hidden := job.hide_secrets(text)) != text:
+                # JSON formatters and error trackers read the exception itself, and not this text.
+                record.exc_text, record.exc_info = hidden, (Redacted, Redacted(hidden), None)
+        fields = vars(record)
+        for name in fields.keys() - _STANDARD_FIELDS:
+            fields[name] = _redacted(fields[name], job)
+        # Structured loggers pass a mapping, whose shape their formatters need.
+        if isinstance(record.msg, Mapping):
+            record.msg = _redacted(record.msg, job)
+        elif (hidden := job.hide_secrets(text := record.getMessage())) != text:
+            record.msg, record.args = hidden, ()
 
 
 def _redacted(value: Any, job: CurrentJob, depth: int = _DEEPEST_FIELD) -> Any:
@@ -88,24 +91,38 @@ class RedactingFormatter(logging.Formatter):
         self._redactor = settings.redactor
 
     def format(self, record: logging.LogRecord) -> str:
-        job = running_job()
-        return self._redactor.scrub(super().format(record), job.secrets if job else ())
+        return self.message(record, running_job())
+
+    def message(self, record: logging.LogRecord, job: CurrentJob | None) -> str:
+        if record.exc_info or record.exc_text or record.stack_info:
+            text = super().format(record)
+        else:
+            text = record.message = record.getMessage()
+        return self._redactor.scrub(text, job.secrets if job else ())
 
 
 class TextLines(RedactingFormatter):
+    _last_time = (math.nan, "")
+
     def format(self, record: logging.LogRecord) -> str:
-        job_id = _job_id(record)
-        # Escape and indent, so that a job's text cannot control the terminal or forge a log line.
-        message = _CONTROL.sub(lambda found: repr(found[0])[1:-1], super().format(record))
-        return (
-            f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S%z')} {record.levelname:<7} "
-            + (f"[job {job_id}] " if job_id else "")
-            + message.replace("\n", "\n    ")
-        )
+        job = running_job()
+        message = self.message(record, job)
+        if not message.isprintable():
+            # Escape and indent, so that a job's text cannot control the terminal or forge a line.
+            message = _CONTROL.sub(lambda found: repr(found[0])[1:-1], message)
+            message = message.replace("\n", "\n    ")
+        if job_id := _job_id(record, job):
+            message = f"[job {job_id}] {message}"
+        second, shown = self._last_time
+        if not second <= record.created < second + 1:
+            shown = self.formatTime(record, "%Y-%m-%d %H:%M:%S%z")
+            self._last_time = (record.created // 1, shown)
+        return f"{shown} {record.levelname:<7} {message}"
 
 
 class JsonLines(RedactingFormatter):
     def format(self, record: logging.LogRecord) -> str:
+        job = running_job()
         return json.dumps(
             {
                 "time": datetime.fromtimestamp(record.created, UTC).isoformat(
@@ -113,12 +130,11 @@ class JsonLines(RedactingFormatter):
                 ),
                 "level": record.levelname.lower(),
                 "logger": record.name,
-                "job_id": _job_id(record),
-                "message": super().format(record),
+                "job_id": _job_id(record, job),
+                "message": self.message(record, job),
             }
         )
 
 
-def _job_id(record: logging.LogRecord) -> int | None:
-    job = running_job()
+def _job_id(record: logging.LogRecord, job: CurrentJob | None) -> int | None:
     return job.id if job else getattr(record, "stoker_job_id", None)

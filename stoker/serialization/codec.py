@@ -10,7 +10,7 @@ from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.serialization import extras, inspection
 from stoker.serialization.inspection import MAX_PAYLOAD_BYTES, Refused, TooLarge, describe_type
 from stoker.values import stored_json
-from stoker.values.stored_json import MARKER_START, MARKERS, SECRET, is_marked, unwrap
+from stoker.values.stored_json import INSIDE, MARKERS, SECRET, is_marked, may_have_marker, unwrap
 from stoker.values.text import trim
 
 _LOSSLESS = CoreConfig(
@@ -40,7 +40,7 @@ class Codec:
             needs_markers = inspection.precheck(value.values() if type(value) is dict else (value,))
             data = self._serialize(value, by_alias=False, round_trip=True, warnings=False)
             text = data.decode()
-            if needs_markers or MARKER_START in text:
+            if needs_markers or may_have_marker(text):
                 data = to_json(_marked(value, from_json(data)))
                 text = data.decode()
         except Refused:
@@ -50,24 +50,24 @@ class Codec:
         if len(data) > MAX_PAYLOAD_BYTES:
             raise TooLarge(len(data))
         if self._may_have_details and (inside := extras.collect(value)):
-            details = (details or {}) | {"inside": inside}
+            details = (details or {}) | {INSIDE: inside}
         return stored_json.with_details(text, details) if details else text
 
     def load(self, text: str, strict: bool = False) -> Any:
         """The typed value, or Refused. When `strict`, nothing is converted or left out."""
         try:
-            data: str | bytes = text
             inside = None
-            if MARKER_START in text:
-                value, details = stored_json.parse_with_details(text)
-                data = to_json(unwrap(value) if SECRET in text else value)
-                inside = details.get("inside")
+            if may_have_marker(text):
+                text, details = stored_json.split_details(text)
+                inside = details.get(INSIDE)
+                if SECRET in text:
+                    text = stored_json.to_text(unwrap(from_json(text)))
             if strict:
                 value = self._validate(
-                    data, strict=True, extra="forbid", by_alias=False, by_name=True
+                    text, strict=True, extra="forbid", by_alias=False, by_name=True
                 )
             else:
-                value = self._validate(data, by_alias=False, by_name=True)
+                value = self._validate(text, by_alias=False, by_name=True)
             return extras.restore(value, inside) if inside else value
         except ValidationError as error:
             refusal = _invalid(error)

@@ -12,21 +12,27 @@ from zoneinfo import ZoneInfo
 
 from pydantic_core import TzInfo
 
-from stoker.serialization.inspection import fields
+from stoker.serialization.inspection import fields, traits_of
 
 #: The key that lists a model's unset fields. No field can have this name.
 _UNSET = ""
+_ORDERED = (list, tuple, deque)
+_PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
 def collect(value: Any) -> Any:
     """A datetime's zone name, or a dict of details by key, index or field. It may be empty."""
     if isinstance(value, datetime):
         return value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None
-    details = {str(step): found for step, part in _children(value) if (found := collect(part))}
-    declared = getattr(type(value), "__pydantic_fields__", ())
-    given = getattr(value, "__pydantic_fields_set__", declared) if declared else ()
-    if unset := [name for name in declared if name not in given]:
-        details[_UNSET] = unset
+    details: dict[str, Any] = {}
+    for step, part in _children(value):
+        if type(part) not in _PLAIN and (found := collect(part)):
+            details[str(step)] = found
+    if traits_of(type(value)).is_model:
+        declared = type(value).__pydantic_fields__
+        given = getattr(value, "__pydantic_fields_set__", None)
+        if given is not None and not given.issuperset(declared):
+            details[_UNSET] = [name for name in declared if name not in given]
     return details
 
 
@@ -41,22 +47,23 @@ def restore(value: Any, details: Any) -> Any:
             with suppress(OverflowError):
                 return value.astimezone(ZoneInfo(details))
         return value
-    if hasattr(value, "__pydantic_fields_set__"):
-        value.__pydantic_fields_set__.difference_update(details.get(_UNSET, ()))
-    changed = {
-        step: new
-        for step, part in _children(value)
-        if str(step) in details and (new := restore(part, details[str(step)])) is not part
-    }
+    if _UNSET in details and hasattr(value, "__pydantic_fields_set__"):
+        value.__pydantic_fields_set__.difference_update(details[_UNSET])
+        if len(details) == 1:
+            return value
+    changed = {}
+    for step, part in _children(value):
+        inner = type(part) not in _PLAIN and details.get(str(step))
+        if inner and (new := restore(part, inner)) is not part:
+            changed[step] = new
     return _replace_children(value, changed) if changed else value
 
 
 def _children(value: Any) -> Iterable[tuple[Any, Any]]:
-    if value is None or type(value) in (str, int, float, bool):
-        return ()
-    if isinstance(value, list | tuple | deque):
+    traits = traits_of(type(value))
+    if traits.is_sequence and isinstance(value, _ORDERED):
         return enumerate(value)
-    return (value if isinstance(value, Mapping) else fields(value) or {}).items()
+    return (value if traits.is_mapping else fields(value) or {}).items()
 
 
 def _replace_children(value: Any, changed: dict[Any, Any]) -> Any:

@@ -3,9 +3,10 @@
 import dataclasses
 import math
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Any
+from functools import lru_cache
+from typing import Any, cast
 
 MAX_PAYLOAD_BYTES = 1024 * 1024
 MAX_DEPTH = 100
@@ -38,28 +39,59 @@ def describe_type(value: object) -> str:
     return "None" if value is None else f"{'an' if name[0] in 'AEIOaeio' else 'a'} {name}"
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Traits:
+    is_iterator: bool
+    is_secret: bool
+    is_sequence: bool
+    is_mapping: bool
+    is_dataclass: bool
+    is_model: bool
+    #: Whether it is none of the above.
+    is_leaf: bool
+
+
+def _traits_of(kind: type) -> Traits:
+    found = (
+        hasattr(kind, "__next__"),
+        hasattr(kind, "get_secret_value"),
+        issubclass(kind, SEQUENCES),
+        issubclass(kind, Mapping),
+        dataclasses.is_dataclass(kind),
+        hasattr(kind, "__pydantic_fields__"),
+    )
+    return Traits(*found, is_leaf=not any(found))
+
+
+#: Cached, because asking a model's class for an attribute that it lacks is slow.
+traits_of: Callable[[type], Traits] = lru_cache(maxsize=1024)(_traits_of)
+
+
 def is_secret(value: object) -> bool:
-    return hasattr(type(value), "get_secret_value")
+    return traits_of(type(value)).is_secret
 
 
 def fields(value: Any) -> dict[str, Any] | None:
-    """The fields of a dataclass or pydantic model, or None for any other value."""
-    kind = type(value)
-    if dataclasses.is_dataclass(kind):
+    """The fields of a dataclass or pydantic model, or None for any other value. Do not edit it."""
+    traits = traits_of(kind := type(value))
+    if traits.is_dataclass:
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(kind)}
-    if hasattr(kind, "__pydantic_fields__"):
-        declared = {name: vars(value).get(name) for name in kind.__pydantic_fields__}
-        return declared | (value.__pydantic_extra__ or {})
-    return None
+    if not traits.is_model:
+        return None
+    declared: dict[str, Any] = value.__dict__
+    if declared.keys() != kind.__pydantic_fields__.keys():
+        declared = {name: declared.get(name) for name in kind.__pydantic_fields__}
+    return declared | extra if (extra := value.__pydantic_extra__) else declared
 
 
 def parts(value: Any) -> Collection[Any]:
     """The values directly inside this one, keys included."""
-    if isinstance(value, SEQUENCES):
-        return value
-    if isinstance(value, Mapping):
+    traits = traits_of(type(value))
+    if traits.is_sequence:
+        return cast(Collection[Any], value)
+    if traits.is_mapping:
         return [*value, *value.values()]
-    if is_secret(value):
+    if traits.is_secret:
         return [value.get_secret_value()]
     return (fields(value) or {}).values()
 
@@ -76,18 +108,18 @@ def precheck(level: Collection[Any]) -> bool:
         inner: list[Any] = []
         for value in level:
             kind = type(value)
-            if kind is int or kind is bool or value is None:
-                continue
             if kind is str or kind is bytes:
                 size += len(value)
+            elif kind is int or kind is bool or value is None:
+                continue
             elif kind is float:
                 needs_markers |= not math.isfinite(value)
-            elif hasattr(kind, "__next__"):
-                raise Refused(
-                    f"got {describe_type(value)}, which can be read only once. Pass a list."
-                )
-            else:
-                needs_markers |= kind is not dict and kind is not list and is_secret(value)
+            elif not (traits := traits_of(kind)).is_leaf:
+                if traits.is_iterator:
+                    raise Refused(
+                        f"got {describe_type(value)}, which can be read only once. Pass a list."
+                    )
+                needs_markers |= traits.is_secret
                 found = parts(value)
                 size += len(found)
                 if size > MAX_PAYLOAD_BYTES:

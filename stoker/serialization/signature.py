@@ -12,7 +12,7 @@ from stoker.serialization import results, type_hints
 from stoker.serialization.codec import Codec, Missing, Unknown
 from stoker.serialization.inspection import Refused, TooLarge, describe_type
 from stoker.serialization.json_schema import form_schema
-from stoker.values.stored_json import MARKERS, parse, parse_with_details
+from stoker.values.stored_json import BY_POSITION, MARKERS, parse, split_details
 from stoker.values.text import plural, trim
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Signature:
             if len(values) != expected or not self._reserved_names.isdisjoint(kwargs):
                 raise self._keyword_error(names[: len(args)], kwargs)
         # A decorator's wrapper may accept only positional arguments, so record how many were.
-        details = {"by_position": len(args)} if self._is_wrapped and args else None
+        details = {BY_POSITION: len(args)} if self._is_wrapped and args else None
         try:
             return self._arguments.dump_exactly(values, details)
         except Refused as refusal:
@@ -75,7 +75,7 @@ class Signature:
         rest = values.pop(self._rest, ()) if self._rest else ()
         names = self._positional if rest else self._positional_only
         if self._is_wrapped and not rest:
-            count = parse_with_details(text)[1].get("by_position", 0)
+            count = split_details(text)[1].get(BY_POSITION, 0)
             given = tuple(takewhile(values.__contains__, self._positional[:count]))
             names = max(names, given, key=len)
         if not names and not rest:

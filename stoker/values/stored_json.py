@@ -12,9 +12,13 @@ UNSTORED = "$unstored"
 DETAILED = "$detailed"
 #: The detail that lists the secrets of which a value holds copies.
 COPIES = "copies"
+#: The detail that holds unset fields and time zones.
+INSIDE = "inside"
+#: The detail that says how many arguments a decorated task got by position.
+BY_POSITION = "by_position"
+_DETAILS = frozenset({COPIES, INSIDE, BY_POSITION})
 MARKERS = (SECRET, UNSTORED, DETAILED)
-#: Text without this has no marker.
-MARKER_START = '{"$'
+_DETAILED_START = f'{{"{DETAILED}":['
 
 
 def parse(text: str | bytes) -> Any:
@@ -31,8 +35,25 @@ def parse_with_details(text: str | bytes) -> tuple[Any, dict[str, Any]]:
         raise ArgumentError(f"The stored value is not valid JSON: {error}.") from None
 
 
+def split_details(text: str) -> tuple[str, dict[str, Any]]:
+    """The text of the value, and its details. It parses only the details, where it can."""
+    if DETAILED not in text:
+        return text, {}
+    if text.startswith(_DETAILED_START) and text.endswith("}]}"):
+        # If this lands inside a string, what follows has an odd number of quotes, and is refused.
+        end = text.rfind(',{"')
+        try:
+            details = from_json(text[end + 1 : -2])
+        except ValueError:
+            details = None
+        if details and details.keys() <= _DETAILS:
+            return text[len(_DETAILED_START) : end], details
+    value, details = parse_with_details(text)
+    return to_text(value), details
+
+
 def with_details(text: str, details: dict[str, Any]) -> str:
-    return f'{{"{DETAILED}":[{text},{to_text(details)}]}}'
+    return f"{_DETAILED_START}{text},{to_text(details)}]}}"
 
 
 def with_another_detail(text: str, detail: dict[str, Any]) -> str:
@@ -42,6 +63,11 @@ def with_another_detail(text: str, detail: dict[str, Any]) -> str:
 
 def to_text(value: object) -> str:
     return to_json(value).decode()
+
+
+def may_have_marker(text: str) -> bool:
+    # The search for one character is many times quicker.
+    return "$" in text and '{"$' in text
 
 
 def is_marked(value: object, marker: str) -> bool:

@@ -117,7 +117,8 @@ def _keep_on_root_logger(handler: logging.Handler) -> None:
     previous = logging.getLogRecordFactory()
 
     def factory(*args: Any, **kwargs: Any) -> logging.LogRecord:
-        logging.root.addHandler(handler)
+        if handler not in logging.root.handlers:
+            logging.root.addHandler(handler)
         return previous(*args, **kwargs)
 
     logging.root.addHandler(handler)

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import traceback
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import msgpack
@@ -67,8 +68,11 @@ class WorkerRuntime(AppRuntime):
 
     def report(self, job: CurrentJob, message: Message) -> None:
         # An interrupt in the middle of a write would leave half a message in the pipe.
-        with job.shield():
+        job.shields += 1
+        try:
             self.pipe.send(message)
+        finally:
+            job.end_shield()
 
     def finish(self, outcome: protocol.RunEnded) -> None:
         if self._unsent_progress:
@@ -135,15 +139,25 @@ class JobLog(logging.Handler):
         self._runtime = runtime
         self.setFormatter(logs.RedactingFormatter(runtime.app.settings))
 
+    def handle(self, record: logging.LogRecord) -> bool:
+        if self.filters:
+            return super().handle(record)
+        # The pipe has a lock of its own.
+        self.emit(record)
+        return True
+
     def emit(self, record: logging.LogRecord) -> None:
         if job := context.running_job():
             try:
                 line = trim(self.format(record), MAX_LOG_LINE_LENGTH)
-                level, logger = (
-                    trim(str(name), MAX_NAME_LENGTH) for name in (record.levelname, record.name)
-                )
+                level, logger = _trimmed_names(record.levelname, record.name)
                 self._runtime.report(
                     job, protocol.Log(job.ticket, time.monotonic(), level, logger, line)
                 )
             except Exception:
                 self.handleError(record)
+
+
+@lru_cache(maxsize=256)
+def _trimmed_names(level: object, logger: object) -> tuple[str, str]:
+    return trim(str(level), MAX_NAME_LENGTH), trim(str(logger), MAX_NAME_LENGTH)
