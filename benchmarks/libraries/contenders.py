@@ -123,14 +123,16 @@ ACROSS_A_NETWORK = [
     *(each for each in CONTENDERS if each.name.startswith(("stoker-postgres", "pgqueuer-tuned"))),
     _PGQUEUER(
         "pgqueuer-large",
-        worker="{app} 1000 4",
-        variant="batch 1000, 2 processes, pools of 4",
+        worker="{app} 3000 4",
+        variant="batch 3000, 2 processes, pools of 4",
         processes=2,
     ),
     _AWA(
         "awa-tuned",
-        worker="{app} 4000 2 1000 20",
-        variant="4000 at once, 2 claimers, batch 1000",
+        worker="{app} 4000 4 1000 30",
+        share=0.4,
+        variant="2 processes of 4000 jobs, 4 claimers, batch 1000, pools of 30",
+        processes=2,
     ),
 ]
 
