@@ -1,6 +1,6 @@
 """Recording in a stored value which secrets it copies, as its readers cannot know them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -15,9 +15,9 @@ def distinctive_secrets(secrets: Iterable[str]) -> KnownSecrets:
     return KnownSecrets(each for each in secrets if len(each) >= (8 if each.isalpha() else 6))
 
 
-def holds_copies(text: str, secrets: KnownSecrets) -> bool:
+def may_hold_copies(text: str, secrets: KnownSecrets) -> bool:
     try:
-        return bool(_copies(parse_with_details(text)[0], secrets))
+        return secrets.may_occur_in(_shown(parse_with_details(text)[0]))
     except ArgumentError:
         return False
 
@@ -27,7 +27,8 @@ def record_copies(text: str, secrets: KnownSecrets, redactor: Redactor) -> str:
     # A serializer may nest deeper than can be read back, and that must not fail a finished job.
     with suppress(ArgumentError):
         value, details = parse_with_details(text)
-        copies = _copies(value, secrets)
+        shown = _shown(value)
+        copies = {shown[start:end] for start, end in secrets.spans(shown)}
         if copies and (copies := copies.difference(redactor.likely_secrets(text))):
             note = {COPIES: sorted(copies)}
             noted = with_another_detail(text, note) if details else with_details(text, note)
@@ -36,17 +37,19 @@ def record_copies(text: str, secrets: KnownSecrets, redactor: Redactor) -> str:
     return text
 
 
-def _copies(value: Any, secrets: KnownSecrets) -> set[str]:
-    shown = "\0".join(_texts(value))
-    return {shown[start:end] for start, end in secrets.spans(shown)}
+def _shown(value: Any) -> str:
+    """The keys, strings and numbers in a value, with a NUL between them."""
+    texts: list[str] = []
+    _add_texts(texts, [value])
+    return "\0".join(texts)
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            yield from _texts(item)
-    elif value is not None and not isinstance(value, bool):
-        yield str(value)
+def _add_texts(texts: list[str], values: Iterable[Any]) -> None:
+    for value in values:
+        if type(value) is dict:
+            texts += value
+            _add_texts(texts, value.values())
+        elif type(value) is list:
+            _add_texts(texts, value)
+        elif value is not None and type(value) is not bool:
+            texts.append(str(value))

@@ -30,6 +30,12 @@ class KnownSecrets(tuple[str, ...]):
     def distinct(self) -> frozenset[str]:
         return frozenset(self) - {""}
 
+    def may_occur_in(self, text: str) -> bool:
+        """A quick test, which is false only if `spans` would find nothing."""
+        if len(self) > _MOST_UNINDEXED or "input_value=" in text:
+            return bool(self)
+        return any(map(text.__contains__, self))
+
     def spans(self, text: str) -> Iterator[Span]:
         """Where the values occur. Spans may overlap, so that no end of a value stays visible."""
         for start, end in self._occurrences(text) if self else ():

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from stoker.errors import ArgumentError
-from stoker.redaction.known_secrets import KnownSecrets
+from stoker.redaction.known_secrets import KnownSecrets, Span
 from stoker.redaction.patterns import NAME, in_json, in_urls_and_forms
 from stoker.redaction.prefilter import Prefilter
 from stoker.values import stored_json
@@ -65,6 +65,7 @@ _SCHEME = re.compile(r"(?i)^(bearer|basic|token) ")
 _CREDENTIAL = re.compile(r"[\w+=-]{16,}")
 _NEVER_ESCAPED = re.compile(r"[\w.~-]*", re.ASCII)
 _NO_SECRETS = KnownSecrets()
+_CONTAINERS = (dict, list)
 
 
 class Redactor:
@@ -110,7 +111,9 @@ class Redactor:
 
     def scrub(self, text: str, secrets: Sequence[str] = ()) -> str:
         """Free text without these values, and without secrets in URLs, forms and JSON."""
-        spans = [*KnownSecrets.of(secrets).spans(text)] if secrets else []
+        spans: list[Span] = []
+        if secrets and (known := KnownSecrets.of(secrets)).may_occur_in(text):
+            spans += known.spans(text)
         if self._prefilter.suspects_text(text):
             spans += in_urls_and_forms(text, self.is_secret_name)
             for start, end in in_json(text, self.is_secret_name):
@@ -195,9 +198,9 @@ class Redactor:
 
         The flags say that it lies under a secret name, in a secret marker, or in JSON inside text.
         """
-        kind = type(value)
+        kind, suspects = type(value), self._prefilter.suspects_text
         if kind is str:
-            if self._prefilter.suspects_text(value):
+            if suspects(value):
                 for start, end in in_urls_and_forms(value, self.is_secret_name):
                     found.update((part := value[start:end], unquote(part), unquote_plus(part)))
                 for start, end in () if in_text else in_json(value, self.is_secret_name):
@@ -209,7 +212,10 @@ class Redactor:
             has_own_secret = named and any(map(self.is_secret_name, value))
             for key, item in value.items():
                 inherits = named and not (has_own_secret and _is_label(key, item))
-                self._find(found, item, inherits or self.is_secret_name(key), marked, in_text)
+                if inherits or self.is_secret_name(key):
+                    self._find(found, item, True, marked, in_text)
+                elif marked or type(item) in _CONTAINERS or (type(item) is str and suspects(item)):
+                    self._find(found, item, False, marked, in_text)
         elif kind is list:
             if not (named or marked) and self._is_secret_pair(value, listed=False):
                 value, named = value[1:], True
@@ -256,6 +262,8 @@ def _spellings(secret: str) -> tuple[str, ...]:
 
 def _as_bytes(stored: str) -> Iterator[str]:
     """Bytes are stored as base64, but the job sees and may print the bytes themselves."""
+    if len(stored) % 4:
+        return
     with suppress(ValueError):
         raw = base64.urlsafe_b64decode(stored)
         if base64.urlsafe_b64encode(raw).decode() == stored:

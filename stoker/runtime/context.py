@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from stoker.errors import ArgumentError, Interrupted
-from stoker.redaction.copies import distinctive_secrets, holds_copies, record_copies
+from stoker.redaction.copies import distinctive_secrets, may_hold_copies, record_copies
 from stoker.redaction.known_secrets import KnownSecrets
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.serialization import payload
@@ -114,7 +114,7 @@ class CurrentJob:
     def mark_secret_copies(self, stored: str) -> str:
         """Mark this job's secrets in a result, a checkpoint or another job's arguments."""
         # The secrets that count as copied are some of `secrets`, and take another search to find.
-        if not (secrets := self.secrets) or not holds_copies(stored, secrets):
+        if not (secrets := self.secrets) or not may_hold_copies(stored, secrets):
             return stored
         redactor = self.runtime.redactor
         if self._copyable_secrets is None:
@@ -123,12 +123,12 @@ class CurrentJob:
         return record_copies(stored, self._copyable_secrets, redactor)
 
     def _with_other_secrets(self, given: KnownSecrets) -> KnownSecrets:
-        more = (
-            self.runtime.secret_defaults(self.task),
-            self._parent_secrets,
-            *self._checkpoint_secrets,
-        )
-        return KnownSecrets(set(given).union(*more)) if any(more) else given
+        defaults = self.runtime.secret_defaults(self.task)
+        if defaults or self._parent_secrets or self._checkpoint_secrets:
+            return KnownSecrets(
+                set(given).union(defaults, self._parent_secrets, *self._checkpoint_secrets)
+            )
+        return given
 
     def note_parent_results(self, stored: Sequence[str | None]) -> None:
         """Learn the secrets in these results. Only the stored form shows which are `SecretStr`."""

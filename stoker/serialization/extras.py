@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic_core import TzInfo
 
-from stoker.serialization.inspection import fields, traits_of
+from stoker.serialization.inspection import Traits, fields, traits_of
 
 #: The key that lists a model's unset fields. No field can have this name.
 _UNSET = ""
@@ -24,11 +24,13 @@ def collect(value: Any) -> Any:
     """A datetime's zone name, or a dict of details by key, index or field. It may be empty."""
     if isinstance(value, datetime):
         return value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None
+    if (traits := traits_of(type(value))).is_leaf:
+        return None
     details: dict[str, Any] = {}
-    for step, part in _children(value):
+    for step, part in _children(value, traits):
         if type(part) not in _PLAIN and (found := collect(part)):
             details[str(step)] = found
-    if traits_of(type(value)).is_model:
+    if traits.is_model:
         declared = type(value).__pydantic_fields__
         given = getattr(value, "__pydantic_fields_set__", None)
         if given is not None and not given.issuperset(declared):
@@ -52,15 +54,14 @@ def restore(value: Any, details: Any) -> Any:
         if len(details) == 1:
             return value
     changed = {}
-    for step, part in _children(value):
+    for step, part in _children(value, traits_of(type(value))):
         inner = type(part) not in _PLAIN and details.get(str(step))
         if inner and (new := restore(part, inner)) is not part:
             changed[step] = new
     return _replace_children(value, changed) if changed else value
 
 
-def _children(value: Any) -> Iterable[tuple[Any, Any]]:
-    traits = traits_of(type(value))
+def _children(value: Any, traits: Traits) -> Iterable[tuple[Any, Any]]:
     if traits.is_sequence and isinstance(value, _ORDERED):
         return enumerate(value)
     return (value if traits.is_mapping else fields(value) or {}).items()

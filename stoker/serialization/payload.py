@@ -1,6 +1,7 @@
 """Working with stored JSON when the task's code is not at hand."""
 
 import math
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -15,6 +16,9 @@ PREVIEW_LENGTH = 1000
 # Characters per string, items per container and levels kept, from generous to bare.
 _PREVIEW_LIMITS = ((200, 10, 4), (80, 5, 3), (40, 3, 2), (16, 2, 1), (8, 0, 0))
 _LONGEST_KEY = 80
+#: Lists show 200 characters. Past those, arguments keep only their names and how they begin.
+_SHOWN_LENGTH = 205
+_LATER_TEXT_LENGTH = 40
 
 
 def load(text: str | None) -> Any:
@@ -44,12 +48,12 @@ def shorten(arguments: dict[str, Any]) -> str:
     """Cut redacted arguments down to JSON of at most PREVIEW_LENGTH characters."""
     count = PREVIEW_LENGTH // 5
     for length, items, depth in _PREVIEW_LIMITS:
-        short = _Shortener(length, items).mapping(arguments, count, depth)
+        short = _Shortener(length, items).arguments(arguments, count, depth)
         if len(text := to_text(short)) <= PREVIEW_LENGTH:
             return text
     while len(text) > PREVIEW_LENGTH:
         count = count * 3 // 4
-        text = to_text(_Shortener(length, items).mapping(arguments, count, depth))
+        text = to_text(_Shortener(length, items).arguments(arguments, count, depth))
     return text
 
 
@@ -57,32 +61,51 @@ class _Shortener:
     def __init__(self, length: int, items: int) -> None:
         self._length = length
         self._items = items
+        #: About how many more characters a list would show.
+        self._room = _SHOWN_LENGTH
 
-    def mapping(self, value: dict[str, Any], count: int, depth: int) -> dict[str, Any]:
+    def arguments(self, value: dict[str, Any], count: int, depth: int) -> dict[str, Any]:
+        return self._mapping(value, islice(value.items(), count), depth)
+
+    def _mapping(
+        self, value: dict[str, Any], kept: Iterable[tuple[str, Any]], depth: int
+    ) -> dict[str, Any]:
         short = {}
-        for key, item in islice(value.items(), count):
+        left = len(value)
+        for key, item in kept:
+            left -= 1
             if len(key) > _LONGEST_KEY:
                 # The part cut off may be the word that says the value is secret.
                 short[self._text(key)] = "…"
             else:
+                self._room -= len(key) + 3
                 short[key] = self._value(item, depth)
-        if len(value) > count:
-            short["…"] = f"{len(value) - count:,} more"
+        if left:
+            short["…"] = f"{left:,} more"
         return short
 
     def _value(self, value: Any, depth: int) -> Any:
-        count = self._items if depth > 0 else 0
-        if isinstance(value, dict):
-            return self.mapping(value, count, depth - 1)
-        if isinstance(value, list):
-            rest = [f"… {len(value) - count:,} more"] if len(value) > count else []
-            return [self._value(item, depth - 1) for item in value[:count]] + rest
         if isinstance(value, str):
             return self._text(value)
+        if isinstance(value, dict):
+            return self._mapping(value, self._first(value.items(), depth), depth - 1)
+        if isinstance(value, list):
+            short = [self._value(item, depth - 1) for item in self._first(value, depth)]
+            return [*short, f"… {left:,} more"] if (left := len(value) - len(short)) else short
         literal = to_text(value)
         if len(literal) > 30 or (isinstance(value, float) and not math.isfinite(value)):
             return self._text(literal)
+        self._room -= len(literal)
         return value
 
+    def _first(self, items: Iterable[Any], depth: int) -> Iterator[Any]:
+        for item in islice(items, self._items if depth > 0 else 0):
+            if self._room <= 0:
+                return
+            yield item
+
     def _text(self, text: str) -> str:
-        return text if len(text) <= self._length else text[: self._length] + "…"
+        length = min(self._length, max(self._room, _LATER_TEXT_LENGTH))
+        short = text if len(text) <= length else text[:length] + "…"
+        self._room -= len(short) + 2
+        return short

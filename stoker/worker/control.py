@@ -16,9 +16,10 @@ from stoker.worker import protocol, tracebacks
 from stoker.worker.event_loop import AsyncJobs
 from stoker.worker.execution import Executor
 from stoker.worker.job_resources import AsyncJob
+from stoker.worker.pipe import SupervisorPipe
 from stoker.worker.process_tree import kill_process_tree
 from stoker.worker.protocol import Order
-from stoker.worker.reporting import SupervisorPipe, WorkerRuntime
+from stoker.worker.reporting import WorkerRuntime
 
 #: A loop that has not cancelled a task within this time is taken to be blocked.
 _BLOCKED_AFTER = 0.25

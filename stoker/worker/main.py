@@ -22,7 +22,8 @@ from stoker.worker import patches, protocol
 from stoker.worker.control import ControlledRuntime
 from stoker.worker.execution import Executor
 from stoker.worker.launch import load_launched_app
-from stoker.worker.reporting import JobLog, SupervisorPipe
+from stoker.worker.pipe import SupervisorPipe
+from stoker.worker.reporting import JobLog
 
 
 class Worker:

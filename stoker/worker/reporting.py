@@ -7,10 +7,9 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
-
-import msgpack
 
 from stoker.runtime import context, logs
 from stoker.runtime.context import CurrentJob
@@ -18,7 +17,7 @@ from stoker.runtime.registry import App
 from stoker.values.text import MAX_NAME_LENGTH, trim
 from stoker.worker import protocol
 from stoker.worker.execution import AppRuntime
-from stoker.worker.process_tree import kill_process_tree
+from stoker.worker.pipe import SupervisorPipe
 from stoker.worker.protocol import Message
 
 if TYPE_CHECKING:
@@ -31,37 +30,12 @@ _CHECKPOINT_WAIT = 2.0
 _GARBAGE_ALLOWED = 32 * 2**20
 
 
-class SupervisorPipe:
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-        self._pack = msgpack.Packer().pack
-        self._lock = threading.RLock()
-        #: True in a child that a job forked, which must not send messages as the worker.
-        self.forked = False
-
-    def send(self, message: Message) -> None:
-        if self.forked:
-            # The child has returned from the job's function, so it has nothing more to do.
-            if isinstance(message, protocol.RunEnded):
-                os._exit(0)
-            return
-        with self._lock:
-            data = self._pack(protocol.tagged(message))
-            try:
-                sent = os.write(self._descriptor, data)
-                while sent < len(data):
-                    sent += os.write(self._descriptor, data[sent:])
-            except BrokenPipeError:
-                # The supervisor is dead. An exception would not do, since a job could catch it.
-                kill_process_tree(os.getpid())
-
-
 class WorkerRuntime(AppRuntime):
     def __init__(self, app: App, pipe: SupervisorPipe) -> None:
         super().__init__(app)
         self.pipe = pipe
         self._stored: dict[int, threading.Event] = {}
-        self._unsent_progress: dict[int, Message] = {}
+        self._unsent_progress: dict[int, tuple[float, float | None]] = {}
         self._progress_sent_at = 0.0
         self._process: psutil.Process | None = None
         self._collect_above = 0
@@ -75,23 +49,28 @@ class WorkerRuntime(AppRuntime):
             job.end_shield()
 
     def finish(self, outcome: protocol.RunEnded) -> None:
-        if self._unsent_progress:
-            self.flush_progress()
+        if self._unsent_progress and (last := self._unsent_progress.pop(outcome.ticket, None)):
+            self.pipe.send(protocol.Progress(outcome.ticket, *last))
         self.pipe.send(outcome)
         if type(outcome) is protocol.Failed and not outcome.interrupted:
             self._collect_garbage()
 
     def progress(self, job: CurrentJob, done: float, total: float | None) -> None:
-        self._unsent_progress[job.ticket] = protocol.Progress(job.ticket, done, total)
+        self._unsent_progress[job.ticket] = (done, total)
         if time.monotonic() - self._progress_sent_at > _PROGRESS_INTERVAL:
             with job.shield():
                 self.flush_progress()
 
     def flush_progress(self) -> None:
+        """Send what fits in the pipe. Only the latest progress counts, so none is waited for."""
         self._progress_sent_at = time.monotonic()
+        if self._unsent_progress:
+            self.pipe.send_while_room(self._take_progress())
+
+    def _take_progress(self) -> Iterator[Message]:
         for ticket in list(self._unsent_progress):
-            if message := self._unsent_progress.pop(ticket, None):
-                self.pipe.send(message)
+            if last := self._unsent_progress.pop(ticket, None):
+                yield protocol.Progress(ticket, *last)
 
     def checkpoint(self, job: CurrentJob, text: str) -> None:
         stored = self._stored[job.ticket] = threading.Event()
@@ -137,7 +116,7 @@ class JobLog(logging.Handler):
     def __init__(self, runtime: WorkerRuntime) -> None:
         super().__init__()
         self._runtime = runtime
-        self.setFormatter(logs.RedactingFormatter(runtime.app.settings))
+        self._message = logs.RedactingFormatter(runtime.app.settings).message
 
     def handle(self, record: logging.LogRecord) -> bool:
         if self.filters:
@@ -149,7 +128,9 @@ class JobLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if job := context.running_job():
             try:
-                line = trim(self.format(record), MAX_LOG_LINE_LENGTH)
+                line = self._message(record, job)
+                if len(line) > MAX_LOG_LINE_LENGTH or not line.isprintable():
+                    line = trim(line, MAX_LOG_LINE_LENGTH)
                 level, logger = _trimmed_names(record.levelname, record.name)
                 self._runtime.report(
                     job, protocol.Log(job.ticket, time.monotonic(), level, logger, line)

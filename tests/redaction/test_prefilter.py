@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from stoker.redaction.copies import distinctive_secrets, record_copies
+from stoker.redaction.known_secrets import KnownSecrets
 from stoker.redaction.prefilter import FOLDS_TO_ASCII
 from stoker.redaction.redactor import DEFAULT_SECRET_NAMES, Redactor, _spellings
 from stoker.runtime.context import CurrentJob, Runtime
@@ -148,3 +149,12 @@ def test_a_job_marks_the_same_copies_as_a_full_search():
         assert job.mark_secret_copies(result) == record_copies(result, secrets, redactor)
         marked += job.mark_secret_copies(result) != result
     assert marked > 20
+
+
+@pytest.mark.parametrize("others", [0, 200])
+def test_known_secrets_are_skipped_only_where_none_occurs(others):
+    samples = Samples(DEFAULT_SECRET_NAMES)
+    secrets = KnownSecrets(["s3cret-value", "user", *(f"token-{n}" for n in range(others))])
+    for _ in range(1000):
+        text = samples.text() + samples.choice(["", "input_value='s3cr...alue', input_type="])
+        assert secrets.may_occur_in(text) or not list(secrets.spans(text))

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from stoker.dashboard.common.filters import as_call
 from stoker.errors import ArgumentError
 from stoker.redaction.redactor import Redactor
 from stoker.serialization import payload
@@ -64,3 +65,20 @@ def test_preview_holds_no_copy_of_a_secret_as_a_key_or_a_number():
     arguments = {"api_key": "sk_live_1", "usage": {"sk_live_1": 12345678}, "far": far}
     short = payload.preview(json.dumps(arguments | {"blob": "x" * 2000}))
     assert json.loads(short)["usage"] == {"[hidden]": "[hidden]"}
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "x" * 5000,
+        [{"sku": f"SKU-{n}", "title": "Walnut desk lamp", "price": 1.5} for n in range(30)],
+        {f"field_{n}": "Some words that fill a line" for n in range(50)},
+    ],
+    ids=["text", "rows", "fields"],
+)
+def test_a_preview_keeps_what_lists_show_and_every_argument_and_little_else(first):
+    arguments = {"first": first, "id": 7, "note": "y" * 500, "rows": [1, 2]}
+    short = payload.preview(json.dumps(arguments))
+    assert as_call(json.loads(short)) == as_call(arguments)
+    assert list(json.loads(short)) == list(arguments)
+    assert len(short) < 400
