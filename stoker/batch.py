@@ -157,14 +157,12 @@ class Batch:
                 "so none of its jobs is written."
             )
         # The dict keeps the order of first use, so parents are written before their children.
-        groups = {job_spec: _concatenate(parts) for job_spec, parts in self._pending.items()}
-        size = sum(
-            len(arguments.args) for job_spec, arguments in groups.items() if job_spec.batch_id
-        )
+        groups = [(job_spec, _concatenate(parts)) for job_spec, parts in self._pending.items()]
+        size = sum(len(arguments.args) for job_spec, arguments in groups if job_spec.batch_id)
+        new_jobs = enqueue.NewJobs(groups)
         with self.app.producer.transaction(session) as tx:
             batches.create(tx, self.id, self.name, size)
-            for job_spec, arguments in groups.items():
-                enqueue.add_jobs(tx, job_spec, arguments)
+            new_jobs.add(tx)
         self._pending.clear()
         self._job_ids.clear()
 
@@ -173,6 +171,8 @@ class Batch:
 
 
 def _concatenate(parts: list[EncodedArguments]) -> EncodedArguments:
+    if len(parts) == 1:
+        return parts[0]
     return EncodedArguments(
         [text for part in parts for text in part.args],
         [key for part in parts for key in part.limit_keys or ()] or None,

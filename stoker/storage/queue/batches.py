@@ -21,7 +21,7 @@ def reserve_job_ids(tx: Transaction, count: int) -> list[int]:
 
 def create(tx: Transaction, batch_id: int, name: str, size: int) -> None:
     row = {"id": batch_id, "name": name, "size": size, "outcome": "unfinished"}
-    tx.execute(insert(batches).values(created_at=tx.dialect.now, **row), **tx.dialect.clock())
+    tx.send(insert(batches).values(created_at=tx.dialect.now, **row), **tx.dialect.clock())
 
 
 def close_finished(tx: Transaction) -> bool:

@@ -1,23 +1,27 @@
 """Creating jobs."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate, chain, repeat
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Double, Table, bindparam, case, cast, select
+from sqlalchemy import ColumnElement, Connection, Double, bindparam, case, cast, func, select
 from sqlalchemy.sql.dml import Insert
+from sqlalchemy.types import TypeEngine
 
-from stoker.errors import NotFound
-from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents
+from stoker.serialization.job_spec import EncodedArguments, JobSpec
 from stoker.serialization.payload import PREVIEW_LENGTH, preview
 from stoker.storage.database import Database
 from stoker.storage.dialects.base import Dialect, per_dialect
-from stoker.storage.schema.queue import batches, dependencies, jobs
+from stoker.storage.queue import links
+from stoker.storage.schema.queue import jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import Isolation, UniqueUntil
 
-_CHARACTERS_PER_STATEMENT = 16_000_000
+_CHARACTERS_PER_STATEMENT = 4_000_000
 _JOBS_PER_STATEMENT = 20_000
 _OPTIONAL = ("delay", "at", "batch_id", "schedule_id", "options")
 _NONE_GIVEN = (None,) * len(_OPTIONAL)
@@ -29,6 +33,48 @@ class Added:
     ids: list[int]
     #: Whether the one id is that of an existing job with the same unique key.
     duplicate: bool = False
+
+
+class NewJobs:
+    """Groups of jobs, which are written in a few statements however their options differ.
+
+    Make it before the transaction, to keep that short. If there are several groups, their jobs
+    need reserved ids, and a parent's group must come before its children's.
+    """
+
+    def __init__(self, groups: Sequence[tuple[JobSpec, EncodedArguments]]) -> None:
+        self._groups = groups
+        self._parent_jobs: set[int] = set()
+        self._parent_batches: set[int] = set()
+        #: The parents among these jobs. Creating them as watched saves maintenance the work.
+        self._watched: set[int] = set()
+        earlier: set[int] = set()
+        for job_spec, encoded in groups:
+            if job_spec.after:
+                self._parent_batches.update(job_spec.after.batches)
+                for parent in job_spec.after.jobs:
+                    (self._watched if parent in earlier else self._parent_jobs).add(parent)
+            earlier.update(encoded.ids or ())
+        self._shared, self._varying = _columns(groups)
+        if self._watched:
+            self._varying["watched"] = [each in self._watched for each in self._varying["id"]]
+
+    def add(self, tx: Transaction) -> list[int]:
+        links.lock_parents(tx, self._parent_jobs, self._parent_batches)
+        statement = _insert(tx.dialect, tuple(self._shared), tuple(self._varying))
+        shared, ids = self._shared | tx.dialect.clock(), list(self._varying.get("id", ()))
+        for part in _parts(self._varying["args"]):
+            rows = tx.dialect.bind_rows({name: each[part] for name, each in self._varying.items()})
+            if "id" in self._varying:
+                tx.execute(statement, **shared, **rows)
+            else:
+                # The database assigns ids in the order of the rows, but returns them in any order.
+                created = tx.execute(_returning_ids(tx.dialect, statement), **shared, **rows)
+                ids += sorted(created.scalars().all())
+        families = ((each.ids or ids, spec.after) for spec, each in self._groups if spec.after)
+        links.add(tx, families, self._watched)
+        tx.wake_servers()
+        return ids
 
 
 def enqueue(
@@ -46,22 +92,20 @@ def enqueue(
         with database.autocommit() as tx:
             for (job_id,) in tx.fetch(_DUPLICATE, task=job_spec.task, key=job_spec.unique_key):
                 return Added([job_id], duplicate=True)
+    many = NewJobs([(job_spec, encoded)]) if len(encoded.args) > 1 else None
     with database.write(connection) as tx:
-        return add_jobs(tx, job_spec, encoded)
+        return Added(many.add(tx)) if many else add_jobs(tx, job_spec, encoded)
 
 
 def add_jobs(tx: Transaction, job_spec: JobSpec, encoded: EncodedArguments) -> Added:
-    if job_spec.after:
-        _lock_finished_parents(tx, job_spec.after)
-    if len(encoded.args) == 1:
-        added = _add_one(tx, job_spec, encoded)
-    else:
-        added = Added(
-            [job_id for part in _parts(encoded) for job_id in _add_many(tx, job_spec, part)]
-        )
+    if len(encoded.args) > 1:
+        return Added(NewJobs([(job_spec, encoded)]).add(tx))
+    if parents := job_spec.after:
+        links.lock_parents(tx, parents.jobs, parents.batches)
+    added = _add_one(tx, job_spec, encoded)
     if not added.duplicate:
-        if job_spec.after:
-            _add_dependencies(tx, added.ids, job_spec.after)
+        if parents:
+            links.add(tx, [(added.ids, parents)], watched=())
         tx.wake_servers()
     return added
 
@@ -77,20 +121,29 @@ def _add_one(tx: Transaction, job_spec: JobSpec, encoded: EncodedArguments) -> A
                 return Added([job_id], duplicate=True)
 
 
-def _add_many(tx: Transaction, job_spec: JobSpec, encoded: EncodedArguments) -> list[int]:
-    shared = _shared(job_spec)
-    varying: dict[str, list[Any]] = {"args": encoded.args}
-    if max(map(len, encoded.args)) > PREVIEW_LENGTH:
-        varying["preview"] = [preview(text, encoded.redactor) for text in encoded.args]
-    if encoded.limit_keys:
-        varying["limit_key"] = encoded.limit_keys
-    if encoded.ids:
-        varying["id"] = encoded.ids
-    statement = _returning_ids(tx.dialect, _insert(tx.dialect, tuple(shared), tuple(varying)))
-    parameters = shared | tx.dialect.clock() | tx.dialect.bind_rows(varying)
-    # The database assigns ids in the order of the rows, but may return them in any order.
-    created = sorted(tx.execute(statement, **parameters).scalars().all())
-    return encoded.ids or created
+def _columns(
+    groups: Sequence[tuple[JobSpec, EncodedArguments]],
+) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    """The columns that all the jobs share, and each other column as a list of its values."""
+    parts = [encoded for _, encoded in groups]
+    varying: dict[str, list[Any]] = {"args": [text for each in parts for text in each.args]}
+    if max(map(len, varying["args"]), default=0) > PREVIEW_LENGTH:
+        previews = cache(preview)
+        varying["preview"] = [previews(text, each.redactor) for each in parts for text in each.args]
+    if any(each.limit_keys for each in parts):
+        keys = (each.limit_keys or [None] * len(each.args) for each in parts)
+        varying["limit_key"] = list(chain.from_iterable(keys))
+    if any(each.ids for each in parts):
+        varying["id"] = [job_id for each in parts for job_id in each.ids or ()]
+    shared, given = {}, [_shared(job_spec) for job_spec, _ in groups]
+    sizes = [len(each.args) for each in parts]
+    for name in sorted(set().union(*given)):
+        values = [each.get(name, 0 if name == "rank" else None) for each in given]
+        if values.count(values[0]) == len(values):
+            shared[name] = values[0]
+        else:
+            varying[name] = list(chain.from_iterable(map(repeat, values, sizes)))
+    return shared, varying
 
 
 def _single_insert(
@@ -130,24 +183,33 @@ def _shared(job_spec: JobSpec) -> dict[str, Any]:
 
 @per_dialect
 def _insert(dialect: Dialect, shared: tuple[str, ...], varying: tuple[str, ...]) -> Insert:
+    given: dict[str, ColumnElement[Any]] = {
+        name: bindparam(name, type_=_type_of(name)) for name in shared
+    }
+    if varying:
+        given |= dialect.rows({name: _type_of(name) for name in varying})[1]
     now = due_at = dialect.now
     state: ColumnElement[Any] = sql("'enqueued'")
-    if "delay" in shared or "at" in shared:
-        wanted: ColumnElement[float] = cast(bindparam("at", type_=Double), Double)
-        if "delay" in shared:
-            wanted = now + bindparam("delay", type_=Double)
+    times = [now + given.pop("delay")] if "delay" in given else []
+    times += [cast(given.pop("at"), Double)] if "at" in given else []
+    if times:
+        wanted = func.coalesce(*times) if len(times) > 1 else times[0]
         due_at = case((wanted > now, wanted), else_=now)
         state = case((wanted > now, sql("'scheduled'")), else_=state)
-    values = {"state": state, "created_at": now, "due_at": due_at, "listed_at": due_at}
-    values |= {name: bindparam(name, type_=jobs.c[name].type) for name in shared if name in jobs.c}
+    if "state" in varying:
+        state = func.coalesce(given.pop("state"), state)
+    values = {"state": state, "created_at": now, "due_at": due_at, "listed_at": due_at} | given
     statement = dialect.upsert(jobs).inline()
     if varying:
-        values |= dialect.rows({name: jobs.c[name].type for name in varying})[1]
         statement = statement.from_select(list(values), select(*values.values()))
     else:
         statement = statement.values(values)
     built: Insert = statement.on_conflict_do_nothing() if "unique_key" in shared else statement
     return built
+
+
+def _type_of(name: str) -> TypeEngine[Any]:
+    return Double() if name in ("delay", "at") else jobs.c[name].type
 
 
 @per_dialect
@@ -166,47 +228,11 @@ _DUPLICATE_UNTIL_STARTED = _DUPLICATE.where(sql("unique_until = 'started'")).wit
 _DUPLICATE_UNTIL_FINISHED = _DUPLICATE.where(sql("unique_until = 'finished'"))
 
 
-def _parts(encoded: EncodedArguments) -> Iterator[EncodedArguments]:
+def _parts(args: list[str]) -> Iterator[slice]:
     """Split the jobs into parts that are small enough for one statement."""
     start = 0
-    while start < len(encoded.args):
-        longest = max(map(len, encoded.args[start : start + _JOBS_PER_STATEMENT]))
-        part = slice(start, start + min(_JOBS_PER_STATEMENT, _CHARACTERS_PER_STATEMENT // longest))
-        yield EncodedArguments(
-            encoded.args[part],
-            encoded.limit_keys and encoded.limit_keys[part],
-            encoded.ids and encoded.ids[part],
-            encoded.redactor,
-        )
-        start = part.stop
-
-
-def _lock_finished_parents(tx: Transaction, parents: Parents) -> None:
-    """Check that the parents exist, and keep retention from removing any before the commit."""
-    wanted: tuple[tuple[Table, str, tuple[int, ...]], ...] = (
-        (jobs, "job", parents.jobs),
-        (batches, "batch", parents.batches),
-    )
-    for table, noun, ids in wanted:
-        if ids:
-            named = select(table.c.id, table.c.finished_at).where(tx.among(table.c.id, ids))
-            found = tx.execute(named).all()
-            # A lock on a waiting parent would keep it from being claimed.
-            held = {row.id for row in found if row.finished_at is None}
-            if len(held) < len(found):
-                finished = named.where(~tx.among(table.c.id, [0, *held]))
-                held.update(
-                    tx.execute(finished.with_for_update(read=True, key_share=True)).scalars()
-                )
-            if missing := set(ids) - held:
-                raise NotFound(f"after= names {noun} {min(missing)}, which does not exist.")
-
-
-def _add_dependencies(tx: Transaction, children: list[int], parents: Parents) -> None:
-    # Maintenance reads the parents later. Locking them here could hold up their results.
-    common = {"condition": parents.when, "outcome": "unfinished", "stale": True}
-    for column, ids in (("parent_id", parents.jobs), ("parent_batch_id", parents.batches)):
-        tx.insert_rows(
-            dependencies,
-            [{"child_id": child, column: parent, **common} for child in children for parent in ids],
-        )
+    while start < len(args):
+        ends = list(accumulate(map(len, args[start : start + _JOBS_PER_STATEMENT])))
+        count = max(bisect_right(ends, _CHARACTERS_PER_STATEMENT), 1)
+        yield slice(start, start + count)
+        start += count
