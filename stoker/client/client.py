@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cached_property
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
     from stoker.storage.transaction import Transaction
 
 Result = TypeVar("Result")
+
+#: The most connections to PostgreSQL that a process opens. A worker for plain jobs has one.
+_APP_CONNECTIONS, _ASYNC_WORKER_CONNECTIONS = 10, 4
+#: In seconds. Jobs that wait for other jobs must not keep the connections that those need.
+_WORKER_CONNECTION_LIFETIME = 10.0
 
 
 class Client:
@@ -59,8 +65,7 @@ class Client:
         """The task name and the stored result of each of the job's parents."""
         from stoker.storage.queue import continuations
 
-        with self.database.read() as tx:
-            return continuations.parent_results(tx, job_id)
+        return self.database.read_with_retry(lambda tx: continuations.parent_results(tx, job_id))
 
 
 class Producer:
@@ -76,13 +81,21 @@ class Producer:
     @cached_property
     def database(self) -> Database:
         from stoker.storage.database import Database
+        from stoker.storage.dialects.base import PoolLimits
 
-        return Database(self._url, migrate=self._migrate)
+        pool = PoolLimits(size=_APP_CONNECTIONS)
+        if context.process.is_worker:
+            # A job waits for a connection for as long as it takes, or until it is stopped.
+            pool = PoolLimits(size=1, patience=math.inf, lifetime=_WORKER_CONNECTION_LIFETIME)
+        return Database(self._url, migrate=self._migrate, pool=pool)
 
     def enqueue(self, job_spec: JobSpec, arguments: EncodedArguments, session: Any) -> Added:
         _refuse_at_import()
         connection = None if session is None else connection_of(session)
-        return self._storage.enqueue(self.database, job_spec, arguments, connection)  # type: ignore[no-any-return]
+        database = self.database
+        return database.reconnecting(
+            self._storage.enqueue, database, job_spec, arguments, connection
+        )  # type: ignore[no-any-return]
 
     def transaction(self, session: Any) -> AbstractContextManager[Transaction]:
         _refuse_at_import()
@@ -90,6 +103,8 @@ class Producer:
 
     async def run_async(self, session: Any, work: Callable[[Any], Result]) -> Result:
         """Call `work` with the synchronous form of the session, without blocking the event loop."""
+        if context.process.is_worker and context.process.job is None:
+            self.database.pool.size = _ASYNC_WORKER_CONNECTIONS
         if hasattr(session, "session_factory"):
             # In another thread, a scoped session would open a new session that nobody commits.
             session = session()

@@ -17,6 +17,7 @@ from stoker.server.db_thread import start_thread
 from stoker.server.pool.stopper import Reason
 from stoker.server.supervisor import Supervisor
 from stoker.storage.database import Database
+from stoker.storage.dialects.base import PoolLimits
 from stoker.storage.queue import servers
 from stoker.values.servers import Command
 from stoker.values.text import plural
@@ -26,6 +27,8 @@ log = logging.getLogger("stoker")
 
 #: How long a stopping server waits for the database, beyond `shutdown_timeout` and `stop_grace`.
 _LAST_WRITES = 1.2
+#: The supervisor's threads share these. The heartbeat has one more, of its own.
+_SHARED_CONNECTIONS = 6
 
 
 class Server:
@@ -40,6 +43,7 @@ class Server:
             migrate=settings.auto_migrate,
             patient=True,
             idle_limit=max(settings.aborted_after, 2),
+            pool=PoolLimits(size=_SHARED_CONNECTIONS),
         )
         self.supervisor = Supervisor(app, target, self._database, clock)
         self._background = BackgroundThread(self._database, settings, in_server=True)

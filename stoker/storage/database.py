@@ -6,21 +6,21 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 from sqlalchemy import Connection, Executable
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from stoker.errors import DatabaseNotReady, StokerError, StorageError
 from stoker.storage import fork_hooks, migrations
 from stoker.storage.dialects import caller_transaction
-from stoker.storage.dialects.base import LOCK_TIMEOUT, Contention, Dialect
+from stoker.storage.dialects.base import LOCK_TIMEOUT, Contention, Dialect, Disconnected, PoolLimits
 from stoker.storage.migrations.steps import IndexBuild
 from stoker.storage.transaction import Transaction
 from stoker.values.urls import SQLITE
 
 Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
 log = logging.getLogger("stoker")
 
 _CONTENTION_RETRIES = 5
@@ -32,24 +32,32 @@ class Database:
     """Nothing connects until the first transaction. Safe to share between threads."""
 
     def __init__(
-        self, url: str, *, migrate: bool, patient: bool = False, idle_limit: float = LOCK_TIMEOUT
+        self,
+        url: str,
+        *,
+        migrate: bool,
+        patient: bool = False,
+        idle_limit: float = LOCK_TIMEOUT,
+        pool: PoolLimits | None = None,
     ) -> None:
         """`url` must be normalised. Without `migrate`, the schema is never created or upgraded.
 
         With `patient`, an upgrade takes as long as it needs, which suits a server or a command.
         """
-        self.dialect = _dialect(url, idle_limit)
+        self.pool = pool or PoolLimits()
+        self.dialect = _dialect(url, idle_limit, self.pool)
         self.location = self.dialect.location
         self._migrate = migrate
         self._patient = patient
         self._id: str | None = None
         self._admitted_to: str | None = None
-        self._errors = (DBAPIError, PoolTimeout, OSError, self.dialect.driver_error)
+        self._errors = (DBAPIError, OSError, self.dialect.driver_error)
         fork_hooks.dialects.add(self.dialect)
 
-    def read(self) -> AbstractContextManager[Transaction]:
+    def read(self, *, fixed_plans: bool = False) -> AbstractContextManager[Transaction]:
+        """On PostgreSQL, each of its statements sees what was committed when that one began."""
         self.prepare()
-        return self._transaction()
+        return self._transaction(fixed_plans=fixed_plans)
 
     def write(
         self, callers: Connection | None = None, *, fixed_plans: bool = False
@@ -69,15 +77,32 @@ class Database:
         return self._transaction(fixed_plans=True, autocommit=True)
 
     def write_with_retry(self, work: Callable[[Transaction], Result]) -> Result:
-        """Do the work in one transaction, and again if another transaction was in its way."""
+        """Do the work in one transaction, and again after `Contention` or `Disconnected`."""
         for _ in range(_CONTENTION_RETRIES):
             try:
                 with self.write() as tx:
                     return work(tx)
-            except Contention:
+            except (Contention, Disconnected):
                 time.sleep(0.05)
         with self.write() as tx:
             return work(tx)
+
+    def read_with_retry(
+        self, work: Callable[[Transaction], Result], *, fixed_plans: bool = False
+    ) -> Result:
+        def read() -> Result:
+            with self.read(fixed_plans=fixed_plans) as tx:
+                return work(tx)
+
+        return self.reconnecting(read)
+
+    @staticmethod
+    def reconnecting(work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+        """Do work that commits at most once, and again on a new connection if it surely did not."""
+        try:
+            return work(*arguments)
+        except Disconnected:
+            return work(*arguments)
 
     def write_if(
         self, has_work: Callable[[Transaction], bool], work: Callable[[Transaction], object]
@@ -94,7 +119,7 @@ class Database:
         try:
             return self.dialect.insert_directly(statement, parameters)
         except self._errors as error:
-            raise self._storage_error(error) from error
+            raise self._storage_error(error, may_have_committed=True) from error
 
     @contextmanager
     def _in_caller_transaction(self, connection: Connection) -> Iterator[Transaction]:
@@ -163,7 +188,6 @@ class Database:
         self.dialect.close()
 
     def _inspect(self) -> str | None:
-        # Single enqueues go on to keep this connection, so such a process needs no second one.
         with self._transaction(fixed_plans=True) as tx:
             return migrations.inspect(tx.connection, self.location, self._admitted_to)
 
@@ -203,21 +227,25 @@ class Database:
     def _transaction(
         self, *, write: bool = False, fixed_plans: bool = False, autocommit: bool = False
     ) -> Iterator[Transaction]:
-        dialect = self.dialect
-        engine = dialect.fixed_plan_engine if fixed_plans else dialect.engine
-        with (
-            self._translating_errors(),
-            dialect.delaying_forks(),
-            dialect.write_lock() if write else nullcontext(),
-            # The engine autocommits, so this sends no BEGIN, but it does commit or roll back.
-            engine.begin() as connection,
-        ):
-            # Behind a pooler, only a transaction can carry the settings that statements need.
-            begins = not (autocommit and dialect.keeps_settings)
-            driver, now = connection.connection.driver_connection, time.time()
-            began = dialect.begin(driver, write=write) if begins else lambda: now
-            yield Transaction(connection, dialect, began)
-            dialect.finish(driver, commit=begins)
+        dialect, may_have_committed = self.dialect, False
+        try:
+            with (
+                dialect.delaying_forks(),
+                dialect.write_lock() if write else nullcontext(),
+                dialect.connect(fixed_plans=fixed_plans) as connection,
+            ):
+                # Behind a pooler, only a transaction can carry the settings that statements need.
+                begins = not (autocommit and dialect.keeps_settings)
+                driver, now = connection.connection.driver_connection, time.time()
+                began = dialect.begin(driver, write=write) if begins else lambda: now
+                may_have_committed = not begins
+                yield Transaction(connection, dialect, began)
+                may_have_committed = write or autocommit
+                dialect.finish(driver, commit=begins)
+        except StokerError:
+            raise
+        except self._errors as error:
+            raise self._storage_error(error, may_have_committed=may_have_committed) from error
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
@@ -228,7 +256,7 @@ class Database:
         except self._errors as error:
             raise self._storage_error(error) from error
 
-    def _storage_error(self, error: Exception) -> StorageError:
+    def _storage_error(self, error: Exception, *, may_have_committed: bool = False) -> StorageError:
         cause = getattr(error, "orig", None) or error
         # Only the first line is kept. Later ones can quote the row, with its secret arguments.
         reason = str(cause).strip().partition("\n")[0]
@@ -236,8 +264,12 @@ class Database:
             return Contention(f"Another transaction on {self.location} was in the way: {reason}")
         # The database may come back empty or replaced, so the next use checks its schema again.
         self._id = None
-        advice = self.dialect.advice(cause)
-        return StorageError(f"Cannot use the database {self.location}: {reason}{advice}")
+        message = f"Cannot use the database {self.location}: {reason}{self.dialect.advice(cause)}"
+        if (is_lost := self.dialect.is_disconnect(cause)) and may_have_committed:
+            return StorageError(f"{message.rstrip('.')}. The write may or may not be stored.")
+        if is_lost or self.dialect.is_read_only(cause):
+            return Disconnected(message)
+        return StorageError(message)
 
     def _missing(self) -> DatabaseNotReady:
         return DatabaseNotReady(
@@ -247,14 +279,14 @@ class Database:
         )
 
 
-def _dialect(url: str, idle_limit: float) -> Dialect:
+def _dialect(url: str, idle_limit: float, pool: PoolLimits) -> Dialect:
     if url.startswith(SQLITE):
         from stoker.storage.dialects.sqlite.dialect import Sqlite
 
         return Sqlite(Path(url.removeprefix(SQLITE)))
     from stoker.storage.dialects.postgres.dialect import Postgres
 
-    return Postgres(url, idle_limit)
+    return Postgres(url, idle_limit, pool)
 
 
 def _build_index(index: IndexBuild, tx: Transaction) -> None:

@@ -3,7 +3,7 @@
 import pytest
 
 from stoker.errors import ConfigurationError
-from stoker.storage.dialects.postgres.connections import _for_psycopg
+from stoker.storage.dialects.postgres.url import parse
 from tests.support.machine import until
 
 TASKS = """
@@ -113,12 +113,16 @@ def test_search_does_not_match_a_secret_in_a_pair_or_in_json_text(tasks, admin):
 )
 def test_a_database_password_with_an_unescaped_at_sign_is_refused(password):
     with pytest.raises(ConfigurationError, match="%40") as refusal:
-        _for_psycopg(f"postgresql://ann:{password}@127.0.0.1:5432/db?sslmode=require")
+        parse(f"postgresql://ann:{password}@127.0.0.1:5432/db?sslmode=require")
     assert "cret" not in str(refusal.value)
 
 
 def test_an_at_sign_may_stand_in_a_database_user_or_option():
-    url = _for_psycopg(
+    url = parse(
         "postgresql://ann@eu:p%40s/s@127.0.0.1/db?pgbouncer=1&sslrootcert=/openssl@3/ca.pem"
     )
-    assert (url.username, url.password, url.host) == ("ann@eu", "p@s/s", "127.0.0.1")
+    assert [url.options[name] for name in ("user", "password", "host")] == [
+        "ann@eu",
+        "p@s/s",
+        "127.0.0.1",
+    ]

@@ -1,8 +1,10 @@
 """What a database must provide beyond standard SQL."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -22,6 +24,22 @@ Prepare = Callable[[Connection | None], str]
 
 class Contention(StorageError):
     """Another transaction was in the way. Trying again is safe."""
+
+
+class Disconnected(StorageError):
+    """The connection was lost or read-only, and nothing was committed. Trying again is safe."""
+
+
+@dataclass(slots=True)
+class PoolLimits:
+    """How a process uses connections to a database server."""
+
+    size: int = 4
+    #: Seconds for which a call waits for a connection.
+    patience: float = LOCK_TIMEOUT
+    #: Seconds after which a connection is closed, so that other processes get a turn. With any
+    #: such limit, none is kept between calls while the database is full.
+    lifetime: float = math.inf
 
 
 class Reply:
@@ -53,8 +71,6 @@ class Reply:
 
 class Dialect(ABC):
     engine: Engine
-    #: Connections that plan each statement once. No plan on them may depend on a table's size.
-    fixed_plan_engine: Engine
     #: The database as a user would name it, without a password.
     location: str
     #: The base class of the driver's exceptions.
@@ -159,6 +175,25 @@ class Dialect(ABC):
         """Make the change, or raise `Contention` rather than keep others queueing for the table."""
         change()
 
+    def connect(self, *, fixed_plans: bool) -> AbstractContextManager[Connection]:
+        """Lend a connection, and roll it back after an error.
+
+        With `fixed_plans` it plans each statement once, so no plan may depend on a table's size.
+        """
+        # The engine autocommits, so this sends no BEGIN, but it does commit or roll back.
+        return self.engine.begin()
+
+    def reserve_connection(self) -> None:  # noqa: B027
+        """From now on, this thread never waits behind others for a connection."""
+
+    def is_disconnect(self, error: BaseException) -> bool:
+        """Whether an open connection was lost."""
+        return False
+
+    def is_read_only(self, error: BaseException) -> bool:
+        """Whether a write was refused by a server that is not, or no longer, the primary."""
+        return False
+
     def open(self, *, create: bool) -> bool:
         """Get ready to connect, and return whether the database exists."""
         return True
@@ -193,7 +228,6 @@ class Dialect(ABC):
 
     def close(self) -> None:
         self.engine.dispose()
-        self.fixed_plan_engine.dispose()
 
     def delaying_forks(self) -> AbstractContextManager[object]:
         """Within it, a fork waits. Enter it before taking any other lock or a connection."""
@@ -204,7 +238,6 @@ class Dialect(ABC):
 
     def after_fork(self) -> None:
         self.engine.dispose(close=False)
-        self.fixed_plan_engine.dispose(close=False)
 
 
 def per_dialect(build: Callable[[Dialect, *Shape], Built]) -> Callable[[Dialect, *Shape], Built]:

@@ -1,63 +1,47 @@
-"""Connecting to PostgreSQL, directly or through a transaction pooler."""
+"""Using PostgreSQL's connections, directly or through a transaction pooler."""
 
-import select as io
-import threading
 import time
-import typing
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import psycopg
-from sqlalchemy import (
-    URL,
-    Connection,
-    Double,
-    Engine,
-    Executable,
-    create_engine,
-    event,
-    literal_column,
-    make_url,
-)
-from sqlalchemy.exc import ArgumentError as UnreadableUrl
-from sqlalchemy.exc import DisconnectionError
+from psycopg import sql
+from psycopg.pq import TransactionStatus
+from sqlalchemy import Connection, Double, Executable, literal_column
 
-from stoker.errors import ConfigurationError, StorageError
-from stoker.storage.dialects.base import LOCK_TIMEOUT, Dialect, Reply, compiled, per_dialect
+from stoker.storage.dialects.base import (
+    LOCK_TIMEOUT,
+    Dialect,
+    PoolLimits,
+    Reply,
+    compiled,
+    per_dialect,
+)
+from stoker.storage.dialects.postgres import engine, failover
+from stoker.storage.dialects.postgres import url as urls
+from stoker.storage.dialects.postgres.connector import CannotConnect, Connector
 from stoker.storage.dialects.postgres.pipeline import PipelinedConnection
+from stoker.storage.dialects.postgres.pool import Pool, Pooled
+from stoker.storage.dialects.postgres.watched import WatchedConnection
 
 _NOW = "date_part('epoch', statement_timestamp())"
 #: Seconds between notifications, which are throttled because NOTIFY makes commits take turns.
 #: A server that has been woken keeps polling for a while, so it finds the jobs that follow.
 _WAKE_INTERVAL = 0.01
-_ENCODINGS = ("UTF8", "SQL_ASCII")
-_CONNECTION_DEFAULTS = {
-    "application_name": "stoker",
-    "connect_timeout": "10",
-    "keepalives_idle": "10",
-    "keepalives_interval": "5",
-    "keepalives_count": "3",
-    "tcp_user_timeout": "30000",
-}
-#: Options from URLs that were written for other drivers. They are dropped, as libpq refuses them.
-_FOREIGN_OPTIONS = [
-    "async_fallback",
-    "command_timeout",
-    "connection_limit",
-    "pgbouncer",
-    "pool_timeout",
-    "prepare_threshold",
-    "prepared_statement_cache_size",
-    "statement_cache_size",
-    "timeout",
-]
+#: Seconds between polls where nothing listens, and between tests of a connection that listens.
+_POLL_INTERVAL, _LISTEN_INTERVAL = 0.05, 10.0
 # The planner is made to use indexes. Every query has one, and the statistics often mislead, because
 # a queue's tables swing between empty and huge.
 _PINNED_PLANS = dict.fromkeys(
     ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit"], "off"
 )
+# Most statements are planned each time: a plan made for a small table would scan it all.
+_SET_PLANS = {
+    False: "SET plan_cache_mode = force_custom_plan",
+    True: "SET plan_cache_mode = force_generic_plan",
+}
 
 
 class PostgresConnections(Dialect):
@@ -67,15 +51,13 @@ class PostgresConnections(Dialect):
     now = literal_column(_NOW, Double)
     wake_call = literal_column("CAST(pg_notify('stoker', '') AS text)")
 
-    def __init__(self, url: str, idle_limit: float) -> None:
+    def __init__(self, url: str, idle_limit: float, limits: PoolLimits) -> None:
         super().__init__()
-        parsed = _for_psycopg(url)
-        self.location = str(parsed.set(drivername="postgresql", query={}))
+        self._url = urls.parse(url)
+        self.location = self._url.location
         self._woke_at = 0.0
-        self._direct: psycopg.Cursor[Any] | None = None
-        self._direct_lock = threading.Lock()
-        self._hang_up = io.poll()
-        self._settings = _PINNED_PLANS | {
+        self._primary: object = None
+        settings = _PINNED_PLANS | {
             "default_transaction_isolation": "read committed",
             # Times that were read are compared with stored ones, so none may come back rounded.
             "extra_float_digits": "3",
@@ -85,48 +67,74 @@ class PostgresConnections(Dialect):
             # This frees those of a claim whose reply is not being read, which is not "idle".
             "tcp_user_timeout": str(round(idle_limit * 1000)),
         }
-        # Most statements are planned each time: a plan made for a small table would scan it all.
-        self.engine = self._engine(parsed, "force_custom_plan")
-        self.fixed_plan_engine = self._engine(parsed, "force_generic_plan")
+        self._connector = Connector(self._url, settings)
+        self._local_settings = self._connector.set_config(local=True)
+        self._pool = Pool(limits, self._open, partial(failover.end_dead_waits, self._connector))
+        self.engine = engine.create(self._connector)
 
-    def _engine(self, url: URL, plan_cache_mode: str) -> Engine:
-        engine = create_engine(
-            url,
-            isolation_level="AUTOCOMMIT",
-            pool_size=6,
-            max_overflow=14,
-            pool_use_lifo=True,
-            hide_parameters=True,
-            use_native_hstore=False,
-        )
-        event.listen(engine, "do_connect", partial(self._connect, plan_cache_mode))
-        event.listen(engine, "checkout", _refuse_closed)
-        return engine
-
-    def _connect(self, plan_cache_mode: str, _: Any, _record: Any, args: Any, options: Any) -> Any:
-        driver = PipelinedConnection.connect(
-            *args, **options, autocommit=True, prepare_threshold=None
-        )
-        # In another encoding, one character in a result could stop a server storing any result.
-        if (encoding := driver.info.parameter_status("server_encoding")) not in _ENCODINGS:
-            driver.close()
-            raise StorageError(
-                f"The database {self.location} has the encoding {encoding}, which cannot hold "
-                "all text. Use one made with: createdb --encoding UTF8 --template template0"
-            )
-        # A pooler such as PgBouncer reports a process id that is not the backend's. Behind one,
-        # settings and prepared statements must not outlive a transaction.
-        backend = driver.execute("SELECT pg_backend_pid()").fetchone()
-        self.keeps_settings = backend == (driver.info.backend_pid,)
-        if self.keeps_settings:
-            driver.prepare_threshold = 1
-            driver.execute(_set(self._settings | {"plan_cache_mode": plan_cache_mode}, local=False))
+    def _open(self) -> WatchedConnection:
+        driver = engine.connect(self.engine)
+        self.keeps_settings = driver.keeps_settings
+        if not driver.backend.read_only and driver.backend.server != self._primary:
+            failover.skip_lost_ids(driver, self._local_settings)
+            self._primary = driver.backend.server
         return driver
 
+    def open(self, *, create: bool) -> bool:
+        if create and (schema := self._url.schema):
+            with self.connect(fixed_plans=True) as connection:
+                driver: Any = connection.connection.driver_connection
+                is_new = "SELECT coalesce(to_regclass('stoker_meta'), to_regnamespace(%s)) IS NULL"
+                name = sql.Identifier(schema).as_string()
+                if driver.execute(is_new, [name]).fetchone()[0]:
+                    # Another process may be creating it too.
+                    with suppress(psycopg.errors.UniqueViolation):
+                        driver.execute(f"CREATE SCHEMA IF NOT EXISTS {name}")
+        return True
+
+    @contextmanager
+    def connect(self, *, fixed_plans: bool) -> Iterator[Connection]:
+        pooled = self._take(fixed_plans)
+        try:
+            yield pooled.driver.wrapper
+        except BaseException as error:
+            self._give_back_after(error, pooled)
+            raise
+        self._pool.give_back(pooled)
+
+    def _take(self, fixed_plans: bool) -> Pooled:
+        pooled = self._pool.take(fixed_plans=fixed_plans)
+        driver = pooled.driver
+        if driver.fixed_plans is not fixed_plans and driver.keeps_settings:
+            driver.request(_SET_PLANS[fixed_plans])
+            driver.fixed_plans = fixed_plans
+        return pooled
+
+    def _give_back_after(self, error: BaseException, pooled: Pooled) -> None:
+        driver, is_clean = pooled.driver, False
+        try:
+            if self.is_read_only(getattr(error, "orig", error)):
+                self._pool.discard_all()
+            elif isinstance(error, Exception):
+                # A rollback may also undo the choice of plans.
+                driver.fixed_plans = None
+                with suppress(psycopg.Error):
+                    driver.rollback()
+                is_clean = driver.pgconn.transaction_status == TransactionStatus.IDLE
+        finally:
+            self._pool.give_back(pooled, keep=is_clean)
+
+    def reserve_connection(self) -> None:
+        self._pool.reserve()
+
     def begin(self, driver: Any, *, write: bool) -> Callable[[], float]:
-        driver.request("BEGIN ISOLATION LEVEL READ COMMITTED")
-        if not self.keeps_settings:
-            driver.request(_set(self._settings, local=True))
+        # Each statement has its own snapshot anyway, so a read needs a transaction only where
+        # nothing else can carry the settings.
+        driver.began = write or not driver.keeps_settings
+        if driver.began:
+            driver.request("BEGIN ISOLATION LEVEL READ COMMITTED")
+        if not driver.keeps_settings:
+            driver.request(f"SELECT {self._local_settings}")
         began = driver.request(f"SELECT {_NOW}")
         return lambda: float(began.rows()[0][0])
 
@@ -145,54 +153,29 @@ class PostgresConnections(Dialect):
             driver.deferring = False
 
     def finish(self, driver: Any, *, commit: bool) -> None:
-        if commit:
+        if commit and driver.began:
             driver.request("COMMIT")
         driver.flush()
 
     def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
         text = _returning_id(self, statement, self.should_wake())
-        # A dedicated cursor costs half as much as the pool. Other threads use the pool meanwhile.
-        if self._direct_lock.acquire(False):
-            try:
-                row = self._direct_cursor().execute(text, parameters).fetchone()
-            except BaseException:
-                self._close_direct()
-                raise
-            finally:
-                self._direct_lock.release()
-        else:
-            with closing(self.fixed_plan_engine.raw_connection()) as pooled:
-                driver: Any = pooled.driver_connection
-                row = driver.execute(text, parameters).fetchone()
+        pooled = self._take(fixed_plans=True)
+        try:
+            if self._url.schema and not pooled.driver.keeps_settings:
+                # Statements that are sent together share a transaction, and so this search path.
+                pooled.driver.request(f"SELECT {self._local_settings}")
+            row = pooled.driver.insert_cursor.execute(text, parameters).fetchone()
+        except BaseException as error:
+            self._give_back_after(error, pooled)
+            raise
+        self._pool.give_back(pooled)
         return None if row is None else int(row[0])
 
-    def _direct_cursor(self) -> psycopg.Cursor[Any]:
-        if self._direct is None or self._hang_up.poll(0):
-            self._close_direct()
-            self._direct = self._detached_connection().cursor()
-            self._hang_up = _watch_for_hang_up(self._direct.connection)
-        return self._direct
-
-    def _detached_connection(self) -> psycopg.Connection[Any]:
-        pooled = self.fixed_plan_engine.raw_connection()
-        driver = typing.cast("psycopg.Connection[Any]", pooled.driver_connection)
-        pooled.detach()
-        return driver
-
-    def _close_direct(self) -> None:
-        if self._direct is not None:
-            self._direct.connection.close()
-            self._direct = None
-
     def close(self) -> None:
-        super().close()
-        with self._direct_lock:
-            self._close_direct()
+        self._pool.discard_all()
 
     def after_fork(self) -> None:
-        super().after_fork()
-        # The connection is dropped without closing it, which would end the parent's session.
-        self._direct, self._direct_lock = None, threading.Lock()
+        self._pool.after_fork()
 
     def should_wake(self) -> bool:
         now = time.monotonic()
@@ -202,14 +185,27 @@ class PostgresConnections(Dialect):
         return True
 
     def changes(self) -> Iterator[bool]:
-        with closing(self._detached_connection()) as driver:
-            while not self.keeps_settings:
-                yield True
-                time.sleep(0.05)
-            driver.execute("LISTEN stoker")
+        while True:
+            if self.keeps_settings and not self._pool.database_is_full:
+                yield from self._listen()
             yield True
-            while True:
-                yield bool(list(driver.notifies(timeout=5, stop_after=1)))
+            time.sleep(_POLL_INTERVAL)
+
+    def _listen(self) -> Iterator[bool]:
+        """Listen until the pool discards its connections, or needs this one for other work."""
+        pooled = self._pool.take(fixed_plans=False)
+        driver, renew_at = pooled.driver, 0.0
+        try:
+            while driver.keeps_settings and not (pooled.has_expired or self._pool.database_is_full):
+                if time.monotonic() > renew_at:
+                    # Only a request shows that a connection has died without hanging up.
+                    driver.execute("LISTEN stoker", prepare=False)
+                    if not renew_at:
+                        yield True
+                    renew_at = time.monotonic() + _LISTEN_INTERVAL
+                yield bool(list(driver.notifies(timeout=0.5, stop_after=1)))
+        finally:
+            self._pool.give_back(pooled, keep=False)
 
     def is_contention(self, error: BaseException) -> bool:
         errors = psycopg.errors
@@ -217,47 +213,15 @@ class PostgresConnections(Dialect):
             error, errors.UniqueViolation | errors.LockNotAvailable | errors.DeadlockDetected
         )
 
+    def is_read_only(self, error: BaseException) -> bool:
+        return isinstance(error, psycopg.errors.ReadOnlySqlTransaction)
 
-def _set(settings: dict[str, str], *, local: bool) -> str:
-    calls = (f"set_config('{name}', '{value}', {local})" for name, value in settings.items())
-    return f"SELECT {', '.join(calls)}"
-
-
-def _for_psycopg(url: str) -> URL:
-    try:
-        parsed = make_url(url).set(drivername="postgresql+psycopg")
-    except (UnreadableUrl, ValueError):
-        parsed = None
-    if parsed is None or "@" in (parsed.host or "") or (parsed.password and _has_stray_at(url)):
-        raise ConfigurationError(
-            "The database URL cannot be read. Use postgresql://user:password@host:5432/name, "
-            "with a numeric port and any @ in the password written as %40."
+    def is_disconnect(self, error: BaseException) -> bool:
+        return (
+            isinstance(error, psycopg.OperationalError)
+            and not isinstance(error, CannotConnect)
+            and (error.sqlstate or "08").startswith(("08", "57P"))
         )
-    options = _CONNECTION_DEFAULTS | dict(parsed.difference_update_query(_FOREIGN_OPTIONS).query)
-    if ssl := str(options.pop("ssl", "")).lower():
-        options.setdefault("sslmode", {"true": "require", "false": "disable"}.get(ssl, ssl))
-    return parsed.set(query=options | {"client_encoding": "utf8"})
-
-
-def _has_stray_at(url: str) -> bool:
-    """An unescaped @ would put the rest of a password in the host's name, and so in errors."""
-    place, _, query = url.split(":", 2)[-1].partition("@")[2].partition("?")
-    # An @ is allowed only in the value of a real option, such as a file's path.
-    known = {each.keyword.decode() for each in psycopg.pq.Conninfo.get_defaults()}
-    holders = {pair.partition("=")[0] for pair in query.split("&") if "@" in pair}
-    return "@" in place or not holders <= known
-
-
-def _watch_for_hang_up(driver: Any) -> io.poll:
-    """An idle connection has something to read only once the server has hung up."""
-    poller = io.poll()
-    poller.register(driver.pgconn.socket, io.POLLIN)
-    return poller
-
-
-def _refuse_closed(driver: Any, *_: object) -> None:
-    if driver.closed or _watch_for_hang_up(driver).poll(0):
-        raise DisconnectionError
 
 
 @per_dialect

@@ -94,7 +94,7 @@ class Postgres(PostgresConnections):
         driver: Any = connection.connection.driver_connection
         driver.execute(_LIFT_TIMEOUTS.format(local=True), prepare=False)
         log.info("Building the index %s.", name)
-        with closing(self._detached_connection()) as builder:
+        with closing(self._connector.connect()) as builder:
             if self.keeps_settings:
                 builder.execute(_LIFT_TIMEOUTS.format(local=False))
             # An interrupted build leaves an invalid index behind.
@@ -114,9 +114,11 @@ class Postgres(PostgresConnections):
         if connection.info.get("stoker") is self:
             return
         database_id = prepare(None)
-        with self.engine.connect() as own:
+        with self.connect(fixed_plans=True) as own:
+            self.begin(driver := own.connection.driver_connection, write=False)
             self._schema = own.execute(_OUR_SCHEMA).scalar_one()
             identity = own.execute(_IDENTITY, {"schema": self._schema}).one()
+            self.finish(driver, commit=True)
         if not (
             connection.dialect.name == "postgresql"
             # This comes first, since reading a missing table would abort the caller's transaction.

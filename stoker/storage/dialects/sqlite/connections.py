@@ -54,7 +54,7 @@ class SqliteConnections(Dialect):
         self._next_file_check = 0.0
         self._listener: sqlite3.Connection | None = None
         self._listening = threading.Lock()
-        self.engine = self.fixed_plan_engine = create_engine(
+        self.engine = create_engine(
             "sqlite://",
             creator=self._connect,
             poolclass=QueuePool,

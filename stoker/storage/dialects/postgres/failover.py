@@ -1,0 +1,92 @@
+"""Telling a dead connection from a slow statement, and starting safely on a promoted standby."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+
+import psycopg
+
+from stoker.storage.dialects.base import LOCK_TIMEOUT
+from stoker.storage.dialects.postgres.connector import Connector
+from stoker.storage.dialects.postgres.watched import WatchedConnection
+
+#: Seconds of silence after which a fresh connection is asked about a statement.
+LATE_AFTER = 1.0
+#: Behind a pooler the backend is not known, so any of the role's that is at work may be the one.
+_IS_AT_WORK = """
+    SELECT EXISTS (
+        SELECT FROM pg_stat_activity
+        WHERE CASE WHEN %(is_direct)s THEN pid = %(pid)s AND backend_start <= %(opened_at)s
+                ELSE usename = session_user AND pid <> pg_backend_pid() END
+            AND (wait_event_type IS DISTINCT FROM 'Client'
+                OR %(is_direct)s AND state_change > now() - interval '2 s'))
+"""
+_TERMINATE = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE pid = %(pid)s AND backend_start <= %(opened_at)s
+"""
+#: Seconds of silence after which a backend that is not at work has lost its client. Behind a pooler
+#: there is less to go by, and a large request may still be on its way.
+_PATIENCE, _POOLER_PATIENCE = 2.0, 3.0
+
+_ID_STEP = 1_000_000
+#: A sequence that stands at a multiple of the step has been moved already, and not used since.
+_SKIP_IDS = """
+    SELECT setval(sequence, (last / {step} + 2) * {step})
+    FROM CAST(pg_get_serial_sequence('{table}', 'id') AS regclass) sequence,
+        coalesce(pg_sequence_last_value(sequence), 1) last
+    WHERE last % {step} <> 0
+        AND coalesce((SELECT {created} FROM {table} ORDER BY id DESC LIMIT 1), 0) <= {after};
+"""
+_CREATED = {
+    "stoker_jobs": "created_at",
+    "stoker_batches": "created_at",
+    "stoker_servers": "started_at",
+}
+_DAY = 86400
+
+
+def end_dead_waits(connector: Connector, late: Sequence[WatchedConnection]) -> None:
+    """End each wait whose reply will never come. While no server answers, none is ended."""
+    silences = [(driver, driver.silent_since) for driver in late]
+    with closing(connector.connect()) as fresh, fresh.waiting_at_most(_PATIENCE):
+        for driver, since in silences:
+            if since and _is_dead(driver, time.monotonic() - since, fresh):
+                if driver.silent_since != since:
+                    continue
+                driver.give_up_at = 0
+                if driver.keeps_settings and driver.backend.server == fresh.backend.server:
+                    # This frees its locks, and keeps a delayed request from running after all.
+                    fresh.execute(_TERMINATE, driver.backend._asdict())
+
+
+def _is_dead(driver: WatchedConnection, silent_for: float, fresh: WatchedConnection) -> bool:
+    if driver.backend.server != fresh.backend.server:
+        # A read-only server proves nothing: it may be one of several behind the same address.
+        return not fresh.backend.read_only or (
+            driver.backend.read_only and silent_for > LOCK_TIMEOUT
+        )
+    patience = _PATIENCE if driver.keeps_settings else _POOLER_PATIENCE
+    if silent_for < (LOCK_TIMEOUT if driver.is_uploading else patience):
+        return False
+    facts = driver.backend._asdict() | {"is_direct": driver.keeps_settings}
+    return fresh.execute(_IS_AT_WORK, facts).fetchall() == [(False,)]
+
+
+def skip_lost_ids(driver: WatchedConnection, settings: str) -> None:
+    """On a standby that was just promoted, move past the ids of rows that it may have missed.
+
+    Otherwise a new job could get the id of a lost one, and with it that job's result or waiters.
+    """
+    backend = driver.backend
+    after = backend.promoted_after
+    if backend.read_only or after is None or after < backend.opened_at.timestamp() - _DAY:
+        return
+    skips = "".join(
+        _SKIP_IDS.format(table=table, created=created, after=after, step=_ID_STEP)
+        for table, created in _CREATED.items()
+    )
+    lock = "pg_advisory_xact_lock(hashtextextended('stoker skip ids', 0))"
+    # The tables may not be there yet, or the role may not be allowed to change their sequences.
+    with suppress(psycopg.ProgrammingError), driver.waiting_at_most(LOCK_TIMEOUT):
+        driver.execute(f"SELECT {settings}; SELECT {lock}; {skips}", prepare=False)
