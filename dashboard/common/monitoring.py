@@ -61,6 +61,7 @@ class DatabaseProbe:
 
     def _check(self, result: Future[bool]) -> None:
         healthy = False
+        self._database.dialect.reserve_connection()
         with suppress(Exception):
             with self._database.read() as tx:
                 found = migrations.inspect(tx.connection, self._database.location)

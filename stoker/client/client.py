@@ -87,15 +87,18 @@ class Producer:
         if context.process.is_worker:
             # A job waits for a connection for as long as it takes, or until it is stopped.
             pool = PoolLimits(size=1, patience=math.inf, lifetime=_WORKER_CONNECTION_LIFETIME)
-        return Database(self._url, migrate=self._migrate, pool=pool)
+        # Threads may get here together, and must end up with one pool.
+        opened: Database = vars(self).setdefault(
+            "database", Database(self._url, migrate=self._migrate, pool=pool)
+        )
+        return opened
 
     def enqueue(self, job_spec: JobSpec, arguments: EncodedArguments, session: Any) -> Added:
         _refuse_at_import()
         connection = None if session is None else connection_of(session)
-        database = self.database
-        return database.reconnecting(
-            self._storage.enqueue, database, job_spec, arguments, connection
-        )  # type: ignore[no-any-return]
+        database, enqueue = self.database, self._storage.enqueue
+        added: Added = database.reconnecting(enqueue, database, job_spec, arguments, connection)
+        return added
 
     def transaction(self, session: Any) -> AbstractContextManager[Transaction]:
         _refuse_at_import()

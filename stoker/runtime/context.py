@@ -187,6 +187,7 @@ class _Process:
     #: The plain job that is running. Threads that no job started count as working for it.
     job: CurrentJob | None = None
     loading_app = False
+    is_worker = False
 
 
 #: The attribute of a thread that holds the job that started it, even after that job has ended.

@@ -107,6 +107,7 @@ class Heartbeat:
             self._thread.start(work, partial(self._answered, now), self._failed)
 
     def _beat(self, known: ServerRecord | None, command: Command | None, load: Load) -> _Answer:
+        self._database.dialect.reserve_connection()
         with self._database.write() as tx:
             offset = tx.now - time.monotonic()
             admitted = servers.is_release_admitted(tx)

@@ -111,6 +111,7 @@ def main() -> None:
     inbox, control, outbox, dump = descriptors = list(map(int, sys.argv[1:]))
     pipe = SupervisorPipe(outbox)
     _set_up_process(pipe, descriptors, dump)
+    context.process.is_worker = True
     try:
         _, app = load_launched_app()
         # A job that reads its standard input gets an end of file instead of hanging.

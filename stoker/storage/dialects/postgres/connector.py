@@ -91,12 +91,12 @@ class Connector:
         if chosen:
             return chosen
         if full:
-            raise TooManyConnections(full)
+            raise TooManyConnections(str(full))
         failure = next(iter(race.errors), "connection timeout expired")
-        raise failure if isinstance(failure, StorageError) else CannotConnect(failure)
+        raise failure if isinstance(failure, StorageError) else CannotConnect(str(failure))
 
     def _run(self, race: "_Race") -> None:
-        options = self._url.options
+        options: dict[str, Any] = self._url.options
         timeout = timeout_from_conninfo(options)
         deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
