@@ -8,7 +8,18 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, TypeVarTuple
 
-from sqlalchemy import ColumnElement, Connection, Engine, Executable, FromClause, Select, Table
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    Engine,
+    Executable,
+    FromClause,
+    Select,
+    Table,
+    func,
+    literal_column,
+)
 from sqlalchemy.types import TypeEngine
 
 from stoker.errors import StorageError
@@ -77,6 +88,8 @@ class Dialect(ABC):
     driver_error: type[Exception]
     #: The current time in SQL. Statements that use it also get the parameters of `clock`.
     now: ColumnElement[float]
+    #: The seconds that a statement has run so far, if it runs outside this process.
+    elapsed: ColumnElement[float] = literal_column("0", Double)
     #: SQL that wakes idle servers when the transaction commits. None if they notice by themselves.
     wake_call: ColumnElement[Any] | None = None
     #: Whether triggers append to `count_changes` rather than update `counts`.
@@ -170,6 +183,9 @@ class Dialect(ABC):
 
     def finish(self, driver: Any, *, commit: bool) -> None:  # noqa: B027
         """Send what is still queued, along with the commit if there is to be one."""
+
+    def byte_length(self, column: ColumnElement[Any]) -> ColumnElement[int]:
+        return func.octet_length(column)
 
     def change_schema(self, connection: Connection, table: str, change: Callable[[], Any]) -> None:
         """Make the change, or raise `Contention` rather than keep others queueing for the table."""

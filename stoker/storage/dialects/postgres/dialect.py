@@ -24,6 +24,7 @@ log = logging.getLogger("stoker")
 
 class Postgres(PostgresConnections):
     defers_counts = True
+    elapsed = sa.literal_column("date_part('epoch', clock_timestamp() - statement_timestamp())")
     lookup = "CROSS JOIN LATERAL (SELECT * {query}) found"
     #: The schema that holds Stoker's tables. It is known once `check_caller` has run.
     _schema: str

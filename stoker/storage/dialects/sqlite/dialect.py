@@ -56,6 +56,9 @@ class Sqlite(SqliteConnections):
     def has_in_order(self, column: ColumnElement[Any], parts: Sequence[str]) -> ColumnElement[bool]:
         return column.bool_op("GLOB")("*".join(["", *parts, ""]))
 
+    def byte_length(self, column: ColumnElement[Any]) -> ColumnElement[int]:
+        return sa.func.length(sa.cast(column, sa.LargeBinary))
+
     def build_index(self, connection: Connection, name: str, table: str, definition: str) -> None:
         connection.exec_driver_sql(f"CREATE INDEX IF NOT EXISTS {definition}")
 
