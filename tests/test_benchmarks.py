@@ -1,5 +1,6 @@
 """The benchmarks use Stoker's internals, so a rename there should fail a test here."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from benchmarks.harness.deployment import Deployment
 from benchmarks.harness.job_times import JobTimes
 from benchmarks.harness.routes import all_routes
 from benchmarks.libraries.contenders import REQUIREMENTS
+from benchmarks.suites import production
 
 pytestmark = pytest.mark.slow
 
@@ -40,3 +42,13 @@ def test_the_sample_data_and_its_cursors_fit_the_schema(app, tmp_path):
     sample_data.shop(deployment, 1_000)
     assert (deployment.count("succeeded"), deployment.count("failed")) == (400, 100)
     assert "/jobs/failed (last page)" in [route.name for route in all_routes(deployment)]
+
+
+@pytest.mark.timeout(300)
+def test_every_production_scenario_runs(postgres, tmp_path):
+    choices = ["--quick", "--database", "postgres", "--contender", "stoker-postgres-plain"]
+    command = [sys.executable, "-m", "benchmarks", "production", *choices, "--output", tmp_path]
+    ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    samples = json.loads((tmp_path / "results.json").read_text())["samples"]
+    assert {label.split()[0] for label in samples} == set(production.SCENARIOS)

@@ -76,6 +76,15 @@ def fresh_job_times(size: int) -> Iterator[JobTimes]:
         yield JobTimes.create(directory / "job-times", size)
 
 
+@contextmanager
+def held_snapshot(url: str) -> Iterator[None]:
+    """Keep an idle transaction open, as `pg_dump` does, so that no dead row can be removed."""
+    with psycopg.connect(url.replace("+psycopg", "")) as connection:
+        connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        connection.execute("SELECT 1")
+        yield
+
+
 def wait_for_port(port: int) -> None:
     def listens() -> bool:
         with socket.socket() as client:

@@ -57,9 +57,11 @@ class Deployment:
             return self.finish(numbers, total, state)
 
     @contextmanager
-    def server(self, *options: str, ready: bool = True, **env: str) -> Iterator[Process]:
+    def server(
+        self, *options: str, ready: bool = True, grace: float = 10, **env: str
+    ) -> Iterator[Process]:
         command = [STOKER, "server", "benchmarks.workload.server_app:app", *options]
-        with running(command, self._env | env, grace=10) as server:
+        with running(command, self._env | env, grace=grace) as server:
             if ready:
                 wait_until(lambda: self.admin.servers(gone=0), "the server to start", 0.02)
             yield server

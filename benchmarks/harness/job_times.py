@@ -8,6 +8,7 @@ The other libraries' virtual environments import this module, so it uses only th
 
 import mmap
 import os
+import statistics
 import time
 from collections.abc import Callable
 from functools import cache
@@ -46,6 +47,35 @@ class JobTimes:
 
     def has_started(self) -> bool:
         return self._memory.find(b"\1", self._runs_at) >= 0
+
+    def started(self, numbers: range) -> int:
+        return len(numbers) - self._runs[numbers.start : numbers.stop].tobytes().count(0)
+
+    def steady_rate(
+        self, numbers: range, seconds: float, meanwhile: Callable[[], object] = bool
+    ) -> float:
+        """Watch these jobs for this long, or until all have started. Return starts per second."""
+
+        def wait_for(check: Callable[[], bool]) -> None:
+            def is_over() -> bool:
+                meanwhile()
+                return check() or self.started(numbers) == len(numbers)
+
+            wait_until(is_over, "a job to start", 0.01, seconds + TIMEOUT)
+
+        def wait_for_a_start() -> None:
+            before = self.started(numbers)
+            wait_for(lambda: self.started(numbers) > before)
+
+        since = time.monotonic()
+        wait_for_a_start()
+        until = time.monotonic() + seconds
+        wait_for(lambda: time.monotonic() > until)
+        # Ending on a start makes a stall at the end count.
+        wait_for_a_start()
+        starts = sorted(at for at in self.starts[numbers.start : numbers.stop] if at >= since)
+        # Jobs start in bursts. A fitted line depends little on where the watch cuts them.
+        return statistics.linear_regression(starts, range(len(starts))).slope
 
     def drain(self, numbers: range, is_done: Callable[[], bool]) -> float:
         """Wait for these jobs, and return the seconds from the first start until `is_done()`.

@@ -31,12 +31,17 @@ class Sizes:
     scales: tuple[str, ...] = ("small", "large")
     production_rounds: int = 1
 
+    @property
+    def window(self) -> float:
+        """The seconds for which the `production` suite watches a rate or a latency."""
+        return max(self.factor, 0.2)
+
     def scaled(self, count: int) -> int:
         return max(round(count * self.factor), 1)
 
 
 QUICK = Sizes(
-    jobs=2_000, backlog=5_000, rounds=1, samples=2, factor=0.05, delays=(0, 2), scales=("small",)
+    jobs=2_000, backlog=5_000, rounds=1, samples=2, factor=0.05, delays=(2,), scales=("small",)
 )
 
 

@@ -101,6 +101,22 @@ def shop(deployment: Deployment, count: int) -> None:
     jobs(deployment, count, *[shape | _VARIED for shape in shapes], age=week)
 
 
+def open_batches(deployment: Deployment, count: int, queue: str) -> None:
+    """Insert batches that each have one job waiting in the queue."""
+    with deployment.app.database.read() as tx:
+        last = tx.execute(text("SELECT coalesce(max(id), 0) FROM stoker_batches")).scalar()
+    batch = {"name": "'import ' || n", "size": "1", "created_at": "at", "outcome": "'unfinished'"}
+    _insert(deployment, "stoker_batches", count, batch, DAY)
+    jobs(deployment, count, WAITING | {"queue": f"'{queue}'", "batch_id": f"{last} + n"})
+
+
+def spent_rates(deployment: Deployment, task: str, count: int) -> None:
+    """Record one start in the last minute for each limit key from 1 to `count`."""
+    key = {"task": f"'{task}'", "limit_key": "CAST(n AS TEXT)", "kind": "'rate'"}
+    use = {"expires_at": "at + 3600", "used": "1", "last_taken_at": "at"}
+    _insert(deployment, "stoker_permits", count, key | use, 60)
+
+
 def _insert(deployment: Deployment, table: str, count: int, columns: Shape, age: float) -> None:
     at = f"CAST({time.time() - age} + n * {age / count:.9f} AS DOUBLE PRECISION)"
     for first in range(1, count + 1, _PER_STATEMENT):

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, HttpUrl
 from benchmarks.harness import job_times
 
 #: Whether this process enqueues and runs everyday jobs instead of empty ones.
-IS_CHOSEN = os.environ.get("BENCHMARK_JOB") == "everyday"
+IS_CHOSEN = os.environ.get("BENCHMARK_SCENARIO") == "everyday"
 
 log = logging.getLogger("shop")
 _TEXT = (

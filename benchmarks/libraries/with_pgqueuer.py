@@ -28,7 +28,8 @@ async def work(batch_size: int = 10, connections: int = 1) -> None:
     else:
         pool = await asyncpg.create_pool(URL, min_size=connections, max_size=connections)
         queuer = PgQueuer.from_asyncpg_pool(pool)
-    queuer.entrypoint("job")(everyday if orders.IS_CHOSEN else empty)
+    limit = 8 if os.environ.get("BENCHMARK_SCENARIO") == "concurrency" else 0
+    queuer.entrypoint("job", concurrency_limit=limit)(everyday if orders.IS_CHOSEN else empty)
     orders.log_to_stderr()
     await queuer.run(batch_size=batch_size)
 

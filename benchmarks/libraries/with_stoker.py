@@ -23,7 +23,10 @@ async def confirm(order: orders.Order) -> dict[str, float]:
 
 
 _PLAIN, _ASYNC = (orders.confirm, confirm) if orders.IS_CHOSEN else (plain, awaited)
-job = app.task(_ASYNC if os.environ.get("BENCHMARK_ASYNC") else _PLAIN, name="job")
+_LIMIT = 8 if os.environ.get("BENCHMARK_SCENARIO") == "concurrency" else None
+job = app.task(
+    _ASYNC if os.environ.get("BENCHMARK_ASYNC") else _PLAIN, name="job", concurrency=_LIMIT
+)
 
 
 def prepare() -> None:

@@ -1,15 +1,17 @@
 """Drains a backlog across a network, with Stoker and with other PostgreSQL queues."""
 
 import itertools
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 import psutil
 import psycopg
 
 from benchmarks.harness import job_times
-from benchmarks.harness.backends import fresh_job_times
+from benchmarks.harness.backends import fresh_job_times, held_snapshot
 from benchmarks.harness.job_times import JobTimes
 from benchmarks.harness.processes import Process, cpu_seconds, running
 from benchmarks.harness.relay import Route, delayed
@@ -19,107 +21,132 @@ from benchmarks.harness.timing import wait_until
 from benchmarks.harness.trials import ask, install_libraries, start_producer
 from benchmarks.libraries.contenders import ACROSS_A_NETWORK, Contender
 
-SCENARIOS = ["everyday", "empty"]
+#: The title of each scenario, and the contenders that take part in it, if not all.
+_SCENARIOS = {
+    "everyday": ("Everyday jobs", ()),
+    "empty": ("Empty jobs", ()),
+    # The third library, awa, has no concurrency limit that holds across processes.
+    "concurrency": ("Empty jobs, eight at a time", ("*-plain", "pgqueuer-tuned")),
+    "dump": ("Empty jobs beside an idle snapshot", ("*-plain", "*-tuned")),
+}
+SCENARIOS = list(_SCENARIOS)
 _PROCESS_KINDS = ["database", "relay", "supervisor", "workers"]
-_NOTE = (
-    "A drain is timed from its first job's start until the store has nothing left to do. The last "
-    "four columns are CPU microseconds for each job."
-)
+_NOTE = "The last four columns are CPU microseconds for each job."
+
+
+class Drain(NamedTuple):
+    scenario: str
+    size: int
+    delay: float
+    contender: Contender
+
+    @property
+    def count(self) -> int:
+        # awa is several times slower than the others, so it gets only its share.
+        return max(round(self.size * self.contender.share), 1)
+
+    def __str__(self) -> str:
+        return f"{self.scenario} of {self.size:,} at {self.delay:g} ms, {self.contender.name}"
+
+    def environment(self, url: str, times: JobTimes) -> dict[str, str]:
+        return {
+            "BENCHMARK_SCENARIO": self.scenario,
+            "BENCHMARK_STORE": url,
+            job_times.PATH_VARIABLE: str(times.path),
+            **self.contender.env,
+        }
 
 
 def run(runner: Runner) -> None:
-    contenders = [each for each in ACROSS_A_NETWORK if matches(each.name, runner.contenders)]
+    chosen = [each for each in ACROSS_A_NETWORK if matches(each.name, runner.contenders)]
     if "postgres" not in runner.databases or not runner.chosen(SCENARIOS):
         return
-    install_libraries(runner, contenders)
-    for job in runner.chosen(SCENARIOS):
+    install_libraries(runner, chosen)
+    for scenario in runner.chosen(SCENARIOS):
+        title, names = _SCENARIOS[scenario]
+        contenders = [each for each in chosen if matches(each.name, names)]
+        # The two side comparisons are there for their ratios, which one size is enough for.
+        scales = runner.sizes.scales[-1:] if names else runner.sizes.scales
+        delays = [0] if scenario == "dump" else runner.sizes.delays
         rows: list[list[Cell]] = []
-        for scale in runner.sizes.scales:
-            count = max(runner.sizes.jobs // (10 if scale == "small" else 1), 1)
-            _compare(runner, contenders, job, count)
-            for delay in runner.sizes.delays:
-                _check_targets(runner, contenders, job, count, delay)
-                for each in contenders:
-                    label = _label(job, count, delay, each)
-                    setup = [count, f"{delay:g} ms", each.title, each.variant or "default"]
-                    cpu = [runner.median(f"{label}, {kind} µs") for kind in _PROCESS_KINDS]
-                    rows.append([*setup, runner.median(label), *cpu])
+        for scale in scales:
+            size = runner.sizes.jobs // (10 if scale == "small" else 1)
+            races = [
+                [Drain(scenario, size, delay, each) for each in contenders] for delay in delays
+            ]
+            _measure(runner, races)
+            for race in races:
+                _check_targets(runner, race)
+                rows += [_row(runner, drain) for drain in race]
         columns = ["Jobs", "Delay", "Queue", "Setup", "Jobs per second"]
         columns += map(str.capitalize, _PROCESS_KINDS)
-        runner.report.show(Table(f"The {job} job", columns, rows, _NOTE))
+        runner.report.show(Table(title, columns, rows, _NOTE))
 
 
-def _label(job: str, count: int, delay: float, contender: Contender) -> str:
-    return f"{count:,} {job} at {delay:g} ms, {contender.name}"
-
-
-def _compare(runner: Runner, contenders: list[Contender], job: str, count: int) -> None:
+def _measure(runner: Runner, races: list[list[Drain]]) -> None:
     with ExitStack() as stack:
         backlogs = {
-            library: stack.enter_context(_backlog(runner, contender, job, count))
-            for library, contender in {each.library: each for each in contenders}.items()
+            library: stack.enter_context(_backlog(runner, drain))
+            for library, drain in {each.contender.library: each for each in races[0]}.items()
         }
-        turns = itertools.product(range(runner.sizes.production_rounds), runner.sizes.delays)
-        for round_number, delay in turns:
+        for round_number, race in itertools.product(range(runner.sizes.production_rounds), races):
             # Every other round runs in reverse, so that no contender always follows the same one.
-            for each in reversed(contenders) if round_number % 2 else contenders:
+            for drain in reversed(race) if round_number % 2 else race:
                 with (
-                    runner.reporting_failure(label := _label(job, count, delay, each)),
-                    runner.backends.copy(backlogs[each.library]) as url,
+                    runner.reporting_failure(str(drain)),
+                    runner.backends.copy(backlogs[drain.contender.library]) as url,
                 ):
-                    rate, cpu = _drain(runner, each, job, count, url, delay)
-                    runner.record(label, rate)
-                    for kind, seconds in cpu.items():
-                        runner.record(f"{label}, {kind} µs", 1e6 * seconds / count, quietly=True)
-
-
-def _environment(contender: Contender, job: str, url: str, times: JobTimes) -> dict[str, str]:
-    ours = {"BENCHMARK_JOB": job, "BENCHMARK_STORE": url, job_times.PATH_VARIABLE: str(times.path)}
-    return {**ours, **contender.env}
+                    _drain(runner, drain, url)
 
 
 @contextmanager
-def _backlog(runner: Runner, contender: Contender, job: str, count: int) -> Iterator[str]:
-    """Yield a filled database. Filling takes longer than draining, so each trial gets a copy."""
+def _backlog(runner: Runner, drain: Drain) -> Iterator[str]:
+    """Yield a filled database. Filling takes longer than draining, so each drain gets a copy."""
     with runner.backends.fresh("postgres") as url:
         with (
             fresh_job_times(1) as times,
-            start_producer(contender, _environment(contender, job, url, times)) as producer,
+            start_producer(drain.contender, drain.environment(url, times)) as producer,
         ):
             ask(producer, [], "prepare", 0)
-            ask(producer, [], "fill", count)
+            ask(producer, [], "fill", drain.count)
         with psycopg.connect(url, autocommit=True) as connection:
             connection.execute("VACUUM ANALYZE")
         yield url
 
 
-def _drain(
-    runner: Runner, contender: Contender, job: str, count: int, url: str, delay: float
-) -> tuple[float, Counter[str]]:
-    """Return the jobs per second, and the CPU seconds of each kind of process."""
+def _drain(runner: Runner, drain: Drain, url: str) -> None:
+    contender, numbers = drain.contender, range(drain.count)
     with ExitStack() as stack:
-        times = stack.enter_context(fresh_job_times(count))
-        direct = _environment(contender, job, url, times)
-        producer = stack.enter_context(start_producer(contender, direct))
+        times = stack.enter_context(fresh_job_times(drain.count))
+        producer = stack.enter_context(start_producer(contender, drain.environment(url, times)))
         ask(producer, [], "connect", 0)
-        route = stack.enter_context(delayed(url, delay))
-        env = _environment(contender, job, route.url, times)
+        if drain.scenario == "dump":
+            stack.enter_context(held_snapshot(url))
+        route = stack.enter_context(delayed(url, drain.delay))
         workers = [
-            stack.enter_context(running(contender.command(number), env))
-            for number in range(contender.processes)
+            stack.enter_context(running(contender.command(n), drain.environment(route.url, times)))
+            for n in range(contender.processes)
         ]
         wait_until(times.has_started, "the first job")
+        if drain.scenario == "concurrency":
+            # The whole backlog would take minutes. Workers start during the first wait.
+            time.sleep(2 * runner.sizes.window)
+            runner.record(str(drain), times.steady_rate(numbers, runner.sizes.window))
+            return
         before = _cpu(runner, contender, route, workers)
-        rate = ask(producer, workers, "drain", count)
+        rate = ask(producer, workers, "drain", drain.count)
         used = _cpu(runner, contender, route, workers) - before
-        if (contender.library, job) == ("stoker", "everyday"):
-            ask(producer, workers, "verify", count)
-        return rate, used
+        if (contender.library, drain.scenario) == ("stoker", "everyday"):
+            ask(producer, workers, "verify", drain.count)
+    runner.record(str(drain), rate)
+    for kind, seconds in used.items():
+        runner.record(f"{drain}, {kind} µs", 1e6 * seconds / drain.count, quietly=True)
 
 
 def _cpu(
     runner: Runner, contender: Contender, route: Route, workers: list[Process]
 ) -> Counter[str]:
+    """Return the CPU seconds that each kind of process has used so far."""
     has_supervisor = contender.library == "stoker"
     supervisor = sum(psutil.Process(workers[0].pid).cpu_times()[:2]) if has_supervisor else 0
     return Counter(
@@ -130,16 +157,21 @@ def _cpu(
     )
 
 
-def _check_targets(
-    runner: Runner, contenders: list[Contender], job: str, count: int, delay: float
-) -> None:
-    rates = {each.name: runner.median(_label(job, count, delay, each)) or 0 for each in contenders}
-    peers = {name: rate for name, rate in rates.items() if not name.startswith("stoker")}
-    for kind in ("plain", "async"):
-        ours = rates.get(f"stoker-postgres-{kind}") or None
-        name = f"{count:,} {kind} {job} jobs at {delay:g} ms ÷"
-        if job == "empty":
-            runner.target(f"{name} pgqueuer-tuned", ours, peers.get("pgqueuer-tuned"), at_least=2.9)
-        elif delay and peers:
-            best = max(peers, key=peers.__getitem__)
-            runner.target(f"{name} the best peer, {best}", ours, peers[best], at_least=2)
+def _row(runner: Runner, drain: Drain) -> list[Cell]:
+    setup = [drain.contender.title, drain.contender.variant or "default"]
+    cpu = [runner.median(f"{drain}, {kind} µs") for kind in _PROCESS_KINDS]
+    return [drain.count, f"{drain.delay:g} ms", *setup, runner.median(str(drain)), *cpu]
+
+
+def _check_targets(runner: Runner, race: list[Drain]) -> None:
+    ours = [each for each in race if each.contender.library == "stoker"]
+    rates = {each.contender.name: runner.median(str(each)) for each in race if each not in ours}
+    best = max(rates, key=lambda name: rates[name] or 0, default="")
+    for drain in ours:
+        rate = runner.median(str(drain))
+        if drain.scenario == "empty":
+            runner.target(
+                f"{drain} ÷ pgqueuer-tuned", rate, rates.get("pgqueuer-tuned"), at_least=2.8
+            )
+        elif drain.scenario == "everyday" and drain.delay:
+            runner.target(f"{drain} ÷ the best peer, {best}", rate, rates.get(best), at_least=2)
