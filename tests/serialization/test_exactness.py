@@ -19,6 +19,7 @@ from stoker.errors import ArgumentError
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.serialization import payload
 from stoker.serialization.signature import Signature
+from stoker.values import stored_json
 from tests.support.samples import DAY, taking
 
 NOON = datetime(2027, 3, 27, 12, tzinfo=ZoneInfo("Europe/Berlin"))
@@ -181,3 +182,11 @@ def test_an_argument_that_a_decorator_supplies_gets_advice():
 
     with pytest.raises(ArgumentError, match=r"'user'.*__signature__"):
         run(functools.wraps(load)(lambda *args: load("session", *args)), 7)
+
+
+@pytest.mark.parametrize("awkward", ["plain", ',{"inside":{}}]}', "ends with ,{", '\\",{"', "$"])
+def test_details_are_split_off_whatever_the_text_holds(awkward):
+    value = {awkward: [awkward, {"inside": awkward}]}
+    for details in ({"inside": {awkward: {"": ["note"]}}}, {"copies": [awkward, awkward]}, {}):
+        stored = stored_json.with_details(stored_json.to_text(value), details)
+        assert stored_json.split_details(stored) == (stored_json.to_text(value), details)
