@@ -1,12 +1,10 @@
 """The handle that `enqueue` returns."""
 
 import asyncio
-import math
-import time
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from stoker.client.client import Client
+from stoker.client.waiting import Wait, pauses
 from stoker.error_info import ErrorInfo
 from stoker.errors import JobFailed, NotFound, StorageError, WaitTimeout
 from stoker.values.states import FINISHED, State
@@ -16,8 +14,6 @@ if TYPE_CHECKING:
     from stoker.storage.queries.job_rows import Status
 
 Result = TypeVar("Result", covariant=True)
-
-_LONGEST_PAUSE = 0.1
 
 
 class Job(Generic[Result]):
@@ -32,48 +28,40 @@ class Job(Generic[Result]):
     @property
     def state(self) -> State:
         """Its state now, read from the database."""
-        return State(self._status().state)
+        state = self.app.producer.state(self._valid_id())
+        if state is None:
+            raise self._not_found()
+        return State(state)
 
     def wait(self, timeout: Duration | None = None) -> Result:
         """Its result. Raises `JobFailed` if it fails or is deleted, or a `TimeoutError`."""
-        for pause in _pauses(timeout):
-            time.sleep(pause)
-            if status := self._status_if_finished(first=pause == 0):
-                return self._result(status)
-        raise self._timeout_error(timeout)
+        status = self.app.producer.poller.wait(Wait(self._valid_id(), pauses(timeout)))
+        if status and status.state not in FINISHED:
+            raise self._timeout_error(timeout)
+        return self._result(status)
 
     async def wait_async(self, timeout: Duration | None = None) -> Result:
-        for pause in _pauses(timeout):
-            await asyncio.sleep(pause)
-            if status := await asyncio.to_thread(self._status_if_finished, first=pause == 0):
-                return self._result(status)
-        raise await asyncio.to_thread(self._timeout_error, timeout)
+        wait = Wait(self._valid_id(), pauses(timeout))
+        self.app.producer.poller.add(wait)
+        status = await asyncio.wrap_future(wait.status)
+        if status and status.state not in FINISHED:
+            raise await asyncio.to_thread(self._timeout_error, timeout)
+        return self._result(status)
 
-    def _status(self) -> "Status":
-        from stoker.storage.queries import job_rows
+    def _valid_id(self) -> int:
+        if not (isinstance(self.id, int) and 0 < self.id < 2**63):
+            raise self._not_found()
+        return int(self.id)
 
-        status = None
-        if isinstance(self.id, int) and 0 < self.id < 2**63:
-            with self.app.database.read() as tx:
-                status = job_rows.status(tx, self.id)
+    def _not_found(self) -> NotFound:
+        return NotFound(
+            f"There is no job {self.id!r} in {self.app.database.location}. "
+            "It may not be committed yet, or retention may have removed it."
+        )
+
+    def _result(self, status: "Status | None") -> Result:
         if status is None:
-            raise NotFound(
-                f"There is no job {self.id!r} in {self.app.database.location}. "
-                "It may not be committed yet, or retention may have removed it."
-            )
-        return status
-
-    def _status_if_finished(self, *, first: bool) -> "Status | None":
-        try:
-            status = self._status()
-        except StorageError:
-            # The job survives an outage that begins during the wait, so keep waiting for it.
-            if first:
-                raise
-            return None
-        return status if status.state in FINISHED else None
-
-    def _result(self, status: "Status") -> Result:
+            raise self._not_found()
         if status.state == State.SUCCEEDED:
             return cast(Result, self.app.registry.decode_result(status.task, status.result))
         ended = "failed" if status.state == State.FAILED else "was deleted"
@@ -103,12 +91,3 @@ class Job(Generic[Result]):
 
     def __repr__(self) -> str:
         return f"<Job {self.id}>"
-
-
-def _pauses(timeout: Duration | None) -> Iterator[float]:
-    """The sleep before each poll: none at first, then a tenth of the time waited so far."""
-    start = time.monotonic()
-    limit = math.inf if timeout is None else seconds(timeout, "timeout")
-    yield 0
-    while (waited := time.monotonic() - start) < limit:
-        yield min(max(waited / 10, 0.001), _LONGEST_PAUSE, limit - waited)

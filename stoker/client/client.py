@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stoker.client.sessions import connection_of, is_async
+from stoker.client.waiting import Poller
 from stoker.errors import StokerError
 from stoker.runtime import context
 from stoker.runtime.registry import Registry
@@ -19,6 +20,7 @@ from stoker.settings import Settings
 if TYPE_CHECKING:
     from stoker.admin import Admin
     from stoker.storage.database import Database
+    from stoker.storage.queries.job_rows import Status
     from stoker.storage.queue.enqueue import Added
     from stoker.storage.transaction import Transaction
 
@@ -77,6 +79,7 @@ class Producer:
     def __init__(self, url: str, *, migrate: bool) -> None:
         self._url = url
         self._migrate = migrate
+        self.poller = Poller(self._statuses)
 
     @cached_property
     def database(self) -> Database:
@@ -119,6 +122,18 @@ class Producer:
             await asyncio.to_thread(self.database.prepare)
         result: Result = await session.run_sync(work)
         return result
+
+    def state(self, job_id: int) -> str | None:
+        from stoker.storage.queries import job_rows
+
+        read = partial(job_rows.states_and_runs, ids=[job_id])
+        found = self.database.read_with_retry(read, fixed_plans=True)
+        return found[job_id][0] if found else None
+
+    def _statuses(self, ids: Sequence[int]) -> dict[int, Status]:
+        from stoker.storage.queries import job_rows
+
+        return self.database.read_with_retry(partial(job_rows.statuses, ids=ids), fixed_plans=True)
 
     def close(self) -> None:
         if "database" in vars(self):

@@ -128,7 +128,7 @@ class Database:
             dialect.check_caller(connection, self._prepare_for_caller)
             with (
                 caller_transaction.atomically(connection, dialect),
-                dialect.finding_our_tables(connection),
+                dialect.joining(connection),
             ):
                 now = dialect.clock().get("now", time.time())
                 yield Transaction(connection, dialect, lambda: now)

@@ -59,8 +59,7 @@ class Transaction:
         return self.dialect.lock(self.connection, name, wait=False)
 
     def wake_servers(self) -> None:
-        if self.dialect.wake_call is not None and self.dialect.should_wake():
-            self.send(sa.select(self.dialect.wake_call))
+        self.dialect.wake_servers(self.connection)
 
     def insert_rows(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """Insert rows that all have the same columns, in one statement."""

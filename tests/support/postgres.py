@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.machine import free_port
+from tests.support.machine import free_port, until
 
 # PostgreSQL refuses to run as root.
 OWNER = "postgres" if os.geteuid() == 0 else None
@@ -24,17 +24,23 @@ def programs():
 
 
 class Postgres:
-    def __init__(self, durable=False):
+    def __init__(self, durable=False, standby_of=None):
+        """Given the port of a primary, it is a streaming standby of that."""
         self.port = free_port()
         self.directory = Path(tempfile.mkdtemp(prefix="stoker-pg-"))
         self._numbers = itertools.count(1)
         self._options = (
             f"-p {self.port} -c listen_addresses=127.0.0.1 -k {self.directory} "
-            f"-c max_connections=200 -c fsync={'on' if durable else 'off'}"
+            f"-c max_connections=200 -c fsync={'on' if durable else 'off'} "
+            "-c max_prepared_transactions=5"
         )
         if OWNER:
             shutil.chown(self.directory, OWNER)
-        self._run("initdb", "-U", "stoker", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
+        if standby_of:
+            source = f"host=127.0.0.1 port={standby_of} user=stoker"
+            self._run("pg_basebackup", "-d", source, "-R", "-c", "fast", "--no-sync")
+        else:
+            self._run("initdb", "-U", "stoker", "-A", "trust", "-E", "UTF8", "--locale=C", "-N")
 
     def __enter__(self):
         self.start()
@@ -55,6 +61,19 @@ class Postgres:
     def stop(self, mode="immediate"):
         self._run("pg_ctl", "stop", "-w", "-m", mode)
 
+    def promote(self):
+        self._execute("SELECT pg_promote()")
+
+    def refuse_writes(self):
+        """Make it read-only, as a switchover does, and leave its connections open."""
+        self._execute("ALTER SYSTEM SET default_transaction_read_only = on")
+        self._execute("SELECT pg_reload_conf()")
+        until(lambda: self._execute("SHOW transaction_read_only") == "on")
+
+    def catch_up_with(self, primary):
+        position = primary._execute("SELECT pg_current_wal_flush_lsn()")
+        until(lambda: self._execute(f"SELECT pg_last_wal_replay_lsn() >= '{position}'"))
+
     def url(self, name):
         return f"postgresql://stoker@127.0.0.1:{self.port}/{name}"
 
@@ -69,7 +88,8 @@ class Postgres:
 
     def _execute(self, statement):
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(statement)
+            cursor = connection.execute(statement)
+            return cursor.fetchone()[0] if cursor.description else None
 
     def _run(self, program, *arguments):
         command = [programs() / program, "-D", self.directory, *arguments]

@@ -222,15 +222,15 @@ class Dialect(ABC):
         """Return sentences to add to the driver's message."""
         return ""
 
-    def finding_our_tables(self, connection: Connection) -> AbstractContextManager[object]:
-        """Within it, unqualified names in a caller's transaction refer to Stoker's tables."""
+    def joining(self, connection: Connection) -> AbstractContextManager[object]:
+        """Within it, a caller's transaction finds the same tables as Stoker's own do."""
         return nullcontext()
 
     def clock(self) -> dict[str, float]:
         return {}
 
-    def should_wake(self) -> bool:
-        return False
+    def wake_servers(self, connection: Connection) -> None:  # noqa: B027
+        """Have idle servers look for work once this transaction has committed."""
 
     def lock(self, connection: Connection, name: str, *, wait: bool) -> bool:
         """Take a named lock until the transaction ends. A single writer needs no such lock."""

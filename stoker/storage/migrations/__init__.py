@@ -18,8 +18,8 @@ VERSION_TABLE = "stoker_alembic_version"
 
 _version = table(VERSION_TABLE, column("version_num"))
 _HAS_TRIGGERS = text(
-    "SELECT count(*) > 0 FROM pg_trigger "
-    "WHERE tgrelid = to_regclass('stoker_jobs') AND starts_with(tgname, 'stoker_')"
+    "EXISTS (SELECT FROM pg_trigger "
+    "WHERE tgrelid = to_regclass('stoker_jobs') AND starts_with(tgname, 'stoker_'))"
 )
 
 
@@ -45,17 +45,24 @@ def inspect(connection: Connection, location: str, admitted_to: str | None = Non
 
     The database whose id is `admitted_to` is accepted even if it has since shut this code out.
     """
-    if not (revision := stored_revision(connection)):
+    if not sqlalchemy.inspect(connection).has_table(meta.name):
         return None
     # The columns are named, because the table may not have this code's newest ones yet.
-    stored = select(meta.c.database_id, meta.c.oldest_admitted)
-    database_id, oldest_admitted = connection.execute(stored).one()
+    database_id, oldest_admitted, version, has_triggers = connection.execute(
+        select(
+            meta.c.database_id,
+            meta.c.oldest_admitted,
+            select(_version).scalar_subquery(),
+            _HAS_TRIGGERS if connection.dialect.name == "postgresql" else text("1"),
+        )
+    ).one()
+    revision = int(version)
     if oldest_admitted > HEAD and database_id != admitted_to:
         raise DatabaseNotReady(
             f"The database {location} needs newer code: its schema is at revision {revision}, "
             f"and this Stoker knows only {HEAD}. Upgrade Stoker."
         )
-    if connection.dialect.name == "postgresql" and not connection.scalar(_HAS_TRIGGERS):
+    if not has_triggers:
         raise DatabaseNotReady(
             f"The database {location} has lost the triggers that count its jobs, as it does "
             "through pg_dump -t. Restore it from a dump of the whole database or schema."

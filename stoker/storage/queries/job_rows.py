@@ -3,11 +3,24 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, Integer, Select, bindparam, exists, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Integer,
+    Select,
+    Text,
+    bindparam,
+    case,
+    exists,
+    func,
+    literal_column,
+    select,
+)
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import batches, dependencies, events, jobs, logs, schedules
 from stoker.storage.transaction import Transaction, sql
+from stoker.values.states import FINISHED
 
 
 class JobRow(NamedTuple):
@@ -95,12 +108,18 @@ class Relation(NamedTuple):
 
 
 _LISTED = JobRow._fields[: JobRow._fields.index("args")]
+_FINISHED = [literal_column(f"'{state}'", Text) for state in sorted(FINISHED)]
 _PREVIEW = func.coalesce(jobs.c.preview, jobs.c.args)
 _COLUMNS: dict[str, tuple[ColumnElement[Any], ...]] = {
     "listed": (*jobs.c[_LISTED], _PREVIEW),
     "traced": (*jobs.c[_LISTED], _PREVIEW, jobs.c.error_traceback),
     "whole": tuple(jobs.c[JobRow._fields]),
     "content": (jobs.c.id, *jobs.c[Content._fields]),
+    "status": (
+        jobs.c.id,
+        jobs.c.state,
+        *(case((jobs.c.state.in_(_FINISHED), each)) for each in jobs.c[Status._fields[1:]]),
+    ),
     "seen": tuple(jobs.c["id", "state", "run"]),
 }
 
@@ -118,8 +137,9 @@ def contents(tx: Transaction, ids: Sequence[int]) -> dict[int, Content]:
     return {row[0]: Content._make(row[1:]) for row in _by_id(tx, "content", ids)}
 
 
-def status(tx: Transaction, job_id: int) -> Status | None:
-    return next(map(Status._make, tx.execute(_STATUS, job_id=job_id).all()), None)
+def statuses(tx: Transaction, ids: Sequence[int]) -> dict[int, Status]:
+    """Until a job has finished, only its state is filled in."""
+    return {row[0]: Status._make(row[1:]) for row in _by_id(tx, "status", ids)}
 
 
 def states_and_runs(tx: Transaction, ids: Sequence[int]) -> dict[int, tuple[str, int]]:
@@ -226,7 +246,6 @@ def _blockers(dialect: Dialect) -> Executable:
 
 
 _JOB_ID, _COUNT = bindparam("job_id", type_=jobs.c.id.type), bindparam("count", type_=Integer)
-_STATUS = select(*jobs.c[Status._fields]).where(jobs.c.id == _JOB_ID)
 _PARENT = select(
     dependencies.c.id,
     dependencies.c.child_id,

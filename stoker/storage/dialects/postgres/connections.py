@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import psycopg
@@ -27,6 +27,7 @@ from stoker.storage.dialects.postgres.pool import Pool, Pooled
 from stoker.storage.dialects.postgres.watched import WatchedConnection
 
 _NOW = "date_part('epoch', statement_timestamp())"
+WAKE = "CAST(pg_notify('stoker', '') AS text)"
 #: Seconds between notifications, which are throttled because NOTIFY makes commits take turns.
 #: A server that has been woken keeps polling for a while, so it finds the jobs that follow.
 _WAKE_INTERVAL = 0.01
@@ -49,7 +50,7 @@ class PostgresConnections(Dialect):
 
     driver_error = psycopg.Error
     now = literal_column(_NOW, Double)
-    wake_call = literal_column("CAST(pg_notify('stoker', '') AS text)")
+    wake_call = literal_column(WAKE)
 
     def __init__(self, url: str, idle_limit: float, limits: PoolLimits) -> None:
         super().__init__()
@@ -84,7 +85,7 @@ class PostgresConnections(Dialect):
         if create and (schema := self._url.schema):
             with self.connect(fixed_plans=True) as connection:
                 driver: Any = connection.connection.driver_connection
-                is_new = "SELECT coalesce(to_regclass('stoker_meta'), to_regnamespace(%s)) IS NULL"
+                is_new = "SELECT to_regclass('stoker_meta') IS NULL AND to_regnamespace(%s) IS NULL"
                 name = sql.Identifier(schema).as_string()
                 if driver.execute(is_new, [name]).fetchone()[0]:
                     # Another process may be creating it too.
@@ -135,6 +136,9 @@ class PostgresConnections(Dialect):
             driver.request("BEGIN ISOLATION LEVEL READ COMMITTED")
         if not driver.keeps_settings:
             driver.request(f"SELECT {self._local_settings}")
+        if not driver.began and driver.fixed_plans:
+            # These reads are frequent and rarely need the time, so it is fetched on demand.
+            return cache(lambda: float(driver.request(f"SELECT {_NOW}").rows()[0][0]))
         began = driver.request(f"SELECT {_NOW}")
         return lambda: float(began.rows()[0][0])
 
@@ -183,6 +187,12 @@ class PostgresConnections(Dialect):
             return False
         self._woke_at = now
         return True
+
+    def wake_servers(self, connection: Connection) -> None:
+        # `joining` has done it for a caller's transaction.
+        driver = connection.connection.driver_connection
+        if isinstance(driver, PipelinedConnection) and self.should_wake():
+            driver.request(f"SELECT {WAKE}")
 
     def changes(self) -> Iterator[bool]:
         while True:

@@ -1,7 +1,6 @@
 """Opening a connection to whichever of a URL's hosts takes writes."""
 
 import re
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_attempts, timeout_from_conninfo
 
 from stoker.errors import StorageError
+from stoker.storage import threads
 from stoker.storage.dialects.postgres.url import PostgresUrl
 from stoker.storage.dialects.postgres.watched import Backend, WatchedConnection
 
@@ -148,12 +148,7 @@ class _Race:
 
     def start(self, attempt: Callable[[], WatchedConnection]) -> None:
         self.pending += 1
-        try:
-            threading.Thread(
-                target=self._try, args=[attempt], name="stoker: connect", daemon=True
-            ).start()
-        except RuntimeError:
-            # No thread can start while Python exits, and an atexit hook may still enqueue.
+        if not threads.try_to_start("connect", partial(self._try, attempt)):
             self._try(attempt)
 
     def wait(self, seconds: float) -> bool:

@@ -1,9 +1,9 @@
-"""PostgreSQL's own SQL: arrays, locks, sequences, schema changes and callers' sessions."""
+"""PostgreSQL's own SQL: arrays, locks, sequences and schema changes."""
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,23 +11,18 @@ from psycopg.errors import QueryCanceled
 from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table
 from sqlalchemy.dialects.postgresql import array, insert
-from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.types import TypeEngine
 
-from stoker.errors import ArgumentError, StorageError
-from stoker.storage.dialects.base import Prepare
-from stoker.storage.dialects.postgres.connections import PostgresConnections
-from stoker.storage.schema.queue import meta
+from stoker.errors import StorageError
+from stoker.storage.dialects.postgres.callers import PostgresCallers
 
 log = logging.getLogger("stoker")
 
 
-class Postgres(PostgresConnections):
+class Postgres(PostgresCallers):
     defers_counts = True
     elapsed = sa.literal_column("date_part('epoch', clock_timestamp() - statement_timestamp())")
     lookup = "CROSS JOIN LATERAL (SELECT * {query}) found"
-    #: The schema that holds Stoker's tables. It is known once `check_caller` has run.
-    _schema: str
 
     def upsert(self, table: Table) -> Any:
         return insert(table)
@@ -111,56 +106,6 @@ class Postgres(PostgresConnections):
     def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]:
         return list(connection.scalars(_RESERVE, {"name": table.name, "count": count}))
 
-    def check_caller(self, connection: Connection, prepare: Prepare) -> None:
-        if connection.info.get("stoker") is self:
-            return
-        database_id = prepare(None)
-        with self.connect(fixed_plans=True) as own:
-            self.begin(driver := own.connection.driver_connection, write=False)
-            self._schema = own.execute(_OUR_SCHEMA).scalar_one()
-            identity = own.execute(_IDENTITY, {"schema": self._schema}).one()
-            self.finish(driver, commit=True)
-        if not (
-            connection.dialect.name == "postgresql"
-            # This comes first, since reading a missing table would abort the caller's transaction.
-            and connection.execute(_IDENTITY, {"schema": self._schema}).one() == identity
-            # A snapshot that is older than the table sees no row in it.
-            and _stored_id(connection, self._schema) in (database_id, None)
-        ):
-            raise ArgumentError(
-                f"session= points at another database ({connection.engine.url.set(query={})}), "
-                f"but the jobs are kept in {self.location}."
-            )
-        connection.info["stoker"] = self
-
-    def begin_for_caller(self, connection: Connection) -> bool:
-        if not getattr(connection.connection.dbapi_connection, "autocommit", False):
-            return False
-        # The caller may have sent BEGIN by hand. If so, a local setting outlasts its statement.
-        connection.execute(sa.select(sa.func.set_config("stoker.joined", "on", True)))
-        if autocommits := not connection.scalar(
-            sa.select(sa.func.current_setting("stoker.joined", True))
-        ):
-            connection.exec_driver_sql("BEGIN")
-        return autocommits
-
-    @contextmanager
-    def finding_our_tables(self, connection: Connection) -> Iterator[None]:
-        # Qualifying names in statements is not enough, since the triggers use the search path too.
-        theirs = connection.scalar(_SWAP_SEARCH_PATH, {"schema": self._schema})
-        if theirs is None:
-            yield
-            return
-        restore = sa.select(sa.func.set_config("search_path", theirs, True))
-        try:
-            yield
-        except BaseException:
-            # If the transaction is aborted, its rollback restores the path.
-            with suppress(SQLAlchemyError):
-                connection.execute(restore)
-            raise
-        connection.execute(restore)
-
 
 _LOCKS = {
     wait: sa.text(
@@ -193,18 +138,6 @@ _RESERVE = sa.text(
     "SELECT nextval(pg_get_serial_sequence(:name, 'id')) "
     "FROM generate_series(1, CAST(:count AS integer))"
 )
-_OUR_SCHEMA = sa.text("""
-    SELECT nspname FROM pg_namespace JOIN pg_class ON relnamespace = pg_namespace.oid
-    WHERE pg_class.oid = to_regclass('stoker_meta')
-""")
-_OUR_TABLE = "to_regclass(quote_ident(:schema) || '.stoker_meta')"
-# The name is needed because a copy made from a template has the same oid and the same stored id.
-_IDENTITY = sa.text(f"SELECT current_database(), CAST({_OUR_TABLE} AS bigint)")
-#: Returns the path that it replaced, or no row if that path already leads to Stoker's tables.
-_SWAP_SEARCH_PATH = sa.text(f"""
-    SELECT current_setting('search_path'), set_config('search_path', quote_ident(:schema), true)
-    WHERE to_regclass('stoker_meta') IS DISTINCT FROM {_OUR_TABLE}
-""")
 
 
 def _lock_out_vacuum(connection: Connection, table: str) -> None:
@@ -223,12 +156,6 @@ def _holders_end_soon(connection: Connection, table: str) -> bool:
         time.sleep(0.05)
         holders.intersection_update(connection.scalars(_HOLDERS, {"table": table}))
     return not holders
-
-
-def _stored_id(connection: Connection, schema: str) -> str | None:
-    options = {"schema_translate_map": {None: schema}}
-    found: str | None = connection.scalar(sa.select(meta.c.database_id), execution_options=options)
-    return found
 
 
 def _array(value: ColumnElement[Any], element: TypeEngine[Any]) -> ColumnElement[Any]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import psycopg
 
+from stoker.storage import threads
 from stoker.storage.dialects.base import PoolLimits
 from stoker.storage.dialects.postgres.connector import TooManyConnections
 from stoker.storage.dialects.postgres.failover import LATE_AFTER
@@ -205,7 +206,7 @@ class Pool:
         with self._lock:
             self._all.append(pooled)
             self._lend(pooled)
-            self._start_monitor()
+            self._is_monitored = self._is_monitored or threads.try_to_start("pool", self._monitor)
         return pooled
 
     def _is_usable(self, pooled: Pooled) -> bool:
@@ -236,13 +237,6 @@ class Pool:
             if pooled.has_expired or pooled.returned_at < unused_since:
                 self._idle.remove(pooled)
                 self._close(pooled)
-
-    def _start_monitor(self) -> None:
-        # No thread can start while Python exits.
-        with suppress(RuntimeError):
-            if not self._is_monitored:
-                threading.Thread(target=self._monitor, name="stoker: pool", daemon=True).start()
-                self._is_monitored = True
 
     def _monitor(self) -> None:
         """Close idle connections and look into late replies, until no connection is left."""
