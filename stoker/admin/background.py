@@ -2,28 +2,38 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from stoker.admin.alerts.delivery import Delivery, remove_old_alerts
 from stoker.admin.alerts.watcher import AlertWatcher
+from stoker.admin.dashboard_failures import DashboardFailures
 from stoker.admin.shared_settings import SharedSettings
 from stoker.errors import StorageError
 from stoker.settings import Settings
 from stoker.storage import accounts
 from stoker.storage.database import Database
 from stoker.storage.maintenance import rollups
+from stoker.storage.retries import log_recovered, note_failure
 
 _LONGEST_INTERVAL = 2.0
 #: A period, in rounds: five minutes at the default interval.
 _RARELY = 150
+#: After a round that kept the database busy, the thread rests this many times as long. A long
+#: snapshot on PostgreSQL can make each read walk a million dead rows.
+_REST_FACTOR = 30
+_LONGEST_REST = 30.0
+#: A round's time on the network is about this many times that of its first step, which is trivial.
+_NETWORK_FACTOR = 10
 
 log = logging.getLogger("stoker.alerts")
 
 
 @dataclass(slots=True)
 class _Step:
+    #: It completes "Cannot ...".
     name: str
     action: Callable[[], None]
     #: The number of rounds from one success to the next run. A failure is retried every round.
@@ -46,16 +56,19 @@ class BackgroundThread:
         delivery = Delivery(database, settings, interval, self._stopping)
         expire = partial(database.write_if, accounts.has_expired, accounts.remove_expired)
         self._steps = [
-            _Step("Publishing settings", self.shared_settings.publish),
-            _Step("Watching for alerts", watcher.update_alerts),
-            _Step("Delivering alerts", lambda: delivery.dispatch(all_clear=watcher.all_clear)),
-            _Step("Removing old alerts", partial(remove_old_alerts, database, settings), _RARELY),
-            _Step("Expiring sign-ins", expire, _RARELY),
+            _Step("publish settings", self.shared_settings.publish),
+            _Step("watch for alerts", watcher.update_alerts),
+            _Step("deliver alerts", lambda: delivery.dispatch(all_clear=watcher.all_clear)),
+            _Step("remove old alerts", partial(remove_old_alerts, database, settings), _RARELY),
+            _Step("expire sign-ins", expire, _RARELY),
         ]
         # A server's maintenance does this, but a dashboard may have no server.
         if not in_server:
             roll_up = partial(database.write_if, rollups.is_behind, rollups.roll_up)
-            self._steps.append(_Step("Rolling up counts", roll_up))
+            self._steps.append(_Step("roll up counts", roll_up))
+            self._steps.append(
+                _Step("report failures", DashboardFailures(database, settings).publish)
+            )
 
     @property
     def is_running(self) -> bool:
@@ -83,26 +96,38 @@ class BackgroundThread:
     def resume(self) -> None:
         self._round_lock.release()
 
-    def run_round(self) -> None:
-        """Run each step that is due. One that fails does not keep the others from running."""
+    def run_round(self) -> float:
+        """Run each step that is due, and return the seconds of work that this took.
+
+        A step that fails does not keep the others from running.
+        """
         with self._round_lock:
-            for step in self._steps:
-                if self._round >= step.next_round and not self._stopping.is_set():
-                    self._run_step(step)
+            first, *others = map(self._run_step, self._steps)
             self._round += 1
+        return sum(others) - _NETWORK_FACTOR * first
 
     def _run(self) -> None:
-        while not self._stopping.wait(self._interval):
-            self.run_round()
+        rest = last_cost = 0.0
+        while not self._stopping.wait(max(self._interval, rest)):
+            cost = self.run_round()
+            # A single slow round may only have waited for a lock.
+            rest, last_cost = min(_REST_FACTOR * min(cost, last_cost), _LONGEST_REST), cost
 
-    def _run_step(self, step: _Step) -> None:
+    def _run_step(self, step: _Step) -> float:
+        """Return the seconds that it took."""
+        if self._round < step.next_round or self._stopping.is_set():
+            return 0
+        started_at = time.monotonic()
         try:
             step.action()
-        except StorageError as error:
-            log.debug("%s waits for the database: %s", step.name, error)
         except Exception as error:
-            if repr(error) != step.last_error:
-                log.exception("%s failed, and will be tried again", step.name)
+            note_failure(step.name, error)
+            if isinstance(error, StorageError):
+                log.debug("Cannot %s, and will keep trying. %s", step.name, error)
+            elif repr(error) != step.last_error:
+                log.exception("Cannot %s, and will keep trying.", step.name)
             step.last_error = repr(error)
         else:
+            log_recovered(step.name)
             step.next_round, step.last_error = self._round + step.period, ""
+        return time.monotonic() - started_at

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Literal
 
-from stoker.admin.diagnosis import enqueued, links
+from stoker.admin.diagnosis import enqueued, links, vacuum
 from stoker.admin.diagnosis import jobs as diagnosis
 from stoker.admin.jobs import failures
 from stoker.admin.search import names
@@ -14,8 +14,9 @@ from stoker.admin.snapshot import Snapshot, jobs_by
 from stoker.admin.views.jobs import Code, Link, Listing
 from stoker.admin.views.system import Problem, Trouble
 from stoker.storage.maintenance import rollups
-from stoker.storage.queries import job_rows, stats, summaries
+from stoker.storage.queries import job_rows, stats, summaries, upkeep
 from stoker.values.run_stats import RunStats
+from stoker.values.servers import STORE_RESULTS, FailingStep, ServerRecord
 from stoker.values.states import UNFINISHED, State
 from stoker.values.text import plural
 from stoker.values.times import humanise, optional_datetime
@@ -27,12 +28,19 @@ _AWAITING_CHECKED = 500
 #: An attempt counts as recent for this many seconds.
 _FAILING_WINDOW = 300
 _FAILURES_TO_BE_SURE = 3
+#: Vacuum that is held back is a problem after this long, or sooner once many rows have died.
+_VACUUM_BLOCKED_AFTER = 3600
+_MANY_DEAD_ROWS, _WITH_MANY_DEAD_ROWS_AFTER = 100_000, 30
+#: It is urgent after this long, which a nightly backup does not take.
+_VACUUM_URGENT_AFTER = 6 * 3600
+_MANY_UNSUMMED_CHANGES = 50_000
 _URGENT = set(list(Trouble)[: list(Trouble).index(Trouble.OVERDUE)])
 
 
 def find_problems(snapshot: Snapshot) -> list[Problem]:
     found = [
         *_silent_servers(snapshot),
+        *upkeep_problems(snapshot),
         *_unserved_jobs(snapshot),
         *islice(_failing_tasks(snapshot), MAX_PER_KIND),
         *_overdue_runs(snapshot),
@@ -42,6 +50,16 @@ def find_problems(snapshot: Snapshot) -> list[Problem]:
         *_pauses(snapshot),
     ]
     return sorted(found, key=lambda problem: list(Trouble).index(problem.kind))
+
+
+def upkeep_problems(snapshot: Snapshot) -> list[Problem]:
+    """The problems that even a system with no jobs can have."""
+    return [
+        *_write_lock(snapshot),
+        *_failing_steps(snapshot),
+        *_unsummed_changes(snapshot),
+        *_blocked_vacuum(snapshot),
+    ]
 
 
 def count_aborted_and_overdue(snapshot: Snapshot) -> Counter[Trouble]:
@@ -87,6 +105,73 @@ def _silent_servers(snapshot: Snapshot) -> Iterator[Problem]:
         yield _problem(
             kind, server_id, f"{sentence}.", f"{outlook} {when}.", *related, jobs=jobs, since=since
         )
+
+
+def _write_lock(snapshot: Snapshot) -> Iterator[Problem]:
+    if waiting := [server for server in snapshot.alive if server.is_locked_out(snapshot.now)]:
+        since = max(server.heartbeat_at for server in waiting)
+        yield _problem(
+            Trouble.WRITE_LOCK,
+            "",
+            f"{_named(waiting)} could not get the database's write lock for "
+            f"{humanise(snapshot.now - since)}. Running jobs go on, but no new ones start.",
+            "Wait for a large batch or an upgrade to end. Otherwise, look for a frozen process "
+            "or a transaction that was left open.",
+            since=since,
+        )
+
+
+def _failing_steps(snapshot: Snapshot) -> Iterator[Problem]:
+    """One problem for each action, wherever it fails. Its earliest report gives the error."""
+    reports = [step for server in snapshot.alive for step in server.failing]
+    earliest: dict[str, FailingStep] = {}
+    for step in sorted(reports + snapshot.failing_in_dashboards, key=lambda step: step.since):
+        earliest.setdefault(step.action, step)
+    for action, step in earliest.items():
+        servers = [s for s in snapshot.alive if any(each.action == action for each in s.failing)]
+        remedy = "It is tried again by itself once the cause is fixed."
+        if action == STORE_RESULTS:
+            remedy = "Such a server claims no jobs, and goes on once the cause is fixed."
+        yield _problem(
+            Trouble.FAILING_STEP,
+            action,
+            f"{_named(servers) if servers else 'A dashboard'} cannot {action}. {step.error}",
+            remedy,
+            *map(links.server, servers[:3]),
+            since=step.since,
+        )
+
+
+def _named(servers: list[ServerRecord]) -> str:
+    return f"Server {servers[0].name}" if len(servers) == 1 else plural(len(servers), "server")
+
+
+def _unsummed_changes(snapshot: Snapshot) -> Iterator[Problem]:
+    """A server that cannot roll up says so itself, unless it is release 0.1.0."""
+    if any(server.revision for server in snapshot.alive):
+        return
+    if upkeep.has_unsummed_changes(snapshot.tx, _MANY_UNSUMMED_CHANGES):
+        yield _problem(
+            Trouble.FAILING_STEP,
+            "statistics",
+            f"Statistics are far behind: {_MANY_UNSUMMED_CHANGES:,} changes or more are waiting.",
+            "A server or a dashboard adds them up. If one is running, its log says why it cannot.",
+        )
+
+
+def _blocked_vacuum(snapshot: Snapshot) -> Iterator[Problem]:
+    if (blocker := snapshot.vacuum_blocker) is None:
+        return
+    does_harm = blocker.dead_rows >= _MANY_DEAD_ROWS
+    if blocker.age >= (_WITH_MANY_DEAD_ROWS_AFTER if does_harm else _VACUUM_BLOCKED_AFTER):
+        problem = _problem(
+            Trouble.VACUUM_BLOCKED,
+            "",
+            vacuum.sentence(blocker),
+            vacuum.remedy(blocker),
+            since=snapshot.now - blocker.age if blocker.is_exact else None,
+        )
+        yield replace(problem, severity="error") if blocker.age >= _VACUUM_URGENT_AFTER else problem
 
 
 def _unserved_jobs(snapshot: Snapshot) -> Iterator[Problem]:

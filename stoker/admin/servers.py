@@ -3,11 +3,11 @@
 from stoker.admin.context import Context, checked_id, not_found
 from stoker.admin.search.parser import fold, parse_id
 from stoker.admin.snapshot import Snapshot, take_snapshot
-from stoker.admin.views.system import ServerInfo
+from stoker.admin.views.system import ServerInfo, StepFailure
 from stoker.errors import ArgumentError
 from stoker.storage.queue import audit
 from stoker.storage.queue import servers as stored
-from stoker.values.servers import Command, ServerRecord
+from stoker.values.servers import STORE_RESULTS, Command, Liveness, ServerRecord
 from stoker.values.task_spec import whole_number
 from stoker.values.text import checked_name
 from stoker.values.times import optional_datetime, to_datetime
@@ -48,6 +48,7 @@ def _find(snapshot: Snapshot, which: int | str) -> ServerRecord:
 
 
 def _info(server: ServerRecord, jobs: int, now: float) -> ServerInfo:
+    failing = server.failing if server.liveness(now) == Liveness.ALIVE else ()
     return ServerInfo(
         id=server.id,
         name=server.name,
@@ -65,4 +66,7 @@ def _info(server: ServerRecord, jobs: int, now: float) -> ServerInfo:
         heartbeat_at=to_datetime(server.heartbeat_at),
         heartbeat_age=max(now - server.heartbeat_at, 0),
         ended_at=optional_datetime(server.ended_at),
+        locked_out=server.is_locked_out(now),
+        cannot_store=any(step.action == STORE_RESULTS for step in failing),
+        failing=[StepFailure(step.action, to_datetime(step.since), step.error) for step in failing],
     )

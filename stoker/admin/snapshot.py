@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+from stoker.admin import dashboard_failures
 from stoker.admin.context import Context
 from stoker.admin.shared_settings import all_secret_names
 from stoker.admin.views.jobs import Listing, Ref
@@ -14,10 +15,10 @@ from stoker.redaction.redactor import Redactor, redactor_for
 from stoker.settings import Settings
 from stoker.storage import alerts
 from stoker.storage.maintenance import rollups
-from stoker.storage.queries import summaries
+from stoker.storage.queries import summaries, upkeep
 from stoker.storage.queue import servers, tasks
 from stoker.storage.transaction import Transaction
-from stoker.values.servers import Liveness, ServerRecord
+from stoker.values.servers import FailingStep, Liveness, ServerRecord
 from stoker.values.states import State
 from stoker.values.task_spec import TaskSpec
 from stoker.values.times import to_datetime
@@ -71,6 +72,14 @@ class Snapshot:
     @cached_property
     def alive(self) -> list[ServerRecord]:
         return [server for server in self.active if self.is_alive(server)]
+
+    @cached_property
+    def failing_in_dashboards(self) -> list[FailingStep]:
+        return dashboard_failures.reported(self._shared_settings, self.now)
+
+    @cached_property
+    def vacuum_blocker(self) -> upkeep.VacuumBlocker | None:
+        return upkeep.vacuum_blocker(self.tx)
 
     @cached_property
     def tasks_by_server(self) -> dict[int, set[str]]:

@@ -52,10 +52,13 @@ def _row(server: ServerInfo) -> tuple[object, ...]:
     detail = "died" if server.died else None
     if server.command and not server.ended_at:
         detail = "quiet" if server.command == "quiet" else "stopping"
+    notes = [server.status, detail, *(f"cannot {step.action}" for step in server.failing)]
+    if server.locked_out:
+        notes.append("waiting for the write lock")
     return (
         server.id,
         server.name,
-        f"{server.status}, {detail}" if detail else server.status,
+        ", ".join(filter(None, notes)),
         ", ".join(server.queues or ["all"]),
         f"{server.busy_workers}/{server.workers}",
         f"{server.busy_async}/{server.async_jobs}",

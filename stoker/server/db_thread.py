@@ -13,6 +13,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from stoker.storage.retries import attempting
 from stoker.storage.retries import log_recovered as log_recovered
 from stoker.storage.retries import log_retry as log_retry
 
@@ -42,10 +43,14 @@ class Inbox:
 
 
 class DatabaseThread:
-    """It does one piece of work at a time. `on_done` or `on_error` is then called on the loop."""
+    """It does one piece of work at a time. `on_done` or `on_error` is then called on the loop.
+
+    Its name is the action that operators see as failing if a piece of work hangs.
+    """
 
     def __init__(self, name: str, inbox: Inbox) -> None:
         self.busy = False
+        self._name = name
         self._inbox = inbox
         self._requests: SimpleQueue[Callable[[], None]] = SimpleQueue()
         start_thread(name, self._serve)
@@ -65,7 +70,9 @@ class DatabaseThread:
 
     def _do(self, work: Callable[[], Any], on_done: Any, on_error: Any) -> None:
         try:
-            self._inbox.post(partial(self._finish, on_done, work()))
+            with attempting(self._name):
+                result = work()
+            self._inbox.post(partial(self._finish, on_done, result))
         except Exception as error:
             self._inbox.post(partial(self._finish, on_error, error))
 

@@ -9,11 +9,13 @@ from functools import partial
 from typing import NamedTuple
 
 from stoker.runtime.registry import App
-from stoker.server.db_thread import DatabaseThread, Inbox, log_retry
+from stoker.server.db_thread import DatabaseThread, Inbox, log_recovered, log_retry
+from stoker.server.lease import Lease
 from stoker.server.pool.pool import Load
 from stoker.storage.database import Database
 from stoker.storage.maintenance import schedules
 from stoker.storage.queue import servers, tasks
+from stoker.storage.retries import failing_steps
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import Command, ServerRecord
 from stoker.values.times import Clock
@@ -21,6 +23,7 @@ from stoker.values.times import Clock
 log = logging.getLogger("stoker")
 
 _RETRY_AFTER = 0.25
+_ACTION = "send a heartbeat"
 
 
 def register(tx: Transaction, name: str, app: App) -> ServerRecord:
@@ -47,8 +50,11 @@ def register(tx: Transaction, name: str, app: App) -> ServerRecord:
 class _Answer(NamedTuple):
     #: None if the server has been declared dead.
     server: ServerRecord | None
-    clock_offset: float
     admitted: bool
+    #: The server's clock just before the heartbeat was stored.
+    sent_at: float
+    #: The least and the greatest that `clock_offset` can be.
+    offsets: tuple[float, float]
 
 
 class Heartbeat:
@@ -73,10 +79,12 @@ class Heartbeat:
         self._app = app
         self._settings = app.settings
         self._database = database
-        self._thread = DatabaseThread("send a heartbeat", inbox)
+        self._thread = DatabaseThread(_ACTION, inbox)
+        self._lease = Lease(app.settings, database, inbox, clock)
         self._clock = clock
         self._on_answer = on_answer
         self._command: Command | None = None
+        self._started_at = 0.0
         #: When the last heartbeat that succeeded was sent.
         self._confirmed_at: float | None = None
 
@@ -87,9 +95,7 @@ class Heartbeat:
     @property
     def lease(self) -> float:
         """Until this time, no other server can take over this one's concurrency slots."""
-        settings = self._settings
-        margin = min(1, (settings.server_timeout - settings.aborted_after) / 2)
-        return (self._confirmed_at or 0) + settings.server_timeout - margin
+        return self._lease.ends_at
 
     def may_claim(self, now: float) -> bool:
         """Say whether others see it as alive. If not, its jobs would be flagged as aborted."""
@@ -101,38 +107,59 @@ class Heartbeat:
         self.next_beat_at = 0
 
     def send_if_due(self, now: float, load: Callable[[], Load]) -> None:
-        if now >= self.next_beat_at and not self.busy:
-            self.next_beat_at = now + self._settings.heartbeat_interval
-            work = partial(self._beat, self.server, self._command, load())
-            self._thread.start(work, partial(self._answered, now), self._failed)
+        if self.busy:
+            if self.server:
+                self._lease.note_waiting(self.server.id, self._started_at, now)
+        elif now >= self.next_beat_at:
+            self._started_at, self.next_beat_at = now, now + self._settings.heartbeat_interval
+            command = self._command_to_store()
+            work = partial(self._beat, self.server, command, load(), self.clock_offset)
+            self._thread.start(work, self._answered, self._failed)
 
-    def _beat(self, known: ServerRecord | None, command: Command | None, load: Load) -> _Answer:
+    def _command_to_store(self) -> Command | None:
+        """The row must show a stop that began here, and a new row keeps the old one's command."""
+        if self._command == Command.STOP or (self._command and self.server is None):
+            return self._command
+        # The pages then say that it takes no jobs, whatever release they run.
+        return None if self.admitted else Command.QUIET
+
+    def _beat(
+        self, known: ServerRecord | None, command: Command | None, load: Load, offset: float
+    ) -> _Answer:
         self._database.dialect.reserve_connection()
         with self._database.write() as tx:
-            offset = tx.now - time.monotonic()
-            admitted = servers.is_release_admitted(tx)
             server = known or register(tx, self.name, self._app)
-            # The row must show a stop that began here, and a new row keeps the old one's command.
-            if command == Command.STOP or (command and known is None):
+            if command:
                 servers.send_command(tx, server.id, command)
-            elif not admitted:
-                # The pages then say that it takes no jobs, whatever release they run.
-                servers.send_command(tx, server.id, Command.QUIET)
-            return _Answer(servers.beat(tx, server.id, *load), offset, admitted)
+            failing = failing_steps(self._settings, server.steady_since, offset) if known else []
+            sent_at, before = self._clock(), time.monotonic()
+            reply = servers.beat(tx, server.id, *load, failing)
+        stored = reply.server()
+        if stored:
+            offsets = stored.heartbeat_at - time.monotonic(), stored.heartbeat_at - before
+        else:
+            offsets = offset, offset
+        return _Answer(stored, reply.is_release_admitted(), sent_at, offsets)
 
-    def _answered(self, sent_at: float, answer: _Answer) -> None:
+    def _answered(self, answer: _Answer) -> None:
+        log_recovered(_ACTION)
         if self.admitted and not answer.admitted:
             log.error(
                 "The database %s was migrated for a newer Stoker, and no longer admits this one. "
                 "This server finishes its running jobs and claims no more. Upgrade Stoker.",
                 self._database.location,
             )
-        self.server, self.clock_offset, self.admitted = answer
+            self.next_beat_at = 0
+        self.server, self.admitted = answer.server, answer.admitted
+        # A slow answer bounds the offset only loosely, so the estimate moves no more than it must.
+        least, greatest = answer.offsets
+        self.clock_offset = least if self.clock_offset > greatest else max(self.clock_offset, least)
         if self.server is None:
             log.error("This server was declared dead. It stops its jobs and registers anew.")
             self.next_beat_at = 0
         else:
-            self._confirmed_at = sent_at
+            self._confirmed_at = answer.sent_at
+            self._lease.renew(answer.sent_at)
             if self.admitted and self._command not in (Command.STOP, self.server.command):
                 self._command = self.server.command
                 log.info("An operator has told this server to %s.", self._command or "resume")
@@ -142,5 +169,5 @@ class Heartbeat:
         if self._confirmed_at is None:
             self.start_error = error
         else:
-            log_retry("send a heartbeat", error)
+            log_retry(_ACTION, error)
             self.next_beat_at = min(self.next_beat_at, self._clock() + _RETRY_AFTER)

@@ -16,6 +16,9 @@ from stoker.values.text import trim
 from stoker.values.times import optional_datetime, to_datetime
 
 _PER_STEP = 500
+#: Release 0.1.0 fails on a kind that it does not know. So these are stored as one that it knows,
+#: and read from the start of their key.
+_NEWER_KINDS = (AlertKind.FAILING_STEP, AlertKind.VACUUM_BLOCKED)
 _OPEN = select(alerts).where(sql(OPEN)).order_by(alerts.c.id.desc())
 _SETTINGS = select(alert_settings)
 _INSERT = insert(alerts).returning(alerts.c.id)
@@ -44,7 +47,7 @@ def past(tx: Transaction, limit: int, after: int | None = None) -> list[Alert]:
 def cleared_since(tx: Transaction, kind: AlertKind, since: float) -> dict[str, float]:
     """When each key of this kind was last cleared."""
     query = select(alerts.c.key, alerts.c.cleared_at).where(
-        alerts.c.cleared_at >= since, alerts.c.kind == kind.value
+        alerts.c.cleared_at >= since, alerts.c.kind == _stored_kind(kind)
     )
     return {row.key: row.cleared_at for row in tx.execute(query.order_by(alerts.c.cleared_at))}
 
@@ -109,9 +112,10 @@ def share_settings(tx: Transaction, values: Mapping[str, object]) -> None:
 
 
 def alert_of(row: Any) -> Alert:
+    prefix = row.key.partition(":")[0]
     return Alert(
         row.key,
-        AlertKind(row.kind),
+        AlertKind(prefix if prefix in _NEWER_KINDS else row.kind),
         row.subject,
         row.sentence,
         row.remedy,
@@ -133,10 +137,14 @@ def _add_events(tx: Transaction, events: Sequence[tuple[int, bool]]) -> None:
     tx.insert_rows(alert_events, rows)
 
 
+def _stored_kind(kind: AlertKind) -> str:
+    return (AlertKind.OLD_QUEUE if kind in _NEWER_KINDS else kind).value
+
+
 def _columns(condition: Condition) -> dict[str, Any]:
     return {
         "key": condition.key,
-        "kind": condition.kind.value,
+        "kind": _stored_kind(condition.kind),
         "subject": trim(condition.subject, 200),
         "sentence": trim(condition.sentence, 600),
         "remedy": trim(condition.remedy, 300),

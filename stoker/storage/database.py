@@ -16,6 +16,7 @@ from stoker.storage import fork_hooks, migrations
 from stoker.storage.dialects import caller_transaction
 from stoker.storage.dialects.base import LOCK_TIMEOUT, Contention, Dialect, Disconnected, PoolLimits
 from stoker.storage.migrations.steps import IndexBuild
+from stoker.storage.retries import log_recovered, log_retry
 from stoker.storage.transaction import Transaction
 from stoker.values.urls import SQLITE
 
@@ -26,6 +27,7 @@ log = logging.getLogger("stoker")
 _CONTENTION_RETRIES = 5
 #: Seconds for which an app retries one step of an upgrade. A web request may be waiting for it.
 _UPGRADE_TIMEOUT = 10
+_INDEX_RETRY_AFTER = 600
 
 
 class Database:
@@ -160,7 +162,7 @@ class Database:
             database_id = self._inspect()
         if database_id is None:
             raise self._missing()
-        if self._patient and self.dialect.single_writer:
+        if self._patient and self.dialect.single_writer and database_id != self._admitted_to:
             # An index build blocks every other write, so it must end before heartbeats begin.
             self.build_indexes()
         if self._patient:
@@ -179,10 +181,11 @@ class Database:
         """The same for a server's background thread, which logs a failure and tries again."""
         while True:
             try:
-                return self.build_indexes()
+                self.build_indexes()
+                return log_recovered("build an index")
             except StorageError as error:
-                log.error("Cannot build an index, and will try again in ten minutes. %s", error)
-                time.sleep(600)
+                log_retry("build an index", error, retry_in=_INDEX_RETRY_AFTER)
+                time.sleep(_INDEX_RETRY_AFTER)
 
     def close(self) -> None:
         self.dialect.close()

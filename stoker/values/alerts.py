@@ -14,6 +14,8 @@ class AlertKind(StrEnum):
     OVERDUE = "overdue"
     LATE_SCHEDULE = "late_schedule"
     SKIPPING_SCHEDULE = "skipping_schedule"
+    FAILING_STEP = "failing_step"
+    VACUUM_BLOCKED = "vacuum_blocked"
     TEST = "test"
 
     @property
@@ -30,6 +32,8 @@ _LABELS = {
     AlertKind.OVERDUE: "Run overdue",
     AlertKind.LATE_SCHEDULE: "Schedule missed",
     AlertKind.SKIPPING_SCHEDULE: "Schedule skipped",
+    AlertKind.FAILING_STEP: "Step failing",
+    AlertKind.VACUUM_BLOCKED: "Vacuum held back",
     AlertKind.TEST: "Test alert",
 }
 

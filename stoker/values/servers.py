@@ -4,6 +4,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
+#: A heartbeat that lies this many seconds ahead was stored before the clock was set back.
+CLOCK_SLACK = 60.0
+STORE_RESULTS = "store results"
+#: A server that keeps failing at one of these starts no new jobs.
+_NEEDED_FOR_JOBS = (STORE_RESULTS, "claim jobs", "start a worker")
+
 
 class Liveness(StrEnum):
     ALIVE = "alive"
@@ -49,11 +55,31 @@ class ServerRecord:
     ended_at: float | None
     declared_dead: bool
     failing: tuple[FailingStep, ...] = ()
+    #: The newest revision that its code knows. It is None for release 0.1.0.
+    revision: int | None = None
+    #: When it was last seen waiting for SQLite's write lock, if that was after its last heartbeat.
+    waiting_at: float | None = None
+
+    @property
+    def seen_at(self) -> float:
+        """Its last sign of life."""
+        return self.waiting_at or self.heartbeat_at
+
+    @property
+    def held_up_by(self) -> str | None:
+        """The failing action that keeps it from starting jobs, if there is one."""
+        failing = {step.action for step in self.failing}
+        return next((action for action in _NEEDED_FOR_JOBS if action in failing), None)
 
     def liveness(self, now: float) -> Liveness:
         if self.ended_at is not None:
             return Liveness.GONE
-        return Liveness.SILENT if now - self.heartbeat_at > self.aborted_after else Liveness.ALIVE
+        is_recent = -CLOCK_SLACK <= now - self.seen_at <= self.aborted_after
+        return Liveness.ALIVE if is_recent else Liveness.SILENT
+
+    def is_locked_out(self, now: float) -> bool:
+        """Whether it is alive, but has long been unable to store a heartbeat."""
+        return self.liveness(now) == Liveness.ALIVE and now - self.heartbeat_at > self.aborted_after
 
     def serves(self, queue: str) -> bool:
         return self.queues is None or queue in self.queues
@@ -64,4 +90,4 @@ class ServerRecord:
         Its own heartbeat must have been steady for the whole timeout. Otherwise a database outage
         or a laptop's sleep would make healthy servers look dead.
         """
-        return max(other.heartbeat_at, self.steady_since) + other.server_timeout
+        return max(other.seen_at, self.steady_since) + other.server_timeout

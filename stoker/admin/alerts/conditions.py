@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from stoker.admin.context import MAX_PAGE_SIZE, Context
 from stoker.admin.jobs import failures
-from stoker.admin.problems import MAX_PER_KIND, find_problems
+from stoker.admin.problems import MAX_PER_KIND, find_problems, upkeep_problems
 from stoker.admin.search.parser import build_query
 from stoker.admin.shared_settings import with_shared_settings
 from stoker.admin.snapshot import Snapshot, jobs_by
@@ -31,6 +31,14 @@ _ALERT_KINDS = {
     Trouble.LATE_SCHEDULE: AlertKind.LATE_SCHEDULE,
     Trouble.SKIPPING_SCHEDULE: AlertKind.SKIPPING_SCHEDULE,
 }
+#: The same for those of upkeep, if they are urgent.
+_UPKEEP_KINDS = {
+    Trouble.WRITE_LOCK: AlertKind.FAILING_STEP,
+    Trouble.FAILING_STEP: AlertKind.FAILING_STEP,
+    Trouble.VACUUM_BLOCKED: AlertKind.VACUUM_BLOCKED,
+}
+#: Release 0.1.0 clears the alerts that it does not know. They are opened again after this long.
+_REOPEN_AFTER = 600
 _ACTIVE = (State.ENQUEUED, State.PROCESSING)
 LATEST_ERROR = " Latest error: "
 
@@ -49,6 +57,7 @@ def read_conditions(context: Context) -> tuple[list[Alert], dict[str, Condition]
         found = (
             *finder.dead_servers(),
             *finder.silent_servers(),
+            *finder.upkeep(),
             *unserved,
             *finder.old_queues({condition.subject for condition in unserved}),
             *finder.failing_tasks(),
@@ -84,7 +93,7 @@ class _Finder:
         self._counts = snapshot.counts
         self._retrying = failures.by_cause(self._counts, Listing.RETRIES)
         is_idle = not self._retrying and _is_idle(snapshot)
-        self._problems = [] if is_idle else find_problems(snapshot)
+        self._problems = upkeep_problems(snapshot) if is_idle else find_problems(snapshot)
         self._paused_queues = self._by_subject(Trouble.PAUSED_QUEUE).keys()
 
     def dead_servers(self) -> Iterator[Condition]:
@@ -108,6 +117,17 @@ class _Finder:
             yield _server_died(
                 _subject(problem), name.removeprefix("Server "), problem.sentence, problem.jobs
             )
+
+    def upkeep(self) -> Iterator[Condition]:
+        tx = self._snapshot.tx
+        urgent = [each for each in self._problems_of(*_UPKEEP_KINDS) if each.severity == "error"]
+        kinds = {_UPKEEP_KINDS[each.kind] for each in urgent}
+        cleared = {kind: alerts.cleared_since(tx, kind, tx.now - _REOPEN_AFTER) for kind in kinds}
+        for problem in urgent:
+            kind, subject = _UPKEEP_KINDS[problem.kind], _subject(problem)
+            key, since = f"{kind}:{subject}", problem.since.timestamp() if problem.since else 0
+            if key in self._current or cleared[kind].get(key, 0) <= since:
+                yield Condition(key, kind, subject, problem.sentence, problem.remedy, "/", 0)
 
     def unserved_queues(self) -> Iterator[Condition]:
         by_queue = self._by_subject(Trouble.UNSERVED_QUEUE)
@@ -222,7 +242,7 @@ def _failing_task(problem: Problem, cause: str) -> Condition:
 
 
 def _is_idle(snapshot: Snapshot) -> bool:
-    """Whether `find_problems` has nothing to alert on. This spares an idle system its queries."""
+    """Whether only upkeep can call for an alert. This spares an idle system most queries."""
     if any(count.state in _ACTIVE for count in snapshot.counts):
         return False
     all_alive = 0 < len(snapshot.alive) == len(snapshot.active)

@@ -18,12 +18,15 @@ from stoker.values.text import plural
 from stoker.values.times import humanise, to_datetime
 
 _MOST_LINKS = 5
+FIX_THE_SERVER = "The Servers page has the error. The server goes on once that is fixed."
 
 
 def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
     lanes = {row.id: Lane(row.queue, row.task, row.handling) for row in rows}
     blocked = {
-        lane: _paused(snapshot, lane) or unserved(snapshot, lane.queue, lane.task)
+        lane: _paused(snapshot, lane)
+        or unserved(snapshot, lane.queue, lane.task)
+        or _servers_failing(snapshot, lane)
         for lane in set(lanes.values())
     }
     limited = _limited(snapshot, [row for row in rows if not blocked[lanes[row.id]]])
@@ -99,6 +102,16 @@ def _paused(snapshot: Snapshot, lane: Lane) -> Diagnosis | None:
     return paused(snapshot, pause) if pause else None
 
 
+def _servers_failing(snapshot: Snapshot, lane: Lane) -> Diagnosis | None:
+    servers = _able_servers(snapshot, lane.queue, lane.task)
+    if not all(server.held_up_by for server in servers):
+        return None
+    actions = " or ".join(sorted({server.held_up_by or "" for server in servers}))
+    which = f"Server {servers[0].name}" if len(servers) == 1 else "The servers that could run it"
+    sentence = f"{which} cannot {actions}."
+    return Diagnosis(Code.SERVER_FAILING, sentence, FIX_THE_SERVER, _server_links(servers), True)
+
+
 def _limited(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
     """A diagnosis for each of these jobs that a claim would refuse because of a limit."""
     found: dict[int, Diagnosis] = {}
@@ -144,7 +157,8 @@ def _at_limit(snapshot: Snapshot, spec: TaskSpec, key: str, allowance: Allowance
 
 
 def _in_line(snapshot: Snapshot, lane: Lane) -> Diagnosis:
-    servers = _able_servers(snapshot, lane.queue, lane.task)
+    able = _able_servers(snapshot, lane.queue, lane.task)
+    servers = [server for server in able if not server.held_up_by]
     if lane.handling == Isolation.QUARANTINED:
         quarantined = {
             group.server_id: group.first_id

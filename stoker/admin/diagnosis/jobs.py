@@ -10,7 +10,7 @@ from stoker.serialization.job_spec import NO_OPTIONS, JobOptions
 from stoker.storage.maintenance import rollups
 from stoker.storage.queries import job_rows
 from stoker.storage.queries.job_rows import JobRow, Relation
-from stoker.values.servers import ServerRecord
+from stoker.values.servers import STORE_RESULTS, ServerRecord
 from stoker.values.states import FINISHED, State, When
 from stoker.values.task_spec import has_rescue_left
 from stoker.values.text import plural
@@ -76,7 +76,9 @@ def rescue_at(snapshot: Snapshot, server: ServerRecord | None) -> float | None:
 def silent_or_gone(snapshot: Snapshot, server: ServerRecord | None) -> str:
     if server is None or server.ended_at is not None:
         return "is gone"
-    return f"has been silent for {humanise(snapshot.now - server.heartbeat_at)}"
+    if server.seen_at > snapshot.now:
+        return "has been silent since the clock was set back"
+    return f"has been silent for {humanise(snapshot.now - server.seen_at)}"
 
 
 def from_now(snapshot: Snapshot, at: float) -> str:
@@ -139,6 +141,9 @@ def _processing(snapshot: Snapshot, row: JobRow) -> Diagnosis:
     if server is None or not snapshot.is_alive(server):
         return _possibly_aborted(snapshot, row, server)
     where = (links.server(server),)
+    if any(step.action == STORE_RESULTS for step in server.failing):
+        sentence = f"It may have ended, but {server.name} cannot store results."
+        return Diagnosis(Code.SERVER_FAILING, sentence, enqueued.FIX_THE_SERVER, where, True)
     if row.stop_request:
         sentence = f"{row.stop_request.title()} was requested, and {server.name} is stopping it."
         return Diagnosis(Code.STOPPING, sentence, "That applies once its code has stopped.", where)

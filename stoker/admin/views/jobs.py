@@ -33,6 +33,7 @@ class Code(StrEnum):
     NO_SERVER = "no_server"
     UNSERVED_QUEUE = "unserved_queue"
     UNKNOWN_TASK = "unknown_task"
+    SERVER_FAILING = "server_failing"
     WORKERS_BUSY = "workers_busy"
     PAUSED = "paused"
     LIMITED = "limited"

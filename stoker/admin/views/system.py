@@ -28,12 +28,15 @@ class Trouble(StrEnum):
     NO_SERVER = "no_server"
     POSSIBLY_ABORTED = "possibly_aborted"
     SILENT_SERVER = "silent_server"
+    WRITE_LOCK = "write_lock"
+    FAILING_STEP = "failing_step"
     UNSERVED_QUEUE = "unserved_queue"
     UNKNOWN_TASK = "unknown_task"
     FAILING_TASK = "failing_task"
     OVERDUE = "overdue"
     LATE_SCHEDULE = "late_schedule"
     SKIPPING_SCHEDULE = "skipping_schedule"
+    VACUUM_BLOCKED = "vacuum_blocked"
     FAILED_JOBS = "failed_jobs"
     PARENT_FAILED = "parent_failed"
     PAUSED_QUEUE = "paused_queue"
@@ -166,6 +169,16 @@ class TaskForm:
 
 
 @dataclass(frozen=True, slots=True)
+class StepFailure:
+    """Background work that keeps failing."""
+
+    #: It completes "Cannot ...", as in "store results".
+    action: str
+    since: datetime
+    error: str
+
+
+@dataclass(frozen=True, slots=True)
 class ServerInfo:
     id: int
     name: str
@@ -186,6 +199,12 @@ class ServerInfo:
     heartbeat_at: datetime
     heartbeat_age: float
     ended_at: datetime | None
+    #: Whether its heartbeat has long been waiting for SQLite's write lock.
+    locked_out: bool
+    #: Whether it claims no jobs because it cannot store their results.
+    cannot_store: bool
+    #: Empty unless it is alive.
+    failing: list[StepFailure]
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,11 +5,12 @@ import selectors
 from collections.abc import Callable
 from typing import NamedTuple
 
-from stoker.server.db_thread import log_retry
+from stoker.server.db_thread import log_recovered, log_retry
 from stoker.server.pool.watchdog import Watchdog
 from stoker.server.pool.worker_handle import READY, STARTING, Role, WorkerHandle
 from stoker.server.pool.worker_process import WorkerProcess
 from stoker.settings import Settings, usable_cores
+from stoker.storage.retries import note_failure
 from stoker.values.times import humanise
 from stoker.worker.protocol import Order
 
@@ -125,12 +126,14 @@ class Pool:
     def started(self, worker: WorkerHandle, now: float) -> None:
         worker.mark_ready(now)
         self.has_been_ready = True
+        log_recovered("start a worker")
 
     def start_failed(self, worker: WorkerHandle, reason: str, now: float) -> None:
         worker.kill()
         self._start_after = now + _PAUSE_AFTER_FAILED_START
         if self.has_been_ready:
             log.error("A worker could not start, and another will be tried.\n%s", reason)
+            note_failure("start a worker", ChildProcessError("The server's log says why."))
         else:
             self.start_error = self.start_error or reason
 

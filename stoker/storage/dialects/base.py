@@ -23,6 +23,7 @@ from sqlalchemy import (
 from sqlalchemy.types import TypeEngine
 
 from stoker.errors import StorageError
+from stoker.storage.dialects.waiting_files import WaitingFiles
 
 #: Seconds for which a write waits for a lock before it gives up.
 LOCK_TIMEOUT = 30
@@ -96,6 +97,8 @@ class Dialect(ABC):
     defers_counts = False
     #: Whether one write transaction keeps all other writers waiting.
     single_writer = False
+    #: Where servers show that they are alive while they wait for the single writer.
+    waiting_files: WaitingFiles | None = None
     #: Whether a connection keeps its settings between transactions. Behind a pooler it does not.
     keeps_settings = True
     #: Whether `(a, id) > (x, y)` seeks in an index by `id` too, and not by `a` alone.

@@ -79,7 +79,7 @@ def act(
             continue
         if owner is not None and owner.ended_at is None:
             # A silent server may only be cut off, and still be running the job.
-            limits.hold_slot(tx, job.task, job.limit_key, owner.heartbeat_at + owner.server_timeout)
+            limits.hold_slot(tx, job.task, job.limit_key, owner.seen_at + owner.server_timeout)
         due_at = due_times[position] if due_times else tx.now
         planned.append(
             _delete(job, actor) if action == Action.DELETE else _requeue(job, actor, due_at, tx.now)

@@ -2,36 +2,38 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, case, delete, insert, select, update
+from sqlalchemy import ColumnElement, Executable, case, delete, insert, null, select, update
 
 from stoker.settings import Settings
+from stoker.storage.dialects.base import Dialect, Reply, per_dialect
 from stoker.storage.migrations import HEAD
 from stoker.storage.schema.queue import declarations, meta, servers
 from stoker.storage.transaction import Transaction, parameter
-from stoker.values.servers import Command, FailingStep, Liveness, ServerRecord
+from stoker.values.servers import CLOCK_SLACK, Command, FailingStep, ServerRecord
 
 _ACTIVE = servers.c.ended_at.is_(None)
 _ALL_ACTIVE = select(servers).where(_ACTIVE).order_by(servers.c.id)
 _OLDEST_ADMITTED = select(meta.c.oldest_admitted)
-_BEAT = (
-    update(servers)
-    .where(servers.c.id == parameter(servers.c.id), _ACTIVE)
-    .values(
-        heartbeat_at=bindparam("beat_at"),
-        steady_since=case(
-            (
-                servers.c.heartbeat_at + servers.c.aborted_after < bindparam("beat_at"),
-                bindparam("beat_at"),
-            ),
-            else_=servers.c.steady_since,
-        ),
-        busy_workers=parameter(servers.c.busy_workers),
-        busy_async=parameter(servers.c.busy_async),
-    )
-    .returning(servers)
-)
+
+
+class BeatReply:
+    """The answer to a heartbeat. Reading it after the commit saves a round trip."""
+
+    def __init__(self, row: Reply, oldest_admitted: Reply) -> None:
+        self._row = row
+        self._oldest_admitted = oldest_admitted
+
+    def server(self) -> ServerRecord | None:
+        """The server's row, or None if it has been declared dead."""
+        rows = (dict(zip(servers.c.keys(), row, strict=True)) for row in self._row.rows())
+        return next(map(_decode, rows), None)
+
+    def is_release_admitted(self) -> bool:
+        """Whether this code may still use the schema. A migration can change that at any time."""
+        return bool(self._oldest_admitted.rows()[0][0] <= HEAD)
 
 
 def register(
@@ -45,9 +47,10 @@ def register(
         async_jobs=settings.async_jobs,
         aborted_after=settings.aborted_after,
         server_timeout=settings.server_timeout,
+        revision=HEAD,
         **dict.fromkeys(("started_at", "heartbeat_at", "steady_since"), tx.now),
     )
-    server = _record(tx.execute(statement.returning(servers)).one())
+    server = _record(tx, tx.execute(statement.returning(servers)).one())
     tx.insert_rows(
         declarations,
         [
@@ -60,22 +63,32 @@ def register(
 
 
 def beat(
-    tx: Transaction, server_id: int, busy_workers: int, busy_async: int
-) -> ServerRecord | None:
-    """Store a heartbeat and return the server's row, or None if it has been declared dead."""
-    row = tx.execute(
-        _BEAT,
+    tx: Transaction,
+    server_id: int,
+    busy_workers: int,
+    busy_async: int,
+    failing: Sequence[FailingStep] = (),
+) -> BeatReply:
+    """Store a heartbeat."""
+    clock = tx.dialect.clock()
+    tx.request(_move_back_future_heartbeats(tx.dialect), **clock)
+    row = tx.request(
+        _beat(tx.dialect),
         given_id=server_id,
-        beat_at=tx.now,
         given_busy_workers=busy_workers,
         given_busy_async=busy_async,
-    ).first()
-    return _record(row) if row else None
+        given_failing=json.dumps(list(map(asdict, failing))),
+        **clock,
+    )
+    return BeatReply(row, tx.request(_OLDEST_ADMITTED))
 
 
-def is_release_admitted(tx: Transaction) -> bool:
-    """Say whether this code may still use the schema. A migration can change that at any time."""
-    return bool(tx.execute(_OLDEST_ADMITTED).scalar_one() <= HEAD)
+def mark_waiting(tx: Transaction, server_id: int) -> bool:
+    """Show that a server is alive without a write. Say whether every other server will heed it."""
+    assert tx.dialect.waiting_files
+    tx.dialect.waiting_files.touch(server_id, tx.now)
+    revisions = {server.id: server.revision for server in active(tx)}
+    return server_id in revisions and None not in revisions.values()
 
 
 def deregister(tx: Transaction, server_id: int) -> None:
@@ -86,7 +99,8 @@ def expiry_times(tx: Transaction, judge_id: int) -> list[tuple[ServerRecord, flo
     """Each server with the seconds until the judge may declare it dead, if it stays silent."""
     listed = active(tx)
     judge = next((server for server in listed if server.id == judge_id), None)
-    if judge is None or judge.liveness(tx.now) != Liveness.ALIVE:
+    # Only its own heartbeats show the judge that the others could have written too.
+    if judge is None or abs(tx.now - judge.heartbeat_at) > judge.aborted_after:
         return []
     return [(other, judge.declares_dead_at(other) - tx.now) for other in listed]
 
@@ -113,19 +127,19 @@ def send_command(tx: Transaction, server_id: int, command: Command | None) -> bo
 
 def active(tx: Transaction) -> list[ServerRecord]:
     """The servers that have not ended, whether they are alive or silent."""
-    return list(map(_record, tx.execute(_ALL_ACTIVE)))
+    return [_record(tx, row) for row in tx.execute(_ALL_ACTIVE)]
 
 
 def recently_ended(tx: Transaction, limit: int) -> list[ServerRecord]:
     latest = select(servers).where(~_ACTIVE).order_by(servers.c.ended_at.desc()).limit(limit)
-    return list(map(_record, tx.execute(latest)))
+    return [_record(tx, row) for row in tx.execute(latest)]
 
 
 def by_id(tx: Transaction, ids: Sequence[int | None]) -> dict[int | None, ServerRecord]:
     if not any(ids):
         return {}
     rows = tx.execute(select(servers).where(tx.among(servers.c.id, list(set(ids)))))
-    return {row.id: _record(row) for row in rows}
+    return {row.id: _record(tx, row) for row in rows}
 
 
 def _end(tx: Transaction, which: ColumnElement[bool], *, declared_dead: bool) -> bool:
@@ -141,15 +155,60 @@ def _end(tx: Transaction, which: ColumnElement[bool], *, declared_dead: bool) ->
     }
     tx.execute(update(servers).where(servers.c.id == server_id).values(changes))
     tx.execute(delete(declarations).where(declarations.c.server_id == server_id))
+    if tx.dialect.waiting_files:
+        tx.dialect.waiting_files.remove(server_id)
     return True
 
 
-def _record(row: Any) -> ServerRecord:
-    return ServerRecord(
-        **row._asdict()
-        | {
-            "queues": row.queues and tuple(json.loads(row.queues)),
-            "command": row.command and Command(row.command),
-            "failing": tuple(FailingStep(**each) for each in json.loads(row.failing or "[]")),
-        }
+@per_dialect
+def _beat(dialect: Dialect) -> Executable:
+    now, row = dialect.now, servers.c
+    had_gap = row.heartbeat_at + row.aborted_after < now
+    clock_went_back = (row.heartbeat_at > now) | (row.steady_since > now)
+    return (
+        update(servers)
+        .where(row.id == parameter(row.id), _ACTIVE)
+        .values(
+            heartbeat_at=now,
+            steady_since=case((had_gap | clock_went_back, now), else_=row.steady_since),
+            busy_workers=parameter(row.busy_workers),
+            busy_async=parameter(row.busy_async),
+            # During an outage every step fails, and none has had the time to recover yet.
+            failing=case((had_gap, null()), else_=parameter(row.failing)),
+        )
+        .returning(servers)
     )
+
+
+@per_dialect
+def _move_back_future_heartbeats(dialect: Dialect) -> Executable:
+    """After the clock is set back, a server that has died would seem alive until it caught up."""
+    ahead = select(servers.c.id).where(
+        _ACTIVE, servers.c.heartbeat_at > dialect.now + servers.c.aborted_after
+    )
+    free = ahead.correlate(None).with_for_update(skip_locked=True)
+    return (
+        update(servers)
+        .where(dialect.among_selected(servers.c.id, free))
+        .values(heartbeat_at=dialect.now, steady_since=dialect.now)
+    )
+
+
+def _record(tx: Transaction, row: Any) -> ServerRecord:
+    columns = row._asdict()
+    if tx.dialect.waiting_files and row.ended_at is None:
+        touched_at = tx.dialect.waiting_files.touched_at(row.id)
+        if touched_at and row.heartbeat_at < touched_at < tx.now + CLOCK_SLACK:
+            columns["waiting_at"] = touched_at
+    return _decode(columns)
+
+
+def _decode(columns: dict[str, Any]) -> ServerRecord:
+    queues, command, failing = (columns[name] for name in ("queues", "command", "failing"))
+    decoded = {
+        "queues": queues and tuple(json.loads(queues)),
+        "command": command and Command(command),
+        "declared_dead": bool(columns["declared_dead"]),
+        "failing": tuple(FailingStep(**each) for each in json.loads(failing or "[]")),
+    }
+    return ServerRecord(**columns | decoded)

@@ -230,6 +230,8 @@ servers = serial_table(
     flag("declared_dead"),
     # The steps that kept failing as of its last heartbeat, as a JSON list.
     Column("failing", Text),
+    # The newest revision that its code knows. Release 0.1.0 leaves this empty.
+    Column("revision", Integer),
     Index("stoker_servers_ended", "ended_at"),
 )
 

@@ -29,12 +29,12 @@ def background_threads():
 
 #: Each step, and the function that does its work.
 STEPS = {
-    "Publishing settings": "SharedSettings.publish",
-    "Watching for alerts": "AlertWatcher.update_alerts",
-    "Delivering alerts": "Delivery.dispatch",
-    "Removing old alerts": "remove_old_alerts",
-    "Expiring sign-ins": "accounts.remove_expired",
-    "Rolling up counts": "rollups.roll_up",
+    "publish settings": "SharedSettings.publish",
+    "watch for alerts": "AlertWatcher.update_alerts",
+    "deliver alerts": "Delivery.dispatch",
+    "remove old alerts": "remove_old_alerts",
+    "expire sign-ins": "accounts.remove_expired",
+    "roll up counts": "rollups.roll_up",
 }
 
 
@@ -60,13 +60,13 @@ def steps_done(world, hook, *, in_server):
     settle(world.watcher(hook.url, in_server=in_server, alert_queue_age=77))
     with world.database.read() as tx:
         done = {
-            "Publishing settings": alerts.shared_settings(tx).get("alert_queue_age") == 77,
-            "Watching for alerts": len(alerts.unresolved(tx)) == 2,
-            "Delivering alerts": hook.messages,
-            "Removing old alerts": not alerts.past(tx, 10),
-            "Expiring sign-ins": [row.expires_at > 1 for row in tx.execute(sessions.select())]
+            "publish settings": alerts.shared_settings(tx).get("alert_queue_age") == 77,
+            "watch for alerts": len(alerts.unresolved(tx)) == 2,
+            "deliver alerts": hook.messages,
+            "remove old alerts": not alerts.past(tx, 10),
+            "expire sign-ins": [row.expires_at > 1 for row in tx.execute(sessions.select())]
             == [True],
-            "Rolling up counts": not rollups.is_behind(tx),
+            "roll up counts": not rollups.is_behind(tx),
         }
     return {step for step, is_done in done.items() if is_done}
 
@@ -75,7 +75,7 @@ def steps_done(world, hook, *, in_server):
 @pytest.mark.parametrize("in_server", [True, False])
 def test_every_step_runs_but_a_server_leaves_counts_to_its_maintenance(world, hook, in_server):
     prepare_work_for_every_step(world, hook)
-    left_out = {"Rolling up counts"} if in_server else set()
+    left_out = {"roll up counts"} if in_server else set()
     assert steps_done(world, hook, in_server=in_server) == STEPS.keys() - left_out
 
 
@@ -87,7 +87,7 @@ def test_a_failing_step_is_logged_once_and_stops_no_other(world, hook, step, mon
     prepare_work_for_every_step(world, hook)
     monkeypatch.setattr(f"stoker.admin.background.{STEPS[step]}", fail)
     assert steps_done(world, hook, in_server=False) == STEPS.keys() - {step}
-    assert caplog.messages == [f"{step} failed, and will be tried again"]
+    assert caplog.messages == [f"Cannot {step}, and will keep trying."]
     caplog.clear()
 
 

@@ -16,6 +16,7 @@ from stoker.storage.dialects.base import LOCK_TIMEOUT, Dialect, compiled
 from stoker.storage.dialects.sqlite import fork_guard, wal_bug
 from stoker.storage.dialects.sqlite.file_watch import watching
 from stoker.storage.dialects.sqlite.write_lock import WriteLock
+from stoker.storage.dialects.waiting_files import WaitingFiles
 
 OLDEST_VERSION = (3, 35, 0)
 #: Seconds between checks for a new commit. The pause grows while nothing is written.
@@ -48,9 +49,11 @@ class SqliteConnections(Dialect):
         self.skew = 0.0
         self._wal = Path(f"{path}-wal")
         self._lock = WriteLock(path)
+        self.waiting_files = WaitingFiles(path)
         self._direct: sqlite3.Connection | None = None
         self._inserts = 0
         self._inode: int | None = None
+        self._is_set_up = False
         self._next_file_check = 0.0
         self._listener: sqlite3.Connection | None = None
         self._listening = threading.Lock()
@@ -81,6 +84,9 @@ class SqliteConnections(Dialect):
         return driver
 
     def open(self, *, create: bool) -> bool:
+        if self._is_set_up and self._inode == self._present_inode() and self.path.stat().st_size:
+            # No lock is taken, so that reads go on after a write has given up waiting for one.
+            return True
         if self._inode not in (None, self._present_inode()):
             # This is logged as well as raised, since the thread that got the error may ignore it.
             log.error("%s was deleted or replaced while in use.", self.path)
@@ -92,6 +98,7 @@ class SqliteConnections(Dialect):
         if (inode := self._present_inode()) != self._inode:
             self.close()
             self._inode = inode
+        self._is_set_up = create
         return inode is not None
 
     def _create(self) -> None:

@@ -30,6 +30,7 @@ _QUEUE = {
 
 STEPS = [
     add_column("stoker_servers", sa.Column("failing", sa.Text)),
+    add_column("stoker_servers", sa.Column("revision", sa.Integer)),
     # A publication refuses deletes from a table with no key, and a key would slow every enqueue.
     execute(
         "stoker_count_changes",
