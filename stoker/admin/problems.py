@@ -208,11 +208,13 @@ def _failing_tasks(snapshot: Snapshot) -> Iterator[Problem]:
     # Earlier successes would hide a task that has just begun to fail, so check the last 20 s too.
     latest = stats.sums(snapshot.tx, "task", 10, int(snapshot.now - 20) // 10 * 10)
     busy = jobs_by(snapshot.counts, "task", State.ENQUEUED, State.PROCESSING)
+    dormant = [task for task in retrying if not recent.get(task, RunStats()).attempts]
+    recovered = _recovered(snapshot, dormant)
     for task in sorted(retrying.keys() | (recent.keys() & busy.keys())):
         sums, jobs = recent.get(task, RunStats()), retrying[task]
         failed, succeeded = sums.failed, sums.succeeded
         if not succeeded:
-            if not failed and _has_recovered(snapshot, task):
+            if task in recovered:
                 continue
             # The stats may lag or have left the window, but each waiting retry proves a failure.
             failed = max(failed, jobs)
@@ -234,12 +236,10 @@ def _failing_tasks(snapshot: Snapshot) -> Iterator[Problem]:
             yield problem if is_sure else replace(problem, severity="warning")
 
 
-def _has_recovered(snapshot: Snapshot, task: str) -> bool:
-    """Whether the task's last attempts succeeded. Retries can still wait hours after an outage."""
+def _recovered(snapshot: Snapshot, tasks: list[str]) -> set[str]:
+    """The tasks whose last attempts succeeded. Retries can still wait hours after an outage."""
     since = int(snapshot.now - rollups.RESOLUTIONS[60])
-    minutes = stats.sums(snapshot.tx, "bucket", 60, since, task=task)
-    last = max((start for start, sums in minutes.items() if sums.attempts), default=None)
-    return last is not None and minutes[last].succeeded >= minutes[last].failed
+    return stats.last_succeeding(snapshot.tx, 60, since, tasks) if tasks else set()
 
 
 def _overdue_runs(snapshot: Snapshot) -> Iterator[Problem]:

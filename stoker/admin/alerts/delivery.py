@@ -13,6 +13,7 @@ from stoker.settings import DAY, Settings
 from stoker.storage import alert_channels, alerts
 from stoker.storage.alert_channels import Channel
 from stoker.storage.database import Database
+from stoker.storage.retries import log_recovered, note_failure
 
 #: After this long, another process takes over from one that died. Apprise times out sooner.
 _LEASE = 60.0
@@ -75,9 +76,11 @@ class Delivery:
         try:
             while not self._stopping.is_set() and self._deliver_next(sender):
                 pass
-        except StorageError:
-            pass  # A later round tries again.
-        except Exception:
+            log_recovered("send an alert")
+        except StorageError as error:
+            note_failure("send an alert", error)
+        except Exception as error:
+            note_failure("send an alert", error)
             log.exception("Alerts for %s could not be delivered", sender.name)
 
     def _deliver_next(self, sender: ChannelSender) -> bool:

@@ -30,6 +30,20 @@ def sums(
     return {row[0]: RunStats(*row[1:]) for row in rows}
 
 
+def last_succeeding(tx: Transaction, resolution: int, since: int, tasks: list[str]) -> set[str]:
+    """Those of the tasks that succeeded at least as often as they failed, when they last ran."""
+    newest_first = func.row_number().over(partition_by=stats.c.task, order_by=stats.c.bucket.desc())
+    surplus = func.sum(stats.c.succeeded - stats.c.failed)
+    buckets = (
+        select(stats.c.task, surplus.label("surplus"), newest_first.label("position"))
+        .where(*_RECENT, tx.among(stats.c.task, tasks), stats.c.succeeded + stats.c.failed > 0)
+        .group_by(stats.c.task, stats.c.bucket)
+        .subquery()
+    )
+    query = select(buckets.c.task).where(buckets.c.position == 1, buckets.c.surplus >= 0)
+    return set(tx.execute(query, resolution=resolution, since=since).scalars())
+
+
 def times(tx: Transaction, resolution: int, since: int, task: str | None) -> dict[str, RunStats]:
     """Only the histograms of run and waiting times, by task."""
     query = select(*stats.c["task", "run_times", "wait_times"]).where(*_RECENT)
