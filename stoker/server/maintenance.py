@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from stoker.scheduling.schedule import ScheduleSpec
-from stoker.server.db_thread import log_retry, start_thread
+from stoker.server.db_thread import log_recovered, log_retry, start_thread
 from stoker.settings import Settings
 from stoker.storage.database import Database
 from stoker.storage.maintenance import due_work, retention, rollups, scheduler, schedules
@@ -128,6 +128,7 @@ class Maintenance:
                 if time.monotonic() >= due[name]:
                     try:
                         delay = run(server) if (server := self._server) else _POLL_INTERVAL
+                        log_recovered(name)
                     except Exception as error:
                         log_retry(name, error)
                         delay = _RETRY_AFTER

@@ -205,7 +205,7 @@ def _record(tx: Transaction, row: Any) -> ServerRecord:
 
 def _decode(columns: dict[str, Any]) -> ServerRecord:
     queues, command, failing = (columns[name] for name in ("queues", "command", "failing"))
-    decoded = {
+    decoded: dict[str, Any] = {
         "queues": queues and tuple(json.loads(queues)),
         "command": command and Command(command),
         "declared_dead": bool(columns["declared_dead"]),
