@@ -74,7 +74,8 @@ class Sandbox:
         self._app = app
         self._database = app.database
         self._executor = _SandboxExecutor(app.registry)
-        self._planner = Planner(app.registry.specs(), ())
+        self._specs = app.registry.specs()
+        self._planner = Planner(self._database, self._specs, ())
         with self._database.write() as tx:
             self._server = register(tx, "test", app)
 
@@ -119,7 +120,7 @@ class Sandbox:
     def _follow_code(self) -> None:
         """A test may define or import tasks and schedules after the block has begun."""
         registry = self._app.registry
-        self._planner.specs = registry.specs()
+        self._specs.update(registry.specs())
         with self._database.write() as tx:
             schedules.save(tx, self._server.app, list(registry.schedules.values()), in_code=True)
 
@@ -132,13 +133,11 @@ class Sandbox:
                 steps = maintenance.due_steps(due, self._server, self._app.settings, tx.now)
                 if not [step for step in steps if step(tx)]:
                     break
-            one = Budget(free=1)
-            heads = self._planner.heads(tx, self._server.id)
-            claim = self._planner.claim(
-                tx, self._server.id, Capacity(one, one, quarantined=1), heads
-            )
-            idle_for = min(maintenance.time_to_next(due, tx.now), claim.retry_in)
-            return next(iter(claim.runs), None), max(idle_for, 0.001)
+        one = Budget(free=1)
+        claim = self._planner.claim(self._server.id, Capacity(one, one, quarantined=1))
+        frees_in = (block.frees_in for block in claim.blocks.values())
+        idle_for = min([maintenance.time_to_next(due, tx.now), *frees_in])
+        return next(iter(claim.runs), None), max(idle_for, 0.001)
 
     def _execute(self, run: Run) -> None:
         definition = self._app.registry.tasks[run.lane.task]

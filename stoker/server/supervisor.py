@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import partial
 
 from stoker.runtime.registry import App
+from stoker.server.claiming.capacity import Prefetch
 from stoker.server.claiming.claimer import Claimer
 from stoker.server.claiming.planner import Claim, Planner
 from stoker.server.db_thread import Inbox
@@ -23,10 +24,9 @@ from stoker.server.pool.stacks import Stacks
 from stoker.server.pool.stopper import Reason, Stopper
 from stoker.server.pool.worker_handle import READY, WorkerHandle
 from stoker.server.recorder import Recorder
+from stoker.server.stop_requests import StopRequests
 from stoker.storage.database import Database
-from stoker.storage.queue.outcomes import ProcessingJob
 from stoker.values.run_stats import StatsByTask
-from stoker.values.runs import Run
 from stoker.values.states import Isolation
 from stoker.values.times import Clock
 from stoker.worker import launch
@@ -49,7 +49,7 @@ class Supervisor:
         self.pool = Pool(settings, launch.launch_line(target, settings), self._selector, self._read)
         self.heartbeat = Heartbeat(app, database, self.inbox, clock, self._heartbeat_answered)
         self.maintenance = Maintenance(database, settings, list(app.registry.schedules.values()))
-        planner = Planner(specs, settings.queues)
+        planner = Planner(database, specs, settings.queues)
         self.claimer = Claimer(database, planner, self.inbox, clock, self.maintenance.note_change)
         self.recorder = Recorder(database, self.inbox, clock, self._recorded)
         self._dispatcher = Dispatcher(settings, specs, self.pool, self.recorder)
@@ -64,6 +64,9 @@ class Supervisor:
             self._stopper,
             self._stacks,
             self.claimer.capacity_freed,
+        )
+        self._stop_requests = StopRequests(
+            database, self.inbox, clock, self.pool, self._stopper, self._stacks, self.recorder
         )
         self._next_tick = 0.0
         self._claiming = False
@@ -148,6 +151,8 @@ class Supervisor:
         for worker in self.pool.workers:
             self._collector.take_back_late(worker, now)
             self.pool.watchdog.watch(worker.process.pid, holds_slot=worker.holds_slot())
+        if server := self.heartbeat.server:
+            self._stop_requests.check_if_due(server.id, now)
         self._stacks.tick(now)
         self._stopper.tick(self.pool.workers, now)
         self.pool.tick(now)
@@ -160,14 +165,13 @@ class Supervisor:
         if claimer.busy or server is None:
             return
         if now >= claimer.check_at:
-            running = [(worker, *each) for worker in self.pool.workers for each in worker.running()]
-            claimer.check(server.id, self._held_ids(), partial(self._checked, running))
+            claimer.check(server.id, self._held_ids())
         elif self._claiming and now >= claimer.claim_at:
             capacity = self._dispatcher.capacity(now, self._collector.mean_durations)
             healthy = self.heartbeat.may_claim(now) and self.recorder.keeping_up
             if healthy and capacity.is_worth_a_claim:
                 # The next quarantined job could kill the server before the last one is stored.
-                if any(run.lane.handling == Isolation.QUARANTINED for run in self.recorder.held()):
+                if Isolation.QUARANTINED in {run.lane.handling for run in self.recorder.held()}:
                     capacity.quarantined = 0
                 claimer.claim(server.id, capacity, partial(self._claimed, capacity.plain.free))
             else:
@@ -178,8 +182,9 @@ class Supervisor:
         # While the claim was under way, the server may have been declared dead and registered anew.
         is_stale = server and claim.runs and claim.runs[0].server_id != server.id
         if not self._claiming or not self.heartbeat.may_claim(now) or is_stale:
-            self.recorder.add(claim.runs)
+            self._dispatcher.give_back(claim.runs)
             return
+        self._dispatcher.prefetch = Prefetch.covering(claim.round_trip)
         self._dispatcher.add(claim.runs, now)
         if idle_workers:
             self.pool.set_backlogged(claim.workers_needed >= idle_workers)
@@ -187,22 +192,6 @@ class Supervisor:
             self._next_tick = min(self._next_tick, now + _TICK)
         if claim.demand or not claim.runs:
             self.pool.grow(claim.demand, now, slow=claim.slow_demand)
-
-    def _checked(
-        self, running: list[tuple[WorkerHandle, int, Run]], rows: dict[int, ProcessingJob]
-    ) -> None:
-        """Act on what the jobs' rows say about the runs that were under way at the check."""
-        now = self._clock()
-        for worker, ticket, run in running:
-            if ticket not in worker.runs:
-                continue
-            row = rows.get(run.job_id)
-            if row is None or row.run != run.number:
-                self._stopper.stop_superseded(worker, ticket, now)
-            elif row.stop_request:
-                self._stopper.stop(worker, ticket, Reason.REQUEST, now)
-            if row and row.stack_wanted:
-                self._stacks.ask(worker, ticket, now, partial(self.recorder.set_stack, run))
 
     def _heartbeat_answered(self) -> None:
         server = self.heartbeat.server
@@ -212,7 +201,7 @@ class Supervisor:
 
     def _recorded(self, stats: StatsByTask) -> None:
         self.maintenance.add_stats(stats)
-        self.claimer.capacity_freed()
+        self.claimer.slots_freed({task for _, task in stats})
 
     def _held_ids(self) -> set[int]:
         held = self._dispatcher.waiting() + self.recorder.held()

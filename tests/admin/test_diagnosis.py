@@ -118,7 +118,7 @@ def test_rate_limit_says_when_it_opens(scene):
     scene.server()
     job = task.enqueue()
     with scene.writing() as tx:
-        limits.record_starts(tx, "call", task.spec.rate, ["", ""])
+        limits.record_starts(tx, [("call", task.spec.rate, "")] * 2)
     found = why(scene, job)
     assert (found.code, found.sentence) == ("limited", "The rate limit of 2/h is reached.")
     assert (found.changes_at - scene.admin.now()).total_seconds() == pytest.approx(3600, abs=60)

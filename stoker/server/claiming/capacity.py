@@ -1,17 +1,52 @@
 """How many jobs a server can start now, and how many quick ones it may prefetch."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from operator import attrgetter
+from typing import NamedTuple, Self
 
-from stoker.values.runs import Lane
+from stoker.values.runs import Lane, Run
 from stoker.values.states import Isolation
 
-#: A job is prefetched only if measured durations say that it will start within this time.
-PREFETCH_SECONDS = 0.03
-PREFETCH_JOBS = 1_500
+#: The most that claimed jobs may carry while they wait for plain workers, and for the event loop.
+MOST_BYTES = 8 * 2**20
 _QUARANTINED = Isolation.QUARANTINED.value
+
+
+class Prefetch(NamedTuple):
+    """A job is prefetched only if measured durations say that it will start within `seconds`."""
+
+    seconds: float = 0.03
+
+    @classmethod
+    def covering(cls, round_trip: float) -> Self:
+        """Enough to keep the workers busy while the next claim crosses the network."""
+        return cls(min(cls().seconds + 5 * round_trip, 0.5))
+
+    @property
+    def jobs(self) -> int:
+        return min(int(self.seconds * 50_000), 6_000)
+
+    @property
+    def start_within(self) -> float:
+        """A claimed job that has not started within this time goes back to the queue."""
+        return 2 * self.seconds + 0.02
+
+
+def size_of(runs: Sequence[Run]) -> int:
+    checkpoints = filter(None, map(attrgetter("checkpoint"), runs))
+    return sum(map(len, map(attrgetter("args"), runs))) + sum(map(len, checkpoints))
+
+
+class Cost(NamedTuple):
+    """What one job of a lane is expected to use."""
+
+    #: Infinity if it may not be prefetched.
+    seconds: float
+    size: int
+    #: Whether it runs on the shared event loop.
+    shared: bool
 
 
 @dataclass(slots=True)
@@ -25,34 +60,48 @@ class Budget:
     prefetch_jobs: int = 0
     #: Whether a worker is already running quick jobs, so that more of them need no free one.
     prefetching: bool = False
+    #: Whether half of the prefetched jobs are gone. Smaller claims would be mostly overhead.
+    running_low: bool = False
+    bytes: int = MOST_BYTES
+    prefetch: Prefetch = field(default_factory=Prefetch)
 
     @property
     def is_worth_a_claim(self) -> bool:
-        # Topping up a few quick jobs at a time would waste most of each claim on its overhead.
-        return self.free > 0 or (
-            self.prefetching
-            and self.prefetch_seconds > PREFETCH_SECONDS / 2
-            and self.prefetch_jobs > PREFETCH_JOBS / 2
-        )
+        wants_jobs = self.free > 0 or (self.prefetching and self.running_low)
+        return wants_jobs and self.bytes > MOST_BYTES // 2
 
-    def take(self, cost: float, wanted: int) -> int:
+    @property
+    def is_spent(self) -> bool:
+        return self.bytes <= 0 or not (self.free or self.prefetching)
+
+    def most(self, least_seconds: float) -> int:
+        """How many jobs could fit, if none is quicker than this."""
+        prefetched = min(self.prefetch_jobs, int(self.prefetch_seconds / least_seconds))
+        return self.free + max(prefetched, 0)
+
+    def take(self, cost: Cost, wanted: int) -> int:
         """Spend the budget on up to `wanted` jobs of this cost, and return how many fit."""
-        if cost == math.inf:
+        seconds, size, _ = cost
+        if wanted * size > self.bytes:
+            wanted = max(math.ceil(self.bytes / size), 0)
+        if seconds == math.inf:
             fit = min(self.free, wanted)
             self.free -= fit
-            self.prefetch_seconds -= fit * PREFETCH_SECONDS
+            self.prefetch_seconds -= fit * self.prefetch.seconds
+            self.bytes -= fit * size
             return fit
         fit = wanted
-        if wanted > self.prefetch_jobs or wanted * cost > self.prefetch_seconds:
-            fit = max(min(self.prefetch_jobs, int(self.prefetch_seconds / cost)), 0)
+        if wanted > self.prefetch_jobs or wanted * seconds > self.prefetch_seconds:
+            fit = max(min(wanted, self.prefetch_jobs, int(self.prefetch_seconds / seconds)), 0)
         if not self.prefetching or not fit:
-            if not self.free:
+            if not self.free or not wanted:
                 return 0
             self.free -= 1
             self.prefetching = True
             fit = max(fit, 1)
-        self.prefetch_seconds -= fit * cost
+        self.prefetch_seconds -= fit * seconds
         self.prefetch_jobs -= fit
+        self.bytes -= fit * size
         return fit
 
 
@@ -77,16 +126,19 @@ class Capacity:
             or (self.shared.is_worth_a_claim and not self.loop_takes_worker)
         )
 
-    def take(self, lane: Lane, cost: float, wanted: int, shared: bool) -> int:
+    def budget(self, shared: bool) -> Budget:
+        return self.shared if shared else self.plain
+
+    def take(self, lane: Lane, cost: Cost, wanted: int) -> int:
         """Use capacity for up to `wanted` of the lane's jobs, and return how many fit."""
         if lane.handling == _QUARANTINED:
-            fit = self.plain.take(cost, self.quarantined)
+            fit = self.plain.take(cost, min(wanted, self.quarantined))
             self.quarantined -= fit
             return fit
-        if not shared:
+        if not cost.shared:
             return self.plain.take(cost, wanted)
         if self.loop_takes_worker and self.shared.free:
-            if not self.plain.take(math.inf, 1):
+            if not self.plain.take(Cost(math.inf, 1, False), 1):
                 return 0
             self.loop_takes_worker = False
         return self.shared.take(cost, wanted)

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from itertools import chain, groupby
 from operator import attrgetter
 
-from stoker.server.claiming.capacity import PREFETCH_JOBS, PREFETCH_SECONDS, Budget, Capacity
+from stoker.server.claiming.capacity import MOST_BYTES, Capacity, Prefetch
+from stoker.server.pool.backlog import Backlog
+from stoker.server.pool.outcomes import drop_inputs
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.worker_handle import READY, Role, WorkerHandle
 from stoker.server.recorder import Recorder
@@ -15,57 +17,72 @@ from stoker.values.runs import Run
 from stoker.values.states import Isolation
 from stoker.values.task_spec import TaskSpec
 
-#: A claimed job that has not started within this time goes back to the queue.
-_START_WITHIN = 0.08
 #: An event loop that takes longer than this to confirm its jobs is blocked, and gets no more.
 _CONFIRM_WITHIN = 1.0
 #: A worker is sent at most this many seconds of prefetched jobs at a time.
 _SECONDS_PER_MESSAGE = 0.015
+#: Durations do not show how many async jobs a loop can overlap. So it may prefetch this many times
+#: as many as it has just started.
+_LOOP_PREFETCH = 1.5
 
 
 class Dispatcher:
     def __init__(
         self, settings: Settings, specs: Mapping[str, TaskSpec], pool: Pool, recorder: Recorder
     ) -> None:
+        self.prefetch = Prefetch()
         self._settings = settings
         self._specs = specs
         self._pool = pool
         self._recorder = recorder
-        self._plain: deque[Run] = deque()
-        self._shared: deque[Run] = deque()
+        self._plain = Backlog()
+        self._shared = Backlog()
+        #: When jobs were recently sent to the shared loop, and how many.
+        self._loop_starts: deque[tuple[float, int]] = deque(maxlen=1_000)
 
     def waiting(self) -> list[Run]:
-        return [*self._plain, *self._shared]
+        return [*self._plain.runs, *self._shared.runs]
 
     def add(self, runs: list[Run], now: float) -> None:
+        start_by = now + self.prefetch.start_within
         for run in runs:
-            run.start_by = now + _START_WITHIN
+            run.start_by = start_by
         for lane, of_lane in groupby(runs, attrgetter("lane")):
             shared = self._specs[lane.task].shares_loop(lane.handling)
-            (self._shared if shared else self._plain).extend(of_lane)
+            (self._shared if shared else self._plain).extend(list(of_lane))
 
     def take_back(self, now: float = math.inf) -> None:
         """Return to the queue the runs that have waited too long, or by default all of them."""
-        for waiting in (self._plain, self._shared):
-            while waiting and now > waiting[0].start_by:
-                self._recorder.add([waiting.popleft()])
+        self.give_back(self._plain.take_late(now) + self._shared.take_late(now))
+
+    def give_back(self, runs: list[Run]) -> None:
+        drop_inputs(runs)
+        self._recorder.add(runs)
 
     def capacity(self, now: float, mean_durations: Mapping[str, float]) -> Capacity:
-        workers, load = self._pool.workers, self._pool.load()
+        workers, load, prefetch = self._pool.workers, self._pool.load(), self.prefetch
         idle = len(self._pool.idle())
         usable = min(idle, self._settings.workers - load.busy_workers)
-        prefetching = sum(_is_prefetching(worker, Role.PLAIN, now) for worker in workers)
+        prefetching = sum(self._is_prefetching(worker, Role.PLAIN, now) for worker in workers)
+        plain = self._plain.budget(usable, usable + prefetching, prefetching > 0, prefetch)
+
         loop = self._shared_loop(now)
         free = self._settings.async_jobs - load.shared_jobs
-        loop_prefetches = loop is not None and _is_prefetching(loop, Role.SHARED, now)
+        loop_prefetches = loop is not None and self._is_prefetching(loop, Role.SHARED, now)
         at_once = self._settings.async_jobs if loop_prefetches else free
+        most = free + int(self._recent_loop_starts(now) * _LOOP_PREFETCH)
+        shared = self._shared.budget(free, at_once, loop_prefetches, prefetch, most)
+        shared.bytes -= loop.process.unsent if loop else 0
+
         # A quarantined job is never prefetched and never shares a loop, so it is among these.
         running = (each.running() for each in workers if each.role is not Role.SHARED)
-        runs = chain(self._plain, (run for _, run in chain.from_iterable(running)))
+        runs = chain(self._plain.runs, (run for _, run in chain.from_iterable(running)))
         return Capacity(
-            _budget(self._plain, usable, usable + prefetching, prefetching > 0),
-            _budget(self._shared, free, at_once, loop_prefetches),
-            quarantined=int(all(run.lane.handling != Isolation.QUARANTINED for run in runs)),
+            plain,
+            shared,
+            quarantined=int(
+                Isolation.QUARANTINED not in set(map(attrgetter("lane.handling"), runs))
+            ),
             # An idle worker beyond `workers` is there for the loop alone.
             loop_takes_worker=loop is None and idle <= usable,
             growth=self._pool.growth(now),
@@ -73,37 +90,31 @@ class Dispatcher:
         )
 
     def dispatch(self, now: float) -> None:
-        if self._shared:
+        if self._shared.runs:
             self._dispatch_shared(now)
-        if self._plain:
+        if waiting := self._plain.runs:
             # A worker that last ran the shared loop comes last, as a plain job would pause it.
             idle = sorted(self._pool.idle(), key=lambda worker: worker.role is Role.SHARED)
             del idle[max(self._settings.workers - self._pool.load().busy_workers, 0) :]
             for position, worker in enumerate(idle):
-                if share := math.ceil(len(self._plain) / (len(idle) - position)):
+                if share := math.ceil(len(waiting) / (len(idle) - position)):
                     self._dispatch_plain(worker, share, now)
 
     def _dispatch_shared(self, now: float) -> None:
         idle = sorted(self._pool.idle(), key=lambda worker: worker.role is not Role.SHARED)
         loop = self._shared_loop(now) or next(iter(idle), None)
-        count = min(len(self._shared), self._settings.async_jobs - self._pool.load().shared_jobs)
-        if loop and count > 0:
-            runs = [self._shared.popleft() for _ in range(count)]
+        free = self._settings.async_jobs - self._pool.load().shared_jobs
+        if loop and free > 0 and loop.process.unsent < MOST_BYTES:
+            runs = self._shared.take(free)
+            self._loop_starts.append((now, len(runs)))
             self._assign(loop, Role.SHARED, runs, now, now + _CONFIRM_WITHIN)
 
     def _dispatch_plain(self, worker: WorkerHandle, share: int, now: float) -> None:
-        waiting = self._plain
-        runs = [waiting.popleft()]
-        if self._specs[runs[0].lane.task].is_async:
-            self._assign(worker, Role.SOLO, runs, now, now + _CONFIRM_WITHIN)
-            return
-        seconds = runs[0].cost
-        for _ in range(share - 1):
-            seconds += waiting[0].cost
-            if seconds > _SECONDS_PER_MESSAGE:
-                break
-            runs.append(waiting.popleft())
-        self._assign(worker, Role.PLAIN, runs, now, runs[-1].start_by)
+        if self._specs[self._plain.runs[0].lane.task].is_async:
+            self._assign(worker, Role.SOLO, self._plain.take(1), now, now + _CONFIRM_WITHIN)
+        else:
+            runs = self._plain.take(self._plain.count_within(_SECONDS_PER_MESSAGE, share))
+            self._assign(worker, Role.PLAIN, runs, now, runs[-1].start_by)
 
     def _assign(
         self, worker: WorkerHandle, role: Role, runs: list[Run], now: float, start_by: float
@@ -121,19 +132,13 @@ class Dispatcher:
                 return worker
         return None
 
+    def _recent_loop_starts(self, now: float) -> int:
+        while self._loop_starts and self._loop_starts[0][0] < now - self.prefetch.seconds:
+            self._loop_starts.popleft()
+        return sum(count for _, count in self._loop_starts)
 
-def _is_prefetching(worker: WorkerHandle, role: Role, now: float) -> bool:
-    """Say whether the worker is getting through quick jobs as fast as expected."""
-    if worker.role is not role or worker.state is not READY or not worker.runs:
-        return False
-    return now - worker.since <= PREFETCH_SECONDS and worker.last_cost() != math.inf
-
-
-def _budget(waiting: deque[Run], free: int, at_once: int, prefetching: bool) -> Budget:
-    """`at_once` is how many quick jobs will run side by side."""
-    return Budget(
-        free=max(free - len(waiting), 0),
-        prefetch_seconds=max(at_once * PREFETCH_SECONDS - sum(map(attrgetter("cost"), waiting)), 0),
-        prefetch_jobs=PREFETCH_JOBS - len(waiting),
-        prefetching=prefetching,
-    )
+    def _is_prefetching(self, worker: WorkerHandle, role: Role, now: float) -> bool:
+        """Say whether the worker is getting through quick jobs as fast as expected."""
+        if worker.role is not role or worker.state is not READY or not worker.runs:
+            return False
+        return now - worker.since <= self.prefetch.seconds and worker.last_cost() != math.inf

@@ -25,6 +25,12 @@ def assignment(ticket: int, run: Run) -> Assignment:
     )
 
 
+def drop_inputs(runs: list[Run]) -> None:
+    """Free what only a worker needs, since it may be large."""
+    for run in runs:
+        run.args, run.checkpoint = "", None
+
+
 def timeout_of(run: Run, spec: TaskSpec) -> float | None:
     return JobOptions.load(run.options).timeout_for(spec)
 

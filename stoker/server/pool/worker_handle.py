@@ -6,7 +6,7 @@ from enum import Enum, auto
 from itertools import count, islice
 from typing import Final, NamedTuple
 
-from stoker.server.pool.outcomes import assignment
+from stoker.server.pool.outcomes import assignment, drop_inputs
 from stoker.server.pool.worker_process import WorkerProcess
 from stoker.values.runs import Run
 from stoker.worker import protocol
@@ -162,6 +162,7 @@ class WorkerHandle:
                 run.started_at = now
         message = protocol.RunPlain if role is Role.PLAIN else protocol.RunAsync
         self.process.send(message(start_by, list(map(assignment, sent, runs))))
+        drop_inputs(runs)
 
     def confirm(self) -> None:
         del self._unconfirmed[0]

@@ -40,6 +40,11 @@ class WorkerProcess:
         self._selector = selector
         selector.register(self._outbox, selectors.EVENT_READ, on_readable)
 
+    @property
+    def unsent(self) -> int:
+        """The bytes that wait for room in the pipe."""
+        return len(self._unsent)
+
     def send(self, message: protocol.Message) -> None:
         """Send to the main thread. What does not fit in the pipe follows when there is room."""
         self._unsent += msgpack.packb(protocol.tagged(message))

@@ -103,8 +103,12 @@ class Dialect(ABC):
     keeps_settings = True
     #: Whether `(a, id) > (x, y)` seeks in an index by `id` too, and not by `a` alone.
     seeks_by_id = True
-    #: A join that looks up one job, as `found`, for each row. `{query}` starts at its FROM.
+    #: Whether old versions of rows stay in the indexes until a vacuum removes them.
+    keeps_dead_rows = False
+    #: A join that looks up jobs, as `found`, for each row. `{query}` starts at its FROM.
     lookup: str
+    #: The size in bytes of the text `{}`.
+    size: str
 
     def __init__(self) -> None:
         self.statements: dict[object, Any] = {}

@@ -1,115 +1,95 @@
-"""Reading the first jobs of each lane, and claiming them."""
+"""Claiming jobs, and checking on those that a server has claimed."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, Select, bindparam, select, text, tuple_, update
+from sqlalchemy import ColumnElement, Executable, bindparam, exists, select, text, update
 
-from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.dialects.base import Dialect, Reply, per_dialect
 from stoker.storage.migrations import HEAD
-from stoker.storage.schema.queue import ENQUEUED, KEYED, jobs
+from stoker.storage.queue import lanes
+from stoker.storage.queue.lanes import ORDER as ORDER
+from stoker.storage.queue.lanes import Range
+from stoker.storage.queue.lanes import heads as heads
+from stoker.storage.schema.queue import jobs, stacks
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, parameter, sql
 from stoker.values.runs import Lane, Run
 from stoker.values.states import Isolation, State
 
 
-class EnqueuedJob(NamedTuple):
-    """These sort in the order in which jobs are claimed."""
+class Pick(NamedTuple):
+    """What to claim from one lane."""
 
-    rank: int
-    due_at: float
-    id: int
-    limit_key: str | None
+    lane: Lane
+    #: The ids of the jobs, or a number of jobs from the start of `range`.
+    which: int | Sequence[int]
+    rescues: int
+    range: Range = Range()
 
 
-ORDER = (jobs.c.rank, jobs.c.due_at, jobs.c.id)
-_JOB_COLUMNS = (*ORDER, jobs.c.limit_key)
-_IN_LANE = (
-    in_state(State.ENQUEUED),
-    *(jobs.c[name] == parameter(jobs.c[name]) for name in Lane._fields),
-)
+class ProcessingJob(NamedTuple):
+    """What the database says about a job that a server has claimed."""
 
-_HEAD_COLUMNS = (
-    "found.queue, found.task, found.handling, found.rank, found.due_at, found.id, found.limit_key"
-)
-# Without the `|| ''`, SQLite seeks by the queue alone, and so reads every job in it.
-_IN_A_LATER_LANE = "(queue, task, handling) >= (job.queue || '', job.task || '', job.handling + 1)"
-_OPEN = """
-    NOT EXISTS (SELECT 1 FROM stoker_pauses WHERE kind = 'queue' AND name = {lane}queue)
-    AND NOT EXISTS (SELECT 1 FROM stoker_pauses WHERE kind = 'task' AND name = {lane}task)
-    AND EXISTS (
-        SELECT 1 FROM stoker_servers
-        WHERE id = :given_server_id AND ended_at IS NULL AND command IS NULL
-    )
-"""
+    run: int
+    stop_request: str | None
+    stack_wanted: bool
+
+
+class _Shape(NamedTuple):
+    """Picks that have these in common share a statement."""
+
+    #: None if the jobs are picked by id.
+    jobs: int | None
+    rescues: int
+    may_hold_key: bool
+
+
+_BY_ID = (*Lane._fields, "id")
 # The test of the key lets PostgreSQL use an index, as sequential scans are switched off.
 _ADMITTED = f"""
     NOT EXISTS (SELECT 1 FROM stoker_meta WHERE database_id > '' AND oldest_admitted > {HEAD})
 """
-_OPEN_HEADS = f"WHERE {_OPEN.format(lane='job.')}"
-_PEEK = select(*_JOB_COLUMNS).where(*_IN_LANE).order_by(*ORDER).limit(bindparam("count"))
-_GIVEN_POSITION = tuple_(*map(parameter, ORDER))
-_PEEK_BEHIND = _PEEK.where(tuple_(*ORDER) > _GIVEN_POSITION)
-_BEFORE_ALL = EnqueuedJob(-(2**31), 0.0, 0, None)
+_CLAIMED_HERE = select(jobs.c.id).where(
+    in_state(State.PROCESSING), jobs.c.server_id == bindparam("server")
+)
 
 
-def heads(tx: Transaction) -> dict[Lane, EnqueuedJob]:
-    """Every lane that has a job, with its first job."""
-    return _by_lane(tx.fetch(_lane_heads(tx.dialect, "")))
+def take(
+    tx: Transaction, server_id: int, picks: Sequence[Pick], most_bytes: int
+) -> Callable[[], dict[Lane, list[Run]]]:
+    """Move jobs from Enqueued to Processing, in one round trip. Return a way to read their runs.
 
-
-def open_heads(tx: Transaction, server_id: int) -> dict[Lane, EnqueuedJob]:
-    """Like `heads`, without paused lanes. There are none if the server is quiet or dead."""
-    return _by_lane(tx.fetch(_lane_heads(tx.dialect, _OPEN_HEADS), given_server_id=server_id))
-
-
-def peek(
-    tx: Transaction, lane: Lane, count: int, behind: EnqueuedJob | None = None
-) -> list[EnqueuedJob]:
-    if behind is None:
-        rows = tx.fetch(_PEEK, count=count, **_named(lane))
-    else:
-        rows = tx.fetch(_PEEK_BEHIND, count=count, **_named(lane), **_named(behind))
-    return list(map(EnqueuedJob._make, rows))
-
-
-def key_heads(tx: Transaction, lane: Lane, after: str, count: int) -> list[EnqueuedJob]:
-    """The first job of each of the next `count` limit keys, without reading their others."""
-    rows = tx.fetch(_key_heads(tx.dialect), after=after, count=count, **_named(lane))
-    return [EnqueuedJob._make(row[3:-1]) for row in rows]
+    It takes no further job once their arguments and checkpoints have reached `most_bytes`.
+    """
+    alike: dict[_Shape, list[Pick]] = defaultdict(list)
+    for pick in picks:
+        count = pick.which if isinstance(pick.which, int) else None
+        alike[_Shape(count, pick.rescues, pick.lane.handling != Isolation.NONE)].append(pick)
+    total = sum(map(_count, picks))
+    replies: list[tuple[Lane | None, Reply]] = []
+    for shape, group in alike.items():
+        lane = group[0].lane if len(group) == 1 else None
+        reply = tx.request(
+            _claim(tx.dialect, shape.jobs is None, shape.may_hold_key, lane is None),
+            server=server_id,
+            given_rescues=shape.rescues,
+            most_bytes=max(most_bytes * sum(map(_count, group)) // total, 1),
+            **tx.dialect.clock(),
+            **_bind(tx, group),
+        )
+        replies.append((lane, reply))
+    return lambda: {
+        lane: _runs(rows, lane, server_id)
+        for only, reply in replies
+        for lane, rows in _by_lane(only, reply.rows()).items()
+    }
 
 
 def claim(
-    tx: Transaction,
-    lane: Lane,
-    which: int | Sequence[int],
-    server_id: int,
-    rescues: int,
-    head: EnqueuedJob = _BEFORE_ALL,
+    tx: Transaction, lane: Lane, which: int | Sequence[int], server_id: int, rescues: int
 ) -> list[Run]:
-    """Move jobs from Enqueued to Processing. `which` is a number of jobs, or their ids.
-
-    Starting at the lane's `head` skips the dead index entries that PostgreSQL has not vacuumed yet.
-    """
-    by_id = not isinstance(which, int)
-    statement = _claim(tx.dialect, by_id, lane.handling != Isolation.NONE)
-    if isinstance(which, int):
-        picked = {"count": which} | _named(head)
-    else:
-        picked = tx.dialect.bind_rows({"id": which})
-    rows = tx.fetch(
-        statement,
-        given_server_id=server_id,
-        given_rescues=rescues,
-        **tx.dialect.clock(),
-        **picked,
-        **_named(lane),
-    )
-    rows.sort()
-    return [
-        Run(job_id, number, failures + 1, due_at, args, options, checkpoint, lane, server_id)
-        for _, due_at, job_id, number, failures, args, options, checkpoint in rows
-    ]
+    return take(tx, server_id, [Pick(lane, which, rescues)], 2**30)().get(lane, [])
 
 
 def release_unique_key(tx: Transaction, job_id: int) -> None:
@@ -119,79 +99,96 @@ def release_unique_key(tx: Transaction, job_id: int) -> None:
     )
     locked = waiting.with_for_update(key_share=True, skip_locked=True).correlate(None)
     chosen = tx.dialect.among_selected(jobs.c.id, locked)
-    tx.execute(update(jobs).where(chosen).values(holds_key=False))
+    tx.send(update(jobs).where(chosen).values(holds_key=False))
+
+
+def claimed_by(tx: Transaction, server_id: int) -> set[int]:
+    """The ids of all Processing jobs of the server."""
+    return {job_id for (job_id,) in tx.fetch(_CLAIMED_HERE, server=server_id)}
+
+
+def processing(tx: Transaction, server_id: int, ids: Collection[int]) -> dict[int, ProcessingJob]:
+    """Those of these jobs that are still Processing on the server."""
+    given = tx.dialect.bind_rows({"id": list(ids)})
+    rows = tx.fetch(_processing(tx.dialect), server=server_id, **given)
+    return {job_id: ProcessingJob(run, request, wanted) for job_id, run, request, wanted in rows}
+
+
+def _count(pick: Pick) -> int:
+    return pick.which if isinstance(pick.which, int) else len(pick.which)
+
+
+def _bind(tx: Transaction, picks: list[Pick]) -> dict[str, Any]:
+    rows = []
+    for pick in picks:
+        if isinstance(pick.which, int):
+            ranges = [(each.lane, each.range) for each in picks]
+            return {"count": pick.which} | lanes.bind_ranges(tx, ranges)
+        rows += [(*pick.lane, job_id) for job_id in pick.which]
+    return lanes.bind(tx, _BY_ID, rows)
+
+
+def _by_lane(only: Lane | None, rows: list[Any]) -> dict[Lane, list[Any]]:
+    if only:
+        return {only: rows}
+    found = defaultdict(list)
+    for row in rows:
+        found[row[-3:]].append(row[:-3])
+    return {Lane._make(lane): of_lane for lane, of_lane in found.items()}
+
+
+def _runs(rows: list[Any], lane: Lane, server_id: int) -> list[Run]:
+    rows.sort()
+    return [
+        Run(job_id, number, failures + 1, due_at, args, options, checkpoint, lane, server_id)
+        for _, due_at, job_id, number, failures, args, options, checkpoint in rows
+    ]
 
 
 @per_dialect
-def _lane_heads(dialect: Dialect, condition: str) -> Executable:
-    first, following = ENQUEUED, f"{ENQUEUED} AND {_IN_A_LATER_LANE}"
-    return text(_skip_scan(dialect, first, following, "queue, task, handling", "true") + condition)
-
-
-@per_dialect
-def _key_heads(dialect: Dialect) -> Executable:
-    in_lane = " AND ".join([KEYED, *(f"{name} = :given_{name}" for name in Lane._fields)])
-    first, following = (
-        f"{in_lane} AND limit_key > :after",
-        f"{in_lane} AND limit_key > job.limit_key",
+def _claim(dialect: Dialect, by_id: bool, may_hold_key: bool, names_lanes: bool) -> Executable:
+    size = "{} + coalesce({}, 0)".format(
+        *(dialect.size.format(f"found.{name}") for name in ("args", "checkpoint"))
     )
-    return text(
-        _skip_scan(dialect, first, following, "limit_key", "hops < :count") + "ORDER BY hops"
-    )
-
-
-def _skip_scan(dialect: Dialect, first: str, following: str, grouped_by: str, go_on: str) -> str:
-    """Build a skip scan: one index lookup finds each group's first job, however large the group."""
-    query = f"FROM stoker_jobs WHERE {{}} ORDER BY {grouped_by}, rank, due_at, id LIMIT 1"
-    start, step = (dialect.lookup.format(query=query.format(each)) for each in (first, following))
-    return f"""
-        WITH RECURSIVE job AS (
-            SELECT {_HEAD_COLUMNS}, 1 AS hops FROM (SELECT 1) once {start}
-            UNION ALL
-            SELECT {_HEAD_COLUMNS}, hops + 1 FROM job {step} WHERE {go_on}
-        )
-        SELECT * FROM job
-    """
-
-
-@per_dialect
-def _claim(dialect: Dialect, by_id: bool, may_hold_key: bool) -> Executable:
-    wanted: Select[Any] = select(jobs.c.id)
+    columns = f"""found.id, sum({size}) OVER (
+        ORDER BY found.rank, found.due_at, found.id ROWS UNBOUNDED PRECEDING
+    ) - ({size}) AS bytes_ahead"""
+    locking = "" if dialect.single_writer else "FOR UPDATE SKIP LOCKED"
     if by_id:
-        given = dialect.rows({"id": jobs.c.id.type})[1]["id"]
-        wanted = wanted.where(
-            dialect.among_selected(jobs.c.id, select(given).correlate(None)),
-            has_state_unindexed(State.ENQUEUED),
-        )
+        waits = f"id = given.id AND state || '' = 'enqueued' {locking}"
+        wanted = lanes.for_each(dialect, _BY_ID, columns, waits)
     else:
-        wanted = wanted.where(*_IN_LANE, tuple_(*ORDER) >= _GIVEN_POSITION)
-        wanted = wanted.order_by(*ORDER).limit(bindparam("count"))
+        wanted = lanes.for_each_range(dialect, columns, locking)
     # A pause may have come after the heads were read, and jobs enqueued since then must not run.
-    wanted = wanted.where(text(_OPEN.format(lane=":given_")), text(_ADMITTED))
-    picked = wanted.with_for_update(skip_locked=True).correlate(None)
+    allowed = text(f"WHERE {lanes.IS_OPEN.format(lane='given')} AND {_ADMITTED}")
+    picked = select(sql("id")).select_from(wanted.suffix_with(allowed).subquery("wanted"))
     changes: dict[str, ColumnElement[Any]] = {
         "state": sql("'processing'"),
         "run": jobs.c.run + sql("1"),
-        "server_id": parameter(jobs.c.server_id),
+        "server_id": bindparam("server"),
         "rescues": parameter(jobs.c.rescues),
         "started_at": dialect.now,
         "listed_at": dialect.now,
     }
     if may_hold_key:
         changes["holds_key"] = sql("(holds_key AND unique_until = 'finished')")
+    returned = ("run", "failures", "args", "options", "checkpoint")
     return (
         update(jobs)
-        .where(dialect.among_selected(jobs.c.id, picked))
+        .where(dialect.among_selected(jobs.c.id, picked.where(text("bytes_ahead < :most_bytes"))))
         .values(changes)
-        .returning(*ORDER, *jobs.c["run", "failures", "args", "options", "checkpoint"])
+        .returning(*ORDER, *jobs.c[returned + Lane._fields * names_lanes])
     )
 
 
-def _by_lane(rows: Sequence[Any]) -> dict[Lane, EnqueuedJob]:
-    return {Lane._make(row[:3]): EnqueuedJob._make(row[3:-1]) for row in rows}
-
-
-def _named(values: Lane | EnqueuedJob) -> dict[str, Any]:
-    named = {f"given_{name}": value for name, value in zip(values._fields, values, strict=True)}
-    named.pop("given_limit_key", None)
-    return named
+@per_dialect
+def _processing(dialect: Dialect) -> Executable:
+    given = select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
+    stack_wanted = exists().where(
+        stacks.c.job_id == jobs.c.id, stacks.c.run == jobs.c.run, stacks.c.taken_at.is_(None)
+    )
+    return select(jobs.c.id, jobs.c.run, jobs.c.stop_request, stack_wanted).where(
+        dialect.among_selected(jobs.c.id, given),
+        has_state_unindexed(State.PROCESSING),
+        jobs.c.server_id == bindparam("server"),
+    )

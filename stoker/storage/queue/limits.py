@@ -5,15 +5,17 @@ starts (kind 'rate'), and slots that are held for a silent server (kind 'slot').
 """
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
-from sqlalchemy import Double, Executable, bindparam, case, delete, func, select
+from sqlalchemy import Double, Executable, bindparam, case, delete, func, select, tuple_, union
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import jobs, permits
-from stoker.storage.transaction import Transaction, in_state, sql
+from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.states import State
 from stoker.values.task_spec import MAX_COUNT, Rate, TaskSpec
 
@@ -21,19 +23,11 @@ from stoker.values.task_spec import MAX_COUNT, Rate, TaskSpec
 _STEPS_PER_PERIOD = 200
 #: A start counts this much longer than the period, since a job starts a little after its claim.
 _START_JITTER = 0.02
+#: `RunningJobs` reads this many seconds twice, in case the database's clock has slipped back.
+_OVERLAP = 1.0
 
-_RUNNING = (
-    select(jobs.c.limit_key, func.count())
-    .where(in_state(State.PROCESSING), jobs.c.task == bindparam("task"))
-    .group_by(jobs.c.limit_key)
-)
-# A start expires early if a deploy has shortened the rate's period since it was recorded.
-# Being an expression, _EXPIRY also keeps the planner from choosing the index on expires_at.
-_LATEST_EXPIRY = permits.c.last_taken_at + bindparam("span", type_=Double)
-_EXPIRY = case(
-    (sql("kind = 'rate'") & (permits.c.expires_at > _LATEST_EXPIRY), _LATEST_EXPIRY),
-    else_=permits.c.expires_at,
-)
+#: The id, task and stored limit key of each Processing job. The call waits for the reply.
+Running = Callable[[], list[tuple[Any, ...]]]
 
 
 class Allowance(NamedTuple):
@@ -61,69 +55,211 @@ def key_of(spec: TaskSpec, limit_key: str | None) -> str:
     return limit_key if spec.limit_key and limit_key else ""
 
 
-def allowances(tx: Transaction, spec: TaskSpec, keys: Sequence[str]) -> dict[str, Allowance]:
-    """What is left for each of these keys, which come from `key_of`."""
-    used: Counter[tuple[str, str]] = Counter()
-    frees_at: dict[tuple[str, str], float] = {}
+def allowances_of(
+    tx: Transaction, keys: Mapping[TaskSpec, Collection[str]], running: Running | None = None
+) -> dict[tuple[str, str], Allowance]:
+    """What is left, by task and key, in one round trip. The keys come from `key_of`."""
     # Running jobs are read first. An action can turn one into a held slot between the two reads,
     # and in this order it is counted twice rather than missed.
-    if spec.concurrency is not None:
-        for stored_key, count in tx.fetch(_RUNNING, task=spec.name):
-            used[key_of(spec, stored_key), "slot"] += count
-    span = spec.rate.period * (1 + 1 / _STEPS_PER_PERIOD) + _START_JITTER if spec.rate else 0.0
-    statement = _unexpired_permits(tx.dialect, spec.limit_key is not None)
-    given = tx.dialect.bind_rows({"key": keys})
-    rows = tx.fetch(statement, task=spec.name, after=tx.now, span=span, **given)
-    for key, kind, count, first_expiry in rows:
-        used[key, kind] += int(count)
-        frees_at[key, kind] = first_expiry
-
-    slots, starts = spec.concurrency or MAX_COUNT, spec.rate.count if spec.rate else MAX_COUNT
+    running = running or _request_running(tx, [spec.name for spec in keys if spec.concurrency])
+    wanted = [
+        (spec, key, kind)
+        for spec, of_task in keys.items()
+        for kind, limit in (("slot", spec.concurrency), ("rate", spec.rate))
+        for key in (of_task if limit else ())
+    ]
+    # A task with no `limit_key` also counts the permits that were taken under keys.
+    unkeyed = [each for each in wanted if each[0].limit_key is None]
+    replies = [
+        tx.request(_permits(tx.dialect, by_key), **_bind_permits(tx, rows), **tx.dialect.clock())
+        for by_key, rows in ((True, wanted), (False, unkeyed))
+        if rows
+    ]
+    specs = {spec.name: spec for spec in keys}
+    used = Counter(
+        (task, key_of(specs[task], key), "slot") for _, task, key in running() if task in specs
+    )
+    frees_at: dict[tuple[Any, ...], float] = {}
+    for row in (row for reply in replies for row in reply.rows()):
+        which, count, first_expiry = row[:3], *row[3:]
+        if count:
+            used[which] += int(count)
+            frees_at[which] = min(frees_at.get(which, math.inf), first_expiry)
     return {
-        key: Allowance(
-            slots - used.get((key, "slot"), 0),
-            starts - used.get((key, "rate"), 0),
-            frees_at.get((key, "slot")),
-            frees_at.get((key, "rate")),
+        (task, key): Allowance(
+            (spec.concurrency or MAX_COUNT) - used.get((task, key, "slot"), 0),
+            (spec.rate.count if spec.rate else MAX_COUNT) - used.get((task, key, "rate"), 0),
+            frees_at.get((task, key, "slot")),
+            frees_at.get((task, key, "rate")),
         )
-        for key in keys
+        for task, spec in specs.items()
+        for key in keys[spec]
     }
 
 
-def try_lock(tx: Transaction, task: str) -> bool:
-    """Only one server at a time may count a task's usage and then claim, or two would race."""
-    return tx.try_lock(f"limit {task}")
+def allowances(tx: Transaction, spec: TaskSpec, keys: Sequence[str]) -> dict[str, Allowance]:
+    return {key: each for (_, key), each in allowances_of(tx, {spec: keys}).items()}
 
 
-def record_starts(tx: Transaction, task: str, rate: Rate, keys: Iterable[str]) -> None:
-    step = rate.period / _STEPS_PER_PERIOD
-    expires_at = math.ceil((tx.now + rate.period + _START_JITTER) / step) * step
-    _add(tx, task, "rate", expires_at, Counter(keys))
+def try_locks(tx: Transaction, tasks: Collection[str]) -> Callable[[], set[str]]:
+    """Lock the tasks that are free, as two servers must not both count a task's usage and claim."""
+    if tx.dialect.single_writer:
+        return lambda: set(tasks)
+    reply = tx.request(_try_locks(tx.dialect), **tx.dialect.bind_rows({"task": list(tasks)}))
+    return lambda: {task for (task,) in reply.rows()}
 
 
-def hold_slot(tx: Transaction, task: str, key: str | None, until: float) -> None:
-    _add(tx, task, "slot", until, Counter([key or ""]))
+class _Seen(NamedTuple):
+    #: When the task was read, on the database's clock, and at the earliest on the monotonic one.
+    at: float
+    monotonic: float
+    ids: list[int]
 
 
-def drop_expired(tx: Transaction) -> None:
-    tx.execute(delete(permits).where(permits.c.expires_at < tx.now - 60))
+class RunningJobs:
+    """Finds the running jobs of limited tasks without walking every Processing entry, dead or not.
+
+    Claims of a task take turns under its lock. So after one read under that lock, a running job is
+    either among those that were read, or was claimed later.
+    """
+
+    def __init__(self) -> None:
+        self._seen: dict[str, _Seen] = {}
+
+    def request(self, tx: Transaction, tasks: list[str], locked: Callable[[], set[str]]) -> Running:
+        """Call it after `try_locks`, with what that returned."""
+        began = time.monotonic()
+        seen = [self._seen[task] for task in tasks if task in self._seen]
+        since = min(each.at for each in seen) - _OVERLAP if 0 < len(seen) == len(tasks) else 0
+        running = _request_running(tx, tasks, since, [i for each in seen for i in each.ids])
+        return cache(lambda: self._remember(tx, tasks, running(), locked(), began))
+
+    def _remember(
+        self, tx: Transaction, tasks: list[str], rows: list[Any], locked: set[str], began: float
+    ) -> list[Any]:
+        offset = tx.now - time.monotonic()
+        seen = filter(None, map(self._seen.get, tasks))
+        if any(each.at - each.monotonic - offset > _OVERLAP for each in seen):
+            # The clock was set back, so a later claim may bear an earlier time.
+            self._seen.clear()
+            rows = _request_running(tx, tasks)()
+        ids = defaultdict(list)
+        for job_id, task, _ in rows:
+            ids[task].append(job_id)
+        self._seen |= {task: _Seen(tx.now, began, ids[task]) for task in tasks if task in locked}
+        return rows
 
 
-def _add(tx: Transaction, task: str, kind: str, expires_at: float, used: Counter[str]) -> None:
-    common = {"task": task, "kind": kind, "expires_at": expires_at, "last_taken_at": tx.now}
-    rows = [common | {"limit_key": key, "used": count} for key, count in used.items()]
+def freed_keys(
+    tx: Transaction, tasks: Collection[str], since: float, count: int
+) -> Callable[[], list[tuple[Any, ...]]]:
+    """The task and key of up to `count` permits that have expired since that time."""
+    given = tx.dialect.bind_rows({"task": list(tasks)})
+    return tx.request(_freed(tx.dialect), since=since, until=tx.now, count=count, **given).rows
+
+
+def record_starts(tx: Transaction, starts: Iterable[tuple[str, Rate, str]]) -> None:
+    """Count one start for each task, rate and key."""
+    rows = []
+    for (task, rate, key), count in Counter(starts).items():
+        step = rate.period / _STEPS_PER_PERIOD
+        expires_at = math.ceil((tx.now + rate.period + _START_JITTER) / step) * step
+        rows.append(_permit(tx, task, key, "rate", expires_at, count))
     tx.upsert(permits, rows, add=("used",))
 
 
+def hold_slot(tx: Transaction, task: str, key: str | None, until: float) -> None:
+    tx.upsert(permits, [_permit(tx, task, key or "", "slot", until, 1)], add=("used",))
+
+
+def drop_expired(tx: Transaction) -> None:
+    tx.send(delete(permits).where(permits.c.expires_at < tx.now - 60))
+
+
+def _permit(tx: Transaction, *values: object) -> dict[str, object]:
+    names = ("task", "limit_key", "kind", "expires_at", "used", "last_taken_at")
+    return dict(zip(names, (*values, tx.now), strict=True))
+
+
+def _request_running(
+    tx: Transaction, tasks: list[str], since: float = 0, ids: Sequence[int] = ()
+) -> Running:
+    if not tasks:
+        return list
+    # One table carries both lists, so the shorter is padded.
+    size = max(len(tasks), len(ids))
+    given: dict[str, list[Any]] = {
+        "task": tasks + [""] * (size - len(tasks)),
+        "id": [*ids, *[0] * (size - len(ids))],
+    }
+    return tx.request(_running(tx.dialect), since=float(since), **tx.dialect.bind_rows(given)).rows
+
+
+def _bind_permits(tx: Transaction, wanted: list[tuple[TaskSpec, str, str]]) -> dict[str, Any]:
+    rows = [(spec.name, key, kind, _span(spec.rate)) for spec, key, kind in wanted]
+    names = ("task", "key", "kind", "span")
+    return tx.dialect.bind_rows(dict(zip(names, zip(*rows, strict=True), strict=True)))
+
+
+def _span(rate: Rate | None) -> float:
+    return rate.period * (1 + 1 / _STEPS_PER_PERIOD) + _START_JITTER if rate else 0.0
+
+
 @per_dialect
-def _unexpired_permits(dialect: Dialect, by_key: bool) -> Executable:
-    """The totals of the given keys or, for a task with no `limit_key`, of all keys together."""
-    query = select(permits.c.limit_key if by_key else sql("''"), permits.c.kind)
-    query = query.add_columns(func.sum(permits.c.used), func.min(_EXPIRY)).where(
-        permits.c.task == bindparam("task"), bindparam("after", type_=Double) < _EXPIRY
+def _try_locks(dialect: Dialect) -> Executable:
+    task = dialect.rows({"task": jobs.c.task.type})[1]["task"]
+    key = func.hashtextextended(sql("'stoker limit '").concat(task), sql("0"))
+    return select(task).where(func.pg_try_advisory_xact_lock(key))
+
+
+@per_dialect
+def _running(dialect: Dialect) -> Executable:
+    given = dialect.rows({"task": jobs.c.task.type, "id": jobs.c.id.type})[1]
+    of_tasks, known = (
+        dialect.among_selected(jobs.c[name], select(column).correlate(None))
+        for name, column in given.items()
     )
-    if by_key:
-        keys = select(dialect.rows({"key": permits.c.limit_key.type})[1]["key"]).correlate(None)
-        query = query.where(dialect.among_selected(permits.c.limit_key, keys))
-        query = query.group_by(permits.c.limit_key)
-    return query.group_by(permits.c.kind)
+    found = select(jobs.c.id, jobs.c.task, jobs.c.limit_key)
+    claimed_since = jobs.c.listed_at >= bindparam("since", type_=Double)
+    return union(
+        found.where(in_state(State.PROCESSING), claimed_since, of_tasks),
+        found.where(known, has_state_unindexed(State.PROCESSING)),
+    )
+
+
+@per_dialect
+def _permits(dialect: Dialect, by_key: bool) -> Executable:
+    """The unexpired permits of each given key or, without `by_key`, of all keys except ""."""
+    name = permits.c.task.type
+    table, given = dialect.rows({"task": name, "key": name, "kind": name, "span": Double()})
+    # A start expires early if a deploy has shortened the rate's period since it was recorded.
+    latest = permits.c.last_taken_at + given["span"]
+    is_shortened = (permits.c.kind == sql("'rate'")) & (permits.c.expires_at > latest)
+    expiry = case((is_shortened, latest), else_=permits.c.expires_at)
+    unexpired = (
+        permits.c.task == given["task"],
+        permits.c.limit_key == given["key"] if by_key else permits.c.limit_key > given["key"],
+        # These two seek in the primary key. A plain test of expires_at could use its own index.
+        tuple_(permits.c.kind, permits.c.expires_at) > tuple_(given["kind"], dialect.now),
+        permits.c.kind <= given["kind"],
+        expiry > dialect.now,
+    )
+    totals = (
+        select(total).where(*unexpired).correlate(table).scalar_subquery()
+        for total in (func.sum(permits.c.used), func.min(expiry))
+    )
+    return select(given["task"], given["key"], given["kind"], *totals)
+
+
+@per_dialect
+def _freed(dialect: Dialect) -> Executable:
+    tasks = select(dialect.rows({"task": permits.c.task.type})[1]["task"]).correlate(None)
+    return (
+        select(permits.c.task, permits.c.limit_key)
+        .where(
+            permits.c.expires_at.between(bindparam("since"), bindparam("until")),
+            dialect.among_selected(permits.c.task.concat(sql("''")), tasks),
+        )
+        .order_by(permits.c.expires_at)
+        .limit(bindparam("count"))
+    )

@@ -11,16 +11,10 @@ from stoker.values.task_spec import Rate
 
 def read_heads(scene, server):
     """Read the heads of the lanes now, and give a function that claims from them later."""
-    planner = Planner(scene.app.registry.specs(), ())
-    with scene.database.autocommit() as tx:
-        heads = planner.heads(tx, server.id)
-
-    def claim():
-        with scene.database.write(fixed_plans=True) as tx:
-            capacity = Capacity(Budget(free=5), Budget(free=5), quarantined=1)
-            return [run.job_id for run in planner.claim(tx, server.id, capacity, heads).runs]
-
-    return claim
+    planner = Planner(scene.database, scene.app.registry.specs(), ())
+    heads = planner.heads.read(scene.database, server.id)
+    capacity = Capacity(Budget(free=5), Budget(free=5), quarantined=1)
+    return lambda: [run.job_id for run in planner.claim_from(heads, server.id, capacity).runs]
 
 
 def shut_out_this_release(scene):
@@ -63,7 +57,7 @@ def test_an_earlier_start_counts_for_the_period_of_the_rate_as_it_is_now(scene, 
     server = scene.server()
     job = task.enqueue()
     with scene.database.write() as tx:
-        limits.record_starts(tx, task.name, Rate.parse("1/day"), [""])
+        limits.record_starts(tx, [(task.name, Rate.parse("1/day"), "")])
         tx.execute(text("UPDATE stoker_permits SET last_taken_at = last_taken_at - 120"))
     assert scene.admin.job(job.id).diagnosis.code == ("in_line" if starts else "limited")
     assert read_heads(scene, server)() == [job.id] * starts

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from stoker.server.claiming.key_search import KeySearch
 from stoker.server.claiming.limiter import Limiter
 from stoker.storage.queue import limits, tasks
+from stoker.storage.queue.lanes import Range
 from stoker.values.runs import Lane
 from stoker.values.task_spec import Rate
 
@@ -36,7 +38,7 @@ def enqueue(scene, task, key):
 def use_up(scene, task, key, how):
     if how == "rate":
         with scene.writing() as tx:
-            limits.record_starts(tx, task.name, Rate.parse("1/h"), [key or ""])
+            limits.record_starts(tx, [(task.name, Rate.parse("1/h"), key or "")])
         return
     job = enqueue(scene, task, key)
     if how == "running":
@@ -48,7 +50,8 @@ def use_up(scene, task, key, how):
 
 def claimable(scene, spec):
     with scene.writing() as tx:
-        return {job.id for job in Limiter(tx, spec).candidates(LANE, 50, {})}
+        limiter = Limiter(tx, {spec.name: spec}, limits.RunningJobs(), KeySearch())
+        return {job.id for job in limiter.candidates({LANE: Range()}, {LANE: 50}, ())[LANE]}
 
 
 def diagnosed_as_limited(scene):

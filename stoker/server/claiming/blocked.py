@@ -1,0 +1,74 @@
+"""Leaving out of claims, for a while, the lanes whose limits let no job start."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from stoker.server.claiming.limiter import Block
+from stoker.values.runs import Lane
+
+#: A slot that another server frees sends no notification, so a blocked lane is polled.
+_POLL_INTERVAL = 0.25
+#: The pause before the next check of limits, as a multiple of what the last one took. It is longer
+#: while the server has other jobs, which wait for the check.
+_IDLE_PAUSE, _BUSY_PAUSE = 2, 15
+_LONGEST_PAUSE = 1.0
+_BUSY_FOR = 1.0
+_LONGEST_CERTAINTY = 60.0
+
+
+@dataclass(slots=True)
+class _Recheck:
+    at: float
+    #: When it is checked if the database has changed meanwhile.
+    after_a_change: float
+    waits_for_slots: bool
+
+
+class BlockedLanes:
+    def __init__(self) -> None:
+        self._rechecks: dict[Lane, _Recheck] = {}
+        self._busy_until = 0.0
+        # What has happened since the last claim began, which that claim may not have seen.
+        self._changed = False
+        self._freed: set[str] = set()
+
+    @property
+    def next_recheck_at(self) -> float:
+        return min((each.at for each in self._rechecks.values()), default=math.inf)
+
+    def begin_claim(self, now: float) -> set[Lane]:
+        """Return the lanes that the claim should leave out."""
+        self._rechecks = {lane: each for lane, each in self._rechecks.items() if each.at > now}
+        self._changed, self._freed = False, set()
+        return set(self._rechecks)
+
+    def end_claim(
+        self, blocks: Mapping[Lane, Block], seconds: float, served: Collection[Lane], now: float
+    ) -> None:
+        """`seconds` is how long the claim took to check limits."""
+        if any(lane not in blocks for lane in served):
+            self._busy_until = now + _BUSY_FOR
+        factor = _BUSY_PAUSE if now < self._busy_until else _IDLE_PAUSE
+        pause = min(seconds * factor, _LONGEST_PAUSE)
+        for lane, block in blocks.items():
+            if block.is_certain:
+                soonest = latest = min(block.frees_in, _LONGEST_CERTAINTY)
+            elif lane.task in self._freed:
+                soonest = latest = 0
+            else:
+                soonest = min(pause, block.frees_in)
+                is_urgent = self._changed or block.has_unchecked_keys
+                latest = soonest if is_urgent else min(max(pause, _POLL_INTERVAL), block.frees_in)
+            self._rechecks[lane] = _Recheck(now + latest, now + soonest, not block.is_certain)
+
+    def database_changed(self) -> None:
+        self._changed = True
+        for each in self._rechecks.values():
+            each.at = each.after_a_change
+
+    def slots_freed(self, tasks: Collection[str]) -> None:
+        self._freed.update(tasks)
+        for lane, each in self._rechecks.items():
+            if each.waits_for_slots and lane.task in tasks:
+                each.at = each.after_a_change = 0

@@ -1,0 +1,104 @@
+"""Choosing which jobs to claim, in queue order, for the capacity that a server has."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import islice
+
+from stoker.server.claiming.capacity import Capacity, Cost
+from stoker.server.claiming.heads import Heads
+from stoker.server.claiming.limiter import Limiter
+from stoker.server.claiming.order import Fronts, QueueOrder, Stream
+from stoker.storage.queue.lanes import EnqueuedJob
+from stoker.storage.transaction import Transaction
+from stoker.values.runs import Lane
+from stoker.values.states import Isolation
+
+
+class Plan:
+    def __init__(
+        self,
+        tx: Transaction,
+        heads: Heads,
+        costs: Mapping[Lane, Cost],
+        capacity: Capacity,
+        limiter: Limiter,
+        candidates: Mapping[Lane, list[EnqueuedJob]],
+    ) -> None:
+        """`candidates` has the jobs of each limited lane among the `heads`."""
+        candidates = {lane: jobs for lane, jobs in candidates.items() if lane in heads}
+        #: In a lane with no limit only their number is used, since other servers may take these.
+        self.picks: dict[Lane, list[EnqueuedJob]] = defaultdict(list)
+        #: The lane of each job, in the order of starting.
+        self.turns: list[Lane] = []
+        #: The lanes that have jobs for which there is no room.
+        self.closed: set[Lane] = set()
+        #: How many waiting jobs new workers could take, and whether any of those jobs is slow.
+        self.demand = 0
+        self.slow_demand = False
+        self._heads = heads
+        self._costs = costs
+        self._capacity = capacity.copy()
+        self._limiter = limiter
+        self._candidates = candidates
+        least: dict[bool, float] = {}
+        for lane in heads:
+            seconds, _, shared = costs[lane]
+            least[shared] = min(least.get(shared, math.inf), seconds)
+        most = sum(capacity.budget(shared).most(seconds) for shared, seconds in least.items())
+        self._fronts = Fronts(tx, heads, candidates, most + capacity.growth)
+
+    def choose(self, order: QueueOrder) -> None:
+        heads, capacity = self._heads, self._capacity
+        # A single lane has no order to work out, so its jobs are read only to count the demand.
+        if len(heads) == 1 and not self._candidates:
+            [lane] = heads
+            if not (capacity.growth and self._costs[lane].seconds == math.inf):
+                self._choose(iter([(lane, next(self._fronts.of(lane)))]), 2**31)
+                return
+        self._choose(order.merge({lane: self._fronts.of(lane, self.closed) for lane in heads}), 1)
+        order.served(lane.queue for lane in self.turns)
+
+    def _choose(self, jobs: Stream, wanted: int) -> None:
+        capacity, closed, limiter = self._capacity, self.closed, self._limiter
+        for lane, job in jobs:
+            is_limited, cost = lane in self._candidates, self._costs[lane]
+            if (closed and lane in closed) or (is_limited and not limiter.admits(lane, job)):
+                continue
+            if fit := capacity.take(lane, cost, wanted):
+                self.picks[lane] += [job] * fit
+                self.turns.append(lane)
+                if is_limited:
+                    limiter.admit(lane, job)
+                # Reading on would only count the demand, which is of no use if the pool is full.
+                if capacity.growth or wanted > 1 or not capacity.budget(cost.shared).is_spent:
+                    continue
+            elif lane.handling == Isolation.QUARANTINED and not capacity.quarantined:
+                closed.add(lane)
+                continue
+            # Later jobs for the same workers must not overtake this one.
+            alike = [other for other in self._heads if self._costs[other].shared == cost.shared]
+            closed.update(alike)
+            self._measure_demand(alike)
+            if len(closed) == len(self._heads):
+                return
+
+    def _measure_demand(self, waiting: list[Lane]) -> None:
+        capacity = self._capacity
+        for lane in waiting:
+            if self.demand >= capacity.growth:
+                return
+            if self._costs[lane].shared:
+                # One new worker serves them all, and only if there is no loop yet.
+                self.demand += capacity.loop_takes_worker
+                self.slow_demand |= capacity.loop_takes_worker
+                return
+            self.demand += self._startable(lane, len(self.picks.get(lane, ())))
+            self.slow_demand |= self._costs[lane].seconds > 0.001
+
+    def _startable(self, lane: Lane, picked: int) -> int:
+        if lane.handling == Isolation.QUARANTINED:
+            return self._capacity.quarantined
+        if lane in self._candidates:
+            return self._limiter.room_for(lane, self._candidates[lane][picked:])
+        return sum(1 for _ in islice(self._fronts.of(lane), picked, picked + self._capacity.growth))

@@ -1,0 +1,124 @@
+"""Claims while an open snapshot keeps PostgreSQL from removing dead index entries."""
+
+import psycopg
+import pytest
+
+from stoker.server.claiming import heads
+from stoker.storage.queue import limits
+from stoker.values.runs import Outcome
+from tests.support.claiming import Claims
+from tests.support.machine import until
+from tests.support.scene import ids
+
+pytestmark = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+DEAD = 30_000
+
+
+@pytest.fixture
+def sql(database_url):
+    with psycopg.connect(database_url, autocommit=True) as connection:
+        yield connection.execute
+
+
+@pytest.fixture
+def task(scene, sql, database_url, monkeypatch):
+    """A limited task that has run many jobs since the snapshot began."""
+    task = scene.task("limited", concurrency=5)
+    monkeypatch.setattr(heads, "_SLOW_SCAN", 1e-4)
+    monkeypatch.setattr(heads, "_SCAN_PAUSE", 1e9)
+    with psycopg.connect(database_url) as snapshot:
+        snapshot.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        task.enqueue_many([{}] * DEAD)
+        sql("UPDATE stoker_jobs SET due_at = due_at - 100, listed_at = listed_at - 100")
+        sql("UPDATE stoker_jobs SET state = 'processing'")
+        sql("UPDATE stoker_jobs SET state = 'succeeded'")
+        sql("DELETE FROM stoker_jobs")
+        yield task
+
+
+def settled(scene):
+    """Claims that have found full scans to be slow."""
+    claims = Claims(scene)
+    assert claims.ids() + claims.ids() == []
+    return claims
+
+
+def scan_is_due(claims):
+    claims.planner.heads._next_scan_at = 0
+
+
+def entries_read(scene, sql):
+    # A backend reports its statistics when it ends.
+    scene.database.close()
+    ours = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'stoker' AND datname = "
+    until(lambda: sql(ours + "current_database()").fetchone() == (0,))
+    sql("SELECT pg_stat_force_next_flush()")
+    total = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = 'stoker_jobs'"
+    return sql(total).fetchone()[0]
+
+
+@pytest.fixture(autouse=True)
+def _no_lag(monkeypatch):
+    monkeypatch.setattr(heads, "_CURSOR_LAG", 0.0)
+
+
+def test_claims_do_not_walk_the_dead_entries(scene, sql, task):
+    claims = settled(scene)
+    task.enqueue()
+    (held,) = claims.claim().runs
+    before = entries_read(scene, sql)
+    for priority in (0, 1, 0, -1) * 5:
+        jobs = [each.using(priority=priority).enqueue() for each in (task, scene.send)]
+        runs = claims.claim().runs
+        assert [run.job_id for run in runs] == ids(*jobs)
+        for run in runs:
+            scene.finish(run)
+    assert entries_read(scene, sql) - before < DEAD / 5
+    # The job that has run since before all of those still holds its slot.
+    task.enqueue_many([{}] * 10)
+    assert len(claims.ids()) == 4
+    scene.finish(held)
+    assert len(claims.ids()) == 1
+
+
+def test_a_full_scan_finds_late_commits_handed_back_jobs_and_new_lanes(scene, sql, task):
+    claims = settled(scene)
+    handed_back = task.enqueue()
+    (run,) = claims.claim().runs
+    with scene.database.dialect.engine.connect().execution_options(
+        isolation_level="READ COMMITTED"
+    ) as session:
+        late = task.using(session=session).enqueue()
+        assert ids(task.enqueue()) == claims.ids()
+        session.commit()
+    scene.finish(run, Outcome.RELEASED)
+    elsewhere = task.using(queue="new").enqueue()
+    claim = claims.claim()
+    assert (claim.runs, claim.retry_in <= heads._LONGEST_SCAN_PAUSE) == ([], True)
+    scan_is_due(claims)
+    assert sorted(claims.ids()) == ids(handed_back, late, elsewhere)
+
+
+def test_a_paused_lane_keeps_its_order(scene, task):
+    claims = settled(scene)
+    scene.admin.pause_task(task.name)
+    first = task.enqueue()
+    assert claims.ids() + claims.ids() == []
+    scene.admin.resume_task(task.name)
+    second = task.enqueue()
+    assert claims.ids() == ids(first, second)
+
+
+def test_a_slot_is_counted_after_the_clock_was_set_back(scene, sql):
+    task = scene.task("limited", concurrency=2)
+    running_jobs = limits.RunningJobs()
+
+    def running(ago):
+        with scene.writing(ago) as tx:
+            locked = limits.try_locks(tx, [task.name])
+            return [row[0] for row in running_jobs.request(tx, [task.name], locked)()]
+
+    assert running(0) == []
+    job = task.enqueue()
+    scene.start(job, ago=50)
+    assert running(40) == [job.id]

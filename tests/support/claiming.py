@@ -1,0 +1,23 @@
+"""A server's planner without its loop, so that a test can make one claim at a time."""
+
+from stoker.server.claiming.capacity import Budget, Capacity
+from stoker.server.claiming.planner import Planner
+from stoker.storage.database import Database
+
+
+class Claims:
+    """It knows the tasks that the scene has defined so far."""
+
+    def __init__(self, scene, proxy=None, queues=()):
+        url = scene.app.settings.url
+        self.database = Database(proxy.route(url), migrate=False) if proxy else scene.database
+        self.server = scene.server()
+        self.planner = Planner(self.database, scene.app.registry.specs(), queues)
+
+    def claim(self, free=10, *, prefetch=0, growth=0, durations=None):
+        plain, shared = (Budget(free, 1.0, prefetch) for _ in range(2))
+        capacity = Capacity(plain, shared, 1, growth=growth, mean_durations=durations or {})
+        return self.planner.claim(self.server.id, capacity)
+
+    def ids(self, free=10, **options):
+        return [run.job_id for run in self.claim(free, **options).runs]
