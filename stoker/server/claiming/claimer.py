@@ -47,7 +47,7 @@ class Claimer:
         self._thread = DatabaseThread(_CLAIMING, inbox)
         self._blocked = BlockedLanes()
         self._poll_interval = _POLL_INTERVAL
-        self._left_some = False
+        self._left_some = self._freed_since_claim = False
         # The listening thread shares these two with the loop.
         self._notified = threading.Event()
         self._stopped = threading.Event()
@@ -63,7 +63,8 @@ class Claimer:
         self._stopped.set()
 
     def capacity_freed(self) -> None:
-        if self._left_some or self.busy:
+        self._freed_since_claim = True
+        if self._left_some:
             self.claim_at = 0
 
     def slots_freed(self, tasks: Collection[str]) -> None:
@@ -73,6 +74,7 @@ class Claimer:
 
     def claim(self, server_id: int, capacity: Capacity, then: Callable[[Claim], None]) -> None:
         self.claim_at = math.inf
+        self._left_some = self._freed_since_claim = False
         self._notified.clear()
         blocked = self._blocked.begin_claim(self._clock())
         work = partial(self._planner.claim, server_id, capacity, blocked)
@@ -94,7 +96,7 @@ class Claimer:
         self._blocked.end_claim(claim.blocks, claim.limit_seconds, claim.served, now)
         pause = min(self._poll_interval, claim.retry_in)
         if claim.left_some:
-            pause = 0 if claim.runs else min(pause, _POLL_INTERVAL)
+            pause = 0 if claim.runs or self._freed_since_claim else min(pause, _POLL_INTERVAL)
         self.claim_at = min(self.claim_at, now + pause, self._blocked.next_recheck_at)
         self._poll_interval = min(self._poll_interval * 3, _IDLE_POLL_INTERVAL)
         then(claim)

@@ -142,7 +142,8 @@ class Planner:
         self._add_blocks(claim, plan, limiter, limited, taken())
         if len(candidates) < len(limited):
             claim.retry_in = _LOCK_RETRY
-        claim.left_some |= any(head.last_rank != LAST_RANK for head in servable.values())
+        cut_short = (lane for lane, head in servable.items() if head.last_rank != LAST_RANK)
+        claim.left_some |= bool(plan.closed.union(cut_short) - claim.blocks.keys())
         return plan.picks
 
     def _take(
@@ -162,13 +163,13 @@ class Planner:
     ) -> None:
         claim.demand, claim.slow_demand = plan.demand, plan.slow_demand
         claim.served = [lane for lane, runs in taken.items() if runs]
-        claim.left_some |= bool(plan.closed)
         for lane in claim.served:
             runs, spec = taken[lane], self._specs[lane.task]
             expected = self._sizes.get(lane.task, _FIRST_SIZE)
             self._sizes[lane.task] = size = size_of(runs) // len(runs) + 1
             # With larger jobs than expected, the bound on bytes may have cut the claim short.
-            claim.left_some |= len(runs) == len(plan.picks.get(lane, ())) or size > 2 * expected
+            is_full = len(runs) == len(plan.picks.get(lane, ())) or size > 2 * expected
+            claim.left_some |= is_full and not spec.limited
             if lane in costs and (seconds := costs[lane].seconds) != math.inf:
                 for run in runs:
                     run.cost = seconds

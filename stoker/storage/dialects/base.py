@@ -107,8 +107,6 @@ class Dialect(ABC):
     keeps_dead_rows = False
     #: A join that looks up jobs, as `found`, for each row. `{query}` starts at its FROM.
     lookup: str
-    #: The size in bytes of the text `{}`.
-    size: str
 
     def __init__(self) -> None:
         self.statements: dict[object, Any] = {}

@@ -148,7 +148,7 @@ def _runs(rows: list[Any], lane: Lane, server_id: int) -> list[Run]:
 @per_dialect
 def _claim(dialect: Dialect, by_id: bool, may_hold_key: bool, names_lanes: bool) -> Executable:
     size = "{} + coalesce({}, 0)".format(
-        *(dialect.size.format(f"found.{name}") for name in ("args", "checkpoint"))
+        *(dialect.byte_length(sql(f"found.{name}")) for name in ("args", "checkpoint"))
     )
     columns = f"""found.id, sum({size}) OVER (
         ORDER BY found.rank, found.due_at, found.id ROWS UNBOUNDED PRECEDING

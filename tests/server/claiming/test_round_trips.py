@@ -32,11 +32,11 @@ def cost_of_a_claim(claims, proxy, *arguments, **options):
         ({"rescues": 0}, 3),
         ({"concurrency": 100}, 3),
         ({"rate": "100/h"}, 4),
-        ({"concurrency": 100, "rate": "100/h", "limit_key": "{key}"}, 5),
+        ({"concurrency": 100, "rate": "100/h", "limit_key": "{user}"}, 5),
     ],
 )
 def test_a_claim_from_many_tasks_takes_a_few_round_trips(scene, proxy, options, round_trips):
-    def function(key: int): ...
+    def function(user: int): ...
 
     tasks = [scene.app.task(name=f"task_{n}", **options)(function) for n in range(40)]
     for key in range(4):
@@ -131,20 +131,20 @@ def test_async_jobs_are_not_claimed_faster_than_their_loop_starts_them(local, wo
 def keyed_backlog(scene, rate, keys):
     """Each key has used up its rate, and has a job waiting."""
 
-    def function(key: str): ...
+    def function(user: str): ...
 
-    task = scene.app.task(name="keyed", rate=rate, limit_key="{key}")(function)
+    task = scene.app.task(name="keyed", rate=rate, limit_key="{user}")(function)
     claims = Claims(scene)
-    task.enqueue_many({"key": f"{n:05}"} for n in range(keys))
+    task.enqueue_many({"user": f"{n:05}"} for n in range(keys))
     while claims.ids(1_000):
         pass
-    return task, claims, task.enqueue_many({"key": f"{n:05}"} for n in range(keys))
+    return task, claims, task.enqueue_many({"user": f"{n:05}"} for n in range(keys))
 
 
 def test_a_fresh_key_is_found_at_once_behind_many_blocked_ones(scene):
     task, claims, _ = keyed_backlog(scene, "1/h", 3_000)
     assert claims.ids() == []
-    fresh = task.enqueue_many([{"key": "zzz"}] * 2)
+    fresh = task.enqueue_many([{"user": "zzz"}] * 2)
     # It is not forgotten if there is no worker for it just then.
     assert claims.ids(0) == []
     assert claims.ids() == [fresh[0].id]

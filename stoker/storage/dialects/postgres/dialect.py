@@ -23,7 +23,6 @@ class Postgres(PostgresCallers):
     defers_counts = True
     elapsed = sa.literal_column("date_part('epoch', clock_timestamp() - statement_timestamp())")
     keeps_dead_rows = True
-    size = "octet_length({})"
     lookup = "CROSS JOIN LATERAL (SELECT * {query}) found"
 
     def upsert(self, table: Table) -> Any:

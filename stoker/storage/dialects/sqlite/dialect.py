@@ -17,7 +17,6 @@ from stoker.storage.dialects.sqlite.wal_bug import disable_checkpoints, file_of
 
 class Sqlite(SqliteConnections):
     seeks_by_id = False
-    size = "length(CAST({} AS BLOB))"
     lookup = "CROSS JOIN stoker_jobs found ON found.id IN (SELECT id {query})"
 
     def upsert(self, table: Table) -> Any:
