@@ -115,8 +115,8 @@ def log(admin: Admin, job_id: int, run: int | None) -> None:
         output.print_json(found)
         return
     if found.dropped:
-        output.print_note(f"{plural(found.dropped, 'earlier line')} not kept.")
-    if not found.lines:
+        output.print_note(f"{plural(found.dropped, 'line')} dropped.")
+    elif not found.lines:
         output.print_note("That run has logged nothing.")
     for line in found.lines:
         echo(f"{local_time(line.at)} {line.level} {line.logger}: {line.message}")

@@ -1,33 +1,38 @@
-"""Storing outcomes and run reports, many to a write. They wait here while the database is down."""
+"""Storing outcomes, reports and logs, many to a write. They wait here while the database is down.
 
-import logging
+One write is under way at a time. It normally carries all that has arrived. When it fails, its
+outcomes and its logs are tried again separately, taking turns with new writes.
+"""
+
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from traceback import StackSummary
-from typing import NamedTuple
 
-from stoker.server.db_thread import DatabaseThread, Inbox, log_retry
+from stoker.errors import StorageError
+from stoker.server.db_thread import DatabaseThread, Inbox, log_recovered, log_retry
+from stoker.server.recording import writes
+from stoker.server.recording.backlog import Backlog
+from stoker.server.recording.failed_logs import FailedLogs
+from stoker.server.recording.failed_writes import RETRY_AFTER, FailedWrites
+from stoker.server.recording.log_buffer import LogBuffer
+from stoker.server.recording.writes import Retried, Write
 from stoker.storage.database import Database
-from stoker.storage.queue import outcomes, run_reports
-from stoker.values.run_stats import StatsByTask, summarize_runs
-from stoker.values.runs import LogLine, Outcome, Run, RunReport
-from stoker.values.times import Clock
+from stoker.values.run_stats import StatsByTask
+from stoker.values.runs import LogLine, Run, RunReport
+from stoker.values.times import Clock, humanise
 from stoker.worker import tracebacks
 
-log = logging.getLogger("stoker")
-
-_RUNS_PER_WRITE = 2_000
-_CHARACTERS_PER_WRITE = 32_000_000
+#: A write has this many bytes of outcomes and reports, and as many of logs. Sending copies them.
+_BYTES_PER_WRITE = 4 * 2**20
+#: With this many bytes of outcomes and reports waiting, workers must wait to send more.
+_MOST_BYTES = 20 * 2**20
 #: Logs and progress wait this long for more, unless an outcome causes a write sooner.
 _REPORT_INTERVAL = 0.2
-_RETRY_AFTER = 0.25
-
-
-class _Write(NamedTuple):
-    runs: list[Run]
-    reports: list[RunReport]
-    callbacks: list[Callable[[], None]]
+#: A write that has taken this long stops the claiming, and one that goes on is reported.
+_SLOW_AFTER = 1.0
+_REPORT_AFTER = 5.0
+_RESULTS, _LOGS = "store results", "store logs"
 
 
 class Recorder:
@@ -39,112 +44,184 @@ class Recorder:
         on_recorded: Callable[[StatsByTask], None],
     ) -> None:
         self._database = database
-        self._thread = DatabaseThread("store results", inbox)
+        self._thread = DatabaseThread(_RESULTS, inbox)
         self._clock = clock
         self._on_recorded = on_recorded
-        self._ended: list[Run] = []
-        self._reports: dict[Run, RunReport] = {}
-        self._callbacks: dict[Run, Callable[[], None]] = {}
+        self._backlog = Backlog()
+        self._failed = FailedWrites(_BYTES_PER_WRITE)
+        self._logs = LogBuffer()
+        self._failed_logs = FailedLogs(self._logs, _BYTES_PER_WRITE)
         self._reports_due_at = math.inf
-        #: The write that is under way, or that failed and is tried again at `_retry_at`.
-        self._write: _Write | None = None
-        self._retry_at = 0.0
+        #: The runs of the new write that is under way.
+        self._writing: list[Run] = []
+        self._sent_at = self._paused_until = 0.0
+        #: Whether a write has failed since an outcome was last stored.
+        self._stalled = False
+        self._waiting_for_room: list[Callable[[], None]] = []
+        self._turns = [self._send_new, self._send_failed, self._send_failed_logs]
 
     @property
     def done(self) -> bool:
-        return not (self._ended or self._reports or self._write)
+        """Whether all is stored. Logs that keep failing are not waited for."""
+        logs = self._logs.size and not self._failed_logs.stuck
+        return not (self._backlog.size or self._failed or self._thread.busy or logs)
 
     @property
     def keeping_up(self) -> bool:
-        return len(self._ended) < _RUNS_PER_WRITE and (self._thread.busy or not self._write)
+        slow = self._thread.busy and self._clock() - self._sent_at > _SLOW_AFTER
+        return not (slow or self._stalled or self.full) and self._backlog.size < _BYTES_PER_WRITE
+
+    @property
+    def full(self) -> bool:
+        return self._backlog.size + self._failed.size > _MOST_BYTES
 
     @property
     def next_send_at(self) -> float:
         if self._thread.busy:
             return math.inf
-        if self._write:
-            return self._retry_at
-        return 0 if self._ended else self._reports_due_at
+        due_at = min(self._new_due_at, self._failed.due_at, self._failed_logs.due_at)
+        return max(due_at, self._paused_until)
 
     def held(self) -> list[Run]:
         """The ended runs that are not stored yet."""
-        return self._ended + (self._write.runs if self._write else [])
+        return [*self._backlog.runs, *self._writing, *self._failed.ended()]
+
+    def call_when_not_full(self, callback: Callable[[], None]) -> None:
+        self._waiting_for_room.append(callback)
 
     def add(self, runs: Iterable[Run]) -> None:
         """Take over runs that have ended, or that go back to the queue unstarted."""
-        self._ended += runs
+        self._backlog.add(runs)
 
     def add_log(self, run: Run, line: LogLine) -> None:
-        self._report(run, _REPORT_INTERVAL).logs.append(line)
+        self._logs.add(run, line)
+        if self._reports_due_at == math.inf:
+            self._send_within(_REPORT_INTERVAL)
 
     def set_progress(self, run: Run, done: float, total: float | None) -> None:
-        self._report(run, _REPORT_INTERVAL).progress = (done, total)
+        self._backlog.report(run, RunReport(run.job_id, run.number, progress=(done, total)))
+        self._send_within(_REPORT_INTERVAL)
 
     def set_checkpoint(self, run: Run, text: str, on_stored: Callable[[], None]) -> None:
-        self._report(run, 0).checkpoint = text
-        self._callbacks[run] = on_stored
+        report = RunReport(run.job_id, run.number, checkpoint=text, on_stored=on_stored)
+        self._backlog.report(run, report)
+        self._send_within(0)
 
     def set_stack(self, run: Run, stack: StackSummary) -> None:
-        self._report(run, 0).stack = tracebacks.format_frames(stack)
+        text = tracebacks.format_frames(stack)
+        self._backlog.report(run, RunReport(run.job_id, run.number, stack=text))
+        self._send_within(0)
 
     def send_if_due(self, now: float) -> None:
-        if now >= self.next_send_at:
-            write = self._write = self._write or self._next_write()
-            work = partial(_store, self._database, write)
-            self._thread.start(work, partial(self._stored, write), self._failed)
+        if self._thread.busy and now - self._sent_at > _REPORT_AFTER:
+            _report_wait("A write has been waiting for the database", now - self._sent_at)
+        elif now >= self.next_send_at:
+            self._sent_at = now
+            for turn, send in enumerate(self._turns):
+                if send(now):
+                    self._turns.append(self._turns.pop(turn))
+                    return
 
-    def _report(self, run: Run, delay: float) -> RunReport:
-        self._reports_due_at = min(self._reports_due_at, self._clock() + delay)
-        if run not in self._reports:
-            self._reports[run] = RunReport(run.job_id, run.number)
-        return self._reports[run]
+    @property
+    def _new_due_at(self) -> float:
+        has_room = self._logs.size < _BYTES_PER_WRITE or self._failed_logs
+        return self._reports_due_at if has_room and not self._backlog.runs else 0
 
-    def _next_write(self) -> _Write:
-        runs = self._ended[:_RUNS_PER_WRITE]
-        while (
-            len(runs) > 1
-            and sum(len(run.result) for run in runs if run.result) > _CHARACTERS_PER_WRITE
-        ):
-            del runs[len(runs) // 2 :]
-        del self._ended[: len(runs)]
-        write = _Write(runs, list(self._reports.values()), list(self._callbacks.values()))
-        self._reports, self._callbacks, self._reports_due_at = {}, {}, math.inf
-        return write
+    def _send_within(self, seconds: float) -> None:
+        self._reports_due_at = min(self._reports_due_at, self._clock() + seconds)
 
-    def _stored(self, write: _Write, stats: StatsByTask) -> None:
-        self._write = None
-        for callback in write.callbacks:
-            callback()
+    def _send_new(self, now: float) -> bool:
+        if now < self._new_due_at:
+            return False
+        write = self._backlog.take(_BYTES_PER_WRITE)
+        if self._failed:
+            self._failed.absorb(write)
+        if not self._failed_logs:
+            write.logs = self._logs.take(_BYTES_PER_WRITE, first=write.runs)
+        left = self._backlog.reports or (self._logs.size and not self._failed_logs)
+        self._reports_due_at = now if left else math.inf
+        if not (write.runs or write.reports or write.logs):
+            return False
+        self._writing = write.runs
+        work = partial(writes.store, self._database, write)
+        self._thread.start(work, partial(self._stored, write), partial(self._new_failed, write))
+        return True
+
+    def _stored(self, write: Write, stats: StatsByTask) -> None:
+        self._writing = []
+        if write.runs or not self._failed:
+            self._stalled = False
+        if not self._failed:
+            log_recovered(_RESULTS)
+        for report in write.reports.values():
+            if report.on_stored:
+                report.on_stored()
+        while self._waiting_for_room and not self.full:
+            self._waiting_for_room.pop()()
         self._on_recorded(stats)
 
-    def _failed(self, error: Exception) -> None:
-        log_retry("store results", error)
-        self._retry_at = self._clock() + _RETRY_AFTER
+    def _new_failed(self, write: Write, _error: Exception) -> None:
+        """The error is not logged yet. The next tries show whether results or logs caused it."""
+        self._writing = []
+        now = self._clock()
+        if write.runs or write.reports:
+            self._stalled = True
+            self._failed.add(write, now)
+        if write.logs:
+            self._failed_logs.add(write.logs)
+        self._turns = [self._send_failed, self._send_failed_logs, self._send_new]
+
+    def _send_failed(self, now: float) -> bool:
+        if now < self._failed.due_at:
+            return False
+        write = self._failed.next_write(now)
+        refused_for = self._failed.refused_for(write.members()[0], now)
+        work = partial(writes.retry, self._database, write, refused_for)
+        self._thread.start(work, partial(self._retried, write), self._unreachable)
+        return True
+
+    def _retried(self, write: Write, result: Retried) -> None:
+        now, members = self._clock(), write.members()
+        if result.error:
+            log_retry(_RESULTS, result.error)
+            refused = self._database.is_refusal(result.error)
+            self._stalled |= not refused
+            self._failed.failed(members, now, refused=refused)
+            # When every write fails, this keeps the tries from taking a whole core.
+            self._paused_until = now + (0.01 if self._stalled else 0)
+            return
+        if self._stalled:
+            self._failed_logs.try_again_now()
+        self._failed.stored([run for run in members if run not in result.locked])
+        self._failed.postpone(result.locked, now)
+        if result.locked and (waited := self._failed.waited(now)) > _REPORT_AFTER:
+            _report_wait("Another transaction has kept a running job locked", waited)
+        reports = {run: each for run, each in write.reports.items() if run not in result.locked}
+        self._stored(Write(members, reports), result.stats)
+
+    def _unreachable(self, error: Exception) -> None:
+        log_retry(_RESULTS, error)
+        self._stalled = True
+        self._paused_until = self._clock() + RETRY_AFTER
+
+    def _send_failed_logs(self, now: float) -> bool:
+        if now < self._failed_logs.due_at:
+            return False
+        write = Write(logs=self._failed_logs.next_write())
+        work = partial(writes.store, self._database, write, first_try=False)
+        self._thread.start(work, self._logs_stored, partial(self._logs_failed, write))
+        return True
+
+    def _logs_stored(self, _stats: StatsByTask) -> None:
+        log_recovered(_LOGS)
+        self._failed_logs.stored()
+        self._send_within(0)
+
+    def _logs_failed(self, write: Write, error: Exception) -> None:
+        log_retry(_LOGS, error)
+        now, refused = self._clock(), self._database.is_refusal(error)
+        self._failed_logs.failed(write.logs, now, now - self._sent_at, refused=refused)
 
 
-def _store(database: Database, write: _Write) -> StatsByTask:
-    with database.write() as tx:
-        run_reports.store(tx, write.reports)
-        superseded = set(outcomes.record(tx, write.runs))
-    unlogged = None if log.isEnabledFor(logging.DEBUG) else Outcome.SUCCEEDED.value
-    for run in superseded.union(run for run in write.runs if run.outcome != unlogged):
-        _log_outcome(run, superseded=run in superseded)
-    return summarize_runs(
-        [run for run in write.runs if run not in superseded] if superseded else write.runs
-    )
-
-
-def _log_outcome(run: Run, *, superseded: bool) -> None:
-    emit = partial(log.log, extra={"stoker_job_id": run.job_id})
-    task = run.lane.task
-    if superseded:
-        emit(logging.WARNING, "%s was superseded; this run's outcome is dropped.", task)
-    elif run.outcome == Outcome.SUCCEEDED:
-        emit(logging.DEBUG, "%s succeeded.", task)
-    elif run.outcome == Outcome.FAILED:
-        level, then = (
-            (logging.ERROR, "no retry") if run.retry_in is None else (logging.WARNING, "will retry")
-        )
-        emit(level, "%s failed on attempt %d (%s): %.500s", task, run.attempt, then, run.error)
-    elif run.outcome != Outcome.UNSTARTED:
-        emit(logging.WARNING, "%s was interrupted. %s.", task, run.note)
+def _report_wait(what: str, seconds: float) -> None:
+    log_retry(_RESULTS, StorageError(f"{what} for {humanise(seconds)}."))

@@ -135,6 +135,13 @@ class Database:
                 now = dialect.clock().get("now", time.time())
                 yield Transaction(connection, dialect, lambda: now)
 
+    def is_refusal(self, error: Exception) -> bool:
+        """Whether a write failed for what it held, rather than for the state of the database."""
+        driver = self.dialect.engine.dialect.loaded_dbapi
+        cause = getattr(error.__cause__, "orig", error.__cause__)
+        refusals = (driver.DataError, driver.IntegrityError, driver.ProgrammingError)
+        return isinstance(cause, refusals) or not isinstance(error, StokerError | MemoryError)
+
     def keeps_settings(self) -> bool:
         self.prepare()
         return self.dialect.keeps_settings

@@ -58,6 +58,10 @@ class Transaction:
     def try_lock(self, name: str) -> bool:
         return self.dialect.lock(self.connection, name, wait=False)
 
+    def limit_waits(self, *, lock: float, statement: float | None = None) -> None:
+        """From here on, fail rather than spend more seconds on one lock or one statement."""
+        self.dialect.limit_waits(self.connection.connection.driver_connection, lock, statement)
+
     def wake_servers(self) -> None:
         self.dialect.wake_servers(self.connection)
 

@@ -1,14 +1,16 @@
 """A run as a server holds it, and the ways that it can end."""
 
 import math
-from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from stoker.error_info import ErrorInfo
 
 MAX_LOG_LINES = 1_000
+#: The memory that a run or a report takes besides its text.
+_BYTES_PER_RUN = 500
 
 
 class Outcome(IntEnum):
@@ -59,7 +61,9 @@ class Run:
     holds_slot: bool = False
     #: Whether it was cancelled but goes on off its event loop, where only a kill can end it.
     needs_kill: bool = False
+    #: The numbers of its last log line, and of the last one that was stored.
     log_lines: int = 0
+    last_stored_line: int = 0
 
     outcome: int = Outcome.UNSTARTED
     started_at: float = 0.0
@@ -72,6 +76,14 @@ class Run:
     discard: bool = False
     note: str = ""
 
+    def size(self) -> int:
+        """The bytes of memory that it takes once it has ended."""
+        size = _BYTES_PER_RUN + self.result.__sizeof__()
+        if error := self.error:
+            # An error is written twice: to the job, and to its history.
+            size += 2 * (error.message.__sizeof__() + error.traceback.__sizeof__())
+        return size
+
 
 class LogLine(NamedTuple):
     number: int
@@ -79,6 +91,14 @@ class LogLine(NamedTuple):
     level: str
     logger: str
     message: str
+
+    @property
+    def is_dropped(self) -> bool:
+        return not (self.level or self.logger)
+
+    def dropped(self) -> "LogLine":
+        """A line to store in its place. Only the last number shows how many lines a run logged."""
+        return LogLine(self.number, self.at, "", "", "This line was dropped.")
 
 
 @dataclass(slots=True)
@@ -90,4 +110,20 @@ class RunReport:
     progress: tuple[float, float | None] | None = None
     checkpoint: str | None = None
     stack: str | None = None
-    logs: deque[LogLine] = field(default_factory=lambda: deque(maxlen=MAX_LOG_LINES))
+    logs: Sequence[LogLine] = ()
+    last_stored_line: int = 0
+    #: Tells the job that its checkpoint is stored.
+    on_stored: Callable[[], None] | None = None
+
+    def size(self) -> int:
+        """The bytes of memory that it takes, without its logs."""
+        return _BYTES_PER_RUN + self.checkpoint.__sizeof__() + self.stack.__sizeof__()
+
+    def after(self, earlier: Self | None) -> Self:
+        """Add what an earlier report of the run says and this one does not."""
+        if earlier:
+            self.progress = self.progress or earlier.progress
+            self.stack = earlier.stack if self.stack is None else self.stack
+            if self.checkpoint is None:
+                self.checkpoint, self.on_stored = earlier.checkpoint, earlier.on_stored
+        return self

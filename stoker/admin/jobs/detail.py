@@ -54,9 +54,10 @@ def log(context: Context, job_id: int, run: int | None, after: int) -> RunLog:
             redactor.text(line.message),
         )
         for line in lines
-        if line.number > after
+        if line.number > after and not line.is_dropped
     ]
-    return RunLog(run, shown, lines[-1].number - len(lines) if lines else 0)
+    kept = sum(not line.is_dropped for line in lines)
+    return RunLog(run, shown, lines[-1].number - kept if lines else 0)
 
 
 def request_stack(context: Context, job_id: int) -> Stack:

@@ -219,7 +219,7 @@ class LogEntry:
 class RunLog:
     run: int
     lines: list[LogEntry]
-    #: Earlier lines that are no longer kept.
+    #: How many of the run's lines were not kept. Gaps in the numbers of the others show where.
     dropped: int
 
 

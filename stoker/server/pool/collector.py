@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
+from sys import intern
 
 from stoker.server.pool.outcomes import end_run
 from stoker.server.pool.pool import Pool
@@ -53,13 +54,18 @@ class Collector:
         before, offset = len(worker.runs), self._clock_offset()
         ended = []
         for message in messages:
-            if not isinstance(message, protocol.RunEnded):
+            if type(message) is protocol.Log:
+                self._log(worker, message, offset)
+            elif not isinstance(message, protocol.RunEnded):
                 self._handle(worker, message, now)
             elif run := worker.finish(message.ticket, now):
                 self._end(worker, run, message, offset)
                 if not worker.withhold(run):
                     ended.append(run)
         self._recorder.add(ended)
+        if self._recorder.full and not worker.paused and _take_space(messages):
+            worker.pause(now)
+            self._recorder.call_when_not_full(partial(self._resume, worker))
         if len(worker.runs) < before:
             if not worker.runs:
                 self._pool.retire_if_large(worker)
@@ -72,6 +78,7 @@ class Collector:
             return
         # A worker reports each job before it looks at the time. So a read after the deadline
         # shows every job that it has started, and the others are safe to take back.
+        # It reads a paused worker too, but only this once, and a pipe holds little.
         self.read(worker)
         if worker.role is Role.PLAIN:
             for _, run in worker.running():
@@ -89,6 +96,10 @@ class Collector:
                 self._stopper.kill_for_lapsed_lease(worker)
             if code is not None:
                 self._reap(worker, code)
+
+    def _resume(self, worker: WorkerHandle) -> None:
+        if worker in self._pool.workers:
+            worker.resume(self._clock())
 
     def _reap(self, worker: WorkerHandle, code: int) -> None:
         self.read(worker)
@@ -132,6 +143,14 @@ class Collector:
         self._stopper.forget(runs)
         self._recorder.add(runs)
 
+    def _log(self, worker: WorkerHandle, message: protocol.Log, offset: float) -> None:
+        ticket, at, level, logger, text = message
+        if run := worker.runs.get(ticket):
+            run.log_lines += 1
+            fields = run.log_lines, at + offset, intern(level), intern(logger), text
+            # A named tuple's own constructor takes three times as long.
+            self._recorder.add_log(run, tuple.__new__(LogLine, fields))
+
     def _handle(self, worker: WorkerHandle, message: protocol.Message, now: float) -> None:
         if isinstance(message, protocol.RunNews):
             if run := worker.runs.get(message.ticket):
@@ -145,18 +164,19 @@ class Collector:
             self._pool.start_failed(worker, message.reason, now)
 
     def _handle_news(self, worker: WorkerHandle, run: Run, news: protocol.RunNews) -> None:
-        if isinstance(news, protocol.Log):
-            run.log_lines += 1
-            at = news.at + self._clock_offset()
-            line = LogLine(run.log_lines, at, news.level, news.logger, news.text)
-            self._recorder.add_log(run, line)
-        elif isinstance(news, protocol.Progress):
+        if isinstance(news, protocol.Progress):
             self._recorder.set_progress(run, news.done, news.total)
         elif isinstance(news, protocol.Checkpoint):
             answer = partial(worker.process.order, protocol.Order.CHECKPOINT_STORED, news.ticket)
             self._recorder.set_checkpoint(run, news.text, on_stored=answer)
         elif isinstance(news, protocol.Stack):
             self._stacks.answer(run, tracebacks.from_tuples(news.frames))
-        else:
+        elif isinstance(news, protocol.Tainted):
             worker.taint()
             run.needs_kill |= news.needs_kill
+
+
+def _take_space(messages: list[protocol.Message]) -> bool:
+    """Whether a read has brought what cannot be dropped, or a part of some large message."""
+    kept = protocol.Succeeded | protocol.Failed | protocol.Checkpoint
+    return not messages or any(isinstance(message, kept) for message in messages)

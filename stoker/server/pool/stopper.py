@@ -101,7 +101,8 @@ class Stopper:
 
     def tick(self, workers: list[WorkerHandle], now: float) -> None:
         for worker in workers:
-            for ticket, run in worker.running():
+            # A paused worker's jobs may have ended already, or be waiting to report.
+            for ticket, run in [] if worker.paused else worker.running():
                 timeout = timeout_of(run, self._specs[run.lane.task])
                 if timeout is not None and now - worker.started_at(run) >= timeout:
                     self.stop(worker, ticket, Reason.TIMEOUT, now)

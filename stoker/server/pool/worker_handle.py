@@ -73,6 +73,7 @@ class WorkerHandle:
         self._start_by = math.inf
         self._unconfirmed: list[_Unconfirmed] = []
         self._withheld: list[Run] = []
+        self._paused_at: float | None = None
 
     @property
     def state(self) -> WorkerState:
@@ -99,6 +100,11 @@ class WorkerHandle:
         return self._withheld
 
     @property
+    def paused(self) -> bool:
+        """Whether its messages are left unread, because the recorder has no room for them."""
+        return self._paused_at is not None
+
+    @property
     def idle(self) -> bool:
         return self._state is READY and not (self._runs or self._unconfirmed)
 
@@ -122,6 +128,19 @@ class WorkerHandle:
     def mark_ready(self, now: float) -> None:
         self._enter(READY)
         self._since = now
+
+    def pause(self, now: float) -> None:
+        self._paused_at = now
+        self.process.pause()
+
+    def resume(self, now: float) -> None:
+        """Its jobs may have been unable to go on, so the pause does not count as their time."""
+        assert self._paused_at is not None
+        since, self._paused_at = self._paused_at, None
+        self._since += now - max(self._since, since)
+        for run in self._runs.values():
+            run.started_at += now - max(run.started_at, since)
+        self.process.resume()
 
     def retire(self) -> None:
         self._enter(RETIRING)

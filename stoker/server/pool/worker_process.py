@@ -38,7 +38,15 @@ class WorkerProcess:
         self._decoder = protocol.Decoder()
         self._unsent = bytearray()
         self._selector = selector
-        selector.register(self._outbox, selectors.EVENT_READ, on_readable)
+        self._on_readable = on_readable
+        self.resume()
+
+    def pause(self) -> None:
+        """Stop watching for its messages. It then waits as soon as its pipe is full."""
+        self._unregister(self._outbox)
+
+    def resume(self) -> None:
+        self._selector.register(self._outbox, selectors.EVENT_READ, self._on_readable)
 
     @property
     def unsent(self) -> int:

@@ -244,6 +244,9 @@ class Dialect(ABC):
     def limit_lock_wait(self, connection: Connection, seconds: float) -> None:  # noqa: B027
         """For the rest of the transaction, raise `Contention` rather than wait longer for a row."""
 
+    def limit_waits(self, driver: Any, lock: float, statement: float | None) -> None:  # noqa: B027
+        """Queue timeouts for the rest of the transaction. A single writer waits for nobody."""
+
     def end_stalled_claims(self, connection: Connection, seconds: float) -> None:  # noqa: B027
         """Roll back any claim that has waited this long for its server to read the reply."""
 

@@ -4,11 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, and_, bindparam, exists, null, select, update
+from sqlalchemy import Executable, and_, bindparam, exists, null, select
 
 from stoker.error_info import ErrorInfo
-from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.dialects.base import Dialect, Reply, per_dialect
 from stoker.storage.queue import transitions
+from stoker.storage.queue.run_reports import update_running
 from stoker.storage.queue.servers import by_id as servers_by_id
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import events, jobs, servers, stacks
@@ -37,11 +38,13 @@ def record(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
     succeeded = Outcome.SUCCEEDED.value
     successes = [run for run in runs if run.outcome == succeeded]
     others = [run for run in runs if run.outcome != succeeded]
-    others += _succeed(tx, successes)
-    if not others:
-        return []
-    ids = [run.job_id for run in others]
-    locked = {job.id: job for job in transitions.lock(tx, tx.among(jobs.c.id, ids), wait=True)}
+    reply = succeed(tx, successes) if successes else None
+    # Both statements travel together, so the count is read after the lock.
+    locked = _lock(tx, others)
+    if reply and reply.count() < len(successes):
+        refused = _not_succeeded(tx, successes)
+        others += refused
+        locked |= _lock(tx, refused)
     planned, stale = [], []
     for run in others:
         job = locked.get(run.job_id)
@@ -53,6 +56,21 @@ def record(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
     planned += [_supersede(job, run) for job, run in superseded]
     transitions.apply(tx, planned)
     return [run for _, run in superseded]
+
+
+def succeed(tx: Transaction, runs: Sequence[Run]) -> Reply:
+    """Mark the jobs as Succeeded, which cancels a pending Requeue.
+
+    If the reply counts fewer jobs than runs, `record` must deal with the rest.
+    """
+    columns: dict[str, list[Any]] = {
+        "id": [run.job_id for run in runs],
+        "run": [run.number for run in runs],
+        "started_at": [run.started_at for run in runs],
+        "finished_at": [run.finished_at for run in runs],
+        "result": [run.result for run in runs],
+    }
+    return tx.request(_success(tx.dialect), **tx.dialect.bind_rows(columns))
 
 
 def processing_jobs(tx: Transaction, server_id: int) -> dict[int, ProcessingJob]:
@@ -84,21 +102,16 @@ def rescue_orphans(tx: Transaction) -> list[int]:
     return [job.id for job in orphans]
 
 
-def _succeed(tx: Transaction, runs: list[Run]) -> list[Run]:
-    """Mark the jobs as Succeeded, which cancels a pending Requeue. Return the runs not stored."""
+def _lock(tx: Transaction, runs: Sequence[Run]) -> dict[int, LockedJob]:
     if not runs:
-        return []
-    columns: dict[str, list[Any]] = {
-        "id": [run.job_id for run in runs],
-        "run": [run.number for run in runs],
-        "started_at": [run.started_at for run in runs],
-        "finished_at": [run.finished_at for run in runs],
-        "result": [run.result for run in runs],
-    }
-    if tx.execute(_success(tx.dialect), **tx.dialect.bind_rows(columns)).rowcount == len(runs):
-        return []
+        return {}
+    wanted = tx.among(jobs.c.id, [run.job_id for run in runs])
+    return {job.id: job for job in transitions.lock(tx, wanted, wait=True)}
+
+
+def _not_succeeded(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
     stored = select(jobs.c.id, jobs.c.run).where(
-        tx.among(jobs.c.id, columns["id"]), has_state_unindexed(State.SUCCEEDED)
+        tx.among(jobs.c.id, [run.job_id for run in runs]), has_state_unindexed(State.SUCCEEDED)
     )
     accepted = set(map(tuple, tx.execute(stored)))
     return [run for run in runs if (run.job_id, run.number) not in accepted]
@@ -106,25 +119,15 @@ def _succeed(tx: Transaction, runs: list[Run]) -> list[Run]:
 
 @per_dialect
 def _success(dialect: Dialect) -> Executable:
-    names = ("id", "run", "started_at", "finished_at", "result")
-    given = dialect.rows({name: jobs.c[name].type for name in names})[1]
-    return (
-        update(jobs)
-        .where(
-            jobs.c.id == given["id"],
-            jobs.c.run == given["run"],
-            has_state_unindexed(State.PROCESSING),
-            sql("coalesce(stop_request, '') <> 'delete'"),
-        )
-        .values(
-            state=sql("'succeeded'"),
-            started_at=given["started_at"],
-            finished_at=given["finished_at"],
-            listed_at=given["finished_at"],
-            result=given["result"],
-            holds_key=sql("false"),
-            **{name: null() for name in ("stop_request", "checkpoint", *transitions.NO_ERROR)},
-        )
+    running, given = update_running(dialect, ("id", "run", "started_at", "finished_at", "result"))
+    return running.where(sql("coalesce(stop_request, '') <> 'delete'")).values(
+        state=sql("'succeeded'"),
+        started_at=given["started_at"],
+        finished_at=given["finished_at"],
+        listed_at=given["finished_at"],
+        result=given["result"],
+        holds_key=sql("false"),
+        **{name: null() for name in ("stop_request", "checkpoint", *transitions.NO_ERROR)},
     )
 
 

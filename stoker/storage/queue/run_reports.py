@@ -1,14 +1,21 @@
 """What a job reports while it runs: progress, checkpoints, log lines and its stack."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from sqlalchemy import Update, delete, select, update
+from sqlalchemy import ColumnElement, Executable, Update, delete, select, tuple_, update
 
+from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import jobs, logs, stacks
-from stoker.storage.transaction import Transaction, has_state_unindexed
+from stoker.storage.transaction import Transaction, has_state_unindexed, sql
 from stoker.values.runs import MAX_LOG_LINES, LogLine, RunReport
 from stoker.values.states import State
+
+_PROGRESS = ("id", "run", "progress_done", "progress_total")
+_CHECKPOINT = ("id", "run", "checkpoint")
+_STACK = ("job_id", "run", "stack")
+_LOG_LINE = ("job_id", "run", *LogLine._fields)
+_LINE_RANGE = ("job_id", "run", "above", "up_to")
 
 
 class StackRequest(NamedTuple):
@@ -19,33 +26,29 @@ class StackRequest(NamedTuple):
     stack: str | None
 
 
-def store(tx: Transaction, reports: Sequence[RunReport]) -> None:
-    # An upsert makes it harmless to store a report again after a commit whose reply was lost.
-    tx.upsert(
-        logs,
-        [
-            {"job_id": report.job_id, "run": report.number, **line._asdict()}
-            for report in reports
-            for line in report.logs
-        ],
-    )
-    for report in reports:
-        if report.progress:
-            done, total = report.progress
-            tx.execute(_update_run(report).values(progress_done=done, progress_total=total))
-        if report.checkpoint is not None:
-            # A new checkpoint resets `losses`: a job that makes progress deserves more rescues.
-            is_new = jobs.c.checkpoint.is_distinct_from(report.checkpoint)
-            changes = {"checkpoint": report.checkpoint, "losses": 0}
-            tx.execute(_update_run(report).where(is_new).values(changes))
-        if report.stack is not None:
-            asked = update(stacks).where(
-                stacks.c.job_id == report.job_id, stacks.c.run == report.number
-            )
-            tx.execute(asked.values(taken_at=tx.now, stack=report.stack))
-        if report.logs and (oldest := report.logs[-1].number - MAX_LOG_LINES) > 0:
-            of_run = (logs.c.job_id == report.job_id, logs.c.run == report.number)
-            tx.execute(delete(logs).where(*of_run, logs.c.number <= oldest))
+def store(tx: Transaction, reports: Collection[RunReport]) -> None:
+    """Queue at most one statement for each kind of report."""
+    if progress := [(r.job_id, r.number, *r.progress) for r in reports if r.progress]:
+        _request(tx, _set_progress(tx.dialect), _PROGRESS, progress)
+    if saved := [(r.job_id, r.number, r.checkpoint) for r in reports if r.checkpoint is not None]:
+        _request(tx, _set_checkpoint(tx.dialect), _CHECKPOINT, saved)
+    if taken := [(r.job_id, r.number, r.stack) for r in reports if r.stack is not None]:
+        _request(tx, _set_stack(tx.dialect), _STACK, taken, **tx.dialect.clock())
+    store_logs(tx, reports, first_try=False)
+
+
+def store_logs(tx: Transaction, reports: Collection[RunReport], *, first_try: bool) -> None:
+    """A later try skips the lines that a commit has stored although its reply was lost."""
+    if lines := [(r.job_id, r.number, *line) for r in reports for line in r.logs]:
+        _request(tx, _add_lines(tx.dialect, first_try), _LOG_LINE, lines)
+    # The lower end keeps the search away from deleted lines, which a snapshot may keep around.
+    outdated = [
+        (r.job_id, r.number, r.last_stored_line - MAX_LOG_LINES, up_to)
+        for r in reports
+        if r.logs and (up_to := r.logs[-1].number - MAX_LOG_LINES) > 0
+    ]
+    if outdated:
+        _request(tx, _delete_lines(tx.dialect), _LINE_RANGE, outdated)
 
 
 def request_stack(tx: Transaction, job_id: int, run: int) -> None:
@@ -60,14 +63,73 @@ def stack(tx: Transaction, job_id: int) -> StackRequest | None:
 
 
 def log(tx: Transaction, job_id: int, run: int) -> list[LogLine]:
-    """The run's latest lines. Numbers start at 1, so the first shows how many were dropped."""
+    """The run's stored lines. They are numbered from 1, so each gap shows dropped ones."""
     query = select(*logs.c[LogLine._fields]).where(logs.c.job_id == job_id, logs.c.run == run)
     return list(map(LogLine._make, tx.execute(query.order_by(logs.c.number))))
 
 
-def _update_run(report: RunReport) -> Update:
+def _request(
+    tx: Transaction,
+    statement: Executable,
+    names: Sequence[str],
+    rows: Sequence[tuple[Any, ...]],
+    **more: float,
+) -> None:
+    columns = dict(zip(names, zip(*rows, strict=True), strict=True))
+    tx.request(statement, **tx.dialect.bind_rows(columns), **more)
+
+
+def update_running(
+    dialect: Dialect, names: Sequence[str]
+) -> tuple[Update, Mapping[str, ColumnElement[Any]]]:
+    """An update of the jobs whose given `id` and `run` are still running, and the given columns."""
+    given = dialect.rows({name: jobs.c[name].type for name in names})[1]
     return update(jobs).where(
-        jobs.c.id == report.job_id,
-        jobs.c.run == report.number,
+        # With a plain =, a plan that was made for an empty table could read all of it.
+        dialect.leading(jobs.c.id, given["id"]),
+        jobs.c.run == given["run"],
         has_state_unindexed(State.PROCESSING),
+    ), given
+
+
+@per_dialect
+def _set_progress(dialect: Dialect) -> Executable:
+    running, given = update_running(dialect, _PROGRESS)
+    return running.values({name: given[name] for name in _PROGRESS[2:]})
+
+
+@per_dialect
+def _set_checkpoint(dialect: Dialect) -> Executable:
+    running, given = update_running(dialect, _CHECKPOINT)
+    # A new checkpoint resets `losses`: a job that makes progress deserves more rescues.
+    is_new = jobs.c.checkpoint.is_distinct_from(given["checkpoint"])
+    return running.where(is_new).values(checkpoint=given["checkpoint"], losses=sql("0"))
+
+
+@per_dialect
+def _set_stack(dialect: Dialect) -> Executable:
+    given = dialect.rows({name: stacks.c[name].type for name in _STACK})[1]
+    asked = dialect.leading(stacks.c.job_id, given["job_id"]), stacks.c.run == given["run"]
+    return update(stacks).where(*asked).values(taken_at=dialect.now, stack=given["stack"])
+
+
+@per_dialect
+def _add_lines(dialect: Dialect, first_try: bool) -> Executable:
+    given = dialect.rows({name: logs.c[name].type for name in _LOG_LINE})[1]
+    # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
+    adding = dialect.upsert(logs).from_select(_LOG_LINE, select(*given.values()).where(sql("true")))
+    statement: Executable = adding if first_try else adding.on_conflict_do_nothing()
+    return statement
+
+
+@per_dialect
+def _delete_lines(dialect: Dialect) -> Executable:
+    given = dialect.rows(dict.fromkeys(_LINE_RANGE, logs.c.number.type))[1]
+    old = logs.alias("outdated").c
+    keys = select(old.job_id, old.run, old.number).where(
+        old.job_id == given["job_id"],
+        old.run == given["run"],
+        old.number > given["above"],
+        old.number <= given["up_to"],
     )
+    return delete(logs).where(tuple_(logs.c.job_id, logs.c.run, logs.c.number).in_(keys))

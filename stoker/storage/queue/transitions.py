@@ -69,6 +69,12 @@ def lock(
     return list(map(LockedJob._make, rows.all()))
 
 
+def locked_by_others(tx: Transaction, ids: Sequence[int]) -> set[int]:
+    """Lock these jobs, and return the ids of those that another transaction has locked."""
+    free = {job.id for job in lock(tx, tx.among(jobs.c.id, ids))}
+    return existing(tx, jobs, [each for each in ids if each not in free])
+
+
 def existing(tx: Transaction, table: Table, ids: Sequence[int]) -> set[int]:
     """The ids that have a row. This tells rows that `lock` skipped from rows that are gone."""
     if not ids:
@@ -77,8 +83,11 @@ def existing(tx: Transaction, table: Table, ids: Sequence[int]) -> set[int]:
 
 
 def apply(tx: Transaction, planned: Sequence[Transition]) -> None:
-    tx.insert_rows(events, [_event(each, tx.now) for each in planned if each.kind])
-    changed = [_row(each, tx.now) for each in planned if each.state or each.changes]
+    if not planned:
+        return
+    now = tx.now
+    tx.insert_rows(events, [_event(each, now) for each in planned if each.kind])
+    changed = [_row(each, now) for each in planned if each.state or each.changes]
     tx.update_rows(jobs, changed)
     # Any transition may give another server work: a job to claim, a child or a free slot.
     if changed:

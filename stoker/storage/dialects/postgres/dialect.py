@@ -65,6 +65,10 @@ class Postgres(PostgresCallers):
     def limit_lock_wait(self, connection: Connection, seconds: float) -> None:
         connection.execute(sa.select(sa.func.set_config("lock_timeout", f"{seconds}s", True)))
 
+    def limit_waits(self, driver: Any, lock: float, statement: float | None) -> None:
+        more = f", set_config('statement_timeout', '{statement}s', true)" if statement else ""
+        driver.request(f"SELECT set_config('lock_timeout', '{lock}s', true){more}")
+
     def end_stalled_claims(self, connection: Connection, seconds: float) -> None:
         connection.execute(_END_STALLED_CLAIMS, {"seconds": seconds})
 

@@ -1,0 +1,136 @@
+"""One write of outcomes, reports and logs. These functions run on the recorder's thread."""
+
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+from stoker.error_info import ErrorInfo
+from stoker.server.recording.log_buffer import Logs
+from stoker.storage.database import Database
+from stoker.storage.queue import outcomes, run_reports, transitions
+from stoker.values.run_stats import StatsByTask, summarize_runs
+from stoker.values.runs import MAX_LOG_LINES, Outcome, Run, RunReport
+from stoker.values.stored_json import UNSTORED, to_text
+
+log = logging.getLogger("stoker")
+
+#: A write that waits longer for a lock is tried again in parts, so that the rest gets stored.
+_LOCK_WAIT = 0.5
+#: The same for a slow statement in a write that carries logs.
+_LOG_WAIT = 3.0
+#: Seconds for which the database must have refused an outcome before it is stored without its
+#: result or error, and before its job is failed instead.
+_STRIP_AFTER = 5.0
+_FAIL_AFTER = 60.0
+_SUCCEEDED = Outcome.SUCCEEDED.value
+
+
+@dataclass(slots=True)
+class Write:
+    runs: list[Run] = field(default_factory=list)
+    reports: dict[Run, RunReport] = field(default_factory=dict)
+    logs: Logs = field(default_factory=dict)
+
+    def members(self) -> list[Run]:
+        """The runs whose outcome or report it carries."""
+        return list(self.reports | dict.fromkeys(self.runs))
+
+
+class Retried(NamedTuple):
+    """How a second try went, on a database that could be reached."""
+
+    stats: StatsByTask
+    #: The runs that were left out, because another transaction has locked their jobs.
+    locked: Collection[Run] = ()
+    error: Exception | None = None
+
+
+def store(database: Database, write: Write, *, first_try: bool = True) -> StatsByTask:
+    """Successes take one round trip, with their reports and logs. Other outcomes add a second."""
+    runs = write.runs
+    others = [run for run in runs if run.outcome != _SUCCEEDED]
+    logs = [
+        RunReport(run.job_id, run.number, logs=lines, last_stored_line=run.last_stored_line)
+        for run, lines in write.logs.items()
+    ]
+    # Only the statements of the usual write have plans that suit a table of any size.
+    usual = not others and all(each.logs[-1].number <= MAX_LOG_LINES for each in logs)
+    superseded: list[Run] = []
+    with database.write(fixed_plans=usual) as tx:
+        tx.limit_waits(lock=_LOCK_WAIT, statement=_LOG_WAIT if write.logs else None)
+        run_reports.store_logs(tx, logs, first_try=first_try)
+        run_reports.store(tx, write.reports.values())
+        if others:
+            superseded = outcomes.record(tx, runs)
+        reply = outcomes.succeed(tx, runs) if runs and not others else None
+    for run, lines in write.logs.items():
+        run.last_stored_line = lines[-1].number
+    # Reading the count only after the commit saves a round trip.
+    if reply and reply.count() < len(runs):
+        with database.write() as tx:
+            tx.limit_waits(lock=_LOCK_WAIT)
+            superseded = outcomes.record(tx, runs)
+    dropped = set(superseded)
+    for run in dropped.union(runs if log.isEnabledFor(logging.DEBUG) else others):
+        _log_outcome(run, superseded=run in dropped)
+    return summarize_runs([run for run in runs if run not in dropped] if dropped else runs)
+
+
+def retry(database: Database, write: Write, refused_for: float) -> Retried:
+    """Raise only in an outage, which is when even locking the jobs fails."""
+    members = write.members()
+    with database.write() as tx:
+        tx.limit_waits(lock=_LOCK_WAIT)
+        busy = transitions.locked_by_others(tx, [run.job_id for run in members])
+    free = Write(
+        [run for run in write.runs if run.job_id not in busy],
+        {run: report for run, report in write.reports.items() if run.job_id not in busy},
+    )
+    locked = {run for run in members if run.job_id in busy}
+    try:
+        return Retried(store(database, free), locked)
+    except Exception as error:
+        if len(members) == 1 and database.is_refusal(error):
+            for substitute in _substitutes(free, refused_for):
+                with suppress(Exception):
+                    stats = store(database, substitute)
+                    message = "The database refused what this run produced, so it was left out. %s"
+                    log.error(message, error, extra={"stoker_job_id": members[0].job_id})
+                    return Retried(stats)
+        return Retried({}, error=error)
+
+
+def _substitutes(write: Write, refused_for: float) -> Iterator[Write]:
+    """What to store in place of one run's refused write, from the smallest loss to the largest."""
+    if refused_for < _STRIP_AFTER:
+        return
+    if write.reports:
+        yield Write(write.runs)
+    for run in write.runs:
+        result = run.result and to_text({UNSTORED: "The database refused the result."})
+        error = ErrorInfo("NotStored", "The database refused what this run ended with.")
+        if run.error:
+            yield Write([replace(run, error=error, note="")])
+        elif result:
+            yield Write([replace(run, result=result)])
+        if refused_for >= _FAIL_AFTER and run.outcome != Outcome.UNSTARTED:
+            yield Write([replace(run, outcome=Outcome.FAILED, error=error, note="", retry_in=None)])
+
+
+def _log_outcome(run: Run, *, superseded: bool) -> None:
+    emit = partial(log.log, extra={"stoker_job_id": run.job_id})
+    task = run.lane.task
+    if superseded:
+        emit(logging.WARNING, "%s was superseded; this run's outcome is dropped.", task)
+    elif run.outcome == Outcome.SUCCEEDED:
+        emit(logging.DEBUG, "%s succeeded.", task)
+    elif run.outcome == Outcome.FAILED:
+        level, then = (
+            (logging.ERROR, "no retry") if run.retry_in is None else (logging.WARNING, "will retry")
+        )
+        emit(level, "%s failed on attempt %d (%s): %.500s", task, run.attempt, then, run.error)
+    elif run.outcome != Outcome.UNSTARTED:
+        emit(logging.WARNING, "%s was interrupted. %s.", task, run.note)
