@@ -131,7 +131,7 @@ class Sandbox:
             while True:
                 due = due_work.read(tx, self._server.app)
                 steps = maintenance.due_steps(due, self._server, self._app.settings, tx.now)
-                if not [step for step in steps if step(tx)]:
+                if not [step for step in steps.values() if step(tx)]:
                     break
         one = Budget(free=1)
         claim = self._planner.claim(self._server.id, Capacity(one, one, quarantined=1))

@@ -4,8 +4,7 @@ from stoker.admin.context import Context, page_size
 from stoker.admin.search import cursors
 from stoker.admin.views.system import AuditPage
 from stoker.storage.database import Database
-from stoker.storage.maintenance import due_work
-from stoker.storage.queue import audit
+from stoker.storage.queue import audit, bulk_actions
 
 
 def page(context: Context, cursor: str | None, limit: int) -> AuditPage:
@@ -19,4 +18,4 @@ def page(context: Context, cursor: str | None, limit: int) -> AuditPage:
 def bulk_action_is_running(database: Database) -> bool:
     """While a bulk action runs, the counts in its audit entry keep growing."""
     with database.read() as tx:
-        return due_work.read(tx, app="").operation_running
+        return bulk_actions.any_running(tx)

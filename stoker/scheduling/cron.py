@@ -54,6 +54,11 @@ class Cron:
     def timezone(self) -> str:
         return str(self._zone)
 
+    @property
+    def is_interval(self) -> bool:
+        """Whether the second, minute or hour has a star, range or step."""
+        return self._parsed.is_interval
+
     def next_after(self, moment: datetime) -> datetime:
         """The first due time later than `moment`, as the zone's clocks show it.
 

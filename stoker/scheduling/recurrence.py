@@ -12,6 +12,10 @@ from stoker.values import times
 from stoker.values.text import plural
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+#: If the clock is set back by up to this many seconds, a schedule waits for it to catch up.
+_INTERVAL_WAITS = 10
+_REPEATING_CRON_WAITS = 600
+_TIME_OF_DAY_WAITS = 3 * 3600
 #: Schedules are read from the database again and again, and parsing their expressions is slow.
 _cached_cron = lru_cache(maxsize=16384)(Cron)
 
@@ -55,6 +59,14 @@ class Recurrence:
 
     def next_after(self, due: float) -> float:
         return self._step(due, 1) if self.every else float(self._cron.next_timestamp(due))
+
+    def is_too_far_ahead(self, next_at: float, now: float) -> bool:
+        """Whether the clock has been set back too far for the schedule to wait for `next_at`."""
+        if self.every:
+            wait = _INTERVAL_WAITS
+        else:
+            wait = _REPEATING_CRON_WAITS if self._cron.is_interval else _TIME_OF_DAY_WAITS
+        return next_at > now + wait and self.next_after(now + wait) < next_at
 
     def upcoming(self, next_at: float, count: int) -> list[float]:
         """`count` due times, starting with `next_at`."""

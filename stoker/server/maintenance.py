@@ -7,21 +7,24 @@ import logging
 import math
 import threading
 import time
-from collections import deque
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from stoker.scheduling.schedule import ScheduleSpec
 from stoker.server.db_thread import log_recovered, log_retry, start_thread
+from stoker.server.retention import Retention
+from stoker.server.roll_ups import RollUps
 from stoker.settings import Settings
 from stoker.storage.database import Database
-from stoker.storage.maintenance import due_work, retention, rollups, scheduler, schedules
-from stoker.storage.maintenance.due_work import DueWork
+from stoker.storage.maintenance import due_work, scheduler, schedules
+from stoker.storage.maintenance.due_work import DueWork, Poller
+from stoker.storage.maintenance.pacing import Pace
 from stoker.storage.queue import batches, bulk_actions, continuations, outcomes, servers
+from stoker.storage.retries import attempting
 from stoker.storage.transaction import Transaction
-from stoker.values.run_stats import StatsByTask, merge
+from stoker.values.run_stats import StatsByTask
 from stoker.values.servers import ServerRecord
-from stoker.values.states import State
 from stoker.values.text import plural
 
 log = logging.getLogger("stoker")
@@ -35,24 +38,37 @@ _IDLE_POLL_INTERVAL = 1.0
 #: It pauses this long between steps, so that claims and results get their turn to write.
 _PAUSE = 0.005
 _RETRY_AFTER = 0.5
-_DUE_WORK = "enqueue what is due"
+#: A server that sees the clock go back by more than this many seconds checks its schedules.
+_CLOCK_STEP = 1.0
+_CLOCK_CHECK_INTERVAL = 600
+_DUE_WORK = "keep up with due work"
+_CHECK_CLOCK = "check the schedules' due times"
 
 
-def due_steps(due: DueWork, server: ServerRecord, settings: Settings, now: float) -> list[Step]:
-    fire = partial(
-        scheduler.fire_due,
-        app=server.app,
-        watching_since=server.steady_since,
-        redactor=settings.redactor,
-    )
-    wanted: list[tuple[bool, Step]] = [
-        ((due.next_schedule_due or math.inf) <= now, fire),
-        ((due.next_job_due or math.inf) <= now, due_work.enqueue_due),
-        (due.batches_due, batches.close_finished),
-        (due.continuations_due, continuations.advance),
-        (due.operation_running, bulk_actions.take_step),
-    ]
-    return [step for is_due, step in wanted if is_due]
+def due_steps(
+    due: DueWork, server: ServerRecord, settings: Settings, now: float
+) -> dict[str, Step]:
+    """The steps that have work, by the name under which a failure is reported."""
+    steps: dict[str, Step] = {}
+    if due.next_job and due.next_job[0] <= now:
+        steps["enqueue due jobs"] = partial(due_work.enqueue_due, start=due.next_job)
+    if due.next_schedule_due and due.next_schedule_due <= now:
+        steps["fire schedules"] = partial(
+            scheduler.fire_due,
+            app=server.app,
+            watching_since=server.steady_since,
+            redactor=settings.redactor,
+            start=due.next_schedule_due,
+        )
+    if due.closable_batches:
+        steps["close batches"] = partial(batches.close_finished, ids=due.closable_batches)
+    if due.finished_parent or due.stale_link:
+        steps["release continuations"] = partial(
+            continuations.advance, first_parent=due.finished_parent, first_link=due.stale_link
+        )
+    if due.operation_running:
+        steps["carry out a bulk action"] = bulk_actions.take_step
+    return steps
 
 
 def time_to_next(due: DueWork, now: float) -> float:
@@ -68,16 +84,19 @@ class Maintenance:
         self._settings = settings
         self._declared = declared
         self._ended_successors = 0
-        self._retentions = dict.fromkeys((State.SUCCEEDED, State.DELETED), settings.retention)
-        if settings.failed_retention is not None:
-            self._retentions[State.FAILED] = settings.failed_retention
-        self._positions = dict.fromkeys(self._retentions, retention.START)
-        self._retention_interval = min(max(min(self._retentions.values()) / 4, 0.5), 60)
-        self._unsaved_stats: StatsByTask = {}
-        self._saving_stats = threading.Lock()
+        self._poller = Poller()
+        self._retention = Retention(database, settings)
+        self._roll_ups = RollUps(database)
+        #: When each periodic step runs next, on the monotonic clock.
+        self._due: defaultdict[str, float] = defaultdict(float)
+        self._failing_steps: set[str] = set()
+        #: The least by which the database's clock was ahead of the monotonic one at the last poll.
+        self._clock_offset = -math.inf
+        # Jobs lose their server, and schedules their declaration, only when the servers change.
+        self._server_ids: set[int] = set()
+        self._orphans_pace, self._undeclared_pace = Pace(), Pace()
         # The loop hands these to the thread.
         self._server: ServerRecord | None = None
-        self._new_stats: deque[StatsByTask] = deque()
         self._changed, self._wake, self._stopped = (threading.Event() for _ in range(3))
         # The thread sets these to say which news is worth waking it for.
         self._wake_on_change, self._wake_on_result = threading.Event(), threading.Event()
@@ -93,7 +112,7 @@ class Maintenance:
         self._server = server
 
     def add_stats(self, stats: StatsByTask) -> None:
-        self._new_stats.append(stats)
+        self._roll_ups.add(stats)
         if self._wake_on_result.is_set() or any(each.failed for each in stats.values()):
             self._wake.set()
 
@@ -104,30 +123,27 @@ class Maintenance:
             self._wake.set()
 
     def save_stats(self) -> None:
-        with self._saving_stats:
-            while self._new_stats:
-                self._unsaved_stats = merge(self._unsaved_stats, self._new_stats.popleft())
-            if not (stats := self._unsaved_stats):
-                self._database.write_if(rollups.is_behind, rollups.roll_up)
-            elif self._database.write_with_retry(partial(rollups.roll_up, task_stats=stats)):
-                self._unsaved_stats = {}
+        self._roll_ups.save()
 
     def _serve(self) -> None:
         # Each of these returns the seconds until it should run again.
         periodic: dict[str, Callable[[ServerRecord], float]] = {
             _DUE_WORK: self._do_due_work,
             "rescue lost jobs": self._rescue,
-            "update the charts": self._roll_up,
+            "update the charts": lambda _: self._roll_ups.save(),
             "update the schedules": self._update_schedules,
-            "remove old jobs": self._remove_old_jobs,
-            "remove old records": self._remove_old_records,
+            _CHECK_CLOCK: self._bring_back_schedules,
+            "remove old jobs": lambda _: self._retention.remove_jobs(),
+            "remove old batches": lambda _: self._retention.remove_batches(),
+            "remove old records": lambda _: self._retention.remove_records(),
         }
-        due = dict.fromkeys(periodic, 0.0)
+        due = self._due
         while not self._stopped.is_set():
             for name, run in periodic.items():
                 if time.monotonic() >= due[name]:
                     try:
-                        delay = run(server) if (server := self._server) else _POLL_INTERVAL
+                        with attempting(name):
+                            delay = run(server) if (server := self._server) else _POLL_INTERVAL
                         log_recovered(name)
                     except Exception as error:
                         log_retry(name, error)
@@ -144,25 +160,47 @@ class Maintenance:
         idle = not self._changed.is_set()
         self._changed.clear()
         _set(self._wake_on_change, idle)
+        asked_at = time.monotonic()
         with self._database.read() as tx:
-            due, now = due_work.read(tx, server.app), tx.now
+            due, now = self._poller.read(tx, server.app), tx.now
+        if now - asked_at < self._clock_offset - _CLOCK_STEP:
+            self._poller, self._due[_CHECK_CLOCK] = Poller(), 0
+        self._clock_offset = now - time.monotonic()
         _set(self._wake_on_result, due.follows_results)
-        achieved = False
         steps = due_steps(due, server, self._settings, now)
-        for step in steps:
+        if self._take_steps(steps):
+            return 0
+        interval = _IDLE_POLL_INTERVAL if idle and not steps else _POLL_INTERVAL
+        return min(time_to_next(due, now), interval)
+
+    def _take_steps(self, steps: dict[str, Step]) -> bool:
+        achieved, failing = False, set()
+        for name, step in steps.items():
             try:
                 achieved |= self._database.write_with_retry(step)
             except Exception as error:
                 # A step that keeps failing must not hold up the others.
-                log_retry(_DUE_WORK, error)
-        interval = _IDLE_POLL_INTERVAL if idle and not steps else _POLL_INTERVAL
-        return 0 if achieved else min(time_to_next(due, now), interval)
+                log_retry(name, error)
+                failing.add(name)
+        # A step has also recovered if another server has done its work.
+        for name in self._failing_steps - failing:
+            log_recovered(name)
+        self._failing_steps = failing
+        return achieved
 
     def _rescue(self, server: ServerRecord) -> float:
         with self._database.read() as tx:
-            expiry_times, orphans = servers.expiry_times(tx, server.id), outcomes.has_orphans(tx)
+            expiry_times, orphans = servers.expiry_times(tx, server.id), False
+            if (ids := {other.id for other, _ in expiry_times}) != self._server_ids:
+                self._server_ids = ids
+                self._orphans_pace.reset()
+                self._undeclared_pace.reset()
+            if self._orphans_pace.is_ready:
+                with self._orphans_pace.resting_after():
+                    orphans = outcomes.has_orphans(tx)
         expired = [other for other, wait in expiry_times if wait <= 0]
         if expired or orphans:
+            self._orphans_pace.reset()
             with self._database.write() as tx:
                 dead = [other for other in expired if servers.declare_dead(tx, other)]
                 rescued = outcomes.rescue_orphans(tx)
@@ -179,42 +217,33 @@ class Maintenance:
             return _POLL_INTERVAL
         return min([self._settings.heartbeat_interval, *(wait for _, wait in expiry_times)])
 
-    def _roll_up(self, _server: ServerRecord) -> float:
-        self.save_stats()
-        return 1
-
     def _update_schedules(self, server: ServerRecord) -> float:
         with self._database.read() as tx:
-            undeclared = schedules.has_undeclared(tx, server.app)
-            ended = schedules.ended_successors(tx, server)
+            ended, undeclared = schedules.ended_successors(tx, server), False
+            if self._undeclared_pace.is_ready:
+                with self._undeclared_pace.resting_after():
+                    undeclared = schedules.has_undeclared(tx, server.app)
         if ended != self._ended_successors:
             with self._database.write() as tx:
                 schedules.take_over(tx, server, self._declared)
             self._ended_successors = ended
         if undeclared:
+            self._undeclared_pace.reset()
             with self._database.write() as tx:
                 schedules.retire_undeclared(tx, server.app)
         return self._settings.heartbeat_interval
 
-    def _remove_old_jobs(self, _server: ServerRecord) -> float:
-        for state, kept in self._retentions.items():
-            with self._database.read() as tx:
-                expired = retention.expired_jobs(tx, state, kept, self._positions[state])
-            if expired:
-                with self._database.write() as tx:
-                    retention.remove_jobs(tx, state, expired)
-                self._positions[state] = expired[-1]
-                if len(expired) == retention.PER_STEP:
-                    return 0
-        # The next pass starts over, to look again at the expired jobs that were still needed.
-        self._positions = dict.fromkeys(self._retentions, retention.START)
-        return self._retention_interval
-
-    def _remove_old_records(self, _server: ServerRecord) -> float:
-        with self._database.write() as tx:
-            more = retention.remove_records(tx, self._settings)
-        interval = min(self._retention_interval, max(self._settings.audit_retention / 4, 0.5))
-        return 0 if more else interval
+    def _bring_back_schedules(self, server: ServerRecord) -> float:
+        with self._database.read() as tx:
+            ids = list(schedules.too_far_ahead(tx, server.app))
+        bring_back = partial(schedules.bring_back, app=server.app, ids=ids)
+        if ids and (count := self._database.write_with_retry(bring_back)):
+            log.warning(
+                "The database's clock has been set back, so %s will go on from its new time.",
+                plural(count, "schedule"),
+            )
+            self._due[_DUE_WORK] = 0
+        return _CLOCK_CHECK_INTERVAL
 
 
 def _set(event: threading.Event, value: bool) -> None:

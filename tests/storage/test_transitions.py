@@ -237,7 +237,7 @@ class Transitions(RuleBasedStateMachine):
             due_work.enqueue_due(tx)
             rollups.roll_up(tx, {})
             due = due_work.read(tx, "default")
-            assert not due.batches_due and not due.continuations_due
+            assert not (due.closable_batches or due.finished_parent or due.stale_link)
         self.model.maintenance()
 
     @precondition(lambda self: any(job.state in FINISHED for job in self.model.jobs.values()))

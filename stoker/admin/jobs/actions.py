@@ -31,7 +31,8 @@ def act(
     pending = [target for target in targets if 0 < target.id <= MAX_ID]
     audit_id: int | None = None
 
-    def step(tx: Transaction, part: list[Target], last_try: bool) -> tuple[StepResult, int]:
+    def step(tx: Transaction, start: int, last_try: bool) -> tuple[StepResult, int]:
+        part = actions.next_step(tx, pending[start : start + actions.JOBS_PER_STEP])
         retries_only = listing == Listing.RETRIES
         done = actions.act(tx, action, part, context.actor.name, retries_only=retries_only)
         skipped = len(done.skipped) - (0 if last_try else len(done.locked))
@@ -48,10 +49,11 @@ def act(
     while pending:
         last_try = time.monotonic() > deadline
         locked: set[int] = set()
-        for start in range(0, len(pending), actions.JOBS_PER_STEP):
-            part = pending[start : start + actions.JOBS_PER_STEP]
-            work = partial(step, part=part, last_try=last_try)
+        start = 0
+        while start < len(pending):
+            work = partial(step, start=start, last_try=last_try)
             done, audit_id = context.database.write_with_retry(work)
+            start += len(done.changed) + len(done.skipped)
             result.changed.extend(done.changed)
             result.stopping.extend(done.stopping)
             reasons |= done.skipped

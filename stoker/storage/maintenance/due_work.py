@@ -1,71 +1,104 @@
 """What maintenance has to do. It is found in one read, so an idle server takes no write lock."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, exists, func, or_, select, update
+from sqlalchemy import Double, Select, bindparam, select, tuple_, update
 
+from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.maintenance.cursor import Cursor, Position, first_entry
+from stoker.storage.maintenance.open_batches import SWEEP_SIZE, OpenBatches
 from stoker.storage.maintenance.schedules import IN_USE
-from stoker.storage.queue.batches import CLOSABLE
-from stoker.storage.schema.admin import operations
-from stoker.storage.schema.queue import NEWLY_FINISHED, batches, dependencies, jobs, schedules
+from stoker.storage.queue import bulk_actions, step_size
+from stoker.storage.schema.queue import NEWLY_FINISHED, dependencies, jobs, schedules
 from stoker.storage.transaction import Transaction, in_state, sql
 from stoker.values.states import State
 
 _PER_STEP = 2_000
+#: A poll looks this many seconds ahead for Scheduled jobs. Deleted ones may lie further on.
+_LOOK_AHEAD = 10
+_LISTED = (jobs.c.listed_at, jobs.c.id)
+_FIRST_SCHEDULED = first_entry(
+    in_state(State.SCHEDULED) & (jobs.c.listed_at < bindparam("until")), *_LISTED
+)
+_FIRST_SCHEDULE = first_entry((schedules.c.app == bindparam("app")) & IN_USE, schedules.c.next_at)
+_FIRST_FINISHED_PARENT = first_entry(sql(NEWLY_FINISHED), jobs.c.id)
+_FIRST_STALE_LINK = first_entry(sql("stale"), dependencies.c.id)
+_FIRST_AWAITING = first_entry(in_state(State.AWAITING), *_LISTED)
 
 
 class DueWork(NamedTuple):
-    next_job_due: float | None
+    """Each step starts at the row that is named here, so it need not search for it again."""
+
+    #: The due time and id of the first Scheduled job.
+    next_job: Position | None
     next_schedule_due: float | None
-    continuations_due: bool
-    batches_due: bool
+    #: The ids of the first watched job that has finished, and of the first stale link.
+    finished_parent: int | None
+    stale_link: int | None
+    closable_batches: list[int]
     operation_running: bool
     #: Whether a continuation or a batch is waiting, so that a job's result may create more work.
     follows_results: bool
 
+    @property
+    def next_job_due(self) -> float | None:
+        return self.next_job[0] if self.next_job else None
 
-_DUE_WORK = select(
-    select(func.min(jobs.c.listed_at)).where(in_state(State.SCHEDULED)).scalar_subquery(),
-    select(schedules.c.next_at)
-    .where(schedules.c.app == bindparam("app"), schedules.c.next_at.is_not(None), IN_USE)
-    .order_by(schedules.c.next_at)
-    .limit(1)
-    .scalar_subquery(),
-    or_(
-        exists(select(dependencies.c.id).where(sql("stale"))),
-        exists(select(jobs.c.id).where(sql(NEWLY_FINISHED))),
-    ),
-    exists(select(batches.c.id).where(CLOSABLE)),
-    exists().where(operations.c.status == "running"),
-    or_(
-        exists(select(jobs.c.id).where(in_state(State.AWAITING))),
-        exists().where(batches.c.finished_at.is_(None)),
-    ),
-)
 
-_DUE = (
-    select(jobs.c.id)
-    .where(in_state(State.SCHEDULED), jobs.c.listed_at <= bindparam("until"))
-    .order_by(jobs.c.listed_at)
-    .limit(_PER_STEP)
-    .with_for_update(key_share=True, skip_locked=True)
-    .cte("due")
-    .prefix_with("MATERIALIZED")
-)
-_ENQUEUE_DUE = (
-    update(jobs)
-    .where(jobs.c.id.in_(select(_DUE.c.id)))
-    .values(state=sql("'enqueued'"))
-    .returning(jobs.c.id)
-)
+class Poller:
+    """It reads the due work in one round trip, and remembers where it is worth looking."""
+
+    def __init__(self, sweep_size: int = SWEEP_SIZE) -> None:
+        self._scheduled = Cursor(_FIRST_SCHEDULED)
+        self._schedules = Cursor(_FIRST_SCHEDULE)
+        self._parents = Cursor(_FIRST_FINISHED_PARENT)
+        self._links = Cursor(_FIRST_STALE_LINK)
+        self._awaiting = Cursor(_FIRST_AWAITING)
+        self._batches = OpenBatches(sweep_size)
+        self._until = math.inf
+
+    def read(self, tx: Transaction, app: str) -> DueWork:
+        self._schedules.request(tx, app=app)
+        self._scheduled.request(tx, until=self._until)
+        for each in (self._parents, self._links, self._awaiting, self._batches):
+            each.request(tx)
+        operation_running = bulk_actions.any_running(tx)
+        self._until = tx.now + _LOOK_AHEAD
+        return DueWork(
+            self._scheduled.read(tx.now),
+            (self._schedules.read(tx.now) or [None])[0],
+            (self._parents.read() or [None])[0],
+            (self._links.read() or [None])[0],
+            self._batches.read(tx.now),
+            operation_running,
+            bool(self._awaiting.read()) or self._batches.any_open,
+        )
 
 
 def read(tx: Transaction, app: str) -> DueWork:
-    return DueWork._make(tx.execute(_DUE_WORK, app=app).one())
+    """Look everywhere, whatever that costs."""
+    return Poller(sweep_size=2**31 - 1).read(tx, app)
 
 
-def enqueue_due(tx: Transaction) -> bool:
+def enqueue_due(tx: Transaction, start: Position = (0, 0)) -> bool:
     """Move Scheduled jobs that are due to Enqueued. Return whether there were any."""
-    moved = tx.execute(_ENQUEUE_DUE, until=tx.now).all()
-    tx.wake_servers()
-    return bool(moved)
+    rows = tx.fetch(_due(tx.dialect), at=start[0], id=start[1], **tx.dialect.clock())
+    if ids := step_size.jobs_to_update(tx, [job_id for (job_id,) in rows]):
+        tx.send(update(jobs).where(tx.among(jobs.c.id, ids)).values(state=sql("'enqueued'")))
+        tx.wake_servers()
+    return bool(ids)
+
+
+@per_dialect
+def _due(dialect: Dialect) -> Select[Any]:
+    start = tuple_(bindparam("at", type_=Double), bindparam("id", type_=jobs.c.id.type))
+    return (
+        select(jobs.c.id)
+        .where(
+            in_state(State.SCHEDULED), tuple_(*_LISTED) >= start, jobs.c.listed_at <= dialect.now
+        )
+        .order_by(*_LISTED)
+        .limit(_PER_STEP)
+        .with_for_update(key_share=True, skip_locked=True)
+    )

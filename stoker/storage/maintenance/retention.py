@@ -1,37 +1,46 @@
-"""Removing old jobs and records, in steps that are too small to hold up the queue."""
+"""Removing old jobs and batches, in steps that are too small to hold up the queue."""
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, delete, exists, or_, select, tuple_
+from sqlalchemy import Column, ColumnElement, delete, exists, func, select, tuple_
 
-from stoker.settings import DAY, Settings
-from stoker.storage.maintenance import rollups, schedules
-from stoker.storage.queue import limits
-from stoker.storage.schema import queue as tables
-from stoker.storage.schema.admin import audit, operation_steps, operations
-from stoker.storage.schema.queue import batches, counts, dependencies, events, jobs, logs, stacks
+from stoker.storage.maintenance import rollups
+from stoker.storage.queue import step_size
+from stoker.storage.schema.queue import batches, counts, dependencies, events, jobs, logs
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.states import State
 
-#: A job's `listed_at` and id, which mark how far a pass over the jobs of one state has come.
+#: A row's time of finishing and its id, which mark how far a pass has come.
 Position = tuple[float, int]
 START: Position = (0.0, 0)
 
-PER_STEP = 500
-#: Ended servers and retired schedules stay this much longer than the jobs that name them.
-_RECORDS_KEPT = 30 * DAY
+PER_STEP = 2_000
+#: The rows that are removed with a job: the column that names the job, and the large columns.
+_OWNED: tuple[tuple[Column[int], list[Column[str]]], ...] = (
+    (logs.c.job_id, [logs.c.message]),
+    (events.c.job_id, [events.c.error_message, events.c.error_traceback]),
+    (dependencies.c.child_id, []),
+)
+#: Removing a row takes about as long as removing this many bytes.
+_BYTES_PER_ROW = 800
 
 
 def expired_jobs(tx: Transaction, state: State, kept: float, after: Position) -> list[Position]:
-    order = (jobs.c.listed_at, jobs.c.id)
-    query = select(*order).where(
-        in_state(state), jobs.c.listed_at < tx.now - kept, tuple_(*order) > tuple_(*after)
-    )
-    return [(at, job_id) for at, job_id in tx.execute(query.order_by(*order).limit(PER_STEP))]
+    return _expired(tx, jobs.c.listed_at, kept, after, in_state(state))
 
 
-def remove_jobs(tx: Transaction, state: State, expired: list[Position]) -> None:
-    """Remove the jobs that no continuation or open batch needs, with their history and logs."""
+def expired_batches(tx: Transaction, kept: float, after: Position) -> list[Position]:
+    return _expired(tx, batches.c.finished_at, kept, after)
+
+
+def remove_jobs(
+    tx: Transaction, state: State, expired: list[Position], awaited: dict[int, bool] | None = None
+) -> tuple[int, list[Position]]:
+    """Remove the jobs that no continuation or open batch needs, with their history and logs.
+
+    Return how many it removed, and the jobs that it has left for another step. `awaited` remembers
+    which batches a continuation needs, so that a pass reads a batch's children only once.
+    """
     candidates = select(jobs.c.id).where(
         tx.among(jobs.c.id, [job_id for _, job_id in expired]),
         has_state_unindexed(state),
@@ -40,50 +49,62 @@ def remove_jobs(tx: Transaction, state: State, expired: list[Position]) -> None:
     )
     locked = tx.execute(candidates.with_for_update(skip_locked=True)).scalars().all()
     # This is checked after locking, since a new continuation locks its parent before linking to it.
-    needed = or_(
-        _needed_by_child(dependencies.c.parent_id == jobs.c.id),
-        _needed_by_child(dependencies.c.parent_batch_id == jobs.c.batch_id),
-        exists().where(batches.c.id == jobs.c.batch_id, batches.c.finished_at.is_(None)),
+    unneeded = select(jobs.c.id, jobs.c.batch_id).where(
+        tx.among(jobs.c.id, locked),
+        ~_needed_by_child(dependencies.c.parent_id == jobs.c.id),
+        ~exists().where(batches.c.id == jobs.c.batch_id, batches.c.outcome == "unfinished"),
     )
-    removal = delete(jobs).where(tx.among(jobs.c.id, locked), ~needed).returning(jobs.c.id)
-    if ids := tx.execute(removal).scalars().all():
-        for owner in (events.c.job_id, logs.c.job_id, dependencies.c.child_id):
-            tx.execute(delete(owner.table).where(tx.among(owner, ids)))
+    rows = tx.execute(unneeded).all()
+    awaited = {} if awaited is None else awaited
+    if unknown := {row.batch_id for row in rows if row.batch_id and row.batch_id not in awaited}:
+        verdicts = select(batches.c.id, _IS_AWAITED).where(tx.among(batches.c.id, list(unknown)))
+        awaited.update({row[0]: row[1] for row in tx.execute(verdicts)})
+    removable = sorted(row.id for row in rows if not awaited.get(row.batch_id))
+    if ids := _first_that_fit(tx, removable):
+        for owner in (jobs.c.id, *(owner for owner, _ in _OWNED)):
+            tx.send(delete(owner.table).where(tx.among(owner, ids)))
+    left = set(removable[len(ids) :])
+    return len(ids), [position for position in expired if position[1] in left]
 
 
-def remove_records(tx: Transaction, settings: Settings) -> bool:
-    """Remove some old records of every kind but jobs. Return whether more may be left."""
-    if not tx.try_lock("stats"):
+def removable_batches(tx: Transaction, expired: list[Position]) -> list[int]:
+    query = select(batches.c.id).where(tx.among(batches.c.id, [each for _, each in expired]))
+    return list(tx.execute(query.where(_IS_REMOVABLE)).scalars()) if expired else []
+
+
+def remove_batches(tx: Transaction, ids: list[int]) -> bool:
+    """Return False if another process is rolling up, so that they have to wait."""
+    # Roll up first, or pending changes to their counts would bring those rows back.
+    if not rollups.roll_up(tx):
         return False
-    rollups.drop_old_buckets(tx)
-    limits.drop_expired(tx)
-    tx.execute(delete(stacks).where(stacks.c.requested_at < tx.now - 600))
-    long_ago = tx.now - settings.retention - _RECORDS_KEPT
-    schedules.remove(tx, _lock_some(tx, tables.schedules, tables.schedules.c.retired_at < long_ago))
-    old_batches = _remove_some(
-        tx,
-        batches,
-        batches.c.finished_at < tx.now - settings.retention,
-        ~exists().where(jobs.c.batch_id == batches.c.id),
-        ~_needed_by_child(dependencies.c.parent_batch_id == batches.c.id),
-    )
-    if old_batches:
-        # Roll up first, or pending changes to these counts would bring their rows back.
-        rollups.roll_up(tx)
-        tx.execute(delete(counts).where(tx.among(counts.c.batch_id, old_batches)))
-    old_operations = _remove_some(
-        tx, operations, operations.c.status != "running", operations.c.created_at < tx.now - DAY
-    )
-    tx.execute(
-        delete(operation_steps).where(tx.among(operation_steps.c.operation_id, old_operations))
-    )
-    removed = [
-        old_batches,
-        old_operations,
-        _remove_some(tx, tables.servers, tables.servers.c.ended_at < long_ago),
-        _remove_some(tx, audit, audit.c.at < tx.now - settings.audit_retention),
-    ]
-    return any(len(ids) == PER_STEP for ids in removed)
+    candidates = select(batches.c.id).where(tx.among(batches.c.id, ids))
+    locked = tx.execute(candidates.with_for_update(skip_locked=True)).scalars().all()
+    removal = delete(batches).where(tx.among(batches.c.id, locked), _IS_REMOVABLE)
+    removed = tx.execute(removal.returning(batches.c.id)).scalars().all()
+    tx.send(delete(counts).where(tx.among(counts.c.batch_id, removed)))
+    return True
+
+
+def _expired(
+    tx: Transaction, at: Column[float], kept: float, after: Position, *more: ColumnElement[Any]
+) -> list[Position]:
+    order = (at, at.table.c.id)
+    query = select(*order).where(at < tx.dialect.now - kept, tuple_(*order) > tuple_(*after), *more)
+    rows = tx.execute(query.order_by(*order).limit(PER_STEP), **tx.dialect.clock())
+    return [(finished_at, row_id) for finished_at, row_id in rows.all()]
+
+
+def _first_that_fit(tx: Transaction, ids: list[int]) -> list[int]:
+    """The first of these sorted jobs, as many as one step may remove."""
+    ids = step_size.jobs_that_fit(tx, ids)
+    most_rows = step_size.BYTES_PER_STEP // _BYTES_PER_ROW
+    for owner, large in _OWNED if ids else ():
+        lengths = (func.coalesce(tx.dialect.byte_length(column), 0) for column in large)
+        sizes = select(owner, sum(lengths, sql(str(_BYTES_PER_ROW)))).where(tx.among(owner, ids))
+        rows = step_size.rows_that_fit(tx, sizes.order_by(owner).limit(most_rows))
+        if sum(size for _, size in rows) >= step_size.BYTES_PER_STEP:
+            ids = [job_id for job_id in ids if job_id <= rows[-1][0]]
+    return ids
 
 
 def _needed_by_child(link: ColumnElement[bool]) -> ColumnElement[bool]:
@@ -97,13 +118,5 @@ def _needed_by_child(link: ColumnElement[bool]) -> ColumnElement[bool]:
     )
 
 
-def _lock_some(tx: Transaction, table: Table, *conditions: ColumnElement[Any]) -> list[int]:
-    query = select(table.c.id).where(*conditions).limit(PER_STEP)
-    return list(tx.execute(query.with_for_update(skip_locked=True)).scalars())
-
-
-def _remove_some(tx: Transaction, table: Table, *conditions: ColumnElement[Any]) -> list[int]:
-    ids = _lock_some(tx, table, *conditions)
-    if ids:
-        tx.execute(delete(table).where(tx.among(table.c.id, ids)))
-    return ids
+_IS_AWAITED = _needed_by_child(dependencies.c.parent_batch_id == batches.c.id)
+_IS_REMOVABLE = ~exists().where(jobs.c.batch_id == batches.c.id) & ~_IS_AWAITED

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy import FromClause, Select
+from sqlalchemy import Executable, FromClause, Select
 
 from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.maintenance.pacing import TimedQuery
 from stoker.storage.schema.queue import COUNT_KEY, count_changes, counts, stats, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.histogram import Histogram
@@ -17,6 +18,7 @@ ALL_TIME = 0
 #: Each bucket size in seconds, with how long buckets of that size are kept.
 RESOLUTIONS = {10: 3600, 60: 6 * 3600, 900: 2 * 86400, 3600: 35 * 86400}
 _RECENT_RUNS = 1_000
+_BUCKET_KEY = ("resolution", "bucket", "queue", "task")
 
 
 class Count(NamedTuple):
@@ -42,7 +44,12 @@ def batch_counts(tx: Transaction, batch_ids: Sequence[int]) -> dict[int, dict[St
 
 def is_behind(tx: Transaction) -> bool:
     """Whether `roll_up` has work even with no runs to add."""
-    return bool(tx.execute(_DEFERRED if tx.dialect.defers_counts else _ARRIVED).scalar())
+    return bool(backlog(tx).rows[0][0])
+
+
+def backlog(tx: Transaction) -> TimedQuery:
+    """Count the rows that `roll_up` would take. It costs about as much as finding them again."""
+    return TimedQuery(tx, _DEFERRED if tx.dialect.defers_counts else _ARRIVED)
 
 
 def roll_up(tx: Transaction, task_stats: StatsByTask | None = None) -> bool:
@@ -50,18 +57,14 @@ def roll_up(tx: Transaction, task_stats: StatsByTask | None = None) -> bool:
     if not tx.try_lock("stats"):
         return False
     if tx.dialect.defers_counts:
-        moved = sa.delete(count_changes).returning(count_changes).cte("moved")
-        changes = [row._asdict() for row in tx.execute(_summed(moved))]
-        tx.upsert(counts, changes, add=("jobs", "arrivals"))
-    _add_to_buckets(tx, merge(task_stats or {}, _take_arrivals(tx)))
+        tx.request(_move_changes(tx.dialect))
+    arrivals = tx.request(_ARRIVALS)
+    tx.request(_RESET_ARRIVALS)
+    tx.request(_DROP_EMPTY)
     _add_recent_times(tx, task_stats or {})
+    arrived = {(queue, task): RunStats(arrived=count) for queue, task, count in arrivals.rows()}
+    _add_to_buckets(tx, merge(task_stats or {}, arrived))
     return True
-
-
-def drop_old_buckets(tx: Transaction) -> None:
-    for resolution, kept in RESOLUTIONS.items():
-        old = (stats.c.resolution == resolution, stats.c.bucket < int(tx.now - kept))
-        tx.execute(sa.delete(stats).where(*old))
 
 
 def run_stats_of(row: Any) -> RunStats:
@@ -100,35 +103,39 @@ def _summed(source: FromClause) -> Select[Any]:
     return sa.select(*key, *sums).group_by(*key)
 
 
-def _take_arrivals(tx: Transaction) -> StatsByTask:
-    rows = tx.execute(sa.select(counts).where(*_HAS_ARRIVALS))
-    arrived = {(row.queue, row.task): RunStats(arrived=row.arrivals) for row in rows}
-    tx.execute(_RESET_ARRIVALS)
-    tx.execute(_DROP_EMPTY)
-    return arrived
+@per_dialect
+def _move_changes(dialect: Dialect) -> Executable:
+    moved = sa.delete(count_changes).returning(count_changes).cte("moved")
+    adding = dialect.upsert(counts).from_select(counts.c.keys(), _summed(moved)).add_cte(moved)
+    sums = {name: counts.c[name] + adding.excluded[name] for name in ("jobs", "arrivals")}
+    statement: Executable = adding.on_conflict_do_update(index_elements=COUNT_KEY, set_=sums)
+    return statement
 
 
 def _add_to_buckets(tx: Transaction, task_stats: StatsByTask) -> None:
     if not task_stats:
         return
     buckets = {size: int(tx.now // size * size) for size in RESOLUTIONS} | {ALL_TIME: 0}
-    current = sa.select(stats).where(
-        stats.c.resolution.in_(buckets),
-        stats.c.bucket.in_(buckets.values()),
-        tx.among(stats.c.queue, list({queue for queue, _ in task_stats})),
-    )
-    stored = {tuple(row[:4]): row for row in tx.execute(current)}
+    keys = [(*bucket, *key) for bucket in buckets.items() for key in task_stats]
+    given = tx.dialect.bind_rows(dict(zip(_BUCKET_KEY, zip(*keys, strict=True), strict=True)))
+    stored = {tuple(row[:4]): row for row in tx.execute(_buckets(tx.dialect), **given).all()}
     rows = []
-    for resolution, bucket in buckets.items():
-        for (queue, task), run_stats in task_stats.items():
-            before = stored.get((resolution, bucket, queue, task))
-            total = run_stats + run_stats_of(before) if before else run_stats
-            rows.append(
-                {"resolution": resolution, "bucket": bucket, "queue": queue, "task": task}
-                | {name: getattr(total, name) for name in RunStats.__slots__}
-                | {"run_times": total.run_times.dump(), "wait_times": total.wait_times.dump()}
-            )
+    for key in keys:
+        total = task_stats[key[2:]]
+        if before := stored.get(key):
+            total += run_stats_of(before)
+        rows.append(
+            dict(zip(_BUCKET_KEY, key, strict=True))
+            | {name: getattr(total, name) for name in RunStats.__slots__}
+            | {"run_times": total.run_times.dump(), "wait_times": total.wait_times.dump()}
+        )
     tx.upsert(stats, rows)
+
+
+@per_dialect
+def _buckets(dialect: Dialect) -> Select[Any]:
+    given = dialect.rows({name: stats.c[name].type for name in _BUCKET_KEY})[1]
+    return sa.select(stats).where(sa.tuple_(*stats.c[_BUCKET_KEY]).in_(sa.select(*given.values())))
 
 
 def _add_recent_times(tx: Transaction, task_stats: StatsByTask) -> None:
@@ -137,16 +144,27 @@ def _add_recent_times(tx: Transaction, task_stats: StatsByTask) -> None:
         if run_stats.succeeded:
             fresh[task] = fresh.get(task, Histogram()) + run_stats.run_times
     query = sa.select(tasks.c.name, tasks.c.recent_times).where(tx.among(tasks.c.name, list(fresh)))
+    changed = {}
     for name, stored in tx.execute(query).all() if fresh else ():
         recent = Histogram.load(stored) + fresh[name]
         # Samples are halved now and then. A small trim each time would never empty a bin of one.
         if recent.count > 2 * _RECENT_RUNS:
             recent = recent.scaled_down(_RECENT_RUNS - 1)
-        tx.execute(sa.update(tasks).where(tasks.c.name == name).values(recent_times=recent.dump()))
+        changed[name] = recent.dump()
+    if changed:
+        given = tx.dialect.bind_rows({"name": list(changed), "times": list(changed.values())})
+        tx.request(_set_recent_times(tx.dialect), **given)
+
+
+@per_dialect
+def _set_recent_times(dialect: Dialect) -> Executable:
+    given = dialect.rows({"name": tasks.c.name.type, "times": sa.Text()})[1]
+    return sa.update(tasks).where(tasks.c.name == given["name"]).values(recent_times=given["times"])
 
 
 _HAS_ARRIVALS = (counts.c.batch_id == 0, counts.c.state == "enqueued", counts.c.arrivals > 0)
-_ARRIVED = sa.select(sa.exists().where(*_HAS_ARRIVALS))
-_DEFERRED = sa.select(sa.exists().select_from(count_changes))
+_ARRIVALS = sa.select(counts.c.queue, counts.c.task, counts.c.arrivals).where(*_HAS_ARRIVALS)
+_ARRIVED = sa.select(sa.func.count()).where(*_HAS_ARRIVALS)
+_DEFERRED = sa.select(sa.func.count()).select_from(count_changes)
 _RESET_ARRIVALS = sa.update(counts).where(*_HAS_ARRIVALS).values(arrivals=0)
 _DROP_EMPTY = sa.delete(counts).where(counts.c.batch_id == 0, counts.c.jobs == 0)

@@ -1,6 +1,6 @@
 """Turning a schedule's due times into jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import delete, func, select
@@ -9,15 +9,16 @@ from stoker.redaction.redactor import Redactor
 from stoker.scheduling.schedule import MAX_CATCH_UP, Missed, Overlap
 from stoker.serialization.job_spec import EncodedArguments, JobOptions, JobSpec, Parents
 from stoker.storage.maintenance.schedules import IN_USE, StoredSchedule, stored
-from stoker.storage.queue import transitions
-from stoker.storage.queue.enqueue import add_jobs
+from stoker.storage.queue import batches, step_size, transitions
+from stoker.storage.queue.enqueue import NewJobs, add_jobs
 from stoker.storage.queue.transitions import Transition
 from stoker.storage.schema.queue import OPEN_IN_SCHEDULE, firings, jobs, schedules
 from stoker.storage.transaction import Transaction, has_state_unindexed, sql
 from stoker.values.states import State, When
 
 FIRINGS_KEPT = 50
-_PER_STEP = 250
+_SCHEDULES_PER_STEP = 1_000
+_JOBS_PER_STEP = 2_000
 #: A due time is missed once it is this many seconds late, or one second if no server was running.
 _MISSED_AFTER = 60
 
@@ -30,41 +31,104 @@ class FiringRow(NamedTuple):
     times: int = 1
 
 
-def fire_due(tx: Transaction, app: str, watching_since: float, redactor: Redactor) -> bool:
-    """Fire the app's due schedules. The row locks ensure that each due time fires only once."""
-    query = select(schedules).where(schedules.c.app == app, schedules.c.next_at <= tx.now, IN_USE)
-    query = query.order_by(schedules.c.next_at).limit(_PER_STEP).with_for_update(skip_locked=True)
-    due = list(map(stored, tx.execute(query)))
-    if not due:
+class _Due(NamedTuple):
+    schedule: StoredSchedule
+    #: The past due times that get a job.
+    times: list[float]
+    next_at: float
+
+
+class _Firing:
+    """The jobs and the entries of one step, which are written together."""
+
+    def __init__(self, job_ids: list[int], redactor: Redactor) -> None:
+        self.entries: list[FiringRow] = []
+        self.jobs: list[tuple[JobSpec, EncodedArguments]] = []
+        self._job_ids = iter(job_ids)
+        self._redactor = redactor
+
+    def skip(self, due: _Due, overlapping: int) -> dict[str, Any]:
+        """Like `enqueue`, it returns the changes to the schedule's row."""
+        schedule, times = due.schedule, due.times
+        self.entries.append(FiringRow(schedule.id, times[-1], "skipped", overlapping, len(times)))
+        return {"skips_in_a_row": schedule.skips_in_a_row + len(times)}
+
+    def enqueue(self, due: _Due) -> dict[str, Any]:
+        schedule, job_id = due.schedule, None
+        for due_at in due.times:
+            # Jobs that catch up on missed times run one after another, unless they may overlap.
+            after = job_id if schedule.spec.overlap == Overlap.SKIP else None
+            job_id = next(self._job_ids)
+            self.jobs.append(_job(schedule, due_at, self._redactor, [job_id], after))
+            self.entries.append(FiringRow(schedule.id, due_at, "enqueued", job_id))
+        return {"skips_in_a_row": 0, "last_fired_at": due.times[-1], "last_job_id": job_id}
+
+
+def fire_due(
+    tx: Transaction, app: str, watching_since: float, redactor: Redactor, start: float = 0
+) -> bool:
+    """Fire some of the app's due schedules, from the due time `start` on."""
+    if not (locked := _lock_due(tx, app, start)):
         return False
     on_time_from = max(min(watching_since, tx.now - 1), tx.now - _MISSED_AFTER)
-    entries: list[FiringRow] = []
-    passed = [(each, *_due_times(each, tx.now, on_time_from, entries)) for each in due]
+    missed: list[FiringRow] = []
+    due = list(_one_step(_due_times(stored(row), tx.now, on_time_from, missed) for row in locked))
+    firing = [each for each in due if each.times]
     overlapping = _overlapping_jobs(
-        tx, [each.id for each, times, _ in passed if times and each.spec.overlap == Overlap.SKIP]
+        tx, [each.schedule.id for each in firing if each.schedule.spec.overlap == Overlap.SKIP]
     )
-    changes = [
-        {"id": each.id, "next_at": next_at}
-        | _fire(tx, each, times, overlapping.get(each.id), entries, redactor)
-        for each, times, next_at in passed
-    ]
-    tx.update_rows(schedules, changes)
-    _store_firings(tx, entries, {each.id for each in due if each.skips_in_a_row})
+    count = sum(len(each.times) for each in firing if each.schedule.id not in overlapping)
+    step = _Firing(batches.reserve_job_ids(tx, count) if count else [], redactor)
+    changes = {each.schedule.id: {"id": each.schedule.id, "next_at": each.next_at} for each in due}
+    for each in firing:
+        job_id = overlapping.get(each.schedule.id)
+        changes[each.schedule.id] |= step.skip(each, job_id) if job_id else step.enqueue(each)
+    tx.update_rows(schedules, list(changes.values()))
+    skipping = {each.schedule.id for each in due if each.schedule.skips_in_a_row}
+    _store_firings(tx, missed + step.entries, skipping)
+    if step.jobs:
+        NewJobs(step.jobs).add(tx)
     return True
 
 
 def trigger(tx: Transaction, schedule: StoredSchedule, redactor: Redactor) -> int:
     """Enqueue one extra job now, even if the schedule is paused or still has a job running."""
-    job_id = _enqueue(tx, schedule, tx.now, redactor)
+    job_id = add_jobs(tx, *_job(schedule, tx.now, redactor)).ids[0]
     tx.update_rows(schedules, [{"id": schedule.id, "last_fired_at": tx.now, "last_job_id": job_id}])
     _store_firings(tx, [FiringRow(schedule.id, tx.now, "triggered", job_id)], set())
     return job_id
 
 
+def _lock_due(tx: Transaction, app: str, start: float) -> Sequence[Any]:
+    """The row locks ensure that each due time fires only once."""
+    sizes = (
+        select(schedules.c.id, tx.dialect.byte_length(schedules.c.args))
+        .where(schedules.c.app == app, schedules.c.next_at.between(start, tx.now), IN_USE)
+        .order_by(schedules.c.next_at)
+        .limit(_SCHEDULES_PER_STEP)
+        .with_for_update(skip_locked=True)
+    )
+    if not (ids := [row.id for row in step_size.rows_that_fit(tx, sizes)]):
+        return []
+    rows = tx.execute(select(schedules).where(tx.among(schedules.c.id, ids)))
+    return sorted(rows.all(), key=lambda row: (row.next_at, row.id))
+
+
+def _one_step(due: Iterator[_Due]) -> Iterator[_Due]:
+    """Stop once the jobs fill a step. A schedule that catches up makes many."""
+    count = size = 0
+    for each in due:
+        yield each
+        count += len(each.times)
+        size += len(each.times) * len(each.schedule.spec.args)
+        if count >= _JOBS_PER_STEP or size >= step_size.BYTES_PER_STEP:
+            return
+
+
 def _due_times(
     schedule: StoredSchedule, now: float, on_time_from: float, entries: list[FiringRow]
-) -> tuple[list[float], float]:
-    """Return the past due times that get a job, and the next due time. Record the missed ones."""
+) -> _Due:
+    """Find the past due times that get a job, and add an entry for the missed ones."""
     spec = schedule.spec
     assert schedule.next_at is not None
     keep = MAX_CATCH_UP if spec.missed == Missed.ALL else 1
@@ -74,40 +138,16 @@ def _due_times(
         times = [due_at for due_at in times if due_at >= on_time_from]
     if missed := elapsed.count - len(times):
         entries.append(FiringRow(schedule.id, schedule.next_at, "missed", None, missed))
-    return times, elapsed.next_at
+    return _Due(schedule, times, elapsed.next_at)
 
 
-def _fire(
-    tx: Transaction,
-    schedule: StoredSchedule,
-    times: list[float],
-    overlapping: int | None,
-    entries: list[FiringRow],
-    redactor: Redactor,
-) -> dict[str, Any]:
-    """Enqueue a job for each due time, or record a skip. Return changes to the schedule's row."""
-    spec = schedule.spec
-    if not times:
-        return {}
-    if overlapping:
-        entries.append(FiringRow(schedule.id, times[-1], "skipped", overlapping, len(times)))
-        return {"skips_in_a_row": schedule.skips_in_a_row + len(times)}
-    job_id = None
-    for due_at in times:
-        # Jobs that catch up on missed times run one after another, unless they may overlap.
-        after = job_id if spec.overlap == Overlap.SKIP else None
-        job_id = _enqueue(tx, schedule, due_at, redactor, after)
-        entries.append(FiringRow(schedule.id, due_at, "enqueued", job_id))
-    return {"skips_in_a_row": 0, "last_fired_at": times[-1], "last_job_id": job_id}
-
-
-def _enqueue(
-    tx: Transaction,
+def _job(
     schedule: StoredSchedule,
     due_at: float,
     redactor: Redactor,
+    ids: list[int] | None = None,
     after: int | None = None,
-) -> int:
+) -> tuple[JobSpec, EncodedArguments]:
     spec = schedule.spec
     job_spec = JobSpec(
         spec.task,
@@ -118,11 +158,13 @@ def _enqueue(
         options=JobOptions.load(spec.options)._replace(due_at=due_at).dump(),
     )
     keys = None if spec.limit_key is None else [spec.limit_key]
-    return add_jobs(tx, job_spec, EncodedArguments([spec.args], keys, redactor=redactor)).ids[0]
+    return job_spec, EncodedArguments([spec.args], keys, ids, redactor)
 
 
 def _overlapping_jobs(tx: Transaction, schedule_ids: Sequence[int]) -> dict[int, int]:
     """Delete these schedules' waiting retries, then find an unfinished job of each, if any."""
+    if not schedule_ids:
+        return {}
     unfinished = (sql(OPEN_IN_SCHEDULE), tx.among(jobs.c.schedule_id, schedule_ids))
     retrying = transitions.lock(
         tx, *unfinished, has_state_unindexed(State.SCHEDULED), jobs.c.failures > 0
@@ -132,8 +174,8 @@ def _overlapping_jobs(tx: Transaction, schedule_ids: Sequence[int]) -> dict[int,
     # A waiting job of the schedule's former task is ignored, since no server may ever run it.
     its_task = select(schedules.c.task).where(schedules.c.id == jobs.c.schedule_id)
     blocks = has_state_unindexed(State.PROCESSING) | (jobs.c.task == its_task.scalar_subquery())
-    rows = tx.execute(select(jobs.c.schedule_id, jobs.c.id).where(*unfinished, blocks))
-    return {row.schedule_id: row.id for row in rows}
+    latest = select(jobs.c.schedule_id, func.max(jobs.c.id)).where(*unfinished, blocks)
+    return {row[0]: row[1] for row in tx.execute(latest.group_by(jobs.c.schedule_id))}
 
 
 def _store_firings(tx: Transaction, entries: list[FiringRow], skipping: set[int]) -> None:
@@ -165,4 +207,4 @@ def _store_firings(tx: Transaction, entries: list[FiringRow], skipping: set[int]
         of_schedule,
         firings.c.id <= edge.limit(1).offset(FIRINGS_KEPT).correlate(schedules).scalar_subquery(),
     )
-    tx.execute(delete(firings).where(firings.c.id.in_(surplus.correlate(None))))
+    tx.send(delete(firings).where(firings.c.id.in_(surplus.correlate(None))))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, delete, func, select, update
@@ -9,6 +10,7 @@ from sqlalchemy import ColumnElement, Select, delete, func, select, update
 from stoker.errors import ConfigurationError
 from stoker.scheduling.recurrence import Recurrence
 from stoker.scheduling.schedule import Missed, Overlap, ScheduleSpec
+from stoker.storage.queue import step_size
 from stoker.storage.schema.queue import declarations, firings, schedules, servers
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import ServerRecord
@@ -44,6 +46,12 @@ def find(
 def save(tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: bool) -> None:
     """Add or replace schedules. Each keeps its pause, and its due time unless its rule changed."""
     tx.lock("schedules")
+    for part in step_size.parts([len(spec.args) for spec in specs]):
+        _save(tx, app, specs[part], in_code=in_code)
+    tx.wake_servers()
+
+
+def _save(tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: bool) -> None:
     named = tx.among(schedules.c.name, [spec.name for spec in specs])
     existing = {old.spec.name: old for old in find(tx, schedules.c.app == app, named, lock=True)}
     added, changed = [], []
@@ -61,7 +69,30 @@ def save(tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: b
             changed.append(row | {"id": old.id, "next_at": _next_after_change(old, spec, tx.now)})
     tx.insert_rows(schedules, added)
     tx.update_rows(schedules, changed)
-    tx.wake_servers()
+
+
+def too_far_ahead(tx: Transaction, app: str, *conditions: ColumnElement[bool]) -> dict[int, float]:
+    """By id, new due times for the schedules that a wrong clock has left in the future."""
+    query = select(*schedules.c["id", "next_at", "cron", "timezone", "every"]).where(
+        schedules.c.app == app, schedules.c.next_at.is_not(None), IN_USE, *conditions
+    )
+
+    @cache
+    def corrected(next_at: float, *columns: Any) -> float | None:
+        rule = Recurrence(*columns)
+        return rule.next_after(tx.now) if rule.is_too_far_ahead(next_at, tx.now) else None
+
+    return {row.id: at for row in tx.execute(query).all() if (at := corrected(*row[1:]))}
+
+
+def bring_back(tx: Transaction, app: str, ids: Sequence[int]) -> int:
+    """Correct the schedules that `too_far_ahead` has found, and return how many it changed."""
+    tx.lock("schedules")
+    named = tx.among(schedules.c.id, ids)
+    tx.execute(select(schedules.c.id).where(named).with_for_update()).all()
+    rows = [{"id": each, "next_at": at} for each, at in too_far_ahead(tx, app, named).items()]
+    tx.update_rows(schedules, rows)
+    return len(rows)
 
 
 def ended_successors(tx: Transaction, server: ServerRecord) -> int:
@@ -90,7 +121,7 @@ def has_undeclared(tx: Transaction, app: str) -> bool:
 def retire_undeclared(tx: Transaction, app: str) -> None:
     """Retire the app's schedules from code that none of its servers declares any more."""
     tx.lock("schedules")
-    tx.execute(update(schedules).where(*_undeclared(app)).values(retired_at=tx.now))
+    tx.send(update(schedules).where(*_undeclared(app)).values(retired_at=tx.now))
 
 
 def set_paused(tx: Transaction, schedule: StoredSchedule, paused: bool) -> bool:
@@ -101,8 +132,8 @@ def set_paused(tx: Transaction, schedule: StoredSchedule, paused: bool) -> bool:
 
 
 def remove(tx: Transaction, ids: Sequence[int]) -> None:
-    tx.execute(delete(schedules).where(tx.among(schedules.c.id, ids)))
-    tx.execute(delete(firings).where(tx.among(firings.c.schedule_id, ids)))
+    tx.send(delete(schedules).where(tx.among(schedules.c.id, ids)))
+    tx.send(delete(firings).where(tx.among(firings.c.schedule_id, ids)))
 
 
 def stored(row: Any) -> StoredSchedule:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import select
 
-from stoker.storage.queue import continuations, limits, servers, transitions
+from stoker.storage.queue import continuations, limits, servers, step_size, transitions
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import jobs
 from stoker.storage.transaction import Transaction, sql
@@ -29,6 +29,12 @@ class StepResult:
     def locked(self) -> set[int]:
         """The skipped jobs that another transaction holds. They are worth another try."""
         return {job_id for job_id, why in self.skipped.items() if why.code is SkipCode.LOCKED}
+
+
+def next_step(tx: Transaction, targets: Sequence[Target]) -> Sequence[Target]:
+    """The first of these targets, as many as one transaction should change."""
+    ids = [target.id for target in targets[:JOBS_PER_STEP]]
+    return targets[: len(step_size.jobs_to_update(tx, ids))]
 
 
 def act(

@@ -28,7 +28,7 @@ def record(
 def add_counts(tx: Transaction, audit_id: int, changed: int, skipped: int) -> None:
     """Add to the entry of an action that takes several transactions."""
     more = {"changed": audit.c.changed + changed, "skipped": audit.c.skipped + skipped}
-    tx.execute(update(audit).where(audit.c.id == audit_id).values(more))
+    tx.send(update(audit).where(audit.c.id == audit_id).values(more))
 
 
 def latest(tx: Transaction, limit: int, before: int | None = None) -> list[AuditEntry]:

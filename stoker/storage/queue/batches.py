@@ -1,13 +1,13 @@
 """Creating batches, and closing them when none of their jobs can run any more."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import Exists, case, exists, false, insert, select, update
 
 from stoker.storage.queue import continuations
 from stoker.storage.schema.queue import AWAITING_IN_BATCH, batches, jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import UNFINISHED, State
-
-_PER_STEP = 500
 
 
 def reserve_batch_id(tx: Transaction) -> int:
@@ -24,16 +24,17 @@ def create(tx: Transaction, batch_id: int, name: str, size: int) -> None:
     tx.send(insert(batches).values(created_at=tx.dialect.now, **row), **tx.dialect.clock())
 
 
-def close_finished(tx: Transaction) -> bool:
+def close_finished(tx: Transaction, ids: Sequence[int] | None = None) -> bool:
+    """Close those of these batches, or of all batches, that can be closed."""
     # Without the lock, a batch could close while another server unblocks one of its stranded jobs.
     if not tx.try_lock("continuations"):
         return False
-    closable = select(batches.c.id).where(CLOSABLE).limit(_PER_STEP)
-    ids = tx.execute(closable.with_for_update(key_share=True, skip_locked=True)).scalars().all()
+    wanted = select(batches.c.id).where(CLOSABLE if ids is None else tx.among(batches.c.id, ids))
+    locked = tx.execute(wanted.with_for_update(key_share=True, skip_locked=True)).scalars().all()
     # CLOSABLE is checked again, since a Requeue may have committed just before the row locks.
     closing = (
         update(batches)
-        .where(tx.among(batches.c.id, ids), CLOSABLE)
+        .where(tx.among(batches.c.id, locked), CLOSABLE)
         .values(finished_at=tx.now, outcome=case((_HAS_FAILURES, "failed"), else_="succeeded"))
     )
     closed = tx.execute(closing.returning(batches.c.id)).scalars().all()
@@ -53,9 +54,19 @@ _HAS_FAILURES = _has_jobs(State.FAILED, State.AWAITING) | _has_jobs(State.DELETE
 _HAS_AWAITING_JOBS_THAT_MAY_RUN = exists().where(
     jobs.c.batch_id == batches.c.id, sql(AWAITING_IN_BATCH), jobs.c.stranded == false()
 )
-CLOSABLE = (
-    batches.c.finished_at.is_(None)
-    & ~_has_jobs(*(state for state in UNFINISHED if state != State.AWAITING))
+# It looks from the end, since a batch that is draining has dead index entries at its front. The
+# range keeps `state` in the ORDER BY, and so the planner on the batch's index.
+_LAST_ENQUEUED_JOB = (
+    select(jobs.c.id)
+    .where(jobs.c.batch_id == batches.c.id, sql("state BETWEEN 'enqueued' AND 'enqueued'"))
+    .order_by(jobs.c.state.desc(), jobs.c.id.desc())
+    .limit(1)
+    .scalar_subquery()
+)
+#: It reads `outcome`, since the planner might read all open batches through `finished_at`.
+CLOSABLE = (batches.c.outcome == sql("'unfinished'")) & case(
+    (_LAST_ENQUEUED_JOB.is_not(None), false()),
+    else_=~_has_jobs(*(state for state in UNFINISHED if state != State.AWAITING))
     & ~_HAS_AWAITING_JOBS_THAT_MAY_RUN
-    & ~(_has_jobs(State.AWAITING) & continuations.RECHECKING_FAILURES)
+    & ~(_has_jobs(State.AWAITING) & continuations.RECHECKING_FAILURES),
 )

@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Executable, delete, func, insert, select, update
+from sqlalchemy import Executable, delete, exists, func, insert, select, update
 
 from stoker.storage.queue import actions, audit
 from stoker.storage.schema.admin import operation_steps, operations
@@ -15,6 +15,8 @@ from stoker.storage.transaction import Transaction
 from stoker.values.actions import Actor, Target
 from stoker.values.states import Action
 from stoker.values.text import trim
+
+_ANY_RUNNING = select(exists().where(operations.c.status == "running"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +81,10 @@ def get(tx: Transaction, operation_id: int, *, lock: bool = False) -> Operation 
     return _first(tx, query.with_for_update() if lock else query)
 
 
+def any_running(tx: Transaction) -> bool:
+    return bool(tx.fetch(_ANY_RUNNING)[0][0])
+
+
 def take_step(tx: Transaction, operation_id: int | None = None) -> bool:
     """Take one step of this operation, or of any running one. Return whether it made progress."""
     running = select(operations).where(operations.c.status == "running")
@@ -93,20 +99,19 @@ def take_step(tx: Transaction, operation_id: int | None = None) -> bool:
         tx.update_rows(operations, [{"id": operation.id, "status": "done"}])
         return True
 
-    targets = list(map(Target._make, json.loads(step.targets)))
+    stored = list(map(Target._make, json.loads(step.targets)))
+    targets = actions.next_step(tx, stored)
     due_times = _due_times(operation, len(targets))
     result = actions.act(tx, operation.action, targets, operation.actor, due_times)
     locked = result.locked
     this_step = (own, operation_steps.c.position == step.position)
-    if locked:
-        # The locked jobs become the last step, to give the other transaction time to end.
-        last = tx.execute(select(func.max(operation_steps.c.position)).where(own)).scalar_one()
-        later = json.dumps([target for target in targets if target.id in locked])
-        tx.execute(
-            update(operation_steps).where(*this_step).values(position=last + 1, targets=later)
-        )
+    if left := stored[len(targets) :] + [target for target in targets if target.id in locked]:
+        # These jobs become the last step, to give a transaction that locks one time to end.
+        last = select(func.max(operation_steps.c.position)).where(own).correlate(None)
+        later = {"position": last.scalar_subquery() + 1, "targets": json.dumps(left)}
+        tx.send(update(operation_steps).where(*this_step).values(later))
     else:
-        tx.execute(delete(operation_steps).where(*this_step))
+        tx.send(delete(operation_steps).where(*this_step))
     changed, skipped = len(result.changed), len(result.skipped) - len(locked)
     totals = {"changed": operation.changed + changed, "skipped": operation.skipped + skipped}
     tx.update_rows(operations, [{"id": operation.id} | totals])

@@ -11,13 +11,24 @@ requeued. Each call of `advance` passes a failure or a recovery down one level o
 A job is unneeded if it was to run only after a failure, and was deleted because there was none.
 """
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, case, exists, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Select,
+    bindparam,
+    case,
+    exists,
+    or_,
+    select,
+    update,
+)
 
 from stoker.errors import ResultNotStored
-from stoker.storage.queue import transitions
+from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.queue import step_size, transitions
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import NEWLY_FINISHED, REVIVING, batches, dependencies, jobs
 from stoker.storage.transaction import Transaction, sql
@@ -28,16 +39,27 @@ _PER_STEP = 2_000
 RECHECKING_FAILURES = exists(select(dependencies.c.id).where(sql(REVIVING)))
 
 
-def advance(tx: Transaction) -> bool:
-    """Take one step, and return whether it made progress."""
+class _Link(NamedTuple):
+    id: int
+    child_id: int
+    parent_id: int | None
+    parent_batch_id: int | None
+    outcome: str
+
+
+def advance(tx: Transaction, first_parent: int | None = 0, first_link: int | None = 0) -> bool:
+    """Take one step, and return whether it made progress.
+
+    It looks for finished parents and for stale links from these ids on, or with None not at all.
+    """
     # Two servers could each update one parent of a child, see the other as unfinished, and leave
     # the child waiting for ever.
     if not tx.try_lock("continuations"):
         return False
-    finished = [job.id for job in transitions.lock(tx, sql(NEWLY_FINISHED), limit=_PER_STEP)]
+    finished = [] if first_parent is None else _lock_finished_parents(tx, first_parent)
     _set_watched(tx, finished, False)
     mark_stale(tx, parent_ids=finished)
-    children = _refresh_stale(tx)
+    children = _refresh(tx, _lock_stale_links(tx, finished, first_link))
     _update_children(tx, [child for child in children if child.state == State.AWAITING])
     return bool(finished or children)
 
@@ -49,13 +71,13 @@ def mark_stale(
     for column, ids in ((links.parent_id, parent_ids), (links.parent_batch_id, batch_ids)):
         if ids:
             wanted = (column.is_not(None), tx.among(column, list(ids)))
-            tx.execute(update(dependencies).where(*wanted).values(stale=True))
+            tx.send(update(dependencies).where(*wanted).values(stale=True))
 
 
 def reopen_batches(tx: Transaction, ids: Collection[int]) -> None:
     if ids:
         reopening = update(batches).where(tx.among(batches.c.id, sorted(ids)))
-        tx.execute(reopening.values(finished_at=None, outcome="unfinished"))
+        tx.send(reopening.values(finished_at=None, outcome="unfinished"))
         mark_stale(tx, batch_ids=ids)
 
 
@@ -71,47 +93,55 @@ def parent_results(tx: Transaction, child_id: int) -> list[tuple[str, str | None
     return [(task, result) for task, result in rows]
 
 
-def _refresh_stale(tx: Transaction) -> list[LockedJob]:
-    """Bring stale links up to date. Return their children, which are then locked."""
-    links = _lock_links(tx, REVIVING)
-    # Children that run after a failure must wait until all failures have been rechecked, or one
-    # could be released for a failure that a Requeue has undone.
-    others = "stale AND outcome <> 'failed'"
-    if links or tx.execute(select(RECHECKING_FAILURES)).scalar():
-        others += " AND condition = 'succeeded'"
-    if not (links := [*links, *_lock_links(tx, others)]):
-        return []
-    wanted = list({link.child_id for link in links} | {link.parent_id or 0 for link in links})
-    locked = {job.id: job for job in transitions.lock(tx, tx.among(jobs.c.id, wanted))}
-    batch_ids = list({link.parent_batch_id or 0 for link in links})
-    of_batches = select(batches.c.id, batches.c.outcome).where(tx.among(batches.c.id, batch_ids))
-    # Skip a batch that is being closed: the transaction closing it may not see the newest links.
-    of_batches = of_batches.with_for_update(read=True, skip_locked=True)
-    batch_outcomes = {row.id: row.outcome for row in tx.execute(of_batches)}
+def _lock_finished_parents(tx: Transaction, first: int) -> list[int]:
+    found = tx.fetch(_FINISHED_PARENTS, first=first, limit=_PER_STEP)
+    return step_size.jobs_to_update(tx, [job_id for (job_id,) in found])
 
-    busy = transitions.existing(tx, jobs, wanted) - locked.keys()
-    closing = transitions.existing(tx, batches, batch_ids) - batch_outcomes.keys()
+
+def _lock_stale_links(tx: Transaction, parents: list[int], first: int | None) -> list[_Link]:
+    replies = [tx.request(_REVIVING_LINKS, limit=_PER_STEP)]
+    if parents:
+        given = tx.dialect.bind_rows({"id": parents})
+        replies.append(tx.request(_links_to_given(tx.dialect), limit=_PER_STEP, **given))
+    if first is not None:
+        replies.append(tx.request(_STALE_LINKS, first=first, limit=_PER_STEP))
+    return list({row[0]: _Link(*row) for reply in replies for row in reply.rows()}.values())
+
+
+def _refresh(tx: Transaction, links: list[_Link]) -> list[LockedJob]:
+    """Bring some of these links up to date. Return their children, which are then locked."""
+    if not links:
+        return []
+    linked = dict.fromkeys(
+        each for link in links for each in (link.child_id, link.parent_id) if each
+    )
+    wanted = step_size.jobs_to_update(tx, list(linked))
+    batch_ids = list({link.parent_batch_id for link in links if link.parent_batch_id})
+    existing = tx.request(_given_jobs(tx.dialect), **tx.dialect.bind_rows({"id": wanted}))
+    of_batches = tx.request(_batch_outcomes(tx.dialect), **tx.dialect.bind_rows({"id": batch_ids}))
+    locked = {job.id: job for job in transitions.lock(tx, tx.among(jobs.c.id, wanted))}
+    batch_outcomes = {row[0]: row[1] for row in of_batches.rows()}
+
+    postponed = {job_id for (job_id,) in existing.rows()} - locked.keys()
+    postponed |= linked.keys() - wanted
+    closing = {batch_id for batch_id, outcome in batch_outcomes.items() if outcome is None}
     links = [
         link
         for link in links
-        if busy.isdisjoint((link.child_id, link.parent_id)) and link.parent_batch_id not in closing
+        if postponed.isdisjoint((link.child_id, link.parent_id))
+        and link.parent_batch_id not in closing
     ]
     rows: list[dict[str, Any]] = []
     for link in links:
-        parent = locked.get(link.parent_id)
+        parent = locked.get(link.parent_id or 0)
         outcome = _outcome(parent) if parent else batch_outcomes.get(link.parent_batch_id)
         # If retention removed the parent before its outcome was seen, it counts as failed.
         last_seen = "failed" if link.outcome == "unfinished" else link.outcome
         rows.append({"id": link.id, "stale": False, "outcome": outcome or last_seen})
     tx.update_rows(dependencies, rows)
-    parents = {link.parent_id for link in links} & locked.keys()
+    parents = {link.parent_id or 0 for link in links} & locked.keys()
     _set_watched(tx, [parent for parent in parents if locked[parent].state not in FINISHED], True)
     return [locked[child] for child in {link.child_id for link in links} & locked.keys()]
-
-
-def _lock_links(tx: Transaction, condition: str) -> Sequence[Any]:
-    wanted = select(dependencies).where(sql(condition)).order_by(dependencies.c.id).limit(_PER_STEP)
-    return tx.execute(wanted.with_for_update(skip_locked=True)).all()
 
 
 def _outcome(parent: LockedJob) -> str:
@@ -126,46 +156,28 @@ def _update_children(tx: Transaction, children: list[LockedJob]) -> None:
     """Release, strand or delete each Awaiting child, according to its links."""
     if not children:
         return
-    own = dependencies.c.child_id == jobs.c.id
-
-    def has(outcome: str) -> ColumnElement[bool]:
-        return exists().where(own, dependencies.c.outcome == outcome)
-
-    when = select(dependencies.c.condition).where(own).limit(1).scalar_subquery()
-    seen = select(jobs.c.id, when, has("unfinished"), has("failed"), has("succeeded"))
     by_id = {child.id: child for child in children}
+    seen = tx.fetch(_children(tx.dialect), **tx.dialect.bind_rows({"id": list(by_id)}))
     planned = []
-    for child_id, condition, waits, any_failed, any_succeeded in tx.execute(
-        seen.where(tx.among(jobs.c.id, list(by_id)))
-    ):
+    for child_id, condition, is_delayed, any_failed, any_succeeded, waits_for in seen:
         child = by_id[child_id]
         parent_failed = condition == When.SUCCEEDED and any_failed
-        if waits or parent_failed:
-            planned.append(_keep_waiting(child, parent_failed=parent_failed, stranded=not waits))
+        if waits_for == "parent" or parent_failed:
+            planned.append(
+                _keep_waiting(child, parent_failed=parent_failed, stranded=waits_for != "parent")
+            )
+        elif waits_for == "stale link":
+            # It is judged again when that link is updated.
+            planned.append(_keep_waiting(child, parent_failed=False, stranded=False))
         elif {When.SUCCEEDED: any_succeeded, When.FAILED: any_failed}.get(condition, True):
-            planned.append(_release(child, tx.now))
+            planned.append(_release(child, tx.now, is_delayed=is_delayed))
         else:
             message = "Not needed: it runs only after a failure, and there was none."
             changes = {"unneeded": True}
             planned.append(Transition(child, State.DELETED, "unneeded", message, changes))
-    # A child with another stale link keeps waiting. It is judged again when that link is updated.
-    undecided = _with_stale_links(tx, [each.job.id for each in planned if each.state])
-    for position, each in enumerate(planned):
-        if each.job.id in undecided:
-            planned[position] = _keep_waiting(each.job, parent_failed=False, stranded=False)
     transitions.apply(tx, planned)
     changed = (t for t in planned if "stranded" in t.changes or (t.state and t.job.stranded))
     _propagate(tx, [transition.job for transition in changed])
-
-
-def _with_stale_links(tx: Transaction, children: list[int]) -> set[int]:
-    if not children:
-        return set()
-    links = dependencies.c
-    # A WHERE on `stale` could use its index, which may hold the links of a million other jobs.
-    by_child = select(links.child_id).where(tx.among(links.child_id, children))
-    any_stale = func.max(case((links.stale, 1), else_=0)) > 0
-    return set(tx.execute(by_child.group_by(links.child_id).having(any_stale)).scalars())
 
 
 def _keep_waiting(child: LockedJob, *, parent_failed: bool, stranded: bool) -> Transition:
@@ -184,12 +196,82 @@ def _propagate(tx: Transaction, changed: list[LockedJob]) -> None:
         reopen_batches(tx, tx.execute(select(batches.c.id).where(*closed)).scalars().all())
 
 
-def _release(child: LockedJob, now: float) -> Transition:
-    state = State.SCHEDULED if child.due_at > now else State.ENQUEUED
-    changes = {"due_at": max(child.due_at, now)}
-    return Transition(child, state, "released", "What it waited for has finished.", changes)
+def _release(child: LockedJob, now: float, *, is_delayed: bool) -> Transition:
+    # A child with no delay may seem to be due later, if the clock has been set back.
+    due_at = max(child.due_at, now) if is_delayed else now
+    state = State.SCHEDULED if due_at > now else State.ENQUEUED
+    return Transition(
+        child, state, "released", "What it waited for has finished.", {"due_at": due_at}
+    )
 
 
 def _set_watched(tx: Transaction, ids: list[int], watched: bool) -> None:
     if ids:
-        tx.execute(update(jobs).where(tx.among(jobs.c.id, ids)).values(watched=watched))
+        changing = (tx.among(jobs.c.id, ids), jobs.c.watched != watched)
+        tx.send(update(jobs).where(*changing).values(watched=watched))
+
+
+def _locking_links(*conditions: ColumnElement[bool]) -> Select[Any]:
+    query = select(*dependencies.c[_Link._fields]).where(*conditions).limit(bindparam("limit"))
+    return query.with_for_update(skip_locked=True)
+
+
+_FINISHED_PARENTS = (
+    select(jobs.c.id)
+    .where(sql(NEWLY_FINISHED), jobs.c.id >= bindparam("first"))
+    .order_by(jobs.c.id)
+    .limit(bindparam("limit"))
+    .with_for_update(key_share=True, skip_locked=True)
+)
+# Children that run after a failure must wait until all failures have been rechecked, or one could
+# be released for a failure that a Requeue has undone.
+_MAY_BE_REFRESHED = sql("outcome <> 'failed'") & or_(
+    sql("condition = 'succeeded'"), ~RECHECKING_FAILURES
+)
+_REVIVING_LINKS = _locking_links(sql(REVIVING)).order_by(dependencies.c.id)
+_STALE_LINKS = _locking_links(
+    sql("stale"), dependencies.c.id >= bindparam("first"), _MAY_BE_REFRESHED
+).order_by(dependencies.c.id)
+
+
+@per_dialect
+def _links_to_given(dialect: Dialect) -> Select[Any]:
+    parent = dependencies.c.parent_id
+    return _locking_links(parent.is_not(None), _is_given(dialect, parent), _MAY_BE_REFRESHED)
+
+
+@per_dialect
+def _given_jobs(dialect: Dialect) -> Select[Any]:
+    return select(jobs.c.id).where(_is_given(dialect, jobs.c.id))
+
+
+@per_dialect
+def _batch_outcomes(dialect: Dialect) -> Select[Any]:
+    """A batch that is being closed has none, as its closing may not see the newest links."""
+    free = batches.alias("free")
+    outcome = select(free.c.outcome).where(free.c.id == batches.c.id)
+    outcome = outcome.with_for_update(read=True, skip_locked=True)
+    return select(batches.c.id, outcome.scalar_subquery()).where(_is_given(dialect, batches.c.id))
+
+
+@per_dialect
+def _children(dialect: Dialect) -> Executable:
+    own = dependencies.c.child_id == jobs.c.id
+
+    def has(outcome: str) -> ColumnElement[bool]:
+        return exists().where(own, dependencies.c.outcome == sql(f"'{outcome}'"))
+
+    # A plain `stale` could use its index, which may hold the links of a million other jobs.
+    has_stale = exists().where(own, sql("CAST(stale AS integer) = 1"))
+    return select(
+        jobs.c.id,
+        select(dependencies.c.condition).where(own).limit(1).scalar_subquery(),
+        jobs.c.due_at > jobs.c.created_at,
+        has("failed"),
+        has("succeeded"),
+        case((has("unfinished"), "parent"), (has_stale, "stale link")),
+    ).where(_is_given(dialect, jobs.c.id))
+
+
+def _is_given(dialect: Dialect, column: ColumnElement[int]) -> ColumnElement[bool]:
+    return dialect.among_selected(column, select(dialect.rows({"id": jobs.c.id.type})[1]["id"]))

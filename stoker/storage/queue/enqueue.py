@@ -1,10 +1,9 @@
 """Creating jobs."""
 
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate, chain, repeat
+from itertools import chain, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -16,13 +15,11 @@ from stoker.serialization.job_spec import EncodedArguments, JobSpec
 from stoker.serialization.payload import PREVIEW_LENGTH, preview
 from stoker.storage.database import Database
 from stoker.storage.dialects.base import Dialect, per_dialect
-from stoker.storage.queue import links
+from stoker.storage.queue import links, step_size
 from stoker.storage.schema.queue import jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import Isolation, UniqueUntil
 
-_CHARACTERS_PER_STATEMENT = 4_000_000
-_JOBS_PER_STATEMENT = 20_000
 _OPTIONAL = ("delay", "at", "batch_id", "schedule_id", "options")
 _NONE_GIVEN = (None,) * len(_OPTIONAL)
 _optional = attrgetter(*_OPTIONAL)
@@ -63,7 +60,7 @@ class NewJobs:
         links.lock_parents(tx, self._parent_jobs, self._parent_batches)
         statement = _insert(tx.dialect, tuple(self._shared), tuple(self._varying))
         shared, ids = self._shared | tx.dialect.clock(), list(self._varying.get("id", ()))
-        for part in _parts(self._varying["args"]):
+        for part in step_size.parts(list(map(len, self._varying["args"]))):
             rows = tx.dialect.bind_rows({name: each[part] for name, each in self._varying.items()})
             if "id" in self._varying:
                 tx.execute(statement, **shared, **rows)
@@ -131,7 +128,7 @@ def _columns(
         previews = cache(preview)
         varying["preview"] = [previews(text, each.redactor) for each in parts for text in each.args]
     if any(each.limit_keys for each in parts):
-        keys = (each.limit_keys or [None] * len(each.args) for each in parts)
+        keys = (each.limit_keys or repeat(None, len(each.args)) for each in parts)
         varying["limit_key"] = list(chain.from_iterable(keys))
     if any(each.ids for each in parts):
         varying["id"] = [job_id for each in parts for job_id in each.ids or ()]
@@ -226,13 +223,3 @@ _DUPLICATE_UNTIL_STARTED = _DUPLICATE.where(sql("unique_until = 'started'")).wit
 )
 # This duplicate may be running already, so a lock would guarantee nothing and could starve it.
 _DUPLICATE_UNTIL_FINISHED = _DUPLICATE.where(sql("unique_until = 'finished'"))
-
-
-def _parts(args: list[str]) -> Iterator[slice]:
-    """Split the jobs into parts that are small enough for one statement."""
-    start = 0
-    while start < len(args):
-        ends = list(accumulate(map(len, args[start : start + _JOBS_PER_STATEMENT])))
-        count = max(bisect_right(ends, _CHARACTERS_PER_STATEMENT), 1)
-        yield slice(start, start + count)
-        start += count
