@@ -73,7 +73,9 @@ class JobTimes:
         wait_for(lambda: time.monotonic() > until)
         # Ending on a start makes a stall at the end count.
         wait_for_a_start()
-        starts = sorted(at for at in self.starts[numbers.start : numbers.stop] if at >= since)
+        every = sorted(filter(None, self.starts[numbers.start : numbers.stop]))
+        # A small backlog may have ended before the watch began. All its starts then count.
+        starts = recent if len(recent := [at for at in every if at >= since]) > 1 else every
         # Jobs start in bursts. A fitted line depends little on where the watch cuts them.
         return statistics.linear_regression(starts, range(len(starts))).slope
 

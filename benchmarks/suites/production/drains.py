@@ -21,12 +21,13 @@ from benchmarks.harness.timing import wait_until
 from benchmarks.harness.trials import ask, install_libraries, start_producer
 from benchmarks.libraries.contenders import ACROSS_A_NETWORK, Contender
 
+_TUNED = "pgqueuer-tuned"
 #: The title of each scenario, and the contenders that take part in it, if not all.
 _SCENARIOS = {
     "everyday": ("Everyday jobs", ()),
     "empty": ("Empty jobs", ()),
     # The third library, awa, has no concurrency limit that holds across processes.
-    "concurrency": ("Empty jobs, eight at a time", ("*-plain", "pgqueuer-tuned")),
+    "concurrency": ("Empty jobs, eight at a time", ("*-plain", _TUNED)),
     "dump": ("Empty jobs beside an idle snapshot", ("*-plain", "*-tuned")),
 }
 SCENARIOS = list(_SCENARIOS)
@@ -65,8 +66,8 @@ def run(runner: Runner) -> None:
     for scenario in runner.chosen(SCENARIOS):
         title, names = _SCENARIOS[scenario]
         contenders = [each for each in chosen if matches(each.name, names)]
-        # The two side comparisons are there for their ratios, which one size is enough for.
-        scales = runner.sizes.scales[-1:] if names else runner.sizes.scales
+        # To save time, only the everyday job runs at both sizes.
+        scales = runner.sizes.scales if scenario == "everyday" else runner.sizes.scales[-1:]
         delays = [0] if scenario == "dump" else runner.sizes.delays
         rows: list[list[Cell]] = []
         for scale in scales:
@@ -166,12 +167,11 @@ def _row(runner: Runner, drain: Drain) -> list[Cell]:
 def _check_targets(runner: Runner, race: list[Drain]) -> None:
     ours = [each for each in race if each.contender.library == "stoker"]
     rates = {each.contender.name: runner.median(str(each)) for each in race if each not in ours}
-    best = max(rates, key=lambda name: rates[name] or 0, default="")
+    best = max(rates, key=lambda name: rates[name] or 0, default=_TUNED)
     for drain in ours:
         rate = runner.median(str(drain))
         if drain.scenario == "empty":
-            runner.target(
-                f"{drain} ÷ pgqueuer-tuned", rate, rates.get("pgqueuer-tuned"), at_least=2.8
-            )
+            runner.target(f"{drain} ÷ {_TUNED}", rate, rates.get(_TUNED), at_least=2.8)
         elif drain.scenario == "everyday" and drain.delay:
+            runner.target(f"{drain} ÷ {_TUNED}", rate, rates.get(_TUNED), at_least=2)
             runner.target(f"{drain} ÷ the best peer, {best}", rate, rates.get(best), at_least=2)

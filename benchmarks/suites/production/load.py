@@ -13,7 +13,7 @@ from benchmarks.workload.tasks import declare_many, large_text
 
 _BOTH = ("sqlite", "postgres")
 #: Work that has not ended after this many windows is measured by how far it got.
-_LONG = 12
+_LONG = 10
 
 
 def _heavy(task: str, trial: Trial, count: int) -> Measures:
@@ -23,19 +23,18 @@ def _heavy(task: str, trial: Trial, count: int) -> Measures:
         deployment.enqueue(task, min(count - enqueued, 50), **arguments)
     # The log level keeps gigabytes off standard error. The jobs' own logs are still stored.
     with trial.server(STOKER_LOG_LEVEL="warning"):
-        trial.wait(deployment.times.has_started, "the first job")
-        took = trial.watch(_LONG * trial.window, lambda: deployment.count("succeeded") == count)
+        trial.wait_for_jobs(1)
+        trial.watch(_LONG * trial.window, lambda: deployment.count("succeeded") == count)
         succeeded = deployment.count("succeeded")
+        took = time.monotonic() - min(filter(None, deployment.times.starts[:count]))
     yield Measure("Jobs per second", succeeded / took)
     yield Measure("Jobs done", succeeded)
     claims = trial.sql("SELECT avg(run) FROM stoker_jobs WHERE run > 0")
     yield Measure("Claims for each job", float(claims))
     if task == "log_much":
         lines = trial.sql("SELECT count(*) FROM stoker_logs")
-        yield Measure("Lines stored for each job done", lines / max(succeeded, 1))
+        yield Measure("Lines stored for each job done", lines / succeeded)
     yield Measure("The supervisor's peak RSS, MB", trial.peak_megabytes, at_most=300)
-    if not succeeded:
-        raise RuntimeError("No result was stored.")
 
 
 def _chain_batch(trial: Trial, count: int) -> Measures:
