@@ -8,13 +8,16 @@ from typing import Any
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
 
+from stoker.errors import DatabaseNotReady
 from stoker.storage import migrations
 from stoker.storage.dialects.base import Contention
 from stoker.storage.migrations import HEAD, VERSION_TABLE, load_revision, stored_revision
 from stoker.storage.migrations.steps import Step, execute
 from stoker.storage.transaction import Transaction
 
+_INSUFFICIENT_PRIVILEGE = "42501"
 # The first revision uses `alembic.op`, which is global to the process.
 _alembic_op = threading.Lock()
 
@@ -70,4 +73,12 @@ def _apply(number: int, step: Step, tx: Transaction) -> None:
     if not is_locked:
         raise Contention("Another process is upgrading it.")
     op = Operations(MigrationContext.configure(tx.connection))
-    tx.dialect.change_schema(tx.connection, step.table, partial(step.apply, op))
+    try:
+        tx.dialect.change_schema(tx.connection, step.table, partial(step.apply, op))
+    except DBAPIError as error:
+        if getattr(error.orig, "sqlstate", None) != _INSUFFICIENT_PRIVILEGE:
+            raise
+        raise DatabaseNotReady(
+            f"The database {tx.dialect.location} needs an upgrade, which this role may not make. "
+            "As the role that owns Stoker's tables, run: stoker migrate"
+        ) from error

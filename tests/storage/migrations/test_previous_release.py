@@ -6,6 +6,11 @@ from collections import Counter
 
 import pytest
 
+from stoker.admin.alerts import Alerts
+from stoker.storage import alerts
+from stoker.storage.migrations import HEAD
+from stoker.storage.queue import servers
+from stoker.values.alerts import AlertKind, Condition
 from tests.storage.migrations.upgraded import is_upgraded
 from tests.support.machine import until
 from tests.support.previous_release import RELEASE_PROBE, ROOT
@@ -132,6 +137,22 @@ def test_a_schedule_that_both_declare_fires_each_due_time_once(deploy):
     before = len(deploy.marks("tick"))
     until(lambda: len(deploy.marks("tick")) >= max(before + 1, 3))
     assert set(Counter(deploy.marks("tick")).values()) == {1}
+
+
+def test_each_release_s_doctor_reads_the_servers_and_alerts_of_the_other(deploy, previous_release):
+    app = deploy.module.app
+    kind = AlertKind.VACUUM_BLOCKED
+    with app.database.write() as tx:
+        assert [server.revision for server in servers.active(tx)] == [None, HEAD]
+        alerts.add_notice(tx, Condition(f"{kind}:", kind, "", "Held back.", "", "/", 0))
+    assert Alerts(app.admin).page().past[0].kind == kind
+    script = """
+        from stoker.admin.alerts import Alerts
+        app.admin.attention()
+        print(len(app.admin.servers()), Alerts(app.admin).page().past[0].sentence)
+    """
+    assert previous_release.run(deploy, script) == "2 Held back."
+    assert not [each for each in app.admin.attention() if each.kind == "failing_step"]
 
 
 def test_both_servers_keep_working_while_the_next_revision_is_applied(

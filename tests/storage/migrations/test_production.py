@@ -1,0 +1,55 @@
+"""What the second revision does for PostgreSQL."""
+
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from stoker import Stoker, StorageError
+from stoker.storage.maintenance import rollups
+from stoker.storage.schema.admin import metadata
+
+FIRST_REVISION = Path(__file__).parents[2] / "stored/0001.postgres.sql"
+
+
+@pytest.fixture
+def old(postgres_url):
+    """A connection to a database of the first revision."""
+    with psycopg.connect(postgres_url) as connection:
+        connection.execute(FIRST_REVISION.read_text())
+    with psycopg.connect(postgres_url, autocommit=True) as connection:
+        yield connection
+
+
+def test_every_table_can_be_emptied_under_a_publication_of_all_tables(postgres_url, old):
+    old.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    with closing(Stoker(postgres_url)) as app:
+        app.task(name="ping")(lambda: None).enqueue()
+        assert app.database.write_with_retry(rollups.roll_up)
+    assert old.execute("SELECT count(*) FROM stoker_count_changes").fetchone() == (0,)
+    for table in (*metadata.tables, "stoker_alembic_version"):
+        old.execute(f"DELETE FROM {table}")
+
+
+def test_busy_tables_are_vacuumed_sooner_unless_an_operator_has_chosen_otherwise(postgres_url, old):
+    old.execute("ALTER TABLE stoker_jobs SET (autovacuum_vacuum_threshold = 7)")
+    with closing(Stoker(postgres_url)) as app:
+        app.database.prepare()
+    [options] = old.execute("SELECT reloptions FROM pg_class WHERE relname = 'stoker_jobs'").fetchone()
+    assert {"autovacuum_vacuum_threshold=7", "autovacuum_vacuum_scale_factor=0.01"} <= set(options)
+
+
+def test_a_role_that_does_not_own_the_tables_is_told_who_must_upgrade_them(postgres_url, old):
+    role = f"{old.info.dbname}_app"
+    old.execute(f"CREATE ROLE {role} LOGIN")
+    old.execute(f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {role}")
+    old.execute(f"GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO {role}")
+    with closing(Stoker(postgres_url.replace("stoker@", f"{role}@"))) as app:
+        ping = app.task(name="ping")(lambda: None)
+        with pytest.raises(StorageError, match="stoker migrate"):
+            ping.enqueue()
+        with closing(Stoker(postgres_url)) as owner:
+            owner.database.prepare()
+        assert ping.enqueue().state == "enqueued"
+        assert app.admin.attention()
