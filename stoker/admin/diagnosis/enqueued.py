@@ -114,20 +114,23 @@ def _servers_failing(snapshot: Snapshot, lane: Lane) -> Diagnosis | None:
 
 def _limited(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
     """A diagnosis for each of these jobs that a claim would refuse because of a limit."""
-    found: dict[int, Diagnosis] = {}
-    for task in {row.task for row in rows}:
-        spec = snapshot.spec(task)
-        if spec is None or not spec.limited:
-            continue
-        keys = {row.id: limits.key_of(spec, row.limit_key) for row in rows if row.task == task}
-        allowances = limits.allowances(snapshot.tx, spec, list(set(keys.values())))
-        at_limit = {
-            key: _at_limit(snapshot, spec, key, allowance)
-            for key, allowance in allowances.items()
-            if allowance.left <= 0
-        }
-        found |= {job_id: at_limit[key] for job_id, key in keys.items() if key in at_limit}
-    return found
+    specs = {task: snapshot.spec(task) for task in {row.task for row in rows}}
+    limited = {task: spec for task, spec in specs.items() if spec and spec.limited}
+    counted_as: dict[int, tuple[str, str]] = {}
+    keys: dict[TaskSpec, set[str]] = {}
+    for row in rows:
+        if spec := limited.get(row.task):
+            key = limits.key_of(spec, row.limit_key)
+            counted_as[row.id] = row.task, key
+            keys.setdefault(spec, set()).add(key)
+    if not keys:
+        return {}
+    at_limit = {
+        (task, key): _at_limit(snapshot, limited[task], key, allowance)
+        for (task, key), allowance in limits.allowances_of(snapshot.tx, keys).items()
+        if allowance.left <= 0
+    }
+    return {job_id: at_limit[each] for job_id, each in counted_as.items() if each in at_limit}
 
 
 def _at_limit(snapshot: Snapshot, spec: TaskSpec, key: str, allowance: Allowance) -> Diagnosis:

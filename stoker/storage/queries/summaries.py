@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, Table, bindparam, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, Select, Table, bindparam, case, func, or_, select, tuple_
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.maintenance import schedules
@@ -20,6 +20,9 @@ from stoker.values.states import State
 
 _SCHEDULE = tables.schedules.c
 _PRIORITIES_VISITED = 10
+#: A schedule has no stored preview, so a list reads its arguments only up to this many bytes.
+_LISTED_ARGS_SIZE = 16_000
+_UNLISTED_ARGS = '{"…": "too long to list"}'
 
 
 class ProcessingGroup(NamedTuple):
@@ -128,7 +131,7 @@ def schedules_in_use(
 ) -> list[StoredSchedule]:
     """The schedules whose name or task may contain the text, in order of name."""
     order = (_SCHEDULE.name, _SCHEDULE.id)
-    query = select(tables.schedules).where(IN_USE).order_by(*order).limit(count)
+    query = _listed_schedules(tx.dialect).order_by(*order).limit(count)
     if text:
         places = (
             text_match.may_contain(tx.dialect, _SCHEDULE[name], text) for name in ("name", "task")
@@ -148,7 +151,7 @@ def schedules_by_id(
 def late_or_skipping_schedules(
     tx: Transaction, due_before: float, skips: int, count: int
 ) -> list[StoredSchedule]:
-    rows = tx.execute(_LATE_OR_SKIPPING, before=due_before, skips=skips, count=count)
+    rows = tx.execute(_late_or_skipping(tx.dialect), before=due_before, skips=skips, count=count)
     return list(map(schedules.stored, rows))
 
 
@@ -157,6 +160,23 @@ def latest_firings(tx: Transaction, schedule_ids: Sequence[int], count: int) -> 
     given = tx.dialect.bind_rows({"id": schedule_ids})
     rows = tx.execute(_firings(tx.dialect), count=count, **given)
     return list(map(FiringRow._make, rows))
+
+
+@per_dialect
+def _listed_schedules(dialect: Dialect) -> Select[Any]:
+    is_short = dialect.byte_length(_SCHEDULE.args) <= _LISTED_ARGS_SIZE
+    args = case((is_short, _SCHEDULE.args), else_=_UNLISTED_ARGS).label("args")
+    return select(*(column for column in _SCHEDULE if column.name != "args"), args).where(IN_USE)
+
+
+@per_dialect
+def _late_or_skipping(dialect: Dialect) -> Select[Any]:
+    is_late = _SCHEDULE.next_at < bindparam("before")
+    is_skipping = _SCHEDULE.skips_in_a_row >= bindparam("skips")
+    troubled = (_SCHEDULE.next_at.is_not(None), is_late | is_skipping)
+    return (
+        _listed_schedules(dialect).where(*troubled).order_by(_SCHEDULE.id).limit(bindparam("count"))
+    )
 
 
 @per_dialect
@@ -230,13 +250,4 @@ _FAILED_LINK = (
 )
 _WITH_FAILED_PARENT = (
     select(_AWAITING.c.id).where(_FAILED_LINK.is_not(None)).order_by(_AWAITING.c.id)
-)
-_LATE_OR_SKIPPING = (
-    select(tables.schedules)
-    .where(IN_USE, _SCHEDULE.next_at.is_not(None))
-    .where(
-        or_(_SCHEDULE.next_at < bindparam("before"), _SCHEDULE.skips_in_a_row >= bindparam("skips"))
-    )
-    .order_by(_SCHEDULE.id)
-    .limit(bindparam("count"))
 )

@@ -33,11 +33,13 @@ def test_every_table_can_be_emptied_under_a_publication_of_all_tables(postgres_u
 
 
 def test_busy_tables_are_vacuumed_sooner_unless_an_operator_has_chosen_otherwise(postgres_url, old):
-    old.execute("ALTER TABLE stoker_jobs SET (autovacuum_vacuum_threshold = 7)")
+    old.execute("ALTER TABLE stoker_jobs SET (autovacuum_vacuum_cost_limit = 7)")
     with closing(Stoker(postgres_url)) as app:
         app.database.prepare()
-    [options] = old.execute("SELECT reloptions FROM pg_class WHERE relname = 'stoker_jobs'").fetchone()
-    assert {"autovacuum_vacuum_threshold=7", "autovacuum_vacuum_scale_factor=0.01"} <= set(options)
+    [options] = old.execute(
+        "SELECT reloptions FROM pg_class WHERE relname = 'stoker_jobs'"
+    ).fetchone()
+    assert {"autovacuum_vacuum_cost_limit=7", "vacuum_index_cleanup=on"} <= set(options)
 
 
 def test_a_role_that_does_not_own_the_tables_is_told_who_must_upgrade_them(postgres_url, old):

@@ -6,7 +6,7 @@ from stoker.storage.migrations.steps import Step, add_column, execute
 
 
 def _tune(table: str, **options: object) -> Step:
-    """Set a table's storage parameters, except those that an operator has already set."""
+    """Set a table's storage parameters, except those that are already set."""
     statements = [
         f"""
         DO $$ BEGIN IF NOT EXISTS (
@@ -21,9 +21,9 @@ def _tune(table: str, **options: object) -> Step:
 
 # By default, vacuum waits until a fifth of a table is dead, and skips the indexes if few pages have
 # changed. A queue's dead rows all lie at the front of its indexes, however large its history is.
+# The first revision has given the jobs table a fixed threshold, which it keeps.
 _QUEUE = {
     "autovacuum_vacuum_scale_factor": 0.01,
-    "autovacuum_vacuum_threshold": 1000,
     "autovacuum_vacuum_cost_limit": 1000,
     "vacuum_index_cleanup": "on",
 }
