@@ -2,10 +2,10 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from stoker.client.client import Client
 from stoker.client.sessions import connection_of, on_rollback
@@ -15,6 +15,8 @@ from stoker.values.text import checked_name
 
 if TYPE_CHECKING:
     from stoker.storage.transaction import Transaction
+
+Reserved = TypeVar("Reserved")
 
 _MOST_SPARE_IDS = 10_000
 #: Outermost first. The list is global, because a script that is also imported has two apps.
@@ -121,8 +123,7 @@ class Batch:
 
         if self._id is not None:
             raise ArgumentError(f"The batch {self.name} has been used. Open a new one.")
-        with self._reserving(session) as tx:
-            self._id = batches.reserve_batch_id(tx)
+        self._id = self._reserve(session, batches.reserve_batch_id)
         _open_batches.append(self)
 
     def _take_ids(self, count: int, session: Any) -> list[int]:
@@ -133,20 +134,18 @@ class Batch:
         if short := count - len(ids):
             # Reserve as many again as it has, so that a large batch needs few round trips.
             spare = min(len(self._job_ids), _MOST_SPARE_IDS)
-            with self._reserving(session) as tx:
-                reserved = batches.reserve_job_ids(tx, short + spare)
+            reserved = self._reserve(session, partial(batches.reserve_job_ids, count=short + spare))
             ids += reserved[:short]
             with self._lock:
                 self._spare_ids[:0] = reversed(reserved[short:])
         return ids
 
-    @contextmanager
-    def _reserving(self, session: Any) -> Iterator["Transaction"]:
-        with self.app.producer.transaction(session) as tx:
-            yield tx
+    def _reserve(self, session: Any, reserve: Callable[["Transaction"], Reserved]) -> Reserved:
+        reserved = self.app.producer.write(session, reserve)
         if session is not None:
             # A rollback may release the reserved ids, so the batch must not use them then.
             on_rollback(connection_of(session), self._rolled_back.set)
+        return reserved
 
     def _write(self, session: Any) -> None:
         from stoker.storage.queue import batches, enqueue
@@ -160,9 +159,12 @@ class Batch:
         groups = [(job_spec, _concatenate(parts)) for job_spec, parts in self._pending.items()]
         size = sum(len(arguments.args) for job_spec, arguments in groups if job_spec.batch_id)
         new_jobs = enqueue.NewJobs(groups)
-        with self.app.producer.transaction(session) as tx:
+
+        def write(tx: "Transaction") -> None:
             batches.create(tx, self.id, self.name, size)
             new_jobs.add(tx)
+
+        self.app.producer.write(session, write)
         self._pending.clear()
         self._job_ids.clear()
 

@@ -103,6 +103,13 @@ class Producer:
         added: Added = database.reconnecting(enqueue, database, job_spec, arguments, connection)
         return added
 
+    def write(self, session: Any, work: Callable[[Transaction], Result]) -> Result:
+        def write() -> Result:
+            with self.transaction(session) as tx:
+                return work(tx)
+
+        return self.database.reconnecting(write)
+
     def transaction(self, session: Any) -> AbstractContextManager[Transaction]:
         _refuse_at_import()
         return self.database.write(None if session is None else connection_of(session))

@@ -127,7 +127,7 @@ class Database:
     def _in_caller_transaction(self, connection: Connection) -> Iterator[Transaction]:
         dialect = self.dialect
         with caller_transaction.borrowing(connection):
-            dialect.check_caller(connection, self._prepare_for_caller)
+            dialect.check_caller(connection, self._prepare_for_caller, self._read_row)
             with (
                 caller_transaction.atomically(connection, dialect),
                 dialect.joining(connection),
@@ -219,6 +219,9 @@ class Database:
                     log.warning("The upgrade of the database is waiting. %s", error)
                     deadline += 60
                 time.sleep(0.2)
+
+    def _read_row(self, query: Executable) -> Any:
+        return self.read_with_retry(lambda tx: tx.execute(query).one(), fixed_plans=True)
 
     def _prepare_for_caller(self, connection: Connection | None) -> str:
         if connection is None or self._id is not None:

@@ -41,7 +41,7 @@ def round_trips(proxy, call):
 
 def test_calls_take_few_round_trips(task, proxy):
     job = task.enqueue()
-    assert proxy.round_trips == 4
+    assert proxy.round_trips == 5
     keys = iter("abcde")
     assert round_trips(proxy, task.enqueue) == 1
     assert round_trips(proxy, lambda: task.using(unique=next(keys)).enqueue()) == 1

@@ -110,8 +110,11 @@ def test_a_replica_serves_reads_and_takes_jobs_once_it_is_promoted(primary, stan
         assert on_replica.admin.job(job.id).state == on_replica.job(job.id).state == "enqueued"
         with pytest.raises(StorageError, match="read-only"):
             task.enqueue()
+        assert on_replica.admin.counts()["enqueued"] == 1
         standby.promote()
-        assert task.enqueue().state == "enqueued"
+        with on_replica.batch("after the promotion") as batch:
+            job = task.using(batch=batch).enqueue()
+        assert job.state == "enqueued"
 
 
 def test_a_standby_that_missed_the_last_commits_reuses_no_id(project, primary, standby, address):

@@ -32,6 +32,8 @@ Built = TypeVar("Built")
 Shape = TypeVarTuple("Shape")
 #: Readies the schema on the given connection, or else on Stoker's own, and returns its id.
 Prepare = Callable[[Connection | None], str]
+#: Runs a query on one of Stoker's own connections, and returns its one row.
+ReadRow = Callable[[Executable], Any]
 
 
 class Contention(StorageError):
@@ -159,7 +161,7 @@ class Dialect(ABC):
     def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]: ...
 
     @abstractmethod
-    def check_caller(self, connection: Connection, prepare: Prepare) -> None:
+    def check_caller(self, connection: Connection, prepare: Prepare, read_row: ReadRow) -> None:
         """Check that a caller's connection is to this database, and make it fit to enqueue on."""
 
     @abstractmethod

@@ -11,7 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from stoker.errors import ArgumentError, StorageError
 from stoker.storage import threads
-from stoker.storage.dialects.base import Prepare
+from stoker.storage.dialects.base import Prepare, ReadRow
 from stoker.storage.dialects.postgres.connections import WAKE, PostgresConnections
 from stoker.storage.schema.queue import meta
 
@@ -32,24 +32,22 @@ class PostgresCallers(PostgresConnections):
     _schema = ""
     _identity: _Identity | None = None
 
-    def check_caller(self, connection: Connection, prepare: Prepare) -> None:
+    def check_caller(self, connection: Connection, prepare: Prepare, read_row: ReadRow) -> None:
         if connection.info.get("stoker") is self:
             return
         database_id = prepare(None)
-        if not (connection.dialect.name == "postgresql" and self._is_ours(connection, database_id)):
+        is_postgres = connection.dialect.name == "postgresql"
+        if not (is_postgres and self._is_ours(connection, database_id, read_row)):
             raise ArgumentError(
                 f"session= points at another database ({connection.engine.url.set(query={})}), "
                 f"but the jobs are kept in {self.location}."
             )
         connection.info["stoker"] = self
 
-    def _is_ours(self, connection: Connection, database_id: str) -> bool:
+    def _is_ours(self, connection: Connection, database_id: str, read_row: ReadRow) -> bool:
         if self._identity and self._identify(connection) == self._identity:
             return True
-        with self.connect(fixed_plans=True) as own:
-            self.begin(driver := own.connection.driver_connection, write=False)
-            self._schema, *identity = own.execute(_OUR_IDENTITY).one()
-            self.finish(driver, commit=True)
+        self._schema, *identity = read_row(_OUR_IDENTITY)
         ours = self._identity = _Identity(*identity)
         theirs = self._identify(connection)
         return theirs == ours or (

@@ -168,12 +168,12 @@ class PostgresConnections(Dialect):
             if self._url.schema and not pooled.driver.keeps_settings:
                 # Statements that are sent together share a transaction, and so this search path.
                 pooled.driver.request(f"SELECT {self._local_settings}")
-            row = pooled.driver.insert_cursor.execute(text, parameters).fetchone()
+            result: Any = pooled.driver.insert_cursor.execute(text, parameters).pgresult
         except BaseException as error:
             self._give_back_after(error, pooled)
             raise
         self._pool.give_back(pooled)
-        return None if row is None else int(row[0])
+        return int(result.get_value(0, 0)) if result.ntuples else None
 
     def close(self) -> None:
         self._pool.discard_all()

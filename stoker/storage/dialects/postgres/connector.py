@@ -32,20 +32,20 @@ _SET_UP = """
     WITH settings AS MATERIALIZED (SELECT ROW({settings}) WHERE pg_backend_pid() = {pid})
     SELECT (SELECT count(*) FROM settings), pg_backend_pid(), now(), pg_postmaster_start_time(),
         current_setting('transaction_read_only') = 'on',
-        CASE WHEN coalesce(CAST(pg_last_wal_receive_lsn() AS text),
-                CAST(pg_last_xact_replay_timestamp() AS text)) IS NOT NULL
-            THEN date_part('epoch',
-                greatest(pg_last_xact_replay_timestamp(), pg_postmaster_start_time())) END,
-        (SELECT least(
-            CAST(current_setting('max_connections') AS integer) - count(usename)
-                - CAST(current_setting('superuser_reserved_connections') AS integer),
-            (SELECT nullif(rolconnlimit, -1) FROM pg_roles WHERE rolname = session_user)
-                - count(*) FILTER (WHERE usename = session_user),
-            (SELECT nullif(datconnlimit, -1) FROM pg_database WHERE datname = current_database())
-                - count(usename) FILTER (WHERE datname = current_database()))
-        FROM pg_stat_activity),
-        current_schema()
+        {spare}, current_schema()
 """
+_SPARE_CONNECTIONS = """
+    (SELECT least(
+        CAST(current_setting('max_connections') AS integer) - count(usename)
+            - CAST(current_setting('superuser_reserved_connections') AS integer),
+        (SELECT nullif(rolconnlimit, -1) FROM pg_roles WHERE rolname = session_user)
+            - count(*) FILTER (WHERE usename = session_user),
+        (SELECT nullif(datconnlimit, -1) FROM pg_database WHERE datname = current_database())
+            - count(usename) FILTER (WHERE datname = current_database()))
+    FROM pg_stat_activity)
+"""
+#: With these the server ends the sessions of a client that has vanished, which frees their places.
+_KEEPALIVES = {"tcp_keepalives_idle": "30", "tcp_keepalives_interval": "5"}
 
 _Answer = WatchedConnection | Exception
 
@@ -67,7 +67,8 @@ class Connector:
 
     def set_config(self, *, local: bool) -> str:
         """Return the calls that apply Stoker's settings to a session, or to one transaction."""
-        values = {name: f"'{value}'" for name, value in self._settings.items()}
+        settings = self._settings if local else self._settings | _KEEPALIVES
+        values = {name: f"'{value}'" for name, value in settings.items()}
         if self._url.schema:
             # The usual path stays behind it, so tables that were made without it are still found.
             first = f"quote_ident({sql.Literal(self._url.schema).as_string()})"
@@ -126,9 +127,15 @@ class Connector:
                 f"The database {self._url.location} has the encoding {encoding}, which cannot hold "
                 "all text. Use one made with: createdb --encoding UTF8 --template template0"
             )
-        query = _SET_UP.format(settings=self.set_config(local=False), pid=driver.info.backend_pid)
+        pid, settings = driver.info.backend_pid, self.set_config(local=False)
+        query = partial(_SET_UP.format, pid=pid, settings=settings)
         with driver.waiting_at_most(timeout):
-            [(is_direct, *facts)] = driver.execute(query).fetchall()
+            try:
+                answer = driver.execute(query(spare=_SPARE_CONNECTIONS))
+            except psycopg.errors.InsufficientPrivilege:
+                # Some hosts hide these views, so that tenants cannot see one another.
+                answer = driver.execute(query(spare="CAST('Infinity' AS float8)"))
+        [(is_direct, *facts)] = answer.fetchall()
         driver.backend, driver.keeps_settings = Backend(*facts), bool(is_direct)
         if is_direct:
             driver.prepare_threshold = 1

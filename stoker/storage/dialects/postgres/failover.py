@@ -19,7 +19,8 @@ _IS_AT_WORK = """
         WHERE CASE WHEN %(is_direct)s THEN pid = %(pid)s AND backend_start <= %(opened_at)s
                 ELSE usename = session_user AND pid <> pg_backend_pid() END
             AND (wait_event_type IS DISTINCT FROM 'Client'
-                OR %(is_direct)s AND state_change > now() - interval '2 s'))
+                OR CASE WHEN %(is_direct)s THEN state_change > now() - interval '2 s'
+                    ELSE xact_start < now() - interval '2 s' END))
 """
 _TERMINATE = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -29,6 +30,13 @@ _TERMINATE = """
 #: there is less to go by, and a large request may still be on its way.
 _PATIENCE, _POOLER_PATIENCE = 2.0, 3.0
 
+#: If the server was lately a standby, a time after which it got nothing from its primary.
+_PROMOTED_AFTER = """
+    SELECT date_part('epoch', latest)
+    FROM greatest(pg_last_xact_replay_timestamp(), pg_postmaster_start_time()) latest
+    WHERE latest > now() - interval '1 day'
+        AND (pg_last_wal_receive_lsn() IS NOT NULL OR pg_last_xact_replay_timestamp() IS NOT NULL)
+"""
 _ID_STEP = 1_000_000
 #: A sequence that stands at a multiple of the step has been moved already, and not used since.
 _SKIP_IDS = """
@@ -43,7 +51,6 @@ _CREATED = {
     "stoker_batches": "created_at",
     "stoker_servers": "started_at",
 }
-_DAY = 86400
 
 
 def end_dead_waits(connector: Connector, late: Sequence[WatchedConnection]) -> None:
@@ -78,15 +85,13 @@ def skip_lost_ids(driver: WatchedConnection, settings: str) -> None:
 
     Otherwise a new job could get the id of a lost one, and with it that job's result or waiters.
     """
-    backend = driver.backend
-    after = backend.promoted_after
-    if backend.read_only or after is None or after < backend.opened_at.timestamp() - _DAY:
-        return
-    skips = "".join(
-        _SKIP_IDS.format(table=table, created=created, after=after, step=_ID_STEP)
-        for table, created in _CREATED.items()
-    )
-    lock = "pg_advisory_xact_lock(hashtextextended('stoker skip ids', 0))"
-    # The tables may not be there yet, or the role may not be allowed to change their sequences.
-    with suppress(psycopg.ProgrammingError), driver.waiting_at_most(LOCK_TIMEOUT):
-        driver.execute(f"SELECT {settings}; SELECT {lock}; {skips}", prepare=False)
+    # Not every host offers these functions, and not every role may change the sequences.
+    refusals = psycopg.NotSupportedError, psycopg.InternalError, psycopg.ProgrammingError
+    with suppress(*refusals), driver.waiting_at_most(2 * LOCK_TIMEOUT):
+        for (after,) in driver.execute(_PROMOTED_AFTER).fetchall():
+            skips = "".join(
+                _SKIP_IDS.format(table=table, created=created, after=after, step=_ID_STEP)
+                for table, created in _CREATED.items()
+            )
+            lock = "pg_advisory_xact_lock(hashtextextended('stoker skip ids', 0))"
+            driver.execute(f"SELECT {settings}; SELECT {lock}; {skips}", prepare=False)

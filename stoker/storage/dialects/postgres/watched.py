@@ -25,10 +25,8 @@ class Backend(NamedTuple):
     #: When the server started, which tells it from any other.
     server: datetime
     read_only: bool
-    #: If the server was once a standby, a time after which it got nothing from its primary.
-    promoted_after: float | None
     #: How many more connections the server would give this role.
-    spare_connections: int
+    spare_connections: float
     schema: str | None
 
 

@@ -10,7 +10,7 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.types import TypeEngine
 
 from stoker.errors import ArgumentError
-from stoker.storage.dialects.base import Prepare
+from stoker.storage.dialects.base import Prepare, ReadRow
 from stoker.storage.dialects.sqlite.connections import SqliteConnections
 from stoker.storage.dialects.sqlite.wal_bug import disable_checkpoints, file_of
 
@@ -67,7 +67,7 @@ class Sqlite(SqliteConnections):
         last = connection.execute(_ADVANCE_SEQUENCE, {"name": table.name, "by": count}).scalar_one()
         return list(range(last - count + 1, last + 1))
 
-    def check_caller(self, connection: Connection, prepare: Prepare) -> None:
+    def check_caller(self, connection: Connection, prepare: Prepare, read_row: ReadRow) -> None:
         if connection.info.get("stoker") is self:
             return
         # A copy of the file holds the same stored id, so the files themselves are compared.
