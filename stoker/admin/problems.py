@@ -276,6 +276,15 @@ def _late_or_skipping_schedules(snapshot: Snapshot) -> Iterator[Problem]:
             yield _problem(
                 Trouble.LATE_SCHEDULE, each.id, sentence, remedy, link, since=each.next_at
             )
+        elif each.next_at is not None and each.waits_for_clock(snapshot.now):
+            yield _problem(
+                Trouble.LATE_SCHEDULE,
+                each.id,
+                f"The schedule {name} is waiting, because the database's clock was set back.",
+                f"It goes on in {humanise(each.next_at - snapshot.now)}, so that no due time fires "
+                "twice. To go on at once, pause and resume it.",
+                link,
+            )
         else:
             yield _problem(
                 Trouble.SKIPPING_SCHEDULE,

@@ -35,8 +35,8 @@ class RollUps:
             started = time.thread_time()
             if self._unsaved or backlog.rows[0][0]:
                 self._roll_up()
-            # Half of the time here is counted, as even a few tasks take some milliseconds.
-            cost = backlog.cost + (time.thread_time() - started) / 2
+            # The roll-up steps over the same dead rows again. With many tasks, its own work counts.
+            cost = max(2 * backlog.cost, (time.thread_time() - started) / 2)
             return max(_INTERVAL, self._pace.rest(cost))
 
     def _roll_up(self) -> None:

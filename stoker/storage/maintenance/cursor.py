@@ -45,7 +45,7 @@ class Cursor:
         self._look = None
         if self._full_pace.is_ready:
             start, pace = self._start, self._full_pace
-        elif self._near_pace.is_ready:
+        elif self._floor > self._start and self._near_pace.is_ready:
             start, pace = min(self._floor, self.found or self._floor), self._near_pace
         else:
             return
@@ -66,6 +66,8 @@ class Cursor:
         return self.found
 
     def _advance(self, position: Position) -> None:
+        if self._highest == self._start:
+            self._floor = self._next_floor = position
         self._highest = max(self._highest, position)
         if time.monotonic() >= self._floor_raised_at + _LAG:
             self._floor, self._next_floor = self._next_floor, self._highest

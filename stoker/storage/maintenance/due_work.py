@@ -72,7 +72,7 @@ class Poller:
             (self._links.read() or [None])[0],
             self._batches.read(tx.now),
             operation_running,
-            bool(self._awaiting.read()) or self._batches.any_open,
+            bool(self._awaiting.read()) or self._batches.follows_results,
         )
 
 

@@ -27,7 +27,8 @@ class OpenBatches:
     """
 
     def __init__(self, sweep_size: int = SWEEP_SIZE) -> None:
-        self.any_open = False
+        #: Whether some batches are open, and so few that it is cheap to look after each result.
+        self.follows_results = False
         self._sweep_size = sweep_size
         self._swept_to = 0
         #: Whether the sweep's last look covered every open batch.
@@ -61,7 +62,7 @@ class OpenBatches:
             is_last = len(rows) < self._sweep_size
             self._are_few = is_last and not self._swept_to
             self._swept_to = 0 if is_last else max(rows)[0]
-            self.any_open = bool(rows) or not self._are_few
+            self.follows_results = bool(rows) and self._are_few
             if self._are_few or self._checked_until is None:
                 self._checked_until = now
             self._sweep_pace.rest(self._sweep.cost * (1 - len(found) / self._sweep_size))

@@ -17,6 +17,8 @@ from stoker.values.servers import ServerRecord
 
 #: A schedule that is declared again within this many seconds, as in a restart, keeps its due time.
 _BRIEF_RETIREMENT = 3600
+#: A last firing that is this many seconds in the future shows that the clock was set back.
+CLOCK_SLACK = 10
 IN_USE = schedules.c.retired_at.is_(None)
 
 
@@ -34,6 +36,9 @@ class StoredSchedule:
     skips_in_a_row: int
     last_fired_at: float | None
     last_job_id: int | None
+
+    def waits_for_clock(self, now: float) -> bool:
+        return now + CLOCK_SLACK < (self.last_fired_at or 0) < (self.next_at or 0)
 
 
 def find(

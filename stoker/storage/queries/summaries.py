@@ -151,7 +151,9 @@ def schedules_by_id(
 def late_or_skipping_schedules(
     tx: Transaction, due_before: float, skips: int, count: int
 ) -> list[StoredSchedule]:
-    rows = tx.execute(_late_or_skipping(tx.dialect), before=due_before, skips=skips, count=count)
+    """The late ones include those that wait for a clock that was set back."""
+    query = _late_or_skipping(tx.dialect)
+    rows = tx.execute(query, before=due_before, now=tx.now, skips=skips, count=count)
     return list(map(schedules.stored, rows))
 
 
@@ -173,7 +175,9 @@ def _listed_schedules(dialect: Dialect) -> Select[Any]:
 def _late_or_skipping(dialect: Dialect) -> Select[Any]:
     is_late = _SCHEDULE.next_at < bindparam("before")
     is_skipping = _SCHEDULE.skips_in_a_row >= bindparam("skips")
-    troubled = (_SCHEDULE.next_at.is_not(None), is_late | is_skipping)
+    fired_at = _SCHEDULE.last_fired_at
+    waits = (fired_at - schedules.CLOCK_SLACK > bindparam("now")) & (_SCHEDULE.next_at > fired_at)
+    troubled = (_SCHEDULE.next_at.is_not(None), is_late | is_skipping | waits)
     return (
         _listed_schedules(dialect).where(*troubled).order_by(_SCHEDULE.id).limit(bindparam("count"))
     )

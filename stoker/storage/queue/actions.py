@@ -59,7 +59,7 @@ def act(
     holders = _key_holders(tx, list(locked.values())) if action == Action.REQUEUE else {}
 
     result = StepResult()
-    planned = []
+    planned, held_slots = [], []
     for position, target in enumerate(targets):
         job = locked.get(target.id)
         if job is None:
@@ -85,12 +85,13 @@ def act(
             continue
         if owner is not None and owner.ended_at is None:
             # A silent server may only be cut off, and still be running the job.
-            limits.hold_slot(tx, job.task, job.limit_key, owner.seen_at + owner.server_timeout)
+            held_slots.append((job.task, job.limit_key or "", owner.seen_at + owner.server_timeout))
         due_at = due_times[position] if due_times else tx.now
         planned.append(
             _delete(job, actor) if action == Action.DELETE else _requeue(job, actor, due_at, tx.now)
         )
 
+    limits.hold_slots(tx, held_slots)
     transitions.apply(tx, planned)
     if action == Action.REQUEUE:
         # Their batches and children had counted these jobs as ended.

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Double, Executable, bindparam, case, delete, func, select, tuple_, union
+from sqlalchemy import Double, Executable, bindparam, case, func, select, tuple_, union
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import jobs, permits
@@ -168,12 +168,11 @@ def record_starts(tx: Transaction, starts: Iterable[tuple[str, Rate, str]]) -> N
     tx.upsert(permits, rows, add=("used",))
 
 
-def hold_slot(tx: Transaction, task: str, key: str | None, until: float) -> None:
-    tx.upsert(permits, [_permit(tx, task, key or "", "slot", until, 1)], add=("used",))
-
-
-def drop_expired(tx: Transaction) -> None:
-    tx.send(delete(permits).where(permits.c.expires_at < tx.now - 60))
+def hold_slots(tx: Transaction, slots: Iterable[tuple[str, str, float]]) -> None:
+    """Hold one slot for each task, key and time at which it is freed."""
+    held = Counter(slots).items()
+    rows = [_permit(tx, task, key, "slot", until, count) for (task, key, until), count in held]
+    tx.upsert(permits, rows, add=("used",))
 
 
 def _permit(tx: Transaction, *values: object) -> dict[str, object]:
