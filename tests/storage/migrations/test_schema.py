@@ -99,6 +99,14 @@ def test_an_app_may_be_used_before_and_after_a_fork(app):
     assert app.admin.counts()["enqueued"] == 101
 
 
+def test_closing_leaves_no_sqlite_connection_for_a_fork_to_inherit(sqlite_url, tmp_path):
+    app = Stoker(sqlite_url)
+    app.task(name="ping")(lambda: None).enqueue()
+    app.close()
+    # The last connection removes the log as it closes.
+    assert not (tmp_path / "jobs.db-wal").exists()
+
+
 FORK_AMONG_THREADS = """
 import faulthandler, os, sys, threading
 from stoker import Stoker

@@ -210,14 +210,14 @@ class SqliteConnections(Dialect):
     def close(self) -> None:
         with fork_guard.delaying_forks():
             super().close()
-            # Another thread may be writing on it, so it closes when its last reference goes.
-            self._direct = None
+            # If another thread is writing on it, it is left to the garbage collector.
+            direct, self._direct = self._direct, None
             # Closing the last connection merges the log into the file, which can then be copied.
             with self._listening:
                 if self._listener is not None:
                     self._listener.close()
                     self._listener = None
-            self._lock.close_if_free()
+            self._lock.close_if_free(lambda: direct and direct.close())
 
     def delaying_forks(self) -> AbstractContextManager[object]:
         return fork_guard.delaying_forks()

@@ -4,6 +4,7 @@ import fcntl
 import os
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
@@ -50,9 +51,11 @@ class WriteLock:
             os.close(self._file)
             self._file = None
 
-    def close_if_free(self) -> None:
+    def close_if_free(self, close_too: Callable[[], object]) -> None:
+        """Unless a thread is writing, close the lock's file and whatever the lock guards."""
         if self._threads.acquire(blocking=False):
             try:
+                close_too()
                 self.close()
             finally:
                 self._threads.release()
