@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from traceback import StackSummary
 
-from stoker.errors import StorageError
-from stoker.server.db_thread import DatabaseThread, Inbox, log_recovered, log_retry
+from stoker.server.db_thread import DatabaseThread, Inbox
 from stoker.server.recording import writes
 from stoker.server.recording.backlog import Backlog
 from stoker.server.recording.failed_logs import FailedLogs
@@ -18,9 +17,11 @@ from stoker.server.recording.failed_writes import RETRY_AFTER, FailedWrites
 from stoker.server.recording.log_buffer import LogBuffer
 from stoker.server.recording.writes import Retried, Write
 from stoker.storage.database import Database
+from stoker.storage.dialects.base import Contention
+from stoker.storage.retries import log_recovered, log_retry, note_failure
 from stoker.values.run_stats import StatsByTask
 from stoker.values.runs import LogLine, Run, RunReport
-from stoker.values.times import Clock, humanise
+from stoker.values.times import Clock
 from stoker.worker import tracebacks
 
 #: A write has this many bytes of outcomes and reports, and as many of logs. Sending copies them.
@@ -29,9 +30,12 @@ _BYTES_PER_WRITE = 4 * 2**20
 _MOST_BYTES = 20 * 2**20
 #: Logs and progress wait this long for more, unless an outcome causes a write sooner.
 _REPORT_INTERVAL = 0.2
-#: A write that has taken this long stops the claiming, and one that goes on is reported.
+#: Each write costs as much as dozens of jobs. So in a stream of outcomes, the next write waits
+#: this long for every run in the last one, up to a limit. A freed concurrency slot never waits.
+_DELAY_PER_RUN = 0.0005
+_LONGEST_DELAY = 0.025
+#: A write that has taken this long stops the claiming.
 _SLOW_AFTER = 1.0
-_REPORT_AFTER = 5.0
 _RESULTS, _LOGS = "store results", "store logs"
 
 
@@ -52,6 +56,7 @@ class Recorder:
         self._logs = LogBuffer()
         self._failed_logs = FailedLogs(self._logs, _BYTES_PER_WRITE)
         self._reports_due_at = math.inf
+        self._outcomes_due_at = 0.0
         #: The runs of the new write that is under way.
         self._writing: list[Run] = []
         self._sent_at = self._paused_until = 0.0
@@ -113,9 +118,7 @@ class Recorder:
         self._send_within(0)
 
     def send_if_due(self, now: float) -> None:
-        if self._thread.busy and now - self._sent_at > _REPORT_AFTER:
-            _report_wait("A write has been waiting for the database", now - self._sent_at)
-        elif now >= self.next_send_at:
+        if now >= self.next_send_at:
             self._sent_at = now
             for turn, send in enumerate(self._turns):
                 if send(now):
@@ -124,8 +127,11 @@ class Recorder:
 
     @property
     def _new_due_at(self) -> float:
-        has_room = self._logs.size < _BYTES_PER_WRITE or self._failed_logs
-        return self._reports_due_at if has_room and not self._backlog.runs else 0
+        backlog = self._backlog
+        many_logs = self._logs.size >= _BYTES_PER_WRITE and not self._failed_logs
+        if many_logs or backlog.frees_slot or backlog.size >= _BYTES_PER_WRITE // 2:
+            return 0
+        return min(self._reports_due_at, self._outcomes_due_at if backlog.runs else math.inf)
 
     def _send_within(self, seconds: float) -> None:
         self._reports_due_at = min(self._reports_due_at, self._clock() + seconds)
@@ -138,11 +144,12 @@ class Recorder:
             self._failed.absorb(write)
         if not self._failed_logs:
             write.logs = self._logs.take(_BYTES_PER_WRITE, first=write.runs)
-        left = self._backlog.reports or (self._logs.size and not self._failed_logs)
+        left = self._backlog.size or (self._logs.size and not self._failed_logs)
         self._reports_due_at = now if left else math.inf
         if not (write.runs or write.reports or write.logs):
             return False
         self._writing = write.runs
+        self._outcomes_due_at = now + min((len(write.runs) - 1) * _DELAY_PER_RUN, _LONGEST_DELAY)
         work = partial(writes.store, self._database, write)
         self._thread.start(work, partial(self._stored, write), partial(self._new_failed, write))
         return True
@@ -163,10 +170,9 @@ class Recorder:
     def _new_failed(self, write: Write, _error: Exception) -> None:
         """The error is not logged yet. The next tries show whether results or logs caused it."""
         self._writing = []
-        now = self._clock()
         if write.runs or write.reports:
             self._stalled = True
-            self._failed.add(write, now)
+            self._failed.add(write)
         if write.logs:
             self._failed_logs.add(write.logs)
         self._turns = [self._send_failed, self._send_failed_logs, self._send_new]
@@ -194,8 +200,8 @@ class Recorder:
             self._failed_logs.try_again_now()
         self._failed.stored([run for run in members if run not in result.locked])
         self._failed.postpone(result.locked, now)
-        if result.locked and (waited := self._failed.waited(now)) > _REPORT_AFTER:
-            _report_wait("Another transaction has kept a running job locked", waited)
+        if result.locked:
+            note_failure(_RESULTS, Contention("Another transaction has locked a running job."))
         reports = {run: each for run, each in write.reports.items() if run not in result.locked}
         self._stored(Write(members, reports), result.stats)
 
@@ -221,7 +227,3 @@ class Recorder:
         log_retry(_LOGS, error)
         now, refused = self._clock(), self._database.is_refusal(error)
         self._failed_logs.failed(write.logs, now, now - self._sent_at, refused=refused)
-
-
-def _report_wait(what: str, seconds: float) -> None:
-    log_retry(_RESULTS, StorageError(f"{what} for {humanise(seconds)}."))

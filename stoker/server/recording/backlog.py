@@ -10,13 +10,15 @@ from stoker.values.runs import Run, RunReport
 class Backlog:
     def __init__(self) -> None:
         self.size = 0
+        #: Whether an outcome that frees a concurrency slot has come since the last write.
+        self.frees_slot = False
         self.runs: deque[Run] = deque()
         self.reports: dict[Run, RunReport] = {}
 
     def add(self, runs: Iterable[Run]) -> None:
         for run in runs:
-            run.args, run.checkpoint = "", None
             self.size += run.size()
+            self.frees_slot |= run.holds_slot
             self.runs.append(run)
 
     def report(self, run: Run, report: RunReport) -> None:
@@ -27,6 +29,7 @@ class Backlog:
 
     def take(self, most_bytes: int) -> Write:
         """Remove about this many bytes. A run's report never comes later than its outcome."""
+        self.frees_slot = False
         if self.size <= most_bytes:
             write = Write(list(self.runs), self.reports)
             self.runs, self.reports, self.size = deque(), {}, 0

@@ -18,7 +18,6 @@ RETRY_AFTER = 0.25
 
 @dataclass(slots=True)
 class _Entry:
-    since: float
     ended: bool = False
     report: RunReport | None = None
     retry_at: float = 0.0
@@ -44,9 +43,9 @@ class FailedWrites:
     def ended(self) -> list[Run]:
         return [run for run, entry in self._entries.items() if entry.ended]
 
-    def add(self, write: Write, now: float) -> None:
+    def add(self, write: Write) -> None:
         """Take over a new write that has failed. Its runs come before those that failed alone."""
-        new = {run: _Entry(now) for run in write.members()}
+        new = {run: _Entry() for run in write.members()}
         self._entries = new | self._entries
         self._most_runs = max(self._most_runs, len(new))
         self.absorb(write)
@@ -72,10 +71,6 @@ class FailedWrites:
             if (room := room - _size(run, entry)) <= 0:
                 break
         return write
-
-    def waited(self, now: float) -> float:
-        """How long the oldest run has been here."""
-        return now - min((entry.since for entry in self._entries.values()), default=now)
 
     def refused_for(self, run: Run, now: float) -> float:
         return now - self._entries[run].refused_at
