@@ -4,6 +4,7 @@ One write is under way at a time. It normally carries all that has arrived. When
 outcomes and its logs are tried again separately, taking turns with new writes.
 """
 
+import gc
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -20,12 +21,16 @@ from stoker.storage.database import Database
 from stoker.storage.dialects.base import Contention
 from stoker.storage.retries import log_recovered, log_retry, note_failure
 from stoker.values.run_stats import StatsByTask
-from stoker.values.runs import LogLine, Run, RunReport
+from stoker.values.runs import LogLine, Outcome, Run, RunReport
 from stoker.values.times import Clock
 from stoker.worker import tracebacks
 
 #: A write has this many bytes of outcomes and reports, and as many of logs. Sending copies them.
-_BYTES_PER_WRITE = 4 * 2**20
+_BYTES_PER_WRITE = 2 * 2**20
+#: The server stops claiming while this many bytes of outcomes wait, or the logs of this many runs
+#: that have ended. The second keeps a flood of quick jobs from losing their few lines.
+_BEHIND_BYTES = 4 * 2**20
+_BEHIND_LOGS = 1_000
 #: With this many bytes of outcomes and reports waiting, workers must wait to send more.
 _MOST_BYTES = 20 * 2**20
 #: Logs and progress wait this long for more, unless an outcome causes a write sooner.
@@ -74,7 +79,9 @@ class Recorder:
     @property
     def keeping_up(self) -> bool:
         slow = self._thread.busy and self._clock() - self._sent_at > _SLOW_AFTER
-        return not (slow or self._stalled or self.full) and self._backlog.size < _BYTES_PER_WRITE
+        logs_behind = self._logs.left_behind > _BEHIND_LOGS and not self._failed_logs
+        behind = logs_behind or self._backlog.size > _BEHIND_BYTES
+        return not (slow or behind or self._stalled or self.full)
 
     @property
     def full(self) -> bool:
@@ -120,6 +127,9 @@ class Recorder:
     def send_if_due(self, now: float) -> None:
         if now >= self.next_send_at:
             self._sent_at = now
+            if self._failed or self._failed_logs:
+                # An error keeps its statement's copy of the data alive in a reference cycle.
+                gc.collect(1)
             for turn, send in enumerate(self._turns):
                 if send(now):
                     self._turns.append(self._turns.pop(turn))
@@ -129,7 +139,7 @@ class Recorder:
     def _new_due_at(self) -> float:
         backlog = self._backlog
         many_logs = self._logs.size >= _BYTES_PER_WRITE and not self._failed_logs
-        if many_logs or backlog.frees_slot or backlog.size >= _BYTES_PER_WRITE // 2:
+        if many_logs or backlog.frees_slot or backlog.size >= _BYTES_PER_WRITE:
             return 0
         return min(self._reports_due_at, self._outcomes_due_at if backlog.runs else math.inf)
 
@@ -156,9 +166,10 @@ class Recorder:
 
     def _stored(self, write: Write, stats: StatsByTask) -> None:
         self._writing = []
-        if write.runs or not self._failed:
+        if self._stalled and any(run.outcome != Outcome.UNSTARTED for run in write.runs):
             self._stalled = False
         if not self._failed:
+            self._stalled = False
             log_recovered(_RESULTS)
         for report in write.reports.values():
             if report.on_stored:
@@ -201,9 +212,10 @@ class Recorder:
         self._failed.stored([run for run in members if run not in result.locked])
         self._failed.postpone(result.locked, now)
         if result.locked:
+            self._stalled = False
             note_failure(_RESULTS, Contention("Another transaction has locked a running job."))
         reports = {run: each for run, each in write.reports.items() if run not in result.locked}
-        self._stored(Write(members, reports), result.stats)
+        self._stored(Write(write.runs, reports), result.stats)
 
     def _unreachable(self, error: Exception) -> None:
         log_retry(_RESULTS, error)

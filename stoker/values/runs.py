@@ -61,6 +61,8 @@ class Run:
     holds_slot: bool = False
     #: Whether it was cancelled but goes on off its event loop, where only a kill can end it.
     needs_kill: bool = False
+    #: Its timeout in seconds, or infinity, once that has been looked up.
+    timeout: float | None = None
     #: The numbers of its last log line, and of the last one that was stored.
     log_lines: int = 0
     last_stored_line: int = 0

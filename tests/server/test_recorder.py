@@ -162,7 +162,7 @@ def test_large_results_are_written_a_few_megabytes_at_a_time(far, proxy):
     while not far.recorder.done:
         proxy.reset_counts()
         far.turn()
-        assert proxy.bytes_sent < 6 * 2**20
+        assert proxy.bytes_sent < 4 * 2**20
     assert told == [True]
     assert far.states(runs[-1:]) == {"succeeded"}
 
@@ -170,7 +170,19 @@ def test_large_results_are_written_a_few_megabytes_at_a_time(far, proxy):
 def test_thousands_of_quick_jobs_in_flight_do_not_stop_the_claiming(rig):
     rig.end(rig.start(5_000), result='{"total": 12345}')
     assert rig.recorder.keeping_up
-    rig.drain(most_writes=1)
+    rig.drain(most_writes=2)
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_claiming_waits_for_the_logs_of_many_ended_runs(rig):
+    for run in (runs := rig.start(2_000)):
+        rig.log(run, "x" * 3_000)
+    rig.end(runs)
+    rig.turn()
+    assert (rig.recorder.held(), rig.recorder.keeping_up) == ([], False)
+    rig.drain()
+    assert rig.recorder.keeping_up
+    assert len(rig.messages(runs[-1])) == 1
 
 
 def test_a_refused_result_holds_up_no_other_and_is_left_out_in_the_end(rig):
@@ -215,10 +227,12 @@ def test_a_refused_checkpoint_holds_up_neither_other_checkpoints_nor_its_own_out
     assert rig.states([unlucky]) == {"enqueued"}
 
 
-def test_nothing_is_lost_or_claimed_while_every_outcome_is_refused(rig, caplog):
-    rig.refuse("stoker_jobs", "UPDATE", "new.state <> 'processing'")
+def test_nothing_is_lost_or_claimed_while_every_outcome_is_refused(rig):
+    rig.refuse("stoker_jobs", "UPDATE", "new.state IN ('succeeded', 'failed')")
     rig.end(runs := rig.start(8), result="1")
-    for _ in range(20):
+    rig.end(rig.start(2), Outcome.UNSTARTED)
+    rig.recorder.set_progress(rig.start(1)[0], 1, 2)
+    for _ in range(30):
         rig.turn()
         rig.clock.advance(30)
         assert not rig.recorder.keeping_up

@@ -18,6 +18,7 @@ _MOST_DUMP_WAITS = 10
 @dataclass(slots=True)
 class _Request:
     worker: WorkerHandle
+    ticket: int
     deadline: float
     dump_waits: int = 0
     callbacks: list[Callable[[StackSummary], None]] = field(default_factory=list)
@@ -32,7 +33,7 @@ class Stacks:
     ) -> None:
         run = worker.runs[ticket]
         if run not in self._requests:
-            self._requests[run] = _Request(worker, now + _ANSWER_WAIT)
+            self._requests[run] = _Request(worker, ticket, now + _ANSWER_WAIT)
             worker.process.order(protocol.Order.SHOW_STACK, ticket)
         self._requests[run].callbacks.append(then)
 
@@ -44,7 +45,7 @@ class Stacks:
     def tick(self, now: float) -> None:
         for run, request in list(self._requests.items()):
             worker = request.worker
-            if run not in worker.runs.values():
+            if request.ticket not in worker.runs:
                 del self._requests[run]
             elif now >= request.deadline:
                 dump = worker.process.read_dump()

@@ -20,6 +20,8 @@ from stoker.worker import protocol, tracebacks
 _ABANDON_WAIT = 0.5
 #: When an event loop must be killed, its other jobs get this long for their `finally` blocks.
 _EVICTION_WAIT = 0.4
+#: Timeouts are checked less often when thousands of jobs run: this many seconds apart for each.
+_CHECK_INTERVAL_PER_RUN = 0.00002
 
 
 class Reason(Enum):
@@ -67,6 +69,7 @@ class Stopper:
         self._stacks = stacks
         self._stops: dict[Run, _Stop] = {}
         self._draining = False
+        self._check_timeouts_at = 0.0
 
     def drain(self) -> None:
         self._draining = True
@@ -100,12 +103,8 @@ class Stopper:
             worker.kill()
 
     def tick(self, workers: list[WorkerHandle], now: float) -> None:
-        for worker in workers:
-            # A paused worker's jobs may have ended already, or be waiting to report.
-            for ticket, run in [] if worker.paused else worker.running():
-                timeout = timeout_of(run, self._specs[run.lane.task])
-                if timeout is not None and now - worker.started_at(run) >= timeout:
-                    self.stop(worker, ticket, Reason.TIMEOUT, now)
+        if now >= self._check_timeouts_at:
+            self._check_timeouts(workers, now)
         for run, stop in list(self._stops.items()):
             if now >= stop.deadline or (stop.step is _Step.ABANDONED and run.needs_kill):
                 self._escalate(run, stop, now)
@@ -138,6 +137,17 @@ class Stopper:
                 message = f"Its worker process {describe_exit(exit_code)}."
                 self._fail(run, stack, "WorkerDied", message, None)
 
+    def _check_timeouts(self, workers: list[WorkerHandle], now: float) -> None:
+        self._check_timeouts_at = now
+        # A paused worker's jobs may have ended already, or be waiting to report.
+        for worker in (each for each in workers if not each.paused):
+            for ticket, run in (running := worker.running()):
+                if run.timeout is None:
+                    run.timeout = timeout_of(run, self._specs[run.lane.task]) or math.inf
+                if now - worker.started_at(run) >= run.timeout:
+                    self.stop(worker, ticket, Reason.TIMEOUT, now)
+            self._check_timeouts_at += len(running) * _CHECK_INTERVAL_PER_RUN
+
     def _interrupt(self, stop: _Stop, now: float) -> None:
         stop.step, stop.deadline = _Step.INTERRUPTED, now + self._grace
         if stop.worker.role is Role.PLAIN:
@@ -148,10 +158,8 @@ class Stopper:
 
     def _escalate(self, run: Run, stop: _Stop, now: float) -> None:
         worker = stop.worker
-        others = [
-            ticket for ticket, each in worker.runs.items() if not (each is run or each.needs_kill)
-        ]
-        spares_others = others and worker.role is Role.SHARED and not self._draining
+        has_others = any(not (each is run or each.needs_kill) for each in worker.runs.values())
+        spares_others = has_others and worker.role is Role.SHARED and not self._draining
         if stop.step is _Step.NONE:
             self._interrupt(stop, now)
         elif spares_others and stop.step is _Step.INTERRUPTED:
@@ -160,8 +168,9 @@ class Stopper:
         elif spares_others and stop.step is not _Step.LAST and run.needs_kill:
             # Only a kill ends a blocked thread, so the loop's other jobs must rerun elsewhere.
             stop.step, stop.deadline = _Step.LAST, now + _EVICTION_WAIT
-            for ticket in others:
-                self.stop(worker, ticket, Reason.EVICTED, now)
+            for ticket, other in worker.runs.items():
+                if not other.needs_kill:
+                    self.stop(worker, ticket, Reason.EVICTED, now)
         else:
             stop.step, stop.deadline = _Step.LAST, math.inf
             worker.kill()

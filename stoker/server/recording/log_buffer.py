@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import chain
 
-from stoker.values.runs import MAX_LOG_LINES, LogLine, Run
+from stoker.values.runs import MAX_LOG_LINES, LogLine, Outcome, Run
 
 _MOST_BYTES = 32 * 2**20
 #: The memory that a line takes besides its text.
@@ -15,6 +15,8 @@ Logs = dict[Run, list[LogLine]]
 class LogBuffer:
     def __init__(self) -> None:
         self.size = 0
+        #: How many ended runs had lines that did not fit in the last write.
+        self.left_behind = 0
         self._logs: Logs = {}
 
     def add(self, run: Run, line: LogLine) -> None:
@@ -32,8 +34,22 @@ class LogBuffer:
         """Remove one line or more, up to this many bytes. These runs' lines come first."""
         if self.size <= most_bytes:
             taken, self._logs, self.size = self._logs, {}, 0
-            return taken
-        taken, before = {}, self.size
+        else:
+            taken = self._take_part(most_bytes, first)
+        self.left_behind = sum(run.outcome != Outcome.UNSTARTED for run in self._logs)
+        return taken
+
+    def put_back(self, logs: Logs) -> None:
+        """Return lines that were taken, to the front."""
+        merged = {run: lines + self._logs.pop(run, []) for run, lines in logs.items()}
+        self._logs = merged | self._logs
+        self.size += size_of(logs)
+        if self.size > _MOST_BYTES:
+            self._drop_lines()
+
+    def _take_part(self, most_bytes: int, first: Iterable[Run]) -> Logs:
+        taken: Logs = {}
+        before = self.size
         for run in chain(first, list(self._logs)):
             lines = self._logs.get(run, [])
             for count, line in enumerate(lines):
@@ -45,14 +61,6 @@ class LogBuffer:
             if lines:
                 taken[run] = self._logs.pop(run)
         return taken
-
-    def put_back(self, logs: Logs) -> None:
-        """Return lines that were taken, to the front."""
-        merged = {run: lines + self._logs.pop(run, []) for run, lines in logs.items()}
-        self._logs = merged | self._logs
-        self.size += size_of(logs)
-        if self.size > _MOST_BYTES:
-            self._drop_lines()
 
     def _drop_lines(self) -> None:
         """Free a quarter of the space, keeping the same number of latest lines for every run."""

@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from stoker.storage.queue import run_reports
+from stoker.values.runs import LogLine, RunReport
 from tests.dashboard.pages.sample_data import gateway_error, populate
 from tests.dashboard.support import on_both_databases
 
@@ -56,6 +58,25 @@ def test_a_timeline_has_every_run_with_its_server_error_and_log(scene, operator)
     run = operator.follow(timeline.named("a", "Open run 1").attributes["href"]).content.text
     assert "direct cause" in run and "WARNING first try" in run
     assert '"said": "first try"' in page.content.text
+
+
+@pytest.mark.parametrize(
+    ("kept", "shown"),
+    [
+        ([3, 6], ["2 earlier lines dropped", "2 lines dropped", "3 later lines dropped"]),
+        ([], ["9 lines dropped"]),
+    ],
+)
+def test_a_log_says_where_lines_were_dropped(scene, operator, kept, shown):
+    run = scene.start(job := scene.send.enqueue())
+    *lines, last = (LogLine(number, 1.0, "INFO", "shop", "hello") for number in [*kept, 9])
+    with scene.writing() as tx:
+        run_reports.store(tx, [RunReport(job.id, run.number, logs=[*lines, last.dropped()])])
+    scene.finish(run)
+
+    text = operator.open(f"/jobs/{job.id}").content.text
+    assert re.findall(r"\d+ (?:earlier |later )?lines dropped", text) == shown
+    assert scene.admin.log(job.id).dropped == 9 - len(kept)
 
 
 def test_a_job_links_to_its_relatives(scene, operator):

@@ -173,5 +173,8 @@ def _array_literal(values: Sequence[Any]) -> str:
     if not isinstance(next((value for value in values if value is not None), None), str):
         return f"{{{to_json(values).decode()[1:-1]}}}"
     # Stored text holds no NUL, so that can stand for the quotes until the escaping is done.
-    joined = ",".join(["NULL" if value is None else f"\0{value}\0" for value in values])
-    return "{" + joined.replace("\\", "\\\\").replace('"', '\\"').replace("\0", '"') + "}"
+    text = "{" + ",".join(["NULL" if value is None else f"\0{value}\0" for value in values]) + "}"
+    # The text may be large, so each step frees the copy before it.
+    for old, new in (("\\", "\\\\"), ('"', '\\"'), ("\0", '"')):
+        text = text.replace(old, new)
+    return text
