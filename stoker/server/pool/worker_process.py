@@ -1,5 +1,6 @@
 """A worker's process and its pipes, as the supervisor sees them. No call here blocks."""
 
+import mmap
 import os
 import selectors
 import signal
@@ -36,6 +37,8 @@ class WorkerProcess:
             os.set_blocking(descriptor, False)
         self.pid = self._process.pid
         self._decoder = protocol.Decoder()
+        # As large as any pipe. Allocating it for each read would take three more system calls.
+        self._received = mmap.mmap(-1, 2**20, mmap.MAP_PRIVATE)
         self._unsent = bytearray()
         self._selector = selector
         self._on_readable = on_readable
@@ -69,13 +72,13 @@ class WorkerProcess:
     def receive(self) -> list[protocol.Message] | None:
         """Every message that it has written so far, or None if it has closed its pipe."""
         try:
-            data = os.read(self._outbox, 2**20)
+            size = os.readv(self._outbox, [self._received])
         except BlockingIOError:
             return []
-        if not data:
+        if not size:
             self._unregister(self._outbox)
             return None
-        return self._decoder.feed(data)
+        return self._decoder.feed(self._received[:size])
 
     def read_dump(self) -> str:
         """What faulthandler has written, after a crash or `DUMP_SIGNAL`."""
