@@ -25,6 +25,8 @@ _FORGOTTEN_AFTER = 70.0
 _LONGEST_BLIP = 10.0
 #: A database ends its message with the value that it refused, which may be a job's data.
 _QUOTED_VALUE = re.compile(r"""(: "| with text ').*""")
+#: Whoever reads the report knows which database it is.
+_LOCATION = re.compile(r"^Cannot use the database \S+: ")
 
 
 class _Failure(NamedTuple):
@@ -102,4 +104,5 @@ def _describe(error: Exception) -> str:
     """Any other error's message could quote a job's arguments, so only its type is given."""
     if not isinstance(error, StorageError | OSError):
         return f"{type(error).__name__}; the log has the details."
-    return clean(_QUOTED_VALUE.sub("", str(error).partition("\n")[0]))
+    reason = _LOCATION.sub("", str(error).partition("\n")[0])
+    return clean(_QUOTED_VALUE.sub("", reason))

@@ -65,9 +65,10 @@ class ServerRecord:
         """Its last sign of life."""
         return self.waiting_at or self.heartbeat_at
 
-    @property
-    def held_up_by(self) -> str | None:
+    def held_up_by(self, now: float) -> str | None:
         """The failing action that keeps it from starting jobs, if there is one."""
+        if self.is_locked_out(now):
+            return "get the database's write lock"
         failing = {step.action for step in self.failing}
         return next((action for action in _NEEDED_FOR_JOBS if action in failing), None)
 

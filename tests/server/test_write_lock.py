@@ -54,10 +54,13 @@ def test_a_limited_job_outlives_a_long_write_and_is_not_called_aborted(local, ho
     admin = local.define(TASKS, **SETTINGS).app.admin
     running = [local.server(), local.server()]
     limited = start_limited(local)
+    following = Hanging(local, "held_until_released", local.module.exclusive)
+    local.release(following.key)
     with holder(local):
         wait_past_the_timeout(admin)
         assert [(each.status, each.locked_out) for each in admin.servers()] == [("alive", True)] * 2
         assert admin.job(limited.job.id).diagnosis.code == "running"
+        assert "write lock" in admin.job(following.job.id).diagnosis.sentence
         [problem] = admin.attention()
         assert problem.kind == "write_lock"
         assert "2 servers could not get the database's write lock" in problem.sentence

@@ -18,7 +18,7 @@ from stoker.values.text import plural
 from stoker.values.times import humanise, to_datetime
 
 _MOST_LINKS = 5
-FIX_THE_SERVER = "The Servers page has the error. The server goes on once that is fixed."
+FIX_THE_SERVER = "The overview says why. The server goes on once that is fixed."
 
 
 def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
@@ -104,9 +104,10 @@ def _paused(snapshot: Snapshot, lane: Lane) -> Diagnosis | None:
 
 def _servers_failing(snapshot: Snapshot, lane: Lane) -> Diagnosis | None:
     servers = _able_servers(snapshot, lane.queue, lane.task)
-    if not all(server.held_up_by for server in servers):
+    held_up_by = {server.held_up_by(snapshot.now) for server in servers}
+    if None in held_up_by:
         return None
-    actions = " or ".join(sorted({server.held_up_by or "" for server in servers}))
+    actions = " or ".join(sorted(filter(None, held_up_by)))
     which = f"Server {servers[0].name}" if len(servers) == 1 else "The servers that could run it"
     sentence = f"{which} cannot {actions}."
     return Diagnosis(Code.SERVER_FAILING, sentence, FIX_THE_SERVER, _server_links(servers), True)
@@ -161,7 +162,7 @@ def _at_limit(snapshot: Snapshot, spec: TaskSpec, key: str, allowance: Allowance
 
 def _in_line(snapshot: Snapshot, lane: Lane) -> Diagnosis:
     able = _able_servers(snapshot, lane.queue, lane.task)
-    servers = [server for server in able if not server.held_up_by]
+    servers = [server for server in able if not server.held_up_by(snapshot.now)]
     if lane.handling == Isolation.QUARANTINED:
         quarantined = {
             group.server_id: group.first_id
