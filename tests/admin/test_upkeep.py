@@ -203,11 +203,9 @@ def cluster():
     """A cluster of its own, since a writer in any database holds back vacuum."""
     with Postgres() as postgres:
         with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
-            connection.execute("ALTER SYSTEM SET max_prepared_transactions = 2")
             connection.execute("ALTER SYSTEM SET autovacuum = off")
+            connection.execute("SELECT pg_reload_conf()")
             connection.execute("CREATE ROLE plain LOGIN IN ROLE pg_read_all_data")
-        postgres.stop("fast")
-        postgres.start()
         yield postgres
 
 
@@ -279,6 +277,27 @@ def test_a_prepared_transaction_is_named(alone, monkeypatch):
     assert found[0].sentence.startswith("The prepared transaction order-7 (user stoker)")
 
 
+@pytest.mark.parametrize("slot", [False, True])
+def test_a_long_query_on_a_standby_is_named_by_its_feedback_or_its_slot(alone, cluster, slot):
+    url = alone.app.settings.url
+    standby = Postgres(standby_of=cluster.port)
+    with (standby.directory / "postgresql.auto.conf").open("a") as settings:
+        settings.write("hot_standby_feedback = on\nwal_receiver_status_interval = 1\n")
+        settings.write("primary_slot_name = 'reports'\n" * slot)
+    with psycopg.connect(url, autocommit=True) as primary:
+        if slot:
+            primary.execute("SELECT pg_create_physical_replication_slot('reports')")
+        with standby, snapshot(standby.url(url.rpartition("/")[2])):
+            alone.roll_up(alone.send, succeeded=1, ago=5000)
+            [problem] = until(lambda: blocked(alone.admin))
+        if slot:
+            drop = "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots"
+            until(lambda: primary.execute(f"{drop} WHERE NOT active").fetchall())
+    start = "The replication slot reports" if slot else "Feedback from the standby"
+    assert problem.sentence.startswith(start)
+    until(lambda: not blocked(alone.admin))
+
+
 def test_a_role_that_may_not_see_a_transaction_s_start_tells_its_age_from_the_statistics(alone):
     url = alone.app.settings.url
     with closing(Stoker(url.replace("stoker@", "plain@"))) as plain:
@@ -289,7 +308,7 @@ def test_a_role_that_may_not_see_a_transaction_s_start_tells_its_age_from_the_st
             alone.roll_up(alone.send, succeeded=1, ago=5000)
             [problem] = blocked(plain.admin)
             assert f"process {pid} (user stoker" in problem.sentence
-            assert "for more than 1h" in problem.sentence.replace("1 h", "1h")
+            assert "for more than 1 h" in problem.sentence
             with alone.writing() as tx:
                 tx.execute(text("REVOKE ALL ON pg_stat_activity FROM PUBLIC"))
                 tx.execute(text("REVOKE pg_read_all_data FROM plain"))
