@@ -62,6 +62,13 @@ groups:
         annotations:
           summary: "{{ $value }} jobs have failed for good."
 
+      - alert: StokerUpkeepFailing
+        expr: max by (kind) (stoker_upkeep_problems) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Stoker reports {{ $labels.kind }}. Run stoker doctor."
+
       - alert: StokerAlertsNotDelivered
         expr: max(stoker_alert_channels_failing) > 0
         for: 10m

@@ -35,6 +35,7 @@ class Metrics(Collector):
         with take_snapshot(self._context) as snapshot:
             return [
                 *_jobs_and_servers(snapshot),
+                _upkeep(snapshot),
                 *_queues(stats.queues(snapshot)),
                 *_runs(all_time(snapshot.tx)),
                 *_alerts(snapshot.tx),
@@ -56,6 +57,14 @@ def _jobs_and_servers(snapshot: Snapshot) -> Iterator[Metric]:
     yield _single("workers", "Workers that live servers may run.", workers)
     busy = sum(server.busy_workers for server in snapshot.alive)
     yield _single("busy_workers", "Workers that are running a job.", busy)
+
+
+def _upkeep(snapshot: Snapshot) -> Metric:
+    found = problems.upkeep_problems(snapshot)
+    urgent = Counter(problem.kind for problem in found if problem.severity == "error")
+    kinds = (Trouble.WRITE_LOCK, Trouble.FAILING_STEP, Trouble.VACUUM_BLOCKED)
+    meaning = "Urgent problems with Stoker's own background work."
+    return _gauge("upkeep_problems", meaning, "kind", {kind: urgent[kind] for kind in kinds})
 
 
 def _queues(queues: list[QueueInfo]) -> Iterator[Metric]:

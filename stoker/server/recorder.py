@@ -22,6 +22,7 @@ from stoker.storage.dialects.base import Contention
 from stoker.storage.retries import log_recovered, log_retry, note_failure
 from stoker.values.run_stats import StatsByTask
 from stoker.values.runs import LogLine, Outcome, Run, RunReport
+from stoker.values.servers import STORE_RESULTS
 from stoker.values.times import Clock
 from stoker.worker import tracebacks
 
@@ -41,7 +42,8 @@ _DELAY_PER_RUN = 0.0005
 _LONGEST_DELAY = 0.025
 #: A write that has taken this long stops the claiming.
 _SLOW_AFTER = 1.0
-_RESULTS, _LOGS = "store results", "store logs"
+#: While `STORE_RESULTS` fails, the pages say that the server claims nothing. With these it goes on.
+_SOME_RESULTS, _LOGS = "store some results", "store logs"
 
 
 class Recorder:
@@ -53,7 +55,7 @@ class Recorder:
         on_recorded: Callable[[StatsByTask], None],
     ) -> None:
         self._database = database
-        self._thread = DatabaseThread(_RESULTS, inbox)
+        self._thread = DatabaseThread(STORE_RESULTS, inbox)
         self._clock = clock
         self._on_recorded = on_recorded
         self._backlog = Backlog()
@@ -170,7 +172,9 @@ class Recorder:
             self._stalled = False
         if not self._failed:
             self._stalled = False
-            log_recovered(_RESULTS)
+            log_recovered(_SOME_RESULTS)
+        if not self._stalled:
+            log_recovered(STORE_RESULTS)
         for report in write.reports.values():
             if report.on_stored:
                 report.on_stored()
@@ -200,9 +204,9 @@ class Recorder:
     def _retried(self, write: Write, result: Retried) -> None:
         now, members = self._clock(), write.members()
         if result.error:
-            log_retry(_RESULTS, result.error)
             refused = self._database.is_refusal(result.error)
             self._stalled |= not refused
+            log_retry(STORE_RESULTS if self._stalled else _SOME_RESULTS, result.error)
             self._failed.failed(members, now, refused=refused)
             # When every write fails, this keeps the tries from taking a whole core.
             self._paused_until = now + (0.01 if self._stalled else 0)
@@ -213,12 +217,12 @@ class Recorder:
         self._failed.postpone(result.locked, now)
         if result.locked:
             self._stalled = False
-            note_failure(_RESULTS, Contention("Another transaction has locked a running job."))
+            note_failure(_SOME_RESULTS, Contention("Another transaction has locked a running job."))
         reports = {run: each for run, each in write.reports.items() if run not in result.locked}
         self._stored(Write(write.runs, reports), result.stats)
 
     def _unreachable(self, error: Exception) -> None:
-        log_retry(_RESULTS, error)
+        log_retry(STORE_RESULTS, error)
         self._stalled = True
         self._paused_until = self._clock() + RETRY_AFTER
 

@@ -5,7 +5,7 @@ It has a thread of its own, so that checks and claims never wait for each other.
 
 from functools import partial
 
-from stoker.server.db_thread import DatabaseThread, Inbox, log_retry
+from stoker.server.db_thread import DatabaseThread, Inbox, log_recovered, log_retry
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.stacks import Stacks
 from stoker.server.pool.stopper import Reason, Stopper
@@ -53,6 +53,7 @@ class StopRequests:
     def _checked(
         self, running: list[tuple[WorkerHandle, int, Run]], rows: dict[int, ProcessingJob]
     ) -> None:
+        log_recovered(_ACTION)
         now = self._clock()
         for worker, ticket, run in running:
             if ticket not in worker.runs:

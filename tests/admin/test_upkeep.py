@@ -110,6 +110,7 @@ def test_a_server_that_cannot_store_results_shows_everywhere_until_it_recovers(s
     for path in ("/", "/servers", "/alerts"):
         assert "It is &lt;b&gt;full" in client.get(path).text
     assert "Not claiming" in client.get("/servers").text
+    assert 'stoker_upkeep_problems{kind="failing_step"} 1' in client.get("/metrics").text
     for path in ("/api/attention", "/api/servers"):
         assert "store results" in json.dumps(client.get(path).json())
     dashboard.state.background.stop()
@@ -156,9 +157,14 @@ def held():
     mark("held")
     hold("gate")
 """
-REFUSE = """
+FAULTS = """
 CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'Refused'; END $$;
-CREATE TRIGGER refuse BEFORE INSERT ON stoker_stats EXECUTE FUNCTION refuse()
+CREATE TRIGGER refuse BEFORE INSERT ON stoker_stats EXECUTE FUNCTION refuse();
+CREATE TABLE stalls AS SELECT;
+CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+WHILE EXISTS (SELECT FROM stalls) LOOP PERFORM pg_sleep(0.05); END LOOP; RETURN NULL;
+END $$;
+CREATE TRIGGER stall BEFORE UPDATE ON stoker_jobs EXECUTE FUNCTION stall()
 """
 
 
@@ -172,13 +178,11 @@ def test_a_real_server_reports_a_write_that_hangs_and_a_step_that_fails(remote):
 
     job = tasks.held.enqueue()
     until(lambda: remote.marks("held"))
-    with psycopg.connect(remote.url) as other:
-        other.execute(REFUSE)
-        other.commit()
-        other.execute("SELECT FROM stoker_jobs FOR UPDATE")
+    with psycopg.connect(remote.url, autocommit=True) as other:
+        other.execute(FAULTS)
         remote.release("gate")
         until(lambda: "cannot store results. It has waited" in reported())
-        other.rollback()
+        other.execute("DELETE FROM stalls")
         job.wait(30)
         until(lambda: "Refused" in reported() and "store results" not in reported())
         code, output = remote.run("doctor", "--database", remote.url)

@@ -91,6 +91,7 @@ class Claimer:
         self._thread.start(work, partial(self._checked, self._clock()), self._failed)
 
     def _claimed(self, then: Callable[[Claim], None], claim: Claim) -> None:
+        log_recovered(_CLAIMING)
         now = self._clock()
         self._left_some = claim.left_some
         self._blocked.end_claim(claim.blocks, claim.limit_seconds, claim.served, now)
