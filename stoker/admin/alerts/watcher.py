@@ -68,7 +68,8 @@ class _OutageDetector:
         if is_late and self._was_on_time:
             self._recovered_at = now + self._recovery_time
         self._called_at, self._was_on_time = now, not is_late
-        return now < self._recovered_at
+        # The lower bound ends the wait if the clock is set back.
+        return self._recovered_at - self._recovery_time - 1 <= now < self._recovered_at
 
 
 def _worse(before: Condition, now: Condition | None) -> Condition:
