@@ -34,7 +34,7 @@ _BEHIND_BYTES = 4 * 2**20
 _BEHIND_LOGS = 1_000
 #: With this many bytes of outcomes and reports waiting, workers must wait to send more.
 _MOST_BYTES = 20 * 2**20
-#: Logs and progress wait this long for more, unless an outcome causes a write sooner.
+#: Logs and progress wait this long for more, unless their run ends sooner.
 _REPORT_INTERVAL = 0.2
 #: Each write costs as much as dozens of jobs. So in a stream of outcomes, the next write waits
 #: this long for every run in the last one, up to a limit. A freed concurrency slot never waits.
@@ -151,13 +151,18 @@ class Recorder:
     def _send_new(self, now: float) -> bool:
         if now < self._new_due_at:
             return False
-        write = self._backlog.take(_BYTES_PER_WRITE)
+        # Other jobs' progress would make the write of an outcome slower.
+        all_reports = now >= self._reports_due_at or self._backlog.size >= _BYTES_PER_WRITE
+        write = self._backlog.take(_BYTES_PER_WRITE, all_reports=all_reports)
         if self._failed:
             self._failed.absorb(write)
         if not self._failed_logs:
             write.logs = self._logs.take(_BYTES_PER_WRITE, first=write.runs)
-        left = self._backlog.size or (self._logs.size and not self._failed_logs)
-        self._reports_due_at = now if left else math.inf
+        reports_left = self._backlog.reports and all_reports
+        if self._backlog.runs or reports_left or (self._logs.size and not self._failed_logs):
+            self._reports_due_at = now
+        elif not self._backlog.reports:
+            self._reports_due_at = math.inf
         if not (write.runs or write.reports or write.logs):
             return False
         self._writing = write.runs

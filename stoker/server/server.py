@@ -152,7 +152,9 @@ class Server:
 
         deadline = min(self._clock() + 5, kill_at + _LAST_WRITES)
         supervisor.run_until(lambda: not pool.workers and not supervisor.claimer.busy, deadline)
-        stored = supervisor.run_until(lambda: supervisor.recorder.done, deadline)
+        stored = supervisor.run_until(lambda: not supervisor.recorder.held(), deadline)
+        # Logs that are still waiting must leave time to deregister.
+        supervisor.run_until(lambda: supervisor.recorder.done, deadline - _LAST_WRITES / 2)
         supervisor.run_until(lambda: not (heartbeat.server and heartbeat.busy), deadline)
         if stored and heartbeat.server:
             self._background.stop()

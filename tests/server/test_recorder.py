@@ -142,6 +142,19 @@ def test_a_mix_of_outcomes_takes_two_round_trips(far, proxy):
     assert states == [{"failed"}, {"scheduled"}, {"enqueued"}]
 
 
+def test_an_outcome_does_not_wait_for_the_progress_of_other_jobs(rig):
+    ended, running = runs = rig.start(2)
+    rig.clock.stop()
+    for run in runs:
+        rig.recorder.set_progress(run, 1, 2)
+    rig.end([ended])
+    rig.turn()
+    assert rig.states([ended]) == {"succeeded"}
+    assert rig.admin.job(running.job_id).progress is None
+    rig.drain(most_writes=1)
+    assert rig.admin.job(running.job_id).progress.done == 1
+
+
 def test_only_the_last_lines_of_each_run_stay_stored(rig):
     runs = rig.start(2)
     for first in (1, 801, 1601):

@@ -27,16 +27,16 @@ class Backlog:
         self.reports[run] = report.after(earlier)
         self.size += report.size()
 
-    def take(self, most_bytes: int) -> Write:
+    def take(self, most_bytes: int, *, all_reports: bool) -> Write:
         """Remove about this many bytes. A run's report never comes later than its outcome."""
         self.frees_slot = False
-        if self.size <= most_bytes:
+        if self.size <= most_bytes and (all_reports or not self.reports):
             write = Write(list(self.runs), self.reports)
             self.runs, self.reports, self.size = deque(), {}, 0
             return write
         write, before = Write(), self.size
         # Reports get half of the write, so that neither they nor the outcomes can be starved.
-        for run in list(self.reports):
+        for run in list(self.reports) if all_reports else []:
             if before - self.size >= most_bytes // 2:
                 break
             self._move_report(run, write)
