@@ -13,7 +13,9 @@ from stoker.errors import ResultNotStored
 from stoker.server.db_thread import Inbox
 from stoker.server.recorder import Recorder
 from stoker.storage.queue import claims, run_reports
+from stoker.storage.schema.queue import jobs, logs
 from stoker.values.runs import Lane, LogLine, Outcome
+from tests.support.machine import until
 from tests.support.scene import BOOM, Scene
 from tests.support.server_thread import ManualClock
 
@@ -164,6 +166,48 @@ def test_only_the_last_lines_of_each_run_stay_stored(rig):
     for run in runs:
         assert rig.messages(run) == list(map(str, range(1401, 2401)))
         assert rig.admin.log(run.job_id).dropped == 1400
+
+
+def test_lines_that_come_after_their_job_was_removed_are_not_kept(rig):
+    (run,) = rig.start(1)
+    rig.log(run, *["x" * 4_000] * 600)
+    rig.end([run])
+    rig.turn()
+    with rig.scene.writing() as tx:
+        tx.execute(logs.delete())
+        tx.execute(jobs.delete())
+    rig.drain()
+    with rig.scene.database.read() as tx:
+        assert run_reports.log(tx, run.job_id, run.number) == []
+
+
+@on_postgres
+def test_plans_made_for_empty_tables_do_not_read_whole_tables(rig, database_url):
+    def write():
+        ended, running = rig.start(5), rig.start(5)
+        for run in running:
+            rig.recorder.set_checkpoint(run, "1", lambda: None)
+        rig.end(ended)
+        rig.drain()
+        rig.log(running[0], *["x"] * 1_001)
+        rig.drain()
+
+    def rows_read():
+        rig.scene.database.close()
+        others = "SELECT FROM pg_stat_activity WHERE datname = current_database() OFFSET 1"
+        until(lambda: not outsider.execute(others).rowcount)
+        total = "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_user_tables"
+        return outsider.execute(total).fetchone()[0]
+
+    with psycopg.connect(database_url, autocommit=True) as outsider:
+        outsider.execute("VACUUM ANALYZE")
+        write(), write()
+        rig.scene.send.enqueue_many([{}] * 5_000)
+        outsider.execute(
+            "INSERT INTO stoker_logs SELECT n, 9, 1, 0, '', '', '' FROM generate_series(1, 5000) n"
+        )
+        write()
+        assert rows_read() < 4_000
 
 
 def test_large_results_are_written_a_few_megabytes_at_a_time(far, proxy):

@@ -56,12 +56,14 @@ def store(database: Database, write: Write, *, first_try: bool = True) -> StatsB
         RunReport(run.job_id, run.number, logs=lines, last_stored_line=run.last_stored_line)
         for run, lines in write.logs.items()
     ]
+    without_outcome = write.logs.keys() - runs
+    late = not first_try or any(run.outcome != Outcome.UNSTARTED for run in without_outcome)
     # Only the statements of the usual write have plans that suit a table of any size.
-    usual = not others and all(each.logs[-1].number <= MAX_LOG_LINES for each in logs)
+    usual = not (others or late) and all(each.logs[-1].number <= MAX_LOG_LINES for each in logs)
     superseded: list[Run] = []
     with database.write(fixed_plans=usual) as tx:
         tx.limit_waits(lock=_LOCK_WAIT, statement=_LOG_WAIT if write.logs else None)
-        run_reports.store_logs(tx, logs, first_try=first_try)
+        run_reports.store_logs(tx, logs, late=late)
         run_reports.store(tx, write.reports.values())
         if others:
             superseded = outcomes.record(tx, runs)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, Update, delete, select, tuple_, update
+from sqlalchemy import ColumnElement, Executable, Update, delete, exists, select, tuple_, update
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import jobs, logs, stacks
@@ -34,13 +34,13 @@ def store(tx: Transaction, reports: Collection[RunReport]) -> None:
         _request(tx, _set_checkpoint(tx.dialect), _CHECKPOINT, saved)
     if taken := [(r.job_id, r.number, r.stack) for r in reports if r.stack is not None]:
         _request(tx, _set_stack(tx.dialect), _STACK, taken, **tx.dialect.clock())
-    store_logs(tx, reports, first_try=False)
+    store_logs(tx, reports, late=True)
 
 
-def store_logs(tx: Transaction, reports: Collection[RunReport], *, first_try: bool) -> None:
-    """A later try skips the lines that a commit has stored although its reply was lost."""
+def store_logs(tx: Transaction, reports: Collection[RunReport], *, late: bool) -> None:
+    """With `late`, skip the lines that are stored already, or whose job has been removed."""
     if lines := [(r.job_id, r.number, *line) for r in reports for line in r.logs]:
-        _request(tx, _add_lines(tx.dialect, first_try), _LOG_LINE, lines)
+        _request(tx, _add_lines(tx.dialect, late), _LOG_LINE, lines)
     # The lower end keeps the search away from deleted lines, which a snapshot may keep around.
     outdated = [
         (r.job_id, r.number, r.last_stored_line - MAX_LOG_LINES, up_to)
@@ -114,11 +114,14 @@ def _set_stack(dialect: Dialect) -> Executable:
 
 
 @per_dialect
-def _add_lines(dialect: Dialect, first_try: bool) -> Executable:
-    given = dialect.rows({name: logs.c[name].type for name in _LOG_LINE})[1]
-    # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
-    adding = dialect.upsert(logs).from_select(_LOG_LINE, select(*given.values()).where(sql("true")))
-    statement: Executable = adding if first_try else adding.on_conflict_do_nothing()
+def _add_lines(dialect: Dialect, late: bool) -> Executable:
+    table, given = dialect.rows({name: logs.c[name].type for name in _LOG_LINE})
+    lines = select(*given.values())
+    if late:
+        job = exists().where(dialect.leading(jobs.c.id, given["job_id"])).correlate(table)
+        lines = lines.where(job)
+    adding = dialect.upsert(logs).from_select(_LOG_LINE, lines)
+    statement: Executable = adding.on_conflict_do_nothing() if late else adding
     return statement
 
 
