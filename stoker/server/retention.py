@@ -35,7 +35,7 @@ class Retention:
         if settings.failed_retention is not None:
             self._kept[State.FAILED] = settings.failed_retention
         self._interval = min(max(min(self._kept.values()) / 4, 0.5), 60)
-        self._pace = Pace(longest_rest=10 * self._interval)
+        self._pace = Pace(longest_rest=max(10 * self._interval, 30))
         self._batches_after = START
         self._start_pass()
 
@@ -43,9 +43,10 @@ class Retention:
         # The states take turns, so that a steady stream of one does not keep the others waiting.
         self._scans.rotate(-1)
         scan = self._scans[-1]
-        is_first, started = scan.position == START, time.monotonic()
-        if not self._remove_some(scan) or is_first:
-            self._wasted += time.monotonic() - started
+        if not scan.expired:
+            self._find_more(scan)
+        if scan.expired:
+            self._remove_some(scan)
         if scan.is_at_end and not scan.expired:
             self._scans.pop()
         if self._scans:
@@ -76,19 +77,21 @@ class Retention:
         #: Seconds spent on stepping over dead rows, and over jobs that are still needed.
         self._wasted = 0.0
 
-    def _remove_some(self, scan: _Scan) -> int:
-        if not scan.expired:
-            with self._database.read() as tx:
-                found = retention.expired_jobs(
-                    tx, scan.state, self._kept[scan.state], scan.position
-                )
-            scan.expired, scan.is_at_end = found, len(found) < PER_STEP
-            if not found:
-                return 0
-            scan.position = found[-1]
+    def _find_more(self, scan: _Scan) -> None:
+        started = time.monotonic()
+        with self._database.read() as tx:
+            found = retention.expired_jobs(tx, scan.state, self._kept[scan.state], scan.position)
+        if scan.position == START:
+            self._wasted += time.monotonic() - started
+        scan.expired, scan.is_at_end = found, len(found) < PER_STEP
+        scan.position = found[-1] if found else scan.position
+
+    def _remove_some(self, scan: _Scan) -> None:
         if len(self._awaited) > _MOST_BATCHES_REMEMBERED:
             self._awaited.clear()
+        started = time.monotonic()
         with self._database.write() as tx:
             removed, left = retention.remove_jobs(tx, scan.state, scan.expired, self._awaited)
         scan.expired = left
-        return removed
+        if not removed:
+            self._wasted += time.monotonic() - started

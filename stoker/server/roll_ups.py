@@ -36,7 +36,7 @@ class RollUps:
             if self._unsaved or backlog.rows[0][0]:
                 self._roll_up()
             # The roll-up steps over the same dead rows again. With many tasks, its own work counts.
-            cost = max(2 * backlog.cost, (time.thread_time() - started) / 2)
+            cost = max(2 * backlog.cost, (time.thread_time() - started) / 4)
             return max(_INTERVAL, self._pace.rest(cost))
 
     def _roll_up(self) -> None:

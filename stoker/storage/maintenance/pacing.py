@@ -17,7 +17,7 @@ from stoker.storage.transaction import Transaction, sql
 Query = Select[*tuple[Any, ...]]
 
 #: A query rests this many times as long as it ran.
-_REST_FACTOR = 100
+_REST_FACTOR = 200
 #: One that costs fewer seconds than this needs no rest.
 _CHEAP = 0.0005
 
