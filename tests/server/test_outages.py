@@ -4,12 +4,14 @@ import resource
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
 
 from stoker import StorageError
 from tests.support import hanging
+from tests.support.address import Address
 from tests.support.hanging import Hanging, reaches, story
 from tests.support.machine import free_port, program, until
 from tests.support.postgres import OWNER, Postgres
@@ -222,6 +224,17 @@ def test_everything_works_through_pgbouncer_in_transaction_mode(remote, pooled_u
     for server in servers:
         assert server.stop() == 0
         assert "ERROR" not in server.output
+
+
+def test_behind_pgbouncer_a_schema_is_kept_and_a_silent_connection_given_up(remote, pooled_url):
+    with Address(urlsplit(pooled_url).port) as address:
+        remote.url = f"{address.route(pooled_url)}?schema=shop&pgbouncer=true"
+        once = remote.define(TASKS).once
+        assert once.enqueue("before").state == "enqueued"
+        address.silence()
+        with pytest.raises(StorageError, match="went silent"):
+            once.enqueue("during")
+        assert once.enqueue("after").state == "enqueued"
 
 
 def test_an_enqueue_that_loses_its_connection_raises_one_clear_error(remote, proxy, caplog):

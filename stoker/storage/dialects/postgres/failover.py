@@ -12,15 +12,17 @@ from stoker.storage.dialects.postgres.watched import WatchedConnection
 
 #: Seconds of silence after which a fresh connection is asked about a statement.
 LATE_AFTER = 1.0
-#: Behind a pooler the backend is not known, so any of the role's that is at work may be the one.
+#: A backend that has only just finished may have a reply on its way.
 _IS_AT_WORK = """
-    SELECT EXISTS (
-        SELECT FROM pg_stat_activity
-        WHERE CASE WHEN %(is_direct)s THEN pid = %(pid)s AND backend_start <= %(opened_at)s
-                ELSE usename = session_user AND pid <> pg_backend_pid() END
-            AND (wait_event_type IS DISTINCT FROM 'Client'
-                OR CASE WHEN %(is_direct)s THEN state_change > now() - interval '2 s'
-                    ELSE xact_start < now() - interval '2 s' END))
+    SELECT FROM pg_stat_activity WHERE pid = %(pid)s AND backend_start <= %(opened_at)s
+        AND (wait_event_type IS DISTINCT FROM 'Client' OR state_change > now() - interval '2 s')
+"""
+#: Behind a pooler the backend is not known, so any of Stoker's that is at work may be the one.
+_ANY_AT_WORK = """
+    SELECT FROM pg_stat_activity
+    WHERE usename = session_user AND datname = current_database() AND pid <> pg_backend_pid()
+        AND application_name = current_setting('application_name')
+        AND wait_event_type IS DISTINCT FROM 'Client'
 """
 _TERMINATE = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -76,8 +78,8 @@ def _is_dead(driver: WatchedConnection, silent_for: float, fresh: WatchedConnect
     patience = _PATIENCE if driver.keeps_settings else _POOLER_PATIENCE
     if silent_for < (LOCK_TIMEOUT if driver.is_uploading else patience):
         return False
-    facts = driver.backend._asdict() | {"is_direct": driver.keeps_settings}
-    return fresh.execute(_IS_AT_WORK, facts).fetchall() == [(False,)]
+    at_work = _IS_AT_WORK if driver.keeps_settings else _ANY_AT_WORK
+    return fresh.execute(at_work, driver.backend._asdict()).rowcount == 0
 
 
 def skip_lost_ids(driver: WatchedConnection, settings: str) -> None:
