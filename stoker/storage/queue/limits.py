@@ -23,8 +23,8 @@ from stoker.values.task_spec import MAX_COUNT, Rate, TaskSpec
 _STEPS_PER_PERIOD = 200
 #: A start counts this much longer than the period, since a job starts a little after its claim.
 _START_JITTER = 0.02
-#: `RunningJobs` reads this many seconds twice, in case the database's clock has slipped back.
-_OVERLAP = 1.0
+#: The database's clock may slip back by this many seconds without its being noticed.
+_CLOCK_SLIP = 1.0
 
 #: The id, task and stored limit key of each Processing job. The call waits for the reply.
 Running = Callable[[], list[tuple[Any, ...]]]
@@ -130,7 +130,7 @@ class RunningJobs:
         """Call it after `try_locks`, with what that returned."""
         began = time.monotonic()
         seen = [self._seen[task] for task in tasks if task in self._seen]
-        since = min(each.at for each in seen) - _OVERLAP if 0 < len(seen) == len(tasks) else 0
+        since = min(each.at for each in seen) - _CLOCK_SLIP if 0 < len(seen) == len(tasks) else 0
         running = _request_running(tx, tasks, since, [i for each in seen for i in each.ids])
         return cache(lambda: self._remember(tx, tasks, running(), locked(), began))
 
@@ -139,7 +139,7 @@ class RunningJobs:
     ) -> list[Any]:
         offset = tx.now - time.monotonic()
         seen = filter(None, map(self._seen.get, tasks))
-        if any(each.at - each.monotonic - offset > _OVERLAP for each in seen):
+        if any(each.at - each.monotonic - offset > _CLOCK_SLIP for each in seen):
             # The clock was set back, so a later claim may bear an earlier time.
             self._seen.clear()
             rows = _request_running(tx, tasks)()
@@ -233,8 +233,10 @@ def _permits(dialect: Dialect, by_key: bool) -> Executable:
     table, given = dialect.rows({"task": name, "key": name, "kind": name, "span": Double()})
     # A start expires early if a deploy has shortened the rate's period since it was recorded.
     latest = permits.c.last_taken_at + given["span"]
-    is_shortened = (permits.c.kind == sql("'rate'")) & (permits.c.expires_at > latest)
-    expiry = case((is_shortened, latest), else_=permits.c.expires_at)
+    is_start = permits.c.kind == sql("'rate'")
+    expiry = case((is_start & (permits.c.expires_at > latest), latest), else_=permits.c.expires_at)
+    # After the clock is set back, the starts that now lie ahead would block the task until then.
+    lies_ahead = is_start & (permits.c.last_taken_at > dialect.now + given["span"] + _CLOCK_SLIP)
     unexpired = (
         permits.c.task == given["task"],
         permits.c.limit_key == given["key"] if by_key else permits.c.limit_key > given["key"],
@@ -242,6 +244,7 @@ def _permits(dialect: Dialect, by_key: bool) -> Executable:
         tuple_(permits.c.kind, permits.c.expires_at) > tuple_(given["kind"], dialect.now),
         permits.c.kind <= given["kind"],
         expiry > dialect.now,
+        ~lies_ahead,
     )
     totals = (
         select(total).where(*unexpired).correlate(table).scalar_subquery()

@@ -61,3 +61,12 @@ def test_an_earlier_start_counts_for_the_period_of_the_rate_as_it_is_now(scene, 
         tx.execute(text("UPDATE stoker_permits SET last_taken_at = last_taken_at - 120"))
     assert scene.admin.job(job.id).diagnosis.code == ("in_line" if starts else "limited")
     assert read_heads(scene, server)() == [job.id] * starts
+
+
+@pytest.mark.parametrize(("set_back", "starts"), [(30, False), (3600, True)])
+def test_a_clock_that_is_set_back_holds_a_rate_up_for_two_periods_at_most(scene, set_back, starts):
+    task = scene.task("limited", rate="1/m")
+    job = task.enqueue()
+    with scene.writing(ago=-set_back) as tx:
+        limits.record_starts(tx, [(task.name, task.spec.rate, "")])
+    assert read_heads(scene, scene.server())() == [job.id] * starts
