@@ -85,7 +85,8 @@ def act(
             continue
         if owner is not None and owner.ended_at is None:
             # A silent server may only be cut off, and still be running the job.
-            held_slots.append((job.task, job.limit_key or "", owner.seen_at + owner.server_timeout))
+            lease_ends_at = min(owner.seen_at, tx.now) + owner.server_timeout
+            held_slots.append((job.task, job.limit_key or "", lease_ends_at))
         due_at = due_times[position] if due_times else tx.now
         planned.append(
             _delete(job, actor) if action == Action.DELETE else _requeue(job, actor, due_at, tx.now)

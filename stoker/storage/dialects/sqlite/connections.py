@@ -217,7 +217,7 @@ class SqliteConnections(Dialect):
                 if self._listener is not None:
                     self._listener.close()
                     self._listener = None
-            self._lock.close_if_free(lambda: direct and direct.close())
+            self._lock.close_if_free(direct.close if direct else lambda: None)
 
     def delaying_forks(self) -> AbstractContextManager[object]:
         return fork_guard.delaying_forks()
