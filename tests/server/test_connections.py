@@ -96,3 +96,14 @@ def test_a_reserved_connection_is_there_while_other_threads_have_to_wait(postgre
         with pytest.raises(StorageError, match="connections are in use"):
             other.submit(read, False).result()
         assert one.submit(read, True).result()
+
+
+def test_a_transaction_that_is_left_idle_is_always_ended(postgres_url):
+    with closing(Database(postgres_url, migrate=True)) as database:
+        database.prepare()
+    with closing(Database(postgres_url, migrate=False, idle_limit=0.3)) as database:
+        for _ in range(2):
+            with pytest.raises(StorageError), database.write() as tx:
+                # The reply then comes too late to be read along with the sending.
+                tx.connection.exec_driver_sql("SELECT pg_sleep(0.02)")
+                until(lambda: connections(postgres_url) == 0, timeout=5)

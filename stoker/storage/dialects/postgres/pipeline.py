@@ -1,10 +1,11 @@
 """A connection that queues statements, and sends them together in one round trip."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import nullcontext
 from typing import Any, Self
 
 import psycopg
+from psycopg import generators
 
 from stoker.storage.dialects.base import Reply
 
@@ -27,7 +28,8 @@ class PipelinedConnection(psycopg.Connection[Any]):
     def flush(self, last: Callable[[], object] | None = None) -> None:
         """Send the queue, followed by the statement that `last` executes."""
         queued, self.queued = self.queued, []
-        with self.pipeline() if len(queued) + bool(last) > 1 else nullcontext():
+        self._pipeline = _Pipeline(self) if len(queued) + bool(last) > 1 else None
+        with self.pipeline() if self._pipeline else nullcontext():
             cursors = [self._send(text, parameters) for text, parameters, _ in queued]
             if last:
                 last()
@@ -40,6 +42,24 @@ class PipelinedConnection(psycopg.Connection[Any]):
 
     def _send(self, text: str, parameters: Any) -> psycopg.Cursor[Any]:
         return psycopg.Cursor(self).execute(text, parameters)
+
+
+class _Pipeline(psycopg.Pipeline):
+    """It sends everything in one write, and nothing after the Sync.
+
+    The server times an idle transaction only while Sync is the last message that it has read. The
+    driver's own way would let a frozen process keep its locks for ever.
+    """
+
+    def _communicate_gen(self) -> Generator[Any, Any, None]:
+        yield from ()
+
+    def _exit_gen(self) -> Generator[Any, Any, None]:
+        self._enqueue_sync()
+        while self.command_queue:
+            self.command_queue.popleft()()
+        yield from generators.send(self.pgconn)
+        yield from self._fetch_gen(flush=False)
 
 
 class _Cursor(psycopg.Cursor[Any]):
