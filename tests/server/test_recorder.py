@@ -12,9 +12,10 @@ from stoker.error_info import ErrorInfo
 from stoker.errors import ResultNotStored
 from stoker.server.db_thread import Inbox
 from stoker.server.recorder import Recorder
-from stoker.storage.queue import claims, run_reports
+from stoker.storage.queue import run_reports
 from stoker.storage.schema.queue import jobs, logs
 from stoker.values.runs import Lane, LogLine, Outcome
+from tests.support.claiming import claim_jobs
 from tests.support.machine import until
 from tests.support.scene import BOOM, Scene
 from tests.support.server_thread import ManualClock
@@ -36,7 +37,7 @@ class Rig:
         ids = [job.id for job in self.scene.send.enqueue_many([{}] * count)]
         with self.scene.writing() as tx:
             lane = Lane("default", self.scene.send.name, 0)
-            runs = claims.claim(tx, lane, ids, self._server.id, 3)
+            runs = claim_jobs(tx, lane, ids, self._server.id, 3)
             for run in runs:
                 run.started_at = run.finished_at = tx.now
         return runs

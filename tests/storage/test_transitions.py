@@ -20,11 +20,20 @@ from sqlalchemy import delete, func, select, update
 from stoker.error_info import ErrorInfo
 from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents
 from stoker.storage.maintenance import due_work, retention, rollups
-from stoker.storage.queue import actions, batches, claims, continuations, enqueue, outcomes, servers
+from stoker.storage.queue import (
+    actions,
+    batches,
+    continuations,
+    enqueue,
+    lanes,
+    outcomes,
+    servers,
+)
 from stoker.storage.schema import queue
 from stoker.values.actions import Target
 from stoker.values.runs import Outcome
 from stoker.values.states import FINISHED, Action, State, UniqueUntil, When
+from tests.support.claiming import claim_jobs
 from tests.support.model import Model, ModelJob
 
 pytestmark = pytest.mark.slow
@@ -115,8 +124,8 @@ class Transitions(RuleBasedStateMachine):
     @rule(rescues=st.sampled_from([1, 0, 3]))
     def claim(self, rescues):
         with self.write() as tx:
-            claim = partial(claims.claim, tx, which=100, server_id=self.server, rescues=rescues)
-            runs = [run for lane in claims.heads(tx) for run in claim(lane)]
+            claim = partial(claim_jobs, tx, which=100, server_id=self.server, rescues=rescues)
+            runs = [run for lane in lanes.heads(tx) for run in claim(lane)]
         expected = {}
         for job_id, job in self.model.jobs.items():
             if job.state == "enqueued":

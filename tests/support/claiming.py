@@ -3,6 +3,13 @@
 from stoker.server.claiming.capacity import Budget, Capacity
 from stoker.server.claiming.planner import Planner
 from stoker.storage.database import Database
+from stoker.storage.queue import claims
+
+
+def claim_jobs(tx, lane, which, server_id, rescues):
+    """Claim a number of jobs, or those with these ids, whatever their limits."""
+    picks = [claims.Pick(lane, which, rescues)]
+    return claims.take(tx, server_id, picks, 2**30)().get(lane, [])
 
 
 class Claims:
@@ -11,12 +18,16 @@ class Claims:
     def __init__(self, scene, proxy=None, queues=()):
         url = scene.app.settings.url
         self.database = Database(proxy.route(url), migrate=False) if proxy else scene.database
+        self._proxy = proxy
         self.server = scene.server()
         self.planner = Planner(self.database, scene.app.registry.specs(), queues)
 
     def claim(self, free=10, *, prefetch=0, growth=0, durations=None):
         plain, shared = (Budget(free, 1.0, prefetch) for _ in range(2))
         capacity = Capacity(plain, shared, 1, growth=growth, mean_durations=durations or {})
+        if not (self._proxy and self._proxy.delay):
+            # A busy machine looks like a network, and the heads would then be a moment old.
+            self.planner.heads._ahead = (0.0, {})
         return self.planner.claim(self.server.id, capacity)
 
     def ids(self, free=10, **options):

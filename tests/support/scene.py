@@ -8,11 +8,12 @@ from sqlalchemy import update
 from stoker.error_info import ErrorInfo
 from stoker.server.heartbeat import register
 from stoker.storage.maintenance import due_work, rollups
-from stoker.storage.queue import batches, claims, continuations, outcomes, servers
+from stoker.storage.queue import batches, continuations, outcomes, servers
 from stoker.storage.schema.queue import jobs
 from stoker.values.histogram import Histogram
 from stoker.values.run_stats import RunStats
 from stoker.values.runs import Lane, Outcome
+from tests.support.claiming import claim_jobs
 
 BOOM = ErrorInfo("ValueError", "boom", "Traceback\nValueError: boom\n", "shop.py:7 in send")
 
@@ -61,9 +62,7 @@ class Scene:
             server = self._default_server = self.server()
         with self.writing(ago) as tx:
             row = tx.execute(jobs.select().where(jobs.c.id == job.id)).one()
-            (run,) = claims.claim(
-                tx, Lane(row.queue, row.task, row.handling), [job.id], server.id, 3
-            )
+            (run,) = claim_jobs(tx, Lane(row.queue, row.task, row.handling), [job.id], server.id, 3)
         run.started_at = tx.now
         self.overwrite(job, started_at=tx.now, listed_at=tx.now)
         return run

@@ -13,7 +13,7 @@ from stoker.storage.maintenance import rollups
 from stoker.storage.maintenance.rollups import Count
 from stoker.storage.queries import job_rows, summaries
 from stoker.storage.queries.job_search import AccessPath, Filter, Index, IndexScan, Key
-from stoker.storage.queue import claims
+from stoker.storage.queue import lanes
 from stoker.values.states import State
 
 
@@ -142,7 +142,7 @@ def _access_path(
     wanted = replace(wanted, states=(), retries_only=False)
     if state == State.ENQUEUED:
         wanted_lanes = {(count.queue, count.task) for count in counts}
-        heads = [lane for lane in claims.heads(snapshot.tx) if lane[:2] in wanted_lanes]
+        heads = [lane for lane in lanes.heads(snapshot.tx) if lane[:2] in wanted_lanes]
         return AccessPath(Index.LANES, state, heads), without("queue", "task")
     grouped = shown in (Listing.FAILED, Listing.RETRIES) and all(count.cause for count in counts)
     if grouped and wanted.among.keys() & {"task", "cause"}:

@@ -11,7 +11,7 @@ from stoker.storage.maintenance import schedules
 from stoker.storage.maintenance.scheduler import FiringRow
 from stoker.storage.maintenance.schedules import IN_USE, StoredSchedule
 from stoker.storage.queries import text_match
-from stoker.storage.queue import claims
+from stoker.storage.queue import lanes
 from stoker.storage.schema import queue as tables
 from stoker.storage.schema.queue import HAS_CAUSE, batches, dependencies, firings, jobs, servers
 from stoker.storage.transaction import Transaction, in_state, sql
@@ -68,7 +68,7 @@ def running_since(tx: Transaction, started_before: float) -> list[tuple[int, str
 
 def oldest_due(tx: Transaction) -> dict[Lane, float]:
     """When each lane's oldest job fell due, among its highest few priorities."""
-    heads = claims.heads(tx)
+    heads = lanes.heads(tx)
     oldest = {lane: head.due_at for lane, head in heads.items()}
     ranks = {lane: head.rank for lane, head in heads.items()}
     # Every job could have its own priority, so only the highest few are visited.
@@ -189,7 +189,7 @@ def _next_priority(dialect: Dialect) -> Select[Any]:
     table, given = dialect.rows({name: jobs.c[name].type for name in names})
     in_lane = (jobs.c[name] == given[name] for name in Lane._fields)
     first = select(jobs.c.id).where(in_state(State.ENQUEUED), *in_lane, jobs.c.rank > given["rank"])
-    first = first.order_by(*claims.ORDER).limit(1).correlate(table)
+    first = first.order_by(*lanes.ORDER).limit(1).correlate(table)
     found = jobs.alias("found")
     joined = table.join(found, dialect.among_selected(found.c.id, first))
     return select(*found.c[(*names, "due_at")]).select_from(joined)

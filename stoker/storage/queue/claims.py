@@ -9,9 +9,7 @@ from sqlalchemy import ColumnElement, Executable, bindparam, exists, select, tex
 from stoker.storage.dialects.base import Dialect, Reply, per_dialect
 from stoker.storage.migrations import HEAD
 from stoker.storage.queue import lanes
-from stoker.storage.queue.lanes import ORDER as ORDER
-from stoker.storage.queue.lanes import Range
-from stoker.storage.queue.lanes import heads as heads
+from stoker.storage.queue.lanes import ORDER, Range
 from stoker.storage.schema.queue import jobs, stacks
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, parameter, sql
 from stoker.values.runs import Lane, Run
@@ -84,12 +82,6 @@ def take(
         for only, reply in replies
         for lane, rows in _by_lane(only, reply.rows()).items()
     }
-
-
-def claim(
-    tx: Transaction, lane: Lane, which: int | Sequence[int], server_id: int, rescues: int
-) -> list[Run]:
-    return take(tx, server_id, [Pick(lane, which, rescues)], 2**30)().get(lane, [])
 
 
 def release_unique_key(tx: Transaction, job_id: int) -> None:

@@ -97,10 +97,6 @@ def allowances_of(
     }
 
 
-def allowances(tx: Transaction, spec: TaskSpec, keys: Sequence[str]) -> dict[str, Allowance]:
-    return {key: each for (_, key), each in allowances_of(tx, {spec: keys}).items()}
-
-
 def try_locks(tx: Transaction, tasks: Collection[str]) -> Callable[[], set[str]]:
     """Lock the tasks that are free, as two servers must not both count a task's usage and claim."""
     if tx.dialect.single_writer:

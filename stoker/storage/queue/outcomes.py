@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from sqlalchemy import Executable, and_, bindparam, exists, null, select
+from sqlalchemy import Executable, and_, exists, null, select
 
 from stoker.error_info import ErrorInfo
 from stoker.storage.dialects.base import Dialect, Reply, per_dialect
@@ -12,7 +12,7 @@ from stoker.storage.queue import transitions
 from stoker.storage.queue.run_reports import update_running
 from stoker.storage.queue.servers import by_id as servers_by_id
 from stoker.storage.queue.transitions import LockedJob, Transition
-from stoker.storage.schema.queue import events, jobs, servers, stacks
+from stoker.storage.schema.queue import events, jobs, servers
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.runs import Outcome, Run
 from stoker.values.states import Action, Isolation, State
@@ -23,14 +23,6 @@ from stoker.values.times import humanise
 #: A job that has lost this many servers may be killing them, so a server runs one such at a time.
 _QUARANTINE_AFTER = 2
 _RESCUES_PER_STEP = 2_000
-
-
-class ProcessingJob(NamedTuple):
-    """What the database says about a job that a server has claimed."""
-
-    run: int
-    stop_request: str | None
-    stack_wanted: bool
 
 
 def record(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
@@ -71,11 +63,6 @@ def succeed(tx: Transaction, runs: Sequence[Run]) -> Reply:
         "result": [run.result for run in runs],
     }
     return tx.request(_success(tx.dialect), **tx.dialect.bind_rows(columns))
-
-
-def processing_jobs(tx: Transaction, server_id: int) -> dict[int, ProcessingJob]:
-    rows = tx.execute(_PROCESSING_ON_SERVER, server_id=server_id).all()
-    return {job_id: ProcessingJob(run, request, wanted) for job_id, run, request, wanted in rows}
 
 
 def release_unacknowledged(tx: Transaction, server_id: int, ids: Collection[int]) -> None:
@@ -237,15 +224,6 @@ def _not_yet_recorded(
         if all(abs(at - run.started_at) > 1e-6 for at in starts.get((job.id, run.number), []))
     ]
 
-
-_PROCESSING_ON_SERVER = select(
-    jobs.c.id,
-    jobs.c.run,
-    jobs.c.stop_request,
-    exists().where(
-        stacks.c.job_id == jobs.c.id, stacks.c.run == jobs.c.run, stacks.c.taken_at.is_(None)
-    ),
-).where(in_state(State.PROCESSING), jobs.c.server_id == bindparam("server_id"))
 
 _ORPHANED = and_(
     in_state(State.PROCESSING),

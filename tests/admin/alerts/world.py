@@ -9,10 +9,11 @@ from stoker.admin.alerts import Alerts
 from stoker.admin.background import BackgroundThread
 from stoker.error_info import ErrorInfo
 from stoker.storage.maintenance import rollups
-from stoker.storage.queue import claims, outcomes, servers
+from stoker.storage.queue import lanes, outcomes, servers
 from stoker.storage.schema import queue
 from stoker.values.run_stats import summarize_runs
 from stoker.values.runs import Outcome
+from tests.support.claiming import claim_jobs
 
 on_both_databases = pytest.mark.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
 
@@ -60,8 +61,8 @@ class World:
         with self.database.write() as tx:
             return [
                 run
-                for lane in claims.heads(tx)
-                for run in claims.claim(tx, lane, 100_000, self.server.id, 3)
+                for lane in lanes.heads(tx)
+                for run in claim_jobs(tx, lane, 100_000, self.server.id, 3)
             ]
 
     def end(self, runs, error=None, retry_in=None, seconds=0.0):

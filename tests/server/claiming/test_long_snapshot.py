@@ -122,3 +122,28 @@ def test_a_slot_is_counted_after_the_clock_was_set_back(scene, sql):
     job = task.enqueue()
     scene.start(job, ago=50)
     assert running(40) == [job.id]
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+def test_plans_that_were_made_for_an_empty_table_do_not_scan_a_full_one(scene, sql, analyzed):
+    def function(user: int): ...
+
+    limit = {"concurrency": 1, "rate": "9/s", "limit_key": "{user}"}
+    keyed = scene.app.task(name="keyed", **limit)(function)
+    claims = Claims(scene)
+    sql("ALTER TABLE stoker_jobs SET (autovacuum_enabled = false)")
+    if analyzed:
+        sql("ANALYZE")
+
+    def claim_some():
+        for user in range(2, 6):
+            keyed.enqueue(user)
+            scene.send.enqueue()
+            assert len(claims.ids()) >= 2
+
+    keyed.enqueue_many([{"user": 0}] * 40)
+    claim_some()
+    keyed.enqueue_many([{"user": 0}] * DEAD)
+    sql("UPDATE stoker_jobs SET state = 'succeeded' WHERE state = 'processing' AND limit_key > '0'")
+    claim_some()
+    assert entries_read(scene, sql) < DEAD / 2
