@@ -1,7 +1,5 @@
 import os
 
-from sqlalchemy import text
-
 from benchmarks.harness import job_times
 from benchmarks.libraries import orders
 from stoker import Stoker
@@ -63,5 +61,8 @@ def verify(count: int) -> None:
 
 
 def _count(rows: str) -> int:
+    # Workers import this module too, and a real app would not load SQLAlchemy for it.
+    from sqlalchemy import text
+
     with app.database.read() as tx:
         return tx.execute(text(f"SELECT count(*) FROM {rows}")).scalar_one()

@@ -6,7 +6,6 @@ the next piece of database work.
 
 import math
 import selectors
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -34,10 +33,6 @@ from stoker.worker import launch
 #: How often deadlines are checked while jobs run, and while none does.
 _TICK = 0.02
 _IDLE_TICK = 1.0
-#: When a worker has more than this many very quick jobs, the loop sleeps briefly and then reads
-#: many outcomes at once. That costs less than waking for each.
-_BULK_READ_ABOVE = 40
-_BULK_READ_DELAY = 0.0004
 
 
 class Supervisor:
@@ -78,6 +73,7 @@ class Supervisor:
                 return False
             self._wait_for_events(min(self._next_deadline(), deadline) - now)
             now = self._clock()
+            self._collector.resume_deferred(now)
             self._enforce_lease(now)
             if now >= self._next_tick:
                 self._tick(now)
@@ -117,14 +113,12 @@ class Supervisor:
         self._next_tick = 0
 
     def _next_deadline(self) -> float:
-        deadline = min(self._next_tick, self.recorder.next_send_at)
+        deadline = min(self._next_tick, self.recorder.next_send_at, self._collector.next_read_at)
         if self._claiming and self.heartbeat.server and not self.claimer.busy:
             deadline = min(deadline, self.claimer.claim_at, self.claimer.check_at)
         return deadline
 
     def _wait_for_events(self, timeout: float) -> None:
-        if timeout > _BULK_READ_DELAY and any(map(_has_many_quick_jobs, self.pool.workers)):
-            time.sleep(_BULK_READ_DELAY)
         for key, _ in self._selector.select(max(timeout, 0)):
             key.data()
 
@@ -190,8 +184,8 @@ class Supervisor:
             self.pool.set_backlogged(claim.workers_needed >= idle_workers)
         if claim.runs:
             self._next_tick = min(self._next_tick, now + _TICK)
-        if claim.demand or not claim.runs:
-            self.pool.grow(claim.demand, now, slow=claim.slow_demand)
+        if claim.demand or not (claim.runs or self._dispatcher.waiting()):
+            self.pool.grow(claim.demand, claim.demand_seconds, now)
 
     def _heartbeat_answered(self) -> None:
         server = self.heartbeat.server
@@ -208,7 +202,3 @@ class Supervisor:
         for worker in self.pool.workers:
             held += [*worker.runs.values(), *worker.withheld]
         return {run.job_id for run in held}
-
-
-def _has_many_quick_jobs(worker: WorkerHandle) -> bool:
-    return len(worker.runs) > _BULK_READ_ABOVE and worker.last_cost() < 0.001

@@ -26,8 +26,7 @@ def install(job_log: logging.Handler) -> None:
     _patch_thread_start()
     _patch_pool_submit()
     _patch_popen()
-    _patch_make_record()
-    _keep_on_root_logger(job_log)
+    _patch_make_record(job_log)
 
 
 def _patch_thread_start() -> None:
@@ -94,35 +93,26 @@ def _patch_popen() -> None:
     subprocess.Popen.__init__ = init  # type: ignore[method-assign,assignment]
 
 
-def _patch_make_record() -> None:
+def _patch_make_record(job_log: logging.Handler) -> None:
     """Redact a job's secrets from each log record before any filter or handler sees it.
 
     A record factory runs before the fields of `extra=` are added, and a job can replace it.
     `setLoggerClass` misses the loggers that already exist. A filter covers only the one logger or
     handler that it is added to.
     """
-    original = logging.Logger.makeRecord
+    original, root = logging.Logger.makeRecord, logging.root
 
     @functools.wraps(original)
     def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        # A job that configures logging removes the handler.
+        if job_log not in root.handlers:
+            root.addHandler(job_log)
         record = original(*args, **kwargs)
         logs.redact_record(record)
         return record
 
+    root.addHandler(job_log)
     logging.Logger.makeRecord = make_record  # type: ignore[method-assign]
-
-
-def _keep_on_root_logger(handler: logging.Handler) -> None:
-    """Add the handler again for each record, because a job that configures logging removes it."""
-    previous = logging.getLogRecordFactory()
-
-    def factory(*args: Any, **kwargs: Any) -> logging.LogRecord:
-        if handler not in logging.root.handlers:
-            logging.root.addHandler(handler)
-        return previous(*args, **kwargs)
-
-    logging.root.addHandler(handler)
-    logging.setLogRecordFactory(factory)
 
 
 def ignore_sigterm() -> None:

@@ -132,9 +132,9 @@ class JobLog(logging.Handler):
                 if len(line) > MAX_LOG_LINE_LENGTH or not line.isprintable():
                     line = trim(line, MAX_LOG_LINE_LENGTH)
                 level, logger = _trimmed_names(record.levelname, record.name)
-                self._runtime.report(
-                    job, protocol.Log(job.ticket, time.monotonic(), level, logger, line)
-                )
+                fields = job.ticket, time.monotonic(), level, logger, line
+                # A named tuple's own constructor takes three times as long.
+                self._runtime.report(job, tuple.__new__(protocol.Log, fields))
             except Exception:
                 self.handleError(record)
 

@@ -40,7 +40,6 @@ def replaced():
         for name, value in standard_attributes().items()
         if callable(value)
         and (is_stokers(value) or value is not AT_IMPORT.get(name, value))
-        and value is not logging.getLogRecordFactory()
     )
 
 @app.task(retries=0)

@@ -22,7 +22,9 @@ class Prefetch(NamedTuple):
     @classmethod
     def covering(cls, round_trip: float) -> Self:
         """Enough to keep the workers busy while the next claim crosses the network."""
-        return cls(min(cls().seconds + 5 * round_trip, 0.5))
+        # Each claim also costs more over a network, so it pays to make fewer and larger ones.
+        larger = min(20 * round_trip, 0.04)
+        return cls(min(cls().seconds + larger + 4 * round_trip, 0.5))
 
     @property
     def jobs(self) -> int:
@@ -120,8 +122,9 @@ class Capacity:
 
     @property
     def is_worth_a_claim(self) -> bool:
+        # A server that is prefetching claims again soon, and can count the demand then.
         return (
-            self.growth > 0
+            (self.growth > 0 and not (self.plain.prefetching or self.shared.prefetching))
             or self.plain.is_worth_a_claim
             or (self.shared.is_worth_a_claim and not self.loop_takes_worker)
         )

@@ -33,9 +33,9 @@ class Plan:
         self.turns: list[Lane] = []
         #: The lanes that have jobs for which there is no room.
         self.closed: set[Lane] = set()
-        #: How many waiting jobs new workers could take, and whether any of those jobs is slow.
+        #: How many waiting jobs new workers could take, and the seconds that the slowest needs.
         self.demand = 0
-        self.slow_demand = False
+        self.demand_seconds = 0.0
         self._heads = heads
         self._costs = costs
         self._capacity = capacity.copy()
@@ -55,6 +55,10 @@ class Plan:
             [lane] = heads
             if not (capacity.growth and self._costs[lane].seconds == math.inf):
                 self._choose(iter([(lane, next(self._fronts.of(lane)))]), 2**31)
+                if not self.closed and not self._costs[lane].shared:
+                    # If the claim finds this many jobs, about as many more are likely to wait.
+                    self.demand = min(len(self.picks[lane]), capacity.growth)
+                    self.demand_seconds = self._costs[lane].seconds
                 return
         self._choose(order.merge({lane: self._fronts.of(lane, self.closed) for lane in heads}), 1)
         order.served(lane.queue for lane in self.turns)
@@ -90,11 +94,11 @@ class Plan:
                 return
             if self._costs[lane].shared:
                 # One new worker serves them all, and only if there is no loop yet.
-                self.demand += capacity.loop_takes_worker
-                self.slow_demand |= capacity.loop_takes_worker
+                if capacity.loop_takes_worker:
+                    self.demand, self.demand_seconds = self.demand + 1, math.inf
                 return
             self.demand += self._startable(lane, len(self.picks.get(lane, ())))
-            self.slow_demand |= self._costs[lane].seconds > 0.001
+            self.demand_seconds = max(self.demand_seconds, self._costs[lane].seconds)
 
     def _startable(self, lane: Lane, picked: int) -> int:
         if lane.handling == Isolation.QUARANTINED:

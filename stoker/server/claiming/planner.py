@@ -52,9 +52,9 @@ class Claim:
     left_some: bool = False
     #: How many of the runs need a worker each, because they are not prefetched.
     workers_needed: int = 0
-    #: How many waiting jobs new workers could take, and whether any of those jobs is slow.
+    #: How many waiting jobs new workers could take, and the seconds that the slowest needs.
     demand: int = 0
-    slow_demand: bool = False
+    demand_seconds: float = 0.0
     #: Seconds until a claim could find jobs that this one could not look at.
     retry_in: float = math.inf
     #: The lanes in which limits let no more jobs start, and the seconds spent on limits.
@@ -144,6 +144,8 @@ class Planner:
             claim.retry_in = _LOCK_RETRY
         cut_short = (lane for lane, head in servable.items() if head.last_rank != LAST_RANK)
         claim.left_some |= bool(plan.closed.union(cut_short) - claim.blocks.keys())
+        if claim.left_some:
+            claim.demand, claim.demand_seconds = plan.demand, plan.demand_seconds
         return plan.picks
 
     def _take(
@@ -161,7 +163,6 @@ class Planner:
     def _add_runs(
         self, claim: Claim, plan: Plan, costs: Mapping[Lane, Cost], taken: dict[Lane, list[Run]]
     ) -> None:
-        claim.demand, claim.slow_demand = plan.demand, plan.slow_demand
         claim.served = [lane for lane, runs in taken.items() if runs]
         for lane in claim.served:
             runs, spec = taken[lane], self._specs[lane.task]

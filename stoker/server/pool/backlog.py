@@ -49,7 +49,7 @@ class Backlog:
             prefetch_seconds=seconds,
             prefetch_jobs=most - waiting,
             prefetching=prefetching,
-            running_low=seconds > prefetch.seconds / 2 and waiting < most / 2,
+            running_low=seconds > at_once * prefetch.seconds / 2 and waiting < most / 2,
             bytes=MOST_BYTES - self._bytes,
             prefetch=prefetch,
         )

@@ -19,8 +19,11 @@ from stoker.worker import protocol, tracebacks
 
 log = logging.getLogger("stoker")
 
-#: The weight of the newest run in a task's moving average of durations.
+#: The weight of the newest run in a task's moving average of durations. It is less for a task that
+#: takes under a millisecond, where one run that waited for a processor would swamp the rest.
 _NEWEST_WEIGHT = 0.1
+_QUICK = 0.001
+_LEAST_WEIGHT, _PER_SECOND = 0.002, _NEWEST_WEIGHT / _QUICK
 
 
 class Collector:
@@ -37,6 +40,10 @@ class Collector:
     ) -> None:
         #: Seconds per run, by task. A task that is missing has not been measured yet.
         self.mean_durations: dict[str, float] = {}
+        #: The tasks that have run twice. The first run pays for imports, so it is then forgotten.
+        self._warm_tasks: set[str] = set()
+        #: When to read again from each worker whose outcomes are left to gather in its pipe.
+        self._deferred: dict[WorkerHandle, float] = {}
         self._specs = specs
         self._clock = clock
         self._clock_offset = clock_offset
@@ -45,6 +52,16 @@ class Collector:
         self._stopper = stopper
         self._stacks = stacks
         self._on_capacity_freed = on_capacity_freed
+
+    @property
+    def next_read_at(self) -> float:
+        return min(self._deferred.values(), default=math.inf)
+
+    def resume_deferred(self, now: float) -> None:
+        for worker in [worker for worker, at in self._deferred.items() if at <= now]:
+            del self._deferred[worker]
+            if worker in self._pool.workers and not worker.paused:
+                worker.process.resume()
 
     def read(self, worker: WorkerHandle) -> None:
         messages, now = worker.process.receive(), self._clock()
@@ -66,7 +83,10 @@ class Collector:
         if self._recorder.full and not worker.paused and _take_space(messages):
             worker.pause(now)
             self._recorder.call_when_not_full(partial(self._resume, worker))
-        if len(worker.runs) < before:
+        if count := before - len(worker.runs):
+            if delay := worker.read_delay(count):
+                worker.process.pause()
+                self._deferred[worker] = now + delay
             if not worker.runs:
                 self._pool.retire_if_large(worker)
             if not worker.runs or worker.role is Role.SHARED:
@@ -134,8 +154,13 @@ class Collector:
                 self._take_back(worker, list(worker.runs))
         elif not interrupted:
             took = run.finished_at - run.started_at
-            mean = self.mean_durations.get(task, took)
-            self.mean_durations[task] = mean + (took - mean) * _NEWEST_WEIGHT
+            if task in self._warm_tasks:
+                mean = self.mean_durations[task]
+                weight = _NEWEST_WEIGHT if mean > _QUICK else _LEAST_WEIGHT + mean * _PER_SECOND
+                took = mean + (took - mean) * weight
+            elif task in self.mean_durations:
+                self._warm_tasks.add(task)
+            self.mean_durations[task] = took
         self._stopper.run_ended(worker, run, interrupted)
 
     def _take_back(self, worker: WorkerHandle, tickets: list[int]) -> None:

@@ -18,6 +18,11 @@ log = logging.getLogger("stoker")
 
 #: The pool grows only after no worker has been idle for this long, since a start costs far more.
 _SATURATED_AFTER = 0.03
+#: A server's first jobs import what they need, and so look slower than they are.
+_WARM_UP = 0.1
+_QUICK = 0.001
+#: Jobs that take less than this leave a whole core to the supervisor and the database.
+_QUICKER_THAN_STORING = 40e-6
 _PAUSE_AFTER_FAILED_START = 2.0
 #: This is long enough to load a large model. The pool does not grow while a worker is starting.
 START_LIMIT = 600.0
@@ -49,7 +54,7 @@ class Pool:
         self._selector = selector
         self._on_readable = on_readable
         self._cores = usable_cores()
-        self._draining = self._backlogged = False
+        self._draining = self._backlogged = self._has_had_jobs = False
         self._unsaturated_at = self._start_after = self._next_memory_check = 0.0
 
     def idle(self) -> list[WorkerHandle]:
@@ -77,14 +82,15 @@ class Pool:
         # The shared event loop gets a worker beyond `workers`. Retiring ones have a bound too.
         return max(min(self._missing() + 1, 2 * self._settings.workers + 2 - len(self.workers)), 0)
 
-    def grow(self, demand: int, now: float, *, slow: bool) -> None:
-        """Start workers for `demand` waiting jobs, or one spare worker if none waits."""
+    def grow(self, demand: int, seconds: float, now: float) -> None:
+        """Start workers for `demand` jobs of up to `seconds` each, or a spare one if none waits."""
         if not (growth := self.growth(now)):
             return
-        if demand and not slow:
+        if demand and seconds < _QUICK:
             # Quick jobs are limited by the processor. Workers stuck in slow jobs do not count.
             active = sum(now - worker.since < _SATURATED_AFTER for worker in self.workers)
-            growth = min(growth, max(self._cores - 1, 1) - active)
+            cores = self._cores - (seconds < _QUICKER_THAN_STORING)
+            growth = min(growth, max(cores, 1) - active)
         # Imports use the processor, so more starts at once would only make each one slower.
         for _ in range(min(max(demand, 1), growth, max(self._missing(), 1), max(self._cores, 2))):
             self._start(now)
@@ -146,6 +152,8 @@ class Pool:
         return self._settings.workers - self.load().busy_workers - len(self.idle())
 
     def _note_spare_workers(self, now: float) -> None:
+        if not self._has_had_jobs and any(worker.role for worker in self.workers):
+            self._has_had_jobs, self._start_after = True, now + _WARM_UP
         spare = not self._backlogged
         if any(worker.state is STARTING or (spare and worker.idle) for worker in self.workers):
             self._unsaturated_at = now

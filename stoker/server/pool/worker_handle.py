@@ -13,6 +13,10 @@ from stoker.worker import protocol
 
 #: How long a worker that has closed its pipe gets to exit by itself.
 _EXIT_WAIT = 1.0
+#: The outcomes of jobs that take less than this are left in the pipe, for a time in this range.
+_VERY_QUICK = 0.001
+_SHORTEST_DELAY, _LONGEST_DELAY = 0.0002, 0.004
+_HALF_A_PIPE = 2**15
 _tickets = count(1)
 
 
@@ -74,6 +78,7 @@ class WorkerHandle:
         self._unconfirmed: list[_Unconfirmed] = []
         self._withheld: list[Run] = []
         self._paused_at: float | None = None
+        self._bytes_at_last_end = 0
 
     @property
     def state(self) -> WorkerState:
@@ -121,6 +126,18 @@ class WorkerHandle:
     def last_cost(self) -> float:
         """The expected seconds of the last job that it was sent. It must have one."""
         return next(reversed(self._runs.values())).cost
+
+    def read_delay(self, just_ended: int) -> float:
+        """How long its next outcomes can gather, since waking for each costs more than the job.
+
+        It must neither run out of jobs nor fill its pipe meanwhile.
+        """
+        size = self.process.bytes_received - self._bytes_at_last_end
+        self._bytes_at_last_end = self.process.bytes_received
+        if not self._runs or self._state is not READY or (cost := self.last_cost()) > _VERY_QUICK:
+            return 0
+        delay = cost * min(len(self._runs) * 0.7, _HALF_A_PIPE * just_ended / (size + 1))
+        return min(delay, _LONGEST_DELAY) if delay > _SHORTEST_DELAY else 0
 
     def loop_is_blocked(self, now: float) -> bool:
         return bool(self._unconfirmed) and now >= self._unconfirmed[0].start_by

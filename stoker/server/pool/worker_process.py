@@ -1,5 +1,6 @@
 """A worker's process and its pipes, as the supervisor sees them. No call here blocks."""
 
+import fcntl
 import mmap
 import os
 import selectors
@@ -11,6 +12,9 @@ import msgpack
 
 from stoker.worker import launch, protocol
 from stoker.worker.process_tree import WORKER_VARIABLE, kill_group, kill_orphans, kill_process_tree
+
+#: Only Linux can enlarge a pipe, and it limits their total size for each user.
+_LARGE_PIPE = 2**19
 
 
 class WorkerProcess:
@@ -39,6 +43,7 @@ class WorkerProcess:
         self._decoder = protocol.Decoder()
         # As large as any pipe. Allocating it for each read would take three more system calls.
         self._received = mmap.mmap(-1, 2**20, mmap.MAP_PRIVATE)
+        self.bytes_received = 0
         self._unsent = bytearray()
         self._selector = selector
         self._on_readable = on_readable
@@ -49,7 +54,8 @@ class WorkerProcess:
         self._unregister(self._outbox)
 
     def resume(self) -> None:
-        self._selector.register(self._outbox, selectors.EVENT_READ, self._on_readable)
+        if self._outbox not in self._selector.get_map():
+            self._selector.register(self._outbox, selectors.EVENT_READ, self._on_readable)
 
     @property
     def unsent(self) -> int:
@@ -59,6 +65,10 @@ class WorkerProcess:
     def send(self, message: protocol.Message) -> None:
         """Send to the main thread. What does not fit in the pipe follows when there is room."""
         self._unsent += msgpack.packb(protocol.tagged(message))
+        if len(self._unsent) > protocol.READ_SIZE:
+            # Otherwise the worker would wait for the supervisor several times in each message.
+            with suppress(AttributeError, OSError):
+                fcntl.fcntl(self._inbox, fcntl.F_SETPIPE_SZ, _LARGE_PIPE)
         self._flush()
 
     def order(self, order: protocol.Order, ticket: int = 0) -> None:
@@ -78,6 +88,7 @@ class WorkerProcess:
         if not size:
             self._unregister(self._outbox)
             return None
+        self.bytes_received += size
         return self._decoder.feed(self._received[:size])
 
     def read_dump(self) -> str:
