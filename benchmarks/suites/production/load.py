@@ -1,5 +1,6 @@
 """The shapes whose cost could grow with what jobs carry, or with what the database holds."""
 
+import statistics
 import time
 from contextlib import ExitStack
 from functools import partial
@@ -136,9 +137,9 @@ def _snapshot(trial: Trial, count: int) -> Measures:
     def limited_rate() -> float:
         with trial.server(grace=10):
             numbers = deployment.enqueue("eight_at_once", size // 2)
-            # The server starts its workers meanwhile.
-            trial.watch(2 * trial.window)
-            return trial.rate(numbers)
+            # Meanwhile the server starts its workers, and learns what each of its scans costs.
+            trial.watch(7 * trial.window)
+            return statistics.mean(trial.rate(numbers) for _ in range(6))
 
     limited = limited_rate()
     with ExitStack() as snapshot:

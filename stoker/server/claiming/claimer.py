@@ -38,7 +38,7 @@ class Claimer:
         on_change: Callable[[], None],
     ) -> None:
         #: When the next claim and the next check are due.
-        self.claim_at = self.check_at = 0.0
+        self.claim_at, self.check_at = 0.0, math.inf
         self._database = database
         self._planner = planner
         self._inbox = inbox
@@ -57,6 +57,7 @@ class Claimer:
         return self._thread.busy
 
     def start_listening(self) -> None:
+        self.check_at = self._clock() + _CHECK_INTERVAL
         start_thread(_LISTENING, self._listen)
 
     def stop_listening(self) -> None:

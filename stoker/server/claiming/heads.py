@@ -26,7 +26,7 @@ Heads = dict[Lane, Range]
 #: A full scan is slow if it takes the database longer than this, and this much for each lane.
 _SLOW_SCAN, _SECONDS_PER_LANE = 0.001, 30e-6
 #: The pause after a slow scan, as a multiple of its duration, and at most in seconds.
-_SCAN_PAUSE, _LONGEST_SCAN_PAUSE = 20, 30.0
+_SCAN_PAUSE, _LONGEST_SCAN_PAUSE = 30, 30.0
 #: A cursor stays this many seconds behind the present, since jobs commit slightly out of order.
 _CURSOR_LAG = 1.0
 _RANKS_PER_CURSOR = 16
@@ -35,7 +35,7 @@ _FORGET_EMPTY_LANE_AFTER = 600.0
 _DISTANT = 0.001
 _FRESH_FOR_ROUND_TRIPS = 3
 #: Heads that came with a claim do not show how long their scan took, so some must come alone.
-_MEASURE_INTERVAL = 0.25
+_MEASURE_INTERVAL = 1.0
 
 
 @dataclass(slots=True)

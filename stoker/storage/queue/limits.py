@@ -24,7 +24,7 @@ _STEPS_PER_PERIOD = 200
 #: A start counts this much longer than the period, since a job starts a little after its claim.
 _START_JITTER = 0.02
 #: The database's clock may slip back by this many seconds without its being noticed.
-_CLOCK_SLIP = 1.0
+_CLOCK_SLIP = 0.2
 
 #: The id, task and stored limit key of each Processing job. The call waits for the reply.
 Running = Callable[[], list[tuple[Any, ...]]]
@@ -109,6 +109,8 @@ class _Seen(NamedTuple):
     #: When the task was read, on the database's clock, and at the earliest on the monotonic one.
     at: float
     monotonic: float
+    #: How far back the next read goes. A slow reply must not look like a clock that was set back.
+    overlap: float
     ids: list[int]
 
 
@@ -126,7 +128,7 @@ class RunningJobs:
         """Call it after `try_locks`, with what that returned."""
         began = time.monotonic()
         seen = [self._seen[task] for task in tasks if task in self._seen]
-        since = min(each.at for each in seen) - _CLOCK_SLIP if 0 < len(seen) == len(tasks) else 0
+        since = min(each.at - each.overlap for each in seen) if 0 < len(seen) == len(tasks) else 0
         running = _request_running(tx, tasks, since, [i for each in seen for i in each.ids])
         return cache(lambda: self._remember(tx, tasks, running(), locked(), began))
 
@@ -135,14 +137,16 @@ class RunningJobs:
     ) -> list[Any]:
         offset = tx.now - time.monotonic()
         seen = filter(None, map(self._seen.get, tasks))
-        if any(each.at - each.monotonic - offset > _CLOCK_SLIP for each in seen):
+        if any(each.at - each.monotonic - offset > each.overlap for each in seen):
             # The clock was set back, so a later claim may bear an earlier time.
             self._seen.clear()
             rows = _request_running(tx, tasks)()
         ids = defaultdict(list)
         for job_id, task, _ in rows:
             ids[task].append(job_id)
-        self._seen |= {task: _Seen(tx.now, began, ids[task]) for task in tasks if task in locked}
+        overlap = _CLOCK_SLIP + 3 * (time.monotonic() - began)
+        for task in locked.intersection(tasks):
+            self._seen[task] = _Seen(tx.now, began, overlap, ids[task])
         return rows
 
 
