@@ -180,6 +180,10 @@ class Recorder:
             log_recovered(_SOME_RESULTS)
         if not self._stalled:
             log_recovered(STORE_RESULTS)
+        if self._logs.size:
+            # Lines that still wait keep their run in memory, and its outcome may be large.
+            for run in write.runs:
+                run.result = run.error = None
         for report in write.reports.values():
             if report.on_stored:
                 report.on_stored()
@@ -223,8 +227,7 @@ class Recorder:
         if result.locked:
             self._stalled = False
             note_failure(_SOME_RESULTS, Contention("Another transaction has locked a running job."))
-        reports = {run: each for run, each in write.reports.items() if run not in result.locked}
-        self._stored(Write(write.runs, reports), result.stats)
+        self._stored(write.without(result.locked), result.stats)
 
     def _unreachable(self, error: Exception) -> None:
         log_retry(STORE_RESULTS, error)

@@ -397,3 +397,14 @@ def test_under_pressure_the_longest_logs_lose_their_oldest_lines(rig):
     assert sum(map(len, kept)) * 4_000 < 32 * 2**20
     assert {lines[-1].message for lines in kept} == {"last"}
     assert rig.admin.log(chatty[0].job_id).dropped == 1_000 - len(kept[0]) > 0
+
+
+def test_lines_that_cannot_be_stored_do_not_keep_stored_results_in_memory(rig):
+    rig.refuse("stoker_logs", "INSERT", "true")
+    for run in (runs := rig.start(6)):
+        rig.log(run, "hello")
+        rig.end([run], result=f'"{"x" * 100_000}"')
+        while rig.recorder.held():
+            rig.turn()
+    assert sum(run.size() for run in runs) < 100_000
+    assert {len(rig.admin.job(run.job_id).result) for run in runs} == {100_000}

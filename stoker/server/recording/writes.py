@@ -38,6 +38,10 @@ class Write:
         """The runs whose outcome or report it carries."""
         return list(self.reports | dict.fromkeys(self.runs))
 
+    def without(self, runs: Collection[Run]) -> "Write":
+        reports = {run: report for run, report in self.reports.items() if run not in runs}
+        return Write([run for run in self.runs if run not in runs], reports)
+
 
 class Retried(NamedTuple):
     """How a second try went, on a database that could be reached."""
@@ -87,11 +91,8 @@ def retry(database: Database, write: Write, refused_for: float) -> Retried:
     with database.write() as tx:
         tx.limit_waits(lock=_LOCK_WAIT)
         busy = transitions.locked_by_others(tx, [run.job_id for run in members])
-    free = Write(
-        [run for run in write.runs if run.job_id not in busy],
-        {run: report for run, report in write.reports.items() if run.job_id not in busy},
-    )
     locked = {run for run in members if run.job_id in busy}
+    free = write.without(locked)
     try:
         return Retried(store(database, free), locked)
     except Exception as error:
