@@ -134,7 +134,10 @@ class Sandbox:
                 if not [step for step in steps.values() if step(tx)]:
                     break
         one = Budget(free=1)
-        claim = self._planner.claim(self._server.id, Capacity(one, one, quarantined=1))
+        while True:
+            claim = self._planner.claim(self._server.id, Capacity(one, one, quarantined=1))
+            if claim.runs or not any(block.has_unchecked_keys for block in claim.blocks.values()):
+                break
         frees_in = (block.frees_in for block in claim.blocks.values())
         idle_for = min([maintenance.time_to_next(due, tx.now), *frees_in])
         return next(iter(claim.runs), None), max(idle_for, 0.001)

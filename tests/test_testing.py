@@ -195,3 +195,16 @@ def test_a_hook_that_does_not_yield_is_named():
         job = task.enqueue()
         jobs.run()
         job.wait()
+
+
+def test_a_due_job_runs_behind_more_blocked_keys_than_one_claim_checks(sqlite_url, monkeypatch):
+    def function(user: int): ...
+
+    monkeypatch.setattr("stoker.server.claiming.key_search._KEYS", 10)
+    shop = Stoker(sqlite_url)
+    task = shop.task(name="shop.hourly", rate="1/h", limit_key="{user}")(function)
+    with stoker.testing.isolated(shop) as jobs:
+        task.enqueue_many({"user": user} for user in range(30))
+        assert len(jobs.run()) == 30
+        task.enqueue_many({"user": user} for user in [*range(30), 99])
+        assert len(jobs.run()) == 1
