@@ -39,7 +39,9 @@ class BlockedLanes:
 
     def begin_claim(self, now: float) -> set[Lane]:
         """Return the lanes that the claim should leave out."""
-        self._rechecks = {lane: each for lane, each in self._rechecks.items() if each.at > now}
+        # A task's lanes share its limits, so they come back together and are served in order.
+        due = {lane.task for lane, each in self._rechecks.items() if each.at <= now}
+        self._rechecks = {k: each for k, each in self._rechecks.items() if k.task not in due}
         self._changed, self._freed = False, set()
         return set(self._rechecks)
 

@@ -23,7 +23,8 @@ from stoker.values.task_spec import TaskSpec
 #: Each range starts at its lane's first job.
 Heads = dict[Lane, Range]
 
-#: A full scan is slow if it takes the database longer than this, and this much for each lane.
+#: A full scan is slow if it takes the database longer than this, and this much for each lane
+#: that would get a cursor.
 _SLOW_SCAN, _SECONDS_PER_LANE = 0.001, 30e-6
 #: The pause after a slow scan, as a multiple of its duration, and at most in seconds.
 _SCAN_PAUSE, _LONGEST_SCAN_PAUSE = 30, 30.0
@@ -96,14 +97,15 @@ class HeadReader:
         scans = not self._cursors or began >= self._next_scan_at
         with database.autocommit() as tx:
             found = self._request(tx, server_id, scans=scans)
-            timing = lanes.timing(tx) if scans and tx.dialect.keeps_dead_rows else None
+            timing = lanes.timing(tx) if scans else None
         self._measured_at = ended = time.monotonic()
         self._read_seconds.append(ended - began)
         all_heads = found()
         if timing:
-            [(now, seconds)] = timing.rows()
+            now, seconds = timing()
             self._clock_offset = now - ended
-            self._scanned(all_heads, seconds - _SECONDS_PER_LANE * len(all_heads), ended)
+            cursors = max(len(all_heads), len(self._specs))
+            self._scanned(all_heads, seconds - _SECONDS_PER_LANE * cursors, ended)
         self.incomplete_for = None if scans else max(self._next_scan_at - ended, 0)
         return self._servable(all_heads, began)
 

@@ -128,15 +128,17 @@ class Limiter:
         for lane, jobs in found.items():
             known = {*self._read.get(lane, ()), *jobs}
             self._read[lane] = sorted(job for job in known if job.id not in skipped)
-        self._read_limits(self._key_of(lane, job) for lane, jobs in found.items() for job in jobs)
+        # Starts are dated at the claim's beginning, so earlier ones must be counted as of then.
+        keys = (self._key_of(lane, job) for lane, jobs in found.items() for job in jobs)
+        self._read_limits(keys, as_of=self._tx.now)
 
-    def _read_limits(self, keys: Iterable[tuple[str, str]]) -> None:
+    def _read_limits(self, keys: Iterable[tuple[str, str]], as_of: float | None = None) -> None:
         unread = defaultdict(list)
         for task, key in set(keys) - self._allowances.keys():
             unread[task].append(key)
         if unread:
             by_spec = {self._specs[task]: of_task for task, of_task in unread.items()}
-            self._allowances |= limits.allowances_of(self._tx, by_spec, self._running)
+            self._allowances |= limits.allowances_of(self._tx, by_spec, self._running, as_of)
 
     def _key_of(self, lane: Lane, job: EnqueuedJob) -> tuple[str, str]:
         return lane.task, limits.key_of(self._specs[lane.task], job.limit_key)

@@ -41,6 +41,9 @@ _LEAST_GUESS = 250e-6
 _LOCK_RETRY = 0.005
 #: If callers' open transactions delay a unique job for this long, it releases its key.
 _RELEASE_KEY_AFTER = 1.0
+#: How often a claim looks further in a limited lane whose jobs it could not take. Without a bound,
+#: a pause that came after the heads were read would have it try every key.
+_MOST_SKIPS = 10
 
 
 @dataclass(slots=True)
@@ -89,7 +92,7 @@ class Planner:
         return claim
 
     def claim_from(self, heads: Heads, server_id: int, capacity: Capacity) -> Claim:
-        claim, skipped = Claim(), set[int]()
+        claim, skipped, skips_left = Claim(), set[int](), _MOST_SKIPS
         while heads:
             picks = self._try(claim, heads, server_id, capacity, skipped)
             if claim.runs or not picks:
@@ -97,12 +100,13 @@ class Planner:
             # Other transactions hold those jobs, so the rest get their turn.
             claim.left_some = True
             for lane, picked in picks.items():
-                if self._specs[lane.task].limited:
+                if self._specs[lane.task].limited and skips_left > 0:
                     skipped.update(job.id for job in picked)
                 elif heads[lane].last_rank == LAST_RANK:
                     del heads[lane]
                 else:
                     heads[lane] = heads[lane]._replace(last_rank=LAST_RANK)
+            skips_left -= 1
         return claim
 
     def _try(

@@ -44,6 +44,13 @@ class Head(NamedTuple):
     is_open: bool
 
 
+class Timing(NamedTuple):
+    """The database's time, and the seconds that it has spent on the transaction so far."""
+
+    now: float = 0.0
+    seconds: float = 0.0
+
+
 #: It waits for the statement's reply, so that several statements can share a round trip.
 Found = Callable[[], dict[Lane, list[EnqueuedJob]]]
 
@@ -87,9 +94,12 @@ def heads_of(
     return _as_heads(tx.request(_fronts(tx.dialect, True), server=server_id, count=1, **given))
 
 
-def timing(tx: Transaction) -> Reply:
-    """PostgreSQL's time, and the seconds that it has spent on the transaction so far."""
-    return tx.request(_TIMING)
+def timing(tx: Transaction) -> Callable[[], Timing]:
+    """It shows whether dead index entries make a read slow. On SQLite, which has none, it is 0."""
+    if not tx.dialect.keeps_dead_rows:
+        return Timing
+    reply = tx.request(_TIMING)
+    return lambda: Timing._make(reply.rows()[0])
 
 
 def fronts(tx: Transaction, ranges: Mapping[Lane, Range], count: int) -> Found:
@@ -104,10 +114,11 @@ def backs(tx: Transaction, lanes: Collection[Lane], count: int) -> Found:
     return _by_lane(tx.request(_backs(tx.dialect), count=count, **given))
 
 
-def key_heads(tx: Transaction, keys: Mapping[Lane, Collection[str]]) -> Found:
-    """The first job of each of these limit keys."""
-    rows = [(*lane, key) for lane, of_lane in keys.items() for key in of_lane]
-    return _by_lane(tx.request(_key_heads(tx.dialect), **bind(tx, _KEYS, rows))) if rows else dict
+def key_heads(tx: Transaction, starts: Mapping[Lane, Collection[EnqueuedJob]]) -> Found:
+    """The first job of each of these jobs' limit keys. PostgreSQL reads from the given job on."""
+    if not (rows := [(*lane, *job) for lane, of_lane in starts.items() for job in of_lane]):
+        return dict
+    return _by_lane(tx.request(_key_heads(tx.dialect), **bind(tx, _COLUMNS, rows)))
 
 
 def next_key_heads(tx: Transaction, after: Mapping[Lane, str], count: int) -> Found:
@@ -172,8 +183,12 @@ def _backs(dialect: Dialect) -> Executable:
 def _key_heads(dialect: Dialect) -> Executable:
     # With `=`, the planner could drop the key from the order, and so walk the lane's own index.
     is_key = "limit_key BETWEEN given.limit_key AND given.limit_key"
+    if dialect.keeps_dead_rows:
+        is_key = """limit_key <= given.limit_key AND
+            (limit_key, rank, due_at, id) >= (given.limit_key, given.rank, given.due_at, given.id)
+        """
     query = f"{_KEYED_IN_LANE} AND {is_key} ORDER BY limit_key, rank, due_at, id LIMIT 1"
-    return for_each(dialect, _KEYS, _FOUND, query)
+    return for_each(dialect, _COLUMNS, _FOUND, query)
 
 
 @per_dialect

@@ -56,9 +56,12 @@ def key_of(spec: TaskSpec, limit_key: str | None) -> str:
 
 
 def allowances_of(
-    tx: Transaction, keys: Mapping[TaskSpec, Collection[str]], running: Running | None = None
+    tx: Transaction,
+    keys: Mapping[TaskSpec, Collection[str]],
+    running: Running | None = None,
+    as_of: float | None = None,
 ) -> dict[tuple[str, str], Allowance]:
-    """What is left, by task and key, in one round trip. The keys come from `key_of`."""
+    """What is left now or `as_of` a time, by task and key. The keys come from `key_of`."""
     # Running jobs are read first. An action can turn one into a held slot between the two reads,
     # and in this order it is counted twice rather than missed.
     running = running or _request_running(tx, [spec.name for spec in keys if spec.concurrency])
@@ -70,8 +73,9 @@ def allowances_of(
     ]
     # A task with no `limit_key` also counts the permits that were taken under keys.
     unkeyed = [each for each in wanted if each[0].limit_key is None]
+    times = {"as_of": as_of, **tx.dialect.clock()}
     replies = [
-        tx.request(_permits(tx.dialect, by_key), **_bind_permits(tx, rows), **tx.dialect.clock())
+        tx.request(_permits(tx.dialect, by_key), **_bind_permits(tx, rows), **times)
         for by_key, rows in ((True, wanted), (False, unkeyed))
         if rows
     ]
@@ -229,21 +233,21 @@ def _running(dialect: Dialect) -> Executable:
 @per_dialect
 def _permits(dialect: Dialect, by_key: bool) -> Executable:
     """The unexpired permits of each given key or, without `by_key`, of all keys except ""."""
-    name = permits.c.task.type
+    name, now = permits.c.task.type, func.coalesce(bindparam("as_of", type_=Double), dialect.now)
     table, given = dialect.rows({"task": name, "key": name, "kind": name, "span": Double()})
     # A start expires early if a deploy has shortened the rate's period since it was recorded.
     latest = permits.c.last_taken_at + given["span"]
     is_start = permits.c.kind == sql("'rate'")
     expiry = case((is_start & (permits.c.expires_at > latest), latest), else_=permits.c.expires_at)
     # After the clock is set back, the starts that now lie ahead would block the task until then.
-    lies_ahead = is_start & (permits.c.last_taken_at > dialect.now + given["span"] + _CLOCK_SLIP)
+    lies_ahead = is_start & (permits.c.last_taken_at > now + given["span"] + _CLOCK_SLIP)
     unexpired = (
         permits.c.task == given["task"],
         permits.c.limit_key == given["key"] if by_key else permits.c.limit_key > given["key"],
         # These two seek in the primary key. A plain test of expires_at could use its own index.
-        tuple_(permits.c.kind, permits.c.expires_at) > tuple_(given["kind"], dialect.now),
+        tuple_(permits.c.kind, permits.c.expires_at) > tuple_(given["kind"], now),
         permits.c.kind <= given["kind"],
-        expiry > dialect.now,
+        expiry > now,
         ~lies_ahead,
     )
     totals = (

@@ -1,12 +1,15 @@
 """What a claim takes when things change between its look at the queue and its write."""
 
+from unittest.mock import Mock, patch
+
 import pytest
 from sqlalchemy import text
 
 from stoker.server.claiming.capacity import Budget, Capacity
 from stoker.server.claiming.planner import Planner
-from stoker.storage.queue import limits
+from stoker.storage.queue import claims, limits
 from stoker.values.task_spec import Rate
+from tests.support.claiming import Claims
 
 
 def read_heads(scene, server):
@@ -70,3 +73,37 @@ def test_a_clock_that_is_set_back_holds_a_rate_up_for_two_periods_at_most(scene,
     with scene.writing(ago=-set_back) as tx:
         limits.record_starts(tx, [(task.name, task.spec.rate, "")])
     assert read_heads(scene, scene.server())() == [job.id] * starts
+
+
+def test_a_claim_does_not_try_every_key_of_a_task_that_was_just_paused(scene, monkeypatch):
+    def function(user: int): ...
+
+    task = scene.app.task(name="keyed", concurrency=1, limit_key="{user}")(function)
+    task.enqueue_many({"user": user} for user in range(500))
+    other = scene.send.enqueue()
+    claim = read_heads(scene, scene.server())
+    scene.admin.pause_task(task.name)
+    monkeypatch.setattr(claims, "take", take := Mock(wraps=claims.take))
+    assert claim() == [other.id]
+    assert take.call_count < 15
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+def test_a_start_that_expires_during_a_claim_still_counts_against_its_key(scene):
+    def function(user: int): ...
+
+    task = scene.app.task(name="keyed", rate="1/h", limit_key="{user}")(function)
+    task.enqueue_many([{"user": 1}] * 2)
+    planner = Claims(scene)
+    assert len(planner.ids()) == 1
+    try_locks = limits.try_locks
+
+    def expire_once_the_claim_has_begun(tx, tasks):
+        began = tx.now
+        with scene.writing() as other:
+            other.execute(text("UPDATE stoker_permits SET expires_at = :at"), at=began + 1e-5)
+        return try_locks(tx, tasks)
+
+    with patch.object(limits, "try_locks", expire_once_the_claim_has_begun):
+        assert planner.ids() == []
+    assert len(planner.ids()) == 1

@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from stoker.server.claiming import heads
+from stoker.server.claiming import heads, key_search
 from stoker.storage.queue import limits
 from stoker.values.runs import Outcome
 from tests.support.claiming import Claims
@@ -147,3 +147,31 @@ def test_plans_that_were_made_for_an_empty_table_do_not_scan_a_full_one(scene, s
     sql("UPDATE stoker_jobs SET state = 'succeeded' WHERE state = 'processing' AND limit_key > '0'")
     claim_some()
     assert entries_read(scene, sql) < DEAD / 2
+
+
+def test_the_search_for_keys_does_not_walk_the_dead_entries(scene, sql, database_url, monkeypatch):
+    def function(user: int): ...
+
+    keyed = scene.app.task(name="keyed", concurrency=1, limit_key="{user}")(function)
+    monkeypatch.setattr(heads, "_SLOW_SCAN", 1e-4)
+    monkeypatch.setattr(heads, "_SCAN_PAUSE", 1e9)
+    monkeypatch.setattr(key_search, "_SLOW_READ", 1e-4)
+    monkeypatch.setattr(key_search, "_READ_PAUSE", 1e9)
+    with psycopg.connect(database_url) as snapshot:
+        snapshot.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        keyed.enqueue_many({"user": n % 3} for n in range(DEAD))
+        sql("DELETE FROM stoker_jobs")
+        claims = settled(scene)
+        jobs = [keyed.enqueue_many([{"user": user}] * 50) for user in range(3)]
+        for turn in range(12):
+            if turn == 2:
+                before = entries_read(scene, sql)
+            runs = claims.claim().runs
+            assert [run.job_id for run in runs] == [of_key[turn].id for of_key in jobs]
+            for run in runs:
+                scene.finish(run)
+        assert entries_read(scene, sql) - before < DEAD / 5
+        fresh = keyed.enqueue(3)
+        for progress in claims.planner._key_search._progress.values():
+            progress.next_read_at = 0
+        assert fresh.id in claims.ids()

@@ -199,3 +199,10 @@ def test_blocked_rate_limits_add_nothing_to_other_claims(remote, proxy):
     for _ in range(20):
         tasks.quick.enqueue().wait(30)
     assert sum("stoker limit" in text for text in proxy.statements) == 0
+
+
+def test_the_blocked_lanes_of_one_task_come_back_together():
+    urgent, bulk = Lane("urgent", "mail", 0), Lane("bulk", "mail", 0)
+    blocked = BlockedLanes()
+    blocked.end_claim({urgent: Block(1.01, True), bulk: Block(1, True)}, 0.001, (), 0)
+    assert (blocked.begin_claim(0.9), blocked.begin_claim(1)) == ({urgent, bulk}, set())
