@@ -9,7 +9,7 @@ from functools import partial
 
 from stoker.admin.alerts.delivery import Delivery, remove_old_alerts
 from stoker.admin.alerts.watcher import AlertWatcher
-from stoker.admin.dashboard_failures import DashboardFailures
+from stoker.admin.dashboard_failures import REPORT_FAILURES, DashboardFailures
 from stoker.admin.shared_settings import SharedSettings
 from stoker.errors import StorageError
 from stoker.settings import Settings
@@ -67,7 +67,7 @@ class BackgroundThread:
             roll_up = partial(database.write_if, rollups.is_behind, rollups.roll_up)
             self._steps.append(_Step("roll up counts", roll_up))
             self._steps.append(
-                _Step("report failures", DashboardFailures(database, settings).publish)
+                _Step(REPORT_FAILURES, DashboardFailures(database, settings).publish)
             )
 
     @property

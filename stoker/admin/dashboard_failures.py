@@ -11,6 +11,7 @@ from stoker.storage.database import Database
 from stoker.storage.retries import failing_steps
 from stoker.values.servers import FailingStep
 
+REPORT_FAILURES = "report failures"
 _NAME = "failing in a dashboard"
 #: A report that is not renewed for this many seconds is from a dashboard that has ended.
 _KEPT_FOR = 90.0
@@ -27,6 +28,8 @@ class DashboardFailures:
 
     def publish(self) -> None:
         steps = failing_steps(self._settings, self._started_at, time.time() - time.monotonic())
+        # A report that gets through would otherwise say that it cannot, after every outage.
+        steps = [step for step in steps if step.action != REPORT_FAILURES]
         if steps or self._has_reported:
             with self._database.write() as tx:
                 report = {"at": tx.now, "steps": list(map(asdict, steps))}

@@ -21,8 +21,6 @@ log = logging.getLogger("stoker")
 _LOG_INTERVAL = 30.0
 #: A step that has not failed again in this many seconds has had no more work to fail at.
 _FORGOTTEN_AFTER = 70.0
-#: A step is reported once it has failed for this long, or for `aborted_after` if that is shorter.
-_LONGEST_BLIP = 10.0
 #: A database ends its message with the value that it refused, which may be a job's data.
 _QUOTED_VALUE = re.compile(r"""(: "| with text ').*""")
 #: Whoever reads the report knows which database it is.
@@ -79,7 +77,8 @@ def failing_steps(settings: Settings, since: float, clock_offset: float) -> list
     `clock_offset` is that clock minus the monotonic one.
     """
     now = time.monotonic()
-    lasting = min(settings.aborted_after, _LONGEST_BLIP)
+    # An outage this long is a gap in the heartbeats, after which a server reports nothing of it.
+    lasting = settings.aborted_after
     found = {
         action: failure
         for action, failure in _failures.copy().items()

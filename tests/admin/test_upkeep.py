@@ -1,6 +1,7 @@
 """Steps that keep failing, and what holds back vacuum, as operators see them."""
 
 import json
+import time
 from contextlib import closing, contextmanager
 
 import psycopg
@@ -62,6 +63,11 @@ def test_only_a_step_that_keeps_failing_is_reported_and_only_until_it_recovers(c
     assert failing(since=clock.now - 3) == {}
     retries.log_recovered("work")
     assert failing() == {}
+
+
+def test_an_outage_that_leaves_no_gap_in_the_heartbeats_is_not_reported(clock):
+    keep_failing(clock, StorageError("down"), 20)
+    assert retries.failing_steps(Settings(aborted_after=30, server_timeout=60), 0, 0) == []
 
 
 def test_a_step_that_is_no_longer_tried_is_forgotten_unless_it_waits_long_between_tries(clock):
@@ -147,6 +153,17 @@ def test_a_step_that_fails_in_a_dashboard_shows_in_other_processes(scene):
     assert problem.sentence.startswith("A dashboard cannot expire sign-ins.")
     with scene.writing() as tx:
         tx.execute(text(rename.format("elsewhere", "sessions")))
+    dashboard.run_round()
+    assert scene.admin.attention() == []
+
+
+def test_a_dashboard_reports_nothing_after_an_outage(scene):
+    settings = scene.app.settings.changed(heartbeat_interval=0.01, aborted_after=0.05)
+    dashboard = BackgroundThread(scene.database, settings, in_server=False)
+    for _ in range(2):
+        time.sleep(0.06)
+        for step in dashboard._steps:
+            retries.note_failure(step.name, StorageError("It is down."))
     dashboard.run_round()
     assert scene.admin.attention() == []
 

@@ -1,6 +1,10 @@
+import pytest
 from sqlalchemy import func, select
 
+from stoker.errors import ResultNotStored
+from stoker.storage.maintenance import retention
 from stoker.storage.schema import queue
+from stoker.values.states import State
 from tests.support.machine import until
 
 TASKS = """
@@ -50,3 +54,20 @@ def test_finished_jobs_are_removed_unless_they_failed_or_are_still_needed(projec
     assert sum(app.admin.counts().values()) == 0
     # Runs are rolled up once a second, which can be after their jobs have gone.
     until(lambda: sum(task.succeeded for task in app.admin.tasks()) == 1205)
+
+
+def test_a_child_added_after_part_of_its_batch_was_removed_gets_no_partial_results(scene):
+    with scene.app.batch("parents") as batch:
+        members = scene.send.using(batch=batch).enqueue_many([{}] * 2)
+    for member in members:
+        scene.succeed(member, "1")
+    scene.maintenance()
+    early = scene.send.using(after=[batch, members[1]]).enqueue()
+    assert len(scene.app.read_parent_results(early.id)) == 3
+    scene.admin.delete([early.id])
+    with scene.writing() as tx:
+        oldest = retention.expired_jobs(tx, State.SUCCEEDED, -60, retention.START)[:1]
+        retention.remove_jobs(tx, State.SUCCEEDED, oldest)
+    late = scene.send.using(after=batch).enqueue()
+    with pytest.raises(ResultNotStored):
+        scene.app.read_parent_results(late.id)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -21,7 +22,8 @@ _LONGEST_DELAY = 60.0
 #: A message that has failed for this long is dropped, so that later ones can be sent.
 _GIVE_UP_AFTER = DAY
 _MAX_EVENTS_PER_MESSAGE = 5_000
-_ROUNDS_PER_PING = 15
+#: Pings go by the clock, since costly rounds are further apart and a monitor would raise an alarm.
+_INTERVALS_PER_PING = 15
 
 log = logging.getLogger("stoker.alerts")
 
@@ -30,15 +32,15 @@ class Delivery:
     """Each URL gets a thread while it has work, so that a slow one delays nothing else."""
 
     def __init__(
-        self, database: Database, settings: Settings, first_delay: float, stopping: threading.Event
+        self, database: Database, settings: Settings, interval: float, stopping: threading.Event
     ) -> None:
         self._database = database
         self._settings = settings
-        self._first_delay = first_delay
+        self._interval = interval
         self._stopping = stopping
         self._senders = [ChannelSender(url) for url in dict.fromkeys(settings.alert_urls)]
         self._threads: dict[str, threading.Thread] = {}
-        self._rounds_until_ping = 0
+        self._ping_at = 0.0
         self._ping_failed = False
 
     def dispatch(self, *, all_clear: bool) -> None:
@@ -48,10 +50,9 @@ class Delivery:
         for sender in self._senders:
             if sender.digest in waiting:
                 self._start_thread(sender.digest, partial(self._deliver_all, sender))
-        self._rounds_until_ping -= 1
         is_well = all_clear and not any(channel.is_failing for channel in channels)
-        if is_well and self._rounds_until_ping <= 0 and (url := self._settings.alert_ping_url):
-            self._rounds_until_ping = _ROUNDS_PER_PING
+        if is_well and time.monotonic() >= self._ping_at and (url := self._settings.alert_ping_url):
+            self._ping_at = time.monotonic() + _INTERVALS_PER_PING * self._interval
             self._start_thread("ping", partial(self._ping, url))
 
     def _register_channels(self) -> list[Channel]:
@@ -108,7 +109,7 @@ class Delivery:
 
     def _record_failure(self, channel: Channel, event_id: int, age: float, error: str) -> None:
         gives_up = age > _GIVE_UP_AFTER and channel.failures > 10
-        delay = min(self._first_delay * 2 ** min(channel.failures, 20), _LONGEST_DELAY)
+        delay = min(self._interval * 2 ** min(channel.failures, 20), _LONGEST_DELAY)
         if gives_up or error != channel.error:
             outcome = "is given up" if gives_up else "will be tried again"
             log.warning("An alert for %s failed and %s: %s", channel.name, outcome, error)

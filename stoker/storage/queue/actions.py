@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import select
 
-from stoker.storage.queue import continuations, limits, servers, step_size, transitions
+from stoker.storage.queue import limits, servers, step_size, transitions
+from stoker.storage.queue.batches import reopen_batches
+from stoker.storage.queue.stale_links import mark_stale
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import jobs
 from stoker.storage.transaction import Transaction, sql
@@ -97,8 +99,8 @@ def act(
     if action == Action.REQUEUE:
         # Their batches and children had counted these jobs as ended.
         reopened = [each.job for each in planned if each.job.state in FINISHED or each.job.stranded]
-        continuations.reopen_batches(tx, {job.batch_id for job in reopened if job.batch_id})
-        continuations.mark_stale(tx, parent_ids=[job.id for job in reopened])
+        reopen_batches(tx, {job.batch_id for job in reopened if job.batch_id})
+        mark_stale(tx, parent_ids=[job.id for job in reopened])
     return result
 
 

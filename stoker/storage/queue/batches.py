@@ -1,10 +1,10 @@
 """Creating batches, and closing them when none of their jobs can run any more."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import Exists, case, exists, false, insert, select, update
 
-from stoker.storage.queue import continuations
+from stoker.storage.queue.stale_links import RECHECKING_FAILURES, mark_stale
 from stoker.storage.schema.queue import AWAITING_IN_BATCH, batches, jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import UNFINISHED, State
@@ -38,8 +38,15 @@ def close_finished(tx: Transaction, ids: Sequence[int] | None = None) -> bool:
         .values(finished_at=tx.now, outcome=case((_HAS_FAILURES, "failed"), else_="succeeded"))
     )
     closed = tx.execute(closing.returning(batches.c.id)).scalars().all()
-    continuations.mark_stale(tx, batch_ids=closed)
+    mark_stale(tx, batch_ids=closed)
     return bool(closed)
+
+
+def reopen_batches(tx: Transaction, ids: Collection[int]) -> None:
+    if ids:
+        reopening = update(batches).where(tx.among(batches.c.id, sorted(ids)))
+        tx.send(reopening.values(finished_at=None, outcome="unfinished"))
+        mark_stale(tx, batch_ids=ids)
 
 
 def _has_jobs(*states: State) -> Exists:
@@ -68,5 +75,5 @@ CLOSABLE = (batches.c.outcome == sql("'unfinished'")) & case(
     (_LAST_ENQUEUED_JOB.is_not(None), false()),
     else_=~_has_jobs(*(state for state in UNFINISHED if state != State.AWAITING))
     & ~_HAS_AWAITING_JOBS_THAT_MAY_RUN
-    & ~(_has_jobs(State.AWAITING) & continuations.RECHECKING_FAILURES),
+    & ~(_has_jobs(State.AWAITING) & RECHECKING_FAILURES),
 )

@@ -11,7 +11,6 @@ requeued. Each call of `advance` passes a failure or a recovery down one level o
 A job is unneeded if it was to run only after a failure, and was deleted because there was none.
 """
 
-from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -29,14 +28,14 @@ from sqlalchemy import (
 from stoker.errors import ResultNotStored
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.queue import step_size, transitions
+from stoker.storage.queue.batches import close_finished, reopen_batches
+from stoker.storage.queue.stale_links import RECHECKING_FAILURES, mark_stale
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import NEWLY_FINISHED, REVIVING, batches, dependencies, jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import FINISHED, State, When
 
 _PER_STEP = 2_000
-#: True while a link to a failed parent is stale. A job marked as stranded may then yet recover.
-RECHECKING_FAILURES = exists(select(dependencies.c.id).where(sql(REVIVING)))
 
 
 class _Link(NamedTuple):
@@ -64,33 +63,20 @@ def advance(tx: Transaction, first_parent: int | None = 0, first_link: int | Non
     return bool(finished or children)
 
 
-def mark_stale(
-    tx: Transaction, *, parent_ids: Collection[int] = (), batch_ids: Collection[int] = ()
-) -> None:
-    links = dependencies.c
-    for column, ids in ((links.parent_id, parent_ids), (links.parent_batch_id, batch_ids)):
-        if ids:
-            wanted = (column.is_not(None), tx.among(column, list(ids)))
-            tx.send(update(dependencies).where(*wanted).values(stale=True))
-
-
-def reopen_batches(tx: Transaction, ids: Collection[int]) -> None:
-    if ids:
-        reopening = update(batches).where(tx.among(batches.c.id, sorted(ids)))
-        tx.send(reopening.values(finished_at=None, outcome="unfinished"))
-        mark_stale(tx, batch_ids=ids)
-
-
 def parent_results(tx: Transaction, child_id: int) -> list[tuple[str, str | None]]:
     """The task and stored result of each parent in the order given, then of each batch's jobs."""
     links = dependencies.c
     mine = select(jobs.c.task, jobs.c.result).where(links.child_id == child_id).order_by(links.id)
+    size = select(batches.c.size).where(batches.c.id == links.parent_batch_id).scalar_subquery()
     of_jobs = mine.select_from(dependencies.outerjoin(jobs, jobs.c.id == links.parent_id))
-    of_batches = mine.where(jobs.c.batch_id == links.parent_batch_id).order_by(jobs.c.id)
-    rows = [*tx.execute(of_jobs.where(links.parent_id.is_not(None))), *tx.execute(of_batches)]
-    if any(task is None for task, _ in rows):
+    parents = tx.execute(of_jobs.add_columns(links.parent_batch_id, size.label("size"))).all()
+    rows = [parent for parent in parents if parent.task is not None]
+    sizes = [parent.size if parent.parent_batch_id else 1 for parent in parents]
+    if any(parent.parent_batch_id for parent in parents):
+        rows += tx.execute(mine.where(jobs.c.batch_id == links.parent_batch_id).order_by(jobs.c.id))
+    if None in sizes or len(rows) < sum(sizes):
         raise ResultNotStored(f"A parent of job {child_id} has been removed by retention.")
-    return [(task, result) for task, result in rows]
+    return [(row.task, row.result) for row in rows]
 
 
 def _lock_finished_parents(tx: Transaction, first: int) -> list[int]:
@@ -194,6 +180,9 @@ def _propagate(tx: Transaction, changed: list[LockedJob]) -> None:
     if ids := list({job.batch_id for job in changed if job.stranded and job.batch_id}):
         closed = (tx.among(batches.c.id, ids), batches.c.finished_at.is_not(None))
         reopen_batches(tx, tx.execute(select(batches.c.id).where(*closed)).scalars().all())
+    # No job of these batches has finished, so among many open ones only a slow sweep would notice.
+    if ids := list({job.batch_id for job in changed if not job.stranded and job.batch_id}):
+        close_finished(tx, ids)
 
 
 def _release(child: LockedJob, now: float, *, is_delayed: bool) -> Transition:

@@ -9,6 +9,7 @@ from aiosmtpd.controller import Controller
 from click.testing import CliRunner
 from sqlalchemy import select
 
+from stoker.admin.alerts import delivery
 from stoker.cli import main
 from stoker.error_info import ErrorInfo
 from stoker.errors import ConfigurationError
@@ -173,12 +174,15 @@ def test_pagerduty_incidents_are_resolved_one_by_one(world, hook, monkeypatch):
     assert (len(set(keys)), keys[4]) == (4, keys[0])
 
 
-def test_the_monitor_is_pinged_only_while_all_is_well(world, hook):
+def test_the_monitor_is_pinged_on_time_and_only_while_all_is_well(world, hook, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(delivery, "time", clock)
     watcher = world.watcher(alert_ping_url=f"http://{hook.address}/ping")
     until(lambda: hook.pings == ["/ping"])
+    settle(watcher)
     ids = world.fail()
-    for _ in range(6):
-        settle(watcher)
+    clock.monotonic = lambda: 30
+    settle(watcher)
     assert len(hook.pings) == 1
     world.app.admin.delete(ids)
     settle(watcher)

@@ -6,7 +6,7 @@ from stoker.server.retention import Retention
 from stoker.server.roll_ups import RollUps
 from stoker.storage.maintenance import open_batches, pacing, retention
 from stoker.storage.maintenance.due_work import Poller
-from stoker.storage.queue import step_size
+from stoker.storage.queue import continuations, step_size
 from stoker.values.run_stats import RunStats
 from stoker.values.states import State
 from tests.support.work import rows_read
@@ -124,6 +124,18 @@ def test_among_many_open_batches_a_poll_checks_those_that_changed(scene, upkeep,
         closable, read = poll()
     assert closable == [jobs[2500].id] and read < 300
     assert any(jobs[2000].id in poll()[0] for _ in range(3000 // open_batches.SWEEP_SIZE))
+
+
+def test_a_batch_that_an_outside_failure_strands_closes_without_the_sweep(scene):
+    outside = scene.send.enqueue()
+    with scene.app.batch("stranded") as batch:
+        first = scene.send.using(batch=batch, after=outside).enqueue()
+        scene.send.using(batch=batch, after=first).enqueue()
+    handler = scene.send.using(after=batch, when="failed").enqueue()
+    scene.fail(outside)
+    while scene.database.write_with_retry(continuations.advance):
+        pass
+    assert handler.state == "enqueued"
 
 
 @on_sqlite
