@@ -12,6 +12,14 @@ from stoker.serialization.inspection import describe_type
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
+_ENDS = (
+    "commit",
+    "commit_twophase",
+    "release_savepoint",
+    "rollback",
+    "rollback_savepoint",
+    "rollback_twophase",
+)
 _undo_logs: "WeakKeyDictionary[Connection, _UndoLog]" = WeakKeyDictionary()
 
 
@@ -58,7 +66,7 @@ class _UndoLog:
 
         #: What to undo: one list for the transaction, then one for each open savepoint.
         self.levels: list[list[Callable[[], None]]] = [[]]
-        for end in ("commit", "rollback", "release_savepoint", "rollback_savepoint"):
+        for end in _ENDS:
             event.listen(connection, end, partial(self._end, end))
         event.listen(connection, "savepoint", lambda *_: self.levels.append([]))
 
@@ -68,7 +76,7 @@ class _UndoLog:
         self.levels = self.levels[:first] or [[]]
         if how == "release_savepoint":
             self.levels[-1] += ended
-        elif how != "commit":
+        elif how.startswith("rollback"):
             for undo in ended:
                 undo()
 

@@ -8,7 +8,7 @@ from sqlalchemy import NullPool, create_engine
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
-from stoker import JobFailed, NotFound, Stoker
+from stoker import ArgumentError, JobFailed, NotFound, Stoker
 from stoker.job import Job
 from tests.support.machine import until
 
@@ -82,6 +82,17 @@ def test_a_two_phase_session_commits_its_job_and_wakes_servers(task, proxy, post
             job = task.using(session=session).enqueue()
     assert job.state == "enqueued"
     until(lambda: any("pg_notify" in statement for statement in proxy.statements))
+
+
+def test_a_batch_is_not_written_after_its_two_phase_session_rolled_back(task, postgres_url):
+    engine = create_engine(for_sqlalchemy(postgres_url), poolclass=NullPool)
+    with (
+        Session(engine, twophase=True) as session,
+        pytest.raises(ArgumentError, match="rolled back"),
+        task.app.batch("undone", session=session) as batch,
+    ):
+        task.using(batch=batch).enqueue()
+        session.rollback()
 
 
 def test_a_thousand_waits_share_their_polls(task, proxy, postgres_url):

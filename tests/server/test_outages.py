@@ -4,6 +4,7 @@ import resource
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import psycopg
@@ -235,6 +236,18 @@ def test_behind_pgbouncer_a_schema_is_kept_and_a_silent_connection_given_up(remo
         with pytest.raises(StorageError, match="went silent"):
             once.enqueue("during")
         assert once.enqueue("after").state == "enqueued"
+
+
+def test_an_enqueue_waits_while_pgbouncer_has_no_backend_to_spare(remote, pooled_url):
+    remote.url = f"{pooled_url}?connect_timeout=2"
+    once = remote.define(TASKS).once
+    with ThreadPoolExecutor(1) as thread:
+        with ExitStack() as holders:
+            for _ in range(3):
+                holders.enter_context(psycopg.connect(pooled_url)).execute("SELECT 1")
+            waiting = thread.submit(once.enqueue, "late")
+            until(lambda: waiting.done() or once.app.database.dialect._pool.database_is_full)
+        assert waiting.result(30).state == "enqueued"
 
 
 def test_an_enqueue_that_loses_its_connection_raises_one_clear_error(remote, proxy, caplog):

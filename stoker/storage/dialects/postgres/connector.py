@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_attempts, timeout_from_conninfo
 from stoker.errors import StorageError
 from stoker.storage import threads
 from stoker.storage.dialects.postgres.url import PostgresUrl
-from stoker.storage.dialects.postgres.watched import Backend, WatchedConnection
+from stoker.storage.dialects.postgres.watched import Backend, WatchedConnection, WentSilent
 
 #: Seconds for which a host may stay silent before the next one is tried as well.
 _NEXT_HOST_AFTER = 0.5
@@ -93,7 +93,9 @@ class Connector:
             return chosen
         if full:
             raise TooManyConnections(str(full))
-        failure = next(iter(race.errors), "connection timeout expired")
+        # What a server says matters more than that another address has none, as ::1 often has.
+        errors = sorted(race.errors, key=_is_unanswered)
+        failure = next(iter(errors), "connection timeout expired")
         raise failure if isinstance(failure, StorageError) else CannotConnect(str(failure))
 
     def _run(self, race: "_Race") -> None:
@@ -103,19 +105,28 @@ class Connector:
         while time.monotonic() < deadline:
             attempts = conninfo_attempts(options)
             for attempt in sorted(attempts, key=lambda each: each != self._primary):
-                race.start(partial(self._open, attempt, timeout))
+                race.start(partial(self._open, attempt, timeout, race))
                 if race.wait(_NEXT_HOST_AFTER):
                     return
-            if race.wait(_NEXT_ROUND_AFTER - _NEXT_HOST_AFTER) or not race.pending:
+            race.wait(_NEXT_ROUND_AFTER - _NEXT_HOST_AFTER)
+            # More attempts would only lengthen the queue of a pooler that has let one log in.
+            while race.logged_in and race.pending and not race.wait(_NEXT_HOST_AFTER):
+                pass
+            if race.wait(0) or not race.pending:
                 return
 
-    def _open(self, attempt: dict[str, Any], timeout: float) -> WatchedConnection:
+    def _open(self, attempt: dict[str, Any], timeout: float, race: "_Race") -> WatchedConnection:
         driver = WatchedConnection.connect(**attempt, autocommit=True, prepare_threshold=None)
+        race.logged_in.add(driver)
         try:
             self._set_up(driver, timeout)
+        except WentSilent:
+            raise TooManyConnections("the server or its pooler has no more connections") from None
         except BaseException:
             driver.close()
             raise
+        finally:
+            race.logged_in.remove(driver)
         if not driver.backend.read_only and "load_balance_hosts" not in attempt:
             self._primary = attempt
         return driver
@@ -141,6 +152,10 @@ class Connector:
             driver.prepare_threshold = 1
 
 
+def _is_unanswered(error: Exception) -> bool:
+    return not isinstance(error, StorageError) and "FATAL" not in str(error)
+
+
 class _Race:
     """Attempts to connect, each on a thread, so that a host that has vanished holds none up."""
 
@@ -150,6 +165,8 @@ class _Race:
         self.opened: list[WatchedConnection] = []
         self.errors: list[Exception] = []
         self.pending = 0
+        #: The connections that have logged in, and wait for their first reply.
+        self.logged_in: set[WatchedConnection] = set()
         self._answers: SimpleQueue[_Answer] = SimpleQueue()
         self._has_ended = False
 

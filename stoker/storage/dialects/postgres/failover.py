@@ -29,8 +29,10 @@ _TERMINATE = """
     WHERE pid = %(pid)s AND backend_start <= %(opened_at)s
 """
 #: Seconds of silence after which a backend that is not at work has lost its client. Behind a pooler
-#: there is less to go by, and a large request may still be on its way.
+#: there is less to go by.
 _PATIENCE, _POOLER_PATIENCE = 2.0, 3.0
+#: In bytes a second. A tunnel or a proxy takes a request at once, and may be slow to pass it on.
+_SLOWEST_UPLOAD = 50_000
 
 #: If the server was lately a standby, a time after which it got nothing from its primary.
 _PROMOTED_AFTER = """
@@ -66,7 +68,7 @@ def end_dead_waits(connector: Connector, late: Sequence[WatchedConnection]) -> N
                 driver.give_up_at = 0
                 if driver.keeps_settings and driver.backend.server == fresh.backend.server:
                     # This frees its locks, and keeps a delayed request from running after all.
-                    fresh.execute(_TERMINATE, driver.backend._asdict())
+                    _count_backends(fresh, _TERMINATE, driver)
 
 
 def _is_dead(driver: WatchedConnection, silent_for: float, fresh: WatchedConnection) -> bool:
@@ -76,10 +78,16 @@ def _is_dead(driver: WatchedConnection, silent_for: float, fresh: WatchedConnect
             driver.backend.read_only and silent_for > LOCK_TIMEOUT
         )
     patience = _PATIENCE if driver.keeps_settings else _POOLER_PATIENCE
-    if silent_for < (LOCK_TIMEOUT if driver.is_uploading else patience):
+    if silent_for < min(patience + driver.uploaded / _SLOWEST_UPLOAD, LOCK_TIMEOUT):
         return False
     at_work = _IS_AT_WORK if driver.keeps_settings else _ANY_AT_WORK
-    return fresh.execute(at_work, driver.backend._asdict()).rowcount == 0
+    return _count_backends(fresh, at_work, driver) == 0
+
+
+def _count_backends(fresh: WatchedConnection, query: str, driver: WatchedConnection) -> int:
+    # A login that acts as another role cannot see its own backends. This lasts for one query.
+    fresh.request("SELECT set_config('role', 'none', true)")
+    return fresh.request(query, driver.backend._asdict()).count()
 
 
 def skip_lost_ids(driver: WatchedConnection, settings: str) -> None:

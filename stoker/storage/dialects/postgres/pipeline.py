@@ -19,6 +19,8 @@ class PipelinedConnection(psycopg.Connection[Any]):
         #: While this is set, cursors add their statements to the queue and return no result.
         self.deferring = False
         self.queued: list[tuple[str, Any, Reply]] = []
+        #: About how many bytes of parameters it has sent since it was lent.
+        self.uploaded = 0
 
     def request(self, text: str, parameters: Any = None) -> Reply:
         reply = Reply(self.flush)
@@ -41,6 +43,7 @@ class PipelinedConnection(psycopg.Connection[Any]):
         super().rollback()
 
     def _send(self, text: str, parameters: Any) -> psycopg.Cursor[Any]:
+        self.uploaded += _size(parameters)
         return psycopg.Cursor(self).execute(text, parameters)
 
 
@@ -68,7 +71,9 @@ class _Cursor(psycopg.Cursor[Any]):
         execute = super().execute
         if connection.deferring:
             connection.request(query, params)
-        elif not connection.queued:
+            return self
+        connection.uploaded += _size(params)
+        if not connection.queued:
             execute(query, params, **options)
         elif params or ";" not in query:
             connection.flush(lambda: execute(query, params, **options))
@@ -82,3 +87,8 @@ class _Cursor(psycopg.Cursor[Any]):
         connection: Any = self.connection
         connection.flush()
         super().executemany(*arguments, **options)
+
+
+def _size(parameters: Any) -> int:
+    values = parameters.values() if isinstance(parameters, dict) else parameters or ()
+    return sum([len(value) for value in values if type(value) is str])

@@ -105,7 +105,7 @@ class Pool:
             if read_only and not driver.backend.read_only:
                 self.discard_all()
         with self._lock:
-            pooled.holder, pooled.returned_at, driver.is_uploading = None, now, False
+            pooled.holder, pooled.returned_at, driver.uploaded = None, now, 0
             if keep and now < pooled.expires_at:
                 self._idle.append(pooled)
             else:

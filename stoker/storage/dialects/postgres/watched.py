@@ -11,10 +11,13 @@ from typing import Any, NamedTuple
 
 import psycopg
 from psycopg.pq import TransactionStatus
-from psycopg.waiting import Wait
 from sqlalchemy import Connection
 
 from stoker.storage.dialects.postgres.pipeline import PipelinedConnection
+
+
+class WentSilent(psycopg.OperationalError):
+    """A wait for a reply was given up."""
 
 
 class Backend(NamedTuple):
@@ -44,8 +47,6 @@ class WatchedConnection(PipelinedConnection):
     began = False
     #: Since when it has waited for a reply without any traffic.
     silent_since: float | None = None
-    #: Whether the present request was too large to be sent at once.
-    is_uploading = False
     #: From this time on, a silent wait fails.
     give_up_at = math.inf
 
@@ -73,7 +74,13 @@ class WatchedConnection(PipelinedConnection):
             self.give_up_at = math.inf
 
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
-        return super().wait(self._watch(gen), *arguments, **options)
+        try:
+            return super().wait(self._watch(gen), *arguments, **options)
+        except BaseException:
+            # After a signal, the driver would fail to leave its pipeline, and raise that instead.
+            if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
+                self.close()
+            raise
 
     def _watch(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         """The driver resumes this when the socket is ready, and otherwise ten times a second."""
@@ -83,18 +90,17 @@ class WatchedConnection(PipelinedConnection):
                 if ready := (yield wanted):
                     self.silent_since = None
                 else:
-                    self._note_silence(wanted)
+                    self._note_silence()
                 wanted = steps.send(ready)
         except StopIteration as end:
             self.silent_since = None
             return end.value
 
-    def _note_silence(self, wanted: Wait) -> None:
+    def _note_silence(self) -> None:
         now = time.monotonic()
-        self.is_uploading = self.is_uploading or wanted == Wait.RW
         if now >= self.give_up_at:
             self.close()
-            raise psycopg.OperationalError("the connection went silent")
+            raise WentSilent("the connection went silent")
         if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
             self.silent_since = self.silent_since or now
 
