@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from types import SimpleNamespace
 
@@ -104,8 +104,26 @@ def test_the_error_of_a_server_is_shown_rather_than_that_of_a_closed_port(postgr
 def test_statements_that_followed_a_failed_one_can_be_used_again(postgres_url):
     """Older drivers take a statement for prepared although the server has skipped it."""
     divide, after = text("SELECT 1 / :divisor"), text("SELECT 7")
+
+    def run(app, divisor):
+        with app.database.autocommit() as tx:
+            tx.request(divide, divisor=divisor)
+            return tx.fetch(after)
+
     with closing(Stoker(postgres_url)) as app:
-        for divisor in (1, 0, 1):
-            with suppress(*[StorageError][divisor:]), app.database.autocommit() as tx:
-                tx.request(divide, divisor=divisor)
-                assert tx.fetch(after) == [(7,)]
+        assert run(app, 1) == [(7,)]
+        with pytest.raises(StorageError, match="division by zero"):
+            run(app, 0)
+        assert run(app, 1) == [(7,)]
+
+
+@pytest.mark.parametrize("name", ["_communicate_gen", "_enqueue_sync", "_exit_gen", "_fetch_gen"])
+def test_the_driver_has_the_private_methods_that_the_pipeline_uses(name):
+    assert callable(getattr(psycopg.Pipeline, name))
+
+
+def test_the_driver_uses_the_methods_that_the_pipeline_overrides(postgres_url, monkeypatch):
+    with closing(Stoker(postgres_url)) as app:
+        for name in ("_communicate_gen", "_exit_gen"):
+            monkeypatch.setattr(psycopg.Pipeline, name, None)
+        assert len(app.task(echo).enqueue_many([{}, {}])) == 2

@@ -112,11 +112,15 @@ class PostgresConnections(Dialect):
         return pooled
 
     def _give_back_after(self, error: BaseException, pooled: Pooled) -> None:
-        driver, is_clean = pooled.driver, False
+        driver, cause, is_clean = pooled.driver, getattr(error, "orig", error), False
+        # Older drivers take the statements that followed a failed one for prepared, although the
+        # server skipped them. Only a rollback makes them forget.
+        was_idle = driver.pgconn.transaction_status == TransactionStatus.IDLE
+        cannot_recover = was_idle and isinstance(cause, psycopg.Error)
         try:
-            if self.is_read_only(getattr(error, "orig", error)):
+            if self.is_read_only(cause):
                 self._pool.discard_all()
-            elif isinstance(error, Exception):
+            elif isinstance(error, Exception) and not cannot_recover:
                 # A rollback may also undo the choice of plans.
                 driver.fixed_plans = None
                 with suppress(psycopg.Error):
