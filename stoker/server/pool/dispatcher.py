@@ -7,7 +7,7 @@ from itertools import chain, groupby
 from operator import attrgetter
 
 from stoker.server.claiming.capacity import MOST_BYTES, Capacity, Prefetch
-from stoker.server.pool.backlog import Backlog
+from stoker.server.pool.waiting_runs import WaitingRuns
 from stoker.server.pool.outcomes import drop_inputs
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.worker_handle import READY, Role, WorkerHandle
@@ -35,8 +35,8 @@ class Dispatcher:
         self._specs = specs
         self._pool = pool
         self._recorder = recorder
-        self._plain = Backlog()
-        self._shared = Backlog()
+        self._plain = WaitingRuns()
+        self._shared = WaitingRuns()
         #: When jobs were recently sent to the shared loop, and how many.
         self._loop_starts: deque[tuple[float, int]] = deque(maxlen=1_000)
 

@@ -11,7 +11,7 @@ from stoker.values.runs import Run
 _cost = attrgetter("cost")
 
 
-class Backlog:
+class WaitingRuns:
     def __init__(self) -> None:
         #: Oldest first. Only the methods change it.
         self.runs: list[Run] = []
