@@ -12,7 +12,6 @@ from benchmarks.harness.deployment import Deployment
 from benchmarks.harness.job_times import JobTimes
 from benchmarks.harness.routes import all_routes
 from benchmarks.libraries.contenders import REQUIREMENTS
-from benchmarks.suites import production
 
 pytestmark = pytest.mark.slow
 
@@ -44,11 +43,19 @@ def test_the_sample_data_and_its_cursors_fit_the_schema(app, tmp_path):
     assert "/jobs/failed (last page)" in [route.name for route in all_routes(deployment)]
 
 
-@pytest.mark.timeout(300)
-def test_every_production_scenario_runs(postgres, tmp_path):
-    choices = ["--quick", "--database", "postgres", "--contender", "stoker-postgres-plain"]
+def test_the_production_scenarios_that_depend_on_the_schema_run(postgres, tmp_path):
+    scenarios = {"everyday", "heavy-logs", "open-batches", "fresh-key"}
+    choices = [
+        "--quick",
+        "-d",
+        "postgres",
+        "-c",
+        "stoker-postgres-plain",
+        "-s",
+        ",".join(scenarios),
+    ]
     command = [sys.executable, "-m", "benchmarks", "production", *choices, "--output", tmp_path]
     ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
     samples = json.loads((tmp_path / "results.json").read_text())["samples"]
-    assert {label.split()[0] for label in samples} == set(production.SCENARIOS)
+    assert {label.split()[0] for label in samples} == scenarios

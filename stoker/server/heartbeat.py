@@ -152,8 +152,10 @@ class Heartbeat:
             self.next_beat_at = 0
         self.server, self.admitted = answer.server, answer.admitted
         # A slow answer bounds the offset only loosely, so the estimate moves no more than it must.
+        # It errs on the late side, or a retry could come before its delay has passed.
         least, greatest = answer.offsets
-        self.clock_offset = least if self.clock_offset > greatest else max(self.clock_offset, least)
+        if not least <= self.clock_offset <= greatest:
+            self.clock_offset = greatest
         if self.server is None:
             log.error("This server was declared dead. It stops its jobs and registers anew.")
             self.next_beat_at = 0

@@ -7,9 +7,9 @@ from itertools import chain, groupby
 from operator import attrgetter
 
 from stoker.server.claiming.capacity import MOST_BYTES, Capacity, Prefetch
-from stoker.server.pool.waiting_runs import WaitingRuns
 from stoker.server.pool.outcomes import drop_inputs
 from stoker.server.pool.pool import Pool
+from stoker.server.pool.waiting_runs import WaitingRuns
 from stoker.server.pool.worker_handle import READY, Role, WorkerHandle
 from stoker.server.recorder import Recorder
 from stoker.settings import Settings
