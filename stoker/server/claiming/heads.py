@@ -31,6 +31,7 @@ _SCAN_PAUSE, _LONGEST_SCAN_PAUSE = 30, 30.0
 #: A cursor stays this many seconds behind the present, since jobs commit slightly out of order.
 _CURSOR_LAG = 1.0
 _RANKS_PER_CURSOR = 16
+_TIMING_INTERVAL = 0.2
 _FORGET_EMPTY_LANE_AFTER = 600.0
 #: With the database at least this far away, a claim brings back the heads for the next one.
 _DISTANT = 0.001
@@ -74,7 +75,7 @@ class HeadReader:
         self._queues = queues
         #: Empty unless full scans are slow.
         self._cursors: dict[Lane, _Cursor] = {}
-        self._next_scan_at = self._last_scan_seconds = self._measured_at = 0.0
+        self._next_scan_at = self._last_scan_seconds = self._measured_at = self._timed_at = 0.0
         self._read_seconds: deque[float] = deque(maxlen=20)
         #: The database's clock minus the monotonic one.
         self._clock_offset = 0.0
@@ -95,15 +96,19 @@ class HeadReader:
             self.incomplete_for = 0.0
             return heads
         scans = not self._cursors or began >= self._next_scan_at
+        # Timing a scan delays the job that it finds, so quick scans are timed only now and then.
+        is_quick = (
+            self._last_scan_seconds < _SLOW_SCAN and began < self._timed_at + _TIMING_INTERVAL
+        )
         with database.autocommit() as tx:
             found = self._request(tx, server_id, scans=scans)
-            timing = lanes.timing(tx) if scans else None
+            timing = lanes.timing(tx) if scans and not is_quick else None
         self._measured_at = ended = time.monotonic()
         self._read_seconds.append(ended - began)
         all_heads = found()
         if timing:
             now, seconds = timing()
-            self._clock_offset = now - ended
+            self._clock_offset, self._timed_at = now - ended, ended
             cursors = max(len(all_heads), len(self._specs))
             self._scanned(all_heads, seconds - _SECONDS_PER_LANE * cursors, ended)
         self.incomplete_for = None if scans else max(self._next_scan_at - ended, 0)

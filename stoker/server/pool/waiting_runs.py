@@ -49,7 +49,7 @@ class WaitingRuns:
             prefetch_seconds=seconds,
             prefetch_jobs=most - waiting,
             prefetching=prefetching,
-            running_low=seconds > at_once * prefetch.seconds / 2 and waiting < most / 2,
+            running_low=seconds > at_once * prefetch.seconds / 2 and waiting < most * 0.7,
             bytes=MOST_BYTES - self._bytes,
             prefetch=prefetch,
         )

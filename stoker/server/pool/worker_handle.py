@@ -136,7 +136,9 @@ class WorkerHandle:
         self._bytes_at_last_end = self.process.bytes_received
         if not self._runs or self._state is not READY or (cost := self.last_cost()) > _VERY_QUICK:
             return 0
-        delay = cost * min(len(self._runs) * 0.7, _HALF_A_PIPE * just_ended / (size + 1))
+        # A loop is sent new jobs as soon as it has room, and a plain worker only once it is idle.
+        share = 0.7 if self._role is Role.PLAIN else 0.25
+        delay = cost * min(len(self._runs) * share, _HALF_A_PIPE * just_ended / (size + 1))
         return min(delay, _LONGEST_DELAY) if delay > _SHORTEST_DELAY else 0
 
     def loop_is_blocked(self, now: float) -> bool:

@@ -142,9 +142,9 @@ def _claim(dialect: Dialect, by_id: bool, may_hold_key: bool, names_lanes: bool)
     size = "{} + coalesce({}, 0)".format(
         *(dialect.byte_length(sql(f"found.{name}")) for name in ("args", "checkpoint"))
     )
-    columns = f"""found.id, sum({size}) OVER (
-        ORDER BY found.rank, found.due_at, found.id ROWS UNBOUNDED PRECEDING
-    ) - ({size}) AS bytes_ahead"""
+    # The rows are not sorted, which would slow every claim for a bound that is rarely reached.
+    ahead = f"sum({size}) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
+    columns = f"found.id, coalesce({ahead}, 0) AS bytes_ahead"
     locking = "" if dialect.single_writer else "FOR UPDATE SKIP LOCKED"
     if by_id:
         waits = f"id = given.id AND state || '' = 'enqueued' {locking}"
