@@ -11,6 +11,8 @@ from stoker.values.states import Isolation
 
 #: The most that claimed jobs may carry while they wait for plain workers, and for the event loop.
 MOST_BYTES = 8 * 2**20
+#: Seconds that a round trip may take with no network in between.
+_LOOPBACK = 0.0005
 _QUARANTINED = Isolation.QUARANTINED.value
 
 
@@ -23,8 +25,8 @@ class Prefetch(NamedTuple):
     def covering(cls, round_trip: float) -> Self:
         """Enough to keep the workers busy while the next claim crosses the network."""
         # Each claim also costs more over a network, so it pays to make fewer and larger ones.
-        larger = min(20 * round_trip, 0.04)
-        return cls(min(cls().seconds + larger + 4 * round_trip, 0.5))
+        delay = max(round_trip - _LOOPBACK, 0)
+        return cls(min(cls().seconds + min(20 * delay, 0.04) + 4 * delay, 0.5))
 
     @property
     def jobs(self) -> int:
