@@ -9,7 +9,7 @@ from stoker.server.claiming.capacity import Capacity, Cost
 from stoker.server.claiming.heads import Heads
 from stoker.server.claiming.limiter import Limiter
 from stoker.server.claiming.order import Fronts, QueueOrder, Stream
-from stoker.storage.queue.lanes import EnqueuedJob
+from stoker.storage.queue.lanes import LAST_RANK, EnqueuedJob
 from stoker.storage.transaction import Transaction
 from stoker.values.runs import Lane
 from stoker.values.states import Isolation
@@ -62,6 +62,12 @@ class Plan:
                 return
         self._choose(order.merge({lane: self._fronts.of(lane, self.closed) for lane in heads}), 1)
         order.served(lane.queue for lane in self.turns)
+
+    def lanes_with_more(self) -> set[Lane]:
+        """The lanes that may have jobs beyond the plan, for lack of room or past their range."""
+        return self.closed.union(
+            lane for lane, head in self._heads.items() if head.last_rank != LAST_RANK
+        )
 
     def _choose(self, jobs: Stream, wanted: int) -> None:
         capacity, closed, limiter = self._capacity, self.closed, self._limiter

@@ -10,10 +10,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import chain, islice
+from itertools import chain
 
 from stoker.errors import StorageError
-from stoker.server.claiming.capacity import Capacity, Cost, size_of
+from stoker.server.claiming.capacity import Capacity, Cost
+from stoker.server.claiming.costs import Estimator
 from stoker.server.claiming.heads import HeadReader, Heads
 from stoker.server.claiming.key_search import KeySearch
 from stoker.server.claiming.limiter import Block, Limiter
@@ -29,14 +30,6 @@ from stoker.values.runs import Lane, Run
 from stoker.values.states import Isolation
 from stoker.values.task_spec import TaskSpec
 
-#: Passing a job to a worker and back takes this long, however quick the job is.
-_LEAST_SECONDS = 20e-6
-_SECONDS_PER_BYTE = 2e-9
-#: The size that a task's jobs are taken to have until one has been claimed.
-_FIRST_SIZE = 16_384
-#: An unmeasured task is taken to be as slow as the slowest of this many that were measured last.
-_TASKS_TO_JUDGE_BY = 20
-_LEAST_GUESS = 250e-6
 #: How soon to claim again if another server held a limit's lock.
 _LOCK_RETRY = 0.005
 #: If callers' open transactions delay a unique job for this long, it releases its key.
@@ -78,14 +71,13 @@ class Planner:
         self._order = QueueOrder(queues)
         self._running_jobs = RunningJobs()
         self._key_search = KeySearch()
-        self._sizes: dict[str, int] = {}
+        self._estimator = Estimator(specs)
         self._locked_since: dict[Lane, tuple[int, float]] = {}
 
     def claim(self, server_id: int, capacity: Capacity, blocked: Collection[Lane] = ()) -> Claim:
         heads = self.heads.read(self._database, server_id)
-        claim = self.claim_from(
-            {k: v for k, v in heads.items() if k not in blocked}, server_id, capacity
-        )
+        unblocked = {lane: head for lane, head in heads.items() if lane not in blocked}
+        claim = self.claim_from(unblocked, server_id, capacity)
         claim.round_trip = self.heads.round_trip
         if self.heads.incomplete_for is not None:
             claim.retry_in = min(claim.retry_in, self.heads.incomplete_for)
@@ -114,7 +106,7 @@ class Planner:
     ) -> Mapping[Lane, list[EnqueuedJob]]:
         """Plan and claim in one transaction. Return the jobs that it tried to take."""
         database, specs = self._database, self._specs
-        costs = self._costs(heads, capacity)
+        costs = self._estimator.costs(heads, capacity)
         limited = {lane: head for lane, head in heads.items() if specs[lane.task].limited}
         needs_lock = limited or database.dialect.single_writer
         with database.write(fixed_plans=True) if needs_lock else database.autocommit() as tx:
@@ -124,7 +116,8 @@ class Planner:
                 wanted = {lane: capacity.budget(costs[lane].shared).free for lane in limited}
                 candidates = limiter.candidates(limited, wanted, skipped)
                 claim.limit_seconds = time.monotonic() - began
-            servable = {k: v for k, v in heads.items() if k not in limited or candidates.get(k)}
+            held_back = {lane for lane in limited if not candidates.get(lane)}
+            servable = {lane: head for lane, head in heads.items() if lane not in held_back}
             plan = Plan(tx, servable, costs, capacity, limiter, candidates)
             plan.choose(self._order)
             taken = cache(self._take(tx, plan, heads, server_id, capacity))
@@ -146,8 +139,7 @@ class Planner:
         self._add_blocks(claim, plan, limiter, limited, taken())
         if len(candidates) < len(limited):
             claim.retry_in = _LOCK_RETRY
-        cut_short = (lane for lane, head in servable.items() if head.last_rank != LAST_RANK)
-        claim.left_some |= bool(plan.closed.union(cut_short) - claim.blocks.keys())
+        claim.left_some |= bool(plan.lanes_with_more() - claim.blocks.keys())
         if claim.left_some:
             claim.demand, claim.demand_seconds = plan.demand, plan.demand_seconds
         return plan.picks
@@ -170,10 +162,9 @@ class Planner:
         claim.served = [lane for lane, runs in taken.items() if runs]
         for lane in claim.served:
             runs, spec = taken[lane], self._specs[lane.task]
-            expected = self._sizes.get(lane.task, _FIRST_SIZE)
-            self._sizes[lane.task] = size = size_of(runs) // len(runs) + 1
             # With larger jobs than expected, the bound on bytes may have cut the claim short.
-            is_full = len(runs) == len(plan.picks.get(lane, ())) or size > 2 * expected
+            are_larger = self._estimator.measure_size(lane.task, runs)
+            is_full = are_larger or len(runs) == len(plan.picks.get(lane, ()))
             claim.left_some |= is_full and not spec.limited
             if lane in costs and (seconds := costs[lane].seconds) != math.inf:
                 for run in runs:
@@ -197,27 +188,17 @@ class Planner:
         taken: dict[Lane, list[Run]],
     ) -> None:
         # The limiter has counted every job of the plan, whether or not it could be taken.
-        missed = {k.task for k, picked in plan.picks.items() if len(taken.get(k, ())) < len(picked)}
+        missed = {
+            lane.task
+            for lane, picked in plan.picks.items()
+            if len(taken.get(lane, ())) < len(picked)
+        }
         for lane in limited:
             ids = {run.job_id for run in taken.get(lane, ())}
             if lane.task not in missed and (block := limiter.block(lane, ids)):
                 claim.blocks[lane] = block
             else:
                 claim.left_some = True
-
-    def _costs(self, heads: Heads, capacity: Capacity) -> dict[Lane, Cost]:
-        means, guess = capacity.mean_durations, math.inf
-        if len(means) >= _TASKS_TO_JUDGE_BY:
-            guess = max(_LEAST_GUESS, *islice(reversed(list(means.values())), _TASKS_TO_JUDGE_BY))
-        costs = {}
-        for lane in heads:
-            spec, size = self._specs[lane.task], self._sizes.get(lane.task, _FIRST_SIZE)
-            seconds = max(means.get(lane.task, guess), _LEAST_SECONDS) + size * _SECONDS_PER_BYTE
-            never = spec.limited or spec.rescues == 0 or lane.handling != Isolation.NONE
-            if never or seconds > capacity.plain.prefetch.seconds:
-                seconds = math.inf
-            costs[lane] = Cost(seconds, size, spec.shares_loop(lane.handling))
-        return costs
 
     def _note_locked(self, lane: Lane, job_id: int) -> None:
         """Each enqueue of a duplicate locks the unique job, so overlapping ones could starve it."""
