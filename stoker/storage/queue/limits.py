@@ -234,7 +234,11 @@ def _running(dialect: Dialect) -> Executable:
 def _permits(dialect: Dialect, by_key: bool) -> Executable:
     """The unexpired permits of each given key or, without `by_key`, of all keys except ""."""
     name, now = permits.c.task.type, func.coalesce(bindparam("as_of", type_=Double), dialect.now)
-    table, given = dialect.rows({"task": name, "key": name, "kind": name, "span": Double()})
+    rows = dialect.rows({"task": name, "key": name, "kind": name, "span": Double()})[1]
+    # Otherwise SQLite would take each given row apart again for every permit.
+    table = select(*(column.label(label) for label, column in rows.items())).cte("wanted")
+    table = table.prefix_with("MATERIALIZED")
+    given = table.c
     # A start expires early if a deploy has shortened the rate's period since it was recorded.
     latest = permits.c.last_taken_at + given["span"]
     is_start = permits.c.kind == sql("'rate'")
@@ -250,9 +254,11 @@ def _permits(dialect: Dialect, by_key: bool) -> Executable:
         expiry > now,
         ~lies_ahead,
     )
+    used = select(func.sum(permits.c.used))
+    first = select(expiry).order_by(permits.c.kind, permits.c.expires_at).limit(1)
     totals = (
-        select(total).where(*unexpired).correlate(table).scalar_subquery()
-        for total in (func.sum(permits.c.used), func.min(expiry))
+        each.where(*unexpired).correlate(table).scalar_subquery()
+        for each in (used, first if by_key else select(func.min(expiry)))
     )
     return select(given["task"], given["key"], given["kind"], *totals)
 
