@@ -28,7 +28,8 @@ def test_a_server_that_is_shut_out_finishes_its_jobs_claims_no_more_and_says_why
     server.wait_for("no longer admits this one")
     project.release("running")
     assert running.wait(30) == "running"
-    assert admin.job(waiting.id).diagnosis.code == "unserved_queue"
+    # The next heartbeat marks the server as quiet.
+    until(lambda: admin.job(waiting.id).diagnosis.code == "unserved_queue")
 
     # Neither an operator's Resume nor new work gets it going again.
     [listed] = admin.servers()
