@@ -14,8 +14,6 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from stoker.storage.retries import attempting
-from stoker.storage.retries import log_recovered as log_recovered
-from stoker.storage.retries import log_retry as log_retry
 
 Result = TypeVar("Result")
 

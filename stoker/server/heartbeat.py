@@ -9,13 +9,13 @@ from functools import partial
 from typing import NamedTuple
 
 from stoker.runtime.registry import App
-from stoker.server.db_thread import DatabaseThread, Inbox, log_recovered, log_retry
+from stoker.server.db_thread import DatabaseThread, Inbox
 from stoker.server.lease import Lease
 from stoker.server.pool.pool import Load
 from stoker.storage.database import Database
 from stoker.storage.maintenance import schedules
 from stoker.storage.queue import servers, tasks
-from stoker.storage.retries import failing_steps
+from stoker.storage.retries import failing_steps, log_recovered, log_retry
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import Command, ServerRecord
 from stoker.values.times import Clock

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from stoker.scheduling.schedule import ScheduleSpec
-from stoker.server.db_thread import log_recovered, log_retry, start_thread
+from stoker.server.db_thread import start_thread
 from stoker.server.retention import Retention
 from stoker.server.roll_ups import RollUps
 from stoker.settings import Settings
@@ -21,7 +21,7 @@ from stoker.storage.maintenance import due_work, scheduler, schedules
 from stoker.storage.maintenance.due_work import DueWork, Poller
 from stoker.storage.maintenance.pacing import Pace
 from stoker.storage.queue import batches, bulk_actions, continuations, outcomes, servers
-from stoker.storage.retries import attempting
+from stoker.storage.retries import attempting, log_recovered, log_retry
 from stoker.storage.transaction import Transaction
 from stoker.values.run_stats import StatsByTask
 from stoker.values.servers import ServerRecord

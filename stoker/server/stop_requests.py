@@ -5,7 +5,7 @@ It has a thread of its own, so that checks and claims never wait for each other.
 
 from functools import partial
 
-from stoker.server.db_thread import DatabaseThread, Inbox, log_recovered, log_retry
+from stoker.server.db_thread import DatabaseThread, Inbox
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.stacks import Stacks
 from stoker.server.pool.stopper import Reason, Stopper
@@ -14,6 +14,7 @@ from stoker.server.recorder import Recorder
 from stoker.storage.database import Database
 from stoker.storage.queue import claims
 from stoker.storage.queue.claims import ProcessingJob
+from stoker.storage.retries import log_recovered, log_retry
 from stoker.values.runs import Run
 from stoker.values.times import Clock
 

@@ -1,6 +1,6 @@
 """One transaction, and the set-based writes that all transitions share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -48,6 +48,10 @@ class Transaction:
 
     def fetch(self, statement: Executable, /, **parameters: Any) -> list[tuple[Any, ...]]:
         return self.request(statement, **parameters).rows()
+
+    def bind(self, names: Sequence[str], rows: Collection[Sequence[Any]]) -> dict[str, Any]:
+        """The parameters for `Dialect.rows`, from one or more rows with these columns."""
+        return self.dialect.bind_rows(dict(zip(names, zip(*rows, strict=True), strict=True)))
 
     def among(self, column: ColumnElement[Any], values: Sequence[Any]) -> ColumnElement[bool]:
         return self.dialect.among(column, values)

@@ -12,9 +12,10 @@ from functools import partial
 from stoker.server.claiming.blocked import BlockedLanes
 from stoker.server.claiming.capacity import Capacity
 from stoker.server.claiming.planner import Claim, Planner
-from stoker.server.db_thread import DatabaseThread, Inbox, log_recovered, log_retry, start_thread
+from stoker.server.db_thread import DatabaseThread, Inbox, start_thread
 from stoker.storage.database import Database
 from stoker.storage.queue import claims, outcomes
+from stoker.storage.retries import log_recovered, log_retry
 from stoker.values.times import Clock
 
 #: The first applies while jobs wait for something that sends no notification, such as a row that

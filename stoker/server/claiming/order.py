@@ -85,9 +85,7 @@ class QueueOrder:
         self._last_turn.update(zip(queues, self._turns, strict=False))
 
 
-def _in_turn(
-    streams: list[Stream],
-) -> Stream:
+def _in_turn(streams: list[Stream]) -> Stream:
     """Take one from each in turn, and none before it is asked for, as that may cost a read."""
     while streams:
         streams, last_round = [], streams

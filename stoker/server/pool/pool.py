@@ -5,12 +5,11 @@ import selectors
 from collections.abc import Callable
 from typing import NamedTuple
 
-from stoker.server.db_thread import log_recovered, log_retry
 from stoker.server.pool.watchdog import Watchdog
 from stoker.server.pool.worker_handle import READY, STARTING, Role, WorkerHandle
 from stoker.server.pool.worker_process import WorkerProcess
 from stoker.settings import Settings, usable_cores
-from stoker.storage.retries import note_failure
+from stoker.storage.retries import log_recovered, log_retry, note_failure
 from stoker.values.times import humanise
 from stoker.worker.protocol import Order
 

@@ -117,7 +117,7 @@ def _add_to_buckets(tx: Transaction, task_stats: StatsByTask) -> None:
         return
     buckets = {size: int(tx.now // size * size) for size in RESOLUTIONS} | {ALL_TIME: 0}
     keys = [(*bucket, *key) for bucket in buckets.items() for key in task_stats]
-    given = tx.dialect.bind_rows(dict(zip(_BUCKET_KEY, zip(*keys, strict=True), strict=True)))
+    given = tx.bind(_BUCKET_KEY, keys)
     stored = {tuple(row[:4]): row for row in tx.execute(_buckets(tx.dialect), **given).all()}
     rows = []
     for key in keys:

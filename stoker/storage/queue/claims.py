@@ -117,7 +117,7 @@ def _bind(tx: Transaction, picks: list[Pick]) -> dict[str, Any]:
             ranges = [(each.lane, each.range) for each in picks]
             return {"count": pick.which} | lanes.bind_ranges(tx, ranges)
         rows += [(*pick.lane, job_id) for job_id in pick.which]
-    return lanes.bind(tx, _BY_ID, rows)
+    return tx.bind(_BY_ID, rows)
 
 
 def _by_lane(only: Lane | None, rows: list[Any]) -> dict[Lane, list[Any]]:

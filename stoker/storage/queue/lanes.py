@@ -110,7 +110,7 @@ def fronts(tx: Transaction, ranges: Mapping[Lane, Range], count: int) -> Found:
 
 def backs(tx: Transaction, lanes: Collection[Lane], count: int) -> Found:
     """The last `count` jobs of each lane."""
-    given = bind(tx, Lane._fields, lanes)
+    given = tx.bind(Lane._fields, lanes)
     return _by_lane(tx.request(_backs(tx.dialect), count=count, **given))
 
 
@@ -118,21 +118,17 @@ def key_heads(tx: Transaction, starts: Mapping[Lane, Collection[EnqueuedJob]]) -
     """The first job of each of these jobs' limit keys. PostgreSQL reads from the given job on."""
     if not (rows := [(*lane, *job) for lane, of_lane in starts.items() for job in of_lane]):
         return dict
-    return _by_lane(tx.request(_key_heads(tx.dialect), **bind(tx, _COLUMNS, rows)))
+    return _by_lane(tx.request(_key_heads(tx.dialect), **tx.bind(_COLUMNS, rows)))
 
 
 def next_key_heads(tx: Transaction, after: Mapping[Lane, str], count: int) -> Found:
     """The first job of each of the next `count` limit keys, without reading their others."""
-    given = bind(tx, _KEYS, [(*lane, key) for lane, key in after.items()])
+    given = tx.bind(_KEYS, [(*lane, key) for lane, key in after.items()])
     return _by_lane(tx.request(_next_key_heads(tx.dialect), count=count, **given))
 
 
-def bind(tx: Transaction, names: Sequence[str], rows: Collection[Sequence[Any]]) -> dict[str, Any]:
-    return tx.dialect.bind_rows(dict(zip(names, zip(*rows, strict=True), strict=True)))
-
-
 def bind_ranges(tx: Transaction, ranges: Sequence[tuple[Lane, Range]]) -> dict[str, Any]:
-    return bind(tx, _RANGES, [(*lane, *each) for lane, each in ranges])
+    return tx.bind(_RANGES, [(*lane, *each) for lane, each in ranges])
 
 
 def for_each(dialect: Dialect, given: Sequence[str], columns: str, query: str) -> Select[Any]:

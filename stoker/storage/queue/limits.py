@@ -200,8 +200,7 @@ def _request_running(
 
 def _bind_permits(tx: Transaction, wanted: list[tuple[TaskSpec, str, str]]) -> dict[str, Any]:
     rows = [(spec.name, key, kind, _span(spec.rate)) for spec, key, kind in wanted]
-    names = ("task", "key", "kind", "span")
-    return tx.dialect.bind_rows(dict(zip(names, zip(*rows, strict=True), strict=True)))
+    return tx.bind(("task", "key", "kind", "span"), rows)
 
 
 def _span(rate: Rate | None) -> float:

@@ -75,8 +75,7 @@ def _request(
     rows: Sequence[tuple[Any, ...]],
     **more: float,
 ) -> None:
-    columns = dict(zip(names, zip(*rows, strict=True), strict=True))
-    tx.request(statement, **tx.dialect.bind_rows(columns), **more)
+    tx.request(statement, **tx.bind(names, rows), **more)
 
 
 def update_running(
