@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter, Depends
 
-from . import jobs, models, system, tasks
+from . import actions, alerts, audit, batches, jobs, models, overview, servers, tasks
 
 router = APIRouter(
     generate_unique_id_function=lambda route: route.name,
     dependencies=[Depends(models.refuse_ignored_parameters)],
 )
-for _module in (jobs, system, tasks):
+for _module in (jobs, actions, overview, servers, batches, tasks, alerts, audit):
     router.include_router(_module.router)

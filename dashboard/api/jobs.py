@@ -1,4 +1,4 @@
-"""Finding, reading, requeueing and deleting jobs."""
+"""Finding and reading jobs."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -9,16 +9,19 @@ from fastapi.responses import StreamingResponse
 
 from stoker.admin.context import PAGE_SIZE
 from stoker.admin.search.parser import listing
-from stoker.admin.views import jobs as views
+from stoker.admin.views.failures import FailureGroup
+from stoker.admin.views.jobs import JobInfo, JobPage, RunLog, Stack, Suggestion
 from stoker.errors import NotFound
-from stoker.values.actions import Target
 
 from ..common.context import AdminDep
-from .models import Confirmation, Cursor, Limit, ListName, Proposal, Search, Selection
+from .models import Cursor, Limit, ListName, Search
 
 router = APIRouter(tags=["jobs"])
 
+
 _LONGEST_WAIT = 5
+
+
 _LINES_PER_CHUNK = 100
 
 
@@ -33,7 +36,7 @@ def list_jobs(
     q: Search = "",
     cursor: Cursor = None,
     limit: Limit = PAGE_SIZE,
-) -> views.JobPage:
+) -> JobPage:
     """Follow `next` until it is null: a search that runs out of time gives a short page."""
     return admin.jobs(state, q, cursor=cursor, limit=limit)
 
@@ -59,7 +62,7 @@ def export_jobs(admin: AdminDep, state: ListName = None, q: Search = "") -> Json
 
 
 @router.get("/suggestions")
-def complete_search(admin: AdminDep, q: Search = "") -> list[views.Suggestion]:
+def complete_search(admin: AdminDep, q: Search = "") -> list[Suggestion]:
     return admin.suggest(q)
 
 
@@ -68,33 +71,23 @@ def group_failures(
     admin: AdminDep,
     state: Annotated[str, Query(description="failed or retries")] = "failed",
     limit: Limit = PAGE_SIZE,
-) -> list[views.FailureGroup]:
+) -> list[FailureGroup]:
     return admin.failure_groups(state, limit=limit)
 
 
-@router.post("/jobs/requeue")
-def requeue_jobs(admin: AdminDep, body: Selection) -> views.ActionReport:
-    return views.ActionReport.of(admin.requeue(_targets(body), body.state))
-
-
-@router.post("/jobs/delete")
-def delete_jobs(admin: AdminDep, body: Selection) -> views.ActionReport:
-    return views.ActionReport.of(admin.delete(_targets(body), body.state))
-
-
 @router.get("/jobs/{job_id}")
-def read_job(admin: AdminDep, job_id: int) -> views.JobInfo:
+def read_job(admin: AdminDep, job_id: int) -> JobInfo:
     return admin.job(job_id)
 
 
 @router.get("/jobs/{job_id}/log")
-def read_log(admin: AdminDep, job_id: int, run: int | None = None, after: int = 0) -> views.RunLog:
+def read_log(admin: AdminDep, job_id: int, run: int | None = None, after: int = 0) -> RunLog:
     """The lines numbered above `after`, by default of the latest run."""
     return admin.log(job_id, run, after=after)
 
 
 @router.post("/jobs/{job_id}/stack")
-def request_stack(admin: AdminDep, job_id: int) -> views.Stack:
+def request_stack(admin: AdminDep, job_id: int) -> Stack:
     """Ask a running job's server where its code is."""
     return admin.request_stack(job_id)
 
@@ -102,32 +95,8 @@ def request_stack(admin: AdminDep, job_id: int) -> views.Stack:
 @router.get("/jobs/{job_id}/stack")
 def read_stack(
     admin: AdminDep, job_id: int, wait: Annotated[float, Query(ge=0, le=_LONGEST_WAIT)] = 0
-) -> views.Stack:
+) -> Stack:
     """The latest request, after waiting up to `wait` seconds for its answer."""
     if stack := admin.stack(job_id, wait=wait):
         return stack
     raise NotFound(f"Nobody has asked for the stack of job {job_id}. POST here to do so.")
-
-
-@router.post("/operations")
-def propose_operation(admin: AdminDep, body: Proposal) -> views.Operation:
-    """Record and count the jobs that match now. Nothing changes until it is confirmed."""
-    return admin.propose(body.action, body.q, body.state)
-
-
-@router.post("/operations/{operation_id}/confirm")
-def confirm_operation(
-    admin: AdminDep, operation_id: int, body: Confirmation | None = None
-) -> views.Operation:
-    operation = admin.confirm(operation_id, spread=body.spread if body else 0)
-    admin.finish_in_background(operation_id)
-    return operation
-
-
-@router.get("/operations/{operation_id}")
-def read_operation(admin: AdminDep, operation_id: int) -> views.Operation:
-    return admin.operation(operation_id)
-
-
-def _targets(body: Selection) -> list[Target]:
-    return [Target(job_id, run=body.runs.get(job_id)) for job_id in body.ids]

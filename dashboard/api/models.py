@@ -7,7 +7,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt
 
 from stoker.admin.context import MAX_PAGE_SIZE
-from stoker.admin.views.system import Period
+from stoker.admin.views.stats import Period
 from stoker.errors import ArgumentError
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.values.states import Action

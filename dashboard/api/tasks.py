@@ -5,7 +5,9 @@ from typing import Any
 from fastapi import APIRouter
 
 from stoker.admin.context import PAGE_SIZE
-from stoker.admin.views.system import Period, ScheduleInfo, SchedulePage, TaskForm, TaskInfo
+from stoker.admin.views.forms import TaskForm
+from stoker.admin.views.schedules import ScheduleInfo, SchedulePage
+from stoker.admin.views.stats import Period, TaskInfo
 
 from ..common.context import AdminDep
 from .models import Changed, Created, Cursor, Limit, NewJob, NewSchedule, PeriodName, Refusal

@@ -2,9 +2,33 @@
 
 from fastapi import APIRouter
 
-from . import actions, batches, job, lists, recurring, system, tasks
+from . import (
+    actions,
+    alerts,
+    audit,
+    batches,
+    job,
+    lists,
+    overview,
+    recurring,
+    run_form,
+    servers,
+    tasks,
+)
 
 router = APIRouter()
 # `job` comes before `lists`, so that /jobs/12 is read as an id and not as the name of a list.
-for _module in (system, job, lists, actions, recurring, batches, tasks):
+for _module in (
+    overview,
+    job,
+    lists,
+    actions,
+    servers,
+    recurring,
+    batches,
+    tasks,
+    run_form,
+    alerts,
+    audit,
+):
     router.include_router(_module.router)

@@ -6,7 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from stoker.admin.search.parser import listing
-from stoker.admin.views.jobs import Listing, Operation
+from stoker.admin.views.actions import Operation
+from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError
 from stoker.values.actions import Target
 from stoker.values.states import Action, State, parse_enum

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
-from stoker.admin.views.system import Vitals
+from stoker.admin.views.stats import Vitals
 
 from ..common.context import admin_of, current_user, settings_of
 from ..common.filters import compact

@@ -2,7 +2,7 @@
 
 from stoker.admin.context import Context, page_size
 from stoker.admin.search import cursors
-from stoker.admin.views.system import AuditPage
+from stoker.admin.views.audit import AuditPage
 from stoker.storage.database import Database
 from stoker.storage.queue import audit, bulk_actions
 

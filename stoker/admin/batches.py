@@ -3,8 +3,8 @@
 from stoker.admin.context import MAX_ID, Context, checked_id, not_found, page_size
 from stoker.admin.jobs import bulk
 from stoker.admin.search import cursors
-from stoker.admin.views.jobs import Operation
-from stoker.admin.views.system import BatchInfo, BatchPage
+from stoker.admin.views.actions import Operation
+from stoker.admin.views.batches import BatchInfo, BatchPage
 from stoker.storage.maintenance import rollups
 from stoker.storage.queries import summaries
 from stoker.values.states import UNFINISHED, Action, State

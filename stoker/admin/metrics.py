@@ -11,7 +11,8 @@ from prometheus_client.registry import Collector
 from stoker.admin import problems, stats
 from stoker.admin.context import Context
 from stoker.admin.snapshot import Snapshot, take_snapshot
-from stoker.admin.views.system import QueueInfo, Trouble
+from stoker.admin.views.problems import Trouble
+from stoker.admin.views.stats import QueueInfo
 from stoker.storage import alert_channels, alerts
 from stoker.storage.queries.stats import all_time
 from stoker.storage.transaction import Transaction

@@ -12,7 +12,7 @@ from stoker.admin.jobs import failures
 from stoker.admin.search import names
 from stoker.admin.snapshot import Snapshot, jobs_by
 from stoker.admin.views.jobs import Code, Link, Listing
-from stoker.admin.views.system import Problem, Trouble
+from stoker.admin.views.problems import Problem, Trouble
 from stoker.storage.maintenance import rollups
 from stoker.storage.queries import job_rows, stats, summaries, upkeep
 from stoker.values.run_stats import RunStats

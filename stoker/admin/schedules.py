@@ -12,7 +12,7 @@ from stoker.admin.forms import run_form
 from stoker.admin.search import cursors
 from stoker.admin.search.parser import fold, parse_id
 from stoker.admin.snapshot import Snapshot
-from stoker.admin.views.system import Firing, ScheduleInfo, SchedulePage
+from stoker.admin.views.schedules import Firing, ScheduleInfo, SchedulePage
 from stoker.errors import ArgumentError
 from stoker.redaction.job_redactor import JobRedactor
 from stoker.redaction.redactor import Redactor

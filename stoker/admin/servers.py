@@ -3,7 +3,7 @@
 from stoker.admin.context import Context, checked_id, not_found
 from stoker.admin.search.parser import fold, parse_id
 from stoker.admin.snapshot import Snapshot, take_snapshot
-from stoker.admin.views.system import ServerInfo, StepFailure
+from stoker.admin.views.servers import ServerInfo, StepFailure
 from stoker.errors import ArgumentError
 from stoker.storage.queue import audit
 from stoker.storage.queue import servers as stored

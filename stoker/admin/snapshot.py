@@ -10,7 +10,7 @@ from stoker.admin import dashboard_failures
 from stoker.admin.context import Context
 from stoker.admin.shared_settings import all_secret_names
 from stoker.admin.views.jobs import Listing, Ref
-from stoker.admin.views.system import Paused
+from stoker.admin.views.stats import Paused
 from stoker.redaction.redactor import Redactor, redactor_for
 from stoker.settings import Settings
 from stoker.storage import alerts

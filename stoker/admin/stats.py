@@ -7,7 +7,7 @@ from dataclasses import asdict
 from stoker.admin.context import Context
 from stoker.admin.search.names import task_name, task_names
 from stoker.admin.snapshot import Snapshot, by_listing, take_snapshot
-from stoker.admin.views import system as views
+from stoker.admin.views import stats as views
 from stoker.admin.views.jobs import Ref
 from stoker.storage.maintenance.rollups import Count
 from stoker.storage.queries import stats

@@ -11,6 +11,7 @@ import click
 from stoker.cli import (
     accounts,
     alerts,
+    audit,
     batches,
     deploy,
     jobs,
@@ -75,7 +76,7 @@ for command in (
     servers.group,
     recurring.group,
     batches.group,
-    status.audit,
+    audit.audit,
     alerts.group,
     accounts.users,
     accounts.tokens,

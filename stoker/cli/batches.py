@@ -12,7 +12,7 @@ from stoker.cli.output import local_time, print_facts, print_json, print_list, w
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
-    from stoker.admin.views.system import BatchInfo
+    from stoker.admin.views.batches import BatchInfo
 
 group = AdminGroup("batches", help="List batches, and requeue or delete their jobs.")
 

@@ -13,7 +13,7 @@ from stoker.values.times import seconds
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
-    from stoker.admin.views.jobs import Operation
+    from stoker.admin.views.actions import Operation
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 spread_option = click.option(
@@ -35,7 +35,7 @@ def run_action(
     yes: bool,
     spread: float = 0,
 ) -> None:
-    from stoker.admin.views.jobs import ActionReport
+    from stoker.admin.views.actions import ActionReport
 
     if bool(ids) == bool(query.strip() or everything):
         raise click.UsageError("Give either job ids, or --query or --all.")

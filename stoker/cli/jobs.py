@@ -17,7 +17,8 @@ from stoker.values.text import plural
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
-    from stoker.admin.views.jobs import FailureGroup, JobSummary
+    from stoker.admin.views.failures import FailureGroup
+    from stoker.admin.views.jobs import JobSummary
 
 _ARGUMENTS_SHOWN = 60
 #: Seconds to wait for a stack. This is long enough even when the job holds the GIL.

@@ -13,7 +13,7 @@ from stoker.cli.tasks import call_arguments, priority_option, queue_option
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
-    from stoker.admin.views.system import ScheduleInfo
+    from stoker.admin.views.schedules import ScheduleInfo
 
 group = AdminGroup("recurring", help="List, add, trigger, pause and resume schedules.")
 

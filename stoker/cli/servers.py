@@ -11,7 +11,7 @@ from stoker.cli.output import duration, local_time, print_change, print_list
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
-    from stoker.admin.views.system import ServerInfo
+    from stoker.admin.views.servers import ServerInfo
 
 group = AdminGroup("servers", help="List, quiet, resume and stop servers.")
 

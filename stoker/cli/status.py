@@ -1,4 +1,4 @@
-"""stoker status, doctor and audit: how the system is doing, and what operators did to it."""
+"""stoker status and doctor: how the system is doing."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from stoker.cli import output
-from stoker.cli.common import AdminCommand, cursor_option, limit_option, period_option
+from stoker.cli.common import AdminCommand, period_option
 from stoker.cli.job_detail import link_as_command
-from stoker.cli.output import duration, echo, local_time
+from stoker.cli.output import duration, echo
 from stoker.errors import StorageError
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def status(admin: Admin, period: str) -> None:
 @click.command(cls=AdminCommand)
 def doctor(admin: Admin) -> None:
     """List everything that is wrong now, and exit with 1 if anything is."""
-    from stoker.admin.views.system import Problem, Trouble
+    from stoker.admin.views.problems import Problem, Trouble
 
     try:
         problems = admin.attention()
@@ -68,20 +68,6 @@ def doctor(admin: Admin) -> None:
             for line in filter(None, [problem.remedy, *map(link_as_command, problem.links)]):
                 echo(f"    {line}")
     sys.exit(1 if problems else 0)
-
-
-@click.command(cls=AdminCommand)
-@limit_option
-@cursor_option
-def audit(admin: Admin, limit: int, cursor: str | None) -> None:
-    """List what operators did, newest first."""
-    page = admin.audit(cursor=cursor, limit=limit)
-    headings = ("Time", "Who", "Via", "Action", "Target", "Changed", "Skipped")
-    rows = (
-        (local_time(e.at), e.actor, e.via, e.action, e.target, e.changed, e.skipped)
-        for e in page.items
-    )
-    output.print_list(page, headings, rows, "Nobody has done anything yet.", page.next)
 
 
 def _sparkline(series: list[int]) -> str:

@@ -13,7 +13,7 @@ from stoker.cli.output import duration, echo
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
-    from stoker.admin.views.system import Percentiles, TaskInfo
+    from stoker.admin.views.stats import Percentiles, TaskInfo
 
 group = AdminGroup("tasks", help="List, run, pause and resume tasks.")
 

@@ -11,7 +11,7 @@ from stoker.admin.search.parser import build_query
 from stoker.admin.shared_settings import with_shared_settings
 from stoker.admin.snapshot import Snapshot, jobs_by
 from stoker.admin.views.jobs import Listing
-from stoker.admin.views.system import Problem, Trouble
+from stoker.admin.views.problems import Problem, Trouble
 from stoker.storage import alerts
 from stoker.storage.queries import stats, summaries
 from stoker.values.alerts import Alert, AlertKind, Condition

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from stoker.admin.forms.formats import FORMATS, LONGEST_PROBLEM, broken_rule, format_checker
-from stoker.admin.views.system import FormField
+from stoker.admin.views.forms import FormField
 from stoker.errors import ArgumentError
 from stoker.redaction.redactor import Redactor
 from stoker.serialization import payload

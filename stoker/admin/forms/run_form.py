@@ -7,7 +7,7 @@ from stoker.admin.context import Context, InvalidArguments
 from stoker.admin.forms.fields import Parameters
 from stoker.admin.search.names import task_name
 from stoker.admin.snapshot import take_snapshot
-from stoker.admin.views.system import TaskForm
+from stoker.admin.views.forms import TaskForm
 from stoker.errors import ArgumentError, NotFound
 from stoker.runtime.context import with_secrets_marked
 from stoker.serialization.inspection import TooLarge

@@ -35,12 +35,9 @@ def act(
         part = actions.next_step(tx, pending[start : start + actions.JOBS_PER_STEP])
         retries_only = listing == Listing.RETRIES
         done = actions.act(tx, action, part, context.actor.name, retries_only=retries_only)
-        skipped = len(done.skipped) - (0 if last_try else len(done.locked))
-        if audit_id is None:
-            what = _described(pending)
-            return done, audit.record(tx, context.actor, action, what, len(done.changed), skipped)
-        audit.add_counts(tx, audit_id, len(done.changed), skipped)
-        return done, audit_id
+        entry = audit_id or audit.record(tx, context.actor, action, _described(pending), 0)
+        audit.add_jobs(tx, entry, done.changed, done.skipped if last_try else done.skipped_for_good)
+        return done, entry
 
     result = ActionResult()
     # An id that is too large for the database is never tried, and keeps this reason.

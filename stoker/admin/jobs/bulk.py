@@ -17,7 +17,8 @@ from stoker.admin.search.parser import listing
 from stoker.admin.search.planner import Plan
 from stoker.admin.search.suggestions import hint
 from stoker.admin.snapshot import Snapshot
-from stoker.admin.views.jobs import Listing, Operation
+from stoker.admin.views.actions import Operation
+from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError, StokerError
 from stoker.storage.queries import job_rows
 from stoker.storage.queue import bulk_actions

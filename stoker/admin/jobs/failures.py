@@ -8,7 +8,8 @@ from stoker.admin.jobs.summaries import listed_error
 from stoker.admin.search.parser import build_query, listing
 from stoker.admin.search.planner import is_in, state_of
 from stoker.admin.snapshot import take_snapshot
-from stoker.admin.views.jobs import FailureGroup, Listing
+from stoker.admin.views.failures import FailureGroup
+from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError
 from stoker.redaction.job_redactor import JobRedactor
 from stoker.storage.maintenance.rollups import Count

@@ -1,1 +1,1 @@
-"""What `Admin` returns: `jobs` for jobs and their lists, `system` for everything else."""
+"""What `Admin` returns, with a module for each subject."""

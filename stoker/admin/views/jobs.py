@@ -1,13 +1,12 @@
 """Jobs as operators see them: redacted, with aware datetimes and durations in seconds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from stoker.error_info import ErrorInfo
-from stoker.values.actions import ActionResult
-from stoker.values.states import Action, State
+from stoker.values.states import State
 
 
 class Listing(StrEnum):
@@ -240,63 +239,3 @@ class Suggestion:
     query: str
     label: str
     hint: str
-
-
-@dataclass(frozen=True, slots=True)
-class FailureGroup:
-    """Failed jobs, or retries, with one cause."""
-
-    listing: Listing
-    task: str
-    #: The exception's type and the place where it was raised.
-    cause: str
-    count: int
-    first_seen: datetime
-    last_seen: datetime
-    latest_job_id: int
-    latest_message: str
-    #: The search that finds exactly these jobs in `listing`.
-    query: str
-
-
-@dataclass(frozen=True, slots=True)
-class Operation:
-    """A Requeue or Delete of a fixed set of jobs."""
-
-    id: int
-    action: Action
-    description: str
-    actor: str
-    status: Literal["proposed", "running", "done"]
-    created_at: datetime
-    spread: float
-    total: int
-    changed: int
-    skipped: int
-    #: How many of its jobs a silent or gone server holds. This field and those below are set
-    #: only in the reply to the proposal.
-    possibly_aborted: int = 0
-    #: Its jobs by state, largest first. Empty if the list or the search allows only one state.
-    states: dict[State, int] = field(default_factory=dict)
-    #: Which matches were left out, or what the search may have meant. Usually empty.
-    note: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class SkippedJob:
-    id: int
-    reason: str
-
-
-@dataclass(frozen=True, slots=True)
-class ActionReport:
-    """An `ActionResult` in the form that it takes as JSON."""
-
-    changed: list[int]
-    skipped: list[SkippedJob]
-    #: Those of the changed jobs whose code must stop before the change applies.
-    stopping: list[int]
-
-    @classmethod
-    def of(cls, result: ActionResult) -> Self:
-        return cls(result.changed, [SkippedJob(*skip) for skip in result.skipped], result.stopping)

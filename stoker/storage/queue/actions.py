@@ -32,6 +32,10 @@ class StepResult:
         """The skipped jobs that another transaction holds. They are worth another try."""
         return {job_id for job_id, why in self.skipped.items() if why.code is SkipCode.LOCKED}
 
+    @property
+    def skipped_for_good(self) -> dict[int, SkipReason]:
+        return {each: why for each, why in self.skipped.items() if why.code is not SkipCode.LOCKED}
+
 
 def next_step(tx: Transaction, targets: Sequence[Target]) -> Sequence[Target]:
     """The first of these targets, as many as one transaction should change."""

@@ -1,10 +1,12 @@
 """The audit log: what operators did."""
 
+from collections.abc import Mapping, Sequence
+
 from sqlalchemy import insert, select, update
 
 from stoker.storage.schema.admin import audit
 from stoker.storage.transaction import Transaction
-from stoker.values.actions import Actor, AuditEntry
+from stoker.values.actions import Actor, AuditEntry, SkipReason
 from stoker.values.text import trim
 from stoker.values.times import to_datetime
 
@@ -25,9 +27,11 @@ def record(
     return int(tx.execute(statement.returning(audit.c.id)).scalar_one())
 
 
-def add_counts(tx: Transaction, audit_id: int, changed: int, skipped: int) -> None:
-    """Add to the entry of an action that takes several transactions."""
-    more = {"changed": audit.c.changed + changed, "skipped": audit.c.skipped + skipped}
+def add_jobs(
+    tx: Transaction, audit_id: int, changed: Sequence[int], skipped: Mapping[int, SkipReason]
+) -> None:
+    """Add what one transaction did to an entry that was recorded with no jobs."""
+    more = {"changed": audit.c.changed + len(changed), "skipped": audit.c.skipped + len(skipped)}
     tx.send(update(audit).where(audit.c.id == audit_id).values(more))
 
 

@@ -115,7 +115,7 @@ def take_step(tx: Transaction, operation_id: int | None = None) -> bool:
     changed, skipped = len(result.changed), len(result.skipped) - len(locked)
     totals = {"changed": operation.changed + changed, "skipped": operation.skipped + skipped}
     tx.update_rows(operations, [{"id": operation.id} | totals])
-    audit.add_counts(tx, operation.audit_id or 0, changed, skipped)
+    audit.add_jobs(tx, operation.audit_id or 0, result.changed, result.skipped_for_good)
     return changed + skipped > 0
 
 

@@ -1,0 +1,34 @@
+"""Batches."""
+
+from fastapi import APIRouter
+
+from stoker.admin.context import PAGE_SIZE
+from stoker.admin.views.actions import Operation
+from stoker.admin.views.batches import BatchInfo, BatchPage
+
+from ..common.context import AdminDep
+from .models import Cursor, Limit
+
+router = APIRouter()
+
+
+@router.get("/batches", tags=["batches"])
+def list_batches(admin: AdminDep, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> BatchPage:
+    return admin.batches(cursor=cursor, limit=limit)
+
+
+@router.get("/batches/{batch_id}", tags=["batches"])
+def read_batch(admin: AdminDep, batch_id: int) -> BatchInfo:
+    return admin.batch(batch_id)
+
+
+@router.post("/batches/{batch_id}/requeue-failed", tags=["batches"])
+def propose_requeue_failed(admin: AdminDep, batch_id: int) -> Operation:
+    """Returns an operation, which changes nothing until it is confirmed."""
+    return admin.propose_requeue_failed(batch_id)
+
+
+@router.post("/batches/{batch_id}/delete-rest", tags=["batches"])
+def propose_delete_rest(admin: AdminDep, batch_id: int) -> Operation:
+    """Returns an operation, which changes nothing until it is confirmed."""
+    return admin.propose_delete_rest(batch_id)

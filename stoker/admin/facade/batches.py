@@ -1,0 +1,23 @@
+"""Reading batches, and acting on their jobs."""
+
+from stoker.admin import batches
+from stoker.admin.context import PAGE_SIZE, Context
+from stoker.admin.views.actions import Operation
+from stoker.admin.views.batches import BatchInfo, BatchPage
+
+
+class Batches(Context):
+    def batches(self, *, cursor: str | None = None, limit: int = PAGE_SIZE) -> BatchPage:
+        """Newest first."""
+        return batches.page(self, cursor, limit)
+
+    def batch(self, batch_id: int) -> BatchInfo:
+        return batches.get(self, batch_id)
+
+    def propose_requeue_failed(self, batch_id: int) -> Operation:
+        """Like `propose`, for a batch's failed jobs."""
+        return batches.propose_requeue_failed(self, batch_id)
+
+    def propose_delete_rest(self, batch_id: int) -> Operation:
+        """Like `propose`, for a batch's jobs that have neither succeeded nor been deleted."""
+        return batches.propose_delete_rest(self, batch_id)

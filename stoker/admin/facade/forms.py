@@ -1,0 +1,35 @@
+"""Running a task by name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stoker.admin.context import Context
+from stoker.admin.forms import run_form
+from stoker.admin.views.forms import TaskForm
+from stoker.values.times import Duration
+
+
+class TaskForms(Context):
+    """Arguments are checked against the parameters that a server declared."""
+
+    def task_form(self, name: str) -> TaskForm:
+        """The parameters of a task that some server has declared."""
+        return run_form.task_form(self, name)
+
+    def run_task(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        from_text: bool = False,
+        queue: str | None = None,
+        priority: int | None = None,
+        delay: Duration | None = None,
+    ) -> int:
+        """Enqueue a task by name, and return the job's id. Raises `InvalidArguments`.
+
+        Arguments are JSON values or, with `from_text`, strings as typed in a form.
+        An empty string then leaves its argument out.
+        """
+        options = {"queue": queue, "priority": priority, "delay": delay}
+        return run_form.run_task(self, name, arguments or {}, from_text, options)

@@ -1,0 +1,69 @@
+"""Reading jobs: one, a list or a search."""
+
+from collections.abc import Iterator
+
+from stoker.admin.context import PAGE_SIZE, Context
+from stoker.admin.jobs import detail, failures, lists
+from stoker.admin.search import suggestions
+from stoker.admin.snapshot import by_listing, take_snapshot
+from stoker.admin.views.failures import FailureGroup
+from stoker.admin.views.jobs import JobInfo, JobPage, JobSummary, RunLog, Stack, Suggestion
+from stoker.values.states import State
+
+
+class JobQueries(Context):
+    """`state` is the name of a `Listing`, and None is all of them."""
+
+    def job(self, job_id: int) -> JobInfo:
+        return detail.job(self, job_id)
+
+    def log(self, job_id: int, run: int | None = None, *, after: int = 0) -> RunLog:
+        """The log lines of a run, by default the latest, whose numbers are above `after`."""
+        return detail.log(self, job_id, run, after)
+
+    def request_stack(self, job_id: int) -> Stack:
+        """Ask a running job's server for a stack trace. Read the answer with `stack`."""
+        return detail.request_stack(self, job_id)
+
+    def stack(self, job_id: int, *, wait: float = 0) -> Stack | None:
+        """The latest stack request, if any, after waiting up to `wait` seconds for its answer."""
+        return detail.stack(self, job_id, wait)
+
+    def counts(self) -> dict[str, int]:
+        """The number of jobs in each state. Scheduled includes the retries."""
+        counted = self.list_counts()
+        return {state.value: counted[state] for state in State}
+
+    def list_counts(self) -> dict[str, int]:
+        """The number of jobs in each `Listing`: the states, "retries" and "all"."""
+        with take_snapshot(self) as snapshot:
+            return by_listing(snapshot.counts)
+
+    def jobs(
+        self,
+        state: str | None = None,
+        query: str = "",
+        *,
+        cursor: str | None = None,
+        limit: int = PAGE_SIZE,
+        time_limit: float = 2.0,
+        tracebacks: bool = False,
+    ) -> JobPage:
+        """One page, in the order that suits the list. A search stops at its time limit."""
+        return lists.page(self, state, query, cursor, limit, time_limit, tracebacks)
+
+    def search(self, query: str = "", state: str | None = None) -> Iterator[JobSummary]:
+        """Every match, however long that takes. A bad query raises at once."""
+        return lists.all_matches(self, state, query)
+
+    def export(self, query: str = "", state: str | None = None) -> Iterator[str]:
+        """Every match as JSON Lines, with whole values. A bad query raises at once."""
+        return lists.export(self, state, query)
+
+    def suggest(self, query: str) -> list[Suggestion]:
+        """Qualifiers and real values that complete the last word of a search."""
+        return suggestions.suggest(self, query)
+
+    def failure_groups(self, state: str = "failed", *, limit: int = 50) -> list[FailureGroup]:
+        """The largest groups of jobs with one cause, in "failed" or in "retries"."""
+        return failures.groups(self, state, limit)

@@ -1,0 +1,59 @@
+"""Problems and figures: of the whole system, a queue or a task."""
+
+from stoker.admin import pausing, problems, stats
+from stoker.admin.context import Context
+from stoker.admin.search import names
+from stoker.admin.snapshot import take_snapshot
+from stoker.admin.views.problems import Problem
+from stoker.admin.views.stats import Chart, Headline, QueueInfo, TaskInfo, Vitals
+from stoker.values.text import queue_name
+
+
+class Overview(Context):
+    """Pausing and resuming return whether they changed anything."""
+
+    def attention(self) -> list[Problem]:
+        """Everything that is wrong now, the most urgent first."""
+        with take_snapshot(self) as snapshot:
+            return problems.find_problems(snapshot)
+
+    def vitals(self) -> Vitals:
+        """The part of `headline` that is cheap enough to read for every page."""
+        with take_snapshot(self) as snapshot:
+            return stats.vitals(snapshot)
+
+    def headline(self) -> Headline:
+        return stats.headline(self)
+
+    def chart(
+        self, period: str = "hour", *, queue: str | None = None, task: str | None = None
+    ) -> Chart:
+        """Series for a `Period`: "minutes", "hour", "day" or "week"."""
+        return stats.chart(self, period, queue, task)
+
+    def queues(self) -> list[QueueInfo]:
+        with take_snapshot(self) as snapshot:
+            return stats.queues(snapshot)
+
+    def pause_queue(self, name: str) -> bool:
+        return pausing.set_paused(self, "queue", name, True)
+
+    def resume_queue(self, name: str) -> bool:
+        return pausing.set_paused(self, "queue", name, False)
+
+    def queue_doubt(self, name: str) -> str:
+        """A warning if nothing uses this queue, since the name may be mistyped. Otherwise empty."""
+        with take_snapshot(self) as snapshot:
+            return names.unused_queue_warning(snapshot, queue_name(name))
+
+    def tasks(self, period: str = "day") -> list[TaskInfo]:
+        return stats.tasks(self, period)
+
+    def task(self, name: str, period: str = "day") -> TaskInfo:
+        return stats.tasks(self, period, name)[0]
+
+    def pause_task(self, name: str) -> bool:
+        return pausing.set_paused(self, "task", name, True)
+
+    def resume_task(self, name: str) -> bool:
+        return pausing.set_paused(self, "task", name, False)

@@ -1,0 +1,105 @@
+"""Counts and figures of the system, its queues and its tasks. Durations are seconds."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from stoker.admin.views.jobs import Ref
+from stoker.values.task_spec import TaskSpec
+
+
+class Period(StrEnum):
+    #: The last ten minutes.
+    MINUTES = "minutes"
+    HOUR = "hour"
+    DAY = "day"
+    WEEK = "week"
+
+
+@dataclass(frozen=True, slots=True)
+class Percentiles:
+    p50: float | None
+    p95: float | None
+    p99: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Vitals:
+    #: The number of jobs in each `Listing`.
+    counts: dict[str, int]
+    live_servers: int
+    silent_servers: int
+    #: The database's clock.
+    now: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Headline(Vitals):
+    oldest_wait: float | None
+    workers: int
+    busy_workers: int
+    succeeded_last_hour: int
+    failed_attempts_last_hour: int
+    #: Attempts that ended per second, over the last minute.
+    rate: float
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    """Parallel series, oldest first and without gaps. The last bucket is still filling."""
+
+    period: Period
+    #: Seconds in a bucket.
+    step: int
+    #: Each bucket's start, in seconds since the epoch.
+    times: list[int]
+    arrived: list[int]
+    succeeded: list[int]
+    #: Failed attempts, whether they were retried or not.
+    failed: list[int]
+    #: These two are means, and None where nothing ran.
+    wait: list[float | None]
+    run_time: list[float | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Paused:
+    by: str
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class QueueInfo:
+    name: str
+    #: Its Enqueued jobs.
+    depth: int
+    counts: dict[str, int]
+    oldest_wait: float | None
+    #: Jobs per second, over the last minute.
+    rate_in: float
+    rate_out: float
+    #: None when it is not shrinking.
+    time_to_drain: float | None
+    #: The live servers that take from it.
+    listeners: list[Ref]
+    paused: Paused | None
+
+
+@dataclass(frozen=True, slots=True)
+class TaskInfo:
+    name: str
+    #: None if no server has ever declared it.
+    spec: TaskSpec | None
+    counts: dict[str, int]
+    #: The period that the figures below cover.
+    period: Period
+    runs: int
+    succeeded: int
+    failed: int
+    #: From 0 to 1; None without runs.
+    failure_rate: float | None
+    run_time: Percentiles
+    wait: Percentiles
+    #: The live servers that have its code.
+    servers: list[Ref]
+    paused: Paused | None
