@@ -14,6 +14,7 @@ from stoker.values.text import clean
 from .bidi import isolate_directions
 from .context import current_user, url
 from .filters import FILTERS
+from .sorting import sort_table
 
 _templates = Environment(
     loader=FileSystemLoader(Path(__file__).parents[2] / "templates"),
@@ -30,13 +31,14 @@ _templates.globals["cut_off_warning"] = CUT_OFF_WARNING
 def render(
     request: Request, template: str, status_code: int = 200, **context: object
 ) -> HTMLResponse:
-    """Every template also gets `request`, `url`, `asset`, `current_user`, `now` and `partial`."""
+    """Every template also gets the names below."""
     html = _templates.get_template(template).render(
         {
             "request": request,
             "url": partial(url, request),
             "asset": lambda path: url(request, f"/static/{path}"),
             "current_user": partial(current_user, request),
+            "sort_table": partial(sort_table, request),
             "now": datetime.now(UTC),
             "partial": is_partial(request),
             **context,

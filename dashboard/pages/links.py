@@ -32,7 +32,7 @@ class Links:
         return self._named("/tasks", name)
 
     def server(self, server_id: int | str) -> str:
-        return f"{url(self.request, '/servers')}#server-{server_id}"
+        return url(self.request, f"/servers/{server_id}")
 
     def batch(self, batch_id: int | str) -> str:
         return url(self.request, f"/batches/{batch_id}")

@@ -76,4 +76,8 @@ def _sidebar_counts(vitals: Vitals) -> dict[str, SidebarCount]:
     live, silent = vitals.live_servers, vitals.silent_servers
     tone = "bad" if not live else "warn" if silent else ""
     counts["servers"] = SidebarCount(f"{live}/{live + silent}" if silent else str(live), tone)
+    alerts = vitals.open_alerts
+    counts["alerts"] = SidebarCount(compact(alerts), "bad" if alerts else "")
+        compact(vitals.open_alerts), "bad" if vitals.open_alerts else ""
+    )
     return counts

@@ -29,9 +29,12 @@ _BUCKETS = {
 
 
 def vitals(snapshot: Snapshot) -> views.Vitals:
+    # Requested first, so that it shares a round trip with the next query.
+    alerts = stats.count_open_alerts(snapshot.tx)
     alive = len(snapshot.alive)
     silent = len(snapshot.active) - alive
-    return views.Vitals(by_listing(snapshot.counts), alive, silent, to_datetime(snapshot.now))
+    counts = by_listing(snapshot.counts)
+    return views.Vitals(counts, alive, silent, alerts.rows()[0][0], to_datetime(snapshot.now))
 
 
 def headline(context: Context) -> views.Headline:

@@ -29,6 +29,7 @@ class Vitals:
     counts: dict[str, int]
     live_servers: int
     silent_servers: int
+    open_alerts: int
     #: The database's clock.
     now: datetime
 

@@ -6,13 +6,20 @@ from typing import Any, Literal
 
 from sqlalchemy import BigInteger, Select, bindparam, cast, func, select
 
+from stoker.storage.dialects.base import Reply
 from stoker.storage.maintenance.rollups import ALL_TIME, run_stats_of
+from stoker.storage.schema.admin import OPEN, alerts
 from stoker.storage.schema.queue import stats
-from stoker.storage.transaction import Transaction
+from stoker.storage.transaction import Transaction, sql
 from stoker.values.histogram import Histogram
 from stoker.values.run_stats import RunStats, StatsByTask
 
 _COUNTS, _DURATIONS = ("arrived", "succeeded", "failed"), ("run_seconds", "wait_seconds")
+_OPEN_ALERTS = select(func.count()).select_from(alerts).where(sql(OPEN))
+
+
+def count_open_alerts(tx: Transaction) -> Reply:
+    return tx.request(_OPEN_ALERTS)
 
 
 def sums(
