@@ -78,6 +78,4 @@ def _sidebar_counts(vitals: Vitals) -> dict[str, SidebarCount]:
     counts["servers"] = SidebarCount(f"{live}/{live + silent}" if silent else str(live), tone)
     alerts = vitals.open_alerts
     counts["alerts"] = SidebarCount(compact(alerts), "bad" if alerts else "")
-        compact(vitals.open_alerts), "bad" if vitals.open_alerts else ""
-    )
     return counts
