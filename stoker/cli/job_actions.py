@@ -45,8 +45,12 @@ def run_action(
     if spread:
         raise click.UsageError("--spread goes with --query or --all.")
     may_be_running = (state or "all").strip().lower() in ("all", "processing")
-    if may_be_running and (aborted := admin.possibly_aborted(ids)):
-        _warn_of_aborted(len(aborted))
+    if may_be_running and (
+        aborted := [
+            each for each in admin.preview(action, ids, state) if each.effect == "possibly_aborted"
+        ]
+    ):
+        _warn_of_aborted(aborted[0].jobs)
         # Only a person at a terminal is asked. A script that gives ids goes ahead.
         if not yes and sys.stdin.isatty():
             click.confirm(f"{action.title()} anyway?", abort=True, err=True)

@@ -6,6 +6,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from stoker.values.states import State
+from stoker.values.times import to_datetime
 
 
 class Target(NamedTuple):
@@ -14,6 +15,28 @@ class Target(NamedTuple):
     id: int
     state: State | None = None
     run: int | None = None
+
+
+class Edit(NamedTuple):
+    """Where to move a job. None leaves that part as it is."""
+
+    queue: str | None = None
+    priority: int | None = None
+    at: float | None = None
+
+    def only(self, given: "Edit") -> "Edit":
+        """This edit, with only the parts that the other one has."""
+        return Edit._make(
+            None if theirs is None else ours for ours, theirs in zip(self, given, strict=True)
+        )
+
+    def __str__(self) -> str:
+        at = None if self.at is None else f"{to_datetime(self.at):%Y-%m-%d %H:%M:%S} UTC"
+        parts = {"queue": self.queue, "priority": self.priority, "time": at}
+        return ", ".join(f"{name} {value}" for name, value in parts.items() if value is not None)
+
+
+NO_EDIT = Edit()
 
 
 class SkipCode(Enum):
@@ -28,7 +51,15 @@ class SkipCode(Enum):
     ALREADY_STOPPING = "It is already being stopped."
     ALREADY_IN_STATE = "It is already {}."
     SUCCEEDED = "It has succeeded. Name the state succeeded to run it again."
+    HAD_SUCCEEDED = "It had succeeded. Restore it, or name the state deleted to run it again."
     UNIQUE_KEY_HELD = "Job {} holds its unique key."
+    STILL_RUNNING = "Its arguments cannot be changed while it runs."
+    NOT_DELETED = "It is {}, not deleted."
+    DELETED_BY_RULE = "No operator deleted it: it was not needed. Requeue runs it anyway."
+    AT_MOST_ONCE = "It had started, and its task runs at most once. Requeue runs it again anyway."
+    CANNOT_MOVE = "It is {}. Only a waiting or failed job can be moved."
+    HAS_NO_TIME = "It is {}, so it has no time to change. Requeue it first."
+    NOTHING_TO_CHANGE = "It is already there."
 
 
 class SkipReason(NamedTuple):

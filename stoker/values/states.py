@@ -27,6 +27,13 @@ class Action(StrEnum):
 
     REQUEUE = "requeue"
     DELETE = "delete"
+    RESTORE = "restore"
+    EDIT = "edit"
+
+    @property
+    def verb(self) -> str:
+        """The word for operators. An edit moves a job to another queue, priority or time."""
+        return "move" if self == Action.EDIT else self.value
 
 
 class When(StrEnum):

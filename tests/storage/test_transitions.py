@@ -222,7 +222,7 @@ class Transitions(RuleBasedStateMachine):
 
     @precondition(lambda self: self.model.jobs)
     @rule(
-        action=st.sampled_from(Action),
+        action=st.sampled_from([Action.REQUEUE, Action.DELETE]),
         numbers=st.lists(picks, min_size=1, max_size=3),
         seen=st.sampled_from(["nothing", "the same", "another state", "another run"]),
     )
@@ -234,7 +234,7 @@ class Transitions(RuleBasedStateMachine):
             shown = () if seen == "nothing" else (state, job.run + (seen == "another run"))
             targets.append(Target(job_id, *shown))
         with self.write() as tx:
-            result = actions.act(tx, action, targets, "operator")
+            result = actions.act(tx, actions.Instruction(action, "operator"), targets)
         assert result.changed == [each.id for each in targets if self.model.act(action, *each)]
         assert len(result.changed) + len(result.skipped) == len(targets)
 

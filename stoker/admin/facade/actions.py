@@ -1,12 +1,14 @@
 """Changing jobs: those with given ids, or every match of a search."""
 
 from collections.abc import Callable, Iterable
+from datetime import datetime
 
 from stoker.admin.context import Context
-from stoker.admin.jobs import actions, bulk
-from stoker.admin.views.actions import Operation
+from stoker.admin.jobs import actions, bulk, edits, operations
+from stoker.admin.views.actions import Consequence, Operation
+from stoker.storage.queue.actions import Instruction
 from stoker.values.actions import ActionResult, Target
-from stoker.values.states import Action
+from stoker.values.states import Action, parse_enum
 from stoker.values.times import Duration
 
 
@@ -14,34 +16,67 @@ class JobActions(Context):
     """Jobs that have changed since the operator saw them are skipped."""
 
     def requeue(self, ids: Iterable[int | Target], state: str | None = None) -> ActionResult:
-        """Jobs that have left `state` are skipped. Without a `state`, succeeded jobs are."""
-        return actions.act(self, Action.REQUEUE, ids, state)
+        """Run jobs again now. Without a `state`, those that have succeeded are skipped."""
+        return actions.act(self, Instruction(Action.REQUEUE, self.actor.name), ids, state)
 
     def delete(self, ids: Iterable[int | Target], state: str | None = None) -> ActionResult:
-        """Jobs that are no longer in `state` are skipped."""
-        return actions.act(self, Action.DELETE, ids, state)
+        return actions.act(self, Instruction(Action.DELETE, self.actor.name), ids, state)
 
-    def possibly_aborted(self, ids: Iterable[int | Target]) -> list[int]:
-        """Which of these jobs a silent or gone server may still be running."""
-        return actions.possibly_aborted(self, ids)
+    def restore(self, ids: Iterable[int | Target], state: str | None = None) -> ActionResult:
+        """Undo a Delete: each job goes back to the state and the time that it had."""
+        return actions.act(self, Instruction(Action.RESTORE, self.actor.name), ids, state)
 
-    def propose(self, action: str, query: str = "", state: str | None = None) -> Operation:
-        """Select and count the matches to "requeue" or "delete". None changes until `confirm`."""
-        return bulk.propose(self, action, state, query)
+    def edit(
+        self,
+        ids: Iterable[int | Target],
+        state: str | None = None,
+        *,
+        queue: str | None = None,
+        priority: int | None = None,
+        at: datetime | str | None = None,
+    ) -> ActionResult:
+        """Move waiting or failed jobs. `at` may be text, such as "now", "in 2h" or a date."""
+        edit = edits.checked_edit(self, Action.EDIT, queue, priority, at)
+        return actions.act(self, Instruction(Action.EDIT, self.actor.name, edit), ids, state)
+
+    def preview(
+        self, action: str, ids: Iterable[int | Target], state: str | None = None
+    ) -> list[Consequence]:
+        """What else "requeue", "delete" or "restore" would do to these jobs. Nothing changes."""
+        return actions.preview(self, action, ids, state)
+
+    def propose(
+        self,
+        action: str,
+        query: str = "",
+        state: str | None = None,
+        *,
+        queue: str | None = None,
+        priority: int | None = None,
+        at: datetime | str | None = None,
+    ) -> Operation:
+        """Select and count the matches for an `Action`. None changes until `confirm`."""
+        action = parse_enum(Action, action, "action")
+        edit = edits.checked_edit(self, action, queue, priority, at)
+        return bulk.propose(self, action, state, query, edit=edit)
+
+    def propose_undo(self, operation_id: int) -> Operation:
+        """Like `propose`, to restore the jobs that a bulk Delete changed."""
+        return bulk.propose_undo(self, operation_id)
 
     def confirm(self, operation_id: int, *, spread: Duration = 0) -> Operation:
         """Start a proposed operation. Servers carry it out, and so does `finish`."""
-        return bulk.confirm(self, operation_id, spread)
+        return operations.confirm(self, operation_id, spread)
 
     def finish(
         self, operation_id: int, on_progress: Callable[[Operation], None] | None = None
     ) -> Operation:
         """Carry out a confirmed operation to its end."""
-        return bulk.finish(self, operation_id, on_progress)
+        return operations.finish(self, operation_id, on_progress)
 
     def finish_in_background(self, operation_id: int) -> None:
         """Like `finish`, but on a thread. Calling it again starts no second thread."""
-        bulk.finish_in_background(self, operation_id)
+        operations.finish_in_background(self, operation_id)
 
     def operation(self, operation_id: int) -> Operation:
-        return bulk.operation(self, operation_id)
+        return operations.operation(self, operation_id)

@@ -1,18 +1,20 @@
-"""Requeue and Delete of jobs that are given by id."""
+"""Actions on jobs that are given by id."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 from stoker.admin.context import MAX_ID, Context
+from stoker.admin.jobs.consequences import Consequences
 from stoker.admin.search import parser
 from stoker.admin.search.planner import state_of
-from stoker.admin.snapshot import Snapshot, take_snapshot
+from stoker.admin.snapshot import take_snapshot
+from stoker.admin.views.actions import Consequence
 from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError
-from stoker.storage.queries import job_rows
 from stoker.storage.queue import actions, audit
-from stoker.storage.queue.actions import StepResult
+from stoker.storage.queue.actions import Instruction, StepResult
 from stoker.storage.transaction import Transaction
 from stoker.values.actions import ActionResult, SkipCode, Skipped, SkipReason, Target
 from stoker.values.states import Action, State, parse_enum
@@ -24,18 +26,19 @@ _IDS_AUDITED = 20
 
 
 def act(
-    context: Context, action: Action, ids: Iterable[int | Target], state: str | None
+    context: Context, instruction: Instruction, ids: Iterable[int | Target], state: str | None
 ) -> ActionResult:
-    listing = parser.listing(state)
-    targets = _targets(ids, None if listing == Listing.ALL else state_of(listing))
-    pending = [target for target in targets if 0 < target.id <= MAX_ID]
+    targets = checked_targets(ids, state)
+    instruction = replace(instruction, retries_only=parser.listing(state) == Listing.RETRIES)
+    pending = _storable(targets)
     audit_id: int | None = None
 
     def step(tx: Transaction, start: int, last_try: bool) -> tuple[StepResult, int]:
         part = actions.next_step(tx, pending[start : start + actions.JOBS_PER_STEP])
-        retries_only = listing == Listing.RETRIES
-        done = actions.act(tx, action, part, context.actor.name, retries_only=retries_only)
-        entry = audit_id or audit.record(tx, context.actor, action, _described(pending), 0)
+        done = actions.act(tx, instruction, part)
+        entry = audit_id or audit.record(
+            tx, context.actor, instruction.action, _described(pending, instruction), 0
+        )
         audit.add_jobs(tx, entry, done.changed, done.skipped if last_try else done.skipped_for_good)
         return done, entry
 
@@ -63,19 +66,19 @@ def act(
     return result
 
 
-def possibly_aborted(context: Context, ids: Iterable[int | Target]) -> list[int]:
-    storable = [target.id for target in _targets(ids, None) if 0 < target.id <= MAX_ID]
+def preview(
+    context: Context, action: str, ids: Iterable[int | Target], state: str | None
+) -> list[Consequence]:
+    found = Consequences(parse_enum(Action, action, "action"))
+    targets = _storable(checked_targets(ids, state))
     with take_snapshot(context) as snapshot:
-        return aborted_among(snapshot, storable)
+        found.add(snapshot, targets)
+    return found.finish(context)
 
 
-def aborted_among(snapshot: Snapshot, ids: Sequence[int]) -> list[int]:
-    """Which of these jobs are in Processing on a silent or gone server."""
-    rows = [row for row in job_rows.listed(snapshot.tx, ids) if row.state == State.PROCESSING]
-    return [row.id for row in rows if not snapshot.is_alive(snapshot.server(row.server_id))]
-
-
-def _targets(ids: Iterable[int | Target], state: State | None) -> list[Target]:
+def checked_targets(ids: Iterable[int | Target], state: str | None) -> list[Target]:
+    listing = parser.listing(state)
+    named = None if listing == Listing.ALL else state_of(listing)
     if isinstance(ids, str | bytes | Target) or not isinstance(ids, Iterable):
         raise ArgumentError(f"Give a list of job ids, such as [42], not {ids!r}.")
     unique: dict[int, Target] = {}
@@ -83,13 +86,19 @@ def _targets(ids: Iterable[int | Target], state: State | None) -> list[Target]:
         target = each if isinstance(each, Target) else Target(each)
         if not isinstance(target.id, int) or isinstance(target.id, bool):
             raise ArgumentError(f"A job's id is a whole number, not {target.id!r}.")
-        seen_in = parse_enum(State, target.state, "state") if target.state else state
+        seen_in = parse_enum(State, target.state, "state") if target.state else named
         unique.setdefault(target.id, target._replace(state=seen_in))
     return list(unique.values())
 
 
-def _described(targets: list[Target]) -> str:
-    if len(targets) == 1:
-        return f"job {targets[0].id}"
+def _storable(targets: list[Target]) -> list[Target]:
+    return [target for target in targets if 0 < target.id <= MAX_ID]
+
+
+def _described(targets: list[Target], instruction: Instruction) -> str:
     listed = ", ".join(str(target.id) for target in targets[:_IDS_AUDITED])
-    return f"{plural(len(targets), 'job')}: {listed}{', …' if len(targets) > _IDS_AUDITED else ''}"
+    listed += ", …" if len(targets) > _IDS_AUDITED else ""
+    jobs = f"job {listed}" if len(targets) == 1 else f"{plural(len(targets), 'job')}: {listed}"
+    if instruction.corrected:
+        return f"{jobs}, changing {', '.join(instruction.corrected)}"
+    return f"{jobs}, to {instruction.edit}" if instruction.action == Action.EDIT else jobs

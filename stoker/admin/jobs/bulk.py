@@ -1,33 +1,25 @@
-"""Bulk actions. `propose` stores and counts a search's matches, and `confirm` starts the work."""
+"""Proposing a bulk action: storing which jobs it covers, and saying what it will do."""
 
-import logging
-import threading
-import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import islice
-from typing import Any
 
-from stoker.admin.context import Context, checked_id, not_found
-from stoker.admin.jobs import lists
-from stoker.admin.jobs.actions import aborted_among
+from stoker.admin.context import Context
+from stoker.admin.jobs import lists, operations
+from stoker.admin.jobs.consequences import Consequences
 from stoker.admin.search.parser import listing
 from stoker.admin.search.planner import Plan
 from stoker.admin.search.suggestions import hint
-from stoker.admin.snapshot import Snapshot
-from stoker.admin.views.actions import Operation
+from stoker.admin.snapshot import Snapshot, take_snapshot
+from stoker.admin.views.actions import Effect, Operation
 from stoker.admin.views.jobs import Listing
-from stoker.errors import ArgumentError, StokerError
+from stoker.errors import ArgumentError
 from stoker.storage.queries import job_rows
-from stoker.storage.queue import bulk_actions
-from stoker.values.actions import Target
-from stoker.values.states import Action, State, parse_enum
+from stoker.storage.queue import audit, bulk_actions, edits
+from stoker.values.actions import NO_EDIT, Edit, Target
+from stoker.values.states import Action, State
 from stoker.values.text import plural
-from stoker.values.times import Duration, seconds, to_datetime
-
-logger = logging.getLogger("stoker.admin")
 
 _TARGETS_AT_ONCE = 5_000
 #: Nobody expects these jobs to run again, so Requeue takes them only if their state is named.
@@ -35,102 +27,123 @@ _NOT_REQUEUED_BY_DEFAULT = (State.SUCCEEDED, State.DELETED)
 
 
 def propose(
-    context: Context, action: str, state: str | None, query: str, description: str = ""
+    context: Context,
+    action: Action,
+    state: str | None,
+    query: str,
+    description: str = "",
+    edit: Edit = NO_EDIT,
 ) -> Operation:
-    action = parse_enum(Action, action, "action")
+    proposal = _Proposal(context, action, edit)
     seen: set[int] = set()
-    aborted: list[int] = []
-    counted: Counter[State] = Counter()
     left_out: Counter[State] = Counter()
 
     def read(snapshot: Snapshot, planned: Plan, ids: list[int]) -> list[Target]:
-        states = planned.states - {State.DELETED if action == Action.DELETE else State.ENQUEUED}
         named: set[str] = {listing(state), *planned.query.listings}
-        excluded = {each for each in _NOT_REQUEUED_BY_DEFAULT if each not in named}
         # The scan can find a job twice if the job moves in the list meanwhile.
         found = job_rows.states_and_runs(snapshot.tx, [each for each in ids if each not in seen])
         seen.update(found)
         chosen = []
-        for job_id, (current, run) in found.items():
-            if action == Action.REQUEUE and current in excluded:
-                left_out[State(current)] += 1
-            elif current in states:
-                chosen.append(Target(job_id, State(current), run))
-        counted.update(target.state for target in chosen if target.state)
-        running = [target.id for target in chosen if target.state == State.PROCESSING]
-        aborted.extend(aborted_among(snapshot, running))
-        return chosen
+        for job_id, (stored, run) in found.items():
+            current = State(stored)
+            if current not in planned.states or _is_already_done(action, current):
+                continue
+            if _is_left_out(action, edit, current, named):
+                left_out[current] += 1
+            else:
+                chosen.append(Target(job_id, current, run))
+        return proposal.add(snapshot, chosen)
 
+    if action == Action.RESTORE and listing(state) == Listing.ALL:
+        state = State.DELETED
     planned, targets = lists.scan_all(context, state, query, _TARGETS_AT_ONCE, read)
-    with context.database.write() as tx:
-        shown = Snapshot(context, tx).redactor.scrub(query).strip()
-        description = description or _described(listing(state), shown)
-        operation_id = bulk_actions.propose(tx, action, description, context.actor)
-    while part := list(islice(targets, _TARGETS_AT_ONCE)):
-        with context.database.write() as tx:
-            bulk_actions.add_targets(tx, operation_id, part)
-    notes = (planned.note, _left_out(left_out) if seen else hint(query))
+    with take_snapshot(context) as snapshot:
+        shown = snapshot.redactor.scrub(query).strip()
+    description = description or _described(listing(state), shown)
+    operation = proposal.store(f"{description}, to {edit}" if str(edit) else description, targets)
+    notes = (planned.note, _left_out(action, left_out) if seen else hint(query), operation.note)
     return replace(
-        operation(context, operation_id),
-        possibly_aborted=len(aborted),
-        states=dict(counted.most_common()) if len(planned.states) > 1 else {},
+        operation,
+        states=operation.states if len(planned.states) > 1 else {},
         note=" ".join(filter(None, notes)),
     )
 
 
-def confirm(context: Context, operation_id: int, spread: Duration) -> Operation:
-    spread = seconds(spread, "spread")
-    if operation(context, operation_id).action == Action.DELETE and spread:
-        raise ArgumentError("Only a Requeue can be spread over time.")
-    with context.database.write() as tx:
-        bulk_actions.confirm(tx, operation_id, context.actor, spread)
-        tx.wake_servers()
-    return operation(context, operation_id)
+def propose_undo(context: Context, operation_id: int) -> Operation:
+    """Propose to restore the jobs that a bulk Delete changed, and that are still deleted."""
+    deletion = operations.stored(context, operation_id)
+    if (deletion.action, deletion.status) != (Action.DELETE, "done"):
+        raise ArgumentError(f"Operation {operation_id} is not a Delete that has ended.")
+    proposal = _Proposal(context, Action.RESTORE, NO_EDIT)
+
+    def targets(after: int = 0) -> Iterator[Target]:
+        while True:
+            with take_snapshot(context) as snapshot:
+                tx, entry = snapshot.tx, deletion.audit_id or 0
+                if not (ids := audit.changed_jobs(tx, entry, after, _TARGETS_AT_ONCE)):
+                    return
+                found = job_rows.states_and_runs(tx, ids).items()
+                chosen = [Target(job_id, State.DELETED, run) for job_id, (_, run) in found]
+                chosen = proposal.add(snapshot, chosen)
+            yield from chosen
+            after = ids[-1]
+
+    operation = proposal.store(f"what was deleted of {deletion.description}", targets())
+    return replace(operation, states={})
 
 
-def finish(
-    context: Context, operation_id: int, on_progress: Callable[[Operation], None] | None = None
-) -> Operation:
-    while (current := operation(context, operation_id)).status == "running":
-        if on_progress:
-            on_progress(current)
-        step = partial(bulk_actions.take_step, operation_id=operation_id)
-        if not context.database.write_with_retry(step):
-            time.sleep(0.05)
-    if current.status == "proposed":
-        raise ArgumentError(f"Operation {operation_id} has not been confirmed.")
-    if on_progress:
-        on_progress(current)
-    return current
+class _Proposal:
+    def __init__(self, context: Context, action: Action, edit: Edit) -> None:
+        self._context, self._action, self._edit = context, action, edit
+        self._consequences = Consequences(action)
+        self._states: Counter[State] = Counter()
+
+    def add(self, snapshot: Snapshot, targets: list[Target]) -> list[Target]:
+        """Return the targets that the action can change."""
+        chosen = self._consequences.add(snapshot, targets)
+        self._states.update(target.state for target in chosen if target.state)
+        return chosen
+
+    def store(self, description: str, targets: Iterator[Target]) -> Operation:
+        context = self._context
+        with context.database.write() as tx:
+            stored = bulk_actions.propose(tx, self._action, self._edit, description, context.actor)
+        while part := list(islice(targets, _TARGETS_AT_ONCE)):
+            with context.database.write() as tx:
+                bulk_actions.add_targets(tx, stored, part)
+        found = self._consequences.finish(context)
+        refused = plural(self._consequences.not_restorable, "job")
+        return replace(
+            operations.operation(context, stored),
+            consequences=found,
+            possibly_aborted=sum(
+                each.jobs for each in found if each.effect == Effect.POSSIBLY_ABORTED
+            ),
+            states=dict(self._states.most_common()),
+            note=f"This leaves out {refused} that only Requeue can bring back."
+            if self._consequences.not_restorable
+            else "",
+        )
 
 
-def finish_in_background(context: Context, operation_id: int) -> None:
-    def work() -> None:
-        try:
-            finish(context, operation_id)
-        except StokerError as error:
-            logger.warning("Operation %s is left to the servers: %s", operation_id, error)
-
-    name = f"stoker: operation {operation_id} on {context.database.location}"
-    if all(thread.name != name for thread in threading.enumerate()):
-        threading.Thread(target=work, name=name, daemon=True).start()
+def _is_already_done(action: Action, state: State) -> bool:
+    if action == Action.RESTORE:
+        return state != State.DELETED
+    return (action, state) in ((Action.DELETE, State.DELETED), (Action.REQUEUE, State.ENQUEUED))
 
 
-def operation(context: Context, operation_id: int) -> Operation:
-    with context.database.read() as tx:
-        stored = bulk_actions.get(tx, checked_id(operation_id, "operation"))
-    if stored is None:
-        raise not_found("operation", operation_id)
-    shared = set(Operation.__slots__).intersection(stored.__slots__)
-    fields: dict[str, Any] = {name: getattr(stored, name) for name in shared}
-    fields["created_at"] = to_datetime(stored.created_at)
-    return Operation(**fields)
+def _is_left_out(action: Action, edit: Edit, state: State, named: set[str]) -> bool:
+    if action == Action.EDIT:
+        return state not in edits.editable_states(edit)
+    return action == Action.REQUEUE and state in _NOT_REQUEUED_BY_DEFAULT and state not in named
 
 
-def _left_out(counts: Counter[State]) -> str:
+def _left_out(action: Action, counts: Counter[State]) -> str:
     if not counts:
         return ""
     jobs = " and ".join(plural(count, f"{state} job") for state, count in counts.most_common())
+    if action == Action.EDIT:
+        return f"This leaves out {jobs}, which cannot be moved there."
     searches = " ".join(f"state:{state}" for state, _ in counts.most_common())
     return f"This leaves out {jobs}, which Requeue takes only from a search with {searches}."
 

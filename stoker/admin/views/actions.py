@@ -2,15 +2,41 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
 from typing import Literal, Self
 
 from stoker.values.actions import ActionResult
 from stoker.values.states import Action, State
 
 
+class Effect(StrEnum):
+    """The kinds of `Consequence`, in the order in which they are shown."""
+
+    POSSIBLY_ABORTED = "possibly_aborted"
+    STOPS_CODE = "stops_code"
+    RERUNS_SUCCESS = "reruns_success"
+    AHEAD_OF_TIME = "ahead_of_time"
+    AHEAD_OF_PARENTS = "ahead_of_parents"
+    DUE_NOW = "due_now"
+    STARTS_CHILDREN = "starts_children"
+    BLOCKS_CHILDREN = "blocks_children"
+    MORE_CHILDREN = "more_children"
+
+
+@dataclass(frozen=True, slots=True)
+class Consequence:
+    """Something that an action will do, and that the operator may not expect."""
+
+    effect: Effect
+    sentence: str
+    #: How many jobs it concerns, and the ids of the first few.
+    jobs: int
+    ids: list[int]
+
+
 @dataclass(frozen=True, slots=True)
 class Operation:
-    """A Requeue or Delete of a fixed set of jobs."""
+    """An action on a fixed set of jobs."""
 
     id: int
     action: Action
@@ -25,6 +51,7 @@ class Operation:
     #: How many of its jobs a silent or gone server holds. This field and those below are set
     #: only in the reply to the proposal.
     possibly_aborted: int = 0
+    consequences: list[Consequence] = field(default_factory=list)
     #: Its jobs by state, largest first. Empty if the list or the search allows only one state.
     states: dict[State, int] = field(default_factory=dict)
     #: Which matches were left out, or what the search may have meant. Usually empty.

@@ -1,22 +1,38 @@
-"""Requeue and Delete. A job that has changed since the operator saw it is skipped."""
+"""Operators' actions on jobs. A job that has changed since the operator saw it is skipped."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sqlalchemy import select
 
-from stoker.storage.queue import limits, servers, step_size, transitions
+from stoker.storage.queue import edits, limits, restores, servers, step_size, transitions
 from stoker.storage.queue.batches import reopen_batches
+from stoker.storage.queue.restores import Deletion
 from stoker.storage.queue.stale_links import mark_stale
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import jobs
 from stoker.storage.transaction import Transaction, sql
-from stoker.values.actions import SkipCode, SkipReason, Target
-from stoker.values.servers import Liveness
+from stoker.values.actions import NO_EDIT, Edit, SkipCode, SkipReason, Target
+from stoker.values.servers import Liveness, ServerRecord
 from stoker.values.states import FINISHED, Action, State
 
 #: How many jobs one transaction changes: enough to be quick, too few to hold up the queue.
 JOBS_PER_STEP = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    """What to do to each target, and in whose name."""
+
+    action: Action
+    actor: str
+    edit: Edit = NO_EDIT
+    #: For a Requeue with corrected arguments: the columns to change, and the arguments' names.
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    corrected: Sequence[str] = ()
+    #: Whether to skip a Scheduled job unless it is waiting for a retry.
+    retries_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +46,7 @@ class StepResult:
     @property
     def locked(self) -> set[int]:
         """The skipped jobs that another transaction holds. They are worth another try."""
-        return {job_id for job_id, why in self.skipped.items() if why.code is SkipCode.LOCKED}
+        return self.skipped.keys() - self.skipped_for_good.keys()
 
     @property
     def skipped_for_good(self) -> dict[int, SkipReason]:
@@ -45,119 +61,170 @@ def next_step(tx: Transaction, targets: Sequence[Target]) -> Sequence[Target]:
 
 def act(
     tx: Transaction,
-    action: Action,
+    instruction: Instruction,
     targets: Sequence[Target],
-    actor: str,
     due_times: Sequence[float] | None = None,
-    *,
-    retries_only: bool = False,
 ) -> StepResult:
-    """Apply the action to each target, or skip it.
+    """Apply the instruction to each target, or skip it.
 
-    `due_times` gives each requeued target a due time other than now. With `retries_only`, a
-    Scheduled job is skipped unless it is waiting for a retry.
+    `due_times` gives each requeued target a due time other than now.
     """
     ids = [target.id for target in targets]
     locked = {job.id: job for job in transitions.lock(tx, tx.among(jobs.c.id, ids))}
     busy = transitions.existing(tx, jobs, [job_id for job_id in ids if job_id not in locked])
-    running = [job.server_id for job in locked.values() if job.state == State.PROCESSING]
-    owners = servers.by_id(tx, running)
-    holders = _key_holders(tx, list(locked.values())) if action == Action.REQUEUE else {}
+    planner = _Planner(tx, instruction, list(locked.values()))
 
     result = StepResult()
-    planned, held_slots = [], []
+    planned = []
     for position, target in enumerate(targets):
-        job = locked.get(target.id)
-        if job is None:
-            code = SkipCode.LOCKED if target.id in busy else SkipCode.NOT_FOUND
-            result.skipped[target.id] = SkipReason(code)
+        if job := locked.get(target.id):
+            plan = planner.plan(job, target, due_times[position] if due_times else tx.now)
+        else:
+            plan = SkipReason(SkipCode.LOCKED if target.id in busy else SkipCode.NOT_FOUND)
+        if isinstance(plan, SkipReason):
+            result.skipped[target.id] = plan
             continue
-        owner = owners.get(job.server_id) if job.state == State.PROCESSING else None
-        on_live_server = owner is not None and owner.liveness(tx.now) == Liveness.ALIVE
-        skip = _mismatch(job, target, retries_only) or _redundant(
-            action, job, target, on_live_server
-        )
-        if not skip and action == Action.REQUEUE and _wants_key(job):
-            holder = holders.setdefault((job.task, job.unique_key), job.id)
-            if holder != job.id:
-                skip = SkipReason(SkipCode.UNIQUE_KEY_HELD, (holder,))
-        if skip:
-            result.skipped[job.id] = skip
-            continue
-        result.changed.append(job.id)
-        if on_live_server:
-            result.stopping.append(job.id)
-            planned.append(_request_stop(job, action, actor))
-            continue
-        if owner is not None and owner.ended_at is None:
-            # A silent server may only be cut off, and still be running the job.
-            lease_ends_at = min(owner.seen_at, tx.now) + owner.server_timeout
-            held_slots.append((job.task, job.limit_key or "", lease_ends_at))
-        due_at = due_times[position] if due_times else tx.now
-        planned.append(
-            _delete(job, actor) if action == Action.DELETE else _requeue(job, actor, due_at, tx.now)
-        )
+        planned.append(plan)
+        result.changed.append(target.id)
+        if "stop_request" in plan.changes:
+            result.stopping.append(target.id)
 
-    limits.hold_slots(tx, held_slots)
+    limits.hold_slots(tx, planner.slots_in_doubt(planned))
     transitions.apply(tx, planned)
-    if action == Action.REQUEUE:
-        # Their batches and children had counted these jobs as ended.
-        reopened = [each.job for each in planned if each.job.state in FINISHED or each.job.stranded]
-        reopen_batches(tx, {job.batch_id for job in reopened if job.batch_id})
-        mark_stale(tx, parent_ids=[job.id for job in reopened])
+    _tell_relatives(tx, planned)
     return result
 
 
-def _mismatch(job: LockedJob, target: Target, retries_only: bool) -> SkipReason | None:
-    """How the job differs from what the operator saw, if it does."""
-    if retries_only and job.state == State.SCHEDULED and not job.failures:
-        return SkipReason(SkipCode.NOT_A_RETRY)
-    if target.state is not None and job.state != target.state:
-        seen = "a retry" if retries_only and target.state == State.SCHEDULED else target.state
-        return SkipReason(SkipCode.OTHER_STATE, (job.state, seen))
-    if target.run is not None and job.run != target.run:
+def mismatch(state: str, run: int, stop_request: str | None, target: Target) -> SkipReason | None:
+    """How a job differs from what the operator saw, if it does."""
+    being_deleted = target.state == State.DELETED and stop_request == Action.DELETE
+    if target.state not in (None, state) and not being_deleted:
+        return SkipReason(SkipCode.OTHER_STATE, (state, target.state))
+    if target.run not in (None, run):
         return SkipReason(SkipCode.OTHER_RUN)
     return None
 
 
-def _redundant(
-    action: Action, job: LockedJob, target: Target, on_live_server: bool
+class _Planner:
+    """Decides what a instruction does to each of some locked jobs."""
+
+    def __init__(self, tx: Transaction, instruction: Instruction, locked: list[LockedJob]) -> None:
+        self._instruction, self._now = instruction, tx.now
+        running = [job.server_id for job in locked if job.state == State.PROCESSING]
+        self._servers = servers.by_id(tx, running)
+        revives = instruction.action in (Action.REQUEUE, Action.RESTORE)
+        finished = [job for job in locked if revives and job.state in FINISHED]
+        self._key_holders = _key_holders(tx, [job for job in finished if job.unique_key])
+        deleted = [job.id for job in finished if job.state == State.DELETED]
+        self._deletions = restores.deletions(tx, deleted)
+
+    def plan(self, job: LockedJob, target: Target, due_at: float) -> Transition | SkipReason:
+        instruction, deletion = self._instruction, self._deletions.get(job.id)
+        if skip := self._mismatch(job, target):
+            return skip
+        if instruction.action == Action.EDIT:
+            return edits.plan(job, instruction.edit, instruction.actor, self._now)
+        if instruction.action == Action.RESTORE:
+            plan = restores.plan(job, deletion, instruction.actor, self._now)
+        elif instruction.action == Action.DELETE:
+            plan = self._delete(job)
+        else:
+            plan = _unnamed_success(job, target, deletion) or self._requeue(job, due_at)
+        if isinstance(plan, SkipReason):
+            return plan
+        if plan.state and (owner := self._owner(job)):
+            plan = replace(plan, silent_since=owner.seen_at)
+        if plan.changes.get("holds_key") and not job.holds_key:
+            holder = self._key_holders.setdefault((job.task, job.unique_key), job.id)
+            if holder != job.id:
+                return SkipReason(SkipCode.UNIQUE_KEY_HELD, (holder,))
+        return plan
+
+    def slots_in_doubt(self, planned: list[Transition]) -> list[tuple[str, str, float]]:
+        """A silent server may only be cut off, and still be running the jobs taken from it."""
+        return [
+            (job.task, job.limit_key or "", min(owner.seen_at, self._now) + owner.server_timeout)
+            for job in (each.job for each in planned if each.state)
+            if (owner := self._owner(job)) and owner.ended_at is None
+        ]
+
+    def _mismatch(self, job: LockedJob, target: Target) -> SkipReason | None:
+        if self._instruction.retries_only and target.state == State.SCHEDULED:
+            if job.state != State.SCHEDULED:
+                return SkipReason(SkipCode.OTHER_STATE, (job.state, "a retry"))
+            if not job.failures:
+                return SkipReason(SkipCode.NOT_A_RETRY)
+        return mismatch(job.state, job.run, job.stop_request, target)
+
+    def _delete(self, job: LockedJob) -> Transition | SkipReason:
+        if job.state == State.DELETED:
+            return SkipReason(SkipCode.ALREADY_IN_STATE, (job.state,))
+        if self._is_on_live_server(job):
+            return self._request_stop(job)
+        actor = self._instruction.actor
+        return Transition(job, State.DELETED, "deleted", f"Deleted by {actor}.", actor=actor)
+
+    def _requeue(self, job: LockedJob, due_at: float) -> Transition | SkipReason:
+        instruction = self._instruction
+        if job.state == State.PROCESSING and instruction.columns:
+            return SkipReason(SkipCode.STILL_RUNNING)
+        if job.state == State.ENQUEUED and not instruction.columns:
+            return SkipReason(SkipCode.ALREADY_IN_STATE, (job.state,))
+        if self._is_on_live_server(job):
+            return self._request_stop(job)
+        # Requeueing an unfinished job is like a retry, which never collides with a duplicate.
+        holds_key = job.holds_key or (job.unique_key is not None and job.state in FINISHED)
+        changes = transitions.reset_attempts(job, max(due_at, self._now), holds_key=holds_key)
+        message = f"Requeued by {instruction.actor}."
+        if instruction.columns:
+            # A checkpoint records progress with the old arguments.
+            changes |= {**instruction.columns, "checkpoint": None}
+            message += f" Changed arguments: {', '.join(instruction.corrected)}."
+        state = State.SCHEDULED if due_at > self._now else State.ENQUEUED
+        return Transition(job, state, "requeued", message, changes, actor=instruction.actor)
+
+    def _request_stop(self, job: LockedJob) -> Transition | SkipReason:
+        action, actor = self._instruction.action, self._instruction.actor
+        if job.stop_request == action:
+            return SkipReason(SkipCode.ALREADY_STOPPING)
+        message = f"{action.title()} requested by {actor}; its server is told to stop it."
+        changes = {"stop_request": action}
+        return Transition(job, None, "stop_requested", message, changes, actor=actor)
+
+    def _owner(self, job: LockedJob) -> ServerRecord | None:
+        return self._servers.get(job.server_id) if job.state == State.PROCESSING else None
+
+    def _is_on_live_server(self, job: LockedJob) -> bool:
+        owner = self._owner(job)
+        return owner is not None and owner.liveness(self._now) == Liveness.ALIVE
+
+
+def _unnamed_success(
+    job: LockedJob, target: Target, deletion: Deletion | None
 ) -> SkipReason | None:
-    """Why the action would only repeat what has already happened, if it would."""
-    if on_live_server and job.stop_request == action:
-        return SkipReason(SkipCode.ALREADY_STOPPING)
-    if job.state == (State.DELETED if action == Action.DELETE else State.ENQUEUED):
-        return SkipReason(SkipCode.ALREADY_IN_STATE, (job.state,))
-    if action == Action.REQUEUE and job.state == State.SUCCEEDED and target.state is None:
+    if target.state is None and job.state == State.SUCCEEDED:
         return SkipReason(SkipCode.SUCCEEDED)
+    if target.state is None and deletion and deletion.state == State.SUCCEEDED:
+        return SkipReason(SkipCode.HAD_SUCCEEDED)
     return None
 
 
-def _request_stop(job: LockedJob, action: Action, actor: str) -> Transition:
-    message = f"{action.title()} requested by {actor}; its server is told to stop it."
-    return Transition(job, None, "stop_requested", message, {"stop_request": action}, actor=actor)
-
-
-def _delete(job: LockedJob, actor: str) -> Transition:
-    return Transition(job, State.DELETED, "deleted", f"Deleted by {actor}.", actor=actor)
-
-
-def _requeue(job: LockedJob, actor: str, due_at: float, now: float) -> Transition:
-    changes = transitions.reset_attempts(
-        job, max(due_at, now), holds_key=job.holds_key or _wants_key(job)
-    )
-    state = State.SCHEDULED if due_at > now else State.ENQUEUED
-    return Transition(job, state, "requeued", f"Requeued by {actor}.", changes, actor=actor)
-
-
-def _wants_key(job: LockedJob) -> bool:
-    # Requeueing an unfinished job is like a retry, which never collides with a duplicate.
-    return job.unique_key is not None and job.state in FINISHED
+def _tell_relatives(tx: Transaction, planned: list[Transition]) -> None:
+    """Batches and children have counted a finished or stranded job as ended."""
+    revived = [
+        each.job
+        for each in planned
+        if each.state not in (None, State.DELETED, State.FAILED)
+        and (each.job.state in FINISHED or each.job.stranded)
+    ]
+    reopen_batches(tx, {job.batch_id for job in revived if job.batch_id})
+    # A job that goes back to Awaiting must be judged again: its parents may have ended meanwhile.
+    awaiting = [each.job.id for each in planned if each.state == State.AWAITING]
+    mark_stale(tx, parent_ids=[job.id for job in revived], child_ids=awaiting)
 
 
 def _key_holders(tx: Transaction, wanting: list[LockedJob]) -> dict[tuple[str, str | None], int]:
     """By task and unique key, the jobs that hold the keys which these jobs would take."""
-    wanting = list(filter(_wants_key, wanting))
     if not wanting:
         return {}
     # A duplicate in a caller's open transaction is invisible here, but would block our update.

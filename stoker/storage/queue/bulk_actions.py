@@ -1,4 +1,4 @@
-"""Bulk actions: a Requeue or Delete of every job that a search matched.
+"""Bulk actions: an action on every job that a search matched.
 
 Each is stored as an operation with a list of steps, so that any process can carry on with it.
 """
@@ -6,17 +6,19 @@ Each is stored as an operation with a list of steps, so that any process can car
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import Executable, delete, exists, func, insert, select, update
 
 from stoker.storage.queue import actions, audit
-from stoker.storage.schema.admin import operation_steps, operations
-from stoker.storage.transaction import Transaction
-from stoker.values.actions import Actor, Target
+from stoker.storage.schema.admin import UNDER_WAY, operation_steps, operations
+from stoker.storage.transaction import Transaction, sql
+from stoker.values.actions import Actor, Edit, Target
 from stoker.values.states import Action
 from stoker.values.text import trim
 
-_ANY_RUNNING = select(exists().where(operations.c.status == "running"))
+_IS_RUNNING = operations.c.status.in_([sql(f"'{status}'") for status in UNDER_WAY])
+_ANY_RUNNING = select(exists().where(_IS_RUNNING))
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,15 +37,17 @@ class Operation:
     changed: int
     skipped: int
     audit_id: int | None
+    edit: Edit
 
 
-def propose(tx: Transaction, action: Action, description: str, actor: Actor) -> int:
+def propose(tx: Transaction, action: Action, edit: Edit, description: str, actor: Actor) -> int:
     statement = insert(operations).values(
         action=action.value,
         description=trim(description, 500),
         actor=actor.name,
         status="proposed",
         created_at=tx.now,
+        edit=json.dumps(edit),
     )
     return int(tx.execute(statement.returning(operations.c.id)).scalar_one())
 
@@ -71,7 +75,7 @@ def confirm(tx: Transaction, operation_id: int, actor: Actor, spread: float) -> 
     operation = get(tx, operation_id, lock=True)
     if operation and operation.status == "proposed":
         audit_id = audit.record(tx, actor, operation.action.value, operation.description, 0)
-        started = {"status": "running", "confirmed_at": tx.now, "spread": spread}
+        started = {"status": UNDER_WAY[0], "confirmed_at": tx.now, "spread": spread}
         changes = started | {"id": operation_id, "actor": actor.name, "audit_id": audit_id}
         tx.update_rows(operations, [changes])
 
@@ -87,7 +91,7 @@ def any_running(tx: Transaction) -> bool:
 
 def take_step(tx: Transaction, operation_id: int | None = None) -> bool:
     """Take one step of this operation, or of any running one. Return whether it made progress."""
-    running = select(operations).where(operations.c.status == "running")
+    running = select(operations).where(_IS_RUNNING)
     if operation_id is not None:
         running = running.where(operations.c.id == operation_id)
     operation = _first(tx, running.limit(1).with_for_update(skip_locked=True))
@@ -102,7 +106,8 @@ def take_step(tx: Transaction, operation_id: int | None = None) -> bool:
     stored = list(map(Target._make, json.loads(step.targets)))
     targets = actions.next_step(tx, stored)
     due_times = _due_times(operation, len(targets))
-    result = actions.act(tx, operation.action, targets, operation.actor, due_times)
+    instruction = actions.Instruction(operation.action, operation.actor, operation.edit)
+    result = actions.act(tx, instruction, targets, due_times)
     locked = result.locked
     this_step = (own, operation_steps.c.position == step.position)
     if left := stored[len(targets) :] + [target for target in targets if target.id in locked]:
@@ -120,8 +125,14 @@ def take_step(tx: Transaction, operation_id: int | None = None) -> bool:
 
 
 def _first(tx: Transaction, query: Executable) -> Operation | None:
-    row = tx.execute(query).first()
-    return Operation(row.id, Action(row.action), *row[2:]) if row else None
+    if (row := tx.execute(query).first()) is None:
+        return None
+    decoded: dict[str, Any] = {
+        "action": Action(row.action),
+        "status": "running" if row.status in UNDER_WAY else row.status,
+        "edit": Edit(*json.loads(row.edit or "[]")),
+    }
+    return Operation(**row._asdict() | decoded)
 
 
 def _due_times(operation: Operation, count: int) -> list[float] | None:

@@ -147,8 +147,9 @@ def _claim(dialect: Dialect, by_id: bool, may_hold_key: bool, names_lanes: bool)
     columns = f"found.id, coalesce({ahead}, 0) AS bytes_ahead"
     locking = "" if dialect.single_writer else "FOR UPDATE SKIP LOCKED"
     if by_id:
-        waits = f"id = given.id AND state || '' = 'enqueued' {locking}"
-        wanted = lanes.for_each(dialect, _BY_ID, columns, waits)
+        # An operator may have moved the job to another queue since it was picked.
+        waits = "id = given.id AND state || '' = 'enqueued' AND queue || '' = given.queue"
+        wanted = lanes.for_each(dialect, _BY_ID, columns, f"{waits} {locking}")
     else:
         wanted = lanes.for_each_range(dialect, columns, locking)
     # A pause may have come after the heads were read, and jobs enqueued since then must not run.

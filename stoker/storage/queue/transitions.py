@@ -19,7 +19,9 @@ from stoker.values.states import FINISHED, Isolation, State
 class LockedJob(NamedTuple):
     id: int
     state: str
+    queue: str
     task: str
+    rank: int
     run: int
     failures: int
     losses: int
@@ -52,8 +54,14 @@ class Transition:
     error: ErrorInfo | None = None
     actor: str | None = None
     at: float | None = None
+    #: With no `state`: the state that the history entry names, for a change that is not a note.
+    listed_as: State | None = None
+    #: When a run is taken from a server that is not alive: that server's last sign of life.
+    silent_since: float | None = None
 
 
+#: How the history begins to describe a run that succeeded while its job was being deleted.
+FINISHED_BEFORE_STOP = "It finished before it could be stopped"
 NO_ERROR = dict.fromkeys(("cause", "error_type", "error_message", "error_traceback"))
 _NOT_STARTED = dict.fromkeys(
     ("started_at", "finished_at", "server_id", "progress_done", "progress_total")
@@ -129,13 +137,13 @@ def _row(transition: Transition, now: float) -> dict[str, Any]:
 
 
 def _event(transition: Transition, now: float) -> dict[str, Any]:
-    job = transition.job
+    job, state = transition.job, transition.state or transition.listed_as
     return {
         "job_id": job.id,
         "at": transition.at or now,
         "kind": transition.kind,
-        "from_state": job.state if transition.state else None,
-        "state": transition.state,
+        "from_state": job.state if state else None,
+        "state": state,
         "run": job.run,
         "server_id": job.server_id,
         "due_at": job.due_at,
@@ -143,6 +151,7 @@ def _event(transition: Transition, now: float) -> dict[str, Any]:
         "finished_at": job.finished_at,
         "actor": transition.actor,
         "message": transition.message,
+        "silent_since": transition.silent_since,
     } | _error_columns(transition.error)
 
 

@@ -27,13 +27,16 @@ audit = serial_table(
     Index("stoker_audit_at", "at"),
 )
 
-# Bulk actions. Each requeues or deletes the jobs that matched when the operator was asked.
+#: Release 0.1.0 writes and carries out only 'running', so it leaves newer kinds of action alone.
+UNDER_WAY = ("started", "running")
+
+# Bulk actions. Each changes the jobs that matched when the operator was asked.
 operations = serial_table(
     "stoker_operations",
     required("action", Text),
     required("description", Text),
     required("actor", Text),
-    # 'proposed', 'running' or 'done'.
+    # 'proposed', one of `UNDER_WAY`, or 'done'.
     required("status", Name),
     required("created_at", Double),
     Column("confirmed_at", Double),
@@ -42,6 +45,8 @@ operations = serial_table(
     zeroed("changed"),
     zeroed("skipped"),
     Column("audit_id", Id),
+    # An `Edit`, as a JSON list.
+    Column("edit", Text),
     Index("stoker_operations_status", "status", "created_at"),
 )
 

@@ -157,6 +157,8 @@ events = serial_table(
     Column("actor", Text),
     required("message", Text),
     *_error_columns(),
+    # For a run that was taken from a silent or dead server: that server's last sign of life.
+    Column("silent_since", Double),
     Index("stoker_events_job", "job_id", "id"),
 )
 
@@ -232,6 +234,12 @@ servers = serial_table(
     Column("failing", Text),
     # The newest revision that its code knows. Release 0.1.0 leaves this empty.
     Column("revision", Integer),
+    # The version of the user's code.
+    Column("release", Text),
+    # The size that its settings give. An operator may change `workers`, which the server obeys.
+    Column("configured_workers", Integer),
+    # Each worker's jobs, CPU and memory, as JSON. It is large, so only the server's page reads it.
+    Column("worker_report", Text),
     Index("stoker_servers_ended", "ended_at"),
 )
 

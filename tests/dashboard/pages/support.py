@@ -107,7 +107,7 @@ class PageClient:
         pending, pages = [PREFIX + path for path in PAGES], {}
         while pending:
             href = pending.pop().partition("#")[0]
-            if href and href not in pages and "period=" not in href:
+            if href and href not in pages and "period=" not in href and "sort=" not in href:
                 assert href.startswith(f"{PREFIX}/") and len(pages) < limit, href
                 page = pages[href] = self.follow(href)
                 assert page.status == 200, href

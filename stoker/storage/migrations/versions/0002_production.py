@@ -31,6 +31,11 @@ _QUEUE = {
 STEPS = [
     add_column("stoker_servers", sa.Column("failing", sa.Text)),
     add_column("stoker_servers", sa.Column("revision", sa.Integer)),
+    add_column("stoker_operations", sa.Column("edit", sa.Text)),
+    add_column("stoker_servers", sa.Column("release", sa.Text)),
+    add_column("stoker_servers", sa.Column("configured_workers", sa.Integer)),
+    add_column("stoker_servers", sa.Column("worker_report", sa.Text)),
+    add_column("stoker_events", sa.Column("silent_since", sa.Double)),
     # A publication refuses deletes from a table with no key, and a key would slow every enqueue.
     execute(
         "stoker_count_changes",
