@@ -40,7 +40,7 @@ _ALL = select(channels, select(func.count()).where(_UNDELIVERED).scalar_subquery
 
 
 def every(tx: Transaction) -> list[Channel]:
-    return [Channel(*row) for row in tx.execute(_ALL)]
+    return [Channel(*row[:8], waiting=row[-1]) for row in tx.execute(_ALL)]
 
 
 def register(tx: Transaction, names: Mapping[str, str]) -> None:

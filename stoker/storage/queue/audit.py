@@ -39,4 +39,4 @@ def latest(tx: Transaction, limit: int, before: int | None = None) -> list[Audit
     query = select(audit).order_by(audit.c.id.desc()).limit(limit)
     if before is not None:
         query = query.where(audit.c.id < before)
-    return [AuditEntry(row.id, to_datetime(row.at), *row[2:]) for row in tx.execute(query)]
+    return [AuditEntry(row.id, to_datetime(row.at), *row[2:8]) for row in tx.execute(query)]
