@@ -50,6 +50,14 @@ def _lowered(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _release(value: object) -> str | None:
+    """A build number will do. A blank value, as from an unset variable, means no release."""
+    text = str(value) if type(value) is int else value
+    if text is None or (isinstance(text, str) and not text.strip()):
+        return None
+    return checked_name(text, "It")
+
+
 Seconds = Annotated[float, BeforeValidator(lambda value: seconds(value, "It"))]
 PositiveSeconds = Annotated[Seconds, Field(gt=0)]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
@@ -71,6 +79,7 @@ class Settings(BaseSettings):
     auto_migrate: bool = True
     name: Annotated[str, AfterValidator(lambda name: checked_name(name, "It"))] = "default"
     include: Names = ()
+    release: Annotated[str | None, BeforeValidator(_release)] = None
 
     queues: Annotated[Names, AfterValidator(_queues)] = ()
     workers: int = Field(default_factory=lambda: min(5 * usable_cores(), 20), ge=1, le=1_000)

@@ -57,6 +57,10 @@ class ServerRecord:
     failing: tuple[FailingStep, ...] = ()
     #: The newest revision that its code knows. It is None for release 0.1.0.
     revision: int | None = None
+    #: The version of the user's code, if its settings give one.
+    release: str | None = None
+    #: What `workers` was before any resize. It is None for a server that cannot be resized.
+    configured_workers: int | None = None
     #: When it was last seen waiting for SQLite's write lock, if that was after its last heartbeat.
     waiting_at: float | None = None
 

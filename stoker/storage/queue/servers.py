@@ -15,7 +15,9 @@ from stoker.storage.transaction import Transaction, parameter
 from stoker.values.servers import CLOCK_SLACK, Command, FailingStep, ServerRecord
 
 _ACTIVE = servers.c.ended_at.is_(None)
-_ALL_ACTIVE = select(servers).where(_ACTIVE).order_by(servers.c.id)
+#: This leaves out the report on its workers, which is large.
+_RECORD = [column for column in servers.c if column.name in ServerRecord.__annotations__]
+_ALL_ACTIVE = select(*_RECORD).where(_ACTIVE).order_by(servers.c.id)
 _OLDEST_ADMITTED = select(meta.c.oldest_admitted)
 
 
@@ -28,7 +30,8 @@ class BeatReply:
 
     def server(self) -> ServerRecord | None:
         """The server's row, or None if it has been declared dead."""
-        rows = (dict(zip(servers.c.keys(), row, strict=True)) for row in self._row.rows())
+        names = [column.name for column in _RECORD]
+        rows = (dict(zip(names, row, strict=True)) for row in self._row.rows())
         return next(map(_decode, rows), None)
 
     def is_release_admitted(self) -> bool:
@@ -48,9 +51,10 @@ def register(
         aborted_after=settings.aborted_after,
         server_timeout=settings.server_timeout,
         revision=HEAD,
+        release=settings.release,
         **dict.fromkeys(("started_at", "heartbeat_at", "steady_since"), tx.now),
     )
-    server = _record(tx, tx.execute(statement.returning(servers)).one())
+    server = _record(tx, tx.execute(statement.returning(*_RECORD)).one())
     tx.insert_rows(
         declarations,
         [
@@ -131,14 +135,14 @@ def active(tx: Transaction) -> list[ServerRecord]:
 
 
 def recently_ended(tx: Transaction, limit: int) -> list[ServerRecord]:
-    latest = select(servers).where(~_ACTIVE).order_by(servers.c.ended_at.desc()).limit(limit)
+    latest = select(*_RECORD).where(~_ACTIVE).order_by(servers.c.ended_at.desc()).limit(limit)
     return [_record(tx, row) for row in tx.execute(latest)]
 
 
 def by_id(tx: Transaction, ids: Sequence[int | None]) -> dict[int | None, ServerRecord]:
     if not any(ids):
         return {}
-    rows = tx.execute(select(servers).where(tx.among(servers.c.id, list(set(ids)))))
+    rows = tx.execute(select(*_RECORD).where(tx.among(servers.c.id, list(set(ids)))))
     return {row.id: _record(tx, row) for row in rows}
 
 
@@ -176,7 +180,7 @@ def _beat(dialect: Dialect) -> Executable:
             # During an outage every step fails, and none has had the time to recover yet.
             failing=case((had_gap, null()), else_=parameter(row.failing)),
         )
-        .returning(servers)
+        .returning(*_RECORD)
     )
 
 
