@@ -14,6 +14,9 @@ from stoker.storage.schema.queue import (
     zeroed,
 )
 
+# Release 0.1.0 lists no jobs, so only the text of its entries can name them.
+UNLISTED = "listed IS NULL"
+
 audit = serial_table(
     "stoker_audit",
     required("at", Double),
@@ -24,7 +27,22 @@ audit = serial_table(
     required("target", Text),
     required("changed", Integer),
     required("skipped", Integer),
+    # How many rows it has in `audit_jobs`.
+    Column("listed", Integer),
     Index("stoker_audit_at", "at"),
+    Index("stoker_audit_actor", "actor", "at", "id"),
+    Index("stoker_audit_action", "action", "at", "id"),
+    partial_index("stoker_audit_unlisted", "at id", UNLISTED),
+)
+
+# The jobs of each audit entry. These rows outlive the jobs.
+audit_jobs = keyed_table(
+    "stoker_audit_jobs",
+    key("audit_id", Id),
+    key("job_id", Id),
+    # Why the job was skipped, if it was.
+    Column("reason", Text),
+    Index("stoker_audit_jobs_job", "job_id", "audit_id"),
 )
 
 #: Release 0.1.0 writes and carries out only 'running', so it leaves newer kinds of action alone.
@@ -107,6 +125,9 @@ alerts = serial_table(
     required("key", Name),
     *(required(name, Text) for name in ("kind", "subject", "sentence", "remedy", "path")),
     required("jobs", Id),
+    # Why it was cleared, and whether that was because the trouble was over.
+    Column("ending", Text),
+    Column("recovered", Boolean),
     partial_index("stoker_alerts_open", "id", OPEN),
     partial_index("stoker_alerts_cleared", "cleared_at id", "cleared_at IS NOT NULL"),
 )
@@ -133,6 +154,8 @@ alert_channels = keyed_table(
     zeroed("failures"),
     Column("delivered_at", Double),
     Column("error", Text),
+    # When a process last said that it has the URL. Release 0.1.0 never does.
+    Column("seen_at", Double),
 )
 
 # Settings on which all watchers must agree, as JSON.

@@ -2,7 +2,9 @@
 
 import sqlalchemy as sa
 
-from stoker.storage.migrations.steps import Step, add_column, execute
+from stoker.storage.migrations.steps import Step, add_column, create_index, create_table, execute
+
+Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 def _tune(table: str, **options: object) -> Step:
@@ -36,6 +38,21 @@ STEPS = [
     add_column("stoker_servers", sa.Column("configured_workers", sa.Integer)),
     add_column("stoker_servers", sa.Column("worker_report", sa.Text)),
     add_column("stoker_events", sa.Column("silent_since", sa.Double)),
+    add_column("stoker_alerts", sa.Column("ending", sa.Text)),
+    add_column("stoker_alerts", sa.Column("recovered", sa.Boolean)),
+    add_column("stoker_alert_channels", sa.Column("seen_at", sa.Double)),
+    add_column("stoker_audit", sa.Column("listed", sa.Integer)),
+    create_table(
+        "stoker_audit_jobs",
+        sa.Column("audit_id", Id, primary_key=True, autoincrement=False),
+        sa.Column("job_id", Id, primary_key=True, autoincrement=False),
+        sa.Column("reason", sa.Text),
+        sa.Index("stoker_audit_jobs_job", "job_id", "audit_id"),
+        sqlite_with_rowid=False,
+    ),
+    create_index("stoker_audit_actor", "stoker_audit", "actor, at, id"),
+    create_index("stoker_audit_action", "stoker_audit", "action, at, id"),
+    create_index("stoker_audit_unlisted", "stoker_audit", "at, id", where="listed IS NULL"),
     # A publication refuses deletes from a table with no key, and a key would slow every enqueue.
     execute(
         "stoker_count_changes",
