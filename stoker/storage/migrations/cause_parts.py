@@ -1,0 +1,91 @@
+"""The steps of the second revision that split causes by message. Like it, they never change."""
+
+import sqlalchemy as sa
+
+from stoker.storage.migrations.steps import create_table, execute
+
+_Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_Name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+_WAS_LISTED = "old.cause IS NOT NULL AND old.state IN ('failed', 'scheduled')"
+_HAS_FAILED = "new.cause IS NOT NULL AND new.state IN ('failed', 'scheduled', 'deleted')"
+_ON_UPDATE = (
+    "AFTER UPDATE OF state, listed_at ON stoker_jobs "
+    f"FOR EACH ROW WHEN ({_WAS_LISTED} OR {_HAS_FAILED})"
+)
+_ON_DELETE = f"AFTER DELETE ON stoker_jobs FOR EACH ROW WHEN ({_WAS_LISTED})"
+_NOTE_UPDATE = """
+    INSERT INTO stoker_failure_changes (job_id, run, cause) VALUES (
+        new.id,
+        CASE WHEN old.state = 'processing' THEN new.run END,
+        CASE WHEN old.state = 'processing' THEN new.cause END
+    );
+"""
+_NOTE_DELETE = "INSERT INTO stoker_failure_changes (job_id) VALUES (old.id);"
+_TRIGGERS = {
+    "stoker_failure_update": (_ON_UPDATE, _NOTE_UPDATE),
+    "stoker_failure_delete": (_ON_DELETE, _NOTE_DELETE),
+}
+_NOTE_BACKLOG = """
+    INSERT INTO stoker_failure_changes (id, job_id, event_id)
+    SELECT 0, 0, id FROM stoker_events WHERE true ORDER BY id DESC LIMIT 1 ON CONFLICT DO NOTHING
+"""
+
+STEPS = [
+    create_table(
+        "stoker_failure_changes",
+        sa.Column("id", _Id, primary_key=True),
+        sa.Column("job_id", _Id, nullable=False),
+        sa.Column("run", sa.Integer),
+        sa.Column("cause", sa.Text),
+        sa.Column("event_id", _Id),
+        sa.Index("stoker_failure_changes_job", "job_id"),
+        sqlite_autoincrement=True,
+    ),
+    create_table(
+        "stoker_parts",
+        sa.Column("part", _Name, primary_key=True),
+        sa.Column("state", _Name, primary_key=True),
+        sa.Column("task", _Name, nullable=False),
+        sa.Column("cause", _Name, nullable=False),
+        sa.Column("jobs", sa.BigInteger, nullable=False),
+        sa.Index("stoker_parts_size", "state", "task", "cause", "jobs", "part"),
+        sqlite_with_rowid=False,
+    ),
+    create_table(
+        "stoker_part_jobs",
+        sa.Column("id", _Id, primary_key=True, autoincrement=False),
+        sa.Column("listed_at", sa.Double, nullable=False),
+        sa.Column("part", _Name, nullable=False),
+        sa.Column("state", _Name, nullable=False),
+        sa.Index("stoker_part_jobs_listed", "part", "state", "listed_at", "id"),
+    ),
+    create_table(
+        "stoker_first_failures",
+        sa.Column("digest", _Name, primary_key=True),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("release", sa.Text),
+        sa.Column("expires_at", sa.Double),
+        sa.Index("stoker_first_failures_expiry", "expires_at"),
+        sqlite_with_rowid=False,
+    ),
+    execute(
+        "stoker_jobs",
+        sqlite=[
+            f"CREATE TRIGGER IF NOT EXISTS {name} {when} BEGIN {note} END"
+            for name, (when, note) in _TRIGGERS.items()
+        ],
+        postgresql=[
+            statement
+            for name, (when, note) in _TRIGGERS.items()
+            for statement in (
+                f"CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql "
+                f"AS $$ BEGIN {note} RETURN NULL; END $$",
+                f"DROP TRIGGER IF EXISTS {name} ON stoker_jobs",
+                f"CREATE TRIGGER {name} {when} EXECUTE FUNCTION {name}()",
+            )
+        ],
+    ),
+    # This follows the triggers, so that no failure falls between the two.
+    execute("stoker_failure_changes", sqlite=[_NOTE_BACKLOG], postgresql=[_NOTE_BACKLOG]),
+]
