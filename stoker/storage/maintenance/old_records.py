@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Table, delete, select, tuple_
 
 from stoker.settings import DAY, Settings
 from stoker.storage.maintenance.rollups import RESOLUTIONS
-from stoker.storage.schema.admin import audit, operation_steps, operations
+from stoker.storage.schema.admin import UNDER_WAY, audit, operation_steps, operations
 from stoker.storage.schema.queue import firings, permits, schedules, servers, stacks, stats
 from stoker.storage.transaction import Transaction
 
@@ -34,7 +34,7 @@ def remove(tx: Transaction, settings: Settings) -> bool:
     more = False
     for table, is_old in small:
         more |= len(_remove_some(tx, table, is_old, _PER_STEP)) == _PER_STEP
-    is_over = (operations.c.status != "running") & (operations.c.created_at < now - DAY)
+    is_over = operations.c.status.not_in(UNDER_WAY) & (operations.c.created_at < now - DAY)
     for table, is_old, owner in (
         (schedules, schedules.c.retired_at < long_ago, firings.c.schedule_id),
         (operations, is_over, operation_steps.c.operation_id),
