@@ -15,6 +15,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from stoker.errors import ConfigurationError
 from stoker.redaction.redactor import DEFAULT_SECRET_NAMES, Redactor, redactor_for
 from stoker.values import urls
+from stoker.values.servers import MAX_WORKERS
 from stoker.values.task_spec import MAX_COUNT
 from stoker.values.text import checked_name, queue_name
 from stoker.values.times import seconds
@@ -82,7 +83,7 @@ class Settings(BaseSettings):
     release: Annotated[str | None, BeforeValidator(_release)] = None
 
     queues: Annotated[Names, AfterValidator(_queues)] = ()
-    workers: int = Field(default_factory=lambda: min(5 * usable_cores(), 20), ge=1, le=1_000)
+    workers: int = Field(default_factory=lambda: min(5 * usable_cores(), 20), ge=1, le=MAX_WORKERS)
     async_jobs: int = Field(default=100, ge=1, le=10_000)
     worker_idle_timeout: PositiveSeconds = 60.0
     worker_memory_mb: int | None = Field(default=None, ge=1)
@@ -117,6 +118,8 @@ class Settings(BaseSettings):
     oidc_client_secret: str | None = Field(default=None, repr=False)
     oidc_viewers: AllowList = ()
     oidc_operators: AllowList = ()
+    oidc_roles_claim: Names = ("roles",)
+    oidc_groups_claim: Names = ("groups",)
 
     alert_urls: AlertUrls = Field(default=(), repr=False)
     alert_ping_url: WebAddress | None = Field(default=None, repr=False)

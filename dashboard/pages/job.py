@@ -21,7 +21,7 @@ _THINNEST_SPAN = 0.01
 
 
 class Span(NamedTuple):
-    """A wait or a run in the timeline's bar, with its start and width in percent."""
+    """A wait, a run or a silence in the timeline's bar, with its start and width in percent."""
 
     outcome: str
     seconds: float
@@ -79,6 +79,8 @@ def _spans(job: JobInfo) -> list[Span]:
         lengths.append(("waiting", max((run.started_at - previous_end).total_seconds(), 0)))
         lengths.append((run.outcome, run.duration))
         previous_end = run.finished_at or job.now
+        if run.silent_since:
+            lengths.append(("silent", max((previous_end - run.silent_since).total_seconds(), 0)))
     if job.runs and job.state not in (*FINISHED, State.PROCESSING):
         lengths.append(("waiting", max((job.now - previous_end).total_seconds(), 0)))
     total = sum(seconds for _, seconds in lengths) or 1

@@ -1,12 +1,14 @@
 """Servers, and the commands that operators give them."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Form, Request, Response
 
 from stoker.admin import Admin
+from stoker.values.text import plural
 
 from ..common.context import AdminDep, url
+from .links import Links
 from .responses import action_result, page
 
 router = APIRouter()
@@ -16,6 +18,7 @@ _COMMANDS = {
     "quiet": (Admin.quiet_server, "The server will finish what it runs, and take no more."),
     "resume": (Admin.resume_server, "The server will take jobs again."),
     "stop": (Admin.stop_server, "The server was told to stop."),
+    "declare-dead": (Admin.declare_server_dead, "The server was declared dead."),
 }
 
 
@@ -24,9 +27,27 @@ def server_list(request: Request, admin: AdminDep) -> Response:
     return page(request, "servers.html", servers=admin.servers(), every=1)
 
 
+@router.get("/servers/{server_id:int}")
+def server_page(request: Request, admin: AdminDep, server_id: int) -> Response:
+    return page(request, "server.html", server=admin.server(server_id))
+
+
+@router.post("/servers/{server_id:int}/resize")
+def resize_server(
+    request: Request, admin: AdminDep, server_id: int, workers: Annotated[int, Form()]
+) -> Response:
+    changed, size = admin.resize_server(server_id, workers), plural(workers, "worker")
+    done = f"The server will run up to {size}, until it restarts. No job is interrupted."
+    unchanged = f"Nothing changed: the server already runs up to {size}."
+    return action_result(request, Links(request).server(server_id), changed, done, unchanged)
+
+
 @router.post("/servers/{server_id:int}/{command}")
 def command_server(
-    request: Request, admin: AdminDep, server_id: int, command: Literal["quiet", "resume", "stop"]
+    request: Request,
+    admin: AdminDep,
+    server_id: int,
+    command: Literal["quiet", "resume", "stop", "declare-dead"],
 ) -> Response:
     send, done = _COMMANDS[command]
     unchanged = "Nothing changed: the server already had that command, or has stopped."

@@ -16,7 +16,7 @@ _COMMANDS = {
     "search": "jobs --query {}",
     "queue": "queues",
     "task": "tasks show {}",
-    "server": "servers",
+    "server": "servers show {}",
     "batch": "batches show {}",
     "schedule": "recurring show {}",
 }
@@ -30,6 +30,7 @@ def link_as_command(link: Link) -> str:
 def print_job(job: JobInfo) -> None:
     echo(f"Job {job.id}: {job.task}", bold=True)
     progress = job.progress
+    run = job.runs[-1] if job.runs else None
     total = f" of {progress.total:,.10g}" if progress and progress.total is not None else ""
     output.print_facts(
         {
@@ -43,6 +44,8 @@ def print_job(job: JobInfo) -> None:
             "Progress": f"{progress.done:,.10g}{total}" if progress else None,
             "Checkpoint": None if job.checkpoint is None else one_line(job.checkpoint),
             "Server": job.server.name if job.server else None,
+            "Release": run.release if run and job.server else None,
+            "Server went silent": local_time(run.silent_since) if run else None,
             "Duration": duration(job.duration),
             "Timeout": duration(job.timeout),
             "Unique key": job.unique_key,

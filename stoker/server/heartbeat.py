@@ -17,7 +17,7 @@ from stoker.storage.maintenance import schedules
 from stoker.storage.queue import servers, tasks
 from stoker.storage.retries import failing_steps, log_recovered, log_retry
 from stoker.storage.transaction import Transaction
-from stoker.values.servers import Command, ServerRecord
+from stoker.values.servers import Command, ServerRecord, WorkerReport
 from stoker.values.times import Clock
 
 log = logging.getLogger("stoker")
@@ -45,6 +45,12 @@ def register(tx: Transaction, name: str, app: App) -> ServerRecord:
             ", ".join(shared[:5]) + (f" and {len(shared) - 5} more" if shared[5:] else ""),
         )
     return server
+
+
+class PoolReport(NamedTuple):
+    size: int
+    load: Load
+    workers: list[WorkerReport]
 
 
 class _Answer(NamedTuple):
@@ -106,14 +112,14 @@ class Heartbeat:
         self._command = Command.STOP
         self.next_beat_at = 0
 
-    def send_if_due(self, now: float, load: Callable[[], Load]) -> None:
+    def send_if_due(self, now: float, report: Callable[[], PoolReport]) -> None:
         if self.busy:
             if self.server:
                 self._lease.note_waiting(self.server.id, self._started_at, now)
         elif now >= self.next_beat_at:
             self._started_at, self.next_beat_at = now, now + self._settings.heartbeat_interval
             command = self._command_to_store()
-            work = partial(self._beat, self.server, command, load(), self.clock_offset)
+            work = partial(self._beat, self.server, command, report(), self.clock_offset)
             self._thread.start(work, self._answered, self._failed)
 
     def _command_to_store(self) -> Command | None:
@@ -124,16 +130,19 @@ class Heartbeat:
         return None if self.admitted else Command.QUIET
 
     def _beat(
-        self, known: ServerRecord | None, command: Command | None, load: Load, offset: float
+        self, known: ServerRecord | None, command: Command | None, pool: PoolReport, offset: float
     ) -> _Answer:
         self._database.dialect.reserve_connection()
         with self._database.write() as tx:
             server = known or register(tx, self.name, self._app)
+            if known is None and server.workers != pool.size:
+                # A resize lasts until the process ends, even if it was declared dead meanwhile.
+                servers.resize(tx, server.id, pool.size)
             if command:
                 servers.send_command(tx, server.id, command)
             failing = failing_steps(self._settings, server.steady_since, offset) if known else []
             sent_at, before = self._clock(), time.monotonic()
-            reply = servers.beat(tx, server.id, *load, failing)
+            reply = servers.beat(tx, server.id, *pool.load, failing, pool.workers)
         stored = reply.server()
         if stored:
             offsets = stored.heartbeat_at - time.monotonic(), stored.heartbeat_at - before

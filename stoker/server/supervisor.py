@@ -14,13 +14,14 @@ from stoker.server.claiming.capacity import Prefetch
 from stoker.server.claiming.claimer import Claimer
 from stoker.server.claiming.planner import Claim, Planner
 from stoker.server.db_thread import Inbox
-from stoker.server.heartbeat import Heartbeat
+from stoker.server.heartbeat import Heartbeat, PoolReport
 from stoker.server.maintenance import Maintenance
 from stoker.server.pool.collector import Collector
 from stoker.server.pool.dispatcher import Dispatcher
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.stacks import Stacks
 from stoker.server.pool.stopper import Reason, Stopper
+from stoker.server.pool.usage import Usage
 from stoker.server.pool.worker_handle import READY, WorkerHandle
 from stoker.server.recorder import Recorder
 from stoker.server.stop_requests import StopRequests
@@ -48,6 +49,7 @@ class Supervisor:
         self.claimer = Claimer(database, planner, self.inbox, clock, self.maintenance.note_change)
         self.recorder = Recorder(database, self.inbox, clock, self._recorded)
         self._dispatcher = Dispatcher(settings, specs, self.pool, self.recorder)
+        self._usage = Usage(settings.heartbeat_interval, self.inbox)
         self._stacks = Stacks()
         self._stopper = Stopper(specs, settings.stop_grace, self._stacks)
         self._collector = Collector(
@@ -140,7 +142,8 @@ class Supervisor:
         # Reaping comes first, so that no job goes to a worker that has just been killed.
         self._collector.reap()
         self._dispatcher.dispatch(now)
-        self.heartbeat.send_if_due(now, self.pool.load)
+        self._usage.measure_if_due(self.pool.workers, now)
+        self.heartbeat.send_if_due(now, self._report)
         self._dispatcher.take_back(now)
         for worker in self.pool.workers:
             self._collector.take_back_late(worker, now)
@@ -187,11 +190,18 @@ class Supervisor:
         if claim.demand or not (claim.runs or self._dispatcher.waiting()):
             self.pool.grow(claim.demand, claim.demand_seconds, now)
 
+    def _report(self) -> PoolReport:
+        pool = self.pool
+        return PoolReport(pool.size, pool.load(), self._usage.reports(pool.workers, self._clock()))
+
     def _heartbeat_answered(self) -> None:
         server = self.heartbeat.server
         self.maintenance.set_server(server if self.heartbeat.admitted else None)
         if server is None:
             self.stop_all(Reason.SUPERSEDED)
+        elif server.workers != self.pool.size:
+            self.pool.resize(server.workers)
+            self.claimer.capacity_freed()
 
     def _recorded(self, stats: StatsByTask) -> None:
         self.maintenance.add_stats(stats)

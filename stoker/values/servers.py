@@ -1,11 +1,13 @@
 """The rule for whether a server is alive, and the commands that it obeys."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Self
+from typing import NamedTuple, Self
 
 #: A heartbeat that lies this many seconds ahead was stored before the clock was set back.
 CLOCK_SLACK = 60.0
+MAX_WORKERS = 1_000
 STORE_RESULTS = "store results"
 #: A server that keeps failing at one of these starts no new jobs.
 _NEEDED_FOR_JOBS = (STORE_RESULTS, "claim jobs", "start a worker")
@@ -20,6 +22,27 @@ class Liveness(StrEnum):
 class Command(StrEnum):
     QUIET = "quiet"
     STOP = "stop"
+
+
+class WorkerStatus(StrEnum):
+    STARTING = "starting"
+    IDLE = "idle"
+    BUSY = "busy"
+    #: It takes no new jobs, and exits when it has none left.
+    RETIRING = "retiring"
+
+
+class WorkerReport(NamedTuple):
+    """What a heartbeat says about one worker. `WorkerInfo` explains the fields."""
+
+    pid: int
+    status: str
+    shares_loop: bool
+    cpu: float | None
+    memory: int | None
+    running: int
+    #: Each job's id, and the seconds for which it has run.
+    jobs: Sequence[tuple[int, float]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +104,10 @@ class ServerRecord:
             return Liveness.GONE
         is_recent = -CLOCK_SLACK <= now - self.seen_at <= self.aborted_after
         return Liveness.ALIVE if is_recent else Liveness.SILENT
+
+    def is_past_timeout(self, now: float) -> bool:
+        """Whether it has not ended, but has been silent for so long that its lease has run out."""
+        return self.ended_at is None and now - self.seen_at > self.server_timeout
 
     def is_locked_out(self, now: float) -> bool:
         """Whether it is alive, but has long been unable to store a heartbeat."""

@@ -73,12 +73,21 @@ def rescue_at(snapshot: Snapshot, server: ServerRecord | None) -> float | None:
     return min((rescuer.declares_dead_at(server) for rescuer in snapshot.alive), default=None)
 
 
+def is_presumed_dead(snapshot: Snapshot, server: ServerRecord) -> bool:
+    """Whether it is past its timeout, with no live server there to declare it dead.
+
+    This changes only what is shown. After an outage or a freeze, the server simply goes on.
+    """
+    return server.is_past_timeout(snapshot.now) and not snapshot.alive
+
+
 def silent_or_gone(snapshot: Snapshot, server: ServerRecord | None) -> str:
     if server is None or server.ended_at is not None:
         return "is gone"
     if server.seen_at > snapshot.now:
         return "has been silent since the clock was set back"
-    return f"has been silent for {humanise(snapshot.now - server.seen_at)}"
+    silent = f"has been silent for {humanise(snapshot.now - server.seen_at)}"
+    return f"{silent} and is presumed dead" if is_presumed_dead(snapshot, server) else silent
 
 
 def from_now(snapshot: Snapshot, at: float) -> str:
@@ -109,7 +118,7 @@ def _parent_failed(parent: Relation, in_batches: Mapping[int, Mapping[State, int
         remedy = "Requeue this job to run it anyway, or delete it."
         return Diagnosis(Code.PARENT_FAILED, sentence, remedy, is_problem=True)
     ended = "was deleted" if parent.state == State.DELETED else "failed"
-    again = "Requeue the parent"
+    again = f"{'Restore' if parent.state == State.DELETED else 'Requeue'} the parent"
     related = [(links.batch if parent.is_batch else links.job)(parent.id)]
     if parent.is_batch:
         counts = in_batches[parent.id]
@@ -120,7 +129,7 @@ def _parent_failed(parent: Relation, in_batches: Mapping[int, Mapping[State, int
             related.append(links.search("Its Awaiting jobs", Listing.AWAITING, batch=parent.id))
         else:
             ended = f"has {plural(counts[State.DELETED], 'deleted job')}"
-            again = "Requeue the batch's deleted jobs"
+            again = "Requeue the batch's deleted jobs or restore them"
             related.append(links.search("Its deleted jobs", Listing.DELETED, batch=parent.id))
     return Diagnosis(
         Code.PARENT_FAILED,

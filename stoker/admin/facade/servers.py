@@ -2,16 +2,23 @@
 
 from stoker.admin import servers
 from stoker.admin.context import Context
-from stoker.admin.views.servers import ServerInfo
+from stoker.admin.views.servers import ServerDetail, ServerInfo
 from stoker.values.servers import Command
 
 
 class Servers(Context):
-    """Name a server by id or name. Commands return whether they changed anything."""
+    """Name a server by id or name. Commands return whether they changed anything.
+
+    A command to a server that is silent or dead raises `ArgumentError`, as it would not be heard.
+    """
 
     def servers(self, *, gone: int = 20) -> list[ServerInfo]:
         """Alive and silent servers, then the last few that are gone."""
         return servers.servers(self, gone)
+
+    def server(self, server: int | str) -> ServerDetail:
+        """One server, and each of its workers with its jobs, CPU and memory."""
+        return servers.detail(self, server)
 
     def quiet_server(self, server: int | str) -> bool:
         """Let the server finish its running jobs, and have it claim no more."""
@@ -22,3 +29,11 @@ class Servers(Context):
 
     def stop_server(self, server: int | str) -> bool:
         return servers.send_command(self, server, Command.STOP)
+
+    def resize_server(self, server: int | str, workers: int) -> bool:
+        """Change its `workers` until it restarts. Shrinking interrupts no job."""
+        return servers.resize(self, server, workers)
+
+    def declare_server_dead(self, server: int | str) -> bool:
+        """Do what a live server would: end one that is past its timeout, and rescue its jobs."""
+        return servers.declare_dead(self, server)

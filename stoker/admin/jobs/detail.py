@@ -5,6 +5,7 @@ import time
 from stoker.admin.context import Context, checked_id, not_found
 from stoker.admin.diagnosis.jobs import diagnose, timeout_and_retries
 from stoker.admin.jobs.history import history
+from stoker.admin.jobs.run_times import run_times
 from stoker.admin.jobs.summaries import common_fields
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.jobs import JobInfo, LogEntry, Ref, Relative, RunLog, Stack
@@ -119,8 +120,10 @@ def _info(snapshot: Snapshot, row: JobRow) -> JobInfo:
     timeout, retries = timeout_and_retries(snapshot, row)
     batch = row.batch_id and job_rows.batch_name(tx, row.batch_id)
     schedule = row.schedule_id and job_rows.schedule_name(tx, row.schedule_id)
+    common = common_fields(snapshot, row, diagnose(snapshot, [row]).get(row.id))
+    common["duration"] = run_times(snapshot, [row]).get(row.id)
     return JobInfo(
-        **common_fields(snapshot, row, diagnose(snapshot, [row]).get(row.id)),
+        **common,
         args=redactor.args(),
         error=redactor.error(row.error_type, row.error_message, row.error_traceback),
         result=redactor.value(row.result),

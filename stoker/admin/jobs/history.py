@@ -6,6 +6,7 @@ the job's row, and from the copy of those times that each stored event keeps.
 
 from dataclasses import replace
 
+from stoker.admin.jobs.run_times import silent_since
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import HistoryEntry, RunInfo
 from stoker.redaction.job_redactor import JobRedactor
@@ -18,6 +19,8 @@ from stoker.values.times import humanise, to_datetime
 _FIRST_EVENTS = 10
 _LATEST_EVENTS = 90
 _HAS_STARTED = (State.PROCESSING, State.SUCCEEDED)
+#: The ways in which a run can end without its server.
+_TAKEN_AWAY = ("lost", "requeued", "deleted")
 
 
 def history(
@@ -36,7 +39,10 @@ def history(
     snapshot.load_servers({event.server_id for event in events})
 
     builder = _HistoryBuilder(snapshot, redactor)
-    builder.begin(row, next((e for e in events if e.kind != "superseded"), row).due_at, has_parents)
+    due_at = next((event for event in events if event.kind != "superseded"), row).due_at
+    # The row has only the queue to which the job was last moved.
+    queue = None if first or any(event.kind == "edited" for event in events) else row.queue
+    builder.begin(row, queue, due_at, has_parents)
     for event in events:
         if first and event is latest[0]:
             builder.omit(*job_rows.events_between(tx, row.id, first[-1].id, event.id))
@@ -54,8 +60,8 @@ class _HistoryBuilder:
         self._ordinal = 0
         self._state: State | None = None
 
-    def begin(self, row: JobRow, due_at: float, has_parents: bool) -> None:
-        state, message = State.ENQUEUED, f"Enqueued on {row.queue}."
+    def begin(self, row: JobRow, queue: str | None, due_at: float, has_parents: bool) -> None:
+        state, message = State.ENQUEUED, f"Enqueued on {queue}." if queue else "Enqueued."
         if has_parents:
             state, message = State.AWAITING, "Created, to run after its parents."
         elif due_at > row.created_at + 1e-5:
@@ -71,9 +77,13 @@ class _HistoryBuilder:
 
     def add(self, event: Event) -> None:
         if event.kind != "superseded":
-            # The only other event with no `from_state` is a request to stop a Processing job.
+            # Any other event with no `from_state` is a request about a Processing job.
             self.add_implied(State(event.from_state or State.PROCESSING), event)
-            self._enter(self._entry(event))
+            entry = self._entry(event)
+            if self._state == State.PROCESSING and event.state and event.kind in _TAKEN_AWAY:
+                self._enter_after_silence(entry, event)
+            else:
+                self._enter(entry)
 
     def add_implied(self, state: State, seen: Event | JobRow) -> None:
         """Add the steps that have no event, up to the state in which the job was seen."""
@@ -88,6 +98,8 @@ class _HistoryBuilder:
             self._enter(HistoryEntry(state, at, "succeeded", message, None, run.server, run.number))
 
     def end(self, job_id: int, superseded: list[Event]) -> tuple[list[HistoryEntry], list[RunInfo]]:
+        if self._state == State.PROCESSING and (server := self._runs[-1].server):
+            self._stop_counting(silent_since(self._snapshot, server.id, self._snapshot.now))
         for note in map(self._entry, superseded):
             earlier = [n for n, entry in enumerate(self._entries) if entry.at <= note.at]
             self._entries.insert(max(earlier, default=0) + 1, note)
@@ -105,7 +117,10 @@ class _HistoryBuilder:
         ended = self._runs[-1].finished_at if self._runs else None
         since = max(seen.due_at, ended.timestamp() if ended else 0)
         server = self._snapshot.server_ref(seen.server_id)
-        message = f"Run {self._ordinal} started{f' on {server.name}' if server else ''}."
+        record = self._snapshot.server(seen.server_id)
+        release = record.release if record else None
+        message = f"Run {self._ordinal} started{f' on {server.name}' if server else ''}"
+        message += f", with release {release}." if release else "."
         entry = HistoryEntry(
             State.PROCESSING, to_datetime(at), "started", message, server=server, run=seen.run
         )
@@ -124,13 +139,34 @@ class _HistoryBuilder:
                 error=None,
                 superseded=False,
                 log_lines=0,
+                release=release,
             )
         )
+
+    def _enter_after_silence(self, entry: HistoryEntry, event: Event) -> None:
+        """End the latest run, and say when its server went silent, if it did."""
+        since = event.silent_since or silent_since(self._snapshot, event.server_id, event.at)
+        if since:
+            ran = since - self._runs[-1].started_at.timestamp()
+            into = f"{humanise(ran)} into the run" if ran > 0 else "as the run began"
+            earlier = humanise(max(event.at - since + min(ran, 0), 0))
+            message = f"{entry.message} Its server went silent {earlier} earlier, {into}."
+            entry = replace(entry, message=message)
+        self._enter(entry)
+        self._stop_counting(since)
+
+    def _stop_counting(self, since: float | None) -> None:
+        if since:
+            run = self._runs[-1]
+            # The last heartbeat may be older than the claim, which was a sign of life too.
+            at = max(to_datetime(since), run.started_at)
+            duration = (at - run.started_at).total_seconds()
+            self._runs[-1] = replace(run, silent_since=at, duration=duration)
 
     def _enter(self, entry: HistoryEntry) -> None:
         """Add the entry. If it leaves Processing, it also ends the latest run."""
         self._entries.append(entry)
-        if entry.state is None:
+        if entry.state in (None, self._state):
             return
         if self._state == State.PROCESSING:
             run = self._runs[-1]

@@ -112,7 +112,7 @@ class JobSummary:
     finished_at: datetime | None
     #: Seconds since it finished, started or fell due. Negative while it is not yet due.
     age: float
-    #: Seconds that its latest run took, or has taken so far.
+    #: Seconds that its latest run took, or has taken so far. A server's silence is not counted.
     duration: float | None
 
 
@@ -121,8 +121,9 @@ class HistoryEntry:
     #: The state that the job entered. None for a note, such as a superseded run.
     state: State | None
     at: datetime
-    #: created, due, started, succeeded, failed, interrupted, lost, requeued, deleted, released,
-    #: unneeded, gave_way, stop_requested, superseded, or omitted for a gap in a long history.
+    #: created, due, started, succeeded, failed, interrupted, lost, requeued, deleted, restored,
+    #: edited, released, unneeded, gave_way, stop_requested, superseded, or omitted for a gap in a
+    #: long history.
     kind: str
     message: str
     actor: str | None = None
@@ -141,7 +142,7 @@ class RunInfo:
     finished_at: datetime | None
     #: Seconds before it started: since the job fell due, or since the run before if that is later.
     waited: float
-    #: Seconds from its start to its end, or to now.
+    #: Seconds from its start to `silent_since`, or else to its end, or to now.
     duration: float
     #: running, succeeded, failed, interrupted, lost, requeued or deleted.
     outcome: str
@@ -150,6 +151,10 @@ class RunInfo:
     #: Whether the run continued after the job had moved on, so that its outcome was dropped.
     superseded: bool
     log_lines: int
+    #: The `release` setting of its server.
+    release: str | None = None
+    #: When its server was last heard from, if it went silent during the run.
+    silent_since: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from stoker.values.servers import Command, Liveness
+from stoker.values.servers import Command, Liveness, WorkerStatus
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,7 @@ class ServerInfo:
     name: str
     app: str
     status: Liveness
-    #: Whether it is gone because it was declared dead, rather than shut down.
+    #: Whether it is gone because it was declared or is presumed dead, rather than shut down.
     died: bool
     command: Command | None
     #: None when it serves every queue.
@@ -43,3 +43,37 @@ class ServerInfo:
     cannot_store: bool
     #: Empty unless it is alive.
     failing: list[StepFailure]
+    #: The version of the user's code.
+    release: str | None
+    #: What `workers` is after a restart. None for a server of Stoker 0.1.0, which has no resize.
+    configured_workers: int | None
+    #: Whether it is past its timeout, with no live server there to declare it dead.
+    presumed_dead: bool
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerJob:
+    id: int
+    #: None if the job has since been removed.
+    task: str | None
+    duration: float
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerInfo:
+    pid: int
+    status: WorkerStatus
+    #: Whether its jobs are async ones on a shared event loop.
+    shares_loop: bool
+    #: Percent of one core, and resident bytes, without its child processes. None until measured.
+    cpu: float | None
+    memory: int | None
+    #: How many jobs it is running, and the 100 of them that have run longest.
+    running: int
+    jobs: list[WorkerJob]
+
+
+@dataclass(frozen=True, slots=True)
+class ServerDetail(ServerInfo):
+    #: Its workers as of its last heartbeat. Empty after a shutdown, and for Stoker 0.1.0.
+    pool: list[WorkerInfo]

@@ -62,7 +62,7 @@ class Dispatcher:
     def capacity(self, now: float, mean_durations: Mapping[str, float]) -> Capacity:
         workers, load, prefetch = self._pool.workers, self._pool.load(), self.prefetch
         idle = len(self._pool.idle())
-        usable = min(idle, self._settings.workers - load.busy_workers)
+        usable = min(idle, self._pool.room())
         prefetching = sum(self._is_prefetching(worker, Role.PLAIN, now) for worker in workers)
         plain = self._plain.budget(usable, usable + prefetching, prefetching > 0, prefetch)
 
@@ -95,7 +95,7 @@ class Dispatcher:
         if waiting := self._plain.runs:
             # A worker that last ran the shared loop comes last, as a plain job would pause it.
             idle = sorted(self._pool.idle(), key=lambda worker: worker.role is Role.SHARED)
-            del idle[max(self._settings.workers - self._pool.load().busy_workers, 0) :]
+            del idle[self._pool.room() :]
             for position, worker in enumerate(idle):
                 if share := math.ceil(len(waiting) / (len(idle) - position)):
                     self._dispatch_plain(worker, share, now)

@@ -10,6 +10,7 @@ from stoker.server.pool.worker_handle import READY, STARTING, Role, WorkerHandle
 from stoker.server.pool.worker_process import WorkerProcess
 from stoker.settings import Settings, usable_cores
 from stoker.storage.retries import log_recovered, log_retry, note_failure
+from stoker.values.text import plural
 from stoker.values.times import humanise
 from stoker.worker.protocol import Order
 
@@ -44,6 +45,8 @@ class Pool:
         on_readable: Callable[[WorkerHandle], None],
     ) -> None:
         self.workers: list[WorkerHandle] = []
+        #: How many plain jobs may run at once. Just after a resize, more may still be running.
+        self.size = settings.workers
         self.watchdog = Watchdog()
         self.has_been_ready = False
         #: Why the first worker could not start.
@@ -68,6 +71,18 @@ class Pool:
                 busy += bool(worker.runs or worker.withheld)
         return Load(busy, shared)
 
+    def room(self) -> int:
+        """How many more plain jobs may start."""
+        return max(self.size - self.load().busy_workers, 0)
+
+    def resize(self, size: int) -> None:
+        """Workers beyond the new size finish their jobs and exit. Idle ones are the first to go."""
+        log.info("An operator has resized this server to %s.", plural(size, "worker"))
+        self.size = size
+        plain = [w for w in self.workers if w.state is READY and w.role is not Role.SHARED]
+        for worker in sorted(plain, key=lambda worker: worker.idle)[size:]:
+            worker.retire()
+
     def set_backlogged(self, backlogged: bool) -> None:
         """Under a backlog, an idle worker only waits for the next claim, so it is not spare."""
         self._backlogged = backlogged
@@ -79,7 +94,8 @@ class Pool:
         if not saturated or now < self._start_after or self._draining:
             return 0
         # The shared event loop gets a worker beyond `workers`. Retiring ones have a bound too.
-        return max(min(self._missing() + 1, 2 * self._settings.workers + 2 - len(self.workers)), 0)
+        most = 2 * max(self.size, self.load().busy_workers) + 2
+        return max(min(self._missing() + 1, most - len(self.workers)), 0)
 
     def grow(self, demand: int, seconds: float, now: float) -> None:
         """Start workers for `demand` jobs of up to `seconds` each, or a spare one if none waits."""
@@ -148,7 +164,7 @@ class Pool:
         self.watchdog.forget(worker.process.pid)
 
     def _missing(self) -> int:
-        return self._settings.workers - self.load().busy_workers - len(self.idle())
+        return self.room() - len(self.idle())
 
     def _note_spare_workers(self, now: float) -> None:
         if not self._has_had_jobs and any(worker.role for worker in self.workers):

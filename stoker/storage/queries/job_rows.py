@@ -94,6 +94,7 @@ class Event(NamedTuple):
     error_type: str | None
     error_message: str | None
     error_traceback: str | None
+    silent_since: float | None
 
 
 class Relation(NamedTuple):
@@ -109,6 +110,7 @@ class Relation(NamedTuple):
 
 _LISTED = JobRow._fields[: JobRow._fields.index("args")]
 _FINISHED = [literal_column(f"'{state}'", Text) for state in sorted(FINISHED)]
+_ENDS_A_RUN = events.c.from_state.in_(["processing", "succeeded"])
 _PREVIEW = func.coalesce(jobs.c.preview, jobs.c.args)
 _COLUMNS: dict[str, tuple[ColumnElement[Any], ...]] = {
     "listed": (*jobs.c[_LISTED], _PREVIEW),
@@ -120,6 +122,7 @@ _COLUMNS: dict[str, tuple[ColumnElement[Any], ...]] = {
         jobs.c.state,
         *(case((jobs.c.state.in_(_FINISHED), each)) for each in jobs.c[Status._fields[1:]]),
     ),
+    "task": tuple(jobs.c["id", "task"]),
     "seen": tuple(jobs.c["id", "state", "run"]),
 }
 
@@ -146,6 +149,18 @@ def states_and_runs(tx: Transaction, ids: Sequence[int]) -> dict[int, tuple[str,
     return {job_id: (state, run) for job_id, state, run in _by_id(tx, "seen", ids)}
 
 
+def task_names(tx: Transaction, ids: Sequence[int]) -> dict[int, str]:
+    return dict(map(tuple, _by_id(tx, "task", ids)))
+
+
+def run_ends(tx: Transaction, ids: Sequence[int]) -> dict[int, float]:
+    """When each job's latest run ended or its server went silent, if its history says."""
+    end = func.coalesce(events.c.silent_since, events.c.finished_at, events.c.at)
+    of_run = (events.c.job_id == jobs.c.id, events.c.run == jobs.c.run, _ENDS_A_RUN)
+    query = select(jobs.c.id, func.min(end)).where(tx.among(jobs.c.id, ids), *of_run)
+    return dict(map(tuple, tx.execute(query.group_by(jobs.c.id))))
+
+
 def last_recorded_run(tx: Transaction, job_id: int) -> int | None:
     started = (events.c.job_id == job_id, events.c.started_at.is_not(None))
     return tx.execute(select(func.max(events.c.run)).where(*started)).scalar()
@@ -159,7 +174,7 @@ def history(tx: Transaction, job_id: int, count: int, *, latest: bool) -> list[E
 
 def events_between(tx: Transaction, job_id: int, after: int, before: int) -> tuple[int, int]:
     """How many events lie between the two with these ids, and how many of them end a run."""
-    runs = func.count().filter(events.c.from_state.in_(["processing", "succeeded"]))
+    runs = func.count().filter(_ENDS_A_RUN)
     between = (events.c.job_id == job_id, events.c.id > after, events.c.id < before)
     count, run_count = tx.execute(select(func.count(), runs).where(*between)).one()
     return count, run_count

@@ -12,7 +12,7 @@ from stoker.storage.dialects.base import Dialect, Reply, per_dialect
 from stoker.storage.migrations import HEAD
 from stoker.storage.schema.queue import declarations, meta, servers
 from stoker.storage.transaction import Transaction, parameter
-from stoker.values.servers import CLOCK_SLACK, Command, FailingStep, ServerRecord
+from stoker.values.servers import CLOCK_SLACK, Command, FailingStep, ServerRecord, WorkerReport
 
 _ACTIVE = servers.c.ended_at.is_(None)
 #: This leaves out the report on its workers, which is large.
@@ -47,6 +47,7 @@ def register(
         app=settings.name,
         queues=json.dumps(settings.queues) if settings.queues else None,
         workers=settings.workers,
+        configured_workers=settings.workers,
         async_jobs=settings.async_jobs,
         aborted_after=settings.aborted_after,
         server_timeout=settings.server_timeout,
@@ -72,6 +73,7 @@ def beat(
     busy_workers: int,
     busy_async: int,
     failing: Sequence[FailingStep] = (),
+    workers: Sequence[WorkerReport] = (),
 ) -> BeatReply:
     """Store a heartbeat."""
     clock = tx.dialect.clock()
@@ -82,6 +84,7 @@ def beat(
         given_busy_workers=busy_workers,
         given_busy_async=busy_async,
         given_failing=json.dumps(list(map(asdict, failing))),
+        given_worker_report=json.dumps(workers, separators=(",", ":")),
         **clock,
     )
     return BeatReply(row, tx.request(_OLDEST_ADMITTED))
@@ -129,6 +132,18 @@ def send_command(tx: Transaction, server_id: int, command: Command | None) -> bo
     return changed
 
 
+def resize(tx: Transaction, server_id: int, workers: int) -> bool:
+    """The server reads its pool's size from its row at each heartbeat."""
+    statement = update(servers).where(servers.c.id == server_id, _ACTIVE)
+    return tx.execute(statement.values(workers=workers)).rowcount > 0
+
+
+def worker_reports(tx: Transaction, server_id: int) -> list[WorkerReport]:
+    stored = tx.execute(select(servers.c.worker_report).where(servers.c.id == server_id)).scalar()
+    # A later release may add fields at the end.
+    return [WorkerReport(*each[: len(WorkerReport._fields)]) for each in json.loads(stored or "[]")]
+
+
 def active(tx: Transaction) -> list[ServerRecord]:
     """The servers that have not ended, whether they are alive or silent."""
     return [_record(tx, row) for row in tx.execute(_ALL_ACTIVE)]
@@ -156,6 +171,8 @@ def _end(tx: Transaction, which: ColumnElement[bool], *, declared_dead: bool) ->
         "declared_dead": declared_dead,
         "busy_workers": 0,
         "busy_async": 0,
+        # What a server was running when it died may show why it did.
+        "worker_report": servers.c.worker_report if declared_dead else None,
     }
     tx.execute(update(servers).where(servers.c.id == server_id).values(changes))
     tx.execute(delete(declarations).where(declarations.c.server_id == server_id))
@@ -177,6 +194,7 @@ def _beat(dialect: Dialect) -> Executable:
             steady_since=case((had_gap | clock_went_back, now), else_=row.steady_since),
             busy_workers=parameter(row.busy_workers),
             busy_async=parameter(row.busy_async),
+            worker_report=parameter(row.worker_report),
             # During an outage every step fails, and none has had the time to recover yet.
             failing=case((had_gap, null()), else_=parameter(row.failing)),
         )
