@@ -39,6 +39,7 @@ audit = serial_table(
 audit_jobs = keyed_table(
     "stoker_audit_jobs",
     key("audit_id", Id),
+    key("skipped", Boolean),
     key("job_id", Id),
     # Why the job was skipped, if it was.
     Column("reason", Text),

@@ -354,3 +354,16 @@ stats = Table(
     required("run_times", Text),
     required("wait_times", Text),
 )
+
+# The stats of runs are appended here with their outcomes, and a roll-up moves them to the above.
+stat_changes = Table(
+    "stoker_stat_changes",
+    metadata,
+    Column("id", Id, primary_key=True),
+    *(required(column.name, column.type) for column in stats.c if column.name != "resolution"),
+)
+
+# The depth of each queue that is not empty, and its latest changes as a JSON list of [at, depth].
+depths = keyed_table(
+    "stoker_depths", key("queue"), required("depth", BigInteger), required("history", Text)
+)

@@ -12,7 +12,7 @@ from sqlalchemy import inspect, text
 from stoker import Stoker, StorageError
 from stoker.storage import migrations
 from stoker.storage.database import Database
-from stoker.storage.schema import admin, queue
+from stoker.storage.schema import admin, causes, queue
 
 
 def test_the_migrations_produce_the_declared_schema(app):
@@ -21,7 +21,7 @@ def test_the_migrations_produce_the_declared_schema(app):
         context = MigrationContext.configure(
             tx.connection, opts={"version_table": migrations.VERSION_TABLE}
         )
-        assert compare_metadata(context, admin.metadata) == []
+        assert compare_metadata(context, causes.metadata) == []
         assert context.get_current_revision() == f"{migrations.HEAD:04}"
     assert all(name.startswith("stoker_") for name in admin.metadata.tables)
 

@@ -2,9 +2,11 @@
 
 import sqlalchemy as sa
 
+from stoker.storage.migrations import cause_parts
 from stoker.storage.migrations.steps import Step, add_column, create_index, create_table, execute
 
 Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+Name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def _tune(table: str, **options: object) -> Step:
@@ -45,6 +47,7 @@ STEPS = [
     create_table(
         "stoker_audit_jobs",
         sa.Column("audit_id", Id, primary_key=True, autoincrement=False),
+        sa.Column("skipped", sa.Boolean, primary_key=True),
         sa.Column("job_id", Id, primary_key=True, autoincrement=False),
         sa.Column("reason", sa.Text),
         sa.Index("stoker_audit_jobs_job", "job_id", "audit_id"),
@@ -53,6 +56,28 @@ STEPS = [
     create_index("stoker_audit_actor", "stoker_audit", "actor, at, id"),
     create_index("stoker_audit_action", "stoker_audit", "action, at, id"),
     create_index("stoker_audit_unlisted", "stoker_audit", "at, id", where="listed IS NULL"),
+    create_table(
+        "stoker_stat_changes",
+        sa.Column("id", Id, primary_key=True),
+        sa.Column("bucket", sa.BigInteger, nullable=False),
+        sa.Column("queue", Name, nullable=False),
+        sa.Column("task", Name, nullable=False),
+        sa.Column("arrived", sa.BigInteger, nullable=False),
+        sa.Column("succeeded", sa.BigInteger, nullable=False),
+        sa.Column("failed", sa.BigInteger, nullable=False),
+        sa.Column("run_seconds", sa.Double, nullable=False),
+        sa.Column("wait_seconds", sa.Double, nullable=False),
+        sa.Column("run_times", sa.Text, nullable=False),
+        sa.Column("wait_times", sa.Text, nullable=False),
+    ),
+    create_table(
+        "stoker_depths",
+        sa.Column("queue", Name, primary_key=True),
+        sa.Column("depth", sa.BigInteger, nullable=False),
+        sa.Column("history", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
+    ),
+    *cause_parts.STEPS,
     # A publication refuses deletes from a table with no key, and a key would slow every enqueue.
     execute(
         "stoker_count_changes",
@@ -65,4 +90,9 @@ STEPS = [
     _tune("stoker_permits", **_QUEUE),
     _tune("stoker_counts", **_QUEUE),
     _tune("stoker_count_changes", **_QUEUE),
+    _tune("stoker_stat_changes", **_QUEUE),
+    _tune("stoker_depths", **_QUEUE),
+    _tune("stoker_failure_changes", **_QUEUE),
+    _tune("stoker_parts", **_QUEUE),
+    _tune("stoker_part_jobs", **_QUEUE),
 ]
