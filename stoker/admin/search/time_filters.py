@@ -8,7 +8,7 @@ from stoker.scheduling.timezones import zone
 from stoker.values.text import trim
 from stoker.values.times import seconds
 
-_DAY = r"(?P<named>today|yesterday)|(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)"
+_DAY = r"(?P<named>today|yesterday|tomorrow)|(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)"
 _MOMENT = re.compile(
     rf"""(?:{_DAY})
     (?:$|\ |(?:t\ ?|,?\ (?:at\ )?)
@@ -50,12 +50,8 @@ def read(name: str, value: str, now: float) -> float:
     """A time without a zone is in UTC. A day given to until: is included."""
     typed = " ".join(value.lower().split())
     try:
-        if parts := _MOMENT.fullmatch(typed):
-            where = zone(parts["zone"]) if parts["zone"] else UTC
-            day = _day(parts, where, now)
-            if parts["hour"]:
-                return datetime.combine(day, _clock(parts), where).timestamp()
-            return datetime.combine(day + timedelta(name == "until"), time(), where).timestamp()
+        if found := moment(typed, now, UTC, day_ends=name == "until"):
+            return found.timestamp()
         if typed == "now":
             return now
         if not typed[-1].isdigit():
@@ -69,9 +65,23 @@ def read(name: str, value: str, now: float) -> float:
     )
 
 
-def _day(parts: re.Match[str], where: tzinfo, now: float) -> date:
+def moment(
+    typed: str, now: float, default: tzinfo | None, *, day_ends: bool = False
+) -> datetime | None:
+    """A date in lower case, with or without a time. It is naive if it gets no zone."""
+    if not (parts := _MOMENT.fullmatch(typed)):
+        return None
+    where = zone(parts["zone"]) if parts["zone"] else default
+    day = _day(parts, where, now)
+    if parts["hour"]:
+        return datetime.combine(day, _clock(parts), where)
+    return datetime.combine(day + timedelta(day_ends), time(), where)
+
+
+def _day(parts: re.Match[str], where: tzinfo | None, now: float) -> date:
     if parts["named"]:
-        return datetime.fromtimestamp(now, where).date() - timedelta(parts["named"] == "yesterday")
+        days = {"yesterday": -1, "today": 0, "tomorrow": 1}[parts["named"]]
+        return datetime.fromtimestamp(now, where).date() + timedelta(days)
     return date(int(parts["year"]), int(parts["month"]), int(parts["day"]))
 
 

@@ -128,8 +128,8 @@ def _end_run(job: LockedJob, run: Run, now: float) -> Transition:
         transition = _rescue(job, run.note)
     elif run.outcome == Outcome.SUCCEEDED:
         # Only a pending Delete keeps a current run's success from being stored.
-        message = "It finished before it could be stopped"
-        transition = Transition(job, State.SUCCEEDED, None, message)
+        message = transitions.FINISHED_BEFORE_STOP
+        transition = Transition(job, State.SUCCEEDED, None, message, {"result": run.result})
     else:
         transition = _release(job, run)
     return _or_as_requested(replace(transition, at=run.finished_at), now)
@@ -192,6 +192,9 @@ def _or_as_requested(transition: Transition, now: float) -> Transition:
     if job.stop_request == Action.DELETE:
         state, kind = State.DELETED, "deleted"
         changes = transitions.failure_columns(error) if error else {}
+        if transition.state == State.SUCCEEDED:
+            # Restore makes it Succeeded, with its result.
+            changes = transition.changes | transitions.NO_ERROR
     else:
         state, kind = State.ENQUEUED, "requeued"
         changes = transitions.reset_attempts(job, now, holds_key=job.holds_key)
