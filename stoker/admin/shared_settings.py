@@ -9,13 +9,12 @@ from typing import Any
 
 from stoker.redaction.redactor import DEFAULT_SECRET_NAMES
 from stoker.settings import Settings
-from stoker.storage import alerts
+from stoker.storage import alerts, secret_names
 from stoker.storage.database import Database
 from stoker.storage.transaction import Transaction
 
 _THRESHOLDS = ("overdue_after", "alert_queue_age", "alert_retention")
 _DEFAULTS = {name: Settings.model_fields[name].default for name in (*_THRESHOLDS, "dashboard_url")}
-_SECRET_NAMES_OF = "secret_names of "
 
 
 class SharedSettings:
@@ -26,6 +25,7 @@ class SharedSettings:
         self._settings = settings
         self._in_server = in_server
         self._is_starting = True
+        self.has_own_secret_names = settings.secret_names != DEFAULT_SECRET_NAMES
         #: Where an operator last opened this dashboard. Links use it if `dashboard_url` is not set.
         self.seen_address: str | None = None
         self._published_address: str | None = None
@@ -55,10 +55,12 @@ class SharedSettings:
 
     def _changed_secret_names(self, stored: Mapping[str, Any]) -> dict[str, list[str]]:
         """Each app has its own list, which only the start of one of its servers can shorten."""
-        key = _SECRET_NAMES_OF + (f"app {self._settings.name}" if self._in_server else "dashboards")
+        key = (
+            secret_names.app_key(self._settings) if self._in_server else secret_names.DASHBOARDS_KEY
+        )
         own, before = self._settings.secret_names, stored.get(key, [])
         # A dashboard that was given no list must not bring back the defaults that an app replaced.
-        if not self._in_server and own == DEFAULT_SECRET_NAMES:
+        if not self._in_server and not self.has_own_secret_names:
             own = ()
         wanted = list(dict.fromkeys(own if self._is_starting else [*before, *own]))
         return {} if wanted == before else {key: wanted}
@@ -73,8 +75,7 @@ def with_shared_settings(tx: Transaction, settings: Settings) -> Settings:
 
 def all_secret_names(settings: Settings, stored: Mapping[str, Any]) -> tuple[str, ...]:
     """This process's secret names and those of all the others, so that none reveals a secret."""
-    lists = [stored[key] for key in sorted(stored) if key.startswith(_SECRET_NAMES_OF)]
-    return tuple(dict.fromkeys(name for names in (settings.secret_names, *lists) for name in names))
+    return tuple(dict.fromkeys([*settings.secret_names, *secret_names.among(stored)]))
 
 
 def dashboard_address(tx: Transaction, settings: Settings) -> str:
