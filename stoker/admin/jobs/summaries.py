@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from stoker.admin.diagnosis.jobs import diagnose
+from stoker.admin.jobs.run_times import run_times
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Diagnosis, JobSummary, Progress
 from stoker.error_info import ErrorInfo
@@ -17,11 +18,12 @@ _LISTED_MESSAGE_LENGTH = 300
 
 
 def summaries(snapshot: Snapshot, rows: Sequence[JobRow]) -> list[JobSummary]:
-    diagnoses = diagnose(snapshot, rows)
+    diagnoses, durations = diagnose(snapshot, rows), run_times(snapshot, rows)
     shown = []
     for row in rows:
         redactor = JobRedactor(snapshot.redactor, row.args)
         common = common_fields(snapshot, row, diagnoses.get(row.id))
+        common["duration"] = durations.get(row.id)
         shown.append(JobSummary(args=redactor.args(), error=listed_error(redactor, row), **common))
     return shown
 
@@ -34,8 +36,8 @@ def listed_error(redactor: JobRedactor, row: JobRow) -> ErrorInfo | None:
 
 
 def common_fields(snapshot: Snapshot, row: JobRow, diagnosis: Diagnosis | None) -> dict[str, Any]:
-    """The fields of a `JobSummary` that need no redaction."""
-    done, started_at = row.progress_done, row.started_at
+    """The fields of a `JobSummary` that need no redaction, except `duration`."""
+    done = row.progress_done
     return {
         "id": row.id,
         "task": row.task,
@@ -51,8 +53,7 @@ def common_fields(snapshot: Snapshot, row: JobRow, diagnosis: Diagnosis | None) 
         "schedule_id": row.schedule_id,
         "created_at": to_datetime(row.created_at),
         "due_at": to_datetime(row.due_at),
-        "started_at": optional_datetime(started_at),
+        "started_at": optional_datetime(row.started_at),
         "finished_at": optional_datetime(row.finished_at),
         "age": snapshot.now - row.listed_at,
-        "duration": started_at and max((row.finished_at or snapshot.now) - started_at, 0),
     }

@@ -8,7 +8,9 @@ from stoker.scheduling.timezones import zone
 from stoker.values.text import trim
 from stoker.values.times import seconds
 
-_DAY = r"(?P<named>today|yesterday|tomorrow)|(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)"
+_DAY = (
+    r"(?P<named>today|yesterday|tomorrow)|(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)"
+)
 _MOMENT = re.compile(
     rf"""(?:{_DAY})
     (?:$|\ |(?:t\ ?|,?\ (?:at\ )?)

@@ -83,8 +83,10 @@ def rescue_orphans(tx: Transaction) -> list[int]:
     owners = servers_by_id(tx, [job.server_id for job in orphans])
     planned = []
     for job in orphans:
-        name = owners[job.server_id].name if job.server_id in owners else job.server_id
-        planned.append(_or_as_requested(_rescue(job, f"Server {name} was lost"), tx.now))
+        owner = owners.get(job.server_id)
+        rescue = _rescue(job, f"Server {owner.name if owner else job.server_id} was lost")
+        since = owner.seen_at if owner and owner.declared_dead else None
+        planned.append(replace(_or_as_requested(rescue, tx.now), silent_since=since))
     transitions.apply(tx, planned)
     return [job.id for job in orphans]
 
