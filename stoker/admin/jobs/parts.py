@@ -1,0 +1,88 @@
+"""The maintenance step that puts each failed job and retry in a part of its cause.
+
+A part is the jobs whose messages are the same once they are redacted and masked.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator
+
+from stoker.admin.jobs.messages import masked
+from stoker.admin.shared_settings import all_secret_names
+from stoker.redaction.job_redactor import JobRedactor
+from stoker.redaction.redactor import Redactor, redactor_for
+from stoker.settings import DAY, Settings
+from stoker.storage import alerts
+from stoker.storage.maintenance import parts
+from stoker.storage.maintenance.parts import Change, ChangedJob, Member
+from stoker.storage.queries.parts import FirstFailure, first_seen
+from stoker.storage.transaction import Transaction
+from stoker.values.states import State
+
+_MESSAGES_KEPT = 90 * DAY
+_LINE_NUMBER = re.compile(r":\d+(?= in )")
+
+
+def update_parts(tx: Transaction, settings: Settings, start: int = 0) -> bool:
+    """Deal with the oldest changes from the id `start` on. Return whether there were any."""
+    if (changes := parts.take_changes(tx, start)) is None:
+        return False
+    if not (ids := {change.job_id for change in changes}):
+        return True
+    redactor = redactor_for(all_secret_names(settings, alerts.shared_settings(tx)))
+    # Without the salt, a key would let a reader test guesses at a secret that was named later.
+    salt, jobs = parts.salt(tx), parts.changed_jobs(tx, ids)
+    members, groups = [], {}
+    for job in jobs.values():
+        if job.cause and job.state in (State.FAILED, State.SCHEDULED):
+            key = _digest(salt, job.task, job.cause, label(redactor, job.args, job.error_message))
+            members.append(Member(job.id, job.listed_at, key, job.state))
+            groups[key] = job.task, job.cause
+    parts.replace_members(tx, ids, members, groups)
+    _keep_earliest(tx, list(_failures(tx, redactor, changes, jobs)))
+    return True
+
+
+def label(redactor: Redactor, args: str, message: str | None) -> str:
+    return masked(JobRedactor(redactor, args).text(message or ""))
+
+
+def cause_digest(task: str, cause: str) -> str:
+    return _digest(task, cause)
+
+
+def message_digest(task: str, cause: str, message: str) -> str:
+    """It leaves out the line number, which a release may change without changing the failure."""
+    return _digest(task, _LINE_NUMBER.sub("", cause), message)
+
+
+def _failures(
+    tx: Transaction, redactor: Redactor, changes: list[Change], jobs: dict[int, ChangedJob]
+) -> Iterator[tuple[str, FirstFailure]]:
+    causes = {(job_id, run): cause for job_id, run, cause in changes if run and job_id in jobs}
+    expires_at = tx.now + _MESSAGES_KEPT
+    for run in parts.failed_runs(tx, causes):
+        job, cause = jobs[run.job_id], causes[run.job_id, run.run]
+        if not cause and (run.error_type, run.error_message) == (job.error_type, job.error_message):
+            cause = job.cause
+        if cause:
+            yield cause_digest(job.task, cause), FirstFailure(run.at, run.release)
+        # Of a failure from the backlog that its job has left behind, only the type is known.
+        message = label(redactor, job.args, run.error_message)
+        digest = message_digest(job.task, cause or run.error_type, message)
+        yield digest, FirstFailure(run.at, run.release, expires_at)
+
+
+def _keep_earliest(tx: Transaction, failures: list[tuple[str, FirstFailure]]) -> None:
+    stored = first_seen(tx, list(dict(failures))) if failures else {}
+    kept: dict[str, FirstFailure] = {}
+    for digest, failure in failures:
+        known = kept.get(digest) or stored.get(digest, failure)
+        earliest = failure if failure.at < known.at else known
+        kept[digest] = earliest._replace(expires_at=failure.expires_at)
+    rows = [{"digest": digest} | each._asdict() for digest, each in kept.items()]
+    parts.store_first_failures(tx, rows)
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.blake2b("\0".join(texts).encode(errors="replace"), digest_size=8).hexdigest()
