@@ -10,6 +10,7 @@ from stoker.admin.views.schedules import ScheduleInfo, SchedulePage
 from stoker.admin.views.stats import Period, TaskInfo
 
 from ..common.context import AdminDep
+from .arguments import ExactArguments
 from .models import Changed, Created, Cursor, Limit, NewJob, NewSchedule, PeriodName, Refusal
 
 router = APIRouter()
@@ -30,9 +31,11 @@ def read_task_form(admin: AdminDep, name: str) -> TaskForm:
 
 
 @router.post("/tasks/{name:path}/run", tags=["tasks"], responses=_REFUSED)
-def run_task(admin: AdminDep, name: str, body: NewJob | None = None) -> Created:
-    options = dict(body or {})
-    return Created(id=admin.run_task(name, options.pop("args", {}), **options))
+def run_task(
+    admin: AdminDep, name: str, args: ExactArguments, body: NewJob | None = None
+) -> Created:
+    options = body.model_dump(exclude={"args"}) if body else {}
+    return Created(id=admin.run_task(name, args, **options))
 
 
 @router.post("/tasks/{name:path}/pause", tags=["tasks"])
@@ -59,10 +62,9 @@ def list_schedules(
 
 
 @router.post("/recurring", tags=["recurring"], responses=_REFUSED)
-def add_schedule(admin: AdminDep, body: NewSchedule) -> ScheduleInfo:
+def add_schedule(admin: AdminDep, args: ExactArguments, body: NewSchedule) -> ScheduleInfo:
     """Add or replace a schedule without declaring it in code. Give `cron` or `every`."""
-    options = dict(body)
-    return admin.add_recurring(kwargs=options.pop("args"), **options)
+    return admin.add_recurring(kwargs=args, **body.model_dump(exclude={"args"}))
 
 
 @router.post("/recurring/{schedule:path}/trigger", tags=["recurring"])

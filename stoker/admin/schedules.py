@@ -70,7 +70,8 @@ def add(
 ) -> ScheduleInfo:
     app = context.settings.name
     if isinstance(task, str):
-        spec, encoded = run_form.encode_call(context, task, kwargs, from_text)
+        declared = run_form.declared_task(context, task)
+        spec, encoded = declared.spec, declared.encode(kwargs, from_text)
         # Only an app's own servers fire its schedules, and a dashboard may not know its name.
         with context.database.read() as tx:
             declaring_app = tasks.known(tx, [spec.name])[spec.name].app

@@ -61,6 +61,28 @@ def restore(value: Any, details: Any) -> Any:
     return _replace_children(value, changed) if changed else value
 
 
+def still_true(details: Any, old: Any, new: Any) -> Any:
+    """The details of those parts of a stored value that an edit has left as they were."""
+    if old == new:
+        return details
+    if not isinstance(details, dict):
+        return None
+    before, after = _by_step(old), _by_step(new)
+    kept = {
+        step: still_true(inner, before[step], after[step])
+        for step, inner in details.items()
+        if step != _UNSET and step in before and step in after
+    }
+    kept[_UNSET] = [name for name in details.get(_UNSET, ()) if before.get(name) == after.get(name)]
+    return {step: inner for step, inner in kept.items() if inner}
+
+
+def _by_step(stored: Any) -> dict[str, Any]:
+    if isinstance(stored, list):
+        return {str(index): item for index, item in enumerate(stored)}
+    return stored if isinstance(stored, dict) else {}
+
+
 def _children(value: Any, traits: Traits) -> Iterable[tuple[Any, Any]]:
     if traits.is_sequence and isinstance(value, _ORDERED):
         return enumerate(value)

@@ -26,7 +26,7 @@ from pydantic import (
 
 from stoker import testing
 from stoker.admin.context import InvalidArguments
-from stoker.admin.forms.fields import Parameters
+from stoker.admin.forms.parameters import Parameters
 from stoker.errors import ArgumentError, NotFound
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from tests.support.samples import taking
@@ -127,7 +127,7 @@ def test_every_bad_value_is_named_and_nothing_is_enqueued(app, jobs):
     assert fields.keys() == typed.keys() | {"count"}
     assert fields["size"] == "It must be one of small, large."
     assert "like 2027-01-31" in fields["day"]
-    assert "'pin' is a required" in fields["accounts"]
+    assert fields["accounts"] == "[0].pin is required."
     assert "hunter2" not in str(refusal.value)
     assert jobs.enqueued() == []
 
@@ -139,9 +139,9 @@ PRICE = Annotated[Decimal, Field(gt=Decimal(0), decimal_places=2)]
     ("kind", "good", "arrives", "bad", "advice"),
     [
         (Decimal, " 12.50", "12.50", "abc 12,50 NaN true", "must be a number, like 12.50."),
-        (PRICE | None, "5", "5", "0 -1.5", "greater than 0"),
+        (PRICE | None, "5", "5", "0 -1.5", "It must be more than 0."),
         (PRICE, "0.10", "0.10", "1.234 0.1000000000000000000001", "2 decimal places"),
-        (list[PRICE], '["1.5"]', "[Decimal('1.5')]", '["-1"] [0]', "0: Input should be greater"),
+        (list[PRICE], '["1.5"]', "[Decimal('1.5')]", '["-1"] [0]', "[0] must be more than 0"),
         (Secret[Decimal], "1.10", "**********", "abc", "must be a number"),
         (Fraction, "0.1", "1/10", "abc 1/0 1e999999999", "like 3/4"),
         (Annotated[Fraction, Field(lt=Fraction(1, 2))], "1/3", "1/3", "3/4", "less than 1/2"),
@@ -158,13 +158,13 @@ PRICE = Annotated[Decimal, Field(gt=Decimal(0), decimal_places=2)]
             "UUID",
         ),
         (time, "14:00", "14:00:00", "25:00 1400 noon", "like 14:00"),
-        (Annotated[timedelta, Field(gt=timedelta(0))], "PT90S", "0:01:30", "PT0S", "greater than"),
+        (Annotated[timedelta, Field(gt=timedelta(0))], "PT90S", "0:01:30", "PT0S", "more than 0"),
         (
             AwareDatetime,
             "2027-01-31T14:00Z",
             "2027-01-31 14:00:00+00:00",
             "2027-01-31T14:00",
-            "timezone",
+            "must have a time zone",
         ),
         (HttpUrl, "http://a.example", "http://a.example/", "a.example ftp://a.example", "URL"),
         (PostgresDsn, "postgres://db/x", "postgres://db/x", "db mysql://db/x", "URL"),

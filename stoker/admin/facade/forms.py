@@ -1,11 +1,11 @@
-"""Running a task by name."""
+"""Running a task by name, and the forms for its arguments."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from stoker.admin.context import Context
-from stoker.admin.forms import run_form
-from stoker.admin.views.forms import TaskForm
+from stoker.admin.forms import corrections, fields, run_form
+from stoker.admin.views.forms import JobForm, TaskForm
 from stoker.values.times import Duration
 
 
@@ -14,7 +14,11 @@ class TaskForms(Context):
 
     def task_form(self, name: str) -> TaskForm:
         """The parameters of a task that some server has declared."""
-        return run_form.task_form(self, name)
+        return fields.task_form(run_form.declared_task(self, name))
+
+    def job_form(self, job_id: int) -> JobForm:
+        """The parameters of a job's task, filled with the job's arguments. Secrets are hidden."""
+        return corrections.job_form(self, job_id)
 
     def run_task(
         self,

@@ -3,18 +3,42 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from stoker.values.states import State
+
+#: The form control to use. "json" takes JSON text.
+FieldKind = Literal["text", "password", "integer", "number", "boolean", "choice", "json"]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelField:
+    #: Its path in the argument, such as "lines[].price".
+    name: str
+    #: The model that has it, if the value may be one of several.
+    model: str
+    required: bool
+    hint: str
+    default: str
+    description: str
+
 
 @dataclass(frozen=True, slots=True)
 class FormField:
     name: str
-    #: The form control to use. "json" takes JSON text.
-    kind: Literal["text", "password", "integer", "number", "boolean", "choice", "json"]
+    kind: FieldKind
     required: bool
     #: What the value must be, such as "a date, like 2027-01-31".
     hint: str
     #: The default as it would be typed. Empty if there is none, or it is secret.
     default: str
     choices: list[str]
+    description: str
+    #: Whether it takes text with no characters, which is typed as two double quotes.
+    takes_empty_text: bool
+    #: For a list or an object, JSON of the right shape, and the fields of the models in it.
+    example: str
+    fields: list[ModelField]
+    #: The value that a job or schedule has, as it would be typed and with its secrets hidden.
+    value: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,3 +48,13 @@ class TaskForm:
     fields: list[FormField]
     #: The JSON Schema of the parameters.
     parameters: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class JobForm:
+    """A job's arguments, with the state and the run that it had when they were read."""
+
+    id: int
+    state: State
+    run: int
+    arguments: TaskForm
