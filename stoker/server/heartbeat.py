@@ -12,6 +12,7 @@ from stoker.runtime.registry import App
 from stoker.server.db_thread import DatabaseThread, Inbox
 from stoker.server.lease import Lease
 from stoker.server.pool.pool import Load
+from stoker.storage import secret_names
 from stoker.storage.database import Database
 from stoker.storage.maintenance import schedules
 from stoker.storage.queue import servers, tasks
@@ -33,6 +34,7 @@ def register(tx: Transaction, name: str, app: App) -> ServerRecord:
         tasks.TaskDeclaration(each.spec, each.signature.json_schema(), each.limit_key_defaults())
         for each in registry.tasks.values()
     ]
+    secret_names.add(tx, settings)
     tasks.declare(tx, settings.name, declared)
     schedules.save(tx, settings.name, list(registry.schedules.values()), in_code=True)
     server = servers.register(tx, name, settings, registry.tasks, registry.schedules)

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from stoker.admin.jobs.parts import update_parts
 from stoker.scheduling.schedule import ScheduleSpec
 from stoker.server.db_thread import start_thread
 from stoker.server.retention import Retention
@@ -68,6 +69,10 @@ def due_steps(
         )
     if due.operation_running:
         steps["carry out a bulk action"] = bulk_actions.take_step
+    if due.failure_change is not None:
+        steps["split failures by message"] = partial(
+            update_parts, settings=settings, start=due.failure_change
+        )
     return steps
 
 

@@ -208,6 +208,9 @@ class JobPage:
     #: How far the search looked, or how it was read, in a sentence. Usually empty.
     note: str
     now: datetime
+    #: What the list is ordered by: "time", "id", or "turn" in the queue. A minus sign before it
+    #: means descending. It is empty if nothing can match.
+    sort: str = ""
 
 
 @dataclass(frozen=True, slots=True)

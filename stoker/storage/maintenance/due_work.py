@@ -8,6 +8,7 @@ from sqlalchemy import Double, Select, bindparam, select, tuple_, update
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.maintenance.cursor import Cursor, Position, first_entry
 from stoker.storage.maintenance.open_batches import SWEEP_SIZE, OpenBatches
+from stoker.storage.maintenance.parts import FIRST_CHANGE
 from stoker.storage.maintenance.schedules import IN_USE
 from stoker.storage.queue import bulk_actions, step_size
 from stoker.storage.schema.queue import NEWLY_FINISHED, dependencies, jobs, schedules
@@ -36,6 +37,8 @@ class DueWork(NamedTuple):
     #: The ids of the first watched job that has finished, and of the first stale link.
     finished_parent: int | None
     stale_link: int | None
+    #: The id of the first change that the parts of causes have yet to follow.
+    failure_change: int | None
     closable_batches: list[int]
     operation_running: bool
     #: Whether a continuation or a batch is waiting, so that a job's result may create more work.
@@ -54,6 +57,7 @@ class Poller:
         self._schedules = Cursor(_FIRST_SCHEDULE)
         self._parents = Cursor(_FIRST_FINISHED_PARENT)
         self._links = Cursor(_FIRST_STALE_LINK)
+        self._failures = Cursor(FIRST_CHANGE)
         self._awaiting = Cursor(_FIRST_AWAITING)
         self._batches = OpenBatches(sweep_size)
         self._until = math.inf
@@ -61,7 +65,7 @@ class Poller:
     def read(self, tx: Transaction, app: str) -> DueWork:
         self._schedules.request(tx, app=app)
         self._scheduled.request(tx, until=self._until)
-        for each in (self._parents, self._links, self._awaiting, self._batches):
+        for each in (self._parents, self._links, self._failures, self._awaiting, self._batches):
             each.request(tx)
         operation_running = bulk_actions.any_running(tx)
         self._until = tx.now + _LOOK_AHEAD
@@ -70,6 +74,7 @@ class Poller:
             (self._schedules.read(tx.now) or [None])[0],
             (self._parents.read() or [None])[0],
             (self._links.read() or [None])[0],
+            (self._failures.read() or [None])[0],
             self._batches.read(tx.now),
             operation_running,
             bool(self._awaiting.read()) or self._batches.follows_results,
