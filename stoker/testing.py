@@ -61,7 +61,7 @@ def isolated(app: Stoker) -> Iterator["Sandbox"]:
     settings, producer = app.settings, app.producer
     with tempfile.TemporaryDirectory(prefix="stoker-") as directory:
         app.settings = settings.changed(database_url=Path(directory, "jobs.db"), queues=())
-        app.producer = _SandboxProducer(app.settings.url, migrate=True)
+        app.producer = _SandboxProducer(app.settings.changed(auto_migrate=True))
         try:
             yield Sandbox(app)
         finally:

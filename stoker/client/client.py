@@ -12,12 +12,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from stoker.client.sessions import connection_of, is_async
 from stoker.client.waiting import Poller
 from stoker.errors import StokerError
+from stoker.redaction.redactor import DEFAULT_SECRET_NAMES
 from stoker.runtime import context
 from stoker.runtime.registry import Registry
 from stoker.serialization.job_spec import EncodedArguments, JobSpec
 from stoker.settings import Settings
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from stoker.admin import Admin
     from stoker.storage.database import Database
     from stoker.storage.queries.job_rows import Status
@@ -38,7 +41,7 @@ class Client:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.registry = Registry()
-        self.producer = Producer(settings.url, migrate=settings.auto_migrate)
+        self.producer = Producer(settings)
 
     @property
     def admin(self) -> Admin:
@@ -54,7 +57,7 @@ class Client:
         """Switch to the settings of the command that loaded this app."""
         self.close()
         self.settings = settings
-        self.producer = Producer(settings.url, migrate=settings.auto_migrate)
+        self.producer = Producer(settings)
 
     def close(self) -> None:
         """Close idle connections. The app opens new ones if it is used again."""
@@ -76,9 +79,10 @@ class Producer:
     #: Whether `app.lifespan` should start a server.
     wants_server = True
 
-    def __init__(self, url: str, *, migrate: bool) -> None:
-        self._url = url
-        self._migrate = migrate
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        #: Whether every reader of the database knows which names this app hides.
+        self._names_are_shared = settings.secret_names == DEFAULT_SECRET_NAMES
         self.poller = Poller(self._statuses)
 
     @cached_property
@@ -92,13 +96,12 @@ class Producer:
             pool = PoolLimits(size=1, patience=math.inf, lifetime=_WORKER_CONNECTION_LIFETIME)
         # Threads may get here together, and must end up with one pool.
         opened: Database = vars(self).setdefault(
-            "database", Database(self._url, migrate=self._migrate, pool=pool)
+            "database", Database(self._settings.url, migrate=self._settings.auto_migrate, pool=pool)
         )
         return opened
 
     def enqueue(self, job_spec: JobSpec, arguments: EncodedArguments, session: Any) -> Added:
-        _refuse_at_import()
-        connection = None if session is None else connection_of(session)
+        connection = self._prepare_to_write(session)
         database, enqueue = self.database, self._storage.enqueue
         added: Added = database.reconnecting(enqueue, database, job_spec, arguments, connection)
         return added
@@ -111,8 +114,17 @@ class Producer:
         return self.database.reconnecting(write)
 
     def transaction(self, session: Any) -> AbstractContextManager[Transaction]:
+        return self.database.write(self._prepare_to_write(session))
+
+    def _prepare_to_write(self, session: Any) -> Connection | None:
+        """Return the session's connection."""
         _refuse_at_import()
-        return self.database.write(None if session is None else connection_of(session))
+        connection = None if session is None else connection_of(session)
+        if not self._names_are_shared:
+            from stoker.storage.secret_names import add_before_enqueue
+
+            self._names_are_shared = add_before_enqueue(self.database, self._settings, connection)
+        return connection
 
     async def run_async(self, session: Any, work: Callable[[Any], Result]) -> Result:
         """Call `work` with the synchronous form of the session, without blocking the event loop."""
