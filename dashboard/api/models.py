@@ -10,41 +10,22 @@ from stoker.admin.context import MAX_PAGE_SIZE
 from stoker.admin.views.stats import Period
 from stoker.errors import ArgumentError
 from stoker.redaction.redactor import DEFAULT_REDACTOR
-from stoker.values.states import Action
 from stoker.values.text import trim
 
-_LISTS = "A state, retries or all, in any letter case."
-_DURATION = "Seconds, or text such as 5m."
-_ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+LISTS = "A state, retries or all, in any letter case."
+DURATION = "Seconds, or text such as 5m."
+ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
-ListName = Annotated[str | None, Query(description=_LISTS, examples=["failed"])]
+ListName = Annotated[str | None, Query(description=LISTS, examples=["failed"])]
 Search = Annotated[str, Query(description="A search.", examples=["task:send_email since:2h"])]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_SIZE)]
-PeriodName = Annotated[Period, _ANY_CASE]
+PeriodName = Annotated[Period, ANY_CASE]
 
 
 class Body(BaseModel):
     # Ignoring a misspelt field, such as "status" for "state", would widen an action.
     model_config = ConfigDict(extra="forbid")
-
-
-class Selection(Body):
-    ids: list[StrictInt]
-    state: str | None = Field(None, description="Jobs in any other state are skipped.")
-    runs: dict[int, StrictInt] = Field({}, description="By id, the `run` that a job must be at.")
-
-
-class Proposal(Body):
-    action: Annotated[Action, _ANY_CASE]
-    state: str | None = Field(None, description=_LISTS)
-    q: str = ""
-
-
-class Confirmation(Body):
-    spread: float | str = Field(
-        0, description=f"Requeued jobs fall due over this time. {_DURATION}"
-    )
 
 
 class Call(Body):
@@ -55,17 +36,17 @@ class Call(Body):
 
 
 class NewJob(Call):
-    delay: float | str | None = Field(None, description=_DURATION)
+    delay: float | str | None = Field(None, description=DURATION)
 
 
 class NewSchedule(Call):
     name: str
     task: str
     cron: str | None = None
-    every: float | str | None = Field(None, description=_DURATION)
+    every: float | str | None = Field(None, description=DURATION)
     timezone: str | None = None
     retries: StrictInt | None = None
-    timeout: float | str | None = Field(None, description=_DURATION)
+    timeout: float | str | None = Field(None, description=DURATION)
     overlap: str = Field("skip", description="skip or allow")
     missed: str = Field("once", description="once, skip or all")
 

@@ -8,7 +8,6 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from stoker.admin.diagnosis.jobs import CUT_OFF_WARNING
 from stoker.values.text import clean
 
 from .bidi import isolate_directions
@@ -25,7 +24,6 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(FILTERS)
-_templates.globals["cut_off_warning"] = CUT_OFF_WARNING
 
 
 def render(

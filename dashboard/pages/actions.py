@@ -1,19 +1,25 @@
-"""Requeue and Delete: of the selected jobs, or as a bulk action on all matches."""
+"""Actions on the selected jobs, or on all matches. Each asks first if it may surprise."""
 
 import re
+from dataclasses import dataclass
+from datetime import tzinfo
+from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Depends, Form, Request, Response
 
+from stoker.admin import Admin
+from stoker.admin.jobs.edits import Destination, due_time
 from stoker.admin.search.parser import listing
 from stoker.admin.views.actions import Operation
 from stoker.admin.views.jobs import Listing
-from stoker.errors import ArgumentError
+from stoker.errors import ArgumentError, ConfigurationError
+from stoker.scheduling.timezones import zone
 from stoker.values.actions import Target
 from stoker.values.states import Action, State, parse_enum
 from stoker.values.text import trim
 
-from ..common.context import AdminDep
+from ..common.context import AdminDep, url
 from ..common.rendering import is_partial
 from .links import Links
 from .responses import fragment
@@ -23,20 +29,73 @@ router = APIRouter()
 _SELECTED_JOB = re.compile(r"(\d{1,18}):([a-z]+):(\d{1,9})")
 
 
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What the operator sent from a dialog. The texts are those of the Move dialog."""
+
+    confirmed: Annotated[bool, Form()] = False
+    queue: Annotated[str, Form()] = ""
+    priority: Annotated[str, Form()] = ""
+    at: Annotated[str, Form()] = ""
+    #: The queue of which the dialog has warned.
+    warned_of: Annotated[str, Form()] = ""
+    #: The browser's, for a time that is typed without one.
+    timezone: Annotated[str, Form()] = "UTC"
+
+    def destination(self, admin: Admin) -> Destination:
+        try:
+            priority = int(self.priority) if self.priority.strip() else None
+        except ValueError:
+            typed = trim(self.priority, 40)
+            raise ArgumentError(f"The priority must be a whole number, not {typed!r}.") from None
+        at = self.at.strip()
+        return {
+            "queue": self.queue.strip() or None,
+            "priority": priority,
+            "at": due_time(at, admin.now(), self._zone()) if at else None,
+        }
+
+    def _zone(self) -> tzinfo | None:
+        try:
+            return zone(self.timezone)
+        except ConfigurationError:  # Then a date has to name its zone.
+            return None
+
+
+AnswerDep = Annotated[Answer, Depends()]
+
+
 @router.post("/actions")
 def act_on_selected(
     request: Request,
     admin: AdminDep,
     action: Annotated[Action, Form()],
+    answer: AnswerDep,
     job: Annotated[list[str] | None, Form()] = None,
 ) -> Response:
     if not job:
-        raise ArgumentError(f"Tick the jobs to {action} first.")
+        raise ArgumentError(f"Tick the jobs to {action.verb} first.")
     targets = list(map(_target, job))
-    result = admin.requeue(targets) if action == Action.REQUEUE else admin.delete(targets)
-    back = Links(request).jobs(targets[0].state)
-    title = action.capitalize()
-    return fragment(request, "results/selection.html", title, back, action=action, result=result)
+    back, title = Links(request).jobs(targets[0].state), action.verb.capitalize()
+    respond = partial(fragment, request, title=title, back=back, action=action, targets=targets)
+    if action == Action.EDIT:
+        ask = partial(_move_dialog, request, admin, back, answer, targets=targets)
+        if not answer.confirmed:
+            return ask()
+        try:
+            destination = answer.destination(admin)
+            found = admin.preview(action, targets, **destination)
+            if found and answer.warned_of != answer.queue:
+                return ask(consequences=found)
+            return respond("results/selection.html", result=admin.edit(targets, **destination))
+        except ArgumentError as error:
+            return ask(error=str(error))
+    # Restore is the way to undo, so it takes one click.
+    if not answer.confirmed and action != Action.RESTORE:
+        found = admin.preview(action, targets)
+        if found or action == Action.DELETE:
+            return respond("results/confirm.html", consequences=found)
+    return respond("results/selection.html", result=getattr(admin, action)(targets))
 
 
 @router.post("/operations")
@@ -44,11 +103,22 @@ def propose(
     request: Request,
     admin: AdminDep,
     action: Annotated[Action, Form()],
+    answer: AnswerDep,
     state: str = Listing.ALL,
     q: str = "",
 ) -> Response:
-    operation = admin.propose(action, q, state)
-    return operation_response(request, operation, Links(request).jobs(listing(state), q))
+    back = Links(request).jobs(listing(state), q)
+    if action != Action.EDIT:
+        return operation_response(request, admin.propose(action, q, state), back)
+    address = url(request, "/operations", state=state, q=q)
+    ask = partial(_move_dialog, request, admin, back, answer, address=address)
+    if not answer.confirmed:
+        return ask()
+    try:
+        operation = admin.propose(action, q, state, **answer.destination(admin))
+    except ArgumentError as error:
+        return ask(error=str(error))
+    return operation_response(request, operation, back)
 
 
 @router.post("/operations/{operation_id:int}")
@@ -58,6 +128,11 @@ def confirm(
     operation = admin.confirm(operation_id, spread=spread)
     admin.finish_in_background(operation_id)
     return operation_response(request, operation)
+
+
+@router.post("/operations/{operation_id:int}/undo")
+def propose_undo(request: Request, admin: AdminDep, operation_id: int) -> Response:
+    return operation_response(request, admin.propose_undo(operation_id))
 
 
 @router.get("/operations/{operation_id:int}")
@@ -71,7 +146,7 @@ def operation_response(request: Request, operation: Operation, back: str = "") -
     response = fragment(
         request,
         f"results/{template}.html",
-        f"{operation.action.capitalize()} all matches",
+        f"{operation.action.verb.capitalize()} all matches",
         back or Links(request).jobs(),
         operation=operation,
     )
@@ -89,3 +164,17 @@ def _target(value: str) -> Target:
     if match is None:
         raise ArgumentError(f"A job must be given as id:state:run, not {trim(value, 60)!r}.")
     return Target(int(match[1]), parse_enum(State, match[2], "state"), int(match[3]))
+
+
+def _move_dialog(
+    request: Request, admin: Admin, back: str, answer: Answer, **given: object
+) -> Response:
+    """Ask where to move the `targets`, or the matches that a post to `address` proposes."""
+    shown: dict[str, object] = {
+        "targets": [],
+        "address": url(request, "/actions"),
+        "error": "",
+        "consequences": [],
+    }
+    shown |= {"answer": answer, "queues": [queue.name for queue in admin.queues()]}
+    return fragment(request, "results/move.html", "Move", back, **shown | given)

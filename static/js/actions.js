@@ -1,4 +1,5 @@
-// Sends the forms marked data-action without leaving the page, asking for confirmation where needed.
+// Sends the forms marked data-action without leaving the page. The answer is a toast, or a dialog
+// with another such form.
 (() => {
   const toasts = document.getElementById("toasts");
   const fromTemplate = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
@@ -7,29 +8,23 @@
   const sending = new WeakSet();
   let lastSent = Promise.resolve();
 
-  function confirmationFor(form, button, body) {
-    if (button.dataset.confirm) return [button.dataset.confirm, button.dataset.detail];
-    if (!("needsSelection" in button.dataset)) return null;
-    const selected = body.getAll("job");
-    const subject = selected.length === 1 ? `job #${parseInt(selected[0])}` : `${selected.length} jobs`;
-    const title = `${button.textContent} ${subject}?`;
-    if (form.querySelector("[data-possibly-aborted]:is(:checked, [type=hidden])")) {
-      return [title, document.getElementById("aborted-warning").content.textContent];
-    }
-    if (button.value !== "delete") return null;
-    const running = selected.some((value) => value.includes(":processing:")) ? "Running code is stopped. " : "";
-    return [title, running + "Requeue brings a deleted job back, until retention removes it."];
-  }
-
   function open(dialog) {
     dialog.addEventListener("close", () => dialog.remove());
+    const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+    for (const each of dialog.querySelectorAll("[data-timezone]")) each[each.name ? "value" : "textContent"] = timeZone;
     dialog.showModal();
   }
 
-  function ask([title, detail], button) {
+  function dismiss(inside) {
+    const around = inside.closest("dialog, #toasts > .notice");
+    if (around?.open) around.close();
+    else around?.remove();
+  }
+
+  function ask(button) {
     const dialog = fromTemplate("confirmation");
-    dialog.querySelector("h2").textContent = title;
-    dialog.querySelector("p").textContent = detail;
+    dialog.querySelector("h2").textContent = button.dataset.confirm;
+    dialog.querySelector("p").textContent = button.dataset.detail;
     const yes = dialog.querySelector("[value=yes]");
     yes.textContent = button.textContent;
     yes.classList.toggle("danger", button.classList.contains("danger"));
@@ -46,12 +41,11 @@
     // Read the form before asking, because the page keeps updating behind the dialog.
     const body = new FormData(form, button);
     const address = button.getAttribute("formaction") ?? form.getAttribute("action");
-    const confirmation = confirmationFor(form, button, body);
-    if (confirmation && !(await ask(confirmation, button))) return;
-    form.closest("dialog")?.close();
+    if (button.dataset.confirm && !(await ask(button))) return;
+    dismiss(form);
     sending.add(button);
     document.documentElement.classList.add("sending");
-    const selected = "needsSelection" in button.dataset ? body.getAll("job") : [];
+    const selected = button.hasAttribute("formaction") ? [] : body.getAll("job");
     // Requests are chained here, because htmx settles a queued request's promise before sending it.
     const send = () => htmx.ajax("POST", address, { source: toasts, target: toasts, swap: "beforeend", body, selected });
     const sent = (lastSent = lastSent.then(send));
@@ -90,8 +84,9 @@
 
   htmx.on("htmx:after:swap", ({ detail: { ctx } }) => {
     if (!ctx.body) return;
+    const dialog = toasts.querySelector(":scope > dialog:last-child");
+    if (dialog) return open(dialog);
     document.dispatchEvent(new CustomEvent("stoker:acted", { detail: ctx.selected }));
-    toasts.querySelectorAll("dialog:not([open])").forEach(open);
     const toast = toasts.lastElementChild;
     if (toast?.matches("[data-auto-dismiss]")) setTimeout(() => toast.remove(), TOAST_TIME);
     [...toasts.querySelectorAll(":scope > .notice:not([hx-get])")].slice(0, -3).forEach((old) => old.remove());
@@ -103,9 +98,5 @@
     toasts.append(toast);
   });
 
-  document.addEventListener("click", ({ target }) => {
-    const dismissed = target.closest("[data-dismiss]")?.closest("dialog, .notice");
-    if (dismissed?.open) dismissed.close();
-    else dismissed?.remove();
-  });
+  document.addEventListener("click", ({ target }) => target.closest("[data-dismiss]") && dismiss(target));
 })();

@@ -2,11 +2,13 @@
 
 import getpass
 import os
+from datetime import datetime
 
 from stoker.errors import ArgumentError, NotFound
 from stoker.settings import Settings
 from stoker.storage.database import Database
 from stoker.values.actions import Actor
+from stoker.values.times import to_datetime
 
 PAGE_SIZE = 50
 MAX_PAGE_SIZE = 1_000
@@ -20,6 +22,11 @@ class Context:
         self.database = database
         self.settings = settings
         self.actor = actor or local_user("python")
+
+    def now(self) -> datetime:
+        """The database's clock."""
+        with self.database.read() as tx:
+            return to_datetime(tx.now)
 
 
 class InvalidArguments(ArgumentError):

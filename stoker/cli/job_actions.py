@@ -1,19 +1,20 @@
-"""Requeue and Delete on the command line: asking first, showing progress and reporting."""
+"""Actions on jobs on the command line: asking first, showing progress and reporting."""
 
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from stoker.cli.output import echo, escape, print_json, wants_json
+from stoker.values.states import Action
 from stoker.values.text import plural
 from stoker.values.times import seconds
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
-    from stoker.admin.views.actions import Operation
+    from stoker.admin.views.actions import Consequence, Operation
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 spread_option = click.option(
@@ -27,38 +28,39 @@ spread_option = click.option(
 
 def run_action(
     admin: Admin,
-    action: str,
+    action: Action,
     ids: tuple[int, ...],
     state: str | None,
     query: str,
     everything: bool,
     yes: bool,
     spread: float = 0,
+    **options: Any,
 ) -> None:
+    """`options` go to the action's method of `Admin`, or to `propose`."""
     from stoker.admin.views.actions import ActionReport
+
+    action = Action(action)
 
     if bool(ids) == bool(query.strip() or everything):
         raise click.UsageError("Give either job ids, or --query or --all.")
     if not ids:
-        run_bulk_action(admin, admin.propose(action, query, state), yes, spread)
+        run_bulk_action(admin, admin.propose(action, query, state, **options), yes, spread)
         return
     if spread:
         raise click.UsageError("--spread goes with --query or --all.")
-    may_be_running = (state or "all").strip().lower() in ("all", "processing")
-    if may_be_running and (
-        aborted := [
-            each for each in admin.preview(action, ids, state) if each.effect == "possibly_aborted"
-        ]
-    ):
-        _warn_of_aborted(aborted[0].jobs)
+    if action != Action.RESTORE:
+        found = admin.preview(action, ids, state, **options if action == Action.EDIT else {})
+        _warn(found)
         # Only a person at a terminal is asked. A script that gives ids goes ahead.
-        if not yes and sys.stdin.isatty():
-            click.confirm(f"{action.title()} anyway?", abort=True, err=True)
-    result = (admin.requeue if action == "requeue" else admin.delete)(ids, state)
+        if found and not yes and sys.stdin.isatty():
+            click.confirm(f"{action.verb.title()} anyway?", abort=True, err=True)
+    result = getattr(admin, action)(ids, state, **options)
     if wants_json():
         print_json(ActionReport.of(result))
     else:
-        echo(f"{action.title()}d {plural(len(result.changed) - len(result.stopping), 'job')}.")
+        done = plural(len(result.changed) - len(result.stopping), "job")
+        echo(f"{action.verb.title()}d {done}.")
         for job_id in result.stopping:
             echo(f"Job {job_id} is being stopped, and is {action}d once its code has ended.")
         for job_id, reason in result.skipped:
@@ -71,12 +73,12 @@ def run_bulk_action(admin: Admin, operation: Operation, yes: bool, spread: float
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    if operation.possibly_aborted:
-        _warn_of_aborted(operation.possibly_aborted)
+    _warn(operation.consequences)
+    verb = operation.action.verb
     if operation.note:
         echo(operation.note, err=True)
     if operation.total:
-        question = f"{operation.action.title()} {plural(operation.total, 'job')}"
+        question = f"{verb.title()} {plural(operation.total, 'job')}"
         if not yes:
             states = ", ".join(f"{count:,} {state}" for state, count in operation.states.items())
             which = ": ".join(filter(None, [operation.description, states]))
@@ -97,14 +99,14 @@ def run_bulk_action(admin: Admin, operation: Operation, yes: bool, spread: float
     if wants_json():
         print_json(operation)
     elif not operation.total:
-        echo(f"Nothing to {operation.action} among {operation.description}.")
+        echo(f"Nothing to {verb} among {operation.description}.")
     else:
         skipped = f" Skipped {operation.skipped:,} that had moved on or could not be changed."
-        done = f"{operation.action.title()}d {plural(operation.changed, 'job')}."
+        done = f"{verb.title()}d {plural(operation.changed, 'job')}."
         echo(done + (skipped if operation.skipped else ""))
 
 
-def _warn_of_aborted(count: int) -> None:
-    from stoker.admin.diagnosis.jobs import CUT_OFF_WARNING
-
-    echo(f"This includes {plural(count, 'possibly aborted job')}. {CUT_OFF_WARNING}", err=True)
+def _warn(consequences: list[Consequence]) -> None:
+    for each in consequences:
+        ids = [*(f"#{job_id}" for job_id in each.ids), "…" * (each.jobs > len(each.ids))]
+        echo(" ".join([each.sentence, *ids]).strip(), err=True)

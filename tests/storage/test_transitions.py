@@ -30,7 +30,7 @@ from stoker.storage.queue import (
     servers,
 )
 from stoker.storage.schema import queue
-from stoker.values.actions import Target
+from stoker.values.actions import Edit, Target
 from stoker.values.runs import Outcome
 from stoker.values.states import FINISHED, Action, State, UniqueUntil, When
 from tests.support.claiming import claim_jobs
@@ -222,7 +222,7 @@ class Transitions(RuleBasedStateMachine):
 
     @precondition(lambda self: self.model.jobs)
     @rule(
-        action=st.sampled_from([Action.REQUEUE, Action.DELETE]),
+        action=st.sampled_from([Action.REQUEUE, Action.DELETE, Action.RESTORE]),
         numbers=st.lists(picks, min_size=1, max_size=3),
         seen=st.sampled_from(["nothing", "the same", "another state", "another run"]),
     )
@@ -237,6 +237,27 @@ class Transitions(RuleBasedStateMachine):
             result = actions.act(tx, actions.Instruction(action, "operator"), targets)
         assert result.changed == [each.id for each in targets if self.model.act(action, *each)]
         assert len(result.changed) + len(result.skipped) == len(targets)
+
+    @precondition(lambda self: self.model.jobs)
+    @rule(numbers=st.lists(picks, min_size=1, max_size=3), meanwhile=st.booleans())
+    def delete_and_undo(self, numbers, meanwhile):
+        self.act(Action.DELETE, numbers, "nothing")
+        if meanwhile:
+            self.maintenance()
+        self.act(Action.RESTORE, numbers, "nothing")
+
+    @precondition(lambda self: self.model.jobs)
+    @rule(
+        number=picks,
+        queue=st.sampled_from([None, "default", "other"]),
+        later=st.sampled_from([None, True, False]),
+    )
+    def edit(self, number, queue, later):
+        job_id = pick(self.model.jobs, number)
+        with self.write() as tx:
+            edit = Edit(queue, None, None if later is None else tx.now + HOUR * later)
+            actions.act(tx, actions.Instruction(Action.EDIT, "operator", edit), [Target(job_id)])
+        self.model.edit(job_id, queue, later)
 
     @rule()
     def maintenance(self):
@@ -267,13 +288,13 @@ class Transitions(RuleBasedStateMachine):
         assert {
             row.id: (
                 *(row.state, row.run, row.failures, row.losses),
-                *(row.holds_key, row.stop_request, row.result),
+                *(row.holds_key, row.stop_request, row.result, row.queue),
             )
             for row in rows
         } == {
             job_id: (
                 *(job.state, job.run, job.failures, job.losses),
-                *(job.holds_key, job.request, job.result),
+                *(job.holds_key, job.request, job.result, job.queue),
             )
             for job_id, job in self.model.jobs.items()
         }

@@ -25,8 +25,12 @@ class ModelJob:
     losses: int = 0
     request: str | None = None
     result: str | None = None
+    #: The state that Restore goes by, if it is deleted.
+    was: str | None = None
+    queue: str = "default"
 
     def move(self, state):
+        self.was = self.state
         self.state, self.request, self.unneeded = state, None, False
         self.holds_key &= state not in FINISHED
 
@@ -44,6 +48,8 @@ class ModelJob:
         """The current run has ended."""
         if self.request == "delete":
             self.move("deleted")
+            if how == "succeeded":
+                self.was, self.result = "succeeded", result
         elif how == "succeeded":
             self.move("succeeded")
             self.result = result
@@ -60,6 +66,7 @@ class ModelJob:
             self.failures += 1
             self.later = how == "retried later"
             self.move({"failed": "failed", "discarded": "deleted"}.get(how, "scheduled"))
+            self.was = "failed"
 
 
 @dataclass
@@ -80,6 +87,8 @@ class Model:
         job = self.jobs.get(job_id)
         if job is None or state not in (None, job.state) or run not in (None, job.run):
             return False
+        if action == "restore":
+            return self._restore(job)
         if job.state == "processing" and self.servers[job.server] == "alive":
             is_news, job.request = job.request != action, action
             return is_news
@@ -87,7 +96,8 @@ class Model:
             if is_news := job.state != "deleted":
                 job.move("deleted")
             return is_news
-        if job.state == "enqueued" or (job.state == "succeeded" and state is None):
+        has_succeeded = "succeeded" in (job.state, job.state == "deleted" and job.was)
+        if job.state == "enqueued" or (has_succeeded and state is None):
             return False
         if job.state in FINISHED and job.key:
             if self.holder(job.key):
@@ -96,6 +106,34 @@ class Model:
         if job.state in FINISHED and job.batch:
             self.batches[job.batch] = "unfinished"
         job.reset_attempts()
+        return True
+
+    def edit(self, job_id, queue, later):
+        job = self.jobs[job_id]
+        if job.state not in ("scheduled", "awaiting", "enqueued", later is None and "failed"):
+            return
+        job.queue = queue or job.queue
+        if later is not None:
+            job.later = later
+            if job.state != "awaiting":
+                job.move("scheduled" if later else "enqueued")
+
+    def _restore(self, job):
+        was = "processing" if job.request == "delete" else job.state == "deleted" and job.was
+        if not was or job.unneeded or (was == "processing" and not job.rescues):
+            return False
+        if job.request:
+            job.request = "requeue"
+            return True
+        has_started = was == "processing" or job.failures
+        if job.key and was not in FINISHED and (job.until == "finished" or not has_started):
+            if self.holder(job.key):
+                return False
+            job.holds_key = True
+        if job.batch and was != "failed":
+            self.batches[job.batch] = "unfinished"
+        waiting = "scheduled" if job.later else "enqueued"
+        job.move(was if was in (*FINISHED, "awaiting") else waiting)
         return True
 
     def rescue(self):

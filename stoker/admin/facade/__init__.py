@@ -1,6 +1,5 @@
 """The one object through which operators read and act. Each module has one subject's methods."""
 
-from datetime import datetime
 from typing import Self
 
 from stoker.admin.facade.actions import JobActions
@@ -12,7 +11,6 @@ from stoker.admin.facade.overview import Overview
 from stoker.admin.facade.schedules import Schedules
 from stoker.admin.facade.servers import Servers
 from stoker.values.actions import Actor
-from stoker.values.times import to_datetime
 
 
 class Admin(JobQueries, JobActions, Overview, TaskForms, Servers, Schedules, Batches, AuditLog):
@@ -23,8 +21,3 @@ class Admin(JobQueries, JobActions, Overview, TaskForms, Servers, Schedules, Bat
 
     def acting_as(self, actor: Actor) -> Self:
         return type(self)(self.database, self.settings, actor)
-
-    def now(self) -> datetime:
-        """The database's clock."""
-        with self.database.read() as tx:
-            return to_datetime(tx.now)

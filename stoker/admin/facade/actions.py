@@ -1,10 +1,11 @@
 """Changing jobs: those with given ids, or every match of a search."""
 
-from collections.abc import Callable, Iterable
-from datetime import datetime
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Unpack
 
 from stoker.admin.context import Context
 from stoker.admin.jobs import actions, bulk, edits, operations
+from stoker.admin.jobs.edits import Destination
 from stoker.admin.views.actions import Consequence, Operation
 from stoker.storage.queue.actions import Instruction
 from stoker.values.actions import ActionResult, Target
@@ -15,8 +16,20 @@ from stoker.values.times import Duration
 class JobActions(Context):
     """Jobs that have changed since the operator saw them are skipped."""
 
-    def requeue(self, ids: Iterable[int | Target], state: str | None = None) -> ActionResult:
-        """Run jobs again now. Without a `state`, those that have succeeded are skipped."""
+    def requeue(
+        self,
+        ids: Iterable[int | Target],
+        state: str | None = None,
+        *,
+        args: Mapping[str, Any] | None = None,
+        from_text: bool = False,
+    ) -> ActionResult:
+        """Run jobs again now. Without a `state`, those that have succeeded are skipped.
+
+        `args` changes some arguments of a single job, and is read as in `run_task`.
+        """
+        if args is not None:
+            return actions.correct(self, ids, state, args, from_text)
         return actions.act(self, Instruction(Action.REQUEUE, self.actor.name), ids, state)
 
     def delete(self, ids: Iterable[int | Target], state: str | None = None) -> ActionResult:
@@ -30,34 +43,34 @@ class JobActions(Context):
         self,
         ids: Iterable[int | Target],
         state: str | None = None,
-        *,
-        queue: str | None = None,
-        priority: int | None = None,
-        at: datetime | str | None = None,
+        **destination: Unpack[Destination],
     ) -> ActionResult:
-        """Move waiting or failed jobs. `at` may be text, such as "now", "in 2h" or a date."""
-        edit = edits.checked_edit(self, Action.EDIT, queue, priority, at)
+        """Move waiting or failed jobs to another `queue`, `priority` or time (`at`)."""
+        edit = edits.checked_edit(self, Action.EDIT, **destination)
         return actions.act(self, Instruction(Action.EDIT, self.actor.name, edit), ids, state)
 
     def preview(
-        self, action: str, ids: Iterable[int | Target], state: str | None = None
+        self,
+        action: str,
+        ids: Iterable[int | Target],
+        state: str | None = None,
+        **destination: Unpack[Destination],
     ) -> list[Consequence]:
-        """What else "requeue", "delete" or "restore" would do to these jobs. Nothing changes."""
-        return actions.preview(self, action, ids, state)
+        """What an `Action` on these jobs would do that may not be expected. Nothing changes."""
+        action = parse_enum(Action, action, "action")
+        edit = edits.checked_edit(self, action, **destination)
+        return actions.preview(self, action, edit, ids, state)
 
     def propose(
         self,
         action: str,
         query: str = "",
         state: str | None = None,
-        *,
-        queue: str | None = None,
-        priority: int | None = None,
-        at: datetime | str | None = None,
+        **destination: Unpack[Destination],
     ) -> Operation:
         """Select and count the matches for an `Action`. None changes until `confirm`."""
         action = parse_enum(Action, action, "action")
-        edit = edits.checked_edit(self, action, queue, priority, at)
+        edit = edits.checked_edit(self, action, **destination)
         return bulk.propose(self, action, state, query, edit=edit)
 
     def propose_undo(self, operation_id: int) -> Operation:

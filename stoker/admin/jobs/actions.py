@@ -1,11 +1,13 @@
 """Actions on jobs that are given by id."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from stoker.admin.context import MAX_ID, Context
+from stoker.admin.forms import corrections
 from stoker.admin.jobs.consequences import Consequences
 from stoker.admin.search import parser
 from stoker.admin.search.planner import state_of
@@ -16,7 +18,7 @@ from stoker.errors import ArgumentError
 from stoker.storage.queue import actions, audit
 from stoker.storage.queue.actions import Instruction, StepResult
 from stoker.storage.transaction import Transaction
-from stoker.values.actions import ActionResult, SkipCode, Skipped, SkipReason, Target
+from stoker.values.actions import ActionResult, Edit, SkipCode, Skipped, SkipReason, Target
 from stoker.values.states import Action, State, parse_enum
 from stoker.values.text import plural
 
@@ -28,7 +30,7 @@ _IDS_AUDITED = 20
 def act(
     context: Context, instruction: Instruction, ids: Iterable[int | Target], state: str | None
 ) -> ActionResult:
-    targets = checked_targets(ids, state)
+    targets = _checked_targets(ids, state)
     instruction = replace(instruction, retries_only=parser.listing(state) == Listing.RETRIES)
     pending = _storable(targets)
     audit_id: int | None = None
@@ -66,17 +68,38 @@ def act(
     return result
 
 
+def correct(
+    context: Context,
+    ids: Iterable[int | Target],
+    state: str | None,
+    arguments: Mapping[str, Any],
+    from_text: bool,
+) -> ActionResult:
+    """Requeue one job with some of its arguments changed."""
+    targets = _checked_targets(ids, state)
+    if len(targets) != 1:
+        raise ArgumentError(f"Arguments are changed for one job at a time, not {len(targets)}.")
+    (target,) = targets
+    found = corrections.corrected(context, target.id, arguments, from_text)
+    # The merge holds only for the run whose arguments it read.
+    target = target._replace(run=found.target.run if target.run is None else target.run)
+    instruction = Instruction(
+        Action.REQUEUE, context.actor.name, columns=found.columns, corrected=found.names
+    )
+    return act(context, instruction, [target], state)
+
+
 def preview(
-    context: Context, action: str, ids: Iterable[int | Target], state: str | None
+    context: Context, action: Action, edit: Edit, ids: Iterable[int | Target], state: str | None
 ) -> list[Consequence]:
-    found = Consequences(parse_enum(Action, action, "action"))
-    targets = _storable(checked_targets(ids, state))
+    found = Consequences(action, edit)
+    targets = _storable(_checked_targets(ids, state))
     with take_snapshot(context) as snapshot:
         found.add(snapshot, targets)
     return found.finish(context)
 
 
-def checked_targets(ids: Iterable[int | Target], state: str | None) -> list[Target]:
+def _checked_targets(ids: Iterable[int | Target], state: str | None) -> list[Target]:
     listing = parser.listing(state)
     named = None if listing == Listing.ALL else state_of(listing)
     if isinstance(ids, str | bytes | Target) or not isinstance(ids, Iterable):

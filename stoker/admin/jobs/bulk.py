@@ -95,7 +95,7 @@ def propose_undo(context: Context, operation_id: int) -> Operation:
 class _Proposal:
     def __init__(self, context: Context, action: Action, edit: Edit) -> None:
         self._context, self._action, self._edit = context, action, edit
-        self._consequences = Consequences(action)
+        self._consequences = Consequences(action, edit)
         self._states: Counter[State] = Counter()
 
     def add(self, snapshot: Snapshot, targets: list[Target]) -> list[Target]:

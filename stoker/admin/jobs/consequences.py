@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from stoker.admin.context import Context
 from stoker.admin.diagnosis.jobs import CUT_OFF_WARNING
 from stoker.admin.jobs.dependents import dependents
-from stoker.admin.snapshot import Snapshot
+from stoker.admin.search.names import unused_queue_warning
+from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.actions import Consequence, Effect
 from stoker.storage.queries import consequences
 from stoker.storage.queries.consequences import Subject
 from stoker.storage.queue import actions, restores
-from stoker.values.actions import Target
+from stoker.values.actions import Edit, Target
 from stoker.values.states import UNFINISHED, Action, State
 from stoker.values.text import plural
 from stoker.values.times import humanise
@@ -45,9 +46,9 @@ class _Tally:
 class Consequences:
     """Collects the consequences of an action, over any number of parts."""
 
-    def __init__(self, action: Action) -> None:
+    def __init__(self, action: Action, edit: Edit) -> None:
         self.not_restorable = 0
-        self._action = action
+        self._action, self._edit = action, edit
         self._tallies: dict[Effect, _Tally] = defaultdict(_Tally)
         self._most_early = 0.0
         self._deleted: set[int] = set()
@@ -83,6 +84,8 @@ class Consequences:
             for effect in Effect
             if (tally := self._tallies.get(effect))
         ]
+        if self._edit.queue and (sentence := _idle_queue_warning(context, self._edit.queue)):
+            found.append(Consequence(Effect.IDLE_QUEUE, sentence, 0, []))
         affected = dependents(context, self._deleted, self._batches)
         found += _by_task(Effect.STARTS_CHILDREN, affected.started.items())
         found += _by_task(Effect.BLOCKS_CHILDREN, affected.blocked.items())
@@ -111,6 +114,17 @@ class Consequences:
                 effects.append(Effect.AHEAD_OF_PARENTS)
         for effect in effects:
             self._tallies[effect].add(job.id)
+
+
+def _idle_queue_warning(context: Context, queue: str) -> str:
+    with take_snapshot(context) as snapshot:
+        if warning := unused_queue_warning(snapshot, queue):
+            return warning
+        if snapshot.paused("queue", queue):
+            return f"The queue {queue} is paused."
+        if snapshot.alive and not snapshot.servers_for(queue):
+            return f"No live server takes jobs from the queue {queue}."
+    return ""
 
 
 def _by_task(effect: Effect, children: Iterable[tuple[int, str]]) -> list[Consequence]:

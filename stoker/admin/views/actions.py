@@ -18,6 +18,7 @@ class Effect(StrEnum):
     AHEAD_OF_TIME = "ahead_of_time"
     AHEAD_OF_PARENTS = "ahead_of_parents"
     DUE_NOW = "due_now"
+    IDLE_QUEUE = "idle_queue"
     STARTS_CHILDREN = "starts_children"
     BLOCKS_CHILDREN = "blocks_children"
     MORE_CHILDREN = "more_children"

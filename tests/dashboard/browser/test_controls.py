@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.browser.support import press, refresh, row, select, selected_ids
@@ -130,3 +131,55 @@ def test_the_chosen_theme_lasts_and_times_are_local_on_hover(scene, page):
     expect(page.locator("html")).to_have_css("color-scheme", "dark")
     refresh(page)
     expect(row(page, job).locator("time")).to_have_attribute("title", re.compile(r"GMT\+9"))
+
+
+def test_a_second_requeue_key_on_a_job_that_has_just_succeeded_asks_first(scene, page):
+    job = scene.failed()
+    page.goto(f"jobs/{job.id}")
+    page.keyboard.press("Shift+R")
+    expect(page.locator("#toasts")).to_contain_text("1 job requeued")
+    scene.succeed(job)
+    refresh(page)
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Succeeded")
+
+    page.keyboard.press("Shift+R")
+    expect(page.get_by_role("dialog")).to_contain_text("already succeeded")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert scene.state(job) == "succeeded"
+
+
+def test_ticks_outlast_a_cancelled_dialog_and_a_time_is_read_in_the_browsers_zone(scene, page):
+    job = scene.send.enqueue()
+    page.goto("jobs/enqueued")
+    select(page, job)
+    press(page, "Delete")
+    press(page.get_by_role("dialog"), "Cancel")
+    assert selected_ids(page) == [job.id]
+
+    press(page, "Move")
+    page.get_by_label("Time").fill("2031-01-31 14:00")
+    page.keyboard.press("Enter")
+    expect(page.locator("#toasts")).to_contain_text("1 job moved")
+    assert str(scene.admin.job(job.id).due_at) == "2031-01-31 05:00:00+00:00"
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_toast_with_undo_leaves_next_page_uncovered(scene, page, width):
+    jobs = scene.send.using(delay=600).enqueue_many([{}] * 60)
+    page.set_viewport_size({"width": width, "height": 700})
+    page.goto("jobs/scheduled")
+    select(page, jobs[49])
+    page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    press(page, "Delete")
+    press(page.get_by_role("dialog"), "Delete")
+    expect(page.get_by_role("button", name="Undo")).to_be_in_viewport()
+    assert page.get_by_role("link", name="Next page").evaluate(
+        """link => {
+            const { x, y, width, height } = link.getBoundingClientRect();
+            return document.elementFromPoint(x + width / 2, y + height / 2) === link;
+        }"""
+    )
+    press(page, "Undo")
+    expect(page.locator("#toasts")).to_contain_text("1 job restored")
+    assert scene.state(jobs[49]) == "scheduled"

@@ -15,6 +15,11 @@ def carried_out(operator, proposal, label, **typed):
     ).content.text
 
 
+def confirmed(operator, scope, label, selected=()):
+    """Press a button, and then its twin in the dialog. Give the result's page."""
+    return operator.press(operator.press(scope, label, selected).content, label).content
+
+
 @on_both_databases
 def test_of_three_selected_jobs_the_one_that_changed_state_is_skipped(scene, operator):
     jobs = [scene.failed() for _ in range(3)]
@@ -33,7 +38,7 @@ def test_a_job_that_failed_again_since_the_page_was_drawn_is_skipped(scene, oper
     scene.admin.requeue([job.id])
     scene.fail(job)
 
-    assert "0 jobs deleted, 1 skipped" in operator.press(page, "Delete").content.text
+    assert "0 jobs deleted, 1 skipped" in confirmed(operator, page, "Delete").text
     assert scene.state(job) == "failed"
 
 
@@ -43,8 +48,8 @@ def test_a_row_that_cannot_be_decoded_is_shown_and_can_be_deleted(scene, operato
     scene.overwrite(broken, args="{not json")
 
     assert "not valid JSON" in operator.open(f"/jobs/{broken.id}").one(id="arguments").text
-    answer = operator.press(operator.open("/jobs/failed"), "Delete", selected=[broken, sound])
-    assert "2 jobs deleted" in answer.content.text
+    answer = confirmed(operator, operator.open("/jobs/failed"), "Delete", [broken, sound])
+    assert "2 jobs deleted" in answer.text
 
 
 @on_both_databases
@@ -103,10 +108,68 @@ def test_all_matching_warns_only_when_a_silent_server_holds_some(scene, operator
 def test_deleting_a_running_job_says_that_it_must_stop_first(scene, operator):
     job = scene.send.enqueue()
     scene.start(job)
-    answer = operator.press(operator.open("/jobs/processing"), "Delete", selected=[job])
+    answer = confirmed(operator, operator.open("/jobs/processing"), "Delete", [job])
 
-    assert "once the code has stopped" in answer.content.text
+    assert "once the code has stopped" in answer.text
     assert "Stopping" in operator.open("/jobs/processing").row(job).text
+
+
+def test_delete_says_what_else_will_run_and_undo_puts_the_job_back(scene, operator):
+    job = scene.send.using(delay="30d").enqueue()
+    scene.report.using(after=job, when="failed").enqueue(1)
+    question = operator.press(operator.open(f"/jobs/{job.id}"), "Delete").content
+    assert "This lets 1 job of shop.report run" in question.text
+    assert scene.state(job) == "scheduled"
+
+    answer = operator.press(question, "Delete").content
+    assert scene.state(job) == "deleted"
+    assert "1 job restored" in operator.press(answer, "Undo").content.text
+    assert scene.state(job) == "scheduled"
+
+
+def test_a_bulk_delete_is_undone_from_its_result(scene, operator):
+    jobs = [scene.failed() for _ in range(2)]
+    proposal = operator.press(operator.open("/jobs/failed"), "Delete all")
+    carried_out(operator, proposal, "Delete 2 jobs")
+    undo = operator.press(operator.open("/operations/1"), "Undo")
+    assert "2 jobs restored" in carried_out(operator, undo, "Restore 2 jobs")
+    assert list(map(scene.state, jobs)) == ["failed"] * 2
+
+
+def test_requeue_asks_before_it_repeats_a_success(scene, operator):
+    job = scene.succeed(scene.send.enqueue())
+    question = operator.press(operator.open(f"/jobs/{job.id}"), "Requeue").content
+    assert ("already succeeded" in question.text, scene.state(job)) == (True, "succeeded")
+    operator.press(question, "Requeue")
+    assert scene.state(job) == "enqueued"
+
+
+def test_the_move_dialog_keeps_what_was_typed_and_warns_of_an_unknown_queue(scene, operator):
+    job = scene.send.enqueue()
+    dialog = operator.press(operator.open("/jobs/enqueued"), "Move", selected=[job]).content
+    typed = {"queue": "defualt", "priority": "high", "at": "2031-01-31 14:00"}
+    again = operator.press(dialog, "Move", typed=typed).content
+    assert "must be a whole number" in again.one(role="alert").text
+    assert {name: again.one("input", name=name).attributes["value"] for name in typed} == typed
+
+    typed |= {"priority": " 3", "timezone": "Asia/Tokyo"}
+    warned = operator.press(again, "Move", typed=typed).content
+    assert "Did you mean default?" in warned.text
+    operator.press(warned, "Move anyway", typed=typed)
+    info = scene.admin.job(job.id)
+    assert (info.queue, info.priority, str(info.due_at)) == (
+        "defualt",
+        3,
+        "2031-01-31 05:00:00+00:00",
+    )
+
+
+def test_all_matches_are_moved(scene, operator):
+    moved, kept = scene.failed(shop="eu"), scene.failed(shop="us")
+    dialog = operator.press(operator.open("/jobs/failed", q="args.shop:eu"), "Move all matching")
+    proposal = operator.press(dialog, "Count the jobs", typed={"queue": "reports"})
+    assert "1 job moved" in carried_out(operator, proposal, "Move 1 job")
+    assert [scene.admin.job(job.id).queue for job in (moved, kept)] == ["reports", "default"]
 
 
 @pytest.mark.parametrize(
