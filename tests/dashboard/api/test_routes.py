@@ -60,6 +60,28 @@ def test_requeue_and_delete_report_changed_and_skipped_and_are_audited(scene, ap
     assert (entry["actor"], entry["via"], entry["action"]) == ("dana", "api", "delete")
 
 
+def test_jobs_are_previewed_moved_and_restored_by_id_or_as_all_matches(scene, api):
+    job = scene.send.using(delay=600).enqueue()
+    one = {"ids": [job.id]}
+    (warning,) = ok(api.post("/jobs/preview", json=one | {"action": "Requeue"}))
+    assert (warning["effect"], warning["ids"]) == ("ahead_of_time", [job.id])
+    ok(api.post("/jobs/edit", json=one | {"priority": 2, "at": "2031-01-31T14:00:00+01:00"}))
+    ok(api.post("/jobs/delete", json=one))
+    assert ok(api.post("/jobs/restore", json=one))["changed"] == [job.id]
+
+    def carry_out(proposal):
+        ok(api.post(f"/operations/{proposal['id']}/confirm"))
+        until(lambda: ok(api.get(f"/operations/{proposal['id']}"))["status"] == "done")
+        return proposal["id"]
+
+    carry_out(ok(api.post("/operations", json={"action": "edit", "queue": "reports"})))
+    deletion = carry_out(ok(api.post("/operations", json={"action": "delete"})))
+    carry_out(ok(api.post(f"/operations/{deletion}/undo")))
+    info = ok(api.get(f"/jobs/{job.id}"))
+    assert (info["state"], info["queue"], info["priority"]) == ("scheduled", "reports", 2)
+    assert info["due_at"] == "2031-01-31T13:00:00Z"
+
+
 @pytest.mark.parametrize(
     ("method", "path", "body", "status", "message"),
     [

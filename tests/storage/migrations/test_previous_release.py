@@ -155,6 +155,31 @@ def test_each_release_s_doctor_reads_the_servers_and_alerts_of_the_other(deploy,
     assert not [each for each in app.admin.attention() if each.kind == "failing_step"]
 
 
+def test_the_old_release_leaves_new_actions_alone_and_reads_their_jobs(deploy, previous_release):
+    admin = deploy.module.app.admin
+    job = deploy.module.double.using(queue="nowhere").enqueue(5)
+    admin.delete([job.id])
+    for action, options in (("restore", {}), ("edit", {"queue": "old"})):
+        operation = admin.propose(action, f"id:{job.id}", **options)
+        admin.confirm(operation.id)
+        assert admin.finish(operation.id).changed == 1
+    assert job.wait(30) == {"doubled": 10, "release": previous_release.path}
+    script = f"job = app.admin.job({job.id}); print(*[e.kind for e in job.history], len(job.runs))"
+    history = "created deleted restored edited started succeeded 1"
+    assert previous_release.run(deploy, script) == history
+    assert not [server.output for server in deploy.servers if "Cannot" in server.output]
+
+
+def test_a_bulk_action_that_the_old_release_confirmed_is_finished(local, previous_release):
+    tasks = local.define(TASKS)
+    script = """
+        double.enqueue(1)
+        print(app.admin.confirm(app.admin.propose("delete").id).id)
+    """
+    operation_id = int(previous_release.run(local, script))
+    assert tasks.app.admin.finish(operation_id).changed == 1
+
+
 def test_both_servers_keep_working_while_the_next_revision_is_applied(
     deploy, previous_release, next_release
 ):
