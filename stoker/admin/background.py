@@ -108,6 +108,10 @@ class BackgroundThread:
 
     def _run(self) -> None:
         rest = last_cost = 0.0
+        if self.shared_settings.has_own_secret_names:
+            # Until they are published, other processes show what this one hides.
+            with self._round_lock:
+                self._run_step(self._steps[0])
         while not self._stopping.wait(max(self._interval, rest)):
             cost = self.run_round()
             # A single slow round may only have waited for a lock.
