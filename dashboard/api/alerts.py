@@ -2,7 +2,8 @@
 
 from fastapi import APIRouter
 
-from stoker.admin.alerts.listing import AlertPage, Alerts, TrialResult
+from stoker.admin.alerts.channels import ChannelInfo, TrialResult
+from stoker.admin.alerts.listing import AlertPage, Alerts
 from stoker.admin.context import PAGE_SIZE
 
 from ..common.context import AdminDep
@@ -21,3 +22,9 @@ def list_alerts(admin: AdminDep, cursor: Cursor = None, limit: Limit = PAGE_SIZE
 def send_test_alert(admin: AdminDep) -> list[TrialResult]:
     """Send a test message to each alert URL."""
     return Alerts(admin).send_test()
+
+
+@router.delete("/alerts/channels/{channel_id}", tags=["alerts"])
+def remove_alert_channel(admin: AdminDep, channel_id: str) -> ChannelInfo:
+    """Forget a URL that was replaced, and drop the updates that wait for it."""
+    return Alerts(admin).remove_channel(channel_id)

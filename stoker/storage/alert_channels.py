@@ -11,11 +11,16 @@ from stoker.storage.schema.admin import alert_channels as channels
 from stoker.storage.schema.admin import alert_events as events
 from stoker.storage.schema.admin import alerts
 from stoker.storage.transaction import Transaction
-from stoker.values.alerts import AlertEvent
+from stoker.values.alerts import AlertEvent, ChannelStatus
+
+#: Some process that has a channel's URL says so this often.
+_SEEN_EVERY = 60
+_UNUSED_AFTER = 3 * _SEEN_EVERY
 
 
 @dataclass(frozen=True, slots=True)
 class Channel:
+    read_at: float
     digest: str
     name: str
     created_at: float
@@ -25,29 +30,62 @@ class Channel:
     failures: int
     delivered_at: float | None
     error: str | None
-    #: How many events are still to be sent.
+    #: When a process last said that it has the URL. Release 0.1.0 never does.
+    seen_at: float | None
+    #: How many events are still to be sent, and the time of the first.
     waiting: int
+    waiting_since: float | None
+
+    @property
+    def status(self) -> ChannelStatus:
+        # Any process that has the URL also tries to send what waits, and each try moves `next_at`.
+        expected_at = self.seen_at or self.waiting_since or self.read_at
+        if self.read_at - max(expected_at, self.next_at) > _UNUSED_AFTER:
+            return ChannelStatus.UNUSED
+        if self.error is not None:
+            return ChannelStatus.FAILING
+        if self.waiting:
+            return ChannelStatus.WAITING
+        return ChannelStatus.WORKING if self.delivered_at else ChannelStatus.UNTESTED
 
     @property
     def is_failing(self) -> bool:
-        return self.failures > 0 and self.waiting > 0
+        return self.status == ChannelStatus.FAILING
+
+    @property
+    def was_just_seen(self) -> bool:
+        return abs(self.read_at - (self.seen_at or 0)) < _SEEN_EVERY
 
 
 _UNDELIVERED = events.c.id > channels.c.told
-_ALL = select(channels, select(func.count()).where(_UNDELIVERED).scalar_subquery()).order_by(
-    channels.c.name
-)
+_ALL = select(
+    channels,
+    select(func.count()).where(_UNDELIVERED).scalar_subquery(),
+    select(func.min(events.c.at)).where(_UNDELIVERED).scalar_subquery(),
+).order_by(channels.c.name, channels.c.created_at)
 
 
 def every(tx: Transaction) -> list[Channel]:
-    return [Channel(*row[:8], waiting=row[-1]) for row in tx.execute(_ALL)]
+    return [Channel(tx.now, *row) for row in tx.execute(_ALL)]
 
 
 def register(tx: Transaction, names: Mapping[str, str]) -> None:
-    """Add channels by digest. A new channel gets the open alerts, but not the cleared ones."""
+    """Note that these digests are in use. A new channel gets the open alerts, not cleared ones."""
     for digest, name in sorted(names.items()):
-        added = tx.dialect.upsert(channels).values(digest=digest, name=name, created_at=tx.now)
-        tx.execute(added.on_conflict_do_nothing())
+        seen = {"name": name, "seen_at": tx.now}
+        added = tx.dialect.upsert(channels).values(digest=digest, created_at=tx.now, **seen)
+        tx.execute(added.on_conflict_do_update(index_elements=["digest"], set_=seen))
+
+
+def record_tests(tx: Transaction, errors: Mapping[str, str | None]) -> None:
+    """Store how a test went for each digest, as if it had been any other message."""
+    for digest, error in sorted(errors.items()):
+        changes = _delivered(tx) if error is None else {"error": error}
+        tx.execute(update(channels).where(channels.c.digest == digest).values(changes))
+
+
+def remove(tx: Transaction, digest: str) -> None:
+    tx.execute(delete(channels).where(channels.c.digest == digest))
 
 
 def claim(tx: Transaction, channel: Channel, lease: float) -> bool:
@@ -74,7 +112,7 @@ def undelivered(tx: Transaction, channel: Channel, limit: int) -> tuple[list[Ale
 def advance(tx: Transaction, channel: Channel, event_id: int, *, delivered: bool) -> None:
     changes: dict[str, Any] = {"told": event_id, "next_at": tx.now}
     if delivered:
-        changes |= {"delivered_at": tx.now, "failures": 0, "error": None}
+        changes |= _delivered(tx)
     tx.execute(update(channels).where(*_unchanged(channel)).values(changes))
 
 
@@ -96,6 +134,10 @@ def _abandoned(tx: Transaction, after: float) -> tuple[ColumnElement[bool], ...]
     long_ago = tx.now - after
     waited = exists().where(_UNDELIVERED, events.c.at < long_ago).correlate_except(events)
     return channels.c.next_at < long_ago, channels.c.created_at < long_ago, waited
+
+
+def _delivered(tx: Transaction) -> dict[str, Any]:
+    return {"delivered_at": tx.now, "failures": 0, "error": None}
 
 
 def _unchanged(channel: Channel) -> tuple[ColumnElement[bool], ...]:

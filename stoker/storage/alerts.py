@@ -10,7 +10,7 @@ from stoker.storage.queue import servers
 from stoker.storage.schema import queue
 from stoker.storage.schema.admin import OPEN, alert_events, alert_settings, alerts
 from stoker.storage.transaction import Transaction, sql
-from stoker.values.alerts import Alert, AlertKind, Condition
+from stoker.values.alerts import Alert, AlertKind, Condition, Ending
 from stoker.values.servers import ServerRecord
 from stoker.values.text import trim
 from stoker.values.times import optional_datetime, to_datetime
@@ -57,7 +57,9 @@ def servers_dead_since(tx: Transaction, since: float) -> list[ServerRecord]:
 
 
 def apply(
-    tx: Transaction, to_open: Sequence[Condition], to_clear: Mapping[Alert, Condition]
+    tx: Transaction,
+    to_open: Sequence[Condition],
+    to_clear: Mapping[Alert, tuple[Condition, Ending]],
 ) -> None:
     """Open and clear alerts, unless another process already has. `to_clear` has the final texts.
 
@@ -67,11 +69,8 @@ def apply(
     current = {alert.key: alert for alert in unresolved(tx)}
     ended = [alert for alert in to_clear if current.get(alert.key) == alert]
     # Events are sorted by kind, because consecutive events of one kind can share a message.
-    ended.sort(key=lambda alert: alert.kind)
-    tx.update_rows(
-        alerts,
-        [{"id": each.id, "cleared_at": tx.now, **_columns(to_clear[each])} for each in ended],
-    )
+    ended.sort(key=lambda alert: (alert.kind, to_clear[alert][1].recovered))
+    tx.update_rows(alerts, [{"id": each.id, **_cleared(tx, *to_clear[each])} for each in ended])
     events = [(alert.id, True) for alert in ended]
     for condition in sorted(to_open, key=lambda condition: condition.kind):
         if (known := current.get(condition.key)) is None:
@@ -124,6 +123,7 @@ def alert_of(row: Any) -> Alert:
         row.id,
         to_datetime(row.opened_at),
         optional_datetime(row.cleared_at),
+        Ending(row.ending, row.recovered) if row.ending else None,
     )
 
 
@@ -139,6 +139,11 @@ def _add_events(tx: Transaction, events: Sequence[tuple[int, bool]]) -> None:
 
 def _stored_kind(kind: AlertKind) -> str:
     return (AlertKind.OLD_QUEUE if kind in _NEWER_KINDS else kind).value
+
+
+def _cleared(tx: Transaction, summary: Condition, ending: Ending) -> dict[str, Any]:
+    why = {"ending": trim(ending.sentence, 400), "recovered": ending.recovered}
+    return _columns(summary) | why | {"cleared_at": tx.now}
 
 
 def _columns(condition: Condition) -> dict[str, Any]:

@@ -38,6 +38,17 @@ _LABELS = {
 }
 
 
+class ChannelStatus(StrEnum):
+    #: No process has had its URL for some minutes.
+    UNUSED = "unused"
+    #: The last message or test failed.
+    FAILING = "failing"
+    WAITING = "waiting"
+    #: Nothing has been sent to it yet.
+    UNTESTED = "untested"
+    WORKING = "working"
+
+
 @dataclass(frozen=True, slots=True)
 class Condition:
     #: It identifies the condition, and stays the same for as long as that lasts.
@@ -54,12 +65,26 @@ class Condition:
 
 
 @dataclass(frozen=True, slots=True)
+class Ending:
+    sentence: str
+    #: False if the trouble has neither ended nor been dealt with, as when a server stays dead.
+    recovered: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class Alert(Condition):
     """Its text describes the condition when it opened or, once it has cleared, at its worst."""
 
     id: int
     opened_at: datetime
     cleared_at: datetime | None
+    #: Why it was cleared. It is None while it is open, and if release 0.1.0 cleared it.
+    ending: Ending | None = None
+
+    @property
+    def ended_unfixed(self) -> bool:
+        """Whether it was cleared although the trouble was not over."""
+        return self.ending is not None and not self.ending.recovered
 
 
 @dataclass(frozen=True, slots=True)

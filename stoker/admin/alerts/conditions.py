@@ -86,6 +86,12 @@ def with_latest_errors(context: Context, conditions: Sequence[Condition]) -> lis
     ]
 
 
+def replacement(snapshot: Snapshot, old: ServerRecord) -> ServerRecord | None:
+    """A live server like this one that started after it fell silent."""
+    alike = (new for new in snapshot.alive if (new.app, new.queues) == (old.app, old.queues))
+    return next((new for new in alike if new.started_at > old.heartbeat_at), None)
+
+
 class _Finder:
     def __init__(self, snapshot: Snapshot, current: Sequence[Alert]) -> None:
         self._snapshot = snapshot
@@ -106,7 +112,7 @@ class _Finder:
             sentence = f"Server {server.name} stopped sending heartbeats and was declared dead."
             condition = _server_died(str(server.id), server.name, sentence)
             if condition.key in self._current:
-                if not any(_replaces(other, server) for other in self._snapshot.active):
+                if not replacement(self._snapshot, server):
                     yield condition
             elif cleared.get(condition.key, 0) < server.heartbeat_at + server.aborted_after:
                 yield condition
@@ -247,10 +253,6 @@ def _is_idle(snapshot: Snapshot) -> bool:
         return False
     all_alive = 0 < len(snapshot.alive) == len(snapshot.active)
     return all_alive and not summaries.late_or_skipping_schedules(snapshot.tx, snapshot.now, 1, 1)
-
-
-def _replaces(new: ServerRecord, old: ServerRecord) -> bool:
-    return (new.app, new.queues) == (old.app, old.queues) and new.started_at > old.heartbeat_at
 
 
 def _server_died(server_id: str, name: str, sentence: str, jobs: int = 0) -> Condition:

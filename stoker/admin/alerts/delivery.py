@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from stoker.admin.alerts.messages import next_to_send
-from stoker.admin.alerts.sender import ChannelSender, DeliveryFailed
+from stoker.admin.alerts.sender import ChannelSender, DeliveryFailed, senders_for
 from stoker.admin.shared_settings import dashboard_address, with_shared_settings
 from stoker.errors import StorageError
 from stoker.settings import DAY, Settings
@@ -38,7 +38,7 @@ class Delivery:
         self._settings = settings
         self._interval = interval
         self._stopping = stopping
-        self._senders = [ChannelSender(url) for url in dict.fromkeys(settings.alert_urls)]
+        self._senders = senders_for(settings)
         self._threads: dict[str, threading.Thread] = {}
         self._ping_at = 0.0
         self._ping_failed = False
@@ -50,19 +50,19 @@ class Delivery:
         for sender in self._senders:
             if sender.digest in waiting:
                 self._start_thread(sender.digest, partial(self._deliver_all, sender))
-        is_well = all_clear and not any(channel.is_failing for channel in channels)
+        is_well = all_clear and not any(each.is_failing and each.waiting for each in channels)
         if is_well and time.monotonic() >= self._ping_at and (url := self._settings.alert_ping_url):
             self._ping_at = time.monotonic() + _INTERVALS_PER_PING * self._interval
             self._start_thread("ping", partial(self._ping, url))
 
     def _register_channels(self) -> list[Channel]:
-        """Return the channels of this process's URLs, after storing any that are new."""
+        """Return the channels of this process's URLs, after noting that they are in use."""
         if not self._senders:
             return []
         ours = {sender.digest: sender.name for sender in self._senders}
         with self._database.read() as tx:
             known = [channel for channel in alert_channels.every(tx) if channel.digest in ours]
-        if len(known) == len(ours):
+        if len(known) == len(ours) and all(channel.was_just_seen for channel in known):
             return known
         with self._database.write() as tx:
             alert_channels.register(tx, ours)
@@ -85,11 +85,12 @@ class Delivery:
             log.exception("Alerts for %s could not be delivered", sender.name)
 
     def _deliver_next(self, sender: ChannelSender) -> bool:
+        limit = 1 if sender.has_incidents else _MAX_EVENTS_PER_MESSAGE
         with self._database.read() as tx:
             ours = [each for each in alert_channels.every(tx) if each.digest == sender.digest]
             if not (ours and ours[0].waiting and ours[0].next_at <= tx.now):
                 return False
-            channel, limit = ours[0], 1 if sender.has_incidents else _MAX_EVENTS_PER_MESSAGE
+            channel = ours[0]
             events, last = alert_channels.undelivered(tx, channel, limit)
             address = dashboard_address(tx, self._settings)
         with self._database.write() as tx:
@@ -98,13 +99,15 @@ class Delivery:
             if not (events and alert_channels.claim(tx, channel, _LEASE)):
                 return False
         batch = next_to_send(events)
+        is_wanted = sender.takes_clearings or not batch[0].clears
         try:
-            sender.send(batch, self._settings.environment, address)
+            if is_wanted:
+                sender.send(batch, self._settings.environment, address)
         except DeliveryFailed as error:
             self._record_failure(channel, batch[-1].id, tx.now - batch[-1].at, str(error))
             return False
         with self._database.write() as tx:
-            alert_channels.advance(tx, channel, batch[-1].id, delivered=True)
+            alert_channels.advance(tx, channel, batch[-1].id, delivered=is_wanted)
         return True
 
     def _record_failure(self, channel: Channel, event_id: int, age: float, error: str) -> None:

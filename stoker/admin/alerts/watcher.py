@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from stoker.admin.alerts import endings
 from stoker.admin.alerts.conditions import LATEST_ERROR, read_conditions, with_latest_errors
 from stoker.admin.context import Context
 from stoker.settings import Settings
@@ -37,9 +38,8 @@ class AlertWatcher:
         ending = [alert for alert in current if alert.key not in found]
         self._pending = {each.key for each in starting} | {alert.id for alert in ending}
         to_open = [each for each in starting if each.key in pending]
-        to_clear = {
-            each: _summary(each, self._worst[each]) for each in ending if each.id in pending
-        }
+        ended = endings.explain(self._context, [each for each in ending if each.id in pending])
+        to_clear = {each: (_summary(each, self._worst[each]), why) for each, why in ended.items()}
         if to_open or to_clear:
             to_open = with_latest_errors(self._context, to_open)
             with self._context.database.write() as tx:

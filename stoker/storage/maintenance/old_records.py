@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, delete, select, tuple_
+from sqlalchemy import ColumnElement, Table, delete, func, select, tuple_
 
 from stoker.settings import DAY, Settings
 from stoker.storage.maintenance.rollups import RESOLUTIONS
-from stoker.storage.schema.admin import UNDER_WAY, audit, operation_steps, operations
+from stoker.storage.schema.admin import UNDER_WAY, audit, audit_jobs, operation_steps, operations
 from stoker.storage.schema.queue import firings, permits, schedules, servers, stacks, stats
 from stoker.storage.transaction import Transaction
 
@@ -15,6 +15,7 @@ _PER_STEP = 2_000
 _LARGE_PER_STEP = 10
 #: Ended servers and retired schedules stay this much longer than the jobs that name them.
 _RECORDS_KEPT = 30 * DAY
+_FIRST_ENTRY = select(func.coalesce(func.min(audit.c.id), 2**63 - 1)).scalar_subquery()
 
 
 def remove(tx: Transaction, settings: Settings) -> bool:
@@ -26,6 +27,8 @@ def remove(tx: Transaction, settings: Settings) -> bool:
         (stacks, stacks.c.requested_at < now - 600),
         (servers, servers.c.ended_at < long_ago),
         (audit, audit.c.at < now - settings.audit_retention),
+        # These follow their entries, also when release 0.1.0 has removed those.
+        (audit_jobs, audit_jobs.c.audit_id < _FIRST_ENTRY),
     ]
     for resolution, kept in RESOLUTIONS.items():
         small.append(

@@ -197,7 +197,7 @@ def test_the_command_sends_a_test_and_fails_if_a_url_does(world, hook, database_
     assert "nowhere to send" in stoker("test").output
     result = stoker("test", urls=f"{hook.url}, nosuchservice://hidden-token")
     assert (result.exit_code, hook.titles) == (1, ["Test alert"])
-    assert "Sent to json" in result.output and "cannot read this URL" in result.output
+    assert "Sent to json webhook" in result.output and "cannot read this URL" in result.output
     assert "hidden" not in result.output
     world.fail()
     settle(world.watcher())
