@@ -1,7 +1,6 @@
 """What an operator asks of jobs, and what came of it."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
 from enum import Enum
 from typing import NamedTuple
 
@@ -93,15 +92,3 @@ class Actor:
 
     name: str
     via: str
-
-
-@dataclass(frozen=True, slots=True)
-class AuditEntry:
-    id: int
-    at: datetime
-    actor: str
-    via: str
-    action: str
-    target: str
-    changed: int
-    skipped: int
