@@ -18,10 +18,12 @@ from .models import Cursor, Limit, ListName, Search
 
 router = APIRouter(tags=["jobs"])
 
+Order = Annotated[
+    str | None,
+    Query(description="asc for the earliest first, or desc. The default suits the list."),
+]
 
 _LONGEST_WAIT = 5
-
-
 _LINES_PER_CHUNK = 100
 
 
@@ -36,9 +38,10 @@ def list_jobs(
     q: Search = "",
     cursor: Cursor = None,
     limit: Limit = PAGE_SIZE,
+    order: Order = None,
 ) -> JobPage:
     """Follow `next` until it is null: a search that runs out of time gives a short page."""
-    return admin.jobs(state, q, cursor=cursor, limit=limit)
+    return admin.jobs(state, q, cursor=cursor, limit=limit, order=order)
 
 
 @router.get("/counts")
@@ -48,9 +51,11 @@ def count_jobs(admin: AdminDep) -> dict[str, int]:
 
 
 @router.get("/jobs/export", response_class=JsonLines)
-def export_jobs(admin: AdminDep, state: ListName = None, q: Search = "") -> JsonLines:
+def export_jobs(
+    admin: AdminDep, state: ListName = None, q: Search = "", order: Order = None
+) -> JsonLines:
     """Every match, as one JSON object on each line."""
-    lines = admin.export(q, state)
+    lines = admin.export(q, state, order=order)
 
     def chunks() -> Iterator[str]:
         # Starlette fetches each chunk on a thread, which is too slow to do for each line.
@@ -72,6 +77,7 @@ def group_failures(
     state: Annotated[str, Query(description="failed or retries")] = "failed",
     limit: Limit = PAGE_SIZE,
 ) -> list[FailureGroup]:
+    """The largest causes, each split into `parts` by its masked messages."""
     return admin.failure_groups(state, limit=limit)
 
 

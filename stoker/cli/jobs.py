@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,18 +13,20 @@ from stoker.cli.common import AdminGroup, Command, cursor_option, limit_option, 
 from stoker.cli.job_actions import run_action, spread_option, yes_option
 from stoker.cli.job_detail import print_job
 from stoker.cli.output import duration, echo, escape_json, local_time, one_line
+from stoker.cli.tasks import call_arguments
+from stoker.values.states import Action
 from stoker.values.text import plural
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
-    from stoker.admin.views.failures import FailureGroup
+    from stoker.admin.views.failures import FailureGroup, FailurePart
     from stoker.admin.views.jobs import JobSummary
 
 _ARGUMENTS_SHOWN = 60
 #: Seconds to wait for a stack. This is long enough even when the job holds the GIL.
 _STACK_WAIT = 10
 
-group = AdminGroup("jobs", help="List, search, show, requeue and delete jobs.")
+group = AdminGroup("jobs", help="List, search, show and change jobs.")
 
 
 def _single_state(_context: object, _option: object, given: tuple[str, ...]) -> str | None:
@@ -46,6 +48,9 @@ query_option = click.option(
     callback=lambda _context, _option, given: " ".join(given),
     help="A search, such as 'task:x since:2h'. If repeated, all must match.",
 )
+order_option = click.option(
+    "--order", help="asc for the earliest first, or desc. The default suits the list."
+)
 
 
 def _job_id(text: str) -> int:
@@ -64,6 +69,7 @@ job_argument = click.argument("job_id", metavar="ID", type=_job_id)
 @query_option
 @limit_option
 @cursor_option
+@order_option
 def list_jobs(
     admin: Admin,
     words: tuple[str, ...],
@@ -71,10 +77,13 @@ def list_jobs(
     query: str,
     limit: int,
     cursor: str | None,
+    order: str | None,
 ) -> None:
     """List or search jobs. This is the default."""
     search = " ".join([query, *words])
-    page = admin.jobs(state, search, cursor=cursor, limit=limit, time_limit=float("inf"))
+    page = admin.jobs(
+        state, search, cursor=cursor, limit=limit, time_limit=float("inf"), order=order
+    )
     headings = ("Id", "State", "Task", "Queue", "When", "Arguments", "Status")
     rows = map(_row, page.items)
     output.print_list(page, headings, rows, "No job matches.", page.next, page.note)
@@ -100,10 +109,11 @@ def counts(admin: Admin) -> None:
 @click.option("--state", "-s", default="failed", help="failed (the default) or retries.")
 @limit_option
 def failures(admin: Admin, state: str, limit: int) -> None:
-    """Group failures by cause."""
+    """Group failures by cause, and split each cause by message."""
     groups = admin.failure_groups(state, limit=limit)
-    headings = ("Jobs", "Search", "First seen", "Last seen", "Latest message")
-    output.print_list(groups, headings, map(_failure_row, groups), "There are no such failures.")
+    headings = ("Jobs", "Search", "First seen", "Last seen", "Message")
+    rows = (row for each in groups for row in _failure_rows(each))
+    output.print_list(groups, headings, rows, "There are no such failures.")
 
 
 @group.command()
@@ -138,14 +148,17 @@ def stack(admin: Admin, job_id: int) -> None:
 @click.argument("words", metavar="[SEARCH]...", nargs=-1)
 @state_option
 @query_option
-def export(admin: Admin, words: tuple[str, ...], state: str | None, query: str) -> None:
+@order_option
+def export(
+    admin: Admin, words: tuple[str, ...], state: str | None, query: str, order: str | None
+) -> None:
     """Print every matching job as JSON Lines, with full arguments, results and errors."""
     search = " ".join([query, *words])
     first = admin.jobs(state, search, limit=1, time_limit=0)
     if first.note and not first.timed_out:
         output.print_note(first.note)
     # JSON is UTF-8, whatever the terminal's encoding.
-    for line in admin.export(search, state):
+    for line in admin.export(search, state, order=order):
         sys.stdout.buffer.write(escape_json(line).encode())
 
 
@@ -162,20 +175,60 @@ _selection_options = options(
 @spread_option
 @_selection_options
 def requeue(admin: Admin, **selection: Any) -> None:
-    """Run jobs again: those with these ids, or all that --query or --all finds."""
-    run_action(admin, "requeue", **selection)
+    """Run jobs again now: those with these ids, or all that --query or --all finds."""
+    run_action(admin, Action.REQUEUE, **selection)
+
+
+@group.command()
+@job_argument
+@call_arguments
+@_state_option("Only if the job is in this state.")
+@yes_option
+def correct(admin: Admin, job_id: int, arguments: dict[str, str], **selection: Any) -> None:
+    """Change some of a job's arguments, and requeue it."""
+    if not arguments:
+        raise click.UsageError("Give the arguments to change, as name=value.")
+    selection |= {"query": "", "everything": False, "args": arguments, "from_text": True}
+    run_action(admin, Action.REQUEUE, (job_id,), **selection)
 
 
 @group.command()
 @_selection_options
 def delete(admin: Admin, **selection: Any) -> None:
     """Delete jobs: those with these ids, or all that --query or --all finds."""
-    run_action(admin, "delete", **selection)
+    run_action(admin, Action.DELETE, **selection)
 
 
-def _failure_row(cause: FailureGroup) -> tuple[object, ...]:
-    first, last = local_time(cause.first_seen), local_time(cause.last_seen)
-    return f"{cause.count:,}", cause.query, first, last, cause.latest_message
+@group.command()
+@_selection_options
+def restore(admin: Admin, **selection: Any) -> None:
+    """Put deleted jobs back as they were: by id, or all that --query or --all finds."""
+    run_action(admin, Action.RESTORE, **selection)
+
+
+@group.command()
+@_selection_options
+@click.option("--queue", help="Move them to this queue.")
+@click.option("--priority", type=int, help="Give them this priority. Higher goes first.")
+@click.option("--at", metavar="TIME", help="now, a delay such as 2h, or a date with its zone.")
+def edit(admin: Admin, **selection: Any) -> None:
+    """Move waiting or failed jobs to another queue, priority or time."""
+    run_action(admin, Action.EDIT, **selection)
+
+
+def _failure_rows(cause: FailureGroup) -> Iterator[tuple[object, ...]]:
+    yield _failure_row(cause, "" if cause.is_split else cause.latest_message)
+    if cause.is_split:
+        yield from (_failure_row(part, f"↳ {part.message}") for part in cause.parts)
+        if others := cause.others:
+            yield f"{others.count:,}", others.query, "", "", f"↳ {others.label}"
+
+
+def _failure_row(found: FailureGroup | FailurePart, message: str) -> tuple[object, ...]:
+    first = local_time(found.first_seen)
+    if found.first_release:
+        first += f" in {found.first_release}"
+    return f"{found.count:,}", found.query, first, local_time(found.last_seen), message
 
 
 def _row(job: JobSummary) -> tuple[object, ...]:

@@ -12,7 +12,10 @@ from stoker.values.states import State
 
 
 class JobQueries(Context):
-    """`state` is the name of a `Listing`, and None is all of them."""
+    """`state` is the name of a `Listing`, and None is all of them.
+
+    `order` is "asc" for the earliest first or "desc" for the latest. The default suits the list.
+    """
 
     def job(self, job_id: int) -> JobInfo:
         return detail.job(self, job_id)
@@ -48,22 +51,27 @@ class JobQueries(Context):
         limit: int = PAGE_SIZE,
         time_limit: float = 2.0,
         tracebacks: bool = False,
+        order: str | None = None,
     ) -> JobPage:
-        """One page, in the order that suits the list. A search stops at its time limit."""
-        return lists.page(self, state, query, cursor, limit, time_limit, tracebacks)
+        """One page. A search stops at its time limit."""
+        return lists.page(self, state, query, cursor, limit, time_limit, tracebacks, order)
 
-    def search(self, query: str = "", state: str | None = None) -> Iterator[JobSummary]:
+    def search(
+        self, query: str = "", state: str | None = None, *, order: str | None = None
+    ) -> Iterator[JobSummary]:
         """Every match, however long that takes. A bad query raises at once."""
-        return lists.all_matches(self, state, query)
+        return lists.all_matches(self, state, query, order)
 
-    def export(self, query: str = "", state: str | None = None) -> Iterator[str]:
+    def export(
+        self, query: str = "", state: str | None = None, *, order: str | None = None
+    ) -> Iterator[str]:
         """Every match as JSON Lines, with whole values. A bad query raises at once."""
-        return lists.export(self, state, query)
+        return lists.export(self, state, query, order)
 
     def suggest(self, query: str) -> list[Suggestion]:
         """Qualifiers and real values that complete the last word of a search."""
         return suggestions.suggest(self, query)
 
     def failure_groups(self, state: str = "failed", *, limit: int = 50) -> list[FailureGroup]:
-        """The largest groups of jobs with one cause, in "failed" or in "retries"."""
+        """The largest groups of jobs with one cause, in "failed" or "retries", with their parts."""
         return failures.groups(self, state, limit)

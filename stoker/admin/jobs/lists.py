@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
 from stoker.admin.context import Context, page_size
 from stoker.admin.jobs.summaries import common_fields, summaries
 from stoker.admin.search import cursors
-from stoker.admin.search.planner import Plan, plan
+from stoker.admin.search.planner import Plan
+from stoker.admin.search.preparation import Prepared, prepare, prepare_for_action
 from stoker.admin.search.scanner import Scan
 from stoker.admin.search.suggestions import hint
 from stoker.admin.snapshot import Snapshot, take_snapshot
@@ -22,6 +24,8 @@ from stoker.values.times import to_datetime
 
 Item = TypeVar("Item")
 
+#: The cursor that follows a page with nothing but the job that was found by its id.
+_AFTER_THE_ID = cursors.encode()
 _EXPORTED = ("id", "task", "queue", "state", "priority", "failures", "batch_id", "schedule_id")
 _EXPORTED_TIMES = ("created_at", "due_at", "started_at", "finished_at")
 
@@ -34,52 +38,57 @@ def page(
     limit: int,
     time_limit: float,
     tracebacks: bool,
+    order: str | None = None,
 ) -> JobPage:
     limit = page_size(limit)
     deadline = time.monotonic() + time_limit
     with take_snapshot(context) as snapshot:
-        planned = plan(snapshot, state, query)
+        planned, by_id = prepare(snapshot, state, query, order)
         scan = Scan(planned, snapshot.redactor, _position(planned, cursor))
+        first = [] if cursor else by_id
+        room = limit - len(first)
         found: list[Key] = []
         # One extra match shows that there is a next page, unless the total already rules it out.
-        enough = limit + 1 if cursor or planned.total is None else min(limit + 1, planned.total)
+        enough = room + 1 if cursor or planned.total is None else min(room + 1, planned.total)
         timed_out = False
         while not (scan.done or timed_out or len(found) >= enough):
-            found += scan.step(snapshot.tx, limit + 1)
+            found += [key for key in scan.step(snapshot.tx, limit + 1) if key[-1] not in by_id]
             timed_out = time.monotonic() > deadline and not scan.done and len(found) < enough
         following, note = None, planned.note
-        if len(found) > limit:
-            following = cursors.encode(*found[limit - 1])
+        if len(found) > room:
+            following = cursors.encode(*found[room - 1]) if room else _AFTER_THE_ID
         elif timed_out and scan.position:
             following = cursors.encode(*scan.position)
             note = (
                 f"The search stopped at its time limit, after at least {scan.passed:,} jobs, "
                 f"at job {scan.position[-1]}. The next page goes on from there."
             )
-        if not (found or cursor):
-            note = f"{note} {hint(query)}".strip()
-        rows = job_rows.listed(
-            snapshot.tx, [key[-1] for key in found[:limit]], tracebacks=tracebacks
-        )
+        ids = first + [key[-1] for key in found[:room]]
+        if not (ids or cursor):
+            note = f"{note} {hint(query, {count.queue for count in snapshot.counts})}".strip()
+        rows = job_rows.listed(snapshot.tx, ids, tracebacks=tracebacks)
         items = summaries(snapshot, _still_matching(planned, rows))
         now = to_datetime(snapshot.now)
-    return JobPage(items, following, planned.listing, planned.total, timed_out, note, now)
+    total = None if by_id else planned.total
+    return JobPage(items, following, planned.listing, total, timed_out, note, now, planned.sort)
 
 
-def all_matches(context: Context, state: str | None, query: str) -> Iterator[JobSummary]:
+def all_matches(
+    context: Context, state: str | None, query: str, order: str | None
+) -> Iterator[JobSummary]:
     def read(snapshot: Snapshot, planned: Plan, ids: list[int]) -> list[JobSummary]:
         return summaries(snapshot, _still_matching(planned, job_rows.listed(snapshot.tx, ids)))
 
-    return scan_all(context, state, query, 1_000, read)[1]
+    return scan_all(context, state, query, 1_000, read, partial(prepare, order=order))[1]
 
 
-def export(context: Context, state: str | None, query: str) -> Iterator[str]:
+def export(context: Context, state: str | None, query: str, order: str | None) -> Iterator[str]:
     def read(snapshot: Snapshot, planned: Plan, ids: list[int]) -> list[str]:
         rows = _still_matching(planned, job_rows.whole(snapshot.tx, ids))
         snapshot.load_servers({row.server_id for row in rows})
         return [_line(snapshot, row) for row in rows]
 
-    return scan_all(context, state, query, 100, read)[1]
+    return scan_all(context, state, query, 100, read, partial(prepare, order=order))[1]
 
 
 def scan_all(
@@ -88,16 +97,19 @@ def scan_all(
     query: str,
     at_once: int,
     read: Callable[[Snapshot, Plan, list[int]], list[Item]],
+    prepare: Callable[[Snapshot, str | None, str], Prepared] = prepare_for_action,
 ) -> tuple[Plan, Iterator[Item]]:
     """Pass every match to `read`, in chunks. No transaction is open while an item is yielded."""
     with take_snapshot(context) as snapshot:
-        planned = plan(snapshot, state, query)
+        planned, by_id = prepare(snapshot, state, query)
         scan = Scan(planned, snapshot.redactor)
+        first = read(snapshot, planned, by_id) if by_id else []
 
     def items() -> Iterator[Item]:
+        yield from first
         while not scan.done:
             with take_snapshot(context) as snapshot:
-                ids = [key[-1] for key in scan.step(snapshot.tx, at_once)]
+                ids = [key[-1] for key in scan.step(snapshot.tx, at_once) if key[-1] not in by_id]
                 found = read(snapshot, planned, ids) if ids else []
             yield from found
 
@@ -110,7 +122,7 @@ def _still_matching(planned: Plan, rows: list[JobRow]) -> list[JobRow]:
 
 
 def _position(planned: Plan, cursor: str | None) -> Key | None:
-    if not cursor or planned.index_scan is None:
+    if not cursor or cursor == _AFTER_THE_ID or planned.index_scan is None:
         return None
     order = planned.index_scan.path.index.order
     key = cursors.decode(cursor, [float if name.endswith("_at") else int for name in order])

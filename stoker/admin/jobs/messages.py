@@ -17,7 +17,7 @@ _QUOTED = re.compile(r"""(?<!\w)b?(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(?!\w
 # Quoted text is a value, unless the words around it say that it is a name in code, or a reason.
 _BEFORE_A_NAME = re.compile(
     r"""(?:\b(?:attribute|argument|column|constraint|relation|table|index|field|key|named
-        |type|module|function|parameter|property|setting|variable|option)s?:?
+        |type|module|function|parameter|property|setting|variable|option|error)s?:?
     |(?:error|code|message|reason|detail|description|status|type)['"]?\ ?[:=]
     |^\(\d+,)\ ?$""",
     re.VERBOSE | re.IGNORECASE,
@@ -38,13 +38,14 @@ _BEFORE_A_CODE = re.compile(
     r"|(?:^|[(,{] ?)['\"]?code)['\"]? ?[:=]? ?[('\"]?$|^\($",
     re.IGNORECASE,
 )
+_CLASS = re.compile(r"[a-z]+\d?(?:\.[a-z_]+)*\.[A-Z][a-z][A-Za-z]+")
 _CODE = re.compile(r"-?[0-9]{1,4}")
-_HTTP_ERRORS = {str(status.value): status.phrase for status in HTTPStatus if status >= 400}
+_HTTP_ERRORS = {str(status.value): status.phrase for status in HTTPStatus if status >= 300}
 _BEFORE_A_STATUS = re.compile(
     r"\b(?:returned|responded|response|answered|replied|got|received|with|occurred|code):? ?\(?$",
     re.IGNORECASE,
 )
-_AFTER_A_STATUS = re.compile(r" (?:Client|Server) Error|, message=| (?:error )?responses?\b")
+_AFTER_A_STATUS = re.compile(r" (?:Client|Server) Error|, message=| error responses?\b")
 _COUNTED_NOUN = re.compile(r" [a-z]+s\b")
 _MASKS = re.compile(rf"(['\"]?){MASK}\1(?:[ ,:]+\1{MASK}\1)+")
 
@@ -66,18 +67,20 @@ def _around(found: re.Match[str]) -> tuple[str, str]:
 def _mask_quoted(found: re.Match[str]) -> str:
     before, after = _around(found)
     is_in_object = before.endswith(("{", ", ")) or not after.startswith(":")
+    is_name = _BEFORE_A_NAME.search(before) or (is_in_object and _AFTER_A_NAME.match(after))
     # The whole message of a KeyError is its quoted key.
-    if not (before or after) or _BEFORE_A_NAME.search(before):
-        return found[0]
-    if is_in_object and _AFTER_A_NAME.match(after):
-        return found[0]
+    if is_name or not (before or after):
+        inner = found[0][1:-1]
+        return found[0][0] + _QUOTED.sub(_mask_quoted, inner) + found[0][-1]
     return f"'{MASK}'"
 
 
 def _mask_word(found: re.Match[str]) -> str:
     word = found[0]
-    varies = found["value"] or (_VARIES.search(word) and not _is_code(word, *_around(found)))
-    return MASK if varies else word
+    if found["value"]:
+        return MASK
+    stays = not _VARIES.search(word) or _CLASS.fullmatch(word) or _is_code(word, *_around(found))
+    return word if stays else MASK
 
 
 def _is_code(word: str, before: str, after: str) -> bool:
@@ -85,11 +88,10 @@ def _is_code(word: str, before: str, after: str) -> bool:
         return False
     if _BEFORE_A_CODE.search(before) and (before != "(" or after.startswith((", '", ', "'))):
         return True
-    if word not in _HTTP_ERRORS:
-        return False
-    return bool(
+    if len(word) == 3 and word[0] in "345" and _AFTER_A_STATUS.match(after):
+        return True
+    return word in _HTTP_ERRORS and bool(
         after.startswith(f" {_HTTP_ERRORS[word]}")
-        or _AFTER_A_STATUS.match(after)
         or (not before and after.startswith((":", " -")))
         or (_BEFORE_A_STATUS.search(before) and not _COUNTED_NOUN.match(after))
     )

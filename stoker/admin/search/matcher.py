@@ -8,24 +8,29 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from stoker.admin.search.parser import Query, fold
+from stoker.admin.search.parser import PLACE, Pair, Query, fold
 from stoker.redaction.job_redactor import JobRedactor
 from stoker.redaction.redactor import HIDDEN, Redactor
-from stoker.storage.queries.job_rows import Content
-from stoker.storage.queries.job_search import TextFilter
+from stoker.storage.queries.text_match import Content, TextFilter
 from stoker.values.stored_json import to_text
 
 _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
+_FRAME = re.compile(r'^[ |]*(File "(.*)", line (\d+), in .*)$', re.MULTILINE)
 
 
 def text_filters(query: Query, tasks: Iterable[str]) -> list[TextFilter]:
     """The texts that the database can filter by without losing a match."""
-    tasks = list(tasks)
-    found = [
-        TextFilter(text, True, True, [task for task in tasks if fold(text) in fold(task)])
-        for text in query.texts
-    ]
-    found += [TextFilter(text, False, True) for text in query.errors]
+    tasks, in_places = list(tasks), query.names_a_file
+
+    def anywhere(text: str, whole_text: str) -> TextFilter:
+        named = [task for task in tasks if fold(whole_text) in fold(task)]
+        return TextFilter(text, True, True, named, in_places=in_places)
+
+    # In stored arguments, a quote comes between a name and its colon.
+    found = [anywhere(text.removesuffix(":"), text) for text in query.texts]
+    for name, value, text in query.pairs:
+        found += anywhere(_plain_number(value), text), anywhere(name.split(".")[-1], text)
+    found += [TextFilter(text, False, True, in_places=in_places) for text in query.errors]
     return found + [
         TextFilter(_plain_number(text) if path else text, True, False, whole=bool(path))
         for path, text in query.arguments
@@ -34,24 +39,64 @@ def text_filters(query: Query, tasks: Iterable[str]) -> list[TextFilter]:
 
 def matches(query: Query, job: Content, redactor: Redactor) -> bool:
     texts = [folded for text in query.texts if (folded := fold(text)) not in fold(job.task)]
-    if not (texts or query.errors or query.arguments):
+    pairs = [pair for pair in query.pairs if fold(pair.text) not in fold(job.task)]
+    if not (texts or pairs or query.errors or query.arguments):
         return True
     job_redactor = JobRedactor(redactor, job.args)
-    shown = job_redactor.error(job.error_type, job.error_message)
-    error = _searchable([str(shown)] if shown else [])
-    if not all(fold(text) in error for text in query.errors):
+    shown = job_redactor.error(job.error_type, job.error_message, job.error_traceback)
+    error = _searchable([str(shown), job.cause or "", *_frames(shown.traceback)] if shown else [])
+    if not all(_contains(error, fold(text)) for text in query.errors):
         return False
-    texts = [text for text in texts if text not in error]
-    if not (texts or query.arguments):
+    texts = [text for text in texts if not _contains(error, text)]
+    pairs = [pair for pair in pairs if not _is_written(pair, error)]
+    if not (texts or pairs or query.arguments):
         return True
     args = job_redactor.args()
     texts += [fold(text) for path, text in query.arguments if not path]
-    words = _searchable(_words(args)) if texts else ""
-    return all(text in words for text in texts) and all(
-        any(_equals(value, text) for value in _at(args, path))
-        for path, text in query.arguments
-        if path
+    words = _searchable(_words(args)) if texts or pairs else ""
+    return (
+        all(text in words for text in texts)
+        and all(_is_written(pair, words) or _is_argument(pair, args) for pair in pairs)
+        and all(_holds(args, path, text) for path, text in query.arguments if path)
     )
+
+
+def _frames(traceback: str) -> Iterator[str]:
+    """Each frame as a traceback writes it, and as a cause does."""
+    for line, file, number in _FRAME.findall(traceback):
+        yield from (line, f"{file}:{number}")
+
+
+def _contains(error: str, text: str) -> bool:
+    """Line 25 is not line 250."""
+    place = PLACE.search(text)
+    if place and place[1] and place.end() == len(text):
+        return bool(re.search(rf"{re.escape(text)}(?!\d)", error))
+    return text in error
+
+
+def _is_written(pair: Pair, text: str) -> bool:
+    """Whether the text has the pair as it was typed, or as in order_id=42 or 'order_id': 42."""
+    name, value = re.escape(fold(pair.name)), re.escape(fold(pair.value))
+    written = rf"""(?<!\w){name}['"]? ?[:=] ?['"]?{value}(?!\w)"""
+    return fold(pair.text) in text or bool(value and re.search(written, text))
+
+
+def _is_argument(pair: Pair, args: Any) -> bool:
+    path = tuple(fold(pair.name).removeprefix("args.").split("."))
+    return any(_holds(each, path, pair.value) for each in _objects(args))
+
+
+def _objects(value: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from _objects(item)
+
+
+def _holds(args: Any, path: tuple[str, ...], text: str) -> bool:
+    return any(_equals(value, text) for value in _at(args, path))
 
 
 def _searchable(words: Iterable[str]) -> str:
@@ -62,7 +107,7 @@ def _searchable(words: Iterable[str]) -> str:
 def _words(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         for key, item in value.items():
-            yield key
+            yield f"{key}:"
             yield from _words(item)
     elif isinstance(value, list):
         for item in value:

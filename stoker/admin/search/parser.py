@@ -2,19 +2,18 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from stoker.admin.context import MAX_ID
 from stoker.admin.search import time_filters
+from stoker.admin.search.terms import Term, checked_terms, unquoted
 from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError
 from stoker.values.states import parse_enum
-from stoker.values.text import clean, trim
+from stoker.values.text import trim
 
-MAX_LENGTH = 2_000
-MAX_TERMS = 20
 QUALIFIERS = {
     "task": "a task's name, with or without its module",
     "queue": "a queue's name",
@@ -27,24 +26,37 @@ QUALIFIERS = {
     "batch": "a batch's id",
     "schedule": "a schedule's name or id",
     "cause": "a failure group's cause",
+    "part": "the key of a part of a cause",
+    "except": "the keys of parts to leave out, with commas between",
     "id": "a job's id",
 }
 
-# Phones and word processors turn straight quotes into curly ones.
-_QUOTED = r'"(?:[^"\\]|\\.)*+"|“[^”]*+”|\'[^\']*+\'(?!\S)'
-_TERM = re.compile(
-    rf"""(?:(?P<name>(?i:args)\.[^\s:"]++|[A-Za-z]++)(?P<colon>\s*+:\s*+))?
-    (?P<value>{_QUOTED}|\S*)""",
-    re.VERBOSE | re.DOTALL,
-)
+_PAIR = re.compile(r"([^\W\d][\w.-]*+)(?::|==?)([^/\\=:\[{].*?),?", re.DOTALL)
+#: A line of source code, such as myapp.py:25.
+PLACE = re.compile(r"\.py(?::(\d+))?(?!\w)", re.IGNORECASE)
+_PART_KEY = re.compile("[0-9a-f]{16}")
+#: A word that is this close to a qualifier, on difflib's scale, is taken for a slip.
+_MISTYPED = 0.72
 
 
-class Term(NamedTuple):
-    #: The qualifier in lower case, or "" for free text.
+class Pair(NamedTuple):
+    """A term such as order_id:42 or order_id=42, whose name is not a qualifier."""
+
     name: str
     value: str
-    quoted: bool
-    start: int
+    #: The whole term, which is also looked for as text.
+    text: str
+
+
+class Number(NamedTuple):
+    """A number among the texts that may be a job's id instead."""
+
+    id: int
+    #: The texts that are left if it is.
+    other_texts: list[str]
+    #: Whether it has a # before it, and whether it is the whole search.
+    is_marked: bool
+    is_alone: bool
 
 
 @dataclass(slots=True)
@@ -55,15 +67,28 @@ class Query:
     errors: list[str] = field(default_factory=list)
     #: An empty path stands for anywhere in the arguments.
     arguments: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
-    #: By qualifier: task, queue, server, schedule and cause.
+    pairs: list[Pair] = field(default_factory=list)
+    #: By qualifier: task, queue, server, schedule, cause, part and except.
     names: dict[str, list[str]] = field(default_factory=dict)
     listings: list[Listing] = field(default_factory=list)
     ids: list[int] = field(default_factory=list)
     batches: list[int] = field(default_factory=list)
     since: float | None = None
     until: float | None = None
-    #: The whole search, if it is a bare number, which may be a job's id.
-    number: int | None = None
+    number: Number | None = None
+
+    @property
+    def reads_text(self) -> bool:
+        return bool(self.texts or self.errors or self.arguments or self.pairs)
+
+    @property
+    def names_a_file(self) -> bool:
+        """Only such a search looks at where errors were raised. Paths would match most words."""
+        return any(map(PLACE.search, [*self.texts, *self.errors]))
+
+    def with_number_as_id(self) -> "Query":
+        assert self.number
+        return replace(self, texts=self.number.other_texts, ids=[self.number.id], number=None)
 
 
 def fold(text: str) -> str:
@@ -91,21 +116,35 @@ def quoted(value: str) -> str:
     return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def parse(text: str, now: float) -> Query:
-    if not isinstance(text, str) or clean(text) != text:
-        raise ArgumentError("A search must be text, without NUL or lone surrogates.")
-    if len(text) > MAX_LENGTH:
-        raise ArgumentError(
-            f"The search has {len(text):,} characters; the limit is {MAX_LENGTH:,}."
-        )
-    found = list(terms(text))
-    if len(found) > MAX_TERMS:
-        raise ArgumentError(f"The search has {len(found)} terms; the limit is {MAX_TERMS}.")
-    query = Query()
-    for term in found:
-        _add(query, term, now)
-    if len(found) == 1 and query.texts and not found[0].quoted:
-        query.number = parse_id(query.texts[0])
+def parse(text: str, now: float, parameters: Callable[[], Collection[str]] = tuple) -> Query:
+    """`parameters` gives the names of tasks' parameters. Few searches need them."""
+    query, found = Query(), checked_terms(text, QUALIFIERS)
+    numbers = []
+    for before, term in zip([None, *found], found, strict=False):
+        follows_word = before is not None and _is_word(before) and not parse_id(before.value)
+        job_id = parse_id(term.value) if _is_word(term) else None
+        is_marked = term.value.startswith("#")
+        if _is_word(term) and re.fullmatch("#[0-9]+", term.value) and not (follows_word and job_id):
+            term = term._replace(name="id")
+        elif job_id:
+            numbers.append((len(query.texts), job_id, is_marked))
+            term = term._replace(value=term.value.removeprefix("#"))
+        if term.name and term.name.partition(".")[0] not in QUALIFIERS:
+            _check_is_argument(term, parameters())
+            query.pairs.append(Pair(term.name, term.value, f"{term.name}:{term.value}"))
+        else:
+            _add(query, term, now)
+    if len(numbers) == 1 and not query.ids:
+        at, job_id, is_marked = numbers[0]
+        start = at - 1 if at and fold(query.texts[at - 1]) in ("job", "job:") else at
+        others = query.texts[:start] + query.texts[at + 1 :]
+        query.number = Number(job_id, others, is_marked, len(found) == 1)
+    else:
+        # Beside other numbers, each with a # is an id, as in: timeout #12 #13.
+        for at, job_id, is_marked in reversed(numbers):
+            if is_marked:
+                query.ids.append(job_id)
+                del query.texts[at]
     if query.since is not None and query.until is not None and query.since >= query.until:
         raise ArgumentError("since: must be earlier than until:, as in since:2h until:1h.")
     return query
@@ -116,53 +155,36 @@ def parse_id(text: str) -> int | None:
     return int(digits[1]) if digits and 0 < int(digits[1]) <= MAX_ID else None
 
 
-def terms(text: str) -> Iterator[Term]:
-    position = 0
-    while (position := len(text) - len(text[position:].lstrip())) < len(text):
-        match = _TERM.match(text, position)
-        assert match
-        name, value, end = (match["name"] or "").lower(), match["value"], match.end()
-        if name and not _is_qualifier(name, match["colon"], value):
-            name, value = "", text[position:].split(maxsplit=1)[0]
-            end = position + len(value)
-        is_quoted = bool(re.fullmatch(_QUOTED, value, re.DOTALL))
-        if is_quoted:
-            value = re.sub(r'\\(["\\])', r"\1", value[1:-1]) if value[0] == '"' else value[1:-1]
-        if name in ("since", "until"):
-            rest = time_filters.rest_of_a_time(value, text[end:])
-            value, end = value + rest, end + len(rest)
-        yield Term(name, value.strip(), is_quoted, position)
-        position = end
+def _is_word(term: Term) -> bool:
+    return not (term.name or term.quoted)
 
 
-def _is_qualifier(name: str, colon: str, value: str) -> bool:
-    """A pasted URL, or "KeyError: 'x'", is text. Any other word before a colon is a qualifier."""
-    if name.partition(".")[0] in QUALIFIERS:
-        return True
-    return colon == ":" and bool(value) and not value.startswith(("/", "\\"))
+def _check_is_argument(term: Term, parameters: Collection[str]) -> None:
+    """Refuse what may be a mistyped qualifier, which as an argument's name would find nothing."""
+    name = term.name
+    is_close = bool(difflib.get_close_matches(name, QUALIFIERS, 1, _MISTYPED))
+    if name in map(fold, parameters):
+        if not (is_close and fold(term.value) in set(Listing)):
+            return
+    elif term.value.isdigit() and not is_close and name != "job":
+        return
+    close = did_you_mean("id" if name == "job" else name, QUALIFIERS)
+    raise ArgumentError(
+        f"{trim(name, 40)}: is not a qualifier.{close} Use one of {', '.join(QUALIFIERS)}; "
+        f"or args.{trim(name, 40)}: for an argument; or put the text in double quotes."
+    )
 
 
 def _add(query: Query, term: Term, now: float) -> None:
     name, *path = term.name.split(".")
     value = term.value
-    if name and name not in QUALIFIERS:
-        close = did_you_mean(name, QUALIFIERS)
-        raise ArgumentError(
-            f"{trim(name, 40)}: is not a qualifier.{close} Use one of {', '.join(QUALIFIERS)}; "
-            "or put the text in double quotes to search for it."
-        )
-    if not term.quoted and value.startswith(('"', "“")):
-        raise ArgumentError(f"The quote before {trim(value[1:], 40) or 'the end'} is never closed.")
-    if name and not value and not (path and term.quoted):
-        raise ArgumentError(f"{term.name}: needs a value: {QUALIFIERS[name]}.")
-    if not name and not value:
-        # An empty variable in a script would otherwise choose every job.
-        raise ArgumentError("There is nothing between the quotes.")
     if not all(path):
         raise ArgumentError(f"{term.name}: has an empty step. Write it like args.customer.id:42.")
-    if not name and not term.quoted and re.fullmatch("#[0-9]+", value):
-        name = "id"
     match name:
+        case "" if (
+            not term.quoted and (pair := _PAIR.fullmatch(value)) and not PLACE.search(pair[1])
+        ):
+            query.pairs.append(Pair(pair[1], unquoted(pair[2])[0].strip(), value))
         case "":
             query.texts.append(value)
         case "error":
@@ -175,6 +197,14 @@ def _add(query: Query, term: Term, now: float) -> None:
             if (number := parse_id(value)) is None:
                 raise ArgumentError(f"{name}: takes {QUALIFIERS[name]}, not {trim(value, 40)!r}.")
             (query.ids if name == "id" else query.batches).append(number)
+        case "part" | "except":
+            keys = value.lower().split(",")
+            if not all(map(_PART_KEY.fullmatch, keys)):
+                raise ArgumentError(
+                    f"{name}: takes {QUALIFIERS[name]}, not {trim(value, 40)!r}. "
+                    f"For an argument, write args.{name}:."
+                )
+            query.names.setdefault(name, []).extend(keys)
         case "since":
             query.since = max(time_filters.read(name, value, now), query.since or -float("inf"))
         case "until":

@@ -6,13 +6,13 @@ from typing import Any
 
 from stoker.admin.search import matcher
 from stoker.admin.search.names import matching_names
-from stoker.admin.search.parser import Query, did_you_mean, fold, listing, parse, parse_id
+from stoker.admin.search.parser import Query, did_you_mean, fold, listing, parse_id
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Listing
 from stoker.storage.maintenance import rollups
 from stoker.storage.maintenance.rollups import Count
-from stoker.storage.queries import job_rows, summaries
-from stoker.storage.queries.job_search import AccessPath, Filter, Index, IndexScan, Key
+from stoker.storage.queries import parts, summaries
+from stoker.storage.queries.job_search import AccessPath, Filter, Index, IndexScan, Key, Order
 from stoker.storage.queue import lanes
 from stoker.values.states import State
 
@@ -32,21 +32,24 @@ class Plan:
     note: str = ""
 
     @property
-    def reads_text(self) -> bool:
-        return bool(self.query.texts or self.query.errors or self.query.arguments)
+    def sort(self) -> str:
+        """What the matches are ordered by: id, time or turn. A minus sign means descending."""
+        if self.index_scan is None:
+            return ""
+        path = self.index_scan.path
+        column = {"listed_at": "time", "rank": "turn"}.get(path.index.order[0], "id")
+        return f"-{column}" if path.descending else column
 
 
-def plan(snapshot: Snapshot, state: str | None, text: str) -> Plan:
-    query = parse(text, snapshot.now)
-    lists = _lists(listing(state), query.listings)
+def plan(snapshot: Snapshot, state: str | None, query: Query, order: Order | None = None) -> Plan:
+    opened = listing(state)
+    lists = common_lists(opened, query.listings)
+    note = "" if lists else f"This looks only at {opened} jobs, which state: leaves out."
+    shown = next(iter(lists)) if len(lists) == 1 else opened
+    if query.names.keys() & {"cause", "part"}:
+        # A job keeps its cause while it is tried again and once deleted, but is in no group then.
+        lists &= {Listing.FAILED, Listing.SCHEDULED, Listing.RETRIES}
     states = frozenset(map(state_of, lists))
-    shown = next(iter(lists)) if len(lists) == 1 else listing(state)
-    note = ""
-    if query.number is not None:
-        seen = job_rows.states_and_runs(snapshot.tx, [query.number])
-        if any(found in states for found, _ in seen.values()):
-            note = f'To find {query.number} in arguments and errors, quote it: "{query.number}".'
-            query = Query(ids=[query.number])
 
     counts = [count for count in snapshot.counts if any(is_in(count, each) for each in lists)]
     among: dict[str, list[Any]] = {}
@@ -69,6 +72,8 @@ def plan(snapshot: Snapshot, state: str | None, text: str) -> Plan:
 
     wanted = Filter(
         among=among,
+        parts=query.names.get("part", ()),
+        except_parts=query.names.get("except", ()),
         states=sorted(states) if len(states) < len(State) else (),
         retries_only=Listing.RETRIES in lists,
         since=query.since,
@@ -78,7 +83,12 @@ def plan(snapshot: Snapshot, state: str | None, text: str) -> Plan:
     counted = among.keys() <= {"queue", "task", "cause"} and not (query.ids or wanted.text_filters)
     timed = query.since is not None or query.until is not None
     total = sum(count.jobs for count in counts) if counted and not timed else None
+    if wanted.parts or wanted.except_parts:
+        wanted, total = _within_parts(snapshot, wanted, counts, total)
+        if "part" in query.names and not wanted.parts:
+            return empty
     path, wanted = _access_path(snapshot, query, shown, counts, wanted)
+    path = replace(path, order=order)
     if path.index.divided_by and not path.parts:
         return empty
     after = last = None
@@ -100,7 +110,7 @@ def is_in(count: Count, each: Listing) -> bool:
     return count.state == state_of(each) and (each != Listing.RETRIES or bool(count.cause))
 
 
-def _lists(opened: Listing, asked: list[Listing]) -> set[Listing]:
+def common_lists(opened: Listing, asked: list[Listing]) -> set[Listing]:
     """The lists that are part of the open list and also of one that state: asks for."""
 
     def within(lists: Iterable[Listing]) -> set[Listing]:
@@ -122,6 +132,24 @@ def _ids(snapshot: Snapshot, find: Callable[..., Mapping[int, str]], typed: list
     return sorted(ids)
 
 
+def _within_parts(
+    snapshot: Snapshot, wanted: Filter, counts: list[Count], total: int | None
+) -> tuple[Filter, int | None]:
+    """Drop the parts that cannot hold a match, and correct the total for the others."""
+    groups = {(count.state, count.task, count.cause) for count in counts}
+    stored = parts.by_key(snapshot.tx, [*wanted.parts, *wanted.except_parts])
+    stored = [part for part in stored if (part.state, part.task, part.cause) in groups]
+    kept = [part for part in stored if part.part not in wanted.except_parts]
+    # Parts are not counted by queue.
+    if total is None or "queue" in wanted.among or not (lag := parts.lag(snapshot.tx)):
+        total = None
+    elif wanted.parts:
+        total = sum(map(lag.jobs_in, kept))
+    else:
+        total = max(total - sum(map(lag.jobs_in, stored)), 0)
+    return replace(wanted, parts=sorted({part.part for part in kept})), total
+
+
 def _access_path(
     snapshot: Snapshot, query: Query, shown: Listing, counts: list[Count], wanted: Filter
 ) -> tuple[AccessPath, Filter]:
@@ -134,8 +162,10 @@ def _access_path(
     if query.ids:
         return AccessPath(Index.GIVEN, parts=[(each,) for each in set(query.ids)]), wanted
     if query.batches:
-        parts = [(batch, state) for batch in set(query.batches) for state in wanted.states or State]
-        return AccessPath(Index.BATCH, parts=parts), replace(without("batch_id"), states=())
+        slices = [
+            (batch, state) for batch in set(query.batches) for state in wanted.states or State
+        ]
+        return AccessPath(Index.BATCH, parts=slices), replace(without("batch_id"), states=())
     if shown == Listing.ALL or len(wanted.states) != 1:
         return AccessPath(Index.ID), wanted
     state = state_of(shown)
@@ -144,6 +174,9 @@ def _access_path(
         wanted_lanes = {(count.queue, count.task) for count in counts}
         heads = [lane for lane in lanes.heads(snapshot.tx) if lane[:2] in wanted_lanes]
         return AccessPath(Index.LANES, state, heads), without("queue", "task")
+    if wanted.parts:
+        keys = [(key,) for key in wanted.parts]
+        return AccessPath(Index.PARTS, state, keys), replace(without("task", "cause"), parts=())
     grouped = shown in (Listing.FAILED, Listing.RETRIES) and all(count.cause for count in counts)
     if grouped and wanted.among.keys() & {"task", "cause"}:
         causes = list({(count.task, count.cause) for count in counts})

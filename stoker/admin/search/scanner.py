@@ -5,7 +5,7 @@ import time
 from stoker.admin.search.matcher import matches
 from stoker.admin.search.planner import Plan
 from stoker.redaction.redactor import Redactor
-from stoker.storage.queries import job_rows
+from stoker.storage.queries import text_match
 from stoker.storage.queries.job_search import Key
 from stoker.storage.transaction import Transaction
 
@@ -45,7 +45,7 @@ class Scan:
             self.passed += self._chunk_size
             if time.monotonic() - began < _QUICK_STEP:
                 self._chunk_size = min(self._chunk_size * 3, _MAX_CHUNK_SIZE)
-        return self._matching_text(tx, found) if self._plan.reads_text else found
+        return self._matching_text(tx, found) if self._plan.query.reads_text else found
 
     def _is_past_the_range(self, key: Key) -> bool:
         last, index_scan = self._plan.last, self._plan.index_scan
@@ -54,10 +54,10 @@ class Scan:
         return key <= last if index_scan.path.descending else key >= last
 
     def _matching_text(self, tx: Transaction, keys: list[Key]) -> list[Key]:
-        matched = set()
+        query, matched = self._plan.query, set()
         for start in range(0, len(keys), _READ_AT_ONCE):
             ids = [key[-1] for key in keys[start : start + _READ_AT_ONCE]]
-            for job_id, content in job_rows.contents(tx, ids).items():
-                if matches(self._plan.query, content, self._redactor):
+            for job_id, content in text_match.contents(tx, ids, places=query.names_a_file).items():
+                if matches(query, content, self._redactor):
                     matched.add(job_id)
         return [key for key in keys if key[-1] in matched]

@@ -2,16 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from stoker.admin.context import MAX_ID, Context
-from stoker.admin.search.parser import MAX_LENGTH, QUALIFIERS, Term, fold, quoted, terms
+from stoker.admin.search.parser import QUALIFIERS, fold, quoted
+from stoker.admin.search.terms import MAX_LENGTH, Term, terms
 from stoker.admin.snapshot import Snapshot, by_listing, take_snapshot
 from stoker.admin.views.jobs import Listing, Suggestion
 from stoker.storage.queries import summaries
 from stoker.values.text import clean, plural
 
 _MOST = 12
+# The keys of parts come from links, so nobody types them.
+_OFFERED = {name: note for name, note in QUALIFIERS.items() if name not in ("part", "except")}
 _TIMES = ("15m", "1h", "24h", "7d", "today", "yesterday")
 # An argument in the form that job lists show: feed="eu", limit=5
 _PAIR = re.compile(
@@ -24,14 +27,14 @@ _LOGIC = re.compile(r"[-!][A-Za-z][\w.]*:|[\w.]+!=|(?:AND|NOT|OR)$")
 def suggest(context: Context, query: str) -> list[Suggestion]:
     if len(query) > MAX_LENGTH or clean(query) != query:
         return []
-    typed = list(terms(query))
+    typed = list(terms(query, QUALIFIERS))
     last = Term("", "", False, len(query))
     if typed and (not query[-1].isspace() or not typed[-1].value):
         last = typed[-1]
     before, text = query[: last.start], fold(last.value.lstrip('"“'))
     found: list[tuple[str, str]] = []
     if not last.name:
-        found += [(f"{name}:", note) for name, note in QUALIFIERS.items() if name.startswith(text)]
+        found += [(f"{name}:", note) for name, note in _OFFERED.items() if name.startswith(text)]
     with take_snapshot(context) as snapshot:
         if not last.name and text.startswith("args."):
             names = sorted(summaries.parameter_names(snapshot.tx))
@@ -74,14 +77,22 @@ def _values(snapshot: Snapshot, name: str, text: str) -> Iterable[tuple[str, str
     return []
 
 
-def hint(search: str) -> str:
+def hint(search: str, queues: Container[str] = ()) -> str:
     """What a search that found nothing may have meant. It never changes the search."""
-    words = {term.start: term.value for term in terms(search) if not (term.name or term.quoted)}
+    typed = list(terms(search, QUALIFIERS))
+    words = {term.start: term.value for term in typed if not (term.name or term.quoted)}
     for word in words.values():
         if _LOGIC.match(word):
             return f"{word} was looked for as text: a job must match every term, and none excludes."
         if _NESTED.match(word):
             return "To find a value in a list or an object, give its path: args.customer.id:42."
+        if re.fullmatch("#[0-9]+", word):
+            return f"To find {word[1:]} in arguments and errors, leave out the #."
+        for name, known in (("state", set(Listing) - {Listing.ALL}), ("queue", queues)):
+            if fold(word) in known:
+                return f"Did you mean {name}:{fold(word)}?"
+        if "*" in word:
+            return "There are no wildcards: text is found anywhere in a value, so leave out the *."
 
     def rewritten(as_qualifiers: bool) -> str:
         def term(pair: re.Match[str]) -> str:

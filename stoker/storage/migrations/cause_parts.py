@@ -14,22 +14,39 @@ _ON_UPDATE = (
     f"FOR EACH ROW WHEN ({_WAS_LISTED} OR {_HAS_FAILED})"
 )
 _ON_DELETE = f"AFTER DELETE ON stoker_jobs FOR EACH ROW WHEN ({_WAS_LISTED})"
-_NOTE_UPDATE = """
-    INSERT INTO stoker_failure_changes (job_id, run, cause) VALUES (
-        new.id,
-        CASE WHEN old.state = 'processing' THEN new.run END,
-        CASE WHEN old.state = 'processing' THEN new.cause END
-    );
-"""
-_NOTE_DELETE = "INSERT INTO stoker_failure_changes (job_id) VALUES (old.id);"
+#: When each trigger fires, and the job's id, run and cause that it notes.
 _TRIGGERS = {
-    "stoker_failure_update": (_ON_UPDATE, _NOTE_UPDATE),
-    "stoker_failure_delete": (_ON_DELETE, _NOTE_DELETE),
+    "stoker_failure_update": (
+        _ON_UPDATE,
+        "new.id, CASE WHEN old.state = 'processing' THEN new.run END, "
+        "CASE WHEN old.state = 'processing' THEN new.cause END",
+    ),
+    "stoker_failure_delete": (_ON_DELETE, "old.id, CAST(NULL AS integer), CAST(NULL AS text)"),
 }
+_CHANGES = "stoker_failure_changes (job_id, run, cause)"
 _NOTE_BACKLOG = """
     INSERT INTO stoker_failure_changes (id, job_id, event_id)
     SELECT 0, 0, id FROM stoker_events WHERE true ORDER BY id DESC LIMIT 1 ON CONFLICT DO NOTHING
 """
+
+
+def _postgresql_trigger(name: str) -> list[str]:
+    """It runs as its owner, since a running server's role may have no rights on new tables."""
+    when, values = _TRIGGERS[name]
+    return [
+        f"""
+        CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql
+        SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$ BEGIN
+            EXECUTE 'INSERT INTO ' || quote_ident(TG_TABLE_SCHEMA)
+                || '.{_CHANGES} VALUES ($1, $2, $3)' USING {values};
+            RETURN NULL;
+        END $$
+        """,
+        f"REVOKE ALL ON FUNCTION {name}() FROM PUBLIC",
+        f"DROP TRIGGER IF EXISTS {name} ON stoker_jobs",
+        f"CREATE TRIGGER {name} {when} EXECUTE FUNCTION {name}()",
+    ]
+
 
 STEPS = [
     create_table(
@@ -72,19 +89,11 @@ STEPS = [
     execute(
         "stoker_jobs",
         sqlite=[
-            f"CREATE TRIGGER IF NOT EXISTS {name} {when} BEGIN {note} END"
-            for name, (when, note) in _TRIGGERS.items()
+            f"CREATE TRIGGER IF NOT EXISTS {name} {when} "
+            f"BEGIN INSERT INTO {_CHANGES} VALUES ({values}); END"
+            for name, (when, values) in _TRIGGERS.items()
         ],
-        postgresql=[
-            statement
-            for name, (when, note) in _TRIGGERS.items()
-            for statement in (
-                f"CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql "
-                f"AS $$ BEGIN {note} RETURN NULL; END $$",
-                f"DROP TRIGGER IF EXISTS {name} ON stoker_jobs",
-                f"CREATE TRIGGER {name} {when} EXECUTE FUNCTION {name}()",
-            )
-        ],
+        postgresql=[each for name in _TRIGGERS for each in _postgresql_trigger(name)],
     ),
     # This follows the triggers, so that no failure falls between the two.
     execute("stoker_failure_changes", sqlite=[_NOTE_BACKLOG], postgresql=[_NOTE_BACKLOG]),

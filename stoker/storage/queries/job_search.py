@@ -4,18 +4,21 @@ import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Integer, Select, bindparam, or_, select, tuple_
+from sqlalchemy import ColumnElement, Integer, Select, Table, bindparam, func, or_, select, tuple_
 
 from stoker.storage.dialects.base import Dialect
-from stoker.storage.queries import text_match
+from stoker.storage.queries.parts import is_current, part_of
+from stoker.storage.queries.text_match import TextFilter, may_match
+from stoker.storage.schema.causes import part_jobs
 from stoker.storage.schema.queue import HAS_CAUSE, RETRYING, jobs
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.states import FINISHED, State
 
 #: A position in a list: the values that the list is ordered by, with the job's id last.
 Key = tuple[Any, ...]
+Order = Literal["asc", "desc"]
 #: The rows that one statement reads. "after" is all that follow a key. It can be split into "ties",
 #: which differ from the key only by id, and "beyond", the rest. "start" is the whole list.
 _Range = Literal["ties", "beyond", "after", "start"]
@@ -29,12 +32,17 @@ class Index(Enum):
     STATE = ("listed", "", "listed_at id")
     RETRYING = ("retrying", "", "listed_at id")
     CAUSES = ("causes", "task cause", "listed_at id")
+    PARTS = ("part_jobs_listed", "part", "listed_at id")
     LANES = ("lanes", "queue task handling", "rank due_at id")
     BATCH = ("batch", "batch_id state", "id")
 
     def __init__(self, _name: str, divided_by: str, order: str) -> None:
         self.divided_by = tuple(divided_by.split())
         self.order = tuple(order.split())
+
+    @property
+    def table(self) -> Table:
+        return part_jobs if self is Index.PARTS else jobs
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,20 +53,14 @@ class AccessPath:
     state: State | None = None
     #: The parts of a divided index that are merged into the list.
     parts: Sequence[Sequence[Any]] = ()
+    #: The direction that was asked for. By default it is the one that suits the state.
+    order: Order | None = None
 
     @property
     def descending(self) -> bool:
+        if self.order:
+            return self.order == "desc"
         return self.state is None or self.state in FINISHED
-
-
-class TextFilter(NamedTuple):
-    text: str
-    in_args: bool
-    in_error: bool
-    #: Jobs of these tasks pass even if they do not contain the text.
-    tasks: Sequence[str] = ()
-    #: Whether the text must be a whole value among the arguments.
-    whole: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +69,9 @@ class Filter:
 
     #: The allowed values of each column.
     among: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    #: The keys of the parts that a job must be in one of, and of those that it must not be in.
+    parts: Sequence[str] = ()
+    except_parts: Sequence[str] = ()
     states: Sequence[State] = ()
     #: Whether a Scheduled job passes only if it is a retry.
     retries_only: bool = False
@@ -125,10 +130,14 @@ class IndexScan:
     def _statement(self, span: _Range, bounded: bool, *, probing: bool) -> Any:
         conditions = [] if probing else self._conditions
         built = self._statements if conditions else self._dialect.statements
-        shape = (IndexScan, self.path.index, self.path.state, span, bounded, probing)
+        path = self.path
+        shape = (IndexScan, path.index, path.state, path.descending, span, bounded, probing)
         if shape not in built:
-            bounds = _bounds(self.path, span, bounded)
-            built[shape] = _select(self._dialect, self.path, [*bounds, *conditions], probing)
+            if conditions and path.index is Index.PARTS:
+                job = select(jobs.c.id).where(jobs.c.id == part_jobs.c.id, *conditions)
+                conditions = [job.correlate(part_jobs).scalar_subquery().is_not(None)]
+            bounds = _bounds(path, span, bounded)
+            built[shape] = _select(self._dialect, path, [*bounds, *conditions], probing)
         return built[shape]
 
 
@@ -139,21 +148,22 @@ def _select(
         return [column.desc() if path.descending else column for column in columns]
 
     index, count = path.index, bindparam("count", type_=Integer)
-    key = [jobs.c[name] for name in index.order]
+    table = index.table
+    key = [table.c[name] for name in index.order]
     query = select(*key).where(*_in_index(path), *conditions).limit(count)
     if probing:
         query = query.offset(bindparam("skipped", type_=Integer))
     if not index.divided_by:
         return query.order_by(*ordered(*key))
 
-    parts, given = dialect.rows({name: jobs.c[name].type for name in index.divided_by})
+    parts, given = dialect.rows({name: table.c[name].type for name in index.divided_by})
     if index is Index.BATCH:
         # PostgreSQL would otherwise walk the whole table in the order of its ids.
         query = query.where(dialect.leading(jobs.c.batch_id, given.pop("batch_id")))
         query = query.order_by(*ordered(jobs.c.batch_id))
-    query = query.where(*(jobs.c[name] == value for name, value in given.items()))
-    in_part = query.with_only_columns(jobs.c.id).order_by(*ordered(*key)).correlate(parts)
-    found = jobs.alias("found")
+    query = query.where(*(table.c[name] == value for name, value in given.items()))
+    in_part = query.with_only_columns(table.c.id).order_by(*ordered(*key)).correlate(parts)
+    found = table.alias("found")
     merged = [found.c[name] for name in index.order]
     joined = parts.join(found, dialect.among_selected(found.c.id, in_part))
     return select(*merged).select_from(joined).order_by(*ordered(*merged)).limit(count)
@@ -164,6 +174,8 @@ def _in_index(path: AccessPath) -> list[ColumnElement[bool]]:
         return [sql(RETRYING)]
     if path.state is None:
         return []
+    if path.index is Index.PARTS:
+        return [part_jobs.c.state == sql(f"'{State(path.state)}'"), is_current()]
     if path.index is Index.CAUSES:
         return [sql(f"{HAS_CAUSE} AND state = '{State(path.state)}'")]
     return [in_state(path.state)]
@@ -171,7 +183,7 @@ def _in_index(path: AccessPath) -> list[ColumnElement[bool]]:
 
 def _bounds(path: AccessPath, span: _Range, bounded: bool) -> list[ColumnElement[bool]]:
     past, within = (operator.lt, operator.ge) if path.descending else (operator.gt, operator.le)
-    key: list[Any] = [jobs.c[name] for name in path.index.order]
+    key: list[Any] = [path.index.table.c[name] for name in path.index.order]
     after, last = (
         [bindparam(f"{name}_{n}", type_=column.type) for n, column in enumerate(key)]
         for name in ("after", "last")
@@ -200,6 +212,11 @@ def _conditions(dialect: Dialect, wanted: Filter) -> list[ColumnElement[bool]]:
         column = jobs.c[name]
         unindexed = column + sql("0") if name.endswith("_id") else column.concat(sql("''"))
         conditions.append(dialect.among(unindexed, values))
+    if wanted.parts:
+        conditions.append(dialect.among(part_of(jobs.c.id), wanted.parts))
+    if wanted.except_parts:
+        part = func.coalesce(part_of(jobs.c.id), sql("''"))
+        conditions.append(part.not_in(wanted.except_parts))
     if wanted.states:
         conditions.append(or_(*map(has_state_unindexed, wanted.states)))
     if wanted.retries_only:
@@ -208,17 +225,4 @@ def _conditions(dialect: Dialect, wanted: Filter) -> list[ColumnElement[bool]]:
         conditions.append(jobs.c.listed_at + sql("0") >= wanted.since)
     if wanted.until is not None:
         conditions.append(jobs.c.listed_at + sql("0") < wanted.until)
-    return conditions + [_may_match(dialect, text_filter) for text_filter in wanted.text_filters]
-
-
-def _may_match(dialect: Dialect, text_filter: TextFilter) -> ColumnElement[bool]:
-    places = []
-    if text_filter.tasks:
-        places.append(dialect.among(jobs.c.task.concat(sql("''")), text_filter.tasks))
-    if text_filter.in_args:
-        holds = text_match.may_hold if text_filter.whole else text_match.may_contain
-        places.append(holds(dialect, jobs.c.args, text_filter.text))
-    if text_filter.in_error:
-        error = jobs.c.error_type.concat(sql("': ' || coalesce(error_message, '')"))
-        places.append(text_match.may_contain(dialect, error, text_filter.text))
-    return or_(*places)
+    return conditions + [may_match(dialect, each) for each in wanted.text_filters]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Integer, Select, bindparam, select
+from sqlalchemy import ColumnElement, Integer, Select, bindparam, func, select
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.queries.summaries import Span
@@ -44,9 +44,9 @@ class FirstFailure(NamedTuple):
 
 def lag(tx: Transaction) -> Lag | None:
     """None if maintenance is far behind, as during a large bulk action."""
-    rows = tx.execute(_CHANGED).all()
-    if len(rows) > MAX_CHANGES:
+    if (tx.execute(_CHANGES_AT_MOST).scalar() or 0) > MAX_CHANGES:
         return None
+    rows = tx.execute(_CHANGED).all()
     departed = {row.job_id: (row.part, row.state) for row in rows if row.part}
     return Lag(Counter(departed.values()), any(row.id == BACKLOG for row in rows))
 
@@ -121,17 +121,18 @@ def _spans(dialect: Dialect) -> Select[Any]:
 
 
 _STATE = bindparam("state", type_=parts.c.state.type)
-_CHANGED = (
-    select(
-        *failure_changes.c["id", "job_id"],
-        *(
-            select(column)
-            .where(part_jobs.c.id == failure_changes.c.job_id)
-            .scalar_subquery()
-            .label(column.name)
-            for column in part_jobs.c["part", "state"]
-        ),
-    )
-    .order_by(failure_changes.c.id)
-    .limit(MAX_CHANGES + 1)
+_CHANGED = select(
+    *failure_changes.c["id", "job_id"],
+    *(
+        select(column)
+        .where(part_jobs.c.id == failure_changes.c.job_id)
+        .scalar_subquery()
+        .label(column.name)
+        for column in part_jobs.c["part", "state"]
+    ),
+).order_by(failure_changes.c.id)
+_NOTED = failure_changes.c.id > BACKLOG
+_CHANGES_AT_MOST = select(
+    select(func.max(failure_changes.c.id)).where(_NOTED).scalar_subquery()
+    - select(func.min(failure_changes.c.id)).where(_NOTED).scalar_subquery()
 )
