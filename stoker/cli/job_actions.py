@@ -40,8 +40,6 @@ def run_action(
     """`options` go to the action's method of `Admin`, or to `propose`."""
     from stoker.admin.views.actions import ActionReport
 
-    action = Action(action)
-
     if bool(ids) == bool(query.strip() or everything):
         raise click.UsageError("Give either job ids, or --query or --all.")
     if not ids:
