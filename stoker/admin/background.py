@@ -10,12 +10,13 @@ from functools import partial
 from stoker.admin.alerts.delivery import Delivery, remove_old_alerts
 from stoker.admin.alerts.watcher import AlertWatcher
 from stoker.admin.dashboard_failures import REPORT_FAILURES, DashboardFailures
+from stoker.admin.jobs.parts import update_parts
 from stoker.admin.shared_settings import SharedSettings
 from stoker.errors import StorageError
 from stoker.settings import Settings
 from stoker.storage import accounts
 from stoker.storage.database import Database
-from stoker.storage.maintenance import rollups
+from stoker.storage.maintenance import parts, rollups
 from stoker.storage.retries import log_recovered, note_failure
 
 _LONGEST_INTERVAL = 2.0
@@ -66,6 +67,9 @@ class BackgroundThread:
         if not in_server:
             roll_up = partial(database.write_if, rollups.is_behind, rollups.roll_up)
             self._steps.append(_Step("roll up counts", roll_up))
+            split = partial(update_parts, settings=settings)
+            split_if_due = partial(database.write_if, parts.has_changes, split)
+            self._steps.append(_Step("split failures by message", split_if_due))
             self._steps.append(
                 _Step(REPORT_FAILURES, DashboardFailures(database, settings).publish)
             )

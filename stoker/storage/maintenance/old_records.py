@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Table, delete, func, select, tuple_
 from stoker.settings import DAY, Settings
 from stoker.storage.maintenance.rollups import RESOLUTIONS
 from stoker.storage.schema.admin import UNDER_WAY, audit, audit_jobs, operation_steps, operations
+from stoker.storage.schema.causes import first_failures
 from stoker.storage.schema.queue import firings, permits, schedules, servers, stacks, stats
 from stoker.storage.transaction import Transaction
 
@@ -24,6 +25,7 @@ def remove(tx: Transaction, settings: Settings) -> bool:
     long_ago = now - settings.retention - _RECORDS_KEPT
     small: list[tuple[Table, ColumnElement[bool]]] = [
         (permits, permits.c.expires_at < now - 60),
+        (first_failures, first_failures.c.expires_at < now),
         (stacks, stacks.c.requested_at < now - 600),
         (servers, servers.c.ended_at < long_ago),
         (audit, audit.c.at < now - settings.audit_retention),
