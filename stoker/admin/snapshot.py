@@ -15,7 +15,7 @@ from stoker.redaction.redactor import Redactor, redactor_for
 from stoker.settings import Settings
 from stoker.storage import alerts
 from stoker.storage.maintenance import rollups
-from stoker.storage.queries import summaries, upkeep
+from stoker.storage.queries import stats, summaries, upkeep
 from stoker.storage.queue import servers, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import FailingStep, Liveness, ServerRecord
@@ -59,6 +59,12 @@ class Snapshot:
         return found
 
     @cached_property
+    def declared_queues(self) -> set[str]:
+        """The queues that tasks and schedules name, whether or not they have had a job."""
+        of_tasks = {task.spec.queue for task in self.declared.values()}
+        return of_tasks | stats.schedules_queues(self.tx)
+
+    @cached_property
     def counts(self) -> list[rollups.Count]:
         return rollups.job_counts(self.tx)
 
@@ -100,6 +106,12 @@ class Snapshot:
         for group in self.processing_groups:
             counted[group.server_id] += group.jobs
         return counted
+
+    @cached_property
+    def longest_running(self) -> dict[str, float]:
+        """For each task, how many seconds its oldest Processing job has run."""
+        running = summaries.running_since(self.tx, self.now)
+        return {task: self.now - at for _, task, at in reversed(running)}
 
     @cached_property
     def oldest_waits(self) -> dict[str, float]:

@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict
 
+from stoker.admin import draining
 from stoker.admin.context import Context
+from stoker.admin.diagnosis.jobs import is_presumed_dead
 from stoker.admin.search.names import task_name, task_names
 from stoker.admin.snapshot import Snapshot, by_listing, take_snapshot
 from stoker.admin.views import stats as views
 from stoker.admin.views.jobs import Ref
+from stoker.storage.maintenance import depths
 from stoker.storage.maintenance.rollups import Count
 from stoker.storage.queries import stats
 from stoker.values.histogram import Histogram
@@ -23,16 +26,18 @@ _RATE_WINDOW = 60
 _BUCKETS = {
     views.Period.MINUTES: (10, 60),
     views.Period.HOUR: (60, 60),
-    views.Period.DAY: (900, 96),
+    views.Period.DAY: (3600, 24),
     views.Period.WEEK: (3600, 168),
 }
+_DAY_CHART_STEP = 900
+_MOST_RELEASES = 50
 
 
 def vitals(snapshot: Snapshot) -> views.Vitals:
     # Requested first, so that it shares a round trip with the next query.
     alerts = stats.count_open_alerts(snapshot.tx)
     alive = len(snapshot.alive)
-    silent = len(snapshot.active) - alive
+    silent = sum(not is_presumed_dead(snapshot, server) for server in snapshot.active) - alive
     counts = by_listing(snapshot.counts)
     return views.Vitals(counts, alive, silent, alerts.rows()[0][0], to_datetime(snapshot.now))
 
@@ -50,31 +55,32 @@ def headline(context: Context) -> views.Headline:
             succeeded_last_hour=sum(each.succeeded for each in hourly),
             failed_attempts_last_hour=sum(each.failed for each in hourly),
             rate=sum(out for _, out in _rates(snapshot).values()),
+            last_hour_start=to_datetime(hour.start),
         )
 
 
 def queues(snapshot: Snapshot) -> list[views.QueueInfo]:
     counts, rates = _grouped(snapshot.counts, "queue"), _rates(snapshot)
+    histories = depths.histories(snapshot.tx)
     names = {name for server in snapshot.alive for name in server.queues or ()}
     names |= {name for kind, name in snapshot.pauses if kind == "queue"}
     found = []
-    for name in sorted(names | counts.keys() | rates.keys()):
+    for name in sorted(names | snapshot.declared_queues | counts.keys() | rates.keys()):
         totals = by_listing(counts[name])
-        depth = totals[State.ENQUEUED]
         rate_in, rate_out = rates.get(name, (0, 0))
-        servers, paused = snapshot.servers_for(name), snapshot.paused("queue", name)
-        shrinks = rate_out > rate_in and servers and not paused
+        drain, time_to_drain = draining.of(snapshot, name, counts[name], histories.get(name, []))
         found.append(
             views.QueueInfo(
                 name=name,
-                depth=depth,
+                depth=totals[State.ENQUEUED],
                 counts=totals,
                 oldest_wait=snapshot.oldest_waits.get(name),
                 rate_in=rate_in,
                 rate_out=rate_out,
-                time_to_drain=depth / (rate_out - rate_in) if depth and shrinks else None,
-                listeners=[Ref(server.id, server.name) for server in servers],
-                paused=paused,
+                drain=drain,
+                time_to_drain=time_to_drain,
+                listeners=[Ref(server.id, server.name) for server in snapshot.servers_for(name)],
+                paused=snapshot.paused("queue", name),
             )
         )
     return found
@@ -87,12 +93,11 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[views.
         names = {only} if only else task_names(snapshot)
         snapshot.load_tasks(names)
         span = _buckets(period, snapshot.now, coarse=True)
-        sums = stats.sums(snapshot.tx, "task", span.step, span.start, task=only)
-        times = stats.times(snapshot.tx, span.step, span.start, only)
+        sums = stats.sums(snapshot.tx, "task", span.step, span.start, task=only, histograms=True)
         counts = _grouped(snapshot.counts, "task")
         found = []
         for name in sorted(names):
-            total, timed = sums.get(name, RunStats()), times.get(name, RunStats())
+            total = sums.get(name, RunStats())
             servers = [each for each in snapshot.alive if name in snapshot.tasks_by_server[each.id]]
             found.append(
                 views.TaskInfo(
@@ -104,8 +109,8 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[views.
                     succeeded=total.succeeded,
                     failed=total.failed,
                     failure_rate=total.failed / total.attempts if total.attempts else None,
-                    run_time=_percentiles(timed.run_times),
-                    wait=_percentiles(timed.wait_times),
+                    run_time=_percentiles(total.run_times),
+                    wait=_percentiles(total.wait_times),
                     servers=[Ref(server.id, server.name) for server in servers],
                     paused=snapshot.paused("task", name),
                 )
@@ -124,8 +129,11 @@ def chart(context: Context, period: str, queue: str | None, task: str | None) ->
             times.start,
             queue=queue_name(queue) if queue else None,
             task=task_name(snapshot, task) if task else None,
+            histograms=bool(task),
         )
-    sums = [stored.get(start, RunStats()) for start in times]
+        releases = stats.releases(snapshot.tx, times.start, _MOST_RELEASES)
+    nothing = RunStats()
+    sums = [stored.get(start, nothing) for start in times]
     return views.Chart(
         period=period,
         step=times.step,
@@ -135,16 +143,19 @@ def chart(context: Context, period: str, queue: str | None, task: str | None) ->
         failed=[each.failed for each in sums],
         wait=[each.wait_seconds / each.attempts if each.attempts else None for each in sums],
         run_time=[each.run_seconds / each.succeeded if each.succeeded else None for each in sums],
+        run_time_percentiles=[_percentiles(each.run_times) for each in sums] if task else None,
+        releases=[views.ReleaseMark(*each) for each in releases],
     )
 
 
 def _buckets(period: views.Period, now: float, *, coarse: bool = False) -> range:
     """The start times of the period's buckets. `coarse` gives fewer, which suffice for totals."""
     step, count = _BUCKETS[period]
-    if coarse and period == views.Period.DAY:
-        step, count = 3600, 24
-    last = int(now // step * step)
-    return range(last - (count - 1) * step, last + 1, step)
+    first = int(now // step - (count - 1)) * step
+    # A day's chart and its totals start at the same time, so that they agree.
+    if period == views.Period.DAY and not coarse:
+        step = _DAY_CHART_STEP
+    return range(first, int(now) + 1, step)
 
 
 def _rates(snapshot: Snapshot) -> dict[str, tuple[float, float]]:

@@ -27,13 +27,13 @@ def list_queues(admin: Admin) -> None:
             duration(queue.oldest_wait),
             f"{queue.rate_in:,.1f}",
             f"{queue.rate_out:,.1f}",
-            duration(queue.time_to_drain),
+            duration(queue.time_to_drain) if queue.time_to_drain else queue.drain.label.lower(),
             ", ".join(server.name for server in queue.listeners) or "none",
             queue.paused.by if queue.paused else None,
         )
         for queue in queues
     )
-    print_list(queues, headings, rows, "No queue has a job or a server yet.")
+    print_list(queues, headings, rows, "No job, task, schedule or server names a queue yet.")
 
 
 @group.command()

@@ -16,11 +16,10 @@ from stoker.server.recording.backlog import Backlog
 from stoker.server.recording.failed_logs import FailedLogs
 from stoker.server.recording.failed_writes import RETRY_AFTER, FailedWrites
 from stoker.server.recording.log_buffer import LogBuffer
-from stoker.server.recording.writes import Retried, Write
+from stoker.server.recording.writes import Recorded, Retried, Write
 from stoker.storage.database import Database
 from stoker.storage.dialects.base import Contention
 from stoker.storage.retries import log_recovered, log_retry, note_failure
-from stoker.values.run_stats import StatsByTask
 from stoker.values.runs import LogLine, Outcome, Run, RunReport
 from stoker.values.servers import STORE_RESULTS
 from stoker.values.times import Clock
@@ -52,7 +51,7 @@ class Recorder:
         database: Database,
         inbox: Inbox,
         clock: Clock,
-        on_recorded: Callable[[StatsByTask], None],
+        on_recorded: Callable[[Recorded], None],
     ) -> None:
         self._database = database
         self._thread = DatabaseThread(STORE_RESULTS, inbox)
@@ -171,7 +170,7 @@ class Recorder:
         self._thread.start(work, partial(self._stored, write), partial(self._new_failed, write))
         return True
 
-    def _stored(self, write: Write, stats: StatsByTask) -> None:
+    def _stored(self, write: Write, _result: None = None) -> None:
         self._writing = []
         if self._stalled and any(run.outcome != Outcome.UNSTARTED for run in write.runs):
             self._stalled = False
@@ -189,7 +188,7 @@ class Recorder:
                 report.on_stored()
         while self._waiting_for_room and not self.full:
             self._waiting_for_room.pop()()
-        self._on_recorded(stats)
+        self._on_recorded(Recorded(write.runs))
 
     def _new_failed(self, write: Write, _error: Exception) -> None:
         """The error is not logged yet. The next tries show whether results or logs caused it."""
@@ -227,7 +226,7 @@ class Recorder:
         if result.locked:
             self._stalled = False
             note_failure(_SOME_RESULTS, Contention("Another transaction has locked a running job."))
-        self._stored(write.without(result.locked), result.stats)
+        self._stored(write.without(result.locked))
 
     def _unreachable(self, error: Exception) -> None:
         log_retry(STORE_RESULTS, error)
@@ -242,7 +241,7 @@ class Recorder:
         self._thread.start(work, self._logs_stored, partial(self._logs_failed, write))
         return True
 
-    def _logs_stored(self, _stats: StatsByTask) -> None:
+    def _logs_stored(self, _result: None) -> None:
         log_recovered(_LOGS)
         self._failed_logs.stored()
         self._send_within(0)

@@ -1,12 +1,11 @@
-"""A server's run stats on their way to the database. They are summed by queue and task."""
+"""Maintenance's roll-ups of counts and run stats, which rest for longer the more they cost."""
 
-import threading
 import time
-from functools import partial
 
 from stoker.storage.database import Database
 from stoker.storage.maintenance import rollups
 from stoker.storage.maintenance.pacing import Pace
+from stoker.storage.queue import outcomes
 from stoker.values.run_stats import StatsByTask
 
 _INTERVAL = 1
@@ -18,32 +17,27 @@ class RollUps:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._pace = Pace(_LONGEST_INTERVAL)
-        self._unsaved: StatsByTask = {}
-        # The supervisor's loop takes the first, which is never held during a query.
-        self._unsaved_lock, self._saving = threading.Lock(), threading.Lock()
+        self._unsaved: list[StatsByTask] = []
 
     def add(self, stats: StatsByTask) -> None:
-        with self._unsaved_lock:
-            for key, more in stats.items():
-                self._unsaved[key] = self._unsaved[key] + more if key in self._unsaved else more
+        if not hasattr(outcomes, "run_stats"):
+            self._unsaved.append(stats)
 
     def save(self) -> float:
-        """Save the stats, roll up the counts, and return the seconds until the next time."""
-        with self._saving:
-            with self._database.read() as tx:
-                backlog = rollups.backlog(tx)
-            started = time.thread_time()
-            if self._unsaved or backlog.rows[0][0]:
-                self._roll_up()
-            # The roll-up steps over the same dead rows again. With many tasks, its own work counts.
-            cost = max(2 * backlog.cost, (time.thread_time() - started) / 4)
-            return max(_INTERVAL, self._pace.rest(cost))
-
-    def _roll_up(self) -> None:
-        with self._unsaved_lock:
-            stats, self._unsaved = self._unsaved, {}
-        try:
-            if self._database.write_with_retry(partial(rollups.roll_up, task_stats=stats)):
-                stats = {}
-        finally:
-            self.add(stats)
+        """Roll up, and return the seconds until the next time."""
+        if self._unsaved:
+            total: StatsByTask = {}
+            while self._unsaved:
+                for key, more in self._unsaved.pop().items():
+                    total[key] = total[key] + more if key in total else more
+            self._database.write_with_retry(lambda tx: rollups.roll_up(tx, total))
+        with self._database.read() as tx:
+            backlog = rollups.backlog(tx)
+        started = time.thread_time()
+        changes, runs = backlog.rows[0]
+        rolled_up = (changes or runs) and self._database.write_with_retry(rollups.roll_up)
+        if rolled_up and runs > rollups.RUNS_PER_STEP:
+            return 0
+        # The roll-up steps over the same dead rows again. With many tasks, its own work counts.
+        cost = max(2 * backlog.cost, (time.thread_time() - started) / 4)
+        return max(_INTERVAL, self._pace.rest(cost))

@@ -1,6 +1,5 @@
 """Durations counted in logarithmic bins, which merge by addition."""
 
-import json
 import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -8,14 +7,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
-_SMALLEST = 2**-16
-_BINS_PER_DOUBLING = 8
+SMALLEST = 2**-16
+BINS_PER_DOUBLING = 8
 
 
 def upper_bound(bin_number: float) -> float:
-    return float(_SMALLEST * 2 ** (bin_number / _BINS_PER_DOUBLING))
+    return float(SMALLEST * 2 ** (bin_number / BINS_PER_DOUBLING))
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +29,8 @@ class Histogram:
         bins: Counter[int] = Counter()
         start = 0
         while start < len(ordered):
-            doublings = math.log2(max(ordered[start], _SMALLEST) / _SMALLEST)
-            number = math.ceil(doublings * _BINS_PER_DOUBLING)
+            doublings = math.log2(max(ordered[start], SMALLEST) / SMALLEST)
+            number = math.ceil(doublings * BINS_PER_DOUBLING)
             end = bisect_right(ordered, upper_bound(number), start + 1)
             bins[number] += end - start
             start = end
@@ -47,7 +46,7 @@ class Histogram:
         return cls(Counter(bins))
 
     def dump(self) -> str:
-        return json.dumps(sorted(self.bins.items()), separators=(",", ":"))
+        return to_json(sorted(self.bins.items())).decode()
 
     def __add__(self, other: Self) -> Self:
         return type(self)(self.bins + other.bins)

@@ -1,9 +1,9 @@
 """Runs summed up for charts and percentiles."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from stoker.values.histogram import Histogram
 from stoker.values.runs import Lane, Outcome, Run
@@ -25,6 +25,18 @@ class RunStats:
     def attempts(self) -> int:
         return self.succeeded + self.failed
 
+    @classmethod
+    def load(cls, rows: Iterable[Sequence[Any]]) -> Self:
+        """The sum of one or more rows from `dump`."""
+        *numbers, run_times, wait_times = zip(*rows, strict=True)
+        fields: list[Any] = [*map(sum, numbers), Histogram.load(*run_times)]
+        return cls(*fields, Histogram.load(*wait_times))
+
+    def dump(self) -> tuple[Any, ...]:
+        """Its fields, as they are stored."""
+        numbers = self.arrived, self.succeeded, self.failed, self.run_seconds, self.wait_seconds
+        return (*numbers, self.run_times.dump(), self.wait_times.dump())
+
     def __add__(self, other: Self) -> Self:
         return type(self)(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
 
@@ -33,21 +45,26 @@ class RunStats:
 StatsByTask = dict[tuple[str, str], RunStats]
 
 
-def merge(total: StatsByTask, more: StatsByTask) -> StatsByTask:
-    return total | {key: total.get(key, RunStats()) + run_stats for key, run_stats in more.items()}
+def load_by_key(rows: Iterable[Sequence[Any]]) -> dict[Any, RunStats]:
+    """Sum rows that each have the columns of a key, followed by those from `RunStats.dump`."""
+    width = len(RunStats.__slots__)
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[tuple(row[:-width])].append(row[-width:])
+    return {key: RunStats.load(group) for key, group in grouped.items()}
 
 
 def summarize_runs(runs: Iterable[Run]) -> StatsByTask:
     by_lane: dict[Lane, list[Run]] = defaultdict(list)
     for run in runs:
         by_lane[run.lane].append(run)
-    task_stats: StatsByTask = defaultdict(RunStats)
+    task_stats: StatsByTask = {}
     succeeded, failed = Outcome.SUCCEEDED.value, Outcome.FAILED.value
     for lane, ended in by_lane.items():
         times = [run.finished_at - run.started_at for run in ended if run.outcome == succeeded]
         waits = [run.started_at - run.due_at for run in ended if run.outcome <= failed]
         if waits:
-            task_stats[lane.queue, lane.task] += RunStats(
+            more = RunStats(
                 succeeded=len(times),
                 failed=len(waits) - len(times),
                 run_seconds=sum(times),
@@ -55,4 +72,6 @@ def summarize_runs(runs: Iterable[Run]) -> StatsByTask:
                 run_times=Histogram.of(times),
                 wait_times=Histogram.of(waits),
             )
+            key = lane.queue, lane.task
+            task_stats[key] = task_stats[key] + more if key in task_stats else more
     return task_stats

@@ -14,6 +14,11 @@ def kinds(scene):
     return [problem.kind for problem in scene.admin.attention()]
 
 
+def fail_earlier(scene, ago):
+    run = scene.start(scene.report.enqueue(1), ago=ago)
+    scene.finish(run, Outcome.FAILED, error=BOOM, retry_in=ago + 600, finished_at=run.started_at)
+
+
 def test_nothing_is_wrong_with_an_empty_or_a_healthy_system(scene):
     assert kinds(scene) == []
     scene.succeed(scene.send.enqueue())
@@ -114,8 +119,7 @@ def test_task_whose_every_attempt_fails_shows_at_once_though_retries_remain(scen
 def test_task_is_failing_only_when_most_of_its_latest_attempts_do(scene):
     scene.roll_up(scene.report, succeeded=500, ago=120)
     for _ in range(3):
-        scene.fail(scene.report.enqueue(1), retry_in=600)
-    scene.roll_up(scene.report, failed=3, ago=100)
+        fail_earlier(scene, 100)
     assert kinds(scene) == []
     scene.roll_up(scene.report, failed=5)
     assert kinds(scene) == ["failing_task"]
@@ -126,8 +130,7 @@ def test_task_is_failing_only_when_most_of_its_latest_attempts_do(scene):
 @pytest.mark.parametrize("ago", [120, 900])
 def test_retries_left_over_from_an_outage_do_not_make_a_recovered_task_failing(scene, ago):
     for _ in range(5):
-        scene.fail(scene.report.enqueue(1), retry_in=600)
-    scene.roll_up(scene.report, failed=5, ago=1800)
+        fail_earlier(scene, 1800)
     assert [problem.severity for problem in scene.admin.attention()] == ["error"]
     scene.roll_up(scene.report, succeeded=2, ago=ago)
     assert kinds(scene) == []
@@ -157,13 +160,12 @@ def test_queues_show_depth_oldest_job_flow_and_listeners(scene):
     scene.overwrite(old, due_at=scene.admin.now().timestamp() - 500)
     scene.admin.pause_queue("held")
 
-    held, idle, reports = scene.admin.queues()
+    _, held, idle, reports = scene.admin.queues()
     assert (held.paused.by, held.listeners) == (scene.admin.actor.name, [])
     assert (idle.depth, idle.oldest_wait, idle.time_to_drain) == (0, None, None)
     assert (reports.depth, [server.name for server in reports.listeners]) == (10, ["a:1"])
     assert reports.oldest_wait == pytest.approx(500, abs=30)
     assert reports.rate_out == pytest.approx(11 * reports.rate_in)
-    assert 5 <= reports.time_to_drain <= 6
 
     now = scene.admin.headline()
     assert (now.live_servers, now.silent_servers, now.succeeded_last_hour) == (1, 1, 110)

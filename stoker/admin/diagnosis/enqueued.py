@@ -23,15 +23,19 @@ FIX_THE_SERVER = "The overview says why. The server goes on once that is fixed."
 
 def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]:
     lanes = {row.id: Lane(row.queue, row.task, row.handling) for row in rows}
-    blocked = {
-        lane: _paused(snapshot, lane)
+    held = {lane: blocked(snapshot, lane) for lane in set(lanes.values())}
+    limited = _limited(snapshot, [row for row in rows if not held[lanes[row.id]]])
+    otherwise = {lane: found or _in_line(snapshot, lane) for lane, found in held.items()}
+    return {job_id: limited.get(job_id) or otherwise[lane] for job_id, lane in lanes.items()}
+
+
+def blocked(snapshot: Snapshot, lane: Lane) -> Diagnosis | None:
+    """Why no job of the lane can start until someone acts, if that is so."""
+    return (
+        _paused(snapshot, lane)
         or unserved(snapshot, lane.queue, lane.task)
         or _servers_failing(snapshot, lane)
-        for lane in set(lanes.values())
-    }
-    limited = _limited(snapshot, [row for row in rows if not blocked[lanes[row.id]]])
-    otherwise = {lane: found or _in_line(snapshot, lane) for lane, found in blocked.items()}
-    return {job_id: limited.get(job_id) or otherwise[lane] for job_id, lane in lanes.items()}
+    )
 
 
 def no_server(snapshot: Snapshot) -> Diagnosis:

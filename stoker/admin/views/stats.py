@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from stoker.admin.views.jobs import Ref
+from stoker.values.draining import Drain
 from stoker.values.task_spec import TaskSpec
 
 
@@ -43,6 +44,15 @@ class Headline(Vitals):
     failed_attempts_last_hour: int
     #: Attempts that ended per second, over the last minute.
     rate: float
+    #: Where the last hour's figures start. They are kept by the minute.
+    last_hour_start: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class ReleaseMark:
+    release: str
+    #: When its first server started, in seconds since the epoch.
+    at: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +71,10 @@ class Chart:
     #: These two are means, and None where nothing ran.
     wait: list[float | None]
     run_time: list[float | None]
+    #: Of successful runs. Only the chart of a task has these.
+    run_time_percentiles: list[Percentiles] | None
+    #: The releases that began in the period, oldest first.
+    releases: list[ReleaseMark]
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +93,8 @@ class QueueInfo:
     #: Jobs per second, over the last minute.
     rate_in: float
     rate_out: float
-    #: None when it is not shrinking.
+    drain: Drain
+    #: At its present pace. None unless it is draining.
     time_to_drain: float | None
     #: The live servers that take from it.
     listeners: list[Ref]

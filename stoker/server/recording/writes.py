@@ -11,7 +11,7 @@ from stoker.error_info import ErrorInfo
 from stoker.server.recording.log_buffer import Logs
 from stoker.storage.database import Database
 from stoker.storage.queue import outcomes, run_reports, transitions
-from stoker.values.run_stats import StatsByTask, summarize_runs
+from stoker.values.run_stats import summarize_runs
 from stoker.values.runs import MAX_LOG_LINES, Outcome, Run, RunReport
 from stoker.values.stored_json import UNSTORED, to_text
 
@@ -43,16 +43,24 @@ class Write:
         return Write([run for run in self.runs if run not in runs], reports)
 
 
+class Recorded(dict):  # type: ignore[type-arg]
+    """What a stored write means for the rest of the server."""
+
+    def __init__(self, runs: list[Run]) -> None:
+        super().__init__(summarize_runs(runs))
+        self.tasks = {task for _, task in self}
+        self.any_failed = any(each.failed for each in self.values())
+
+
 class Retried(NamedTuple):
     """How a second try went, on a database that could be reached."""
 
-    stats: StatsByTask
     #: The runs that were left out, because another transaction has locked their jobs.
     locked: Collection[Run] = ()
     error: Exception | None = None
 
 
-def store(database: Database, write: Write, *, first_try: bool = True) -> StatsByTask:
+def store(database: Database, write: Write, *, first_try: bool = True) -> None:
     """Successes take one round trip, with their reports and logs. Other outcomes add a second."""
     runs = write.runs
     others = [run for run in runs if run.outcome != _SUCCEEDED]
@@ -82,7 +90,6 @@ def store(database: Database, write: Write, *, first_try: bool = True) -> StatsB
     dropped = set(superseded)
     for run in dropped.union(runs if log.isEnabledFor(logging.DEBUG) else others):
         _log_outcome(run, superseded=run in dropped)
-    return summarize_runs([run for run in runs if run not in dropped] if dropped else runs)
 
 
 def retry(database: Database, write: Write, refused_for: float) -> Retried:
@@ -94,16 +101,17 @@ def retry(database: Database, write: Write, refused_for: float) -> Retried:
     locked = {run for run in members if run.job_id in busy}
     free = write.without(locked)
     try:
-        return Retried(store(database, free), locked)
+        store(database, free)
     except Exception as error:
         if len(members) == 1 and database.is_refusal(error):
             for substitute in _substitutes(free, refused_for):
                 with suppress(Exception):
-                    stats = store(database, substitute)
+                    store(database, substitute)
                     message = "The database refused what this run produced, so it was left out. %s"
                     log.error(message, error, extra={"stoker_job_id": members[0].job_id})
-                    return Retried(stats)
-        return Retried({}, error=error)
+                    return Retried()
+        return Retried(error=error)
+    return Retried(locked)
 
 
 def _substitutes(write: Write, refused_for: float) -> Iterator[Write]:

@@ -7,18 +7,25 @@ import sqlalchemy as sa
 from sqlalchemy import Executable, FromClause, Select
 
 from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.maintenance import depths
 from stoker.storage.maintenance.pacing import TimedQuery
-from stoker.storage.schema.queue import COUNT_KEY, count_changes, counts, stats, tasks
+from stoker.storage.queue.run_stats import STEP
+from stoker.storage.schema.queue import COUNT_KEY, count_changes, counts, stat_changes, stats, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.histogram import Histogram
-from stoker.values.run_stats import RunStats, StatsByTask, merge
+from stoker.values.run_stats import RunStats, StatsByTask, load_by_key
 from stoker.values.states import State
 
 ALL_TIME = 0
 #: Each bucket size in seconds, with how long buckets of that size are kept.
-RESOLUTIONS = {10: 3600, 60: 6 * 3600, 900: 2 * 86400, 3600: 35 * 86400}
+RESOLUTIONS = {STEP: 3600, 60: 6 * 3600, 900: 2 * 86400, 3600: 35 * 86400}
+#: One roll-up takes about this many runs at most, to bound its memory.
+RUNS_PER_STEP = 100_000
 _RECENT_RUNS = 1_000
 _BUCKET_KEY = ("resolution", "bucket", "queue", "task")
+
+#: By the start of the smallest bucket, the queue and the task.
+_Changes = dict[tuple[int, str, str], RunStats]
 
 
 class Count(NamedTuple):
@@ -43,17 +50,20 @@ def batch_counts(tx: Transaction, batch_ids: Sequence[int]) -> dict[int, dict[St
 
 
 def is_behind(tx: Transaction) -> bool:
-    """Whether `roll_up` has work even with no runs to add."""
-    return bool(backlog(tx).rows[0][0])
+    """Whether `roll_up` has work."""
+    return any(backlog(tx).rows[0])
 
 
 def backlog(tx: Transaction) -> TimedQuery:
-    """Count the rows that `roll_up` would take. It costs about as much as finding them again."""
+    """Count the changes of counts and the runs that wait. It costs about as much as taking them."""
     return TimedQuery(tx, _DEFERRED if tx.dialect.defers_counts else _ARRIVED)
 
 
 def roll_up(tx: Transaction, task_stats: StatsByTask | None = None) -> bool:
-    """Add these run stats and the new arrivals. Return False if another process is rolling up."""
+    """Add up what has changed. Return False if another process is rolling up.
+
+    `task_stats` adds runs that have no job, such as sample data, to the current buckets.
+    """
     if not tx.try_lock("stats"):
         return False
     if tx.dialect.defers_counts:
@@ -61,22 +71,16 @@ def roll_up(tx: Transaction, task_stats: StatsByTask | None = None) -> bool:
     arrivals = tx.request(_ARRIVALS)
     tx.request(_RESET_ARRIVALS)
     tx.request(_DROP_EMPTY)
-    _add_recent_times(tx, task_stats or {})
-    arrived = {(queue, task): RunStats(arrived=count) for queue, task, count in arrivals.rows()}
-    _add_to_buckets(tx, merge(task_stats or {}, arrived))
+    store_depths = depths.begin_sampling(tx)
+    now = int(tx.now)
+    rows = tx.fetch(_TAKE_RUNS)
+    rows += [(now, *key, *run_stats.dump()) for key, run_stats in (task_stats or {}).items()]
+    rows += [(now, *row[:2], *RunStats(arrived=row[2]).dump()) for row in arrivals.rows()]
+    changes = load_by_key((row[0] // STEP * STEP, *row[1:]) for row in rows)
+    store_depths()
+    if changes:
+        _add(tx, changes)
     return True
-
-
-def run_stats_of(row: Any) -> RunStats:
-    return RunStats(
-        row.arrived,
-        row.succeeded,
-        row.failed,
-        row.run_seconds,
-        row.wait_seconds,
-        Histogram.load(row.run_times),
-        Histogram.load(row.wait_times),
-    )
 
 
 def _counted(tx: Transaction, batch_ids: Sequence[int]) -> Sequence[Any]:
@@ -112,24 +116,18 @@ def _move_changes(dialect: Dialect) -> Executable:
     return statement
 
 
-def _add_to_buckets(tx: Transaction, task_stats: StatsByTask) -> None:
-    if not task_stats:
-        return
-    buckets = {size: int(tx.now // size * size) for size in RESOLUTIONS} | {ALL_TIME: 0}
-    keys = [(*bucket, *key) for bucket in buckets.items() for key in task_stats]
-    given = tx.bind(_BUCKET_KEY, keys)
-    stored = {tuple(row[:4]): row for row in tx.execute(_buckets(tx.dialect), **given).all()}
-    rows = []
-    for key in keys:
-        total = task_stats[key[2:]]
-        if before := stored.get(key):
-            total += run_stats_of(before)
-        rows.append(
-            dict(zip(_BUCKET_KEY, key, strict=True))
-            | {name: getattr(total, name) for name in RunStats.__slots__}
-            | {"run_times": total.run_times.dump(), "wait_times": total.wait_times.dump()}
-        )
-    tx.upsert(stats, rows)
+def _add(tx: Transaction, changes: _Changes) -> None:
+    added = []
+    for (at, *lane), run_stats in changes.items():
+        buckets = {size: at // size * size for size in RESOLUTIONS} | {ALL_TIME: 0}
+        fields = run_stats.dump()
+        added += [(*bucket, *lane, *fields) for bucket in buckets.items()]
+    given = tx.bind(_BUCKET_KEY, {row[:4] for row in added})
+    stored = tx.request(_buckets(tx.dialect), **given)
+    _add_recent_times(tx, changes)
+    totals = load_by_key(added + stored.rows())
+    rows = ((*key, *total.dump()) for key, total in totals.items())
+    tx.upsert(stats, [dict(zip(stats.c.keys(), row, strict=True)) for row in rows])
 
 
 @per_dialect
@@ -138,9 +136,9 @@ def _buckets(dialect: Dialect) -> Select[Any]:
     return sa.select(stats).where(sa.tuple_(*stats.c[_BUCKET_KEY]).in_(sa.select(*given.values())))
 
 
-def _add_recent_times(tx: Transaction, task_stats: StatsByTask) -> None:
+def _add_recent_times(tx: Transaction, changes: _Changes) -> None:
     fresh: dict[str, Histogram] = {}
-    for (_, task), run_stats in task_stats.items():
+    for (_, _, task), run_stats in changes.items():
         if run_stats.succeeded:
             fresh[task] = fresh.get(task, Histogram()) + run_stats.run_times
     query = sa.select(tasks.c.name, tasks.c.recent_times).where(tx.among(tasks.c.name, list(fresh)))
@@ -164,7 +162,20 @@ def _set_recent_times(dialect: Dialect) -> Executable:
 
 _HAS_ARRIVALS = (counts.c.batch_id == 0, counts.c.state == "enqueued", counts.c.arrivals > 0)
 _ARRIVALS = sa.select(counts.c.queue, counts.c.task, counts.c.arrivals).where(*_HAS_ARRIVALS)
-_ARRIVED = sa.select(sa.func.count()).where(*_HAS_ARRIVALS)
-_DEFERRED = sa.select(sa.func.count()).select_from(count_changes)
+_RUNS = stat_changes.c.succeeded + stat_changes.c.failed
+_RUNS_WAITING = sa.select(sa.func.coalesce(sa.func.sum(_RUNS), 0)).scalar_subquery().label("runs")
+_ARRIVED = sa.select(sa.func.count(), _RUNS_WAITING).where(*_HAS_ARRIVALS)
+_DEFERRED = sa.select(sa.func.count(), _RUNS_WAITING).select_from(count_changes)
+_RUNNING_TOTAL = sa.select(
+    stat_changes.c.id, (sa.func.sum(_RUNS).over(order_by=stat_changes.c.id) - _RUNS).label("before")
+).subquery()
+_LAST_TAKEN = sa.select(sa.func.max(_RUNNING_TOTAL.c.id)).where(
+    _RUNNING_TOTAL.c.before < RUNS_PER_STEP
+)
+_TAKE_RUNS = (
+    sa.delete(stat_changes)
+    .where(stat_changes.c.id <= _LAST_TAKEN.scalar_subquery())
+    .returning(*list(stat_changes.c)[1:])
+)
 _RESET_ARRIVALS = sa.update(counts).where(*_HAS_ARRIVALS).values(arrivals=0)
 _DROP_EMPTY = sa.delete(counts).where(counts.c.batch_id == 0, counts.c.jobs == 0)

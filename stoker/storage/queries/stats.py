@@ -1,85 +1,126 @@
-"""Reading the roll-ups of runs."""
+"""Reading the figures of runs. They include the runs that have yet to be rolled up."""
 
-from collections import defaultdict
 from functools import cache
 from typing import Any, Literal
 
-from sqlalchemy import BigInteger, Select, bindparam, cast, func, select
+from sqlalchemy import BigInteger, Select, Subquery, bindparam, cast, func, select, union_all
 
 from stoker.storage.dialects.base import Reply
-from stoker.storage.maintenance.rollups import ALL_TIME, run_stats_of
+from stoker.storage.maintenance.rollups import ALL_TIME
+from stoker.storage.maintenance.schedules import IN_USE
 from stoker.storage.schema.admin import OPEN, alerts
-from stoker.storage.schema.queue import stats
+from stoker.storage.schema.queue import events, jobs, schedules, servers, stat_changes, stats
 from stoker.storage.transaction import Transaction, sql
-from stoker.values.histogram import Histogram
-from stoker.values.run_stats import RunStats, StatsByTask
+from stoker.values.run_stats import RunStats, StatsByTask, load_by_key
+
+By = Literal["bucket", "queue", "task"]
 
 _COUNTS, _DURATIONS = ("arrived", "succeeded", "failed"), ("run_seconds", "wait_seconds")
-_OPEN_ALERTS = select(func.count()).select_from(alerts).where(sql(OPEN))
+_COLUMNS = ("queue", "task", *RunStats.__slots__)
+_EVENTS_SEARCHED = 2_000
+
+
+def sums(
+    tx: Transaction,
+    by: By,
+    resolution: int,
+    since: int,
+    *,
+    queue: str | None = None,
+    task: str | None = None,
+    histograms: bool = False,
+) -> dict[Any, RunStats]:
+    """Totals of the buckets that start at `since` or later. Their histograms cost far more."""
+    only = {name: value for name, value in (("queue", queue), ("task", task)) if value is not None}
+    query = (_whole_rows if histograms else _sums)(by, resolution, *only)
+    rows = tx.execute(query, since=since, **only).all()
+    if histograms:
+        return {key: total for (key,), total in load_by_key(rows).items()}
+    return {row[0]: RunStats(*row[1:]) for row in rows}
+
+
+def last_succeeding(tx: Transaction, resolution: int, since: int, tasks: list[str]) -> set[str]:
+    """Those of the tasks that succeeded at least as often as they failed, when they last ran."""
+    row = _buckets(resolution).c
+    newest_first = func.row_number().over(partition_by=row.task, order_by=row.bucket.desc())
+    surplus = func.sum(row.succeeded - row.failed)
+    buckets = (
+        select(row.task, surplus.label("surplus"), newest_first.label("position"))
+        .where(tx.among(row.task, tasks), row.succeeded + row.failed > 0)
+        .group_by(row.task, row.bucket)
+        .subquery()
+    )
+    query = select(buckets.c.task).where(buckets.c.position == 1, buckets.c.surplus >= 0)
+    return set(tx.execute(query, since=since).scalars())
+
+
+def all_time(tx: Transaction) -> StatsByTask:
+    """Totals since the database was created. They only grow, as metrics counters must."""
+    return load_by_key(tx.execute(_ALL_TIME).all())
+
+
+def latest_failures(tx: Transaction) -> dict[str, int]:
+    """For each task that has failed of late, the job whose attempt failed last."""
+    return {row[0]: row.job_id for row in tx.execute(_LATEST_FAILURES)}
+
+
+def releases(tx: Transaction, since: float, count: int) -> list[tuple[str, float]]:
+    """The latest releases whose first server started at `since` or later, oldest first."""
+    return [(name, at) for name, at in tx.execute(_RELEASES, since=since, count=count)][::-1]
+
+
+def schedules_queues(tx: Transaction) -> set[str]:
+    return set(tx.execute(_SCHEDULES_QUEUES).scalars())
 
 
 def count_open_alerts(tx: Transaction) -> Reply:
     return tx.request(_OPEN_ALERTS)
 
 
-def sums(
-    tx: Transaction,
-    by: Literal["bucket", "queue", "task"],
-    resolution: int,
-    since: int,
-    *,
-    queue: str | None = None,
-    task: str | None = None,
-) -> dict[Any, RunStats]:
-    """Totals of the buckets that start at `since` or later, without their histograms."""
-    only = {name: value for name, value in (("queue", queue), ("task", task)) if value is not None}
-    rows = tx.execute(_sums(by, *only), resolution=resolution, since=since, **only)
-    return {row[0]: RunStats(*row[1:]) for row in rows}
-
-
-def last_succeeding(tx: Transaction, resolution: int, since: int, tasks: list[str]) -> set[str]:
-    """Those of the tasks that succeeded at least as often as they failed, when they last ran."""
-    newest_first = func.row_number().over(partition_by=stats.c.task, order_by=stats.c.bucket.desc())
-    surplus = func.sum(stats.c.succeeded - stats.c.failed)
-    buckets = (
-        select(stats.c.task, surplus.label("surplus"), newest_first.label("position"))
-        .where(*_RECENT, tx.among(stats.c.task, tasks), stats.c.succeeded + stats.c.failed > 0)
-        .group_by(stats.c.task, stats.c.bucket)
-        .subquery()
-    )
-    query = select(buckets.c.task).where(buckets.c.position == 1, buckets.c.surplus >= 0)
-    return set(tx.execute(query, resolution=resolution, since=since).scalars())
-
-
-def times(tx: Transaction, resolution: int, since: int, task: str | None) -> dict[str, RunStats]:
-    """Only the histograms of run and waiting times, by task."""
-    query = select(*stats.c["task", "run_times", "wait_times"]).where(*_RECENT)
-    if task is not None:
-        query = query.where(stats.c.task == task)
-    stored = defaultdict(list)
-    for row in tx.execute(query, resolution=resolution, since=since).all():
-        stored[row[0]].append(row)
-    return {
-        name: RunStats(
-            run_times=Histogram.load(*(row[1] for row in rows)),
-            wait_times=Histogram.load(*(row[2] for row in rows)),
-        )
-        for name, rows in stored.items()
-    }
-
-
-_RECENT = (stats.c.resolution == bindparam("resolution"), stats.c.bucket >= bindparam("since"))
+@cache
+def _buckets(resolution: int, *only: str) -> Subquery:
+    # Both tables are read in one statement, or a roll-up could move runs between two reads.
+    rolled_up = select(stats.c.bucket, *stats.c[_COLUMNS]).where(stats.c.resolution == resolution)
+    start = sql(f"{stat_changes.name}.bucket / {resolution} * {resolution}").label("bucket")
+    parts = (rolled_up, select(start, *stat_changes.c[_COLUMNS]))
+    chosen = []
+    for part in parts:
+        row = part.selected_columns
+        named = (row[name] == bindparam(name) for name in only)
+        chosen.append(part.where(row.bucket >= bindparam("since"), *named))
+    return union_all(*chosen).subquery()
 
 
 @cache
-def _sums(by: str, *only: str) -> Select[Any]:
-    counts = [cast(func.sum(stats.c[name]), BigInteger) for name in _COUNTS]
-    durations = [func.sum(stats.c[name]) for name in _DURATIONS]
-    chosen = (stats.c[name] == bindparam(name) for name in only)
-    return select(stats.c[by], *counts, *durations).where(*_RECENT, *chosen).group_by(stats.c[by])
+def _sums(by: str, resolution: int, *only: str) -> Select[Any]:
+    row = _buckets(resolution, *only).c
+    counts = [cast(func.sum(row[name]), BigInteger) for name in _COUNTS]
+    return select(row[by], *counts, *(func.sum(row[name]) for name in _DURATIONS)).group_by(row[by])
 
 
-def all_time(tx: Transaction) -> StatsByTask:
-    """Totals since the database was created. They only grow, as metrics counters must."""
-    rows = tx.execute(select(stats).where(stats.c.resolution == ALL_TIME))
-    return {(row.queue, row.task): run_stats_of(row) for row in rows}
+@cache
+def _whole_rows(by: str, resolution: int, *only: str) -> Select[Any]:
+    return select(*_buckets(resolution, *only).c[(by, *RunStats.__slots__)])
+
+
+_ALL_TIME = union_all(
+    select(*stats.c[_COLUMNS]).where(stats.c.resolution == ALL_TIME),
+    select(*stat_changes.c[_COLUMNS]),
+)
+_EVENTS = select(*events.c["id", "job_id", "kind"]).order_by(events.c.id.desc())
+_LATEST = _EVENTS.limit(_EVENTS_SEARCHED).subquery()
+_ITS_TASK = select(jobs.c.task).where(jobs.c.id == _LATEST.c.job_id).scalar_subquery()
+_LATEST_FAILURES = (
+    select(_ITS_TASK, _LATEST.c.job_id).where(_LATEST.c.kind == "failed").order_by(_LATEST.c.id)
+)
+_FIRST_START = func.min(servers.c.started_at)
+_RELEASES = (
+    select(servers.c.release, _FIRST_START)
+    .where(servers.c.release.is_not(None))
+    .group_by(servers.c.release)
+    .having(bindparam("since") <= _FIRST_START)
+    .order_by(_FIRST_START.desc())
+    .limit(bindparam("count"))
+)
+_SCHEDULES_QUEUES = select(schedules.c.queue).where(IN_USE).distinct()
+_OPEN_ALERTS = select(func.count()).select_from(alerts).where(sql(OPEN))

@@ -3,11 +3,9 @@
 import pytest
 
 from stoker.server.retention import Retention
-from stoker.server.roll_ups import RollUps
 from stoker.storage.maintenance import open_batches, pacing, retention
 from stoker.storage.maintenance.due_work import Poller
 from stoker.storage.queue import continuations, step_size
-from stoker.values.run_stats import RunStats
 from stoker.values.states import State
 from tests.support.work import rows_read
 
@@ -136,14 +134,3 @@ def test_a_batch_that_an_outside_failure_strands_closes_without_the_sweep(scene)
     while scene.database.write_with_retry(continuations.advance):
         pass
     assert handler.state == "enqueued"
-
-
-@on_sqlite
-def test_stats_that_cannot_be_saved_yet_take_one_entry_for_each_task(scene):
-    scene.server()
-    roll_ups = RollUps(scene.database)
-    for _ in range(1000):
-        roll_ups.add({("default", scene.send.name): RunStats(succeeded=1)})
-    assert len(roll_ups._unsaved) == 1
-    roll_ups.save()
-    assert scene.admin.task(scene.send.name).succeeded == 1000
