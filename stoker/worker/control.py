@@ -4,7 +4,6 @@ import asyncio
 import os
 import select
 import signal
-import sys
 import threading
 from types import FrameType
 
@@ -12,7 +11,7 @@ from stoker.errors import Interrupted
 from stoker.runtime import context
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import App
-from stoker.worker import protocol, tracebacks
+from stoker.worker import live_stack, protocol
 from stoker.worker.event_loop import AsyncJobs
 from stoker.worker.execution import Executor
 from stoker.worker.job_resources import AsyncJob
@@ -95,7 +94,7 @@ class ControlledRuntime(WorkerRuntime):
         elif order == Order.CHECKPOINT_STORED:
             self.checkpoint_stored(ticket)
         elif order == Order.SHOW_STACK and job:
-            self._send_stack(job)
+            self.pipe.send(live_stack.take(job, self.async_jobs.running))
         elif order == Order.CANCEL and job:
             job.interrupted = True
             self._interrupt(job)
@@ -114,14 +113,3 @@ class ControlledRuntime(WorkerRuntime):
             timer.start()
         else:
             signal_main_thread()
-
-    def _send_stack(self, job: CurrentJob) -> None:
-        threads = sys._current_frames()
-        frames = tracebacks.frames_of_thread(threads[self._main_thread])
-        if isinstance(job, AsyncJob):
-            coroutine = (task := job.asyncio_task) and task.get_coro()
-            if not getattr(coroutine, "cr_running", False):
-                frames = tracebacks.frames_of_coroutine(coroutine)
-                for thread in list(threads.keys() & job.resources.threads)[:1]:
-                    frames += tracebacks.frames_of_thread(threads[thread])
-        self.pipe.send(protocol.Stack(job.ticket, tracebacks.to_tuples(frames)))

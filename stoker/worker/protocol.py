@@ -21,7 +21,7 @@ DUMP_SIGNAL = signal.SIGUSR2
 READ_SIZE = 2**16
 #: A supervisor starts its workers from the code on disk, which an upgrade may have replaced. So it
 #: passes on its version in this variable. Raise the version whenever a message changes.
-VERSION_VARIABLE, VERSION = "_STOKER_PROTOCOL", "2"
+VERSION_VARIABLE, VERSION = "_STOKER_PROTOCOL", "3"
 
 
 class RunPlain(NamedTuple):
@@ -124,10 +124,18 @@ class Checkpoint(NamedTuple):
     text: str
 
 
+#: File, line and function.
+Frame = tuple[str, int, str]
+#: Tasks, threads or processes that work for a job: a heading, whether the job is waiting for them,
+#: and the frames that they have in common.
+Branch = tuple[str, bool, Sequence[Frame]]
+
+
 class Stack(NamedTuple):
     ticket: int
-    #: File, line and function, outermost first.
-    frames: Sequence[tuple[str, int, str]]
+    #: Outermost first.
+    frames: Sequence[Frame]
+    branches: Sequence[Branch]
 
 
 #: The last message about a run.

@@ -2,18 +2,34 @@
 
 import re
 import traceback
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from types import FrameType
-from typing import Any
 
 from stoker.error_info import MAX_MESSAGE_LENGTH, MAX_TRACEBACK_LENGTH, ErrorInfo
 from stoker.values.frames import is_library
-from stoker.values.text import MAX_NAME_LENGTH, trim
+from stoker.values.text import MAX_NAME_LENGTH, plural, trim
+from stoker.worker.protocol import Branch, Frame
 
 _WORKER_FOLDER = str(Path(__file__).parent)
 _DUMPED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 _HEADING = "Traceback (most recent call last):\n"
+_MOST_DUMPED_THREADS = 10
+
+
+class JobStack(traceback.StackSummary):
+    """A job's frames, then those of what it waits for. Its text has the other branches too."""
+
+    def __init__(self, frames: Sequence[Frame], branches: Sequence[Branch]) -> None:
+        awaited = (frame for _, is_awaited, each in branches if is_awaited for frame in each)
+        super().__init__(_summary([*frames, *awaited]))
+        self._frames, self._branches = frames, branches
+
+    def format(self, **_options: object) -> list[str]:
+        lines = _summary(self._frames).format()
+        for heading, _, frames in self._branches:
+            lines += [f"-- {heading}\n", *_summary(frames).format()]
+        return lines
 
 
 def describe(error: BaseException, scrub: Callable[[str], str]) -> ErrorInfo:
@@ -27,33 +43,23 @@ def describe(error: BaseException, scrub: Callable[[str], str]) -> ErrorInfo:
     )
 
 
-def frames_of_thread(frame: FrameType) -> traceback.StackSummary:
-    return _job_frames(traceback.extract_stack(frame))
-
-
-def frames_of_coroutine(awaitable: Any) -> traceback.StackSummary:
-    frames = []
-    while frame := getattr(awaitable, "cr_frame", None) or getattr(awaitable, "gi_frame", None):
-        frames.append((frame, frame.f_lineno))
-        awaitable = getattr(awaitable, "cr_await", None) or getattr(awaitable, "gi_yieldfrom", None)
-    return _without_worker_frames(traceback.StackSummary.extract(iter(frames)))
-
-
 def frames_of_dump(dump: str) -> traceback.StackSummary:
-    """The main thread's frames from what faulthandler wrote: it comes last, innermost first."""
-    found = _DUMPED_FRAME.findall(dump.rpartition("most recent call first")[2])
-    return _job_frames(
-        [traceback.FrameSummary(file, int(line), name) for file, line, name in found[::-1]]
-    )
+    """The main thread's frames from what faulthandler wrote."""
+    return _summary(_threads_of_dump(dump)[-1])
 
 
-def to_tuples(frames: Iterable[traceback.FrameSummary]) -> list[tuple[str, int, str]]:
-    """Frames in a form that can be sent. The receiver reads the source lines again."""
-    return [(trim(frame.filename, 1000), frame.lineno or 0, frame.name) for frame in frames]
-
-
-def from_tuples(frames: Iterable[tuple[str, int, str]]) -> traceback.StackSummary:
-    return traceback.StackSummary.from_list([traceback.FrameSummary(*frame) for frame in frames])
+def stack_of_dump(dump: str, *, is_shared: bool) -> JobStack:
+    """All that can be known while the GIL is held. A dump does not say whose code a thread runs."""
+    *others, main = _threads_of_dump(dump)
+    if is_shared:
+        heading = "The event loop is held up here, by this job or by one that shares it"
+        return JobStack((), [(heading, True, main)] if main else [])
+    alike = Counter(each for each in others if not all(is_library(file) for file, *_ in each))
+    branches = [
+        (f"Also running: {plural(count, 'thread')}", False, frames)
+        for frames, count in alike.most_common(_MOST_DUMPED_THREADS)
+    ]
+    return JobStack(main, branches)
 
 
 def format_frames(frames: traceback.StackSummary) -> str:
@@ -66,20 +72,36 @@ def error_at(frames: traceback.StackSummary, error_type: str, message: str) -> E
     return ErrorInfo(error_type, message, f"{shown}{error_type}: {message}\n", _place(frames))
 
 
-def _job_frames(frames: list[traceback.FrameSummary]) -> traceback.StackSummary:
-    """The part of a thread's stack that belongs to the job."""
-    entries = [
-        at
-        for at, frame in enumerate(frames)
-        if frame.filename == f"{_WORKER_FOLDER}/execution.py"
-        or (frame.filename.startswith(_WORKER_FOLDER) and frame.name == "call_on_thread")
-    ]
-    return _without_worker_frames(frames[entries[-1] :] if entries else frames)
+def is_in_worker(filename: str) -> bool:
+    return filename.startswith(_WORKER_FOLDER)
+
+
+def is_entry(filename: str, function: str) -> bool:
+    """Whether a thread's frames belong to a job from this one on."""
+    return is_in_worker(filename) and (
+        filename.endswith("/execution.py") or function in ("call_on_thread", "call_for")
+    )
+
+
+def _threads_of_dump(dump: str) -> list[tuple[Frame, ...]]:
+    """Each thread's frames, from where a job's begin. The main thread comes last."""
+    threads = []
+    for part in dump.split("most recent call first"):
+        frames = [(file, int(line), name) for file, line, name in _DUMPED_FRAME.findall(part)[::-1]]
+        entries = [at for at, (file, _, name) in enumerate(frames) if is_entry(file, name)]
+        own = frames[max(entries, default=0) :]
+        threads.append(tuple(frame for frame in own if not is_in_worker(frame[0])))
+    return threads
+
+
+def _summary(frames: Iterable[Frame]) -> traceback.StackSummary:
+    """The source lines are read here, since frames are sent without them."""
+    return traceback.StackSummary.from_list([traceback.FrameSummary(*frame) for frame in frames])
 
 
 def _without_worker_frames(frames: list[traceback.FrameSummary]) -> traceback.StackSummary:
     return traceback.StackSummary.from_list(
-        [frame for frame in frames if not frame.filename.startswith(_WORKER_FOLDER)]
+        [frame for frame in frames if not is_in_worker(frame.filename)]
     )
 
 

@@ -195,7 +195,7 @@ class Collector:
             answer = partial(worker.process.order, protocol.Order.CHECKPOINT_STORED, news.ticket)
             self._recorder.set_checkpoint(run, news.text, on_stored=answer)
         elif isinstance(news, protocol.Stack):
-            self._stacks.answer(run, tracebacks.from_tuples(news.frames))
+            self._stacks.answer(run, tracebacks.JobStack(news.frames, news.branches))
         elif isinstance(news, protocol.Tainted):
             worker.taint()
             run.needs_kill |= news.needs_kill

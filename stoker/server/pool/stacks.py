@@ -21,6 +21,7 @@ class _Request:
     ticket: int
     deadline: float
     dump_waits: int = 0
+    dump: str = ""
     callbacks: list[Callable[[StackSummary], None]] = field(default_factory=list)
 
 
@@ -49,9 +50,17 @@ class Stacks:
                 del self._requests[run]
             elif now >= request.deadline:
                 dump = worker.process.read_dump()
-                if not request.dump_waits:
+                if request.dump_waits:
+                    request.dump += dump
+                    self._answer_from_dump(run, request)
+                else:
                     worker.process.signal(protocol.DUMP_SIGNAL)
-                elif dump or request.dump_waits == _MOST_DUMP_WAITS:
-                    self.answer(run, tracebacks.frames_of_dump(dump))
                 request.deadline = now + _DUMP_WAIT
                 request.dump_waits += 1
+
+    def _answer_from_dump(self, run: Run, request: _Request) -> None:
+        # A control thread that is still reading thousands of tasks will have the better answer.
+        is_last_word = request.dump and "/worker/live_stack.py" not in request.dump
+        if is_last_word or request.dump_waits == _MOST_DUMP_WAITS:
+            is_shared = len(request.worker.running()) > 1
+            self.answer(run, tracebacks.stack_of_dump(request.dump, is_shared=is_shared))

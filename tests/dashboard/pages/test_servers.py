@@ -1,0 +1,36 @@
+from stoker.storage.queue import servers
+from stoker.values.servers import WorkerReport
+from tests.admin.test_servers import abandoned
+
+
+def test_a_servers_page_lists_its_workers_and_resizes_its_pool(scene, operator, viewer):
+    job, server = scene.send.enqueue(), scene.server(workers=4, release="2.4.1")
+    reports = [
+        WorkerReport(41, "busy", True, 97.2, 300 * 2**20, 120, [(job.id, 7.0)] * 100),
+        WorkerReport(42, "starting", False, None, None, 0, []),
+    ]
+    with scene.writing() as tx:
+        servers.beat(tx, server.id, 0, 120, workers=reports)
+    page = operator.open(f"/servers/{server.id}", sort="-memory")
+    busy = page.one(id="worker-41").text
+    assert all(each in busy for each in (scene.send.name, "97%", "300 MB", "115 more"))
+    assert "2.4.1" in page.one(id="facts").text and "2.4.1" in operator.open("/servers").text
+
+    assert "from 1 to 1,000" in operator.press(page, "Resize", typed={"workers": "0"}).text
+    assert "up to 8 workers" in operator.press(page, "Resize", typed={"workers": " 8 "}).text
+    seen = viewer.open(f"/servers/{server.id}").content
+    assert "Up to 8 resized from 4" in seen.text and not seen.all("button")
+
+
+def test_a_lone_dead_server_is_gone_and_can_only_be_declared_dead(scene, operator):
+    job, server = abandoned(scene)
+    with scene.writing() as tx:
+        servers.send_command(tx, server.id, servers.Command.STOP)
+    row = operator.open("/servers").one(id="gone").one(id=f"server-{server.id}")
+    assert "Gone presumed dead" in row.text and "Stop" not in row.text
+    assert "declared dead" in operator.press(row, "Declare dead").text
+
+    timeline = operator.open(f"/jobs/{job.id}").one(id="timeline")
+    assert "went silent" in timeline.text and "Ran for" not in timeline.text
+    bars = [bar.text.partition(",")[0] for bar in timeline.all("rect")]
+    assert bars == ["Waiting", "Lost", "Server silent", "Waiting"]
