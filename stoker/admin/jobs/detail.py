@@ -69,7 +69,7 @@ def request_stack(context: Context, job_id: int) -> Stack:
         if not _is_running(Snapshot(context, tx), row):
             raise ArgumentError(f"Job {job_id} is possibly aborted: its server cannot answer.")
         run_reports.request_stack(tx, job_id, row.run)
-        audit.record(tx, context.actor, "show stack", f"job {job_id}")
+        audit.record(tx, context.actor, "show stack", f"job {job_id}", 0, job_id=job_id)
         return Stack(row.run, to_datetime(tx.now), None, None, pending=True)
 
 

@@ -46,7 +46,8 @@ def test_a_pool_grows_and_shrinks_without_interrupting_a_job(project):
     assert [jobs[key].state for key in "cde"] == ["processing", "enqueued", "enqueued"]
     project.release("c")
     until(lambda: project.marks("d"))
-    until(lambda: len(pool()) <= 2)
+    first = {int(project.marks(key)[0]) for key in "abc"}
+    until(lambda: len(first & {worker.pid for worker in pool()}) == 1)
     assert jobs["e"].state == "enqueued"
     assert [len(admin.job(jobs[key].id).runs) for key in "abc"] == [1, 1, 1]
 

@@ -233,7 +233,7 @@ def test_a_success_cancels_a_pending_requeue_but_not_a_delete(shared):
     admin.delete([deleted.id])
     assert requeued.wait(30) == "done"
     assert story(shared, requeued) == ["succeeded"]
-    assert reaches(deleted, "deleted").result is None
+    assert reaches(deleted, "deleted").result == "done"
 
 
 def test_a_worker_that_gets_the_interrupt_signal_from_elsewhere_is_replaced(local):
