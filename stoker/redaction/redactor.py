@@ -4,62 +4,30 @@ import base64
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import accumulate
-from typing import Any
+from typing import Any, TypeGuard
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from stoker.errors import ArgumentError
+from stoker.redaction.commands import in_argument_list, in_command_lines
 from stoker.redaction.known_secrets import KnownSecrets, Span
-from stoker.redaction.patterns import NAME, in_json, in_urls_and_forms
+from stoker.redaction.names import DEFAULT_SECRET_NAMES as DEFAULT_SECRET_NAMES
+from stoker.redaction.names import SecretNames, words_of
+from stoker.redaction.patterns import NAME, in_fields, in_json, in_urls_and_forms
 from stoker.redaction.prefilter import Prefilter
 from stoker.values import stored_json
 from stoker.values.stored_json import COPIES, SECRET, UNSTORED, is_marked, to_text
 
 HIDDEN = "[hidden]"
 UNREADABLE = "[not valid JSON]"
-DEFAULT_SECRET_NAMES = (
-    "password",
-    "passwd",
-    "pwd",
-    "passphrase",
-    "passcode",
-    "token",
-    "secret",
-    "key",
-    "authorization",
-    "authorisation",
-    "auth",
-    "bearer",
-    "jwt",
-    "credential",
-    "cookie",
-    # Spelled out because they are also written as one word, such as APIKEY.
-    "api_key",
-    "access_key",
-    "private_key",
-    "secret_key",
-    "access_token",
-    "api_token",
-    "auth_token",
-    "refresh_token",
-    "api_secret",
-    "client_secret",
-)
-
-#: Names in which "key" is not a credential. primary_key is left out: Azure uses it for secrets.
-_HARMLESS_NAME = re.compile("(sort|foreign|partition|cache|routing|object|idempotency)keys?")
 #: Fields beside a credential that say whose it is, or of what kind. Their copies stay visible.
 _LABELS = frozenset({"type", "scheme", "method", "user", "username", "login", "host", "region"})
 #: A longer label may be a token, which some services take as the user's name.
 _LONGEST_LABEL = 15
 
 _SHORTEST_SECRET = 4
-_WORD_BREAK = re.compile(
-    r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)"
-)
 _PAIR_NAME = re.compile(NAME)
 _SCHEME = re.compile(r"(?i)^(bearer|basic|token) ")
 _CREDENTIAL = re.compile(r"[\w+=-]{16,}")
@@ -69,17 +37,12 @@ _CONTAINERS = (dict, list)
 
 
 class Redactor:
-    def __init__(self, names: Sequence[str] = DEFAULT_SECRET_NAMES) -> None:
-        joined = {"".join(_words(name)) for name in names} - {""}
-        self._names_except_key = tuple(sorted(joined - {"key"}))
-        self._names = frozenset(name + ending for name in joined for ending in ("", "s", "es"))
-        self._longest = max(map(len, self._names), default=0)
-        self._cached_matches = lru_cache(maxsize=4096)(self._matches)
-        self._prefilter = Prefilter(joined)
+    def __init__(self, names: Iterable[str] = DEFAULT_SECRET_NAMES) -> None:
+        self._names = SecretNames(names)
+        self._prefilter = Prefilter(self._names)
 
     def is_secret_name(self, name: str) -> bool:
-        """Whether whole words of the name, one or several in a row, spell a secret name."""
-        return self._cached_matches(name) if len(name) <= 100 else self._matches(name)
+        return self._names.matches(name)
 
     def redact(self, text: str | None, also: Sequence[str] = ()) -> Any:
         """Stored JSON as a value fit to show, and to send as strict JSON."""
@@ -106,41 +69,36 @@ class Redactor:
         """
         found = self._find_in_stored(*texts)
         if doubtful := {each for each in found if not _CREDENTIAL.fullmatch(each)}:
-            found -= doubtful - redactor_for(self._names_except_key)._find_in_stored(*texts)
+            found -= doubtful - redactor_for(self._names.without_key.stems)._find_in_stored(*texts)
         return _in_all_spellings(found)
 
-    def scrub(self, text: str, secrets: Sequence[str] = ()) -> str:
-        """Free text without these values, and without secrets in URLs, forms and JSON."""
-        spans: list[Span] = []
+    def scrub(self, text: str, secrets: Sequence[str] = (), also: Sequence[Span] = ()) -> str:
+        """Free text without these values, and without secrets in URLs, forms, commands and JSON."""
+        spans = [*also]
         if secrets and (known := KnownSecrets.of(secrets)).may_occur_in(text):
             spans += known.spans(text)
         if self._prefilter.suspects_text(text):
-            spans += in_urls_and_forms(text, self.is_secret_name)
-            for start, end in in_json(text, self.is_secret_name):
+            spans += self._in_text(text)
+            for start, end in in_json(text, self._names):
                 quoted = text[start] == '"'
                 if start + quoted < end - quoted:
                     spans.append((start + quoted, end - quoted))
-        if not spans:
-            return text
-        pieces: list[str] = []
-        done = 0
-        for start, end in sorted(spans):
-            if start > done or not pieces:
-                pieces += text[done:start], HIDDEN
-            done = max(done, end)
-        return "".join(pieces) + text[done:]
+        return _with_hidden(text, spans) if spans else text
 
-    def _matches(self, name: str) -> bool:
-        words = _words(name)
-        joined = "".join(words)
-        if _HARMLESS_NAME.fullmatch(joined):
-            return joined in self._names
-        breaks = [0, *accumulate(map(len, words))]
-        return any(
-            joined[start:end] in self._names
-            for index, start in enumerate(breaks)
-            for end in breaks[index + 1 : index + 1 + self._longest]
-        )
+    def _in_text(self, text: str) -> Iterator[Span]:
+        for find in (in_urls_and_forms, in_fields, in_command_lines):
+            yield from find(text, self._names)
+
+    def _secret_keys(self, mapping: dict[str, Any]) -> set[str]:
+        keys = set(filter(self._names.matches, mapping))
+        if keys:
+            keys = {key for key in keys if not _is_test_result(key, mapping[key])}
+        # As in {"name": "PGPASSWORD", "value": ...}.
+        if "value" in mapping or "Value" in mapping:
+            label = mapping.get("name", mapping.get("Name"))
+            if _is_name(label) and self._names.without_key.matches(label):
+                keys |= {"value", "Value"}
+        return keys
 
     def _is_secret_pair(self, pair: Any, *, listed: bool) -> bool:
         """Whether it is a secret name and its value, as in a list of headers.
@@ -148,10 +106,10 @@ class Redactor:
         A pair that is not inside a list may be plain data, such as ["auth", "billing"]. It counts
         only if its value starts with a scheme such as "Bearer".
         """
-        if not (isinstance(pair, list) and len(pair) == 2 and isinstance(name := pair[0], str)):
+        if not (isinstance(pair, list) and len(pair) == 2 and _is_name(pair[0])):
             return False
         fits = listed or (isinstance(pair[1], str) and _SCHEME.match(pair[1]))
-        return bool(fits and _PAIR_NAME.fullmatch(name)) and self.is_secret_name(name)
+        return bool(fits) and self.is_secret_name(pair[0])
 
     def _redact_value(self, value: Any, secrets: KnownSecrets, listed: bool = False) -> Any:
         if isinstance(value, str):
@@ -159,18 +117,20 @@ class Redactor:
         if isinstance(value, list):
             if self._is_secret_pair(value, listed=listed):
                 return [self.scrub(value[0], secrets), HIDDEN]
-            return [self._redact_value(item, secrets, listed=True) for item in value]
+            items = [self._redact_value(item, secrets, listed=True) for item in value]
+            for index, spans in in_argument_list(value, self._names).items():
+                items[index] = self.scrub(str(value[index]), secrets, spans)
+            return items
         if is_marked(value, SECRET):
             return HIDDEN
         if isinstance(value, dict):
             shown: dict[str, Any] = {}
+            secret_keys = self._secret_keys(value)
             for key, item in value.items():
                 label = self.scrub(key, secrets)
                 if label in shown:
                     label = f"{label} ({len(shown) + 1})"
-                shown[label] = (
-                    HIDDEN if self.is_secret_name(key) else self._redact_value(item, secrets)
-                )
+                shown[label] = HIDDEN if key in secret_keys else self._redact_value(item, secrets)
             return shown
         if isinstance(value, float) and not math.isfinite(value):
             return to_text(value)
@@ -201,28 +161,30 @@ class Redactor:
         kind, suspects = type(value), self._prefilter.suspects_text
         if kind is str:
             if suspects(value):
-                for start, end in in_urls_and_forms(value, self.is_secret_name):
-                    found.update((part := value[start:end], unquote(part), unquote_plus(part)))
-                for start, end in () if in_text else in_json(value, self.is_secret_name):
+                for start, end in self._in_text(value):
+                    found.update(_readings(value[start:end]))
+                for start, end in () if in_text else in_json(value, self._names):
                     self._find(found, _parsed(value[start:end])[0], named=True, in_text=True)
             if named or marked:
                 found.update((value, _SCHEME.sub("", value.strip()), *_as_bytes(value)))
         elif kind is dict:
             marked = marked or is_marked(value, SECRET)
-            has_own_secret = named and any(map(self.is_secret_name, value))
+            secret_keys = self._secret_keys(value)
             for key, item in value.items():
-                inherits = named and not (has_own_secret and _is_label(key, item))
-                if inherits or self.is_secret_name(key):
+                inherits = named and not (secret_keys and _is_label(key, item))
+                if inherits or key in secret_keys:
                     self._find(found, item, True, marked, in_text)
                 elif marked or type(item) in _CONTAINERS or (type(item) is str and suspects(item)):
                     self._find(found, item, False, marked, in_text)
         elif kind is list:
             if not (named or marked) and self._is_secret_pair(value, listed=False):
                 value, named = value[1:], True
+            for index, spans in in_argument_list(value, self._names).items():
+                found.update(str(value[index])[start:end] for start, end in spans)
             for item in value:
                 is_pair = not (named or marked) and self._is_secret_pair(item, listed=True)
                 self._find(found, item[1] if is_pair else item, named or is_pair, marked, in_text)
-        # A short number under a name such as max_tokens would match all over a message.
+        # A short number under a name such as cached_tokens would match all over a message.
         elif (marked or named) and kind in (int, float) and (marked or abs(value) >= 100_000):
             found.add(str(value))
 
@@ -236,11 +198,31 @@ def _parsed(text: str) -> tuple[Any, dict[str, Any]]:
 
 def _is_label(name: str, value: Any) -> bool:
     short = isinstance(value, str) and len(value) <= _LONGEST_LABEL
-    return short and "".join(_words(name)) in _LABELS
+    return short and "".join(words_of(name)) in _LABELS
 
 
-def _words(name: str) -> list[str]:
-    return [word.casefold() for word in _WORD_BREAK.split(name) if word]
+def _is_test_result(name: str, value: Any) -> bool:
+    """As in {"pass": true} and {"pass": 12, "fail": 1}."""
+    return isinstance(value, int) and value < 1000 and name.lower().endswith("pass")
+
+
+def _is_name(value: Any) -> TypeGuard[str]:
+    return isinstance(value, str) and _PAIR_NAME.fullmatch(value) is not None
+
+
+def _with_hidden(text: str, spans: list[Span]) -> str:
+    pieces: list[str] = []
+    done = 0
+    for start, end in sorted(spans):
+        if start > done or not pieces:
+            pieces += text[done:start], HIDDEN
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
+
+
+def _readings(written: str) -> tuple[str, ...]:
+    """What a secret that is written in a URL or between quotes may stand for."""
+    return written, written.strip("\\'\""), unquote(written), unquote_plus(written)
 
 
 def _in_all_spellings(secrets: set[str]) -> KnownSecrets:

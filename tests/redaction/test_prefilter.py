@@ -9,6 +9,7 @@ import pytest
 
 from stoker.redaction.copies import distinctive_secrets, record_copies
 from stoker.redaction.known_secrets import KnownSecrets
+from stoker.redaction.names import SecretNames
 from stoker.redaction.prefilter import FOLDS_TO_ASCII
 from stoker.redaction.redactor import DEFAULT_SECRET_NAMES, Redactor, _spellings
 from stoker.runtime.context import CurrentJob, Runtime
@@ -16,6 +17,7 @@ from stoker.values.stored_json import to_text
 
 NAME_LISTS = {
     "default": DEFAULT_SECRET_NAMES,
+    "abbreviated": ("password", "credential"),
     "own": ("card_number", "2fa", "pin2", "Straße", "ssn", "file_id", "n"),
     "not ascii": ("пароль", "clé secrète", "密码"),
     "none": (),
@@ -33,6 +35,14 @@ FORMS = [
     "amqp://user:{noise}{value}{noise}@broker",
     "{noise}{name}{noise}{value}",
     "{value}",
+    "run {name}={value} psql",
+    "psql --{name} {value}",
+    "psql --opt={name}={value}",
+    "['psql', '-{name}', '{value}']",
+    "Login(user, {name}='{value}')",
+    "{{'{name}': '{value}'}}",
+    "curl -H '{name}: {value}'",
+    "mysql{noise} -p{value}",
 ]
 
 
@@ -41,7 +51,7 @@ class Samples(random.Random):
 
     def __init__(self, names):
         super().__init__(1)
-        self.names = names or ["token"]
+        self.names = [*(names or ["token"]), *SecretNames(names).abbreviations]
 
     def name(self):
         name = self.choice(self.names).replace("_", self.choice(SEPARATORS))
@@ -71,6 +81,10 @@ class Samples(random.Random):
                 {self.name(): secret},
                 [self.name(), secret],
                 [[self.name(), secret]],
+                ["psql", f"--{self.name()}", secret],
+                [self.choice(["/bin/redis-cli", "curl"]), self.choice(["-a", "-H"]), self.text()],
+                ["curl", "--header", f"{self.name()}: s3cret-value"],
+                {"name": self.name(), "value": secret},
                 json.dumps({self.name(): secret}, ensure_ascii=self.random() < 0.5),
                 {self.choice(["$secret", "$unstored", "$other"]): secret},
                 self.choice([float("nan"), float("-inf"), 1.5]),
@@ -118,6 +132,8 @@ def test_ordinary_arguments_are_not_searched():
     order = {
         "email": "zoë@example.com",
         "url": "https://shop.example.com:8443/orders/7?page=2&ref=mail",
+        "passenger_id": "a-b -1 - c",
+        "ship_weight": {"login": "dana", "passport": "X-1"},
         "contact": "dana@example.com",
         "at": "2027-01-02T03:04:05Z",
         "items": [{"name": "keyboard", "note": 'The author said "size=XL"\n東京, Straße 1'}],

@@ -158,7 +158,7 @@ def test_secret_is_redacted_as_a_url_spells_it(spell):
 def test_the_end_of_a_secret_that_pydantic_shortened_is_redacted(place):
     password = "sk_live_0123456789_abcdefghij"
     fields = [("user", "dana" * 9)]
-    fields.insert(place, ("password", password))
+    fields.insert(place, ("entered", password))
     with pytest.raises(ValidationError) as refusal:
         TypeAdapter(int).validate_python(dict(fields))
     message = told(str(refusal.value), password=password)
