@@ -28,5 +28,7 @@ def run_task(
     job_spec = build_job_spec(task.spec, **options)
     with context.database.write() as tx:
         job_id = enqueue.add_jobs(tx, job_spec, encoded).ids[0]
-        audit.record(tx, context.actor, "run", f"task {task.spec.name}, as job {job_id}")
+        audit.record(
+            tx, context.actor, "run", f"task {task.spec.name}, as job {job_id}", job_id=job_id
+        )
     return job_id
