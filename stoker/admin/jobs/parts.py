@@ -65,12 +65,14 @@ def _failures(
         job, cause = jobs[run.job_id], causes[run.job_id, run.run]
         if not cause and (run.error_type, run.error_message) == (job.error_type, job.error_message):
             cause = job.cause
-        if cause:
-            yield cause_digest(job.task, cause), FirstFailure(run.at, run.release)
-        # Of a failure from the backlog that its job has left behind, only the type is known.
         message = label(redactor, job.args, run.error_message)
-        digest = message_digest(job.task, cause or run.error_type, message)
-        yield digest, FirstFailure(run.at, run.release, expires_at)
+        first = FirstFailure(run.at, run.release)
+        if cause:
+            yield cause_digest(job.task, cause), first
+            yield message_digest(job.task, cause, message), first._replace(expires_at=expires_at)
+        else:
+            # Of a failure from the backlog that its job has left behind, only the type is known.
+            yield message_digest(job.task, run.error_type, message), first
 
 
 def _keep_earliest(tx: Transaction, failures: list[tuple[str, FirstFailure]]) -> None:

@@ -9,19 +9,19 @@ _Name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 _WAS_LISTED = "old.cause IS NOT NULL AND old.state IN ('failed', 'scheduled')"
 _HAS_FAILED = "new.cause IS NOT NULL AND new.state IN ('failed', 'scheduled', 'deleted')"
-_ON_UPDATE = (
-    "AFTER UPDATE OF state, listed_at ON stoker_jobs "
-    f"FOR EACH ROW WHEN ({_WAS_LISTED} OR {_HAS_FAILED})"
-)
-_ON_DELETE = f"AFTER DELETE ON stoker_jobs FOR EACH ROW WHEN ({_WAS_LISTED})"
-#: When each trigger fires, and the job's id, run and cause that it notes.
+#: Each trigger's event, its condition, and the job's id, run and cause that it notes.
 _TRIGGERS = {
     "stoker_failure_update": (
-        _ON_UPDATE,
+        "UPDATE OF state, listed_at",
+        f"{_WAS_LISTED} OR {_HAS_FAILED}",
         "new.id, CASE WHEN old.state = 'processing' THEN new.run END, "
         "CASE WHEN old.state = 'processing' THEN new.cause END",
     ),
-    "stoker_failure_delete": (_ON_DELETE, "old.id, CAST(NULL AS integer), CAST(NULL AS text)"),
+    "stoker_failure_delete": (
+        "DELETE",
+        _WAS_LISTED,
+        "old.id, CAST(NULL AS integer), CAST(NULL AS text)",
+    ),
 }
 _CHANGES = "stoker_failure_changes (job_id, run, cause)"
 _NOTE_BACKLOG = """
@@ -32,19 +32,24 @@ _NOTE_BACKLOG = """
 
 def _postgresql_trigger(name: str) -> list[str]:
     """It runs as its owner, since a running server's role may have no rights on new tables."""
-    when, values = _TRIGGERS[name]
+    event, condition, values = _TRIGGERS[name]
+    # Every statement prepares a trigger's WHEN anew, so the whole condition is in the function.
+    cause = "old.cause" if event == "DELETE" else "coalesce(old.cause, new.cause)"
     return [
         f"""
         CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql
         SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$ BEGIN
-            EXECUTE 'INSERT INTO ' || quote_ident(TG_TABLE_SCHEMA)
-                || '.{_CHANGES} VALUES ($1, $2, $3)' USING {values};
+            IF {condition} THEN
+                EXECUTE 'INSERT INTO ' || quote_ident(TG_TABLE_SCHEMA)
+                    || '.{_CHANGES} VALUES ($1, $2, $3)' USING {values};
+            END IF;
             RETURN NULL;
         END $$
         """,
         f"REVOKE ALL ON FUNCTION {name}() FROM PUBLIC",
         f"DROP TRIGGER IF EXISTS {name} ON stoker_jobs",
-        f"CREATE TRIGGER {name} {when} EXECUTE FUNCTION {name}()",
+        f"CREATE TRIGGER {name} AFTER {event} ON stoker_jobs "
+        f"FOR EACH ROW WHEN ({cause} IS NOT NULL) EXECUTE FUNCTION {name}()",
     ]
 
 
@@ -89,9 +94,9 @@ STEPS = [
     execute(
         "stoker_jobs",
         sqlite=[
-            f"CREATE TRIGGER IF NOT EXISTS {name} {when} "
+            f"CREATE TRIGGER IF NOT EXISTS {name} AFTER {event} ON stoker_jobs WHEN {condition} "
             f"BEGIN INSERT INTO {_CHANGES} VALUES ({values}); END"
-            for name, (when, values) in _TRIGGERS.items()
+            for name, (event, condition, values) in _TRIGGERS.items()
         ],
         postgresql=[each for name in _TRIGGERS for each in _postgresql_trigger(name)],
     ),

@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Executable, and_, exists, null, select
+from sqlalchemy import Update, and_, exists, null, select
 
 from stoker.error_info import ErrorInfo
 from stoker.storage.dialects.base import Dialect, Reply, per_dialect
-from stoker.storage.queue import transitions
+from stoker.storage.queue import run_stats, transitions
 from stoker.storage.queue.run_reports import update_running
 from stoker.storage.queue.servers import by_id as servers_by_id
 from stoker.storage.queue.transitions import LockedJob, Transition
@@ -37,16 +37,18 @@ def record(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
         refused = _not_succeeded(tx, successes)
         others += refused
         locked |= _lock(tx, refused)
-    planned, stale = [], []
+    planned, ended, stale = [], [], []
     for run in others:
         job = locked.get(run.job_id)
         if job and job.state == State.PROCESSING and job.run == run.number:
             planned.append(_end_run(job, run, tx.now))
+            ended.append(run)
         elif job and run.outcome != Outcome.UNSTARTED:
             stale.append((job, run))
     superseded = _not_yet_recorded(tx, stale)
     planned += [_supersede(job, run) for job, run in superseded]
     transitions.apply(tx, planned)
+    run_stats.add(tx, ended)
     return [run for _, run in superseded]
 
 
@@ -62,7 +64,7 @@ def succeed(tx: Transaction, runs: Sequence[Run]) -> Reply:
         "finished_at": [run.finished_at for run in runs],
         "result": [run.result for run in runs],
     }
-    return tx.request(_success(tx.dialect), **tx.dialect.bind_rows(columns))
+    return run_stats.add_successes(tx, _success(tx.dialect), tx.dialect.bind_rows(columns), runs)
 
 
 def release_unacknowledged(tx: Transaction, server_id: int, ids: Collection[int]) -> None:
@@ -107,7 +109,7 @@ def _not_succeeded(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
 
 
 @per_dialect
-def _success(dialect: Dialect) -> Executable:
+def _success(dialect: Dialect) -> Update:
     running, given = update_running(dialect, ("id", "run", "started_at", "finished_at", "result"))
     return running.where(sql("coalesce(stop_request, '') <> 'delete'")).values(
         state=sql("'succeeded'"),
