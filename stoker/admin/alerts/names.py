@@ -19,6 +19,7 @@ _SERVICES = {
     "jira": "Jira Service Management",
     "mailto": "Email",
     "mmost": "Mattermost",
+    "ntfy": "ntfy",
     "pagerduty": "PagerDuty",
     "pagertree": "PagerTree",
     "pover": "Pushover",
@@ -27,7 +28,7 @@ _SERVICES = {
 }
 #: In other services' URLs, what stands in the host's place is often a token.
 _HAS_A_HOST = re.compile(r"(json|xml|form|http|mmost|rocket|gotify|goalert|opsimate)s?")
-_ADDRESS = re.compile(r"(?:[^/?#]*@)?([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?(?:[/?#][^@]*)?", re.I)
+_ADDRESS = re.compile(r"(?:[^/?#]*@)?([\w.-]+)(:\d{1,5})?(?:[/?#][^@]*)?", re.I)
 #: Short words, as in "ops-alerts2". Anything else in a host or an email address may be a token.
 _WORDS = re.compile(r"([a-z]{1,12}\d{0,3}|\d{1,3})([-_.+]([a-z]{1,12}\d{0,3}|\d{1,3}))*", re.I)
 
@@ -57,7 +58,8 @@ def _email(address: str) -> str:
 
 def _host(host: str) -> str:
     labels = host.lower().split(".")
-    return ".".join([*map(_unless_token, labels[:-2]), *labels[-2:]])
+    domain = labels[-2:] if len(labels) > 1 else []
+    return ".".join([*map(_unless_token, labels[: len(labels) - len(domain)]), *domain])
 
 
 def _unless_token(text: str) -> str:

@@ -16,6 +16,7 @@ class Listener(ThreadingHTTPServer):
         self.address = f"127.0.0.1:{self.server_port}"
         self.url = f"json://{self.address}/hook-secret"
         self.messages, self.pings, self.refusals = [], [], 0
+        self.paths = []
         self.status = 200
         self.answering = threading.Event()
         self.answering.set()
@@ -35,6 +36,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.answering.wait(30)
         if (status := self.server.status) == 200:
             self.server.messages.append(message)
+            self.server.paths.append(self.path)
         else:
             self.server.refusals += 1
         self._reply(status)
@@ -42,7 +44,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _reply(self, status):
         self.send_response(status)
         self.end_headers()
-        self.wfile.write(b"ok")
+        self.wfile.write(b'{"requestId": "1"}')
 
     def log_message(self, *_):
         pass

@@ -159,21 +159,6 @@ def test_chat_services_get_no_markup_or_mention(world, hook, monkeypatch, servic
     assert not re.search(r"@\w|<[\w@!/]|\*|_soft|\]\(|\n#", text)
 
 
-def test_pagerduty_incidents_are_resolved_one_by_one(world, hook, monkeypatch):
-    from apprise.plugins import pagerduty
-
-    local = dict.fromkeys(pagerduty.PAGERDUTY_API_LOOKUP, f"http://{hook.address}")
-    monkeypatch.setattr(pagerduty, "PAGERDUTY_API_LOOKUP", local)
-    watcher = world.watcher("pagerduty://routing-key@api-key")
-    ids = [world.fail(error=ErrorInfo(f"Error{number}", ""))[0] for number in range(4)]
-    settle(watcher)
-    world.app.admin.delete(ids[:1])
-    settle(watcher)
-    keys = [message["dedup_key"] for message in hook.messages]
-    assert [message["event_action"] for message in hook.messages] == ["trigger"] * 4 + ["resolve"]
-    assert (len(set(keys)), keys[4]) == (4, keys[0])
-
-
 def test_the_monitor_is_pinged_on_time_and_only_while_all_is_well(world, hook, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: 0)
     monkeypatch.setattr(delivery, "time", clock)

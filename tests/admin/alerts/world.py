@@ -49,6 +49,11 @@ class World:
         with self.database.write() as tx:
             assert servers.declare_dead(tx, server)
 
+    def give_up_on(self, server):
+        """Declare it dead, and let the time pass for which that keeps its alert open."""
+        self.declare_dead(server)
+        self.age(queue.servers, server.id, 601, "ended_at")
+
     def age(self, table, row_id, seconds, *columns):
         earlier = {column: table.c[column] - seconds for column in columns}
         which = [] if row_id is None else [table.c.id == row_id]
