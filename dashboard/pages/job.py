@@ -10,7 +10,7 @@ from stoker.errors import NotFound
 from stoker.values.states import FINISHED, State
 
 from ..common.context import AdminDep, url
-from ..common.rendering import is_partial
+from ..common.rendering import is_partial, render
 from .links import Links
 from .responses import fragment, page, redirect
 
@@ -31,7 +31,10 @@ class Span(NamedTuple):
 
 @router.get("/jobs/{job_id:int}")
 def job_page(request: Request, admin: AdminDep, job_id: int, seen: str = "") -> Response:
-    job = admin.job(job_id)
+    try:
+        job = admin.job(job_id)
+    except NotFound as error:
+        return render(request, "job/missing.html", 404, message=str(error), job_id=job_id)
     running = job.state == State.PROCESSING
     lines = 0 if running else sum(run.log_lines for run in job.runs)
     version = f"{job.state}-{job.run}-{lines}"

@@ -34,3 +34,9 @@ def test_a_lone_dead_server_is_gone_and_can_only_be_declared_dead(scene, operato
     assert "went silent" in timeline.text and "Ran for" not in timeline.text
     bars = [bar.text.partition(",")[0] for bar in timeline.all("rect")]
     assert bars == ["Waiting", "Lost", "Server silent", "Waiting"]
+
+
+def test_a_removed_jobs_page_leads_to_its_audit_entries(scene, operator):
+    page = operator.open("/jobs/153")
+    assert page.status == 404 and "There is no job 153." in page.text
+    assert operator.follow(page.named("a", "Search the audit log").attributes["href"]).status == 200
