@@ -4,13 +4,14 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, Table, bindparam, case, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, Select, Table, bindparam, case, func, or_, select
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.maintenance import schedules
 from stoker.storage.maintenance.scheduler import FiringRow
 from stoker.storage.maintenance.schedules import IN_USE, StoredSchedule
 from stoker.storage.queries import text_match
+from stoker.storage.queries.schedule_order import BY_NAME, ScheduleOrder
 from stoker.storage.queue import lanes
 from stoker.storage.schema import queue as tables
 from stoker.storage.schema.queue import HAS_CAUSE, batches, dependencies, firings, jobs, servers
@@ -127,18 +128,19 @@ def _names(tx: Transaction, table: Table, text: str) -> dict[int, str]:
 
 
 def schedules_in_use(
-    tx: Transaction, text: str, after: tuple[str, int] | None, count: int
+    tx: Transaction,
+    text: str,
+    after: tuple[Any, ...] | None,
+    count: int,
+    order: ScheduleOrder = BY_NAME,
 ) -> list[StoredSchedule]:
-    """The schedules whose name or task may contain the text, in order of name."""
-    order = (_SCHEDULE.name, _SCHEDULE.id)
-    query = _listed_schedules(tx.dialect).order_by(*order).limit(count)
+    """The schedules whose name or task may contain the text."""
+    query = order.applied(_listed_schedules(tx.dialect), after).limit(count)
     if text:
         places = (
             text_match.may_contain(tx.dialect, _SCHEDULE[name], text) for name in ("name", "task")
         )
         query = query.where(or_(*places))
-    if after:
-        query = query.where(tuple_(*order) > tuple_(*after))
     return list(map(schedules.stored, tx.execute(query)))
 
 
