@@ -225,9 +225,8 @@ def _failure_rows(cause: FailureGroup) -> Iterator[tuple[object, ...]]:
 
 
 def _failure_row(found: FailureGroup | FailurePart, message: str) -> tuple[object, ...]:
-    first = local_time(found.first_seen)
-    if found.first_release:
-        first += f" in {found.first_release}"
+    release = f" in {found.first_release}" if found.first_release else ""
+    first = f"{local_time(found.first_seen)}{release}"
     return f"{found.count:,}", found.query, first, local_time(found.last_seen), message
 
 

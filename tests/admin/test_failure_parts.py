@@ -7,6 +7,7 @@ from sqlalchemy import delete, select
 
 from stoker.admin.jobs import failures
 from stoker.error_info import ErrorInfo
+from stoker.errors import ArgumentError
 from stoker.storage.maintenance import parts as part_storage
 from stoker.storage.migrations import cause_parts
 from stoker.storage.queries import parts as part_queries
@@ -112,6 +113,8 @@ def test_messages_that_never_repeat_do_not_hide_one_that_does(scene, monkeypatch
     monkeypatch.setattr(part_queries, "MAX_CHANGES", 1)
     scene.admin.delete([1, 2, 3])
     assert checked_groups(scene)[0].parts == []
+    with pytest.raises(ArgumentError, match="yet to be split"):
+        scene.admin.propose("delete", group.others.query, "failed")
 
 
 @only_sqlite

@@ -110,6 +110,7 @@ def test_a_search_that_cannot_match_says_why(scene):
         ("all", "#48213"): "leave out the #",
         ("all", "reports"): "Did you mean queue:reports?",
         ("all", "Failed"): "Did you mean state:failed?",
+        ("all", "args.id:7"): "To look at any depth, write id=7.",
         ("all", "482*"): "no wildcards",
         ("failed", "state:enqueued"): "only at failed jobs",
     }.items():

@@ -23,6 +23,8 @@ from stoker.values.times import to_datetime
 
 #: A task and a cause.
 Group = tuple[str, str]
+#: A group, or the key of a part.
+_Key = Group | str
 
 MAX_PARTS = 8
 
@@ -62,12 +64,13 @@ class _Reader:
         tx, state = snapshot.tx, state_of(opened)
         self._opened, self._redactor = opened, snapshot.redactor
         lag = parts.lag(tx)
-        self._knows_releases = lag is not None and not lag.has_backlog
+        self._is_up_to_date = lag is not None and not lag.has_backlog
         self._parts = _largest_parts(tx, state, list(spans), lag) if lag else {}
-        listed = [part for each in self._parts.values() for part in _worth_listing(each)]
-        #: By group, and by the key of a part.
-        self._spans: dict[object, Span] = {}
-        self._spans |= spans | parts.spans(tx, state, [part.part for part in listed])
+        listed = {
+            part.part: group for group, own in self._parts.items() for part in _worth_listing(own)
+        }
+        part_spans = parts.spans(tx, state, list(listed))
+        self._spans: dict[_Key, Span] = dict([*spans.items(), *part_spans.items()])
         if opened == Listing.RETRIES:
             self._use_times_of_failure(tx)
         rows = job_rows.listed(tx, list({span.last_id for span in self._spans.values()}))
@@ -78,8 +81,10 @@ class _Reader:
             for key, row in self._latest.items()
             if row
         }
-        digests = [cause_digest(*group) for group in spans]
-        for key, group in [*zip(spans, spans, strict=True), *((p.part, p[2:4]) for p in listed)]:
+        digests = []
+        for group in spans:
+            digests += cause_digest(*group), *self._message_digests(group, group)
+        for key, group in listed.items():
             digests += self._message_digests(key, group)
         self._firsts = parts.first_seen(tx, digests)
 
@@ -97,7 +102,8 @@ class _Reader:
         rest = size - sum(part.jobs for part in own)
         own = own if rest >= 0 else []
         keys = ",".join(part.part for part in own)
-        others = OtherFailures(rest, f"{query} except:{keys}", pending=len(known) <= MAX_PARTS)
+        pending = len(known) <= MAX_PARTS or not self._is_up_to_date
+        others = OtherFailures(rest, f"{query} except:{keys}", pending)
         first = self._first(digests, span)
         error = listed_error(JobRedactor(self._redactor, row.args), row)
         return FailureGroup(
@@ -128,7 +134,7 @@ class _Reader:
             query=f"{query} part:{part.part}",
         )
 
-    def _message_digests(self, key: object, group: Group) -> list[str]:
+    def _message_digests(self, key: _Key, group: Group) -> list[str]:
         """Those of the latest job's message, with its cause and with only its error's type."""
         if not (row := self._latest.get(key)):
             return []
@@ -141,7 +147,7 @@ class _Reader:
         """The earliest failure on record. Its release is unknown if a listed job is older still."""
         known = [self._firsts[digest] for digest in digests if digest in self._firsts]
         first = min([*known, FirstFailure(span.first_at, None)], key=lambda each: each.at)
-        return first if self._knows_releases else first._replace(release=None)
+        return first if self._is_up_to_date else first._replace(release=None)
 
     def _use_times_of_failure(self, tx: Transaction) -> None:
         """Replace the due times of retries with the times of failure from their histories."""

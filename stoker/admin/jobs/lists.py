@@ -6,10 +6,10 @@ from functools import partial
 from typing import TypeVar
 
 from stoker.admin.context import Context, page_size
+from stoker.admin.jobs.searches import Prepared, prepare, prepare_for_action
 from stoker.admin.jobs.summaries import common_fields, summaries
 from stoker.admin.search import cursors
 from stoker.admin.search.planner import Plan
-from stoker.admin.search.preparation import Prepared, prepare, prepare_for_action
 from stoker.admin.search.scanner import Scan
 from stoker.admin.search.suggestions import hint
 from stoker.admin.snapshot import Snapshot, take_snapshot

@@ -29,7 +29,8 @@ def text_filters(query: Query, tasks: Iterable[str]) -> list[TextFilter]:
     # In stored arguments, a quote comes between a name and its colon.
     found = [anywhere(text.removesuffix(":"), text) for text in query.texts]
     for name, value, text in query.pairs:
-        found += anywhere(_plain_number(value), text), anywhere(name.split(".")[-1], text)
+        step = name.removeprefix("args.").partition(".")[0]
+        found += anywhere(_plain_number(value), text), anywhere(step, text)
     found += [TextFilter(text, False, True, in_places=in_places) for text in query.errors]
     return found + [
         TextFilter(_plain_number(text) if path else text, True, False, whole=bool(path))

@@ -43,7 +43,7 @@ def unused_queue_warning(snapshot: Snapshot, name: str) -> str:
     known = {count.queue for count in snapshot.counts}
     known.update(queue for server in snapshot.active for queue in server.queues or ())
     if name not in known:
-        known.update(task.spec.queue for task in snapshot.declared.values())
+        known.update(snapshot.declared_queues)
     if name in known:
         return ""
     return f"No job, task or server uses the queue {name}.{did_you_mean(name, known)}"

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -119,32 +119,13 @@ def quoted(value: str) -> str:
 def parse(text: str, now: float, parameters: Callable[[], Collection[str]] = tuple) -> Query:
     """`parameters` gives the names of tasks' parameters. Few searches need them."""
     query, found = Query(), checked_terms(text, QUALIFIERS)
-    numbers = []
-    for before, term in zip([None, *found], found, strict=False):
-        follows_word = before is not None and _is_word(before) and not parse_id(before.value)
-        job_id = parse_id(term.value) if _is_word(term) else None
-        is_marked = term.value.startswith("#")
-        if _is_word(term) and re.fullmatch("#[0-9]+", term.value) and not (follows_word and job_id):
-            term = term._replace(name="id")
-        elif job_id:
-            numbers.append((len(query.texts), job_id, is_marked))
-            term = term._replace(value=term.value.removeprefix("#"))
+    for term in _with_marks_read(found):
         if term.name and term.name.partition(".")[0] not in QUALIFIERS:
             _check_is_argument(term, parameters())
             query.pairs.append(Pair(term.name, term.value, f"{term.name}:{term.value}"))
         else:
             _add(query, term, now)
-    if len(numbers) == 1 and not query.ids:
-        at, job_id, is_marked = numbers[0]
-        start = at - 1 if at and fold(query.texts[at - 1]) in ("job", "job:") else at
-        others = query.texts[:start] + query.texts[at + 1 :]
-        query.number = Number(job_id, others, is_marked, len(found) == 1)
-    else:
-        # Beside other numbers, each with a # is an id, as in: timeout #12 #13.
-        for at, job_id, is_marked in reversed(numbers):
-            if is_marked:
-                query.ids.append(job_id)
-                del query.texts[at]
+    query.number = _number(found, query)
     if query.since is not None and query.until is not None and query.since >= query.until:
         raise ArgumentError("since: must be earlier than until:, as in since:2h until:1h.")
     return query
@@ -159,6 +140,38 @@ def _is_word(term: Term) -> bool:
     return not (term.name or term.quoted)
 
 
+def _only_number(found: list[Term]) -> Term | None:
+    """The search's one number, unless it has a # that follows no word, and so is surely an id."""
+    numbers = [term for term in found if _is_word(term) and parse_id(term.value)]
+    if len(numbers) != 1 or any(term.name == "id" for term in found):
+        return None
+    at = found.index(numbers[0])
+    follows_word = at > 0 and _is_word(found[at - 1])
+    return numbers[0] if follows_word or numbers[0].value.isdigit() else None
+
+
+def _with_marks_read(found: list[Term]) -> Iterator[Term]:
+    """#812 is an id, but "order #812" may mean text."""
+    number = _only_number(found)
+    for term in found:
+        if term == number:
+            yield term._replace(value=term.value.removeprefix("#"))
+        elif _is_word(term) and re.fullmatch("#[0-9]+", term.value):
+            yield term._replace(name="id")
+        else:
+            yield term
+
+
+def _number(found: list[Term], query: Query) -> Number | None:
+    if (term := _only_number(found)) is None:
+        return None
+    digits = term.value.removeprefix("#")
+    at = query.texts.index(digits)
+    start = at - 1 if at and fold(query.texts[at - 1]) in ("job", "job:") else at
+    others = query.texts[:start] + query.texts[at + 1 :]
+    return Number(int(digits), others, digits != term.value, len(found) == 1)
+
+
 def _check_is_argument(term: Term, parameters: Collection[str]) -> None:
     """Refuse what may be a mistyped qualifier, which as an argument's name would find nothing."""
     name = term.name
@@ -171,7 +184,7 @@ def _check_is_argument(term: Term, parameters: Collection[str]) -> None:
     close = did_you_mean("id" if name == "job" else name, QUALIFIERS)
     raise ArgumentError(
         f"{trim(name, 40)}: is not a qualifier.{close} Use one of {', '.join(QUALIFIERS)}; "
-        f"or args.{trim(name, 40)}: for an argument; or put the text in double quotes."
+        f"or {trim(name, 40)}= for an argument; or put the text in double quotes."
     )
 
 
@@ -202,7 +215,7 @@ def _add(query: Query, term: Term, now: float) -> None:
             if not all(map(_PART_KEY.fullmatch, keys)):
                 raise ArgumentError(
                     f"{name}: takes {QUALIFIERS[name]}, not {trim(value, 40)!r}. "
-                    f"For an argument, write args.{name}:."
+                    f"For an argument, write {name}=."
                 )
             query.names.setdefault(name, []).extend(keys)
         case "since":

@@ -6,7 +6,7 @@ from typing import Any
 
 from stoker.admin.search import matcher
 from stoker.admin.search.names import matching_names
-from stoker.admin.search.parser import Query, did_you_mean, fold, listing, parse_id
+from stoker.admin.search.parser import Query, did_you_mean, fold, listing, parse_id, quoted
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Listing
 from stoker.storage.maintenance import rollups
@@ -59,7 +59,7 @@ def plan(snapshot: Snapshot, state: str | None, query: Query, order: Order | Non
             among[name] = matching_names(known, query.names[name])
             for typed in query.names[name]:
                 if not matching_names(known, [typed]):
-                    note = f"No job has the {name} {typed}.{did_you_mean(typed, known - {''})}"
+                    note = f"No job has the {name} {typed}.{_meant(typed, known - {''})}"
             counts = [count for count in counts if getattr(count, name) in among[name]]
     for name, find in (("server", summaries.server_names), ("schedule", summaries.schedule_names)):
         if name in query.names:
@@ -119,6 +119,12 @@ def common_lists(opened: Listing, asked: list[Listing]) -> set[Listing]:
 
     both = within([opened]) & within(asked or [Listing.ALL])
     return both - {Listing.RETRIES} if Listing.SCHEDULED in both else both
+
+
+def _meant(typed: str, known: set[str]) -> str:
+    """A name that contains what was typed is a better guess than one that resembles it."""
+    longer = min((name for name in known if fold(typed) in fold(name)), default=None)
+    return f" Did you mean {quoted(longer)}?" if longer else did_you_mean(typed, known)
 
 
 def _ids(snapshot: Snapshot, find: Callable[..., Mapping[int, str]], typed: list[str]) -> list[int]:

@@ -81,6 +81,10 @@ def hint(search: str, queues: Container[str] = ()) -> str:
     """What a search that found nothing may have meant. It never changes the search."""
     typed = list(terms(search, QUALIFIERS))
     words = {term.start: term.value for term in typed if not (term.name or term.quoted)}
+    for term in typed:
+        if term.name.startswith("args."):
+            anywhere = f"{term.name.rpartition('.')[2]}={quoted(term.value)}"
+            return f"{term.name}: needs the whole path. To look at any depth, write {anywhere}."
     for word in words.values():
         if _LOGIC.match(word):
             return f"{word} was looked for as text: a job must match every term, and none excludes."

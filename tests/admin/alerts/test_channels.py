@@ -71,9 +71,7 @@ def test_a_replaced_url_stops_showing_as_failing_and_can_be_removed(world, liste
     assert entry.target == f"json webhook at {old.address}, with 1 update unsent"
 
 
-def test_a_channel_of_the_previous_release_is_unused_once_its_messages_are_ignored(
-    world, hook
-):
+def test_a_channel_of_the_previous_release_is_unused_once_its_messages_are_ignored(world, hook):
     world.watcher(hook.url)
     with world.database.write() as tx:
         tx.execute(alert_channels.update().values(seen_at=None))

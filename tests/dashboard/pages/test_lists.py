@@ -1,9 +1,13 @@
 import json
+from urllib.parse import urlencode
 
 from stoker.admin.search import cursors
+from stoker.error_info import ErrorInfo
+from stoker.values.runs import Outcome
 from tests.dashboard.pages.sample_data import gateway_error, populate
 from tests.dashboard.pages.support import PAGES, PREFIX
 from tests.dashboard.support import on_both_databases
+from tests.support.parts import split_failures
 from tests.support.scene import ids
 
 
@@ -133,3 +137,39 @@ def test_run_times_say_that_they_leave_out_failures(scene, operator):
     scene.failed()
     assert "runs that succeeded" in operator.open("/tasks").content.text
     assert "Successful run p50" in operator.open(f"/tasks/{scene.send.name}").content.text
+
+
+def test_each_part_of_a_cause_has_its_count_its_link_and_its_actions(scene, operator, viewer):
+    server = scene.server(release="2.4.1")
+    for status in (401, 401, 503):
+        failure = ErrorInfo("HTTPError", f"HTTP {status} from <b>", place="shop.py:7 in send")
+        scene.finish(scene.start(scene.send.enqueue(), server), Outcome.FAILED, error=failure)
+    split_failures(scene)
+    groups = operator.open("/jobs/failed").one(id="groups").text
+    assert "HTTP 401 from <b> first seen in 2.4.1 2" in groups
+    assert groups.count("Requeue part") == 2
+    assert "Requeue" not in viewer.open("/jobs/failed").one(id="groups").text
+
+    part = operator.client.get(f"{PREFIX}/api/failures").json()[0]["parts"][0]
+    followed = operator.open(f"/jobs/failed?{urlencode({'q': part['query']})}")
+    assert followed.job_ids == [2, 1]
+    assert "HTTP 503" in followed.one(id="groups").text
+
+
+def test_state_in_the_box_applies_to_that_search_alone(scene, operator):
+    failed, waiting = scene.failed(), scene.send.enqueue()
+    page = operator.open("/jobs/all?q=state:failed")
+    assert page.job_ids == [failed.id]
+    assert page.one(role="search").attributes["action"] == f"{PREFIX}/jobs/all"
+    assert operator.open("/jobs/failed?q=state:enqueued").job_ids == [waiting.id]
+
+
+def test_the_time_column_reverses_a_list(scene, operator):
+    failed, waiting = [scene.failed(), scene.failed()], scene.send.enqueue_many([{}] * 2)
+    for path, column, expected in (("failed", "time", failed[::-1]), ("enqueued", "age", waiting)):
+        page = operator.open(f"/jobs/{path}")
+        assert page.job_ids == ids(*expected)
+        href = page.one(id=f"sort-{column}").attributes["href"]
+        assert operator.open(href.removeprefix(PREFIX)).job_ids == ids(*expected[::-1])
+    listed = operator.client.get(f"{PREFIX}/api/jobs?state=failed&order=asc").json()
+    assert ([job["id"] for job in listed["items"]], listed["sort"]) == (ids(*failed), "time")

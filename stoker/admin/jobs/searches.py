@@ -10,7 +10,7 @@ from stoker.admin.search.planner import Plan, plan
 from stoker.admin.search.scanner import Scan
 from stoker.admin.snapshot import Snapshot
 from stoker.errors import ArgumentError
-from stoker.storage.queries import job_rows, summaries
+from stoker.storage.queries import job_rows, parts, summaries
 from stoker.storage.queries.job_search import Order
 
 _ORDERS: dict[str, Order | None] = {"": None, "asc": "asc", "desc": "desc"}
@@ -34,6 +34,11 @@ def prepare(snapshot: Snapshot, state: str | None, text: str, order: str | None)
 def prepare_for_action(snapshot: Snapshot, state: str | None, text: str) -> Prepared:
     """A number gets only one meaning, so that deleting job 7 never takes every job with a 7."""
     query = _parse(snapshot, text)
+    if "except" in query.names and parts.lag(snapshot.tx) is None:
+        raise ArgumentError(
+            "Many failures have yet to be split by message, so except: cannot leave them out. "
+            "Try again once a server has caught up."
+        )
     if number := query.number:
         has_job = _by_id(snapshot, state, query)
         if number.is_marked or (number.is_alone and has_job):
