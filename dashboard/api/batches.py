@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from stoker.admin.context import PAGE_SIZE
 from stoker.admin.views.actions import Operation
-from stoker.admin.views.batches import BatchInfo, BatchPage
+from stoker.admin.views.batches import BatchDetail, BatchPage
 
 from ..common.context import AdminDep
 from .models import Cursor, Limit
@@ -18,7 +18,7 @@ def list_batches(admin: AdminDep, cursor: Cursor = None, limit: Limit = PAGE_SIZ
 
 
 @router.get("/batches/{batch_id}", tags=["batches"])
-def read_batch(admin: AdminDep, batch_id: int) -> BatchInfo:
+def read_batch(admin: AdminDep, batch_id: int) -> BatchDetail:
     return admin.batch(batch_id)
 
 

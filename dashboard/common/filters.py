@@ -11,7 +11,7 @@ from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
 from stoker.values.text import plural
-from stoker.values.times import humanise
+from stoker.values.times import humanise, to_datetime
 
 from .tracebacks import abridged, sections
 
@@ -103,3 +103,4 @@ def shorten(text: str, limit: int = 200) -> str:
 _NUMBERS = (number, compact, percent, plural, rate, duration, when)
 _TEXTS = (as_json, as_call, short_task, shorten, abridged, sections)
 FILTERS: dict[str, Callable[..., Any]] = {each.__name__: each for each in (*_NUMBERS, *_TEXTS)}
+FILTERS["moment"] = to_datetime

@@ -8,6 +8,7 @@ from fastapi import Request
 
 from stoker.admin.search.parser import build_query
 from stoker.admin.views.jobs import Link, Listing
+from stoker.admin.views.stats import Period
 
 from ..common.context import route_path, url
 
@@ -26,10 +27,16 @@ class Links:
         return url(self.request, f"/jobs/{listing or Listing.ALL}", q=search)
 
     def queue(self, name: str) -> str:
-        return self._named("/queues", name)
+        return self._named("/queues", name, self.period)
 
-    def task(self, name: str) -> str:
-        return self._named("/tasks", name)
+    def task(self, name: str, period: str | None = None) -> str:
+        return self._named("/tasks", name, period or self.period)
+
+    @property
+    def period(self) -> str | None:
+        """The period that was chosen on this page, which links pass on to other charts."""
+        typed = self.request.query_params.get("period", "").strip().lower()
+        return typed if typed in list(Period) else None
 
     def server(self, server_id: int | str) -> str:
         return url(self.request, f"/servers/{server_id}")
@@ -51,8 +58,8 @@ class Links:
         path = quote(route_path(self.request))
         return url(self.request, path, **{**self.request.query_params, **changes})
 
-    def _named(self, folder: str, name: str) -> str:
+    def _named(self, folder: str, name: str, period: str | None) -> str:
         # Browsers and proxies rewrite slashes and dots in a path, even when they are quoted.
         if _FITS_A_PATH.fullmatch(name):
-            return url(self.request, f"{folder}/{name}")
-        return url(self.request, f"{folder}/-", name=name)
+            return url(self.request, f"{folder}/{name}", period=period)
+        return url(self.request, f"{folder}/-", name=name, period=period)

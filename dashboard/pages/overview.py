@@ -4,19 +4,24 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
+from stoker.admin.views.stats import Period
 from stoker.errors import NotFound
 from stoker.values.text import queue_name
 
 from ..common.context import AdminDep, url
+from .periods import with_period
 from .responses import action_result, page
 
 router = APIRouter()
 
 
 @router.get("/")
-def overview(request: Request, admin: AdminDep, period: str = "minutes") -> Response:
-    problems, headline, chart = admin.attention(), admin.headline(), admin.chart(period)
-    return page(request, "overview.html", problems=problems, headline=headline, chart=chart)
+def overview(request: Request, admin: AdminDep) -> Response:
+    def show(period: Period) -> Response:
+        problems, headline, chart = admin.attention(), admin.headline(), admin.chart(period)
+        return page(request, "overview.html", problems=problems, headline=headline, chart=chart)
+
+    return with_period(request, Period.MINUTES, show)
 
 
 @router.get("/queues")
@@ -25,14 +30,16 @@ def queue_list(request: Request, admin: AdminDep) -> Response:
 
 
 @router.get("/queues/{slug}")
-def queue_page(
-    request: Request, admin: AdminDep, slug: str, name: str = "", period: str = "minutes"
-) -> Response:
+def queue_page(request: Request, admin: AdminDep, slug: str, name: str = "") -> Response:
     name = queue_name(name or slug)
-    queue = next((queue for queue in admin.queues() if queue.name == name), None)
-    if queue is None:
-        raise NotFound(f"There is no queue {name}.")
-    return page(request, "queue.html", queue=queue, chart=admin.chart(period, queue=name))
+
+    def show(period: Period) -> Response:
+        queue = next((queue for queue in admin.queues() if queue.name == name), None)
+        if queue is None:
+            raise NotFound(f"There is no queue {name}.")
+        return page(request, "queue.html", queue=queue, chart=admin.chart(period, queue=name))
+
+    return with_period(request, Period.MINUTES, show)
 
 
 @router.post("/queues/pause")

@@ -1,29 +1,32 @@
 """Tasks: their figures, and pausing them."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
 from stoker.admin import Admin
+from stoker.admin.views.stats import Period
 
 from ..common.context import AdminDep
 from .links import Links
+from .periods import with_period
 from .responses import action_result, page
 
 router = APIRouter(prefix="/tasks")
 
 
 @router.get("")
-def task_list(request: Request, admin: AdminDep, period: str = "day") -> Response:
-    tasks = admin.tasks(period)
-    return page(request, "tasks.html", tasks=tasks, period=period.strip().lower())
+def task_list(request: Request, admin: AdminDep) -> Response:
+    def show(period: Period) -> Response:
+        return page(request, "tasks.html", tasks=admin.tasks(period), period=period)
+
+    return with_period(request, Period.DAY, show)
 
 
 @router.get("/{slug}")
-def task_page(
-    request: Request, admin: AdminDep, slug: str, name: str = "", period: str = "hour"
-) -> Response:
-    return task_response(request, admin, name or slug, period)
+def task_page(request: Request, admin: AdminDep, slug: str, name: str = "") -> Response:
+    return with_period(request, Period.HOUR, partial(task_response, request, admin, name or slug))
 
 
 # The path is not /tasks/pause, because the Run form of a task named "pause" posts there.

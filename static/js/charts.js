@@ -26,14 +26,40 @@
     return stamps.map((stamp) => new Date(stamp * 1000).toLocaleString(undefined, style));
   }
 
-  function showTip(plot, tip, { series }, format) {
+  function showTip(plot, tip, { series, times, releases }, format) {
     const { idx, left } = plot.cursor;
     tip.hidden = idx == null;
     if (tip.hidden) return;
     const lines = series.map(([label, , values]) => `${label}: ${values[idx] == null ? "nothing ran" : format(values[idx])}`);
     const moment = new Date(plot.data[0][idx] * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
-    tip.textContent = [moment, ...lines].join("\n");
+    const started = releases.filter(([, at]) => at >= times[idx] && at < times[idx] + times[1] - times[0]);
+    tip.textContent = [moment, ...lines, ...started.map(([name]) => `Release ${name} started`)].join("\n");
     tip.style.left = `${left > plot.over.clientWidth / 2 ? left - tip.offsetWidth - 12 : left + 12}px`;
+  }
+
+  // The newest release is labelled first. An older label is left out if it would overlap.
+  function markReleases(plot, { times, releases }, font) {
+    const { ctx, bbox } = plot;
+    const scale = uPlot.pxRatio;
+    ctx.save();
+    Object.assign(ctx, { strokeStyle: colour("accent"), fillStyle: colour("accent"), lineWidth: scale, font: `${11 * scale}px ${font}`, textAlign: "left", textBaseline: "bottom" });
+    ctx.setLineDash([4 * scale, 3 * scale]);
+    let free = bbox.left + bbox.width + 12 * scale;
+    for (const [name, at] of releases.toReversed()) {
+      // A bucket is drawn around its start, so a time within it lies half a step further left.
+      const x = plot.valToPos(at - (times[1] - times[0]) / 2, "x", true);
+      ctx.beginPath();
+      ctx.moveTo(x, bbox.top);
+      ctx.lineTo(x, bbox.top + bbox.height);
+      ctx.stroke();
+      const label = name.length > 16 ? `${name.slice(0, 15)}…` : name;
+      const { width } = ctx.measureText(label);
+      const left = Math.min(x - width / 2, free - width);
+      if (left + width < x) continue;
+      ctx.fillText(label, left, bbox.top - 2 * scale);
+      free = left - 6 * scale;
+    }
+    ctx.restore();
   }
 
   const chartOf = (element) => JSON.parse(element.dataset.chart);
@@ -51,12 +77,13 @@
     const tip = Object.assign(document.createElement("div"), { className: "chart-tip", hidden: true });
     const halfStep = (data[0][1] - data[0][0]) / 2;
     const muted = colour("muted");
-    const axis = { stroke: muted, font: `11px ${getComputedStyle(element).fontFamily}`, ticks: { show: false } };
+    const font = getComputedStyle(element).fontFamily;
+    const axis = { stroke: muted, font: `11px ${font}`, ticks: { show: false } };
     const plot = new uPlot(
       {
         width: element.clientWidth,
         height: element.clientHeight,
-        padding: [10, 16, 0, 0],
+        padding: [18, 16, 0, 0],
         legend: { show: false },
         cursor: { y: false, points: { show: false }, drag: { x: false }, sync: { key: "charts" } },
         scales: {
@@ -79,14 +106,17 @@
           ...series.map(([label, tone]) => ({
             label,
             stroke: colour(tone),
-            fill: colour(tone, { good: 0.55, bad: 1 }[tone] ?? 0.12),
+            fill: counting ? colour(tone, tone === "good" ? 0.55 : 1) : series.length === 1 ? colour(tone, 0.12) : undefined,
             width: counting ? 0 : 1.5,
             ...(counting && { paths: bars }),
             // A value with a gap on both sides is on no line, so it gets a point.
             points: { show: false, size: 4, fill: colour(tone), filter: (plot, place) => (counting ? null : isolatedPoints(plot.data[place])) },
           })),
         ],
-        hooks: { setCursor: [(plot) => showTip(plot, tip, chartOf(element), counting ? (count) => count.toLocaleString() : duration)] },
+        hooks: {
+          draw: [(plot) => markReleases(plot, chartOf(element), font)],
+          setCursor: [(plot) => showTip(plot, tip, chartOf(element), counting ? (count) => count.toLocaleString() : duration)],
+        },
       },
       data,
       element,

@@ -1,14 +1,19 @@
 """Batches and their progress."""
 
+from dataclasses import asdict
+
 from stoker.admin.context import MAX_ID, Context, checked_id, not_found, page_size
 from stoker.admin.jobs import bulk
 from stoker.admin.search import cursors
 from stoker.admin.views.actions import Operation
-from stoker.admin.views.batches import BatchInfo, BatchPage
+from stoker.admin.views.batches import BatchDetail, BatchInfo, BatchPage
+from stoker.admin.views.jobs import Relative
 from stoker.storage.maintenance import rollups
-from stoker.storage.queries import summaries
+from stoker.storage.queries import batch_children, summaries
 from stoker.values.states import UNFINISHED, Action, State
 from stoker.values.times import optional_datetime, to_datetime
+
+_MOST_CHILDREN = 50
 
 
 def page(context: Context, cursor: str | None, limit: int) -> BatchPage:
@@ -17,11 +22,17 @@ def page(context: Context, cursor: str | None, limit: int) -> BatchPage:
     return BatchPage(found[:limit], cursors.encode(found[-1].id) if len(found) > limit else None)
 
 
-def get(context: Context, batch_id: int) -> BatchInfo:
+def get(context: Context, batch_id: int) -> BatchDetail:
     found = _read(context, checked_id(batch_id, "batch"), 1)
     if not found or found[0].id != batch_id:
         raise not_found("batch", batch_id)
-    return found[0]
+    with context.database.read() as tx:
+        rows = batch_children.first(tx, batch_id, _MOST_CHILDREN + 1)
+    return BatchDetail(
+        **asdict(found[0]),
+        children=[Relative("job", *row) for row in rows[:_MOST_CHILDREN]],
+        more_children=len(rows) > _MOST_CHILDREN,
+    )
 
 
 def propose_requeue_failed(context: Context, batch_id: int) -> Operation:

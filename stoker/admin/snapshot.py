@@ -108,6 +108,10 @@ class Snapshot:
         return counted
 
     @cached_property
+    def latest_failures(self) -> dict[str, int]:
+        return stats.latest_failures(self.tx)
+
+    @cached_property
     def longest_running(self) -> dict[str, float]:
         """For each task, how many seconds its oldest Processing job has run."""
         running = summaries.running_since(self.tx, self.now)

@@ -105,6 +105,7 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[views.
                     spec=snapshot.spec(name),
                     counts=by_listing(counts[name]),
                     period=period,
+                    period_start=to_datetime(span.start),
                     runs=total.attempts,
                     succeeded=total.succeeded,
                     failed=total.failed,

@@ -8,7 +8,16 @@ import click
 
 from stoker.cli.common import AdminGroup, cursor_option, limit_option
 from stoker.cli.job_actions import run_bulk_action, spread_option, yes_option
-from stoker.cli.output import local_time, print_facts, print_json, print_list, wants_json
+from stoker.cli.output import (
+    echo,
+    local_time,
+    print_facts,
+    print_heading,
+    print_json,
+    print_list,
+    print_table,
+    wants_json,
+)
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
@@ -32,12 +41,18 @@ def list_batches(admin: Admin, limit: int, cursor: str | None) -> None:
 @group.command()
 @batch_argument
 def show(admin: Admin, batch_id: int) -> None:
-    """Show a batch's progress."""
+    """Show a batch's progress, and the jobs that follow it."""
     batch = admin.batch(batch_id)
     if wants_json():
         print_json(batch)
-    else:
-        print_facts(dict(zip(_HEADINGS, _row(batch), strict=True)))
+        return
+    print_facts(dict(zip(_HEADINGS, _row(batch), strict=True)))
+    if batch.children:
+        print_heading("Jobs that follow it")
+        rows = [(each.id, each.name, each.state, each.when) for each in batch.children]
+        print_table(("Id", "Task", "State", "Once the batch has"), rows, "")
+    if batch.more_children:
+        echo(f"Only the first {len(batch.children)} are shown.")
 
 
 @group.command()

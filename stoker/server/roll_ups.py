@@ -5,7 +5,6 @@ import time
 from stoker.storage.database import Database
 from stoker.storage.maintenance import rollups
 from stoker.storage.maintenance.pacing import Pace
-from stoker.storage.queue import outcomes
 from stoker.values.run_stats import StatsByTask
 
 _INTERVAL = 1
@@ -17,20 +16,12 @@ class RollUps:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._pace = Pace(_LONGEST_INTERVAL)
-        self._unsaved: list[StatsByTask] = []
 
     def add(self, stats: StatsByTask) -> None:
-        if not hasattr(outcomes, "run_stats"):
-            self._unsaved.append(stats)
+        """The stats are stored with the outcomes."""
 
     def save(self) -> float:
         """Roll up, and return the seconds until the next time."""
-        if self._unsaved:
-            total: StatsByTask = {}
-            while self._unsaved:
-                for key, more in self._unsaved.pop().items():
-                    total[key] = total[key] + more if key in total else more
-            self._database.write_with_retry(lambda tx: rollups.roll_up(tx, total))
         with self._database.read() as tx:
             backlog = rollups.backlog(tx)
         started = time.thread_time()

@@ -4,9 +4,10 @@ An average over the last minute would be wrong for a minute after each pause, ou
 jobs. So the pace is measured only from the end of the last stall that was out of the ordinary.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 #: A pace is measured over at least this many seconds.
@@ -55,13 +56,11 @@ def estimate(samples: Sequence[Sample], cycle: float) -> tuple[Drain, float | No
     """
     stalls = _stalls(samples)
     *past, current = stalls
-    # The first stall has no known start, and may be all that is left of a long pause.
-    start = max((each.end for each in past if _is_unusual(each, stalls, cycle)), default=0)
+    start = max((each.end for each in _unusual(stalls, cycle) if each is not current), default=0)
     past = [each for each in past if each.end > start]
     measured, now = samples[start:], samples[-1]
-    if not past or _is_unusual(current, [*past, current], cycle):
+    if not past or current in _unusual([*past, current], cycle):
         patience = _GROWING_AFTER if current.rise else 2 * _GROWING_AFTER
-        # A single burst that has ended is no growth.
         stalled = current.seconds >= max(patience, _UNUSUAL * cycle)
         return Drain.NOT_DRAINING if stalled else Drain.MEASURING, None
     highest_rise = max(each.rise for each in (*past, current))
@@ -70,7 +69,8 @@ def estimate(samples: Sequence[Sample], cycle: float) -> tuple[Drain, float | No
     seconds, fall = now.at - measured[0].at, measured[0].depth - now.depth
     if seconds < max(_SHORTEST_MEASURE, cycle):
         return Drain.MEASURING, None
-    if fall <= highest_rise:
+    # A fall that is not well above the usual ups and downs may be chance.
+    if fall <= 2 * highest_rise:
         return Drain.NOT_DRAINING if seconds >= 2 * _GROWING_AFTER else Drain.MEASURING, None
     return Drain.DRAINING, now.depth * seconds / fall
 
@@ -86,11 +86,12 @@ def _stalls(samples: Sequence[Sample]) -> list[_Stall]:
     return [*found, _Stall(len(samples), last.at - first.at, last.depth - first.depth)]
 
 
-def _is_unusual(stall: _Stall, stalls: Sequence[_Stall], cycle: float) -> bool:
-    others = [each for each in stalls if each is not stall]
-    longest = max([cycle, 1.0, *(each.seconds for each in others)])
-    highest = max([1, *(each.rise for each in others)])
-    return stall.seconds > _UNUSUAL * longest or stall.rise > _UNUSUAL * highest
+def _unusual(stalls: Sequence[_Stall], cycle: float) -> Iterator[_Stall]:
+    """The longest stall and the highest one, if they stand out from all the others."""
+    for size, least in ((attrgetter("seconds"), max(cycle, 1)), (attrgetter("rise"), 1)):
+        *others, largest = sorted(stalls, key=size)
+        if size(largest) > _UNUSUAL * max([least, *map(size, others[-1:])]):
+            yield largest
 
 
 def _latest(samples: Sequence[Sample], seconds: float) -> Sequence[Sample]:

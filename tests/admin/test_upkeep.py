@@ -10,9 +10,9 @@ from fastapi.testclient import TestClient
 from sqlalchemy import select, text
 
 from stoker import Stoker, StorageError
-from stoker.admin import problems
 from stoker.admin.alerts import Alerts
 from stoker.admin.background import BackgroundThread
+from stoker.admin.problems import upkeep as upkeep_problems
 from stoker.dashboard import User, create_dashboard
 from stoker.settings import Settings
 from stoker.storage import retries
@@ -252,22 +252,22 @@ def test_a_transaction_is_named_once_it_is_old_and_alerts_only_when_very_old(alo
     watcher = BackgroundThread(alone.database, alone.app.settings, in_server=True)
     with snapshot(alone.app.settings.url) as pid:
         assert blocked(alone.admin) == []
-        monkeypatch.setattr(problems, "_VACUUM_BLOCKED_AFTER", 0)
+        monkeypatch.setattr(upkeep_problems, "_VACUUM_BLOCKED_AFTER", 0)
         [problem] = blocked(alone.admin)
         assert f"process {pid} (user stoker, application pg_dump) has held" in problem.sentence
         assert f"pg_terminate_backend({pid})" in problem.remedy
         assert "hunter2" not in repr(problem)
         settle(watcher)
         assert (problem.severity, Alerts(alone.admin).page().open) == ("warning", [])
-        monkeypatch.setattr(problems, "_VACUUM_URGENT_AFTER", 0)
+        monkeypatch.setattr(upkeep_problems, "_VACUUM_URGENT_AFTER", 0)
         settle(watcher)
         assert [each.kind for each in Alerts(alone.admin).page().open] == ["vacuum_blocked"]
     assert blocked(alone.admin) == []
 
 
 def test_a_transaction_is_named_sooner_when_many_rows_have_died(alone, monkeypatch):
-    monkeypatch.setattr(problems, "_WITH_MANY_DEAD_ROWS_AFTER", 0)
-    monkeypatch.setattr(problems, "_MANY_DEAD_ROWS", 100)
+    monkeypatch.setattr(upkeep_problems, "_WITH_MANY_DEAD_ROWS_AFTER", 0)
+    monkeypatch.setattr(upkeep_problems, "_MANY_DEAD_ROWS", 100)
     alone.send.enqueue_many([{}] * 100)
     with snapshot(alone.app.settings.url):
         assert blocked(alone.admin) == []
@@ -279,7 +279,7 @@ def test_a_transaction_is_named_sooner_when_many_rows_have_died(alone, monkeypat
 def test_in_another_database_only_a_writer_counts_and_it_gets_the_blame(
     alone, cluster, monkeypatch
 ):
-    monkeypatch.setattr(problems, "_VACUUM_BLOCKED_AFTER", 0)
+    monkeypatch.setattr(upkeep_problems, "_VACUUM_BLOCKED_AFTER", 0)
     with snapshot(cluster.url("postgres")):
         assert blocked(alone.admin) == []
     with (
@@ -290,7 +290,7 @@ def test_in_another_database_only_a_writer_counts_and_it_gets_the_blame(
 
 
 def test_a_prepared_transaction_is_named(alone, monkeypatch):
-    monkeypatch.setattr(problems, "_VACUUM_BLOCKED_AFTER", 0)
+    monkeypatch.setattr(upkeep_problems, "_VACUUM_BLOCKED_AFTER", 0)
     with psycopg.connect(alone.app.settings.url, autocommit=True) as connection:
         connection.execute("BEGIN; SELECT pg_current_xact_id(); PREPARE TRANSACTION 'order-7'")
         found = blocked(alone.admin)

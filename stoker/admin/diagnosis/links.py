@@ -3,6 +3,7 @@
 from stoker.admin.search.parser import build_query
 from stoker.admin.views.jobs import Link, Listing
 from stoker.values.servers import ServerRecord
+from stoker.values.text import plural
 
 
 def job(job_id: int) -> Link:
@@ -30,4 +31,16 @@ def schedule(schedule_id: int, name: str) -> Link:
 
 
 def search(label: str, listing: Listing, **qualifiers: object) -> Link:
-    return Link("search", build_query(**qualifiers), label, listing)
+    """A list of values finds the jobs that have any of them."""
+    terms = (
+        build_query(**{name: value})
+        for name, given in qualifiers.items()
+        for value in (given if isinstance(given, list) else [given])
+    )
+    return Link("search", " ".join(terms), label, listing)
+
+
+def counted(jobs: int, listing: Listing, **qualifiers: object) -> list[Link]:
+    """A link that says how many jobs its list has, or none if the list is empty."""
+    what = "waiting to retry" if listing == Listing.RETRIES else listing
+    return [search(f"{plural(jobs, 'job')} {what}", listing, **qualifiers)] if jobs else []

@@ -3,7 +3,7 @@
 from stoker.admin import batches
 from stoker.admin.context import PAGE_SIZE, Context
 from stoker.admin.views.actions import Operation
-from stoker.admin.views.batches import BatchInfo, BatchPage
+from stoker.admin.views.batches import BatchDetail, BatchPage
 
 
 class Batches(Context):
@@ -11,7 +11,8 @@ class Batches(Context):
         """Newest first."""
         return batches.page(self, cursor, limit)
 
-    def batch(self, batch_id: int) -> BatchInfo:
+    def batch(self, batch_id: int) -> BatchDetail:
+        """Its progress, and the jobs that follow it."""
         return batches.get(self, batch_id)
 
     def propose_requeue_failed(self, batch_id: int) -> Operation:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from stoker.admin.views.jobs import Relative
+
 
 @dataclass(frozen=True, slots=True)
 class BatchInfo:
@@ -16,6 +18,13 @@ class BatchInfo:
     outcome: Literal["unfinished", "succeeded", "failed"]
     created_at: datetime
     finished_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class BatchDetail(BatchInfo):
+    #: The jobs that follow it, through `after=`. Only the first few are listed.
+    children: list[Relative]
+    more_children: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -109,6 +109,7 @@ class TaskInfo:
     counts: dict[str, int]
     #: The period that the figures below cover.
     period: Period
+    period_start: datetime
     runs: int
     succeeded: int
     failed: int

@@ -17,7 +17,6 @@ def test_the_overview_shows_a_failing_task_while_retries_are_left(scene, operato
     assert "All is well" in operator.open("/").one(id="attention").text
     for _ in range(6):
         scene.fail(scene.send.enqueue(), retry_in=600)
-    scene.roll_up(scene.send, failed=6)
 
     page = operator.open("/")
     attention = page.one(id="attention")
