@@ -1,8 +1,9 @@
 """Tasks, and the schedules that run them."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
+from pydantic import Field, StrictBool, StrictInt
 
 from stoker.admin.context import PAGE_SIZE
 from stoker.admin.views.forms import TaskForm
@@ -11,13 +12,32 @@ from stoker.admin.views.stats import Period, TaskInfo
 
 from ..common.context import AdminDep
 from .arguments import ExactArguments
-from .models import Changed, Created, Cursor, Limit, NewJob, NewSchedule, PeriodName, Refusal
+from .models import Call, Changed, Created, Cursor, Limit, NewJob, NewSchedule, PeriodName, Refusal
 
 router = APIRouter()
 
 _REFUSED: dict[int | str, dict[str, Any]] = {
     422: {"model": Refusal, "description": "The input cannot be accepted"}
 }
+
+_Sort = Annotated[str, Query(description="name, task or next. A - before it reverses the order.")]
+
+
+class ScheduleToAdd(NewSchedule):
+    replace: StrictBool = Field(True, description="If false, a name that is in use is refused.")
+
+
+class ScheduleChanges(Call):
+    """What is left out stays as it is, and null gives an option its default. `args` are merged."""
+
+    task: str | None = None
+    cron: str | None = None
+    every: float | str | None = None
+    timezone: str | None = None
+    retries: StrictInt | None = None
+    timeout: float | str | None = None
+    overlap: str | None = None
+    missed: str | None = None
 
 
 @router.get("/tasks", tags=["tasks"])
@@ -55,14 +75,18 @@ def read_task(admin: AdminDep, name: str, period: PeriodName = Period.DAY) -> Ta
 
 @router.get("/recurring", tags=["recurring"])
 def list_schedules(
-    admin: AdminDep, q: str = "", cursor: Cursor = None, limit: Limit = PAGE_SIZE
+    admin: AdminDep,
+    q: str = "",
+    cursor: Cursor = None,
+    limit: Limit = PAGE_SIZE,
+    sort: _Sort = "name",
 ) -> SchedulePage:
     """`q` is text in the schedule's name or its task's name."""
-    return admin.recurring(q, cursor=cursor, limit=limit)
+    return admin.recurring(q, cursor=cursor, limit=limit, sort=sort)
 
 
 @router.post("/recurring", tags=["recurring"], responses=_REFUSED)
-def add_schedule(admin: AdminDep, args: ExactArguments, body: NewSchedule) -> ScheduleInfo:
+def add_schedule(admin: AdminDep, args: ExactArguments, body: ScheduleToAdd) -> ScheduleInfo:
     """Add or replace a schedule without declaring it in code. Give `cron` or `every`."""
     return admin.add_recurring(kwargs=args, **body.model_dump(exclude={"args"}))
 
@@ -87,6 +111,15 @@ def resume_schedule(admin: AdminDep, schedule: str) -> Changed:
 def read_schedule(admin: AdminDep, schedule: str) -> ScheduleInfo:
     """By name or id."""
     return admin.schedule(schedule)
+
+
+@router.patch("/recurring/{schedule:path}", tags=["recurring"], responses=_REFUSED)
+def edit_schedule(
+    admin: AdminDep, schedule: str, args: ExactArguments, body: ScheduleChanges
+) -> ScheduleInfo:
+    """Change a schedule that is not declared in code."""
+    changes = body.model_dump(exclude={"args"}, exclude_unset=True)
+    return admin.edit_recurring(schedule, kwargs=args, **changes)
 
 
 @router.delete("/recurring/{schedule:path}", tags=["recurring"])

@@ -3,18 +3,29 @@
 from fastapi import APIRouter, Request, Response
 
 from ..common.context import AdminDep, url
+from ..common.sorting import SortedTable
+from . import schedule_form
 from .responses import action_result, fragment, list_page, page
 
 router = APIRouter(prefix="/recurring")
+router.include_router(schedule_form.router)
 
 
 @router.get("")
 def schedule_list(
-    request: Request, admin: AdminDep, q: str = "", cursor: str | None = None
+    request: Request, admin: AdminDep, q: str = "", cursor: str | None = None, sort: str = ""
 ) -> Response:
-    found = admin.recurring(q, cursor=cursor)
+    found = admin.recurring(q, cursor=cursor, sort=sort)
+    order = sort.strip().lower() or "name"
+    table = SortedTable(found.items, order.removeprefix("-"), order.startswith("-"))
     return list_page(
-        request, "recurring.html", found.items, found=found, search_text=q.strip(), every=1
+        request,
+        "recurring.html",
+        found.items,
+        found=found,
+        table=table,
+        search_text=q.strip(),
+        every=1,
     )
 
 

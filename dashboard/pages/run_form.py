@@ -1,60 +1,79 @@
-"""Running a task from the form on its page."""
+"""Running a task from the form on its page, and running a job again with other arguments."""
 
-from dataclasses import dataclass, field
-from typing import Annotated
+from functools import partial
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 
-from stoker.admin.context import InvalidArguments
+from stoker.admin import Admin
+from stoker.admin.views.forms import JobForm
 from stoker.errors import ArgumentError
+from stoker.values.actions import Target
+from stoker.values.states import State, parse_enum
+from stoker.values.text import queue_name
 from stoker.values.times import seconds
 
 from ..common.context import AdminDep
+from .forms import Checks, Submitted, SubmittedDep, optional
 from .links import Links
-from .responses import redirect
+from .responses import page, redirect
 from .tasks import task_response
 
-router = APIRouter(prefix="/tasks")
+router = APIRouter()
 
-_ARGUMENT = "arg."
-
-
-@dataclass(frozen=True, slots=True)
-class SubmittedForm:
-    """The Run form as it was sent, and what is wrong with it."""
-
-    values: dict[str, str] = field(default_factory=dict)
-    field_errors: dict[str, str] = field(default_factory=dict)
-    error: str = ""
+_RUN_OPTIONS: Checks = {
+    "queue": optional(queue_name),
+    "delay": optional(partial(seconds, what="The delay", signed=True)),
+}
 
 
-async def _form_values(request: Request) -> dict[str, str]:
-    # Browsers send a line break as CRLF, which is not what was typed.
-    form = await request.form()
-    return {name: str(value).replace("\r\n", "\n") for name, value in form.items()}
-
-
-@router.post("/{slug}")
+@router.post("/tasks/{slug}")
 def run(
     request: Request,
     admin: AdminDep,
     slug: str,
-    values: Annotated[dict[str, str], Depends(_form_values)],
+    sent: SubmittedDep,
     name: str = "",
     period: str = "hour",
 ) -> Response:
-    name = name or slug
-    arguments = {
-        key.removeprefix(_ARGUMENT): text
-        for key, text in values.items()
-        if key.startswith(_ARGUMENT)
-    }
-    queue, delay = values.get("queue", "").strip(), values.get("delay", "").strip()
+    form = admin.task_form(name or slug)
     try:
-        wait = seconds(delay, "The delay") if delay else None
-        job_id = admin.run_task(name, arguments, from_text=True, queue=queue or None, delay=wait)
+        queue, delay = sent.text("queue"), sent.text("delay")
+        arguments = sent.arguments(form)
+        job_id = admin.run_task(form.task, arguments, from_text=True, queue=queue, delay=delay)
     except ArgumentError as error:
-        field_errors = error.fields if isinstance(error, InvalidArguments) else {}
-        submitted = SubmittedForm(values, field_errors, str(error))
-        return task_response(request, admin, name, period, 422, submitted=submitted)
+        refused = sent.refused(error, form, _RUN_OPTIONS)
+        return task_response(request, admin, form.task, period, 422, submitted=refused)
     return redirect(request, Links(request).job(job_id))
+
+
+@router.get("/jobs/{job_id:int}/arguments")
+def arguments_page(request: Request, admin: AdminDep, job_id: int) -> Response:
+    return _arguments_page(request, admin, admin.job_form(job_id), Submitted(), 200)
+
+
+@router.post("/jobs/{job_id:int}/arguments")
+def correct(request: Request, admin: AdminDep, job_id: int, sent: SubmittedDep) -> Response:
+    form = admin.job_form(job_id)
+    try:
+        run_seen = sent.text("run") or ""
+        if not (run_seen.isascii() and run_seen.isdigit() and len(run_seen) < 10):
+            raise ArgumentError("The form does not say which run it showed. Open it again.")
+        seen = Target(job_id, parse_enum(State, sent.text("state"), "state"), int(run_seen))
+        result = admin.requeue([seen], args=sent.arguments(form.arguments), from_text=True)
+        for skipped in result.skipped:
+            raise ArgumentError(skipped.reason)
+    except ArgumentError as error:
+        return _arguments_page(request, admin, form, sent.refused(error, form.arguments), 422)
+    return redirect(request, Links(request).job(job_id))
+
+
+def _arguments_page(
+    request: Request, admin: Admin, form: JobForm, submitted: Submitted, status: int
+) -> Response:
+    context = {
+        "job": admin.job(form.id),
+        "consequences": admin.preview("requeue", [Target(form.id, form.state, form.run)]),
+        "form": form,
+        "submitted": submitted,
+    }
+    return page(request, "job_arguments.html", status, every=0, **context)

@@ -1,14 +1,11 @@
-"""Schedules: listing, pausing and triggering them, and adding those that no code declares."""
+"""Schedules: listing, pausing, triggering and removing them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, Protocol
 
 from stoker.admin.context import MAX_PAGE_SIZE, Context, checked_id, not_found, page_size
 from stoker.admin.diagnosis.jobs import LATE_AFTER
-from stoker.admin.forms import run_form
 from stoker.admin.search import cursors
 from stoker.admin.search.parser import fold, parse_id
 from stoker.admin.snapshot import Snapshot
@@ -17,17 +14,17 @@ from stoker.errors import ArgumentError
 from stoker.redaction.job_redactor import JobRedactor
 from stoker.redaction.redactor import Redactor
 from stoker.scheduling.recurrence import Recurrence
-from stoker.scheduling.schedule import schedule_spec
-from stoker.serialization.job_spec import EncodedArguments
+from stoker.scheduling.timezones import zone
+from stoker.serialization.job_spec import JobOptions
 from stoker.serialization.payload import PREVIEW_LENGTH, shorten
 from stoker.storage.maintenance import scheduler, schedules
 from stoker.storage.maintenance.schedules import StoredSchedule
 from stoker.storage.queries import job_rows, summaries
-from stoker.storage.queue import audit, tasks
+from stoker.storage.queries.schedule_order import ScheduleOrder
+from stoker.storage.queue import audit
 from stoker.storage.transaction import Transaction
 from stoker.values.states import State
 from stoker.values.stored_json import parse
-from stoker.values.task_spec import TaskSpec
 from stoker.values.text import checked_name
 from stoker.values.times import to_datetime
 
@@ -35,64 +32,27 @@ _NEXT_TIMES = 3
 _FIRINGS_LISTED = 5
 
 
-class Schedulable(Protocol):
-    """What is needed of a `Task`, which this layer may not import."""
-
-    @property
-    def spec(self) -> TaskSpec: ...
-
-    def encode_arguments(self, kwargs: Mapping[str, Any], /) -> EncodedArguments: ...
-
-
-def page(context: Context, query: str, cursor: str | None, limit: int) -> SchedulePage:
+def page(context: Context, query: str, cursor: str | None, limit: int, sort: str) -> SchedulePage:
     text = checked_name(query, "The search") if query.strip() else ""
-    after = cursors.decode(cursor, [str, int]) if cursor else None
+    order = ScheduleOrder.parse(sort)
+    after = cursors.decode(cursor, [order.kind, int]) if cursor else None
     with context.database.read() as tx:
-        found = summaries.schedules_in_use(tx, text, after, page_size(limit) + 1)
+        found = summaries.schedules_in_use(tx, text, after, page_size(limit) + 1, order)
         last = found[limit - 1] if len(found) > limit else None
         matching = [s for s in found[:limit] if fold(text) in fold(f"{s.spec.name}\0{s.spec.task}")]
-        items = _infos(context, tx, matching, whole=False)
-    return SchedulePage(items, cursors.encode(last.spec.name, last.id) if last else None)
+        items = infos(context, tx, matching, whole=False)
+    return SchedulePage(items, cursors.encode(order.key_of(last), last.id) if last else None)
 
 
 def get(context: Context, which: int | str) -> ScheduleInfo:
     with context.database.read() as tx:
-        return _infos(context, tx, [_find(context, tx, which)], whole=True)[0]
-
-
-def add(
-    context: Context,
-    name: str,
-    task: Schedulable | str,
-    kwargs: Mapping[str, Any],
-    from_text: bool,
-    options: Mapping[str, Any],
-) -> ScheduleInfo:
-    app = context.settings.name
-    if isinstance(task, str):
-        declared = run_form.declared_task(context, task)
-        spec, encoded = declared.spec, declared.encode(kwargs, from_text)
-        # Only an app's own servers fire its schedules, and a dashboard may not know its name.
-        with context.database.read() as tx:
-            declaring_app = tasks.known(tx, [spec.name])[spec.name].app
-        app = declaring_app if app == "default" else app
-    else:
-        spec, encoded = task.spec, task.encode_arguments(kwargs)
-    schedule = schedule_spec(name, spec, encoded, **options)
-    with context.database.write() as tx:
-        tx.lock("schedules")
-        if same := _named(tx, schedule.name, app):
-            schedule = replace(schedule, name=same[0].spec.name)
-        schedules.save(tx, app, [schedule], in_code=False)
-        audit.record(tx, context.actor, "add", f"schedule {schedule.name}")
-        tx.wake_servers()
-        return _infos(context, tx, _named(tx, schedule.name, app), whole=True)[0]
+        return infos(context, tx, [find(context, tx, which)], whole=True)[0]
 
 
 def remove(context: Context, which: int | str) -> None:
     with context.database.write() as tx:
         tx.lock("schedules")
-        schedule = _find(context, tx, which, lock=True)
+        schedule = find(context, tx, which, lock=True)
         if schedules.is_declared(tx, schedule):
             name = schedule.spec.name
             raise ArgumentError(
@@ -105,17 +65,16 @@ def remove(context: Context, which: int | str) -> None:
 
 def trigger(context: Context, which: int | str) -> int:
     with context.database.write() as tx:
-        schedule = _find(context, tx, which, lock=True)
+        schedule = find(context, tx, which, lock=True)
         job_id = scheduler.trigger(tx, schedule, Snapshot(context, tx).redactor)
-        audit.record(
-            tx, context.actor, "trigger", f"schedule {schedule.spec.name}, as job {job_id}"
-        )
+        target = f"schedule {schedule.spec.name}, as job {job_id}"
+        audit.record(tx, context.actor, "trigger", target, job_id=job_id)
     return job_id
 
 
 def set_paused(context: Context, which: int | str, paused: bool) -> bool:
     with context.database.write() as tx:
-        schedule = _find(context, tx, which, lock=True)
+        schedule = find(context, tx, which, lock=True)
         changed = schedules.set_paused(tx, schedule, paused)
         if changed:
             action = "pause" if paused else "resume"
@@ -124,7 +83,7 @@ def set_paused(context: Context, which: int | str, paused: bool) -> bool:
     return changed
 
 
-def _find(
+def find(
     context: Context, tx: Transaction, which: int | str, *, lock: bool = False
 ) -> StoredSchedule:
     """Find a schedule by id or name. If several apps use the name, prefer this app's."""
@@ -133,7 +92,7 @@ def _find(
         name = checked_name(which, "A schedule's name")
         # The name "default" identifies no app: a command with only a database URL has it too.
         app = None if context.settings.name == "default" else context.settings.name
-        same = _named(tx, name, app) or _named(tx, name)
+        same = named(tx, name, app) or named(tx, name)
         if len(same) > 1:
             each_id = ", ".join(f"{each.id} (app {each.app})" for each in same)
             raise ArgumentError(
@@ -146,7 +105,7 @@ def _find(
     raise not_found("schedule", which)
 
 
-def _named(tx: Transaction, name: str, app: str | None = None) -> list[StoredSchedule]:
+def named(tx: Transaction, name: str, app: str | None = None) -> list[StoredSchedule]:
     """The schedules with this name. Letter case matters only if it tells some apart."""
     ids = [
         each
@@ -161,7 +120,7 @@ def _named(tx: Transaction, name: str, app: str | None = None) -> list[StoredSch
     return [each for each in in_use if each.spec.name == name] or in_use
 
 
-def _infos(
+def infos(
     context: Context, tx: Transaction, found: Sequence[StoredSchedule], *, whole: bool
 ) -> list[ScheduleInfo]:
     count = scheduler.FIRINGS_KEPT if whole else _FIRINGS_LISTED
@@ -185,12 +144,16 @@ def _info(
     args = JobRedactor(redactor, spec.args).args()
     if isinstance(args, dict) and not whole and len(spec.args) > PREVIEW_LENGTH:
         args = parse(shorten(args))
+    options = JobOptions.load(spec.options)
     return ScheduleInfo(
         id=schedule.id,
         name=spec.name,
         app=schedule.app,
         task=spec.task,
         queue=spec.queue,
+        priority=spec.priority,
+        retries=options.retries,
+        timeout=options.timeout,
         args=args,
         description=rule.describe(),
         cron=rule.cron,
@@ -201,6 +164,7 @@ def _info(
         in_code=schedule.in_code,
         paused=schedule.paused,
         next_times=list(map(to_datetime, upcoming)),
+        next_times_in_zone=[to_datetime(at).astimezone(zone(rule.timezone)) for at in upcoming],
         overdue_by=now - next_at if next_at and now - next_at > LATE_AFTER else None,
         skips_in_a_row=schedule.skips_in_a_row,
         firings=firings,

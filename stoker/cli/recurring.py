@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -15,16 +17,29 @@ if TYPE_CHECKING:
     from stoker.admin import Admin
     from stoker.admin.views.schedules import ScheduleInfo
 
-group = AdminGroup("recurring", help="List, add, trigger, pause and resume schedules.")
+group = AdminGroup("recurring", help="List, add, edit, trigger, pause and resume schedules.")
+
+_OPTIONS = (
+    click.option("--cron", help="Five fields, or six with seconds first."),
+    click.option("--every", metavar="TIME", help="An interval such as 30 or 5m."),
+    click.option("--timezone", help="For --cron. Default: UTC."),
+    queue_option,
+    priority_option,
+    click.option("--retries", type=int, help="Default: as the task declares."),
+    click.option("--timeout", metavar="TIME", help="Default: as the task declares."),
+    click.option("--overlap", help="skip or allow. Default: skip."),
+    click.option("--missed", help="once, skip or all. Default: once."),
+)
 
 
 @group.command("list")
 @click.option("--query", "-q", default="", help="Text in the schedule's name or its task's name.")
+@click.option("--sort", default="name", help="name, task or next. --sort=-next reverses it.")
 @limit_option
 @cursor_option
-def list_schedules(admin: Admin, query: str, limit: int, cursor: str | None) -> None:
+def list_schedules(admin: Admin, query: str, sort: str, limit: int, cursor: str | None) -> None:
     """List the schedules. This is the default."""
-    page = admin.recurring(query, cursor=cursor, limit=limit)
+    page = admin.recurring(query, cursor=cursor, limit=limit, sort=sort)
     headings = ("Id", "Name", "App", "Task", "When", "Next", "Status")
     output.print_list(
         page, headings, map(_row, page.items), "There is no such schedule.", page.next
@@ -38,23 +53,60 @@ def show(admin: Admin, schedule: str) -> None:
     _print_schedule(admin.schedule(schedule))
 
 
+def _schedule_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
 @group.command()
 @click.argument("name")
 @click.argument("task")
 @call_arguments
-@click.option("--cron", help="Five fields, or six with seconds first.")
-@click.option("--every", metavar="TIME", help="An interval such as 30 or 5m.")
-@click.option("--timezone", help="For --cron. Default: UTC.")
-@queue_option
-@priority_option
-@click.option("--retries", type=int, help="Default: as the task declares.")
-@click.option("--timeout", metavar="TIME", help="Default: as the task declares.")
-@click.option("--overlap", default="skip", show_default=True, help="skip or allow.")
-@click.option("--missed", default="once", show_default=True, help="once, skip or all.")
-def add(admin: Admin, name: str, task: str, arguments: dict[str, str], **options: Any) -> None:
+@_schedule_options
+@click.option(
+    "--replace/--no-replace", default=True, help="If the name is in use. Default: replace."
+)
+def add(
+    admin: Admin, name: str, task: str, arguments: dict[str, str], replace: bool, **options: Any
+) -> None:
     """Add or replace a schedule without declaring it in code."""
-    added = admin.add_recurring(name, task, kwargs=arguments, from_text=True, **options)
+    from stoker.admin.schedule_edits import NameInUse
+
+    save = partial(admin.add_recurring, name, task, kwargs=arguments, from_text=True, **options)
+    try:
+        added = save(replace=False)
+    except NameInUse:
+        if not replace:
+            raise
+        added = save(replace=True)
+        click.echo(f"Replaced the schedule that was named {added.name}.", err=True)
     _print_schedule(added)
+
+
+@group.command()
+@click.argument("schedule")
+@call_arguments
+@click.option("--task", help="Another task to run.")
+@_schedule_options
+@click.option(
+    "--reset",
+    multiple=True,
+    type=click.Choice(
+        ["timezone", "queue", "priority", "retries", "timeout"], case_sensitive=False
+    ),
+    help="Give an option its default again.",
+)
+def edit(
+    admin: Admin, schedule: str, arguments: dict[str, str], reset: tuple[str, ...], **options: Any
+) -> None:
+    """Change a schedule that is not declared in code. What is not given stays as it is."""
+    changes = dict.fromkeys(reset) | {
+        name: each for name, each in options.items() if each is not None
+    }
+    if not changes and not arguments:
+        raise click.UsageError("Give an argument or an option to change.")
+    _print_schedule(admin.edit_recurring(schedule, kwargs=arguments, from_text=True, **changes))
 
 
 @group.command()
@@ -105,6 +157,7 @@ def _print_schedule(schedule: ScheduleInfo) -> None:
     if output.wants_json():
         output.print_json(schedule)
         return
+    in_zone = (f"{at:%Y-%m-%d %H:%M:%S %Z}" for at in schedule.next_times_in_zone)
     echo(f"Schedule {schedule.id}: {schedule.name}", bold=True)
     output.print_facts(
         {
@@ -112,6 +165,7 @@ def _print_schedule(schedule: ScheduleInfo) -> None:
             "When": schedule.description,
             "Cron": schedule.cron and f"{schedule.cron} ({schedule.timezone})",
             "Next": "\n".join(filter(None, map(local_time, schedule.next_times))) or None,
+            f"In {schedule.timezone}": "\n".join(in_zone if schedule.cron else ()) or None,
             "Task": schedule.task,
             "Arguments": one_line(schedule.args),
             "Queue": schedule.queue,

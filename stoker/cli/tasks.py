@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import json
+import shlex
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +16,7 @@ from stoker.cli.output import duration, echo
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
+    from stoker.admin.views.forms import FormField
     from stoker.admin.views.stats import Percentiles, TaskInfo
 
 group = AdminGroup("tasks", help="List, run, pause and resume tasks.")
@@ -65,9 +69,13 @@ def show(admin: Admin, name: str, period: str) -> None:
     output.print_heading("Parameters")
     output.print_table(
         ("Name", "Takes", "Default"),
-        ((each.name, each.hint, "required" if each.required else each.default) for each in fields),
+        _parameter_rows(fields),
         "It has none." if task.spec else "No server has declared this task.",
     )
+    if examples := [each for each in fields if each.fields]:
+        output.print_heading("Examples")
+        for each in examples:
+            echo(shlex.quote(f"{each.name}={json.dumps(json.loads(each.example))}"))
 
 
 @group.command()
@@ -77,7 +85,10 @@ def show(admin: Admin, name: str, period: str) -> None:
 @priority_option
 @click.option("--delay", metavar="TIME", help="Run it after a time such as 90 or 5m.")
 def run(admin: Admin, name: str, arguments: dict[str, str], **options: Any) -> None:
-    """Enqueue a task by name. Lists and objects are written as JSON."""
+    """Enqueue a task by name. Lists and objects are written as JSON.
+
+    NAME= takes the default, NAME=null is None, and NAME='""' is empty text.
+    """
     output.print_new_job(admin.run_task(name, arguments, from_text=True, **options))
 
 
@@ -93,6 +104,14 @@ def pause(admin: Admin, name: str) -> None:
 def resume(admin: Admin, name: str) -> None:
     """Let a paused task's jobs start again."""
     output.print_change(admin.resume_task(name), f"Resumed {name}.", "It is not paused.")
+
+
+def _parameter_rows(fields: list[FormField]) -> Iterator[tuple[str, str, str]]:
+    for field in fields:
+        yield field.name, field.hint, "required" if field.required else field.default
+        for each in field.fields:
+            name = f"{field.name}.{each.name}{f' ({each.model})' if each.model else ''}"
+            yield name, each.hint, "required" if each.required else each.default
 
 
 def _facts(task: TaskInfo) -> dict[str, object]:

@@ -8,7 +8,7 @@ from typing import Any, TypedDict, Unpack
 from stoker.errors import ConfigurationError, StokerError
 from stoker.scheduling.cron import Cron
 from stoker.scheduling.recurrence import Recurrence
-from stoker.serialization.job_spec import EncodedArguments, build_job_spec
+from stoker.serialization.job_spec import EncodedArguments, JobOptions, build_job_spec
 from stoker.values.states import parse_enum
 from stoker.values.task_spec import TaskSpec, refuse_unknown
 from stoker.values.text import checked_name
@@ -43,6 +43,21 @@ class ScheduleSpec:
     #: A dumped `JobOptions`.
     options: str | None
 
+    def as_options(self) -> "ScheduleOptions":
+        """The options from which `schedule_spec` would make it again."""
+        rule, own = self.recurrence, JobOptions.load(self.options)
+        return ScheduleOptions(
+            cron=rule.cron,
+            timezone=rule.timezone,
+            every=rule.every,
+            queue=self.queue,
+            priority=self.priority,
+            retries=own.retries,
+            timeout=own.timeout,
+            overlap=self.overlap,
+            missed=self.missed,
+        )
+
 
 class ScheduleOptions(TypedDict, total=False):
     cron: str | Cron | None
@@ -52,8 +67,8 @@ class ScheduleOptions(TypedDict, total=False):
     priority: int | None
     retries: int | None
     timeout: Duration | None
-    overlap: str
-    missed: str
+    overlap: str | None
+    missed: str | None
 
 
 def schedule_spec(
@@ -64,7 +79,7 @@ def schedule_spec(
     try:
         refuse_unknown(options, ScheduleOptions, "It")
         given: dict[str, Any] = dict(options)
-        overlap, missed = given.pop("overlap", Overlap.SKIP), given.pop("missed", Missed.ONCE)
+        overlap, missed = given.pop("overlap", None), given.pop("missed", None)
         timing = {key: given.pop(key, None) for key in ("cron", "timezone", "every")}
         job_spec = build_job_spec(task, **given)
         return ScheduleSpec(
@@ -73,8 +88,8 @@ def schedule_spec(
             queue=job_spec.queue,
             priority=job_spec.priority,
             recurrence=Recurrence.of(**timing),
-            overlap=parse_enum(Overlap, overlap, "overlap"),
-            missed=parse_enum(Missed, missed, "missed"),
+            overlap=parse_enum(Overlap, Overlap.SKIP if overlap is None else overlap, "overlap"),
+            missed=parse_enum(Missed, Missed.ONCE if missed is None else missed, "missed"),
             args=arguments.args[0],
             limit_key=arguments.limit_keys[0] if arguments.limit_keys else None,
             options=job_spec.options,

@@ -34,6 +34,10 @@ def zone(value: object) -> tzinfo:
     return ZoneInfo(_names()[typed])
 
 
+def names() -> list[str]:
+    return sorted(_names().values())
+
+
 @cache
 def _names() -> dict[str, str]:
     # "localtime" would mean something else on each server.

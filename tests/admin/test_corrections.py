@@ -147,3 +147,13 @@ def test_the_same_values_change_nothing_and_a_running_job_is_refused(scene, sync
     scene.start(running := sync.enqueue(2))
     with pytest.raises(ArgumentError, match="is running"):
         correct(scene, running, shop=3)
+
+
+def test_requeue_stores_the_correction_and_records_only_its_names(scene, sync):
+    job = scene.fail(sync.enqueue(1, password="hunter22"))
+    assert scene.admin.requeue([job.id], args={"shop": 2, "note": "private"}).changed == [job.id]
+    info, entry = scene.admin.job(job.id), scene.admin.audit().items[0]
+    assert (info.state, info.limit_key) == ("enqueued", "2")
+    assert info.args == {"shop": 2, "password": "[hidden]", "note": "private"}
+    for said in (info.history[-1].message, entry.target):
+        assert "shop" in said and "note" in said and "private" not in said

@@ -97,3 +97,63 @@ def test_schedule_left_by_a_renamed_app_is_told_apart_and_can_be_removed(scene, 
     scene.admin.remove_recurring(scene.admin.recurring().items[0].id)
     assert scene.admin.schedule("beat").app == "shop"
     shop.app.close()
+
+
+def test_an_edit_changes_only_what_is_given_and_is_audited_without_values(scene):
+    admin, kwargs = scene.admin, {"to": "dana", "password": "hunter22", "note": "is hunter22"}
+    added = admin.add_recurring("n", scene.send, every=600, retries=2, queue="mail", kwargs=kwargs)
+    assert admin.edit_recurring("N", priority=5).next_times == added.next_times
+    scene.server()
+    admin.pause_recurring("n")
+
+    edited = admin.edit_recurring(
+        "n", cron="30 2 * * *", timezone="Asia/Tokyo", queue=None, kwargs={"password": "changed99"}
+    )
+    assert (edited.every, edited.queue, edited.retries, edited.priority) == (None, "default", 2, 5)
+    assert (edited.paused, edited.next_times) == (True, [])
+    assert edited.args == {"to": "dana", "password": "[hidden]", "note": "is [hidden]"}
+    changes = "cron, timezone, every, queue, argument password"
+    assert admin.audit().items[0].target == f"schedule n: {changes}"
+
+    admin.resume_recurring("n")
+    assert [f"{at:%H:%M%z}" for at in admin.schedule("n").next_times_in_zone] == ["02:30+0900"] * 3
+
+
+def test_an_edit_to_another_task_checks_the_arguments_that_stay(scene):
+    scene.server()
+    scene.admin.add_recurring("n", scene.send, every=60, kwargs={"customer_id": "x", "to": "dana"})
+    with pytest.raises(ArgumentError, match="to: The task no longer has"):
+        scene.admin.edit_recurring("n", task="report")
+    with pytest.raises(ArgumentError, match="customer_id: It must be a whole number"):
+        scene.admin.edit_recurring("n", task="report", kwargs={"to": ""}, from_text=True)
+    kwargs = {"to": "", "customer_id": "7"}
+    edited = scene.admin.edit_recurring("n", task="report", kwargs=kwargs, from_text=True)
+    assert (edited.task, edited.args) == ("shop.report", {"customer_id": 7})
+
+
+def test_replacing_is_audited_can_be_refused_and_never_stores_hidden(scene):
+    admin = scene.admin
+    added = admin.add_recurring("n", scene.send, every=60, kwargs={"password": "hunter22"})
+    with pytest.raises(ConfigurationError, match="named n already"):
+        admin.add_recurring("N", scene.send, every=5, replace=False)
+    with pytest.raises(ArgumentError, match="would replace a secret"):
+        admin.add_recurring("n", scene.send, every=5, kwargs=added.args)
+    admin.add_recurring("n", scene.send, every=5)
+    assert [entry.action for entry in admin.audit().items] == ["replace", "add"]
+
+
+def test_every_order_holds_across_pages(scene):
+    for name, task, every in (
+        ("a", "send", 900),
+        ("b", "report", 60),
+        ("c", "send", 300),
+        ("d", "send", 5),
+    ):
+        scene.admin.add_recurring(
+            name, getattr(scene, task), every=every, kwargs={"customer_id": 1}
+        )
+    scene.admin.pause_recurring("d")
+    for sort, names in {"-name": "dcba", "task": "acdb", " Next": "bcad", "-next": "acbd"}.items():
+        first = scene.admin.recurring(sort=sort, limit=1)
+        rest = scene.admin.recurring(sort=sort, cursor=first.next)
+        assert "".join(each.name for each in first.items + rest.items) == names

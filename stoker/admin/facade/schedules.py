@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Unpack
 
-from stoker.admin import schedules
+from stoker.admin import schedule_edits, schedules
 from stoker.admin.context import PAGE_SIZE, Context
-from stoker.admin.schedules import Schedulable
-from stoker.admin.views.schedules import ScheduleInfo, SchedulePage
+from stoker.admin.schedule_edits import Schedulable
+from stoker.admin.views.schedules import ScheduleForm, ScheduleInfo, SchedulePage
 from stoker.scheduling.schedule import ScheduleOptions
 
 
@@ -14,10 +14,18 @@ class Schedules(Context):
     """Name a schedule by id or name."""
 
     def recurring(
-        self, query: str = "", *, cursor: str | None = None, limit: int = PAGE_SIZE
+        self,
+        query: str = "",
+        *,
+        cursor: str | None = None,
+        limit: int = PAGE_SIZE,
+        sort: str = "name",
     ) -> SchedulePage:
-        """Schedules by name, each with its last few firings. `query` is part of a name or task."""
-        return schedules.page(self, query, cursor, limit)
+        """Schedules, each with its last few firings. `query` is part of a name or task.
+
+        `sort` is "name", "task" or "next", with a "-" before it for the reverse order.
+        """
+        return schedules.page(self, query, cursor, limit, sort)
 
     def schedule(self, schedule: int | str) -> ScheduleInfo:
         """One schedule, with all the firings that are kept."""
@@ -30,10 +38,32 @@ class Schedules(Context):
         *,
         kwargs: Mapping[str, Any] | None = None,
         from_text: bool = False,
+        replace: bool = True,
         **options: Unpack[ScheduleOptions],
     ) -> ScheduleInfo:
-        """Add or replace a schedule that no code declares, with the options of `app.recurring`."""
-        return schedules.add(self, name, task, kwargs or {}, from_text, options)
+        """Add or replace a schedule that no code declares, with the options of `app.recurring`.
+
+        Without `replace`, a name that is in use is refused.
+        """
+        return schedule_edits.add(self, name, task, kwargs or {}, from_text, replace, options)
+
+    def edit_recurring(
+        self,
+        schedule: int | str,
+        *,
+        task: str | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        from_text: bool = False,
+        **options: Unpack[ScheduleOptions],
+    ) -> ScheduleInfo:
+        """Change only what is given. `kwargs` are merged, and None gives an option its default."""
+        return schedule_edits.edit(self, schedule, task, kwargs or {}, from_text, options)
+
+    def schedule_form(
+        self, schedule: int | str | None = None, task: str | None = None
+    ) -> ScheduleForm:
+        """The form for a new schedule or for this one, with the parameters of `task` if given."""
+        return schedule_edits.form(self, schedule, task)
 
     def remove_recurring(self, schedule: int | str) -> None:
         schedules.remove(self, schedule)

@@ -8,7 +8,7 @@ from stoker.admin.forms.parameters import Parameters
 from stoker.admin.snapshot import Snapshot
 from stoker.errors import ArgumentError, NotFound
 from stoker.runtime.context import with_secrets_marked
-from stoker.serialization import extras
+from stoker.serialization import extras, payload
 from stoker.serialization.inspection import MAX_PAYLOAD_BYTES, TooLarge
 from stoker.serialization.job_spec import EncodedArguments
 from stoker.storage.queue import tasks
@@ -56,6 +56,10 @@ class DeclaredTask:
         details[INSIDE] = extras.still_true(details.get(INSIDE), old, new)
         details = {key: detail for key, detail in details.items() if detail}
         return Merged(self._encoded(with_details(text, details) if details else text), names)
+
+    def check_stored(self, stored: str) -> None:
+        """Refuse arguments that were stored for another task, if they do not fit this one."""
+        self._checked(payload.load(stored), from_text=False)
 
     def _checked(
         self, arguments: Mapping[str, Any], from_text: bool, stored: str | None = None

@@ -33,6 +33,8 @@ class TypedText:
         self._options = options = checker.options(schema)
         self._kinds = {each.get("type") for each in options}
         self._choices = [value for each in options for value in schemas.choices(each)]
+        if self._choices and "null" in self._kinds:
+            self._choices.append(None)
         self._is_untyped = any(map(schemas.is_untyped, options))
         self.takes_text = any(map(schemas.is_free_text, options))
         self.takes_null = self._is_untyped or "null" in self._kinds or None in self._choices
@@ -97,7 +99,8 @@ class TypedText:
             if isinstance(literal, str) and (self._is_untyped or self._needs_quotes(literal)):
                 yield literal
                 return
-        yield from (each for each in self._choices if each == text)
+        same = [each for each in self._choices if text in (each, spelled(each))]
+        yield from sorted(same, key=lambda each: isinstance(each, str))
         if bare == "None" and self.takes_text and self.takes_null:
             raise Misfit('could mean two things. Type null for no value, or "None" for the text')
         if self._is_untyped or (takes_json and isinstance(literal, dict | list)):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from stoker.admin.views.forms import TaskForm
 from stoker.values.states import State
 
 
@@ -25,6 +26,10 @@ class ScheduleInfo:
     app: str
     task: str
     queue: str
+    priority: int
+    #: These two are None if its jobs follow their task.
+    retries: int | None
+    timeout: float | None
     args: Any
     #: The rule in words.
     description: str
@@ -38,6 +43,8 @@ class ScheduleInfo:
     paused: bool
     #: Empty while it is paused.
     next_times: list[datetime]
+    #: The same times, as the clocks of its time zone show them.
+    next_times_in_zone: list[datetime]
     #: Seconds since a due time that no server has fired; None when it is on time.
     overdue_by: float | None
     skips_in_a_row: int
@@ -49,3 +56,14 @@ class ScheduleInfo:
 class SchedulePage:
     items: list[ScheduleInfo]
     next: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleForm:
+    """What is needed to add a schedule, or to edit one."""
+
+    schedule: ScheduleInfo | None
+    #: The tasks to choose from.
+    tasks: list[str]
+    #: None if no task is chosen, or no server has declared it.
+    arguments: TaskForm | None
