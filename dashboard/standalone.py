@@ -13,7 +13,8 @@ from stoker.storage.database import Database
 
 from .app import build_app
 from .auth.local import LocalBackend
-from .auth.sign_in import SIGN_IN, SignInBackend
+from .auth.return_page import SIGN_IN
+from .auth.sign_in import SignInBackend
 
 
 def create(settings: Settings, auth: str | None, origin: str) -> FastAPI:

@@ -25,9 +25,7 @@ log = logging.getLogger("stoker.dashboard")
 
 
 class HostedBackend(AuthBackend):
-    api_message = (
-        "Sign in to the application that hosts this dashboard, as someone whom it lets in."
-    )
+    kind = "hosted"
     template = "auth/hosted.html"
 
     def __init__(self, authorize: Authorize) -> None:
@@ -37,6 +35,9 @@ class HostedBackend(AuthBackend):
                 f'User(name, "viewer" or "operator") or None, not {authorize!r}.'
             )
         self._authorize = authorize
+
+    def api_message(self, request: Request) -> str:
+        return "Sign in to the application that hosts this dashboard, as someone whom it lets in."
 
     async def identify(self, request: Request) -> User | None:
         host_request = Request({**request.scope, "app": request.scope[HOST_KEY]})

@@ -14,26 +14,31 @@ _HOST = re.compile(r"\[(.+)\](?::\d+)?|([^:]+)(?::\d+)?")
 
 
 class LocalBackend(AuthBackend):
-    api_message = (
-        "This dashboard was started with --auth local, so it answers only direct requests "
-        "to localhost from its own machine."
-    )
+    kind = "local"
     template = "auth/local.html"
 
+    def api_message(self, request: Request) -> str:
+        return (
+            "This dashboard was started with --auth local, so it answers only direct requests "
+            "to localhost from its own machine."
+        )
+
     async def identify(self, request: Request) -> User | None:
-        # Checking Host stops DNS rebinding, where another site's name is pointed at 127.0.0.1.
-        host = _HOST.fullmatch(request.headers.get("host", "").lower())
-        if (
-            request.client
-            and _is_loopback(request.client.host)
-            and host
-            and (host[2] == "localhost" or _is_loopback(host[1] or host[2]))
-            and not any(map(_FORWARDING.search, request.headers))
-            # No browser uses HTTP/1.0, but a bare nginx proxy_pass may, and it adds no header.
-            and request.scope.get("http_version") != "1.0"
-        ):
-            return User("local", "operator")
-        return None
+        return User("local", "operator") if is_local(request) else None
+
+
+def is_local(request: Request) -> bool:
+    # Checking Host stops DNS rebinding, where another site's name is pointed at 127.0.0.1.
+    host = _HOST.fullmatch(request.headers.get("host", "").lower())
+    return bool(
+        request.client
+        and _is_loopback(request.client.host)
+        and host
+        and (host[2] == "localhost" or _is_loopback(host[1] or host[2]))
+        and not any(map(_FORWARDING.search, request.headers))
+        # No browser uses HTTP/1.0, but a bare nginx proxy_pass may, and it adds no header.
+        and request.scope.get("http_version") != "1.0"
+    )
 
 
 def _is_loopback(text: str) -> bool:

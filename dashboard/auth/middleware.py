@@ -12,12 +12,12 @@ from starlette.websockets import WebSocketClose
 from stoker.errors import StorageError
 
 from ..common import assets, errors, monitoring
-from ..common.context import USER_KEY, route_path
+from ..common.context import USER_KEY, current_user, route_path
 from ..common.rendering import is_partial
-from .backend import SIGN_OUT, AuthBackend
+from . import return_page
+from .backend import READ_METHODS, SIGN_OUT, AuthBackend
 from .origin import is_cross_site
 
-_READ_METHODS = ("GET", "HEAD", "OPTIONS")
 #: The router fails on an id of over 4,300 digits, and no real path is this long.
 _LONGEST_PATH = 2_000
 _INITIAL_STATE = {"can_sign_out": False, "has_link_token": False, "authorize_failed": False}
@@ -60,12 +60,13 @@ class AuthMiddleware:
         except (HTTPException, StorageError) as error:
             refusal = errors.response_for(request, error)
         respond = refusal or self._app
-        return await respond(request.scope, receive, partial(_send_with_headers, send))
+        cookie = return_page.reminder(request) if current_user(request) else None
+        return await respond(request.scope, receive, partial(_send_with_headers, send, cookie))
 
     async def _check(self, request: Request) -> Response | None:
         """Return a sign-in challenge for an anonymous request, and raise for any other refusal."""
         path = route_path(request)
-        writes = request.method not in _READ_METHODS
+        writes = request.method not in READ_METHODS
         if not writes and (path == monitoring.HEALTH_PATH or path.startswith(assets.PREFIX)):
             return None
         if (request.method, path) != ("POST", SIGN_OUT) and request.app.state.probe.is_frozen():
@@ -94,9 +95,11 @@ class AuthMiddleware:
         return response
 
 
-async def _send_with_headers(send: Send, message: Message) -> None:
+async def _send_with_headers(send: Send, cookie: str | None, message: Message) -> None:
     if message["type"] == "http.response.start":
         headers = MutableHeaders(scope=message)
         for name, value in _SECURITY_HEADERS.items():
             headers.setdefault(name, value)
+        if cookie:
+            headers.append("Set-Cookie", cookie)
     await send(message)

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -10,7 +11,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from stoker.admin.auth.accounts import digest, new_secret
-from stoker.admin.auth.oidc import EMAIL_CLAIMS, Claims, verified_email
+from stoker.admin.auth.providers import Claims
 from stoker.admin.auth.sign_in import SignIn
 from stoker.errors import ConfigurationError
 from stoker.settings import Settings
@@ -63,54 +64,63 @@ class OidcFlow:
                 **{part: _derived(secret, part) for part in ("state", "nonce", "code_verifier")},
             )
         except Exception as error:
-            return await self._failed(request, error)
+            return await self._failed(request, error, cookies.safe_path(next))
         response = RedirectResponse(found["url"], 303)
         flow = f"{secret}.{quote(cookies.safe_path(next), safe='')}"
         cookies.set_cookie(request, response, _FLOW_COOKIE, flow, _FLOW_SECONDS)
         return response
 
     async def _scope(self) -> str:
-        wanted = self._sign_in.allow_list.claims
         scopes = ["openid", "email"]
-        if wanted - EMAIL_CLAIMS:
+        if wanted := self._sign_in.allow_list.membership_scopes:
             # Some providers send groups only with a scope of that name, and others refuse it.
             offered = (await self._client.load_server_metadata()).get("scopes_supported", ())
-            scopes += ["profile", *sorted(wanted.intersection(offered) - EMAIL_CLAIMS)]
+            scopes += ["profile", *sorted(wanted.intersection(offered))]
         return " ".join(scopes)
 
     async def _finish(self, request: Request, state: str = "", code: str = "") -> Response:
-        secret, _, wanted = request.cookies.get(_FLOW_COOKIE, "").partition(".")
+        secret, _, quoted = request.cookies.get(_FLOW_COOKIE, "").partition(".")
+        wanted = cookies.safe_path(unquote(quoted))
         if not (
             secret and secrets.compare_digest(digest(state), digest(_derived(secret, "state")))
         ):
+            log.warning(
+                "Refused a sign-in that took too long, or began in another browser or at another "
+                "address than %r.",
+                public_origin(request),
+            )
             notice = "That sign-in took too long, or began in another browser. Start again."
-            return await self._backend.refuse(request, notice=notice)
-        response = await self._sign_in_with_code(request, secret, code, unquote(wanted))
+            return await self._backend.refuse(request, notice=notice, next=wanted)
+        response = await self._sign_in_with_code(request, secret, code, wanted)
         cookies.set_cookie(request, response, _FLOW_COOKIE, "", 0)
         return response
 
     async def _sign_in_with_code(
         self, request: Request, secret: str, code: str, wanted: str
     ) -> Response:
+        refuse = partial(self._backend.refuse, request, next=wanted)
         if not code:
             reason = [request.query_params.get(name, "") for name in ("error", "error_description")]
             log.warning("The provider refused a sign-in: %r", trim(" ".join(reason), 500))
-            return await self._backend.refuse(request, notice="The provider did not sign you in.")
+            return await refuse(notice="The provider did not sign you in.")
         try:
-            claims = await self._claims(request, secret, code)
+            sources = await self._claims(request, secret, code)
         except Exception as error:
-            return await self._failed(request, error)
-        identity = self._sign_in.allow_list.identify(claims)
+            return await self._failed(request, error, wanted)
+        allow_list = self._sign_in.allow_list
+        identity = allow_list.identify(sources)
         if session := await to_thread.run_sync(self._sign_in.with_identity, identity):
             return await to_thread.run_sync(cookies.start_session, request, session, wanted)
+        log.warning(
+            "Refused the sign-in of %r, who matches no entry of oidc_operators or oidc_viewers. %s",
+            identity.name,
+            " ".join([identity.doubt, *allow_list.explain(sources)]).strip(),
+        )
         notice = f"{identity.name} is not among this dashboard's viewers or operators."
-        if self._sign_in.allow_list.claims >= EMAIL_CLAIMS and not verified_email(claims):
-            notice += (
-                " The provider did not verify an email address, so only roles and groups count."
-            )
-        return await self._backend.refuse(request, 403, notice=notice)
+        return await refuse(403, notice=f"{notice} {identity.doubt}".strip())
 
-    async def _claims(self, request: Request, secret: str, code: str) -> Claims:
+    async def _claims(self, request: Request, secret: str, code: str) -> list[Claims]:
+        """Those of the ID token, and those of userinfo if the token lacks any that are needed."""
         token = await self._client.fetch_access_token(
             _callback(request), code=code, code_verifier=_derived(secret, "code_verifier")
         )
@@ -120,19 +130,16 @@ class OidcFlow:
         if claims is None:
             raise ValueError("the provider sent no ID token")
         can_ask = "userinfo_endpoint" in await self._client.load_server_metadata()
-        if self._sign_in.allow_list.claims <= claims.keys() or not can_ask:
-            return claims
-        # Some providers send these claims only from userinfo. Authlib checks that `sub` matches.
+        if not (can_ask and self._sign_in.allow_list.needs_userinfo(claims)):
+            return [claims]
+        # Given these, Authlib checks that `sub` matches.
         token["userinfo"] = claims
-        userinfo = dict(await self._client.userinfo(token=token))
-        # An email address and its verification must come from the same source.
-        email_source = claims if verified_email(claims) else userinfo
-        return {**userinfo, **claims} | {name: email_source.get(name) for name in EMAIL_CLAIMS}
+        return [claims, dict(await self._client.userinfo(token=token))]
 
-    async def _failed(self, request: Request, error: Exception) -> Response:
+    async def _failed(self, request: Request, error: Exception, wanted: str) -> Response:
         log.warning("Single sign-on failed: %s: %s", type(error).__name__, error)
         notice = "Single sign-on failed. The dashboard's log says why."
-        return await self._backend.refuse(request, 502, notice=notice)
+        return await self._backend.refuse(request, 502, notice=notice, next=wanted)
 
 
 def _derived(secret: str, purpose: str) -> str:

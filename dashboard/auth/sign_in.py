@@ -3,7 +3,6 @@
 import math
 from contextlib import suppress
 from typing import Annotated
-from urllib.parse import quote, urlsplit
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Form, Request, Response
@@ -12,26 +11,25 @@ from fastapi.responses import RedirectResponse
 from stoker.admin.auth.sign_in import SignIn, Throttled
 from stoker.errors import StorageError
 from stoker.settings import Settings
+from stoker.values.command_hints import command
 from stoker.values.users import User
 
-from ..common.context import route_path, url
+from ..common.context import url
 from ..common.rendering import render
 from . import cookies
 from .backend import SIGN_OUT, AuthBackend
+from .local import is_local
 from .oidc import OidcFlow
 from .origin import client_address
+from .return_page import SIGN_IN
 
-SIGN_IN = "/login"
 _DEVICE_SECONDS = 365 * 86400
 
 Field = Annotated[str, Form()]
 
 
 class SignInBackend(AuthBackend):
-    api_message = (
-        "Send a token in the header Authorization: Bearer <token>. "
-        "Create one with: stoker tokens create NAME --role viewer"
-    )
+    kind = "sign-in"
     template = "auth/sign_in.html"
 
     def __init__(self, sign_in: SignIn, settings: Settings) -> None:
@@ -45,6 +43,12 @@ class SignInBackend(AuthBackend):
         self.public_routes.post(SIGN_OUT)(self._sign_out)
         if settings.oidc_issuer:
             self.public_routes.include_router(OidcFlow(self, sign_in, settings).router)
+
+    def api_message(self, request: Request) -> str:
+        create = self._command(request, "tokens create NAME --role viewer")
+        return (
+            f"Send a token in the header Authorization: Bearer <token>. Create one with: {create}"
+        )
 
     async def identify(self, request: Request) -> User | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
@@ -65,10 +69,14 @@ class SignInBackend(AuthBackend):
             "passwords": bool(has_users or self._settings.first_user),
             "single_sign_on": bool(self._settings.oidc_issuer),
             "link_printed": self._sign_in.link_token is not None,
-            "next": _return_path(request),
+            "add_user": self._command(request, "users add NAME --role operator"),
             "name": "",
             "notice": "",
         }
+
+    def _command(self, request: Request, words: str) -> str:
+        """A stranger learns nothing of the database, and the app's name only on this machine."""
+        return command(words, self._settings.url, name_app=is_local(request), name_database=False)
 
     def _session_user(self, request: Request) -> User | None:
         secret = request.cookies.get(cookies.session_cookie(request))
@@ -129,17 +137,3 @@ class SignInBackend(AuthBackend):
                 self._sign_in.end(secret)
                 cookies.set_cookie(request, response, name, "", 0)
         return response
-
-
-def _return_path(request: Request) -> str:
-    """The page to show after signing in: the one asked for, or the one whose form was posted."""
-    path = route_path(request)
-    if path.startswith(SIGN_IN):
-        return "/"
-    if request.method == "GET":
-        return f"{quote(path)}?{request.query_params}".removesuffix("?")
-    with suppress(ValueError):
-        origin, root = urlsplit(request.headers.get("referer", "")), url(request, "")
-        if origin.path.startswith(f"{root}/"):
-            return f"{origin.path.removeprefix(root)}?{origin.query}".removesuffix("?")
-    return "/"

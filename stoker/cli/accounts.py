@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
@@ -10,6 +12,7 @@ import click
 from stoker.cli import output
 from stoker.cli.common import AdminGroup
 from stoker.cli.output import local_time
+from stoker.values.command_hints import command
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 users = AdminGroup("users", help="Manage who signs in to the standalone dashboard.")
 tokens = AdminGroup("tokens", help="Manage bearer tokens for the standalone dashboard.")
 
+_ADD_OPERATOR = "users add NAME --role operator"
+
 role_option = click.option(
     "--role", default="viewer", show_default=True, help="viewer or operator."
 )
@@ -27,7 +32,7 @@ role_option = click.option(
 @users.command("list")
 def list_users(admin: Admin) -> None:
     """List the users. This is the default."""
-    empty = "There are no users. Add one with: stoker users add NAME --role operator"
+    empty = f"There are no users. Add one with: {command(_ADD_OPERATOR, admin.settings.url)}"
     _print_accounts(_accounts(admin).users(), empty)
 
 
@@ -36,8 +41,9 @@ def list_users(admin: Admin) -> None:
 @role_option
 def add(admin: Admin, name: str, role: str) -> None:
     """Add a user. The password is asked for, or read from a pipe."""
-    name = _accounts(admin).add_user(name, role, _password())
-    output.print_change(True, f"Added {name} as {role.strip().lower()}.")
+    with _announcing_lockout(admin, name, role):
+        name = _accounts(admin).add_user(name, role, _password())
+        output.print_change(True, f"Added {name} as {role.strip().lower()}.")
 
 
 @users.command()
@@ -53,21 +59,24 @@ def password(admin: Admin, name: str) -> None:
 @click.argument("role")
 def set_role(admin: Admin, name: str, role: str) -> None:
     """Make a user a viewer or an operator."""
-    name = _accounts(admin).set_role(name, role)
-    output.print_change(True, f"The role of {name} is now {role.strip().lower()}.")
+    with _announcing_lockout(admin, name, role):
+        name = _accounts(admin).set_role(name, role)
+        output.print_change(True, f"The role of {name} is now {role.strip().lower()}.")
 
 
 @users.command()
 @click.argument("name")
 def remove(admin: Admin, name: str) -> None:
     """Remove a user, which ends their sessions."""
-    output.print_change(True, f"Removed {_accounts(admin).remove_user(name)}.")
+    with _announcing_lockout(admin, name, None):
+        output.print_change(True, f"Removed {_accounts(admin).remove_user(name)}.")
 
 
 @tokens.command("list")
 def list_tokens(admin: Admin) -> None:
     """List the tokens' names. This is the default."""
-    empty = "There are no tokens. Create one with: stoker tokens create NAME"
+    advice = command("tokens create NAME", admin.settings.url)
+    empty = f"There are no tokens. Create one with: {advice}"
     _print_accounts(_accounts(admin).tokens(), empty)
 
 
@@ -97,6 +106,24 @@ def _accounts(admin: Admin) -> Accounts:
     return Accounts(admin.database, admin.actor)
 
 
+@contextmanager
+def _announcing_lockout(admin: Admin, name: str, role: str | None) -> Iterator[None]:
+    """Ask a person first. A script goes on, because its next line may add the operator."""
+    reason = None if admin.settings.oidc_operators else _accounts(admin).lockout(name, role)
+    if reason and _is_interactive():
+        question = f"{reason} Nobody could then sign in as an operator. Go on?"
+        click.confirm(output.escape(question), abort=True, err=True)
+    yield
+    if reason:
+        advice = command(_ADD_OPERATOR, admin.settings.url)
+        warning = f"{reason} Nobody can sign in as an operator now, unless by single sign-on."
+        output.echo(f"{warning}\nAdd one with: {advice}", err=True, fg="yellow")
+
+
+def _is_interactive() -> bool:
+    return sys.stdin.isatty()
+
+
 def _print_accounts(accounts: list[Account], empty: str) -> None:
     rows = ((each.name, each.role, local_time(each.created_at)) for each in accounts)
     output.print_list(accounts, ("Name", "Role", "Created"), rows, empty)
@@ -104,6 +131,6 @@ def _print_accounts(accounts: list[Account], empty: str) -> None:
 
 def _password() -> str:
     """A password is never an option, because it would show in `ps` and the shell's history."""
-    if sys.stdin.isatty():
+    if _is_interactive():
         return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
     return sys.stdin.readline().rstrip("\r\n")

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stoker.values.command_hints import note_source
+
 if TYPE_CHECKING:
     from stoker.runtime.registry import App
     from stoker.settings import Settings
@@ -55,6 +57,7 @@ def load(target: str, **changes: Any) -> App:
             warnings.filterwarnings("ignore", "No database URL is set")
         app = load_app(target)
     app.configure(app.settings.changed(**changes))
+    note_source(app.settings.url, target, by_option=bool(changes.get("database_url")))
     return app
 
 
@@ -65,7 +68,9 @@ def settings_for(target: str | None, database: str | None, **changes: Any) -> Se
         return load(target, database_url=database, **changes).settings
     settings = Settings.load(database_url=database, **changes)
     # Naming the default avoids its warning. A command that finds no database says where it looked.
-    return settings.changed(database_url=settings.database_url or DEFAULT_DATABASE)
+    settings = settings.changed(database_url=settings.database_url or DEFAULT_DATABASE)
+    note_source(settings.url, None, by_option=bool(database))
+    return settings
 
 
 class AdminCommand(click.Command):

@@ -8,7 +8,7 @@ from stoker.errors import ArgumentError
 
 Role = Literal["viewer", "operator"]
 ROLES: tuple[Role, ...] = ("viewer", "operator")
-#: What a single sign-on provider can say that someone belongs to, and the claim that lists it.
+#: What a single sign-on provider can say that someone belongs to, and the scope that asks for it.
 MEMBERSHIPS = {"role": "roles", "group": "groups"}
 
 

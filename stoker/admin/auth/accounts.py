@@ -13,6 +13,7 @@ from stoker.storage.accounts import Account
 from stoker.storage.database import Database
 from stoker.storage.queue import audit
 from stoker.values.actions import Actor
+from stoker.values.command_hints import command
 from stoker.values.text import checked_name, clean
 from stoker.values.users import checked_role
 
@@ -31,6 +32,17 @@ class Accounts:
         with self._database.read() as tx:
             return accounts.all_users(tx)
 
+    def lockout(self, name: str, role: str | None) -> str | None:
+        """Why no operator could sign in once this user has this role, or with None is removed."""
+        name, roles = account_name(name), {user.name: user.role for user in self.users()}
+        if role is not None and checked_role(role) == "operator":
+            return None
+        if role and not roles:
+            return f"A first user ends the sign-in link, and {name} is only a viewer."
+        if [user for user in roles if roles[user] == "operator"] == [name]:
+            return f"{name} is the last operator."
+        return None
+
     def add_user(self, name: str, role: str, password: str, *, only_first: bool = False) -> str:
         """With `only_first`, nothing happens once there is any user."""
         name, allowed, hashed = account_name(name), checked_role(role), hash_password(password)
@@ -47,21 +59,21 @@ class Accounts:
         """This ends the user's sessions, and lifts a block after failed sign-ins."""
         name, hashed = account_name(name), hash_password(password)
         with self._database.write() as tx:
-            _require(accounts.change_user(tx, name, password_hash=hashed), "user", name)
+            self._require(accounts.change_user(tx, name, password_hash=hashed), "user", name)
             audit.record(tx, self._actor, "change password", name)
         return name
 
     def set_role(self, name: str, role: str) -> str:
         name, role = account_name(name), checked_role(role)
         with self._database.write() as tx:
-            _require(accounts.change_user(tx, name, role=role), "user", name)
+            self._require(accounts.change_user(tx, name, role=role), "user", name)
             audit.record(tx, self._actor, "change role", f"{name} ({role})")
         return name
 
     def remove_user(self, name: str) -> str:
         name = account_name(name)
         with self._database.write() as tx:
-            _require(accounts.remove_user(tx, name), "user", name)
+            self._require(accounts.remove_user(tx, name), "user", name)
             audit.record(tx, self._actor, "remove user", name)
         return name
 
@@ -81,9 +93,14 @@ class Accounts:
     def revoke_token(self, name: str) -> str:
         name = account_name(name)
         with self._database.write() as tx:
-            _require(accounts.remove_token(tx, name), "token", name)
+            self._require(accounts.remove_token(tx, name), "token", name)
             audit.record(tx, self._actor, "revoke token", name)
         return name
+
+    def _require(self, found: bool, kind: str, name: str) -> None:
+        if not found:
+            listing = command(f"{kind}s", self._database.url)
+            raise NotFound(f"There is no {kind} named {name}. List them with: {listing}")
 
 
 def account_name(typed: str) -> str:
@@ -127,8 +144,3 @@ def password_matches(password: str, hashed: str | None) -> bool:
 def _normalized(password: str) -> str:
     """Keyboards differ in how they compose an accented letter."""
     return unicodedata.normalize("NFKC", password[: MAX_PASSWORD_LENGTH + 1])
-
-
-def _require(found: bool, kind: str, name: str) -> None:
-    if not found:
-        raise NotFound(f"There is no {kind} named {name}. List them with: stoker {kind}s")

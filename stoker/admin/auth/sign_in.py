@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ ATTEMPT_WINDOW = 300.0
 LINK_LEASE = 300.0
 
 _LINK_SESSION = Session(SessionKind.LINK, "sign-in link")
+
+log = logging.getLogger("stoker.dashboard")
 
 
 class Throttled(StokerError):
@@ -130,6 +133,9 @@ class SignIn:
         if wait:
             raise Throttled(wait)
         if not password_matches(password, hashed) or hashed is None:
+            # An unknown name is left out, because it may be a password in the wrong field.
+            reason = f"the password of {name!r} is wrong" if hashed else "no user has that name"
+            log.warning("Refused a sign-in from %.60r: %s.", address, reason)
             return None
         with self._database.write() as tx:
             for key in counters:

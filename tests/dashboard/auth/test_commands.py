@@ -17,7 +17,7 @@ def stoker(database_url, cheap_hashes):
 
 def test_a_user_is_added_changed_and_removed(database, stoker, launch):
     client = launch()
-    assert stoker("users", "add", "Dana", typed=f"{PASSWORD}\n").output == "Added dana as viewer.\n"
+    assert stoker("users", "add", "Dana", typed=f"{PASSWORD}\n").stdout == "Added dana as viewer.\n"
     assert sign_in(client).status_code == 303
     stoker("users", "role", "dana", "Operator")
     stoker("users", "password", "dana", typed="another password\r\n")
