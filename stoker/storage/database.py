@@ -18,6 +18,7 @@ from stoker.storage.dialects.base import LOCK_TIMEOUT, Contention, Dialect, Disc
 from stoker.storage.migrations.steps import IndexBuild
 from stoker.storage.retries import log_recovered, log_retry
 from stoker.storage.transaction import Transaction
+from stoker.values.command_hints import command
 from stoker.values.urls import SQLITE
 
 Result = TypeVar("Result")
@@ -46,6 +47,7 @@ class Database:
 
         With `patient`, an upgrade takes as long as it needs, which suits a server or a command.
         """
+        self.url = url
         self.pool = pool or PoolLimits()
         self.dialect = _dialect(url, idle_limit, self.pool)
         self.location = self.dialect.location
@@ -214,7 +216,7 @@ class Database:
                         raise DatabaseNotReady(
                             f"The database {self.location} needs an upgrade, but an open "
                             "transaction is using Stoker's tables. Try again when it has ended, "
-                            "or run: stoker migrate"
+                            f"or run: {command('migrate', self.url)}"
                         ) from error
                     log.warning("The upgrade of the database is waiting. %s", error)
                     deadline += 60
@@ -288,7 +290,7 @@ class Database:
         return DatabaseNotReady(
             f"There is no up-to-date Stoker database at {self.location}. "
             "If yours is elsewhere, add --app MODULE:APP or --database URL to the command. "
-            "If this is the one, start a server on it, or run: stoker migrate"
+            f"If this is the one, start a server on it, or run: {command('migrate', self.url)}"
         )
 
 

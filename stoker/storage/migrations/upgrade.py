@@ -80,5 +80,5 @@ def _apply(number: int, step: Step, tx: Transaction) -> None:
             raise
         raise DatabaseNotReady(
             f"The database {tx.dialect.location} needs an upgrade, which this role may not make. "
-            "As the role that owns Stoker's tables, run: stoker migrate"
+            "With the URL of the role that owns Stoker's tables, run: stoker migrate --database URL"
         ) from error

@@ -105,7 +105,7 @@ class Postgres(PostgresCallers):
             except QueryCanceled as error:
                 raise StorageError(
                     f"The index {name} was not built: {error}. If a pooler is in between, Stoker "
-                    "cannot lift timeouts; run `stoker migrate` on a direct connection."
+                    "cannot lift timeouts; run `stoker migrate --database URL` with a direct URL."
                 ) from error
 
     def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]:
