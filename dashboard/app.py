@@ -4,7 +4,7 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from importlib.metadata import version
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from fastapi import Depends, FastAPI
 from starlette.middleware import Middleware
@@ -21,7 +21,17 @@ from .auth.backend import AuthBackend
 from .auth.hosted import HOST_KEY, Authorize, HostedBackend
 from .auth.middleware import AuthMiddleware
 from .common import assets, errors, monitoring
+from .pages import api_reference
 from .prefix import PrefixMiddleware
+
+_TOKEN_SCHEME = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": (
+        "A token from `stoker tokens create`. A dashboard that is mounted in an application "
+        "accepts what that application's `authorize` function does instead."
+    ),
+}
 
 
 @runtime_checkable
@@ -39,6 +49,13 @@ class _Dashboard(FastAPI):
         self.state.database = database
         self.state.admin = Admin(database, settings, Actor("dashboard", "page"))
         self.state.probe = monitoring.DatabaseProbe(database)
+
+    def openapi(self) -> dict[str, Any]:
+        """`AuthMiddleware` checks tokens, where FastAPI cannot see it."""
+        document = super().openapi()
+        document["components"]["securitySchemes"] = {"token": _TOKEN_SCHEME}
+        document["security"] = [{"token": []}]
+        return document
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         settings = self.source_app.settings if self.source_app else None
@@ -86,7 +103,7 @@ def build_app(
         title="Stoker",
         version=version("stoker"),
         openapi_url="/api/openapi.json",
-        # FastAPI's documentation pages load their scripts from a CDN.
+        # FastAPI's documentation pages load their scripts from a CDN. /api-reference is ours.
         docs_url=None,
         redoc_url=None,
         # These redirects would name the internal host, which is wrong behind a proxy.
@@ -101,6 +118,7 @@ def build_app(
         ],
     )
     app.use_database(settings, database)
+    app.state.auth_kind = backend.kind
     errors.handle_errors(app)
     app.mount(assets.PREFIX, assets.Assets(directory=assets.DIRECTORY))
     app.include_router(monitoring.router)
@@ -109,5 +127,6 @@ def build_app(
     app.include_router(
         pages.router, include_in_schema=False, dependencies=[Depends(background.note_address)]
     )
+    app.include_router(api_reference.router, include_in_schema=False)
     background.start(app, address)
     return app
