@@ -75,6 +75,22 @@ def test_the_log_says_who_deleted_a_job_in_bulk_and_who_only_tried(scene):
     assert outcomes(scene, "job:3 by:kim action:delete since:1d") == [("kim", "changed", None)]
 
 
+@on_sqlite
+def test_other_entries_that_concern_a_job_are_found_without_an_outcome(scene):
+    scene.server()
+    job_id = scene.admin.run_task("shop.report", {"customer_id": 1})
+    scene.start(scene.app.job(job_id))
+    scene.admin.request_stack(job_id)
+    scene.admin.add_recurring("daily", "shop.report", cron="0 0 * * *", kwargs={"customer_id": 2})
+    triggered = scene.admin.trigger_recurring("daily")
+    page = scene.admin.audit(f"job:{job_id} job:{triggered}")
+    assert [(e.action, job.id, job.outcome) for e in page.items for job in e.jobs] == [
+        ("trigger", triggered, None),
+        ("show stack", job_id, None),
+        ("run", job_id, None),
+    ]
+
+
 def test_an_entry_lists_its_changed_jobs_and_then_its_skipped_ones(scene):
     entry = record(scene, "delete", changed=[9, 2, 7], skipped=[8, 1, 3])
     assert listed(scene, entry) == [2, 7, 9, 1, 3, 8]

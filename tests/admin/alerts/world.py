@@ -11,7 +11,6 @@ from stoker.error_info import ErrorInfo
 from stoker.storage.maintenance import rollups
 from stoker.storage.queue import lanes, outcomes, servers
 from stoker.storage.schema import queue
-from stoker.values.run_stats import summarize_runs
 from stoker.values.runs import Outcome
 from tests.support.claiming import claim_jobs
 
@@ -77,7 +76,7 @@ class World:
                 run.started_at, run.finished_at = tx.now - seconds, tx.now
                 run.error, run.retry_in = error, retry_in
             outcomes.record(tx, runs)
-            rollups.roll_up(tx, summarize_runs(runs))
+            rollups.roll_up(tx)
         return [run.job_id for run in runs]
 
     def fail(self, count=1, error=DECLINED, retry_in=None):
