@@ -8,6 +8,7 @@ from stoker.storage.maintenance.rollups import Count
 from stoker.values.draining import Drain, Sample, estimate
 from stoker.values.runs import Lane
 from stoker.values.states import Isolation, State
+from stoker.values.task_spec import TaskSpec
 
 
 def of(
@@ -24,8 +25,16 @@ def of(
     samples = [Sample(since, each.depth) for each in history if each.at < since][-1:]
     samples += [each for each in history if since <= each.at < snapshot.now]
     samples.append(Sample(snapshot.now, waiting.total()))
-    task = waiting.most_common(1)[0][0]
-    return estimate(samples, _cycle(snapshot, task))
+    task, jobs = waiting.most_common(1)[0]
+    drain, seconds = estimate(samples, _cycle(snapshot, task))
+    return drain, seconds and max(seconds, _least_time(snapshot.spec(task), jobs))
+
+
+def _least_time(spec: TaskSpec | None, jobs: int) -> float:
+    """A task runs at full speed until it reaches its rate limit, which its pace does not show."""
+    if spec is None or spec.rate is None or spec.limit_key:
+        return 0
+    return (jobs - 1) // spec.rate.count * spec.rate.period
 
 
 def _cycle(snapshot: Snapshot, task: str) -> float:

@@ -11,7 +11,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 #: A pace is measured over at least this many seconds.
-_SHORTEST_MEASURE = 2.0
+_SHORTEST_MEASURE = 1.5
+#: It must also cover a whole cycle, unless the depth has fallen this many times.
+_MANY_FALLS = 20
 #: A stall is unusual once it is this many times as long or as high as any other.
 _UNUSUAL = 3
 #: A queue that has grown for this many seconds is not draining. Nor is one that has stood still
@@ -67,7 +69,7 @@ def estimate(samples: Sequence[Sample], cycle: float) -> tuple[Drain, float | No
     if not highest_rise:
         measured = _latest(measured, 5 * cycle)
     seconds, fall = now.at - measured[0].at, measured[0].depth - now.depth
-    if seconds < max(_SHORTEST_MEASURE, cycle):
+    if seconds < _SHORTEST_MEASURE or (seconds < cycle and len(past) < _MANY_FALLS):
         return Drain.MEASURING, None
     # A fall that is not well above the usual ups and downs may be chance.
     if fall <= 2 * highest_rise:

@@ -62,6 +62,11 @@ def test_slow_jobs_are_not_taken_for_a_stall():
     assert all(0.5 < seconds / (depth * 30) < 1.5 for seconds, depth in times)
 
 
+def test_slow_jobs_on_many_workers_are_timed_before_one_of_them_has_ended():
+    _, seconds, depth = verdicts(5000, [-2] * 100, cycle=600)[-1]
+    assert seconds == depth / 2
+
+
 def test_a_queue_says_why_it_has_no_time_to_drain(scene):
     def drain():
         return next(queue.drain for queue in scene.admin.queues() if queue.name == "default")

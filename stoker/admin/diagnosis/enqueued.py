@@ -10,6 +10,7 @@ from stoker.storage.queries.job_rows import JobRow
 from stoker.storage.queue import limits
 from stoker.storage.queue.limits import Allowance
 from stoker.storage.queue.tasks import Pause
+from stoker.values.command_hints import server_command
 from stoker.values.runs import Lane
 from stoker.values.servers import ServerRecord
 from stoker.values.states import Isolation
@@ -41,7 +42,7 @@ def blocked(snapshot: Snapshot, lane: Lane) -> Diagnosis | None:
 def no_server(snapshot: Snapshot) -> Diagnosis:
     # The sentence names the database, because often a server is running on a different one.
     sentence = f"No server is running on {snapshot.context.database.location}."
-    remedy = "Start one on that database with: stoker server module:app"
+    remedy = f"Start one on that database with: {server_command(snapshot.context.settings.url)}"
     return Diagnosis(Code.NO_SERVER, sentence, remedy, is_problem=True)
 
 

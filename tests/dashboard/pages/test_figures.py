@@ -56,7 +56,7 @@ def test_each_number_links_to_a_list_of_that_many_jobs(scene, operator):
 def test_successes_have_no_link_once_their_list_is_shorter(scene, operator):
     job = scene.succeed(scene.send.enqueue())
     scene.admin.delete([job.id])
-    assert operator.open("/").one(id="figures").named("div", "Succeeded 1 runs in the last hour")
+    assert operator.open("/").one(id="figures").named("div", "Succeeded 1 run in the last hour")
 
 
 def test_the_errors_of_a_failing_task_are_linked_while_its_retries_wait_in_line(scene, operator):
