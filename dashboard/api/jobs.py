@@ -51,11 +51,9 @@ def count_jobs(admin: AdminDep) -> dict[str, int]:
 
 
 @router.get("/jobs/export", response_class=JsonLines)
-def export_jobs(
-    admin: AdminDep, state: ListName = None, q: Search = "", order: Order = None
-) -> JsonLines:
+def export_jobs(admin: AdminDep, state: ListName = None, q: Search = "") -> JsonLines:
     """Every match, as one JSON object on each line."""
-    lines = admin.export(q, state, order=order)
+    lines = admin.export(q, state)
 
     def chunks() -> Iterator[str]:
         # Starlette fetches each chunk on a thread, which is too slow to do for each line.

@@ -148,17 +148,14 @@ def stack(admin: Admin, job_id: int) -> None:
 @click.argument("words", metavar="[SEARCH]...", nargs=-1)
 @state_option
 @query_option
-@order_option
-def export(
-    admin: Admin, words: tuple[str, ...], state: str | None, query: str, order: str | None
-) -> None:
+def export(admin: Admin, words: tuple[str, ...], state: str | None, query: str) -> None:
     """Print every matching job as JSON Lines, with full arguments, results and errors."""
     search = " ".join([query, *words])
     first = admin.jobs(state, search, limit=1, time_limit=0)
     if first.note and not first.timed_out:
         output.print_note(first.note)
     # JSON is UTF-8, whatever the terminal's encoding.
-    for line in admin.export(search, state, order=order):
+    for line in admin.export(search, state):
         sys.stdout.buffer.write(escape_json(line).encode())
 
 

@@ -62,11 +62,9 @@ class JobQueries(Context):
         """Every match, however long that takes. A bad query raises at once."""
         return lists.all_matches(self, state, query, order)
 
-    def export(
-        self, query: str = "", state: str | None = None, *, order: str | None = None
-    ) -> Iterator[str]:
+    def export(self, query: str = "", state: str | None = None) -> Iterator[str]:
         """Every match as JSON Lines, with whole values. A bad query raises at once."""
-        return lists.export(self, state, query, order)
+        return lists.export(self, state, query)
 
     def suggest(self, query: str) -> list[Suggestion]:
         """Qualifiers and real values that complete the last word of a search."""

@@ -81,7 +81,7 @@ class _Reader:
             for key, row in self._latest.items()
             if row
         }
-        digests = []
+        digests: list[str] = []
         for group in spans:
             digests += cause_digest(*group), *self._message_digests(group, group)
         for key, group in listed.items():
@@ -95,9 +95,9 @@ class _Reader:
         query = build_query(task=task, cause=cause)
         known = self._parts.get(group, [])
         own = [part for part in _worth_listing(known) if part.part in self._labels]
-        digests = [cause_digest(*group)]
-        for key in (group, *(part.part for part in own)):
-            digests += self._message_digests(key, group)
+        digests = [cause_digest(*group), *self._message_digests(group, group)]
+        for part in own:
+            digests += self._message_digests(part.part, group)
         # On PostgreSQL, maintenance can commit between the statements that read the two counts.
         rest = size - sum(part.jobs for part in own)
         own = own if rest >= 0 else []

@@ -82,13 +82,13 @@ def all_matches(
     return scan_all(context, state, query, 1_000, read, partial(prepare, order=order))[1]
 
 
-def export(context: Context, state: str | None, query: str, order: str | None) -> Iterator[str]:
+def export(context: Context, state: str | None, query: str) -> Iterator[str]:
     def read(snapshot: Snapshot, planned: Plan, ids: list[int]) -> list[str]:
         rows = _still_matching(planned, job_rows.whole(snapshot.tx, ids))
         snapshot.load_servers({row.server_id for row in rows})
         return [_line(snapshot, row) for row in rows]
 
-    return scan_all(context, state, query, 100, read, partial(prepare, order=order))[1]
+    return scan_all(context, state, query, 100, read, partial(prepare, order=None))[1]
 
 
 def scan_all(

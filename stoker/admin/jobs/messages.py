@@ -26,7 +26,7 @@ _AFTER_A_NAME = re.compile(r" (?:object|codec|is not defined|not supported)|: ?[
 _DAYS_AND_MONTHS = "Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 _WORD = re.compile(
     rf"""(?P<value>\b[a-zA-Z][\w+]{{1,20}}://[^\s'"<>]*[^\s'"<>.,;:)]  # a URL
-        |(?<![\w/])(?:~|\.\.?|[A-Z]:)?[/\\][^\s'"<>]*[\w/]             # a path
+        |(?<![\w/\\])(?:~|\.\.?|[A-Z]:)?[/\\][^\s'"<>]*[\w/]           # a path
         |\b(?:{_DAYS_AND_MONTHS}),?(?=\ +\d|\ (?:{_DAYS_AND_MONTHS})\b))
     |(?:(?<!\w)[-+$€£#](?=\d))?\w++(?:(?:[-+.@/]|(?<=\d)[:,](?=\d))\w++)*+""",
     re.VERBOSE,

@@ -105,9 +105,7 @@ def blocked_continuations(snapshot: Snapshot) -> Iterator[Problem]:
     )
     if stuck := [each for each, parents in blockers.items() if diagnosis.failed_parent(parents)]:
         shown = stuck[:MAX_TERMS]
-        label = (
-            f"{'' if shown == stuck else 'The first '}{plural(len(shown), 'blocked job')}"
-        )
+        label = f"{'' if shown == stuck else 'The first '}{plural(len(shown), 'blocked job')}"
         at_least = "At least " if awaiting > _AWAITING_CHECKED else ""
         yield problem_of(
             Trouble.PARENT_FAILED,
