@@ -53,7 +53,7 @@ def detail(context: Context, which: int | str) -> ServerDetail:
             for each in reports
         ]
         info = _info(snapshot, server)
-    return ServerDetail(*(getattr(info, field.name) for field in fields(info)), pool=pool)
+    return ServerDetail(**{each.name: getattr(info, each.name) for each in fields(info)}, pool=pool)
 
 
 def send_command(context: Context, which: int | str, wanted: Command | None) -> bool:

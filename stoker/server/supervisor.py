@@ -136,6 +136,7 @@ class Supervisor:
         if now > lease:
             self._dispatcher.take_back()
             for worker in filter(WorkerHandle.holds_slot, self.pool.workers):
+                worker.note_lapsed_lease(lease)
                 self._stopper.kill_for_lapsed_lease(worker)
 
     def _tick(self, now: float) -> None:

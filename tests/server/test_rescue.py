@@ -165,8 +165,9 @@ def test_the_supervisor_kills_a_slot_holder_as_soon_as_it_sees_that_its_lease_ha
     clock = local.server_on_test_clock()
     limited = Hanging(local, "held_until_released", tasks.exclusive).started()
     tasks.app.admin.pause_queue("default")
-    clock.advance(600)
-    reaches(limited.job, "enqueued")
+    clock.advance(900)
+    # A frozen supervisor's watchdog kills at the lapse, so the run counts only until then.
+    assert reaches(limited.job, "enqueued").runs[0].duration < 700
     assert limited.is_gone()
     assert story(local, limited.job) == ["lost"]
 

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import pytest
 
+from stoker.worker.tracebacks import stack_of_dump
 from tests.support.machine import until
 from tests.support.project import Project
 
@@ -120,7 +121,7 @@ def plain(how: str, key: str):
 STUCK, HOLD = r"in stuck\n +await asyncio.sleep", r"in hold\n"
 EXPECTED = {
     **dict.fromkeys(
-        ("gather", "task group", "wait", "wait_for", "shield", "task"),
+        ("gather", "task group", "wait", "shield", "task"),
         f"-- Waiting for a task\n.*{STUCK}",
     ),
     **dict.fromkeys(("asyncio.run", "threadsafe"), f"-- Waiting for a task\n.*{STUCK}"),
@@ -130,6 +131,7 @@ EXPECTED = {
         f"-- Waiting for a thread\n[^\n]*{HOLD}",
     ),
     **dict.fromkeys(("shell", "async shell"), r"-- Waiting for process \d+ \(cat\)"),
+    "wait_for": STUCK,
     "async for": f"in rows\n.*{STUCK}",
     "blocked subtask": f"in blocking\n.*{HOLD}",
     "shutdown": f"-- Waiting for a thread\n.*{HOLD}.*-- Also running: 2 threads",
@@ -203,3 +205,14 @@ def test_a_timeout_is_placed_at_the_line_that_hung(running):
     assert re.search(STUCK, error.traceback)
     causes = [group.cause for group in job.app.admin.failure_groups()]
     assert [each for each in causes if re.fullmatch(r"JobTimeout at .* in stuck", each)]
+
+
+def test_while_the_gil_is_held_a_dump_shows_threads_or_says_whose_they_may_be():
+    dump = "".join(
+        f'Thread 0x1 (most recent call first):\n  File "{file}", line 1 in {name}\n\n'
+        for file, name in (("a.py", "crunch"), (re.__file__, "idle"), ("a.py", "job"))
+    )
+    alone = "".join(stack_of_dump(dump, is_shared=False).format())
+    assert re.findall(r"in \w+|--.*", alone) == ["in job", "-- Also running: 1 thread", "in crunch"]
+    shared = "".join(stack_of_dump(dump, is_shared=True).format())
+    assert "or by one that shares it" in shared and "crunch" not in shared

@@ -127,7 +127,8 @@ class Collector:
         now, offset = self._clock(), self._clock_offset()
         running = list(worker.runs.values())
         for run in running:
-            run.started_at, run.finished_at = worker.started_at(run) + offset, now + offset
+            run.finished_at = worker.ended_at(run, now) + offset
+            run.started_at = worker.started_at(run) + offset
         self._stopper.worker_died(worker, running, code)
         if worker.state is STARTING:
             self._pool.start_failed(worker, f"It {describe_exit(code)}.", now)

@@ -79,6 +79,7 @@ class WorkerHandle:
         self._withheld: list[Run] = []
         self._paused_at: float | None = None
         self._bytes_at_last_end = 0
+        self._lapsed_at = math.inf
 
     @property
     def state(self) -> WorkerState:
@@ -120,6 +121,10 @@ class WorkerHandle:
     def started_at(self, run: Run) -> float:
         return self._since if self._role is Role.PLAIN else run.started_at
 
+    def ended_at(self, run: Run, now: float) -> float:
+        """A supervisor that was frozen sees the watchdog's kill only long after it happened."""
+        return max(min(now, self._lapsed_at), self.started_at(run))
+
     def holds_slot(self) -> bool:
         return any(run.holds_slot for _, run in self.running())
 
@@ -160,6 +165,9 @@ class WorkerHandle:
         for run in self._runs.values():
             run.started_at += now - max(run.started_at, since)
         self.process.resume()
+
+    def note_lapsed_lease(self, at: float) -> None:
+        self._lapsed_at = min(self._lapsed_at, at)
 
     def retire(self) -> None:
         self._enter(RETIRING)
