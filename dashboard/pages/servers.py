@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Request, Response
 
 from stoker.admin import Admin
+from stoker.values.command_hints import server_command
 from stoker.values.text import plural
 
 from ..common.context import AdminDep, url
@@ -24,7 +25,8 @@ _COMMANDS = {
 
 @router.get("/servers")
 def server_list(request: Request, admin: AdminDep) -> Response:
-    return page(request, "servers.html", servers=admin.servers(), every=1)
+    start = server_command(admin.settings.url)
+    return page(request, "servers.html", servers=admin.servers(), start_command=start, every=1)
 
 
 @router.get("/servers/{server_id:int}")

@@ -24,7 +24,6 @@ from stoker.storage.maintenance.pacing import Pace
 from stoker.storage.queue import batches, bulk_actions, continuations, outcomes, servers
 from stoker.storage.retries import attempting, log_recovered, log_retry
 from stoker.storage.transaction import Transaction
-from stoker.values.run_stats import StatsByTask
 from stoker.values.servers import ServerRecord
 from stoker.values.text import plural
 
@@ -116,9 +115,8 @@ class Maintenance:
         """Give it the server's row as of the last heartbeat. With None, it pauses."""
         self._server = server
 
-    def add_stats(self, stats: StatsByTask) -> None:
-        self._roll_ups.add(stats)
-        if self._wake_on_result.is_set() or any(each.failed for each in stats.values()):
+    def note_results(self, *, any_failed: bool) -> None:
+        if any_failed or self._wake_on_result.is_set():
             self._wake.set()
 
     def note_change(self) -> None:

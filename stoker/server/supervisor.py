@@ -24,9 +24,9 @@ from stoker.server.pool.stopper import Reason, Stopper
 from stoker.server.pool.usage import Usage
 from stoker.server.pool.worker_handle import READY, WorkerHandle
 from stoker.server.recorder import Recorder
+from stoker.server.recording.writes import Recorded
 from stoker.server.stop_requests import StopRequests
 from stoker.storage.database import Database
-from stoker.values.run_stats import StatsByTask
 from stoker.values.states import Isolation
 from stoker.values.times import Clock
 from stoker.worker import launch
@@ -204,9 +204,9 @@ class Supervisor:
             self.pool.resize(server.workers)
             self.claimer.capacity_freed()
 
-    def _recorded(self, stats: StatsByTask) -> None:
-        self.maintenance.add_stats(stats)
-        self.claimer.slots_freed({task for _, task in stats})
+    def _recorded(self, recorded: Recorded) -> None:
+        self.maintenance.note_results(any_failed=recorded.any_failed)
+        self.claimer.slots_freed(recorded.tasks)
 
     def _held_ids(self) -> set[int]:
         held = self._dispatcher.waiting() + self.recorder.held()

@@ -58,15 +58,6 @@ class JobRow(NamedTuple):
     unique_key: str | None = None
 
 
-class Content(NamedTuple):
-    """What a search reads of a job."""
-
-    task: str
-    args: str
-    error_type: str | None
-    error_message: str | None
-
-
 class Status(NamedTuple):
     """What a `Job` polls while it waits for a result."""
 
@@ -116,7 +107,6 @@ _COLUMNS: dict[str, tuple[ColumnElement[Any], ...]] = {
     "listed": (*jobs.c[_LISTED], _PREVIEW),
     "traced": (*jobs.c[_LISTED], _PREVIEW, jobs.c.error_traceback),
     "whole": tuple(jobs.c[JobRow._fields]),
-    "content": (jobs.c.id, *jobs.c[Content._fields]),
     "status": (
         jobs.c.id,
         jobs.c.state,
@@ -134,10 +124,6 @@ def listed(tx: Transaction, ids: Sequence[int], *, tracebacks: bool = False) -> 
 
 def whole(tx: Transaction, ids: Sequence[int]) -> list[JobRow]:
     return [JobRow(*row) for row in _by_id(tx, "whole", ids)]
-
-
-def contents(tx: Transaction, ids: Sequence[int]) -> dict[int, Content]:
-    return {row[0]: Content._make(row[1:]) for row in _by_id(tx, "content", ids)}
 
 
 def statuses(tx: Transaction, ids: Sequence[int]) -> dict[int, Status]:
