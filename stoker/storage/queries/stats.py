@@ -17,7 +17,7 @@ By = Literal["bucket", "queue", "task"]
 
 _COUNTS, _DURATIONS = ("arrived", "succeeded", "failed"), ("run_seconds", "wait_seconds")
 _COLUMNS = ("queue", "task", *RunStats.__slots__)
-_EVENTS_SEARCHED = 2_000
+_EVENTS_SEARCHED = 500
 
 
 def sums(

@@ -22,6 +22,7 @@ from stoker.values.runs import Run
 #: Seconds in the smallest bucket.
 STEP = 10
 _COLUMNS = ("bucket", "queue", "task", *RunStats.__slots__)
+_SAVEPOINT, _ROLL_BACK = sa.text("SAVEPOINT successes"), sa.text("ROLLBACK TO successes")
 
 
 def add(tx: Transaction, runs: Iterable[Run]) -> None:
@@ -49,9 +50,12 @@ def add_successes(
         counted = tx.request(_counting(tx.dialect, success), **parameters)
         reply: Reply = Reply(lambda: reply.set([], counted.rows()[0][0]))
         return reply
-    reply = tx.request(_returning(tx.dialect, success), **parameters)
+    # RETURNING slows SQLite's update, so it is used only to repeat one that left some jobs out.
+    tx.request(_SAVEPOINT)
+    reply = tx.request(success, **parameters)
     if reply.count() < len(runs):
-        accepted = set(reply.rows())
+        tx.request(_ROLL_BACK)
+        accepted = set(tx.fetch(_returning(tx.dialect, success), **parameters))
         runs = [run for run in runs if (run.job_id, run.number) in accepted]
     add(tx, runs)
     return reply
