@@ -188,7 +188,7 @@ class Recorder:
                 report.on_stored()
         while self._waiting_for_room and not self.full:
             self._waiting_for_room.pop()()
-        self._on_recorded(Recorded(write.runs))
+        self._on_recorded(Recorded.of(write.runs))
 
     def _new_failed(self, write: Write, _error: Exception) -> None:
         """The error is not logged yet. The next tries show whether results or logs caused it."""

@@ -5,7 +5,6 @@ import time
 from stoker.storage.database import Database
 from stoker.storage.maintenance import rollups
 from stoker.storage.maintenance.pacing import Pace
-from stoker.values.run_stats import StatsByTask
 
 _INTERVAL = 1
 #: The charts' smallest bucket is this long.
@@ -16,9 +15,6 @@ class RollUps:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._pace = Pace(_LONGEST_INTERVAL)
-
-    def add(self, stats: StatsByTask) -> None:
-        """The stats are stored with the outcomes."""
 
     def save(self) -> float:
         """Roll up, and return the seconds until the next time."""

@@ -5,13 +5,12 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from stoker.error_info import ErrorInfo
 from stoker.server.recording.log_buffer import Logs
 from stoker.storage.database import Database
 from stoker.storage.queue import outcomes, run_reports, transitions
-from stoker.values.run_stats import summarize_runs
 from stoker.values.runs import MAX_LOG_LINES, Outcome, Run, RunReport
 from stoker.values.stored_json import UNSTORED, to_text
 
@@ -25,7 +24,7 @@ _LOG_WAIT = 3.0
 #: result or error, and before its job is failed instead.
 _STRIP_AFTER = 5.0
 _FAIL_AFTER = 60.0
-_SUCCEEDED = Outcome.SUCCEEDED.value
+_SUCCEEDED, _FAILED = Outcome.SUCCEEDED.value, Outcome.FAILED.value
 
 
 @dataclass(slots=True)
@@ -43,13 +42,18 @@ class Write:
         return Write([run for run in self.runs if run not in runs], reports)
 
 
-class Recorded(dict):  # type: ignore[type-arg]
+class Recorded(NamedTuple):
     """What a stored write means for the rest of the server."""
 
-    def __init__(self, runs: list[Run]) -> None:
-        super().__init__(summarize_runs(runs))
-        self.tasks = {task for _, task in self}
-        self.any_failed = any(each.failed for each in self.values())
+    #: The tasks of the attempts that ended.
+    tasks: set[str]
+    any_failed: bool
+
+    @classmethod
+    def of(cls, runs: list[Run]) -> Self:
+        failed = {run.lane.task for run in runs if run.outcome == _FAILED}
+        succeeded = {run.lane.task for run in runs if run.outcome == _SUCCEEDED}
+        return cls(succeeded | failed, bool(failed))
 
 
 class Retried(NamedTuple):
