@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Annotated, Self
 
 from fastapi import Depends, Request
@@ -9,7 +10,7 @@ from fastapi import Depends, Request
 from stoker.admin.context import InvalidArguments
 from stoker.admin.forms.hidden import Edited
 from stoker.admin.views.forms import FormField, TaskForm
-from stoker.errors import StokerError
+from stoker.errors import ArgumentError, StokerError
 
 from ..common.rendering import is_partial
 
@@ -18,6 +19,8 @@ _ARGUMENT = "arg."
 _CLEAR = "clear."
 #: It marks a secret that was typed into a refused form, and that the browser no longer has.
 _RETYPE = "retype."
+#: The arguments of a task with `**kwargs` that have no field, one to a line.
+_OTHERS = "other_arguments"
 _TYPE_AGAIN = "Type it again. A secret is never sent back to the browser."
 
 #: By the name of a form's control, a function that raises if the text in it is wrong.
@@ -47,6 +50,7 @@ class Submitted:
             for name, text in self.values.items()
             if name.startswith(_ARGUMENT)
         }
+        given |= _other_arguments(self.values.get(_OTHERS, ""), form)
         problems = {}
         for name in (each.name for each in _secrets(form)):
             if _CLEAR + name in self.values:
@@ -77,7 +81,10 @@ class Submitted:
     ) -> Self:
         """Mark the bad arguments, and every other control that fails its check."""
         errors = {}
-        for name, check in (checks or {}).items():
+        for name, check in {
+            _OTHERS: partial(_other_arguments, form=form),
+            **(checks or {}),
+        }.items():
             try:
                 check(self.values.get(name, "").strip())
             except StokerError as problem:
@@ -95,6 +102,17 @@ class Submitted:
 
 def optional(check: Callable[[str], object]) -> Callable[[str], object]:
     return lambda text: text and check(text)
+
+
+def _other_arguments(text: str, form: TaskForm | None) -> dict[str, str]:
+    taken = {each.name for each in form.fields} if form else set()
+    pairs = [line.partition("=") for line in text.split("\n") if line.strip()]
+    named = {
+        name.strip(): value for name, sign, value in pairs if sign and name.strip() not in taken
+    }
+    if len(named) < len(pairs) or not all(named):
+        raise ArgumentError("Write each argument once, as name=value on a line of its own.")
+    return named
 
 
 def _secrets(form: TaskForm | None) -> list[FormField]:

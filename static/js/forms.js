@@ -1,15 +1,16 @@
 // Keeps what was typed into a form for a task's arguments. The server never sends a secret back.
 (() => {
-  const sending = new WeakSet();
-  const secrets = (form) => [...form.querySelectorAll("[data-secret]")];
+  let sending = false;
+  let leaving = false;
+  addEventListener("pageshow", () => (sending = leaving = false));
 
-  function replace(form, fresh) {
+  // The fresh form lacks the secrets, and whatever was typed while it was on its way.
+  function replace(form, fresh, sent) {
     const focused = document.activeElement.id;
-    for (const field of secrets(fresh)) {
-      const typed = secrets(form).find((each) => each.name === field.name);
-      if (!typed) continue;
-      if (typed.type === "textarea") asTextarea(field).value = typed.value;
-      else field.value = typed.value;
+    for (const field of fresh.querySelectorAll("input:not([type=hidden], [type=checkbox]), textarea, select")) {
+      const old = form.elements.namedItem(field.name);
+      if (!old || !("secret" in field.dataset || old.value !== sent.get(field.name))) continue;
+      (field.tagName === "INPUT" && old.value.includes("\n") ? asTextarea(field) : field).value = old.value;
     }
     form.replaceWith(fresh);
     const message = fresh.querySelector("[data-message]");
@@ -17,29 +18,29 @@
   }
 
   async function send(form, more = {}) {
-    if (sending.has(form)) return;
-    sending.add(form);
+    if (sending || leaving) return;
+    sending = true;
     const body = new FormData(form);
     for (const [name, value] of Object.entries(more)) body.set(name, value);
-    await htmx.ajax("POST", form.getAttribute("action"), { source: form, swap: "none", body, form });
-    if (!form.dataset.saved) sending.delete(form);
+    await htmx.ajax("POST", form.getAttribute("action"), { source: form, swap: "none", body, argumentsForm: form });
+    sending = false;
   }
 
   // This goes before the handler that shows every other refusal as a toast.
   document.addEventListener("htmx:after:request", (event) => {
-    const { form, text, hx } = event.detail.ctx;
-    if (!(form instanceof HTMLFormElement) || !("arguments" in form.dataset)) return;
-    if (hx.redirect) form.dataset.saved = "true";
+    const { argumentsForm: form, body, text, hx } = event.detail.ctx;
+    if (!form) return;
+    leaving = Boolean(hx.redirect);
     const fresh = new DOMParser().parseFromString(text, "text/html").getElementById(form.id);
     if (!fresh) return;
     event.preventDefault();
     event.stopPropagation();
-    replace(form, document.adoptNode(fresh));
+    replace(form, document.adoptNode(fresh), body);
   }, { capture: true });
 
   document.addEventListener("submit", (event) => {
     const form = event.target;
-    if (!("arguments" in form.dataset) || !secrets(form).some((field) => field.value)) return;
+    if (![...form.querySelectorAll("[data-secret]")].some((field) => field.value)) return;
     event.preventDefault();
     send(form);
   });

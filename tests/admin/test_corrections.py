@@ -113,6 +113,12 @@ def test_hidden_stands_for_the_secret_in_its_place_or_is_refused(scene, sync, ol
         assert arrives(sync, correction)["extra"] == new
 
 
+def test_hidden_inside_a_model_is_not_stored_either(scene, sync):
+    job = scene.fail(sync.enqueue(1, Login(user="dana", phrase="open sesame")))
+    correction = correct(scene, job, login=Login(user="lee", phrase="[hidden]"))
+    assert arrives(sync, correction)["login"] == Login(user="lee", phrase="open sesame")
+
+
 def test_a_replaced_secret_stays_hidden_in_old_errors_and_in_its_copies(scene, sync):
     error = ErrorInfo("ValueError", "Bad password first/one", "ValueError: first/one", "")
     note = "used first/one" + "." * 2000

@@ -18,6 +18,7 @@ from pydantic import (
     FiniteFloat,
     HttpUrl,
     IPvAnyNetwork,
+    JsonValue,
     PostgresDsn,
     Secret,
     SecretBytes,
@@ -29,7 +30,7 @@ from stoker.admin.context import InvalidArguments
 from stoker.admin.forms.parameters import Parameters
 from stoker.errors import ArgumentError, NotFound
 from stoker.redaction.redactor import DEFAULT_REDACTOR
-from tests.support.samples import taking
+from tests.support.samples import Order, Tree, taking
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -241,3 +242,24 @@ def test_text_becomes_a_number_only_without_loss_and_any_rule_can_be_read(
 ):
     parameters = Parameters(taking(hint).json_schema(), DEFAULT_REDACTOR)
     assert parameters.check({"value": typed}, from_text=True) == ({"value": stored}, {})
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        (Tree, ["branches"]),
+        (dict[str, Account] | None, ["user", "pin"]),
+        (Order, ["order_id", "lines", "lines[].price", "lines[].scan", "receipt", "ceiling"]),
+        (tuple[date, Annotated[int, Field(gt=4)], Size], []),
+        (JsonValue, []),
+    ],
+)
+def test_a_models_fields_are_listed_and_its_example_is_accepted(app, kind, names):
+    @app.task(name="take")
+    def take(value: kind): ...
+
+    with testing.isolated(app) as jobs:
+        (field,) = app.admin.task_form("take").fields
+        assert [each.name for each in field.fields] == names
+        app.admin.run_task("take", {"value": field.example or "[1]"}, from_text=True)
+        assert len(jobs.enqueued()) == 1

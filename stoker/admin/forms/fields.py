@@ -12,7 +12,7 @@ from stoker.admin.forms.schemas import Schema, Schemas
 from stoker.admin.views.forms import FieldKind, FormField, ModelField, TaskForm
 from stoker.redaction.redactor import HIDDEN
 
-_DEEPEST_MODEL = 3
+_DEEPEST_FIELD = 5
 _MOST_MODEL_FIELDS = 100
 
 
@@ -22,7 +22,8 @@ def task_form(task: DeclaredTask, stored: str | None = None) -> TaskForm:
     originals = parameters.originals(stored) if stored else {}
     names = dict.fromkeys([*parameters.names, *originals])
     fields = [_field(parameters, name, originals.get(name)) for name in names]
-    return TaskForm(task.spec.name, task.spec.queue, fields, parameters.schema)
+    has_kwargs = parameters.schema.get("additionalProperties", False) is not False
+    return TaskForm(task.spec.name, task.spec.queue, fields, parameters.schema, has_kwargs)
 
 
 def _field(parameters: Parameters, name: str, original: Original | None) -> FormField:
@@ -49,7 +50,7 @@ def _field(parameters: Parameters, name: str, original: Original | None) -> Form
         description=described.get("description", ""),
         takes_empty_text=schema is not False and typed.takes(""),
         example=typed.write(wording.example(parameters.checker, schema)) if has_parts else "",
-        fields=_model_fields(parameters.checker, schema),
+        fields=list(islice(_model_fields(parameters.checker, schema), _MOST_MODEL_FIELDS)),
         value=typed.write(original.shown) if original else None,
     )
 
@@ -69,32 +70,28 @@ def _kind(options: list[Schema], has_secret_name: bool) -> FieldKind:
     return "text" if kinds == {"number", "string"} else "json"
 
 
-def _model_fields(known: Schemas, schema: Any) -> list[ModelField]:
+def _model_fields(
+    known: Schemas, schema: Any, path: str = "", outer: tuple[Schema, ...] = ()
+) -> Iterator[ModelField]:
     """The fields of the models in a value, each named by its path, such as lines[].price."""
-
-    def inside(schema: Any, path: str, models: tuple[Any, ...]) -> Iterator[ModelField]:
-        options = [
-            each for each in known.options(schema) if each.get("properties", ...) not in models
-        ]
-        is_union = sum("properties" in each for each in options) > 1
-        for option in (
-            options if len(models) < _DEEPEST_MODEL and path.count("[]") < _DEEPEST_MODEL else ()
-        ):
-            if "items" in option:
-                yield from inside(option["items"], f"{path}[]", models)
-            elif isinstance(values := option.get("additionalProperties"), dict):
-                yield from inside(values, f"{path}[]", models)
-            for name, part in option.get("properties", {}).items():
-                place = f"{path}.{name}".removeprefix("[]").removeprefix(".")
-                default = part.get("default")
-                yield ModelField(
-                    name=place,
-                    model=option.get("title", "") if is_union else "",
-                    required=name in option.get("required", ()),
-                    hint=wording.hint(known.options(part), with_limits=True),
-                    default="" if default is None else wording.spelled(default),
-                    description=part.get("description", ""),
-                )
-                yield from inside(part, place, (*models, option["properties"]))
-
-    return list(islice(inside(schema, "", ()), _MOST_MODEL_FIELDS))
+    if len(outer) > _DEEPEST_FIELD:
+        return
+    # A model that contains itself is described once.
+    described = [each["properties"] for each in outer if "properties" in each]
+    options = [each for each in known.options(schema) if each.get("properties") not in described]
+    is_union = sum("properties" in each for each in options) > 1
+    for option in options:
+        if items := option.get("items") or option.get("additionalProperties"):
+            yield from _model_fields(known, items, f"{path}[]", (*outer, option))
+        for name, part in option.get("properties", {}).items():
+            place = f"{path}.{name}".removeprefix("[]").removeprefix(".")
+            default = part.get("default")
+            yield ModelField(
+                name=place,
+                model=option.get("title", "") if is_union else "",
+                required=name in option.get("required", ()),
+                hint=wording.hint(known.options(part), with_limits=True),
+                default="" if default is None else wording.spelled(default),
+                description=part.get("description", ""),
+            )
+            yield from _model_fields(known, part, place, (*outer, option))

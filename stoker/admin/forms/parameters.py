@@ -11,9 +11,9 @@ from stoker.admin.forms.hidden import Edited, Original
 from stoker.admin.forms.typed_text import TypedText
 from stoker.errors import ArgumentError
 from stoker.redaction.job_redactor import JobRedactor
-from stoker.redaction.redactor import Redactor
+from stoker.redaction.redactor import HIDDEN, Redactor
 from stoker.serialization.json_schema import without_secret_defaults
-from stoker.values.stored_json import MARKERS, parse, unwrap
+from stoker.values.stored_json import MARKERS, parse, to_text, unwrap
 
 NO_LONGER_TAKEN = "The task no longer has this parameter. Give it no value, to remove it."
 
@@ -96,7 +96,11 @@ class Parameters:
             )
             if is_typed:
                 return self.typed_text(name).read(str(value), prepare)
-            return self.checker.fit(prepare(value), self.schema_of(name))
+            plain = self.checker.fit(prepare(value), self.schema_of(name))
+            if original and HIDDEN in to_text(plain):
+                # It was inside a Python object, such as a model or a tuple.
+                return self.checker.fit(prepare(plain), self.schema_of(name))
+            return plain
 
         if original and original.has_secret and not isinstance(value, Edited):
             # The new value may be another model, which has no place for the old one's secrets.

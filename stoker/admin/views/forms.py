@@ -48,6 +48,8 @@ class TaskForm:
     fields: list[FormField]
     #: The JSON Schema of the parameters.
     parameters: dict[str, Any]
+    #: Whether the task has `**kwargs`, and so takes names that are not among the fields.
+    takes_other_names: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -98,6 +98,14 @@ def test_the_run_form_shows_a_models_fields_and_offers_none_and_empty_text(scene
     assert stored(scene, 1) == {"count": 1, "note": " ", "rush": None, "size": "", "lines": [line]}
 
 
+def test_a_task_with_kwargs_takes_any_name(scene, operator, order):
+    page = operator.open("/tasks/shop.emails.send")
+    page = submit(operator, page, "Run", {"other_arguments": "to=a\r\nto=b"})
+    assert list(marked(page)) == ["other_arguments"]
+    submit(operator, page, "Run", {"other_arguments": "to=a=b\r\n\r\ncopies=2\r\n"})
+    assert stored(scene, 1) == {"to": "a=b", "copies": 2}
+
+
 @pytest.mark.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
 @pytest.mark.parametrize("note", ["\nnull\r\n\0\u202e", ""])
 def test_a_correction_changes_only_what_was_touched(scene, operator, order, note):
