@@ -81,23 +81,18 @@ class Submitted:
     ) -> Self:
         """Mark the bad arguments, and every other control that fails its check."""
         errors = {}
-        for name, check in {
-            _OTHERS: partial(_other_arguments, form=form),
-            **(checks or {}),
-        }.items():
+        checks = {_OTHERS: partial(_other_arguments, form=form), **(checks or {})}
+        for name, check in checks.items():
             try:
                 check(self.values.get(name, "").strip())
             except StokerError as problem:
                 errors[name] = str(problem)
         is_explained = bool(errors)
-        if isinstance(error, InvalidArguments):
+        if form and isinstance(error, InvalidArguments):
             errors |= {_ARGUMENT + name: problem for name, problem in error.fields.items()}
-            is_explained = error.fields.keys() <= {
-                each.name for each in (form.fields if form else ())
-            }
-        return replace(self, errors=errors, error="" if is_explained else str(error)).shown_again(
-            form
-        )
+            is_explained = error.fields.keys() <= {each.name for each in form.fields}
+        message = "" if is_explained else str(error)
+        return replace(self, errors=errors, error=message).shown_again(form)
 
 
 def optional(check: Callable[[str], object]) -> Callable[[str], object]:
