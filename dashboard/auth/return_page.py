@@ -13,6 +13,7 @@ from . import cookies
 SIGN_IN = "/login"
 _COOKIE = "stoker_page"
 _COOKIE_SECONDS = 7 * 86400
+_LINK_COOKIE = "stoker_after_link"
 
 
 def path_of(request: Request) -> str:
@@ -39,6 +40,23 @@ def reminder(request: Request) -> str | None:
     response, value = Response(), quote(cookies.safe_path(page), safe="")
     cookies.set_cookie(request, response, _COOKIE, value, _COOKIE_SECONDS)
     return response.headers["set-cookie"]
+
+
+def keep_for_link(request: Request, response: Response) -> None:
+    """The sign-in link is opened from a terminal, so only a cookie can say where it should lead."""
+    page = path_of(request)
+    is_page = "text/html" in request.headers.get("accept", "") and not is_api(request)
+    if is_page and page != "/" and _can_be_opened(request, unquote(page.partition("?")[0])):
+        value = quote(cookies.safe_path(page), safe="")
+        cookies.set_cookie(request, response, _LINK_COOKIE, value, 900)
+
+
+def start_link_session(request: Request, secret: str) -> Response:
+    wanted = request.cookies.get(_LINK_COOKIE)
+    response = cookies.start_session(request, secret, unquote(wanted or "/"))
+    if wanted:
+        cookies.set_cookie(request, response, _LINK_COOKIE, "", 0)
+    return response
 
 
 def _referring_page(request: Request) -> str | None:

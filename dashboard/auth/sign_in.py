@@ -21,7 +21,7 @@ from .backend import SIGN_OUT, AuthBackend
 from .local import is_local
 from .oidc import OidcFlow
 from .origin import client_address
-from .return_page import SIGN_IN
+from .return_page import SIGN_IN, keep_for_link, start_link_session
 
 _DEVICE_SECONDS = 365 * 86400
 
@@ -74,6 +74,12 @@ class SignInBackend(AuthBackend):
             "notice": "",
         }
 
+    async def refuse(self, request: Request, status: int = 401, **context: object) -> Response:
+        response = await super().refuse(request, status, **context)
+        if self._sign_in.link_token:
+            keep_for_link(request, response)
+        return response
+
     def _command(self, request: Request, words: str) -> str:
         """A stranger learns nothing of the database, and the app's name only on this machine."""
         return command(words, self._settings.url, name_app=is_local(request), name_database=False)
@@ -88,7 +94,7 @@ class SignInBackend(AuthBackend):
         if token := token.strip():
             request.state.has_link_token = self._sign_in.is_own_link(token)
             if secret := await to_thread.run_sync(self._sign_in.with_link, token):
-                return await to_thread.run_sync(cookies.start_session, request, secret)
+                return await to_thread.run_sync(start_link_session, request, secret)
         if await self.identify(request):
             return RedirectResponse(url(request, "/"), 303)
         if token:

@@ -9,7 +9,8 @@ from stoker.dashboard import standalone
 from stoker.settings import Settings
 from stoker.storage.database import Database
 from stoker.values.actions import Actor
-from tests.dashboard.support import token_in
+from tests.dashboard.auth.provider import KEY, Provider
+from tests.dashboard.support import serving, token_in
 
 
 @pytest.fixture
@@ -56,3 +57,30 @@ def launch(create):
     """Starts a standalone dashboard and gives a client for it."""
     with ExitStack() as running:
         yield lambda *given, **named: running.enter_context(TestClient(create(*given, **named)))
+
+
+@pytest.fixture(scope="module")
+def running_provider():
+    provider = Provider()
+    with serving(provider.app) as port:
+        provider.url = f"http://127.0.0.1:{port}"
+        yield provider
+
+
+@pytest.fixture
+def provider(running_provider):
+    vars(running_provider).update(key=KEY, codes={}, scopes=["openid"], userinfo={"sub": "7"})
+    running_provider.claims = {"email": "Dana@Example.com", "email_verified": True}
+    return running_provider
+
+
+@pytest.fixture
+def replica(provider, database, launch):
+    settings = {
+        "oidc_issuer": provider.url,
+        "oidc_client_id": "stoker",
+        "oidc_client_secret": "hush",
+        "oidc_operators": "dana@example.com, kim@example.com, @ops.example, role:Stoker.Operator",
+        "oidc_viewers": "*@staff.example, intern@ops.example, group:support, Group: a@b c",
+    }
+    return lambda **changes: launch(**settings | changes)

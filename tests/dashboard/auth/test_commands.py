@@ -1,9 +1,15 @@
 import json
+import re
+import shlex
+import sys
 
 import pytest
 from click.testing import CliRunner
+from fastapi.testclient import TestClient
 
 from stoker.cli import main
+from stoker.cli.common import settings_for
+from stoker.values.command_hints import command
 from tests.dashboard.support import INSIDE, PASSWORD, bearer, sign_in
 
 
@@ -50,3 +56,76 @@ def test_a_token_is_printed_alone_and_only_once(database, stoker, launch):
 def test_a_mistake_gets_a_message_and_a_failing_exit_code(database, stoker, arguments, message):
     result = stoker(*arguments, typed="short\n")
     assert (result.exit_code, message in result.output) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("users", "change", "reason"),
+    [
+        ({}, "add lee", "A first user ends the sign-in link"),
+        ({}, "add lee --role Operator", None),
+        ({"dana": "operator"}, "add lee", None),
+        ({"dana": "operator", "lee": "viewer"}, "remove Dana", "dana is the last operator"),
+        ({"dana": "operator", "lee": "viewer"}, "remove lee", None),
+        ({"dana": "operator"}, "role dana viewer", "dana is the last operator"),
+        ({"dana": "operator", "lee": "operator"}, "role dana viewer", None),
+    ],
+    ids=str,
+)
+def test_a_change_that_leaves_no_operator_is_announced(
+    accounts, stoker, monkeypatch, users, change, reason
+):
+    for name, role in users.items():
+        accounts.add_user(name, role, PASSWORD)
+    if reason:
+        before = accounts.users()
+        with monkeypatch.context() as at_a_terminal:
+            at_a_terminal.setattr("stoker.cli.accounts._is_interactive", lambda: True)
+            declined = stoker("users", *change.split(), typed="\n")
+        assert (declined.exit_code, reason in declined.stderr) == (1, True)
+        assert accounts.users() == before
+    scripted = stoker("users", *change.split(), typed=f"{PASSWORD}\n")
+    assert scripted.exit_code == 0
+    assert reason in scripted.stderr if reason else not scripted.stderr
+
+
+def run_as_shown(text):
+    advised = re.search(r"(?:: |<code>)stoker ([^<\n]+)", text)[1]
+    return CliRunner().invoke(main, shlex.split(advised), input=f"{PASSWORD}\n")
+
+
+@pytest.mark.parametrize("asked", ["users", "tokens", "users remove nobody"])
+def test_a_command_that_another_advises_reaches_the_same_database(database, stoker, asked):
+    assert run_as_shown(stoker(*asked.split()).output).exit_code == 0
+
+
+def test_the_advised_migration_creates_the_database_that_was_missing(stoker):
+    assert run_as_shown(stoker("users").output).exit_code == 0
+    assert stoker("users").exit_code == 0
+
+
+def test_the_sign_in_page_names_the_app_only_on_its_own_machine(
+    database, database_url, create, tmp_path, monkeypatch
+):
+    (tmp_path / "advised.py").write_text(f"import stoker\napp = stoker.Stoker({database_url!r})")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    app = create(url=settings_for("advised:app", None).url)
+    for path in ("/", INSIDE):
+        assert "--app MODULE:APP" in TestClient(app).get(path).text
+    local = TestClient(app, "http://localhost", client=("127.0.0.1", 1))
+    assert run_as_shown(local.get("/").text).stdout == "Added name as operator.\n"
+    assert sign_in(local, "name").status_code == 303
+
+
+@pytest.mark.parametrize(
+    ("url", "option"),
+    [
+        ("postgresql://app:hush@db/shop", "URL"),
+        ("postgresql://app:hu/sh@db/shop", "URL"),
+        ("postgresql://db/shop?password=hush", "URL"),
+        ("postgresql://app@db:5432/shop", "postgresql://app@db:5432/shop"),
+        ("sqlite:////my jobs.db", "'sqlite:////my jobs.db'"),
+    ],
+)
+def test_an_advised_command_holds_no_password(url, option):
+    assert command("users", url) == f"stoker users --database {option}"

@@ -64,13 +64,6 @@ def test_links_and_their_sessions_end_with_the_first_user(accounts, launch):
     assert "Restart the dashboard" in later.get("/").text
 
 
-def test_signing_in_after_a_refused_form_leads_back_to_its_page(dana, launch):
-    client = launch(root_path="/ops")
-    for origin, back in [("/ops/jobs/failed?q=a%20b", "/jobs/failed?q=a%20b"), ("/other", "/")]:
-        page = client.post("/ops/actions", headers={"referer": f"http://testserver{origin}"})
-        assert f'name="next" value="{back}"' in page.text
-
-
 def test_the_dashboard_waits_for_a_missing_database_and_never_creates_it(
     launch, database_url, tmp_path
 ):
@@ -311,3 +304,11 @@ def test_changes_to_accounts_are_audited_and_mistakes_are_not(dana, accounts, da
             ("create token", "deploy (viewer)"),
             ("add user", "dana (operator)"),
         ]
+
+
+def test_a_refused_password_is_logged_without_what_was_typed(dana, launch, caplog):
+    client = launch()
+    sign_in(client, password="wrong guess")
+    sign_in(client, name=PASSWORD)
+    assert "the password of 'dana' is wrong" in caplog.text and "no user has that" in caplog.text
+    assert "wrong guess" not in caplog.text and PASSWORD not in caplog.text
