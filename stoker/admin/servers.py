@@ -1,5 +1,6 @@
 """Servers, and the commands that they obey."""
 
+from contextlib import suppress
 from dataclasses import fields
 
 from stoker.admin.context import Context, checked_id, not_found
@@ -7,7 +8,7 @@ from stoker.admin.diagnosis.jobs import is_presumed_dead, silent_or_gone
 from stoker.admin.search.parser import fold, parse_id
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.servers import ServerDetail, ServerInfo, StepFailure, WorkerInfo, WorkerJob
-from stoker.errors import ArgumentError
+from stoker.errors import ArgumentError, StorageError
 from stoker.storage.queries import job_rows
 from stoker.storage.queue import audit, outcomes
 from stoker.storage.queue import servers as stored
@@ -104,8 +105,12 @@ def declare_dead(context: Context, which: int | str) -> bool:
                 f"Server {server.name} may be alive. It can be declared dead once it has been "
                 f"silent for {humanise(server.server_timeout)}."
             )
-        outcomes.rescue_orphans(tx)
         audit.record(tx, context.actor, "declare dead", f"server {server.name}")
+    # Not every role may end another's sessions, and the rescue must not depend on that.
+    with suppress(StorageError), context.database.read() as tx:
+        stored.end_stalled_claims(tx, server)
+    while context.database.write_with_retry(outcomes.rescue_orphans):
+        pass
     return True
 
 
