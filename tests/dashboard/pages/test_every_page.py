@@ -101,7 +101,8 @@ class TestPasswordInTheUrl:
 def test_a_viewer_sees_everything_and_gets_no_control(scene, operator, viewer):
     populate(scene)
     pages = viewer.crawl()
-    assert pages.keys() == operator.crawl().keys()
+    forms = ("/arguments", "/recurring/new", "/edit")
+    assert pages.keys() == {href for href in operator.crawl() if not href.endswith(forms)}
     for href, page in pages.items():
         assert not page.content.all("button") + page.all("input", type="checkbox"), href
 
