@@ -12,10 +12,12 @@ from stoker.admin.search.names import task_name
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.schedules import ScheduleForm, ScheduleInfo
 from stoker.errors import ArgumentError, ConfigurationError
+from stoker.redaction.names import DEFAULT_SECRET_NAMES
 from stoker.redaction.redactor import HIDDEN
 from stoker.scheduling.cron import Cron
 from stoker.scheduling.schedule import ScheduleSpec, schedule_spec
 from stoker.serialization.job_spec import EncodedArguments
+from stoker.storage import secret_names
 from stoker.storage.maintenance import schedules
 from stoker.storage.maintenance.schedules import StoredSchedule
 from stoker.storage.queue import audit, tasks
@@ -160,5 +162,8 @@ def _undeclared(old: ScheduleSpec) -> TaskSpec:
 
 
 def _save(context: Context, tx: Transaction, app: str, schedule: ScheduleSpec) -> ScheduleInfo:
+    if context.settings.secret_names != DEFAULT_SECRET_NAMES:
+        # No server or job may have told other readers yet what to hide in its arguments.
+        secret_names.add(tx, context.settings)
     schedules.save(tx, app, [schedule], in_code=False)
     return infos(context, tx, named(tx, schedule.name, app), whole=True)[0]

@@ -100,6 +100,12 @@ SHOWN_A, SHOWN_B = A | {"token": "[hidden]"}, B | {"token": "[hidden]"}
         (A, {"user": "a", "tokn": "[hidden]"}, None),
         ("redis://u:pa55word@old/0", "redis://u:[hidden]@new/1", "redis://u:pa55word@new/1"),
         ("redis://u:pa55word@old/0", "show me [hidden]", None),
+        (
+            ["--password", "pa55word"],
+            ["-v", "--password", "[hidden]"],
+            ["-v", "--password", "pa55word"],
+        ),
+        ("PGPASSWORD=pa55word psql a", "PGPASSWORD=[hidden] psql b", "PGPASSWORD=pa55word psql b"),
         ("plain", "[hidden]", None),
     ],
 )
