@@ -5,6 +5,7 @@ from fastapi import APIRouter, Request, Response
 from stoker.admin.search.parser import build_query
 
 from ..common.context import AdminDep
+from ..common.sorting import SortedTable
 from .actions import operation_response
 from .links import Links
 from .responses import list_page, page
@@ -15,9 +16,13 @@ _JOBS_SHOWN = 20
 
 
 @router.get("")
-def batch_list(request: Request, admin: AdminDep, cursor: str | None = None) -> Response:
-    found = admin.batches(cursor=cursor)
-    return list_page(request, "batches.html", found.items, found=found)
+def batch_list(
+    request: Request, admin: AdminDep, cursor: str | None = None, sort: str = ""
+) -> Response:
+    sort = sort.strip().lower() or "-created"
+    found = admin.batches(cursor=cursor, sort=sort)
+    table = SortedTable(found.items, sort.removeprefix("-"), sort.startswith("-"))
+    return list_page(request, "batches.html", found.items, found=found, table=table)
 
 
 @router.get("/{batch_id:int}")

@@ -2,32 +2,37 @@
 
 from dataclasses import asdict
 
-from stoker.admin.context import MAX_ID, Context, checked_id, not_found, page_size
+from stoker.admin.context import Context, checked_id, not_found, page_size
 from stoker.admin.jobs import bulk
 from stoker.admin.search import cursors
 from stoker.admin.views.actions import Operation
 from stoker.admin.views.batches import BatchDetail, BatchInfo, BatchPage
 from stoker.admin.views.jobs import Relative
 from stoker.storage.maintenance import rollups
-from stoker.storage.queries import batch_children, summaries
-from stoker.values.states import UNFINISHED, Action, State
+from stoker.storage.queries import batches, summaries
+from stoker.storage.transaction import Transaction
+from stoker.values.states import UNFINISHED, Action, State, parse_enum
 from stoker.values.times import optional_datetime, to_datetime
 
 _MOST_CHILDREN = 50
 
 
-def page(context: Context, cursor: str | None, limit: int) -> BatchPage:
-    first = cursors.decode(cursor, [int])[0] if cursor else MAX_ID
-    found = _read(context, first, page_size(limit) + 1)
-    return BatchPage(found[:limit], cursors.encode(found[-1].id) if len(found) > limit else None)
+def page(context: Context, cursor: str | None, limit: int, sort: str) -> BatchPage:
+    sort = sort.strip()
+    order = parse_enum(batches.Order, sort.removeprefix("-"), "sort")
+    start = cursors.decode(cursor, order.kinds) if cursor else None
+    with context.database.read() as tx:
+        found = batches.listed(tx, order, sort.startswith("-"), start, page_size(limit) + 1)
+        items = _infos(tx, [row for row, _ in found[:limit]])
+    return BatchPage(items, cursors.encode(*found[-1][1]) if len(found) > limit else None)
 
 
 def get(context: Context, batch_id: int) -> BatchDetail:
-    found = _read(context, checked_id(batch_id, "batch"), 1)
-    if not found or found[0].id != batch_id:
-        raise not_found("batch", batch_id)
     with context.database.read() as tx:
-        rows = batch_children.first(tx, batch_id, _MOST_CHILDREN + 1)
+        found = _infos(tx, summaries.batch_rows(tx, checked_id(batch_id, "batch"), 1))
+        if not found or found[0].id != batch_id:
+            raise not_found("batch", batch_id)
+        rows = batches.children(tx, batch_id, _MOST_CHILDREN + 1)
     return BatchDetail(
         **asdict(found[0]),
         children=[Relative("job", *row) for row in rows[:_MOST_CHILDREN]],
@@ -46,11 +51,8 @@ def propose_delete_rest(context: Context, batch_id: int) -> Operation:
     return bulk.propose(context, Action.DELETE, None, f"batch:{batch_id} {states}", what)
 
 
-def _read(context: Context, first: int, count: int) -> list[BatchInfo]:
-    """Up to `count` batches, from the id `first` downward."""
-    with context.database.read() as tx:
-        rows = summaries.batch_rows(tx, first, count)
-        counts = rollups.batch_counts(tx, [row.id for row in rows])
+def _infos(tx: Transaction, rows: list[summaries.BatchRow]) -> list[BatchInfo]:
+    counts = rollups.batch_counts(tx, [row.id for row in rows])
     return [
         BatchInfo(
             id=row.id,

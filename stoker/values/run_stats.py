@@ -29,8 +29,9 @@ class RunStats:
     def load(cls, rows: Iterable[Sequence[Any]]) -> Self:
         """The sum of one or more rows from `dump`."""
         *numbers, run_times, wait_times = zip(*rows, strict=True)
-        fields: list[Any] = [*map(sum, numbers), Histogram.load(*run_times)]
-        return cls(*fields, Histogram.load(*wait_times))
+        histograms = Histogram.load(*run_times), Histogram.load(*wait_times)
+        fields: list[Any] = [*map(sum, numbers), *histograms]
+        return cls(*fields)
 
     def dump(self) -> tuple[Any, ...]:
         """Its fields, as they are stored."""

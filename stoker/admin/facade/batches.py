@@ -7,9 +7,11 @@ from stoker.admin.views.batches import BatchDetail, BatchPage
 
 
 class Batches(Context):
-    def batches(self, *, cursor: str | None = None, limit: int = PAGE_SIZE) -> BatchPage:
-        """Newest first."""
-        return batches.page(self, cursor, limit)
+    def batches(
+        self, *, cursor: str | None = None, limit: int = PAGE_SIZE, sort: str = "-created"
+    ) -> BatchPage:
+        """`sort` is "created", "name", "status" or "size", with a "-" before it for descending."""
+        return batches.page(self, cursor, limit, sort)
 
     def batch(self, batch_id: int) -> BatchDetail:
         """Its progress, and the jobs that follow it."""

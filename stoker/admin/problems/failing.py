@@ -34,7 +34,9 @@ def failing_tasks(snapshot: Snapshot) -> Iterator[Problem]:
     busy = jobs_by(snapshot.counts, "task", State.ENQUEUED, State.PROCESSING)
     dormant = [task for task in retrying if not recent.get(task, RunStats()).attempts]
     recovered = _recovered(snapshot, dormant)
-    for task in sorted(retrying.keys() | (recent.keys() & busy.keys())):
+    candidates = retrying.keys() | (recent.keys() & busy.keys())
+    snapshot.load_tasks({task for task in candidates if task in retrying or recent[task].failed})
+    for task in sorted(candidates):
         sums, jobs = recent.get(task, RunStats()), retrying[task]
         failed, succeeded = sums.failed, sums.succeeded
         if not succeeded:

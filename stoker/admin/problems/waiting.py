@@ -27,7 +27,7 @@ def unserved_jobs(snapshot: Snapshot) -> Iterator[Problem]:
         if stalled or summaries.schedules_in_use(snapshot.tx, "", None, 1):
             found = enqueued.no_server(snapshot)
             totals = by_listing(counts)
-            lists = (each for each in Listing if each in UNFINISHED)
+            lists = sorted(map(Listing, UNFINISHED), key=list(Listing).index)
             related = [link for each in lists for link in links.counted(totals[each], each)]
             related = related or [links.search("Enqueued jobs", Listing.ENQUEUED)]
             yield problem_of(

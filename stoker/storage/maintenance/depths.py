@@ -55,4 +55,4 @@ _CURRENT = (
     .where(counts.c.batch_id == 0, counts.c.state == "enqueued", counts.c.jobs > 0)
     .group_by(counts.c.queue)
 )
-_STORED_AND_CURRENT = sa.union_all(_STORED, _CURRENT)
+_STORED_AND_CURRENT: sa.Executable = sa.union_all(_STORED, _CURRENT)

@@ -48,7 +48,11 @@ def add_successes(
     """
     if not tx.dialect.single_writer:
         counted = tx.request(_counting(tx.dialect, success), **parameters)
-        reply: Reply = Reply(lambda: reply.set([], counted.rows()[0][0]))
+
+        def receive() -> None:
+            reply.set([], counted.rows()[0][0])
+
+        reply: Reply = Reply(receive)
         return reply
     # RETURNING slows SQLite's update, so it is used only to repeat one that left some jobs out.
     tx.request(_SAVEPOINT)

@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from stoker.admin.search import cursors
 from stoker.values.runs import Outcome
 from tests.dashboard.pages.support import PREFIX
 from tests.support.scene import BOOM
@@ -134,6 +135,23 @@ def test_a_batch_shows_the_first_jobs_that_follow_it(scene, operator):
     scene.send.using(after=batch).enqueue_many([{}] * 60)
     shown = scene.admin.batch(batch.id)
     assert (len(shown.children), shown.more_children) == (50, True)
+
+
+@pytest.mark.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
+def test_batches_are_sorted_across_their_pages(scene, operator):
+    for name, size in (("b", 2), ("C", 1), ("a", 3), ("b", 1)):
+        with scene.app.batch(name) as batch:
+            scene.send.using(batch=batch).enqueue_many([{}] * size)
+    orders = {"-created": [4, 3, 2, 1], "Name": [3, 1, 4, 2], "-size": [3, 1, 4, 2]}
+    for sort, expected in (orders | {"status": [1, 2, 3, 4]}).items():
+        first = scene.admin.batches(sort=sort, limit=2)
+        rest = scene.admin.batches(sort=sort, cursor=first.next)
+        assert [batch.id for batch in first.items + rest.items] == expected
+    page = operator.open("/batches", sort="name")
+    assert page.one("tbody").all("tr")[0].attributes["id"] == "batch-3"
+    assert page.one(**{"aria-sort": "ascending"}).text == "Batch"
+    huge = cursors.encode(2**62, 2**62)
+    assert len(scene.admin.batches(sort="-size", cursor=huge).items) == 4
 
 
 def test_a_declared_queue_has_a_page_before_its_first_job(scene, operator):
