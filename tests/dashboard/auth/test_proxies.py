@@ -110,7 +110,7 @@ def use_everything(client, database_url):
     job = app.task(name="greet")(greet).enqueue("world")
     forms = crawl(client)
     assert f"{PREFIX}/actions" in forms
-    selected = {"action": "delete", "job": f"{job.id}:enqueued:0"}
+    selected = {"action": "delete", "job": f"{job.id}:enqueued:0", "confirmed": "true"}
     assert client.post(f"{PREFIX}/actions", data=selected).status_code == 200
     assert app.admin.job(job.id).state == "deleted"
     app.close()
