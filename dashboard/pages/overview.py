@@ -6,6 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from stoker.admin.views.stats import Period
 from stoker.errors import NotFound
+from stoker.values.command_hints import command
 from stoker.values.text import queue_name
 
 from ..common.context import AdminDep, url
@@ -19,7 +20,15 @@ router = APIRouter()
 def overview(request: Request, admin: AdminDep) -> Response:
     def show(period: Period) -> Response:
         problems, headline, chart = admin.attention(), admin.headline(), admin.chart(period)
-        return page(request, "overview.html", problems=problems, headline=headline, chart=chart)
+        doctor = command("doctor", admin.settings.url)
+        return page(
+            request,
+            "overview.html",
+            problems=problems,
+            headline=headline,
+            chart=chart,
+            doctor=doctor,
+        )
 
     return with_period(request, Period.MINUTES, show)
 
