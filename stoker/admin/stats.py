@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict
+from functools import partial
 
 from stoker.admin import draining
 from stoker.admin.context import Context
@@ -26,10 +27,10 @@ _RATE_WINDOW = 60
 _BUCKETS = {
     views.Period.MINUTES: (10, 60),
     views.Period.HOUR: (60, 60),
-    views.Period.DAY: (3600, 24),
+    views.Period.DAY: (900, 96),
     views.Period.WEEK: (3600, 168),
 }
-_DAY_CHART_STEP = 900
+_HOUR = 3600
 _MOST_RELEASES = 50
 
 
@@ -92,8 +93,8 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[views.
         only = None if only is None else task_name(snapshot, only)
         names = {only} if only else task_names(snapshot)
         snapshot.load_tasks(names)
-        span = _buckets(period, snapshot.now, coarse=True)
-        sums = stats.sums(snapshot.tx, "task", span.step, span.start, task=only, histograms=True)
+        span = _buckets(period, snapshot.now)
+        sums = _task_totals(snapshot, span, only)
         counts = _grouped(snapshot.counts, "task")
         found = []
         for name in sorted(names):
@@ -149,14 +150,23 @@ def chart(context: Context, period: str, queue: str | None, task: str | None) ->
     )
 
 
-def _buckets(period: views.Period, now: float, *, coarse: bool = False) -> range:
-    """The start times of the period's buckets. `coarse` gives fewer, which suffice for totals."""
+def _buckets(period: views.Period, now: float) -> range:
+    """The start times of the period's buckets."""
     step, count = _BUCKETS[period]
-    first = int(now // step - (count - 1)) * step
-    # A day's chart and its totals start at the same time, so that they agree.
-    if period == views.Period.DAY and not coarse:
-        step = _DAY_CHART_STEP
-    return range(first, int(now) + 1, step)
+    last = int(now // step * step)
+    return range(last - (count - 1) * step, last + 1, step)
+
+
+def _task_totals(snapshot: Snapshot, span: range, only: str | None) -> dict[str, RunStats]:
+    """The same totals as a chart has. Whole hours are read from fewer, larger buckets."""
+    read = partial(stats.sums, snapshot.tx, "task", task=only, histograms=True)
+    if span.stop - span.start <= _HOUR:
+        return read(span.step, span.start)
+    first_hour = -(-span.start // _HOUR) * _HOUR
+    totals = read(_HOUR, first_hour)
+    for name, early in read(span.step, span.start, until=first_hour).items():
+        totals[name] = totals.get(name, RunStats()) + early
+    return totals
 
 
 def _rates(snapshot: Snapshot) -> dict[str, tuple[float, float]]:

@@ -194,6 +194,16 @@ def test_tasks_and_charts_come_from_roll_ups(scene):
     assert sum(scene.admin.chart(task="shop.report").succeeded) == 6
 
 
+def test_a_day_of_a_task_has_the_same_runs_as_its_chart(scene):
+    scene.server()
+    for minutes in range(22 * 60, 25 * 60, 15):
+        scene.roll_up(scene.report, succeeded=1, ago=minutes * 60)
+    listed = next(task for task in scene.admin.tasks("day") if task.name == "shop.report")
+    chart = scene.admin.chart("day", task="report")
+    skipped = (chart.times[0] - listed.period_start.timestamp()) // chart.step
+    assert listed.succeeded == sum(chart.succeeded) + skipped >= 7
+
+
 def test_servers_are_listed_with_only_the_last_few_that_are_gone(scene):
     for number in range(5):
         scene.end(scene.server(f"gone:{number}"))

@@ -18,6 +18,7 @@ By = Literal["bucket", "queue", "task"]
 _COUNTS, _DURATIONS = ("arrived", "succeeded", "failed"), ("run_seconds", "wait_seconds")
 _COLUMNS = ("queue", "task", *RunStats.__slots__)
 _EVENTS_SEARCHED = 500
+_NEVER = 2**62
 
 
 def sums(
@@ -26,14 +27,15 @@ def sums(
     resolution: int,
     since: int,
     *,
+    until: int = _NEVER,
     queue: str | None = None,
     task: str | None = None,
     histograms: bool = False,
 ) -> dict[Any, RunStats]:
-    """Totals of the buckets that start at `since` or later. Their histograms cost far more."""
+    """Totals of the buckets that start from `since` to before `until`. Histograms cost more."""
     only = {name: value for name, value in (("queue", queue), ("task", task)) if value is not None}
     query = (_whole_rows if histograms else _sums)(by, resolution, *only)
-    rows = tx.execute(query, since=since, **only).all()
+    rows = tx.execute(query, since=since, until=until, **only).all()
     if histograms:
         return {key: total for (key,), total in load_by_key(rows).items()}
     return {row[0]: RunStats(*row[1:]) for row in rows}
@@ -51,7 +53,7 @@ def last_succeeding(tx: Transaction, resolution: int, since: int, tasks: list[st
         .subquery()
     )
     query = select(buckets.c.task).where(buckets.c.position == 1, buckets.c.surplus >= 0)
-    return set(tx.execute(query, since=since).scalars())
+    return set(tx.execute(query, since=since, until=_NEVER).scalars())
 
 
 def all_time(tx: Transaction) -> StatsByTask:
@@ -87,7 +89,8 @@ def _buckets(resolution: int, *only: str) -> Subquery:
     for part in parts:
         row = part.selected_columns
         named = (row[name] == bindparam(name) for name in only)
-        chosen.append(part.where(row.bucket >= bindparam("since"), *named))
+        timely = row.bucket >= bindparam("since"), row.bucket < bindparam("until")
+        chosen.append(part.where(*timely, *named))
     return union_all(*chosen).subquery()
 
 

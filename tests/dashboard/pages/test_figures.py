@@ -7,6 +7,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from stoker.admin.search import cursors
+from stoker.storage import alerts
+from stoker.values.alerts import AlertKind, Condition
 from stoker.values.runs import Outcome
 from tests.dashboard.pages.support import PREFIX
 from tests.support.scene import BOOM
@@ -152,6 +154,12 @@ def test_batches_are_sorted_across_their_pages(scene, operator):
     assert page.one(**{"aria-sort": "ascending"}).text == "Batch"
     huge = cursors.encode(2**62, 2**62)
     assert len(scene.admin.batches(sort="-size", cursor=huge).items) == 4
+
+
+def test_the_sidebar_counts_open_alerts(scene, operator):
+    with scene.writing() as tx:
+        alerts.apply(tx, [Condition("old", AlertKind.OLD_QUEUE, "mail", "", "", "/", 1)], {})
+    assert operator.open("/queues").one(id="sidebar").named("a", "Alerts 1")
 
 
 def test_a_declared_queue_has_a_page_before_its_first_job(scene, operator):
