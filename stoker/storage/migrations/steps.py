@@ -11,6 +11,26 @@ from sqlalchemy import Column, MetaData, Table, inspect
 if TYPE_CHECKING:
     from alembic.operations import Operations
 
+_COPY_GRANTS = """
+    DO $$ DECLARE given record; serial text; BEGIN
+        FOR given IN
+            SELECT privilege_type AS privilege, CASE WHEN grantee = 0 THEN 'PUBLIC'
+                ELSE CAST(CAST(grantee AS regrole) AS text) END AS role
+            FROM pg_class, aclexplode(relacl) WHERE oid = to_regclass('stoker_jobs')
+        LOOP
+            EXECUTE 'GRANT ' || given.privilege || ' ON {table} TO ' || given.role;
+            FOR serial IN
+                SELECT pg_get_serial_sequence('{table}', attname) FROM pg_attribute
+                WHERE attrelid = to_regclass('{table}') AND attnum > 0 AND NOT attisdropped
+            LOOP
+                IF serial IS NOT NULL AND given.privilege = 'INSERT' THEN
+                    EXECUTE 'GRANT USAGE ON SEQUENCE ' || serial || ' TO ' || given.role;
+                END IF;
+            END LOOP;
+        END LOOP;
+    END $$
+"""
+
 
 class Step(NamedTuple):
     """A change that takes moments however large the table is. New code may rely on it."""
@@ -41,9 +61,18 @@ def add_column(table: str, column: Column[Any]) -> Step:
 
 
 def create_table(name: str, *parts: Any, **options: Any) -> Step:
-    """Create a table together with the indexes among its `parts`, which may be unique."""
+    """Create a table together with the indexes among its `parts`, which may be unique.
+
+    Each role gets the rights on it that it has on the jobs, so that its servers keep working.
+    """
     table = Table(name, MetaData(), *parts, **options)
-    return Step(name, lambda op: table.create(op.get_bind(), checkfirst=True))
+    copy_grants = execute(name, postgresql=[_COPY_GRANTS.format(table=name)])
+
+    def apply(op: "Operations") -> None:
+        table.create(op.get_bind(), checkfirst=True)
+        copy_grants.apply(op)
+
+    return Step(name, apply)
 
 
 def create_index(name: str, table: str, columns: str, where: str | None = None) -> IndexBuild:

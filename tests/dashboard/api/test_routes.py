@@ -132,7 +132,7 @@ def test_queues_tasks_and_servers_are_controlled_even_with_slashes_in_their_name
         f"/servers/{server.id}/quiet",
     ):
         assert [ok(api.post(path))["changed"] for _ in range(2)] == [True, False]
-    assert ok(api.get("/queues"))[0]["paused"]["by"] == "dana"
+    assert ok(api.get("/queues"))[1]["paused"]["by"] == "dana"
     assert ok(api.get("/tasks/mail/send"))["paused"]["by"] == "dana"
     assert ok(api.get("/servers"))[0]["command"] == "quiet"
     assert {"paused_queue", "paused_task"} <= {each["kind"] for each in ok(api.get("/attention"))}

@@ -9,6 +9,7 @@ import pytest
 from stoker import Stoker, StorageError
 from stoker.storage.maintenance import rollups
 from stoker.storage.schema.admin import metadata
+from tests.support.scene import Scene
 
 FIRST_REVISION = Path(__file__).parents[2] / "stored/0001.postgres.sql"
 
@@ -55,3 +56,6 @@ def test_a_role_that_does_not_own_the_tables_is_told_who_must_upgrade_them(postg
             owner.database.prepare()
         assert ping.enqueue().state == "enqueued"
         assert app.admin.attention()
+        scene = Scene(app)
+        scene.succeed(scene.send.enqueue())
+        assert app.admin.headline().succeeded_last_hour == 1
