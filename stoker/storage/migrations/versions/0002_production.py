@@ -1,4 +1,4 @@
-"""Servers report failing steps, and PostgreSQL can publish and promptly vacuum every table."""
+"""More for operators to see and repair, and PostgreSQL can publish and promptly vacuum."""
 
 import sqlalchemy as sa
 
