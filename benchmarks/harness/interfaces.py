@@ -26,8 +26,8 @@ class Python:
     def export(self, query: str) -> int:
         return sum(1 for _ in self._admin.export(query))
 
-    def act(self, action: str, query: str) -> int:
-        operation = self._admin.confirm(self._admin.propose(action, query).id)
+    def act(self, action: str, query: str, **destination: Any) -> int:
+        operation = self._admin.confirm(self._admin.propose(action, query, **destination).id)
         return self._admin.finish(operation.id).changed
 
     def job(self, job_id: int) -> None:
@@ -38,6 +38,9 @@ class Python:
 
     def failures(self) -> None:
         self._admin.failure_groups()
+
+    def audit(self, query: str) -> None:
+        self._admin.audit(query)
 
     def batch(self, batch_id: int) -> None:
         self._admin.batch(batch_id)
@@ -65,8 +68,9 @@ class Cli:
     def export(self, query: str) -> int:
         return self._command("jobs", "export", "-q", query).count("\n")
 
-    def act(self, action: str, query: str) -> int:
-        return json.loads(self._command("jobs", action, "-q", query, "--yes", "--json"))["changed"]
+    def act(self, action: str, query: str, **destination: Any) -> int:
+        options = ["--yes", "--json", *(f"--{name}={to}" for name, to in destination.items())]
+        return json.loads(self._command("jobs", action, "-q", query, *options))["changed"]
 
     def job(self, job_id: int) -> None:
         self._command("jobs", "show", job_id)
@@ -76,6 +80,9 @@ class Cli:
 
     def failures(self) -> None:
         self._command("jobs", "failures")
+
+    def audit(self, query: str) -> None:
+        self._command("audit", query)
 
     def batch(self, batch_id: int) -> None:
         self._command("batches", "show", batch_id)
@@ -102,8 +109,9 @@ class Http:
     def export(self, query: str) -> int:
         return self.get("/api/jobs/export", params={"q": query}).content.count(b"\n")
 
-    def act(self, action: str, query: str) -> int:
-        proposed = self._post("/api/operations", json={"action": action, "q": query}).json()
+    def act(self, action: str, query: str, **destination: Any) -> int:
+        body = {"action": action, "q": query} | destination
+        proposed = self._post("/api/operations", json=body).json()
         path = f"/api/operations/{proposed['id']}"
         self._post(f"{path}/confirm")
         wait_until(lambda: self.get(path).json()["status"] == "done", action, 0.02, 900)
@@ -117,6 +125,9 @@ class Http:
 
     def failures(self) -> None:
         self.get("/api/failures")
+
+    def audit(self, query: str) -> None:
+        self.get("/api/audit", params={"q": query})
 
     def batch(self, batch_id: int) -> None:
         self.get(f"/api/batches/{batch_id}")

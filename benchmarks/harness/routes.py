@@ -21,9 +21,12 @@ _LISTS = {
 _NEWEST_FIRST = ("all", "succeeded", "failed", "deleted")
 _SHARED = """
     /jobs/10 /jobs/4 /jobs/5 /jobs/8 /queues /servers /recurring /recurring/1 /batches /batches/1
-    /tasks /tasks/charge /alerts /audit
+    /tasks /tasks/charge /alerts /audit /audit?q=job:4 /audit/1 /servers/1
 """
-_PAGES = "/ /?period=week /queues/mail /jobs/failed?q=task:charge /jobs/enqueued?q=queue:mail"
+_PAGES = """
+    / /?period=week /queues/mail /jobs/failed?q=task:charge /jobs/enqueued?q=queue:mail
+    /jobs/failed?sort=time /jobs/all?sort=id /queues?sort=-depth /jobs/4/arguments
+"""
 _OTHERS = """
     /suggestions?q=task: /api/suggestions?q=task: /api/counts /api/overview /api/attention
     /api/chart?period=week /api/failures /metrics /healthz

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import psycopg
 from sqlalchemy import text
 
 from benchmarks.harness.deployment import Deployment
+from stoker.admin.jobs.parts import update_parts
 from stoker.storage.maintenance import rollups
 from stoker.values.histogram import Histogram
 from stoker.values.run_stats import RunStats
@@ -95,10 +97,14 @@ def shop(deployment: Deployment, count: int) -> None:
     unmet = {"outcome": "'unfinished'", "stale": "false"}
     _insert(deployment, "stoker_dependencies", count // 10, link | unmet, week)
     entry = {"at": "at", "actor": "'local'", "via": "'page'", "action": "'requeue'"}
-    effect = {"target": "'job ' || n", "changed": "1", "skipped": "0"}
-    _insert(deployment, "stoker_audit", max(count // 100, 100), entry | effect, week)
+    effect = {"target": "'job ' || n", "changed": "1", "skipped": "0", "listed": "1"}
+    entries = max(count // 100, 100)
+    _insert(deployment, "stoker_audit", entries, entry | effect, week)
+    listed = {"audit_id": "n", "skipped": "false", "job_id": "n"}
+    _insert(deployment, "stoker_audit_jobs", entries, listed, week)
     _add_week_of_stats(deployment)
     jobs(deployment, count, *[shape | _VARIED for shape in shapes], age=week)
+    _split_failures(deployment)
 
 
 def open_batches(deployment: Deployment, count: int, queue: str) -> None:
@@ -142,9 +148,22 @@ def _add_week_of_stats(deployment: Deployment) -> None:
             rollups.roll_up(tx.at(tx.now - age), task_stats)
 
 
+def _split_failures(deployment: Deployment) -> None:
+    """The trigger that notes a failure sees only updates, and these jobs were inserted."""
+    noting = (
+        "INSERT INTO stoker_failure_changes (job_id) SELECT id FROM stoker_jobs WHERE cause > ''"
+    )
+    database = deployment.app.database
+    with database.write() as tx:
+        tx.execute(text(noting))
+    while database.write_with_retry(partial(update_parts, settings=deployment.app.settings)):
+        pass
+    _vacuum(deployment)
+
+
 def _vacuum(deployment: Deployment) -> None:
     """Vacuum and checkpoint PostgreSQL, which would otherwise do so during a measurement."""
     if not (url := deployment.app.settings.url).startswith("sqlite"):
         with psycopg.connect(url.replace("+psycopg", ""), autocommit=True) as connection:
-            connection.execute("VACUUM ANALYZE stoker_jobs")
+            connection.execute("VACUUM ANALYZE")
             connection.execute("CHECKPOINT")

@@ -10,6 +10,7 @@ from typing import Any
 from benchmarks.harness import sample_data
 from benchmarks.harness.backends import DATABASES
 from benchmarks.harness.deployment import Deployment, fresh_deployment
+from benchmarks.harness.interfaces import Interface
 from benchmarks.harness.report import Cell, Table
 from benchmarks.harness.runner import Runner, progress
 from benchmarks.harness.step_timer import StepTimer, expect
@@ -57,6 +58,21 @@ def _failures(deployment: Deployment, timer: StepTimer, count: int) -> None:
     timer.bulk_call(
         "requeue all", count, lambda via: via.act("requeue", f"queue:{via.name.lower()}")
     )
+
+
+def _actions(deployment: Deployment, timer: StepTimer, count: int) -> None:
+    for queue in ("python", "cli", "http"):
+        deployment.enqueue("empty", count, {"queue": queue, "delay": 3600})
+    # With a job in Awaiting, each Delete has to look for the children of all its jobs.
+    deployment.enqueue("empty", 1, {"after": 1})
+
+    def on_own_queue(action: str, **destination: object) -> Callable[[Interface], int]:
+        return lambda via: via.act(action, f"queue:{via.name.lower()}", **destination)
+
+    timer.bulk_call("delete all", count, on_own_queue("delete"))
+    timer.bulk_call("restore all", count, on_own_queue("restore"))
+    timer.bulk_call("move all", count, on_own_queue("edit", queue="elsewhere"))
+    timer.call("who changed one job", lambda via: via.audit(f"job:{count}"))
 
 
 def _retries(deployment: Deployment, timer: StepTimer, count: int) -> None:
@@ -195,6 +211,7 @@ def _retention(deployment: Deployment, timer: StepTimer, count: int) -> None:
 #: The function that times each feature, and the smaller of its two sizes.
 _FEATURES: dict[str, tuple[Callable[[Deployment, StepTimer, int], None], int]] = {
     "failures": (_failures, 300),
+    "actions": (_actions, 2_000),
     "retries": (_retries, 300),
     "arguments": (_large_arguments, 10),
     "unique": (_unique, 1_000),
