@@ -1,7 +1,10 @@
 import os
+import shutil
+from contextlib import closing
 
 import pytest
 
+from stoker.storage.database import Database
 from tests.support import postgres as postgres_support
 from tests.support.machine import require
 from tests.support.project import Project
@@ -35,14 +38,38 @@ def postgres():
         yield server
 
 
+def _migrated(url):
+    with closing(Database(url, migrate=True)) as database:
+        database.prepare()
+    return url
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "jobs.db"
+    _migrated(f"sqlite:///{path}")
+    return path
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres):
+    return _migrated(postgres.create_database())
+
+
+# A scene needs its tables at once, and copying them is much quicker than migrating.
+
+
 @pytest.fixture
-def sqlite_url(tmp_path):
+def sqlite_url(request, tmp_path):
+    if "scene" in request.fixturenames:
+        shutil.copy(request.getfixturevalue("sqlite_template"), tmp_path / "jobs.db")
     return f"sqlite:///{tmp_path / 'jobs.db'}"
 
 
 @pytest.fixture
-def postgres_url(postgres):
-    url = postgres.create_database()
+def postgres_url(request, postgres):
+    has_scene = "scene" in request.fixturenames
+    url = postgres.create_database(has_scene and request.getfixturevalue("postgres_template"))
     yield url
     postgres.drop_database(url)
 

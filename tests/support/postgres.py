@@ -77,10 +77,11 @@ class Postgres:
     def url(self, name):
         return f"postgresql://stoker@127.0.0.1:{self.port}/{name}"
 
-    def create_database(self):
-        """Give the URL of a new, empty database."""
+    def create_database(self, copy_of=None):
+        """Give the URL of a new database, which is empty unless another's URL is given."""
         name = f"jobs_{next(self._numbers)}"
-        self._execute(f"CREATE DATABASE {name}")
+        template = f"TEMPLATE {copy_of.rpartition('/')[2]}" if copy_of else ""
+        self._execute(f"CREATE DATABASE {name} {template}")
         return self.url(name)
 
     def drop_database(self, url):

@@ -19,7 +19,7 @@ VERSION_TABLE = "stoker_alembic_version"
 _version = table(VERSION_TABLE, column("version_num"))
 _HAS_TRIGGERS = text(
     "EXISTS (SELECT FROM pg_trigger "
-    "WHERE tgrelid = to_regclass('stoker_jobs') AND starts_with(tgname, 'stoker_'))"
+    "WHERE tgrelid = to_regclass('stoker_jobs') AND starts_with(tgname, 'stoker_count_'))"
 )
 
 

@@ -1,13 +1,14 @@
 import json
 import traceback
 from datetime import UTC, datetime, timedelta
+from traceback import StackSummary
 
 import pytest
 
 import stoker
 from stoker.dashboard.common import filters
 from stoker.dashboard.common.tracebacks import abridged, sections
-from stoker.worker.tracebacks import error_at, from_tuples
+from stoker.worker.tracebacks import error_at
 from tests.dashboard.pages.sample_data import gateway_error
 
 
@@ -74,7 +75,7 @@ def test_an_exception_group_loses_no_line_and_its_frames_are_told_apart():
     ],
 )
 def test_the_page_and_the_failures_cause_agree_on_what_a_library_is(filename, library):
-    frames = from_tuples([("/srv/shop.py", 1, "outer"), (filename, 2, "inner")])
+    frames = StackSummary.from_list([("/srv/shop.py", 1, "outer", ""), (filename, 2, "inner", "")])
     error = error_at(frames, "Timeout", "too slow")
     kinds = [part.kind for part in sections(error.traceback) if part.frames]
     assert ("library" in kinds, error.place == "shop.py:1 in outer") == (library, library)

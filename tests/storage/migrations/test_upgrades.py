@@ -309,7 +309,7 @@ def test_a_timeout_that_a_pooler_keeps_in_force_is_explained(remote, next_releas
     app = in_use(remote).app
     with old_snapshot(remote):
         set_default(remote, "statement_timeout", "1s")
-        migrate(next_release, remote, pooled_url).wait_for("on a direct connection")
+        migrate(next_release, remote, pooled_url).wait_for("with a direct URL")
     assert has_quick_steps(app)
 
 
