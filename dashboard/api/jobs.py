@@ -76,7 +76,7 @@ def group_failures(
     limit: Limit = PAGE_SIZE,
 ) -> list[FailureGroup]:
     """The largest causes, each split into `parts` by its masked messages."""
-    return admin.failure_groups(state, limit=limit)
+    return admin.failure_groups(state, limit=limit, catch_up=False)
 
 
 @router.get("/jobs/{job_id}")

@@ -74,7 +74,8 @@ def _groups(admin: Admin, shown: Listing, query: str) -> list[FailureGroup]:
     """Every cause, or the one whose link was followed."""
     if shown not in _GROUPED or (query and " cause:" not in query):
         return []
-    groups = admin.failure_groups(shown)
+    # A page never waits for the write lock. The dashboard's background thread catches up.
+    groups = admin.failure_groups(shown, catch_up=False)
     return [each for each in groups if not query or f"{query} ".startswith(f"{each.query} ")]
 
 

@@ -7,7 +7,6 @@ from sqlalchemy import delete, select
 
 from stoker.admin.jobs import failures
 from stoker.error_info import ErrorInfo
-from stoker.errors import ArgumentError
 from stoker.storage.maintenance import parts as part_storage
 from stoker.storage.migrations import cause_parts
 from stoker.storage.queries import parts as part_queries
@@ -113,8 +112,25 @@ def test_messages_that_never_repeat_do_not_hide_one_that_does(scene, monkeypatch
     monkeypatch.setattr(part_queries, "MAX_CHANGES", 1)
     scene.admin.delete([1, 2, 3])
     assert checked_groups(scene)[0].parts == []
-    with pytest.raises(ArgumentError, match="yet to be split"):
-        scene.admin.propose("delete", group.others.query, "failed")
+
+
+def test_deleting_the_rest_spares_a_job_that_may_belong_to_a_listed_part(scene, monkeypatch):
+    monkeypatch.setattr(failures, "MAX_PARTS", 1)
+    for message in ("Timed out", "Timed out", "Nobody is called Dana"):
+        scene.failed(error(message))
+    split_failures(scene)
+    rest = scene.admin.failure_groups()[0].others
+    scene.failed(error("Timed out"))
+    assert scene.admin.propose("delete", rest.query, "failed").total == rest.count == 1
+
+
+def test_with_no_server_alive_the_reader_splits_the_failures(scene):
+    server = scene.server()
+    for status in (401, 503, 401):
+        fail_on(scene, server, error(f"HTTP {status}"))
+    scene.end(server)
+    assert scene.admin.failure_groups(catch_up=False)[0].parts == []
+    assert sizes(scene.admin.failure_groups()[0]) == {"HTTP 401": 2, "HTTP 503": 1}
 
 
 @only_sqlite

@@ -70,6 +70,11 @@ class JobQueries(Context):
         """Qualifiers and real values that complete the last word of a search."""
         return suggestions.suggest(self, query)
 
-    def failure_groups(self, state: str = "failed", *, limit: int = 50) -> list[FailureGroup]:
-        """The largest groups of jobs with one cause, in "failed" or "retries", with their parts."""
-        return failures.groups(self, state, limit)
+    def failure_groups(
+        self, state: str = "failed", *, limit: int = 50, catch_up: bool = True
+    ) -> list[FailureGroup]:
+        """The largest groups of jobs with one cause, in "failed" or "retries", with their parts.
+
+        With `catch_up`, it first splits new failures into parts if no server is alive to do that.
+        """
+        return failures.groups(self, state, limit, catch_up)

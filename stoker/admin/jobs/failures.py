@@ -1,18 +1,22 @@
 """Failures grouped by cause, and each cause split by message."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 
 from stoker.admin.context import Context, page_size
-from stoker.admin.jobs.parts import cause_digest, label, message_digest
+from stoker.admin.jobs.parts import cause_digest, label, message_digest, update_parts
 from stoker.admin.jobs.summaries import listed_error
 from stoker.admin.search.parser import build_query, listing
 from stoker.admin.search.planner import is_in, state_of
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.failures import FailureGroup, FailurePart, OtherFailures
 from stoker.admin.views.jobs import Listing
-from stoker.errors import ArgumentError
+from stoker.errors import ArgumentError, StorageError
 from stoker.redaction.job_redactor import JobRedactor
+from stoker.storage.maintenance.parts import has_changes
 from stoker.storage.maintenance.rollups import Count
 from stoker.storage.queries import job_rows, parts, summaries
 from stoker.storage.queries.parts import FirstFailure, Lag, Part
@@ -27,12 +31,15 @@ Group = tuple[str, str]
 _Key = Group | str
 
 MAX_PARTS = 8
+_CATCH_UP_SECONDS = 10
 
 
-def groups(context: Context, state: str, limit: int) -> list[FailureGroup]:
+def groups(context: Context, state: str, limit: int, catch_up: bool) -> list[FailureGroup]:
     opened = listing(state)
     if opened not in (Listing.FAILED, Listing.RETRIES):
         raise ArgumentError(f"Failures are grouped in failed and in retries, not in {opened}.")
+    if catch_up:
+        _catch_up(context)
     with take_snapshot(context) as snapshot:
         sizes = by_cause(snapshot.counts, opened)
         if not (spans := largest(snapshot.tx, sizes, opened, page_size(limit))):
@@ -55,6 +62,17 @@ def largest(
     chosen = [group for group, _ in sizes.most_common(limit)]
     spans = summaries.failure_spans(tx, state_of(opened), chosen)
     return {group: spans[group] for group in chosen if group in spans}
+
+
+def _catch_up(context: Context) -> None:
+    with take_snapshot(context) as snapshot:
+        if not has_changes(snapshot.tx) or snapshot.alive:
+            return
+    step = partial(update_parts, settings=context.settings)
+    deadline = time.monotonic() + _CATCH_UP_SECONDS
+    with suppress(StorageError):  # Someone who may only read still gets the causes.
+        while context.database.write_with_retry(step) and time.monotonic() < deadline:
+            pass
 
 
 class _Reader:

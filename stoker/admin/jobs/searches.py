@@ -31,34 +31,41 @@ def prepare(snapshot: Snapshot, state: str | None, text: str, order: str | None)
     )
 
 
-def prepare_for_action(snapshot: Snapshot, state: str | None, text: str) -> Prepared:
-    """A number gets only one meaning, so that deleting job 7 never takes every job with a 7."""
-    query = _parse(snapshot, text)
-    if "except" in query.names and parts.lag(snapshot.tx) is None:
-        raise ArgumentError(
-            "Many failures have yet to be split by message, so except: cannot leave them out. "
-            "Try again once a server has caught up."
-        )
+def prepare_for_action(
+    snapshot: Snapshot, state: str | None, text: str, as_listed: bool = False
+) -> Prepared:
+    """The plan's note says how the search was read.
+
+    A number has both its meanings only `as_listed`, for someone who has seen the list. A script
+    that deletes job 7 must never take every job with a 7.
+    """
+    query, notes = _parse(snapshot, text), []
+    by_id = _by_id(snapshot, state, query)
     if number := query.number:
-        has_job = _by_id(snapshot, state, query)
-        if number.is_marked or (number.is_alone and has_job):
-            planned = plan(snapshot, state, query.with_number_as_id())
-            note = (
-                f"This takes only job {number.id}. For the jobs with that number in their "
-                f'arguments or errors, write it as "{number.id}", in quotes.'
+        n = number.id
+        if as_listed:
+            if by_id:
+                notes.append(f"This takes job {n} and any that contain {n}. #{n} is the job alone.")
+        elif number.is_marked or (number.is_alone and by_id):
+            query = query.with_number_as_id()
+            notes.append(
+                f"This takes only job {n}. For the jobs with that number in their "
+                f'arguments or errors, write it as "{n}", in quotes.'
             )
-            return Prepared(replace(planned, note=note), [])
-        if has_job:
-            planned = plan(snapshot, state, query)
-            note = f"This takes {number.id} as text. For job {number.id}, write #{number.id}."
-            return Prepared(replace(planned, note=note), [])
+        elif by_id:
+            notes.append(f"This takes {n} as text. For job {n}, write #{n}.")
+    if "except" in query.names:
+        # A job that has no part yet may belong to one of those that are to be spared.
+        query.names["except"].append(parts.NO_PART)
+        notes.append("This leaves out any job that is not yet split by message.")
     planned = plan(snapshot, state, query)
     if len(query.names.get("part", ())) == 1:
         # A key tells whoever confirms the action nothing.
         for row in job_rows.listed(snapshot.tx, _first_match(snapshot, planned)):
             message = label(snapshot.redactor, row.args, row.error_message)
-            planned = replace(planned, note=f"This part's message is “{message}”.")
-    return Prepared(planned, [])
+            notes.append(f"This part's message is “{message}”.")
+    note = " ".join([planned.note, *notes]).strip()
+    return Prepared(replace(planned, note=note), by_id if as_listed else [])
 
 
 def _parse(snapshot: Snapshot, text: str) -> Query:

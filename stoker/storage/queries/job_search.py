@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Integer, Select, Table, bindparam, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, Integer, Select, Table, bindparam, or_, select, tuple_
 
 from stoker.storage.dialects.base import Dialect
 from stoker.storage.queries.parts import is_current, part_of
@@ -215,8 +215,7 @@ def _conditions(dialect: Dialect, wanted: Filter) -> list[ColumnElement[bool]]:
     if wanted.parts:
         conditions.append(dialect.among(part_of(jobs.c.id), wanted.parts))
     if wanted.except_parts:
-        part = func.coalesce(part_of(jobs.c.id), sql("''"))
-        conditions.append(part.not_in(wanted.except_parts))
+        conditions.append(part_of(jobs.c.id).not_in(wanted.except_parts))
     if wanted.states:
         conditions.append(or_(*map(has_state_unindexed, wanted.states)))
     if wanted.retries_only:

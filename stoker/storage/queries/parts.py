@@ -14,6 +14,8 @@ from stoker.values.states import State
 
 #: With more changes than this still to be read, the sizes of parts count as unknown.
 MAX_CHANGES = 2_000
+#: In place of a key, for a job that is in no part yet.
+NO_PART = ""
 
 
 class Part(NamedTuple):
@@ -85,9 +87,9 @@ def is_current() -> ColumnElement[bool]:
 
 
 def part_of(job_id: ColumnElement[Any]) -> ColumnElement[Any]:
-    """The key of a job's part, or NULL."""
+    """The key of a job's part, or `NO_PART`."""
     own = select(part_jobs.c.part).where(part_jobs.c.id == job_id, is_current())
-    return own.correlate_except(part_jobs).scalar_subquery()
+    return func.coalesce(own.correlate_except(part_jobs).scalar_subquery(), NO_PART)
 
 
 @per_dialect
