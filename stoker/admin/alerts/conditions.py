@@ -86,10 +86,22 @@ def with_latest_errors(context: Context, conditions: Sequence[Condition]) -> lis
     ]
 
 
-def replacement(snapshot: Snapshot, old: ServerRecord) -> ServerRecord | None:
-    """A live server like this one that started after it fell silent."""
-    alike = (new for new in snapshot.alive if (new.app, new.queues) == (old.app, old.queues))
-    return next((new for new in alike if new.started_at > old.heartbeat_at), None)
+def replacement(
+    snapshot: Snapshot, old: ServerRecord, dead: Sequence[ServerRecord]
+) -> ServerRecord | None:
+    """A live server like this one that started after it fell silent.
+
+    A new server replaces only one, so those that ran beside `old` and died later take theirs first.
+    """
+    fell_silent = old.heartbeat_at
+    alike = [s for s in (*snapshot.active, *dead) if (s.app, s.queues) == (old.app, old.queues)]
+    new = [each for each in alike if snapshot.is_alive(each) and each.started_at > fell_silent]
+    taken = sum(
+        each.started_at <= fell_silent and (each.heartbeat_at, each.id) > (fell_silent, old.id)
+        for each in alike
+        if not snapshot.is_alive(each)
+    )
+    return new[taken] if taken < len(new) else None
 
 
 class _Finder:
@@ -112,7 +124,7 @@ class _Finder:
             sentence = f"Server {server.name} stopped sending heartbeats and was declared dead."
             condition = _server_died(str(server.id), server.name, sentence)
             if condition.key in self._current:
-                if not replacement(self._snapshot, server):
+                if not replacement(self._snapshot, server, dead):
                     yield condition
             elif cleared.get(condition.key, 0) < server.heartbeat_at + server.aborted_after:
                 yield condition

@@ -99,7 +99,7 @@ class Delivery:
             if not (events and alert_channels.claim(tx, channel, _LEASE)):
                 return False
         batch = next_to_send(events)
-        is_wanted = sender.takes_clearings or not batch[0].clears
+        is_wanted = sender.takes(batch[0])
         try:
             if is_wanted:
                 sender.send(batch, self._settings.environment, address)

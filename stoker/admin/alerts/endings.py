@@ -6,6 +6,7 @@ from stoker.admin.alerts.conditions import replacement
 from stoker.admin.context import Context
 from stoker.admin.diagnosis.jobs import LATE_AFTER
 from stoker.admin.snapshot import Snapshot, jobs_by, take_snapshot
+from stoker.storage.alerts import servers_dead_since
 from stoker.storage.queries import job_rows, stats, summaries
 from stoker.storage.queue import servers
 from stoker.values.alerts import Alert, AlertKind, Ending
@@ -32,7 +33,7 @@ def _server(snapshot: Snapshot, alert: Alert) -> Ending:
         return Ending(f"Server {server.name} is sending heartbeats again.")
     if server.ended_at is not None and not server.declared_dead:
         return Ending(f"Server {server.name} came back, and has since shut down.")
-    if new := replacement(snapshot, server):
+    if new := replacement(snapshot, server, servers_dead_since(snapshot.tx, server.heartbeat_at)):
         if new.name == server.name:
             return Ending(f"Server {server.name} has started again.")
         return Ending(f"Server {server.name} did not come back, but {new.name} has replaced it.")

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from stoker.admin.alerts.messages import Message
+from stoker.values.alerts import Alert, AlertKind
 
 #: By Apprise's name for a service, the attribute of its plugin that holds the incident's id.
 _ID_ATTRIBUTES = {
@@ -38,6 +39,14 @@ def only_opens_incidents(service: Any) -> bool:
     """Apprise cannot resolve an incident there, so a clearing would page someone with a new one."""
     name = _name(service)
     return name in ("spike", "xmatters") or (name == "betterstack" and service.mode == "incident")
+
+
+def is_resolved_by(cleared: Alert) -> bool:
+    """A server that stays dead is left to the person on call, as no later alert tells of it.
+
+    Other trouble that outlasts its alert opens a new one, as a run that ends by failing does.
+    """
+    return not (cleared.kind == AlertKind.SERVER_DIED and cleared.ended_unfixed)
 
 
 def prepare(service: Any, message: Message) -> None:

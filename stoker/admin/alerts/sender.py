@@ -43,8 +43,11 @@ class ChannelSender:
         """If so, alerts never share a message, since each clearing must resolve one incident."""
         return self._service_is(incidents.has_incidents)
 
-    @cached_property
-    def takes_clearings(self) -> bool:
+    def takes(self, event: AlertEvent) -> bool:
+        if not event.clears:
+            return True
+        if self.has_incidents:
+            return incidents.is_resolved_by(event.alert)
         return not self._service_is(incidents.only_opens_incidents)
 
     def send(self, events: Sequence[AlertEvent], environment: str, address: str) -> None:

@@ -4,11 +4,14 @@ import pytest
 
 from stoker.admin.alerts import endings
 from stoker.storage.maintenance import schedules
+from stoker.storage.queries import upkeep
 from stoker.storage.queue import servers
 from stoker.storage.schema import queue
 from stoker.values.alerts import AlertKind
 from stoker.values.servers import FailingStep
 from tests.admin.alerts.world import DECLINED, on_both_databases, settle
+
+BLOCKER = upkeep.VacuumBlocker("transaction", "7", "ann", "psql", 86400, True, 0)
 
 
 @pytest.fixture
@@ -34,6 +37,12 @@ def ending(world, hook):
 def beat(world, *failing):
     with world.database.write() as tx:
         servers.beat(tx, world.server.id, 0, 0, failing).server()
+
+
+def add_schedule(world):
+    world.app.recurring("prices", world.charge, every=3600)
+    with world.database.write() as tx:
+        schedules.save(tx, "default", list(world.app.registry.schedules.values()), in_code=False)
 
 
 def test_every_kind_of_alert_has_its_endings():
@@ -64,6 +73,24 @@ def test_a_server_that_never_came_back_is_not_called_fixed(world, ending):
 def test_a_silent_server(world, ending, change, said):
     world.silence(world.server)
     assert ending(lambda: change(world), "Server died") == f"Cleared: Server web-1 {said}."
+
+
+def test_one_new_server_replaces_only_one_of_two_that_died_together(world):
+    watcher = world.watcher()
+    dead = [world.server, world.start_server("web-2")]
+    world.age(queue.servers, None, 10, "started_at")
+    for server in dead:
+        world.silence(server)
+        world.declare_dead(server)
+    settle(watcher)
+    for name, still_open in (("web-3", 1), ("web-4", 0)):
+        world.start_server(name)
+        settle(watcher)
+        assert len(world.alerts().open) == still_open
+    assert [each.ending.sentence for each in world.alerts().past] == [
+        "Server web-1 did not come back, but web-4 has replaced it.",
+        "Server web-2 did not come back, but web-3 has replaced it.",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -136,12 +163,37 @@ def test_an_overdue_run(world, ending, change, said):
     ],
 )
 def test_a_late_schedule(world, ending, change, said):
-    world.app.recurring("prices", world.charge, every=3600)
-    with world.database.write() as tx:
-        schedules.save(tx, "default", list(world.app.registry.schedules.values()), in_code=False)
+    add_schedule(world)
     world.age(queue.schedules, 1, 7200, "next_at")
     found = ending(lambda: change(world), "Schedule missed")
     assert found.startswith(f"Cleared: The schedule {said}")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "said"),
+    [
+        ((3, "skips_in_a_row"), "Cleared: The schedule is no longer being skipped"),
+        ((7200, "next_at"), "Closed, not fixed: The schedule is now late"),
+    ],
+)
+def test_a_schedule_that_was_skipped(world, ending, earlier, said):
+    add_schedule(world)
+    world.age(queue.schedules, 1, -3, "skips_in_a_row")
+    found = ending(lambda: world.age(queue.schedules, 1, *earlier), "Schedule skipped")
+    assert found.startswith(said)
+
+
+@pytest.mark.parametrize(
+    ("after", "said"),
+    [
+        (None, "Nothing holds vacuum back any more."),
+        (BLOCKER._replace(age=5), "What now holds vacuum back is only 5"),
+    ],
+)
+def test_vacuum_that_was_held_back(ending, monkeypatch, after, said):
+    blockers = [BLOCKER]
+    monkeypatch.setattr(upkeep, "vacuum_blocker", lambda _: blockers[-1])
+    assert ending(lambda: blockers.append(after), "Vacuum held back").startswith(f"Cleared: {said}")
 
 
 @pytest.mark.parametrize(

@@ -88,13 +88,17 @@ def test_a_clearing_does_not_open_a_new_incident_where_none_can_be_resolved(worl
     assert len(hook.messages) == 1 and "Cleared" not in repr(hook.messages)
 
 
-def test_an_incident_is_resolved_also_when_its_alert_ends_unfixed(world, hook):
+@pytest.mark.parametrize(("is_replaced", "last"), [(True, ["resolve"]), (False, [])])
+def test_the_incident_of_a_server_that_stays_dead_is_not_resolved(world, hook, is_replaced, last):
     watcher = world.watcher("pagerduty://routing-key@api-key")
     world.silence(world.server)
     settle(watcher)
     world.give_up_on(world.server)
+    if is_replaced:
+        world.start_server("web-2")
     settle(watcher)
-    assert [message["event_action"] for message in hook.messages] == ["trigger", "resolve"]
+    assert [message["event_action"] for message in hook.messages] == ["trigger", *last]
+    assert (world.open_kinds(), world.alerts().channels[0].waiting) == ([], 0)
 
 
 def test_every_listed_service_is_tested():
