@@ -70,6 +70,7 @@ class SignInBackend(AuthBackend):
             "single_sign_on": bool(self._settings.oidc_issuer),
             "link_printed": self._sign_in.link_token is not None,
             "add_user": self._command(request, "users add NAME --role operator"),
+            "link_refused": False,
             "name": "",
             "notice": "",
         }
@@ -98,7 +99,8 @@ class SignInBackend(AuthBackend):
         if await self.identify(request):
             return RedirectResponse(url(request, "/"), 303)
         if token:
-            return await self.refuse(request, notice="That sign-in link is not valid any more.")
+            notice = "That sign-in link is not valid any more."
+            return await self.refuse(request, notice=notice, link_refused=True)
         return await self.refuse(request, 200)
 
     async def _check_password(

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from stoker.cli import output
-from stoker.cli.common import AdminGroup
+from stoker.cli.common import AdminGroup, advised
 from stoker.cli.output import local_time
-from stoker.values.command_hints import command
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
@@ -32,7 +31,7 @@ role_option = click.option(
 @users.command("list")
 def list_users(admin: Admin) -> None:
     """List the users. This is the default."""
-    empty = f"There are no users. Add one with: {command(_ADD_OPERATOR, admin.settings.url)}"
+    empty = f"There are no users. Add one with: {advised(_ADD_OPERATOR)}"
     _print_accounts(_accounts(admin).users(), empty)
 
 
@@ -75,8 +74,7 @@ def remove(admin: Admin, name: str) -> None:
 @tokens.command("list")
 def list_tokens(admin: Admin) -> None:
     """List the tokens' names. This is the default."""
-    advice = command("tokens create NAME", admin.settings.url)
-    empty = f"There are no tokens. Create one with: {advice}"
+    empty = f"There are no tokens. Create one with: {advised('tokens create NAME')}"
     _print_accounts(_accounts(admin).tokens(), empty)
 
 
@@ -115,9 +113,8 @@ def _announcing_lockout(admin: Admin, name: str, role: str | None) -> Iterator[N
         click.confirm(output.escape(question), abort=True, err=True)
     yield
     if reason:
-        advice = command(_ADD_OPERATOR, admin.settings.url)
         warning = f"{reason} Nobody can sign in as an operator now, unless by single sign-on."
-        output.echo(f"{warning}\nAdd one with: {advice}", err=True, fg="yellow")
+        output.echo(f"{warning}\nAdd one with: {advised(_ADD_OPERATOR)}", err=True, fg="yellow")
 
 
 def _is_interactive() -> bool:

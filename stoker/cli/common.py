@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stoker.values.command_hints import note_source
+from stoker.values import command_hints
 
 if TYPE_CHECKING:
     from stoker.runtime.registry import App
@@ -57,7 +57,7 @@ def load(target: str, **changes: Any) -> App:
             warnings.filterwarnings("ignore", "No database URL is set")
         app = load_app(target)
     app.configure(app.settings.changed(**changes))
-    note_source(app.settings.url, target, by_option=bool(changes.get("database_url")))
+    command_hints.note_source(app.settings.url, target, by_option=bool(changes.get("database_url")))
     return app
 
 
@@ -69,8 +69,13 @@ def settings_for(target: str | None, database: str | None, **changes: Any) -> Se
     settings = Settings.load(database_url=database, **changes)
     # Naming the default avoids its warning. A command that finds no database says where it looked.
     settings = settings.changed(database_url=settings.database_url or DEFAULT_DATABASE)
-    note_source(settings.url, None, by_option=bool(database))
+    command_hints.note_source(settings.url, None, by_option=bool(database))
     return settings
+
+
+def advised(words: str) -> str:
+    """Another command, with the options that lead it to the database of the running one."""
+    return command_hints.command(words, click.get_current_context().obj.settings.url)
 
 
 class AdminCommand(click.Command):
@@ -91,9 +96,9 @@ class AdminCommand(click.Command):
         gc.enable()
         params = {name: value for name, value in ctx.params.items() if name != "as_json"}
         settings = settings_for(params.pop("target"), params.pop("database"))
-        admin = Admin(Database(settings.url, migrate=False), settings, local_user("cli"))
+        ctx.obj = Admin(Database(settings.url, migrate=False), settings, local_user("cli"))
         assert self.callback
-        return ctx.invoke(self.callback, admin, **params)
+        return ctx.invoke(self.callback, ctx.obj, **params)
 
 
 class AdminGroup(click.Group):

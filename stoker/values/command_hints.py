@@ -3,7 +3,7 @@
 import re
 import shlex
 
-_MAY_HOLD_PASSWORD = re.compile(r"postgresql://(?:[^/?]*:.*@|.*\?.*(?:pass|secret|%))")
+_MAY_HOLD_PASSWORD = re.compile(r"postgresql://(?:[^/?]*:.*@|.*\?.*(?:pass|secret|key|%))", re.I)
 #: For each database URL that this process's command line did not spell out, the app that gave it.
 #: None stands for the environment or the default, which the next command finds by itself.
 _sources: dict[str, str | None] = {}

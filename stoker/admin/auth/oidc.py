@@ -68,7 +68,8 @@ class AllowList:
             return Identity(email, entries | {domain})
         doubt = (
             f"The provider does not say that {domain[1:]} manages this account (in the hd claim), "
-            "so it may be a personal one. Sign in with your work account."
+            "so it may be a personal one. Sign in with your work account or, if this is it, ask "
+            "to be listed by address, role or group."
         )
         return Identity(email, entries, doubt if domain in self._listed else "")
 

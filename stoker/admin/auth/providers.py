@@ -9,9 +9,10 @@ from stoker.values.users import fold_ascii_case
 Claims = Mapping[str, object]
 
 #: Anyone can open a personal account at these with a work address, and keep it after leaving.
+#: Slack and Salesforce are left out: there a company's own app admits only that company's people.
 _PUBLIC_ISSUER = re.compile(
-    r"(https://)?(accounts\.google\.com|(appleid|account)\.apple\.com|gitlab\.com|slack\.com"
-    r"|www\.(facebook|linkedin|paypal|paypalobjects|dropbox)\.com|login\.salesforce\.com"
+    r"(https://)?(accounts\.google\.com|(appleid|account)\.apple\.com|gitlab\.com"
+    r"|www\.(facebook|linkedin|paypal|paypalobjects|dropbox)\.com"
     r"|api\.login\.yahoo\.com|id\.twitch\.tv|discord\.com|huggingface\.co|codeberg\.org"
     # The tenant of Microsoft's personal accounts.
     r"|login\.live\.com|login\.microsoftonline\.com/9188040d-6c67-4c5b-b112-36a304b66dad)(/.*)?"

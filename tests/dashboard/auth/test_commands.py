@@ -88,6 +88,12 @@ def test_a_change_that_leaves_no_operator_is_announced(
     assert reason in scripted.stderr if reason else not scripted.stderr
 
 
+def test_whoever_a_first_viewer_locks_out_is_told_how_to_get_back_in(accounts, launch):
+    client = launch()
+    accounts.add_user("lee", "viewer", PASSWORD)
+    assert "users add NAME --role operator" in client.get(f"/login?token={client.app.token}").text
+
+
 def run_as_shown(text):
     advised = re.search(r"(?:: |<code>)stoker ([^<\n]+)", text)[1]
     return CliRunner().invoke(main, shlex.split(advised), input=f"{PASSWORD}\n")
@@ -123,6 +129,7 @@ def test_the_sign_in_page_names_the_app_only_on_its_own_machine(
         ("postgresql://app:hush@db/shop", "URL"),
         ("postgresql://app:hu/sh@db/shop", "URL"),
         ("postgresql://db/shop?password=hush", "URL"),
+        ("postgresql://db/shop?scram_client_key=hush", "URL"),
         ("postgresql://app@db:5432/shop", "postgresql://app@db:5432/shop"),
         ("sqlite:////my jobs.db", "'sqlite:////my jobs.db'"),
     ],

@@ -48,6 +48,7 @@ def test_a_domain_admits_only_the_google_accounts_that_it_manages(replica, googl
         ({"iss": "accounts.google.com"}, True),
         ({"iss": "https://gitlab.com"}, True),
         ({"iss": "https://gitlab.company.example"}, False),
+        ({"iss": "https://slack.com"}, False),
         ({"sub": "google-oauth2|7"}, True),
         ({"sub": "google-apps|7"}, False),
         ({"identities": [{"providerType": "Google"}]}, True),
