@@ -76,7 +76,7 @@ def with_latest_errors(context: Context, conditions: Sequence[Condition]) -> lis
             (AlertKind.FAILED_JOBS, Listing.FAILED, Listing.FAILED),
         )
         if any(condition.kind == kind for condition in conditions)
-        for group in failures.groups(context, listing, MAX_PAGE_SIZE)
+        for group in failures.groups(context, listing, MAX_PAGE_SIZE, catch_up=False)
     }
     return [
         replace(each, sentence=each.sentence + LATEST_ERROR + latest[each.path])
