@@ -56,6 +56,8 @@ def open_four_and_clear_the_first(world, url):
 def test_each_alert_is_an_incident_that_its_clearing_resolves(
     world, hook, url, id_field, field, resolved
 ):
+    if (scheme := url.partition(":")[0]) in ("amonit", "teampager"):
+        pytest.importorskip(f"apprise.plugins.{scheme}", reason="It came with Apprise 2.5.")
     open_four_and_clear_the_first(world, url)
     keys = [message[id_field] for message in hook.messages]
     assert [message.get(field) == resolved for message in hook.messages] == [False] * 4 + [True]
