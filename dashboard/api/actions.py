@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter
-from pydantic import Field, StrictBool, StrictInt
+from pydantic import ConfigDict, Field, StrictBool, StrictInt
 
 from stoker.admin.views.actions import ActionReport, Consequence, Operation
 from stoker.values.actions import Target
@@ -42,14 +42,18 @@ class Destination(Body):
 
 
 class Move(Destination, Selection):
-    pass
+    model_config = ConfigDict(json_schema_extra={"examples": [{"ids": [12], "queue": "QUEUE"}]})
 
 
-class Preview(Move):
+class Preview(Destination, Selection):
     action: ActionName
 
 
 class Proposal(Destination):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"action": "requeue", "state": "failed"}]}
+    )
+
     action: ActionName
     state: str | None = Field(None, description=LISTS)
     q: str = ""

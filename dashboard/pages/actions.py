@@ -37,7 +37,7 @@ class Answer:
     queue: Annotated[str, Form()] = ""
     priority: Annotated[str, Form()] = ""
     at: Annotated[str, Form()] = ""
-    #: The queue of which the dialog has warned.
+    #: The warnings that the dialog has shown.
     warned_of: Annotated[str, Form()] = ""
     #: The browser's, for a time that is typed without one.
     timezone: Annotated[str, Form()] = "UTC"
@@ -85,8 +85,9 @@ def act_on_selected(
         try:
             destination = answer.destination(admin)
             found = admin.preview(action, targets, **destination)
-            if found and answer.warned_of != answer.queue:
-                return ask(consequences=found)
+            warnings = " ".join(each.sentence for each in found)
+            if found and answer.warned_of != warnings:
+                return ask(consequences=found, warnings=warnings)
             return respond("results/selection.html", result=admin.edit(targets, **destination))
         except ArgumentError as error:
             return ask(error=str(error))
@@ -108,14 +109,15 @@ def propose(
     q: str = "",
 ) -> Response:
     back = Links(request).jobs(listing(state), q)
+    propose_matches = partial(admin.propose, action, q, state, as_listed=True)
     if action != Action.EDIT:
-        return operation_response(request, admin.propose(action, q, state), back)
+        return operation_response(request, propose_matches(), back)
     address = url(request, "/operations", state=state, q=q)
     ask = partial(_move_dialog, request, admin, back, answer, address=address)
     if not answer.confirmed:
         return ask()
     try:
-        operation = admin.propose(action, q, state, **answer.destination(admin))
+        operation = propose_matches(**answer.destination(admin))
     except ArgumentError as error:
         return ask(error=str(error))
     return operation_response(request, operation, back)

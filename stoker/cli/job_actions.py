@@ -99,9 +99,10 @@ def run_bulk_action(admin: Admin, operation: Operation, yes: bool, spread: float
     elif not operation.total:
         echo(f"Nothing to {verb} among {operation.description}.")
     else:
-        skipped = f" Skipped {operation.skipped:,} that had moved on or could not be changed."
-        done = f"{verb.title()}d {plural(operation.changed, 'job')}."
-        echo(done + (skipped if operation.skipped else ""))
+        echo(f"{verb.title()}d {plural(operation.changed, 'job')}.")
+        if operation.skipped:
+            why = f"stoker audit --entry {operation.audit_id} --outcome skipped"
+            echo(f"Skipped {operation.skipped:,}. To see why, run: {why}")
 
 
 def _warn(consequences: list[Consequence]) -> None:

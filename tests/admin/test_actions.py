@@ -1,4 +1,5 @@
 import threading
+from dataclasses import asdict
 
 import pytest
 from click.testing import CliRunner
@@ -176,7 +177,8 @@ def test_batch_shows_progress_and_can_requeue_its_failed_or_delete_its_rest(scen
     scene.fail(failed)
     info = scene.admin.batch(batch.id)
     assert (info.name, info.size, info.finished, info.counts["failed"]) == ("import", 3, 2, 1)
-    assert scene.admin.batches().items == [info]
+    (listed,) = scene.admin.batches().items
+    assert asdict(listed).items() <= asdict(info).items()
     assert scene.admin.job(done.id).batch.name == "import"
 
     assert carry_out(scene, scene.admin.propose_requeue_failed(batch.id)).changed == 1

@@ -5,13 +5,15 @@ from sqlalchemy import select
 
 from stoker.admin.jobs import dependents
 from stoker.storage.schema.queue import jobs as table
+from stoker.values.actions import Target
 from tests.support.scene import ids
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
 def effects(scene, action, *jobs):
-    return {each.effect: each.ids for each in scene.admin.preview(action, ids(*jobs))}
+    targets = [Target(job.id, scene.state(job)) for job in jobs]
+    return {each.effect: each.ids for each in scene.admin.preview(action, targets)}
 
 
 def test_requeue_warns_of_a_rerun_or_an_early_start_also_once_the_job_is_deleted(scene):
@@ -31,6 +33,23 @@ def test_requeue_warns_of_a_rerun_or_an_early_start_also_once_the_job_is_deleted
     proposed = scene.admin.propose("requeue", state="deleted").consequences
     assert {each.effect: each.ids for each in proposed} == expected
     assert proposed[1].sentence == "This runs 1 job 30 days early."
+
+
+@on_sqlite
+def test_no_rerun_is_announced_for_a_success_that_requeue_would_skip(scene):
+    job = scene.succeed(scene.send.enqueue())
+    assert scene.admin.preview("requeue", [job.id]) == []
+    assert scene.admin.requeue([job.id]).changed == []
+
+
+def test_requeue_warns_of_a_deleted_handler_whose_parent_has_since_succeeded(scene):
+    parent = scene.send.enqueue()
+    handler = scene.send.using(after=parent, when="failed").enqueue()
+    child = scene.send.using(after=parent).enqueue()
+    scene.admin.delete(ids(handler, child))
+    scene.succeed(parent)
+    scene.maintenance()
+    assert effects(scene, "requeue", handler, child) == {"ahead_of_parents": [handler.id]}
 
 
 def test_delete_names_what_will_run_and_what_stays_blocked_through_chains_and_batches(scene):

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from stoker.errors import ArgumentError
+from stoker.storage.queue import actions, bulk_actions
 from stoker.values.runs import Outcome
 from tests.support.scene import BOOM, ids
 
@@ -111,6 +112,29 @@ def test_job_that_its_task_deleted_after_the_last_retry_comes_back_as_failed(sce
     scene.finish(scene.start(job), Outcome.FAILED, error=BOOM, discard=True)
     scene.admin.restore([job.id])
     assert [group.count for group in scene.admin.failure_groups()] == [1]
+
+
+def test_no_child_starts_between_the_steps_of_a_bulk_delete_or_restore(scene, monkeypatch):
+    monkeypatch.setattr(actions, "JOBS_PER_STEP", 1)
+    with scene.app.batch("import") as batch:
+        chain = [scene.send.using(batch=batch).enqueue()]
+        for _ in range(2):
+            chain.append(scene.send.using(batch=batch, after=chain[-1], when="failed").enqueue())
+    scene.maintenance()
+
+    def states_after(operation):
+        scene.admin.confirm(operation.id)
+        for _ in chain:
+            scene.database.write_with_retry(bulk_actions.take_step)
+            scene.maintenance()
+        scene.admin.finish(operation.id)
+        return list(map(scene.state, chain))
+
+    waiting = ["enqueued", "awaiting", "awaiting"]
+    assert states_after(scene.admin.propose_delete_rest(batch.id)) == ["deleted"] * 3
+    assert states_after(scene.admin.propose("restore")) == waiting
+    scene.admin.delete(ids(*chain))
+    assert states_after(scene.admin.propose("restore")) == waiting
 
 
 def test_undo_of_a_bulk_delete_restores_only_what_it_deleted(scene):

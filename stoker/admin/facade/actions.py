@@ -66,12 +66,17 @@ class JobActions(Context):
         action: str,
         query: str = "",
         state: str | None = None,
+        *,
+        as_listed: bool = False,
         **destination: Unpack[Destination],
     ) -> Operation:
-        """Select and count the matches for an `Action`. None changes until `confirm`."""
+        """Select and count the matches for an `Action`. None changes until `confirm`.
+
+        A number in `query` is either a job's id or text. With `as_listed` it is both, as in `jobs`.
+        """
         action = parse_enum(Action, action, "action")
         edit = edits.checked_edit(self, action, **destination)
-        return bulk.propose(self, action, state, query, edit=edit)
+        return bulk.propose(self, action, state, query, edit=edit, as_listed=as_listed)
 
     def propose_undo(self, operation_id: int) -> Operation:
         """Like `propose`, to restore the jobs that a bulk Delete changed."""

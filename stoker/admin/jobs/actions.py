@@ -15,6 +15,7 @@ from stoker.admin.snapshot import take_snapshot
 from stoker.admin.views.actions import Consequence
 from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError
+from stoker.storage.queries.consequences import Subject, subjects
 from stoker.storage.queue import actions, audit
 from stoker.storage.queue.actions import Instruction, StepResult
 from stoker.storage.transaction import Transaction
@@ -95,8 +96,17 @@ def preview(
     found = Consequences(action, edit)
     targets = _storable(_checked_targets(ids, state))
     with take_snapshot(context) as snapshot:
-        found.add(snapshot, targets)
+        jobs = subjects(snapshot.tx, [target.id for target in targets])
+        for target in targets:
+            if (job := jobs.get(target.id)) and not _would_be_skipped(action, job, target):
+                found.add(snapshot, job)
     return found.finish(context)
+
+
+def _would_be_skipped(action: Action, job: Subject, target: Target) -> bool:
+    if action == Action.REQUEUE and actions.is_unnamed_success(target, job.was):
+        return True
+    return actions.mismatch(job.state, job.run, job.stop_request, target) is not None
 
 
 def _checked_targets(ids: Iterable[int | Target], state: str | None) -> list[Target]:

@@ -1,13 +1,15 @@
 """Proposing a bulk action: storing which jobs it covers, and saying what it will do."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from stoker.admin.context import Context
 from stoker.admin.jobs import lists, operations
 from stoker.admin.jobs.consequences import Consequences
+from stoker.admin.jobs.searches import prepare_for_action
 from stoker.admin.search.parser import listing
 from stoker.admin.search.planner import Plan
 from stoker.admin.search.suggestions import hint
@@ -15,7 +17,7 @@ from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.actions import Effect, Operation
 from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError
-from stoker.storage.queries import job_rows
+from stoker.storage.queries.consequences import Subject, subjects
 from stoker.storage.queue import audit, bulk_actions, edits
 from stoker.values.actions import NO_EDIT, Edit, Target
 from stoker.values.states import Action, State
@@ -33,30 +35,27 @@ def propose(
     query: str,
     description: str = "",
     edit: Edit = NO_EDIT,
+    as_listed: bool = False,
 ) -> Operation:
     proposal = _Proposal(context, action, edit)
     seen: set[int] = set()
-    left_out: Counter[State] = Counter()
+    left_out: Counter[str] = Counter()
 
     def read(snapshot: Snapshot, planned: Plan, ids: list[int]) -> list[Target]:
         named: set[str] = {listing(state), *planned.query.listings}
         # The scan can find a job twice if the job moves in the list meanwhile.
-        found = job_rows.states_and_runs(snapshot.tx, [each for each in ids if each not in seen])
+        found = subjects(snapshot.tx, [each for each in ids if each not in seen])
         seen.update(found)
-        chosen = []
-        for job_id, (stored, run) in found.items():
-            current = State(stored)
-            if current not in planned.states or _is_already_done(action, current):
-                continue
-            if _is_left_out(action, edit, current, named):
-                left_out[current] += 1
-            else:
-                chosen.append(Target(job_id, current, run))
-        return proposal.add(snapshot, chosen)
+        wanted = {each for each in planned.states if not _is_already_done(action, each)}
+        excluded = {each for each in wanted if _is_left_out(action, edit, each, named)}
+        left_out.update(job.state for job in found.values() if job.state in excluded)
+        wanted -= excluded
+        return proposal.add(snapshot, [job for job in found.values() if job.state in wanted])
 
     if action == Action.RESTORE and listing(state) == Listing.ALL:
         state = State.DELETED
-    planned, targets = lists.scan_all(context, state, query, _TARGETS_AT_ONCE, read)
+    prepare = partial(prepare_for_action, as_listed=as_listed)
+    planned, targets = lists.scan_all(context, state, query, _TARGETS_AT_ONCE, read, prepare)
     with take_snapshot(context) as snapshot:
         shown = snapshot.redactor.scrub(query).strip()
     description = description or _described(listing(state), shown)
@@ -82,9 +81,7 @@ def propose_undo(context: Context, operation_id: int) -> Operation:
                 tx, entry = snapshot.tx, deletion.audit_id or 0
                 if not (ids := audit.changed_jobs(tx, entry, after, _TARGETS_AT_ONCE)):
                     return
-                found = job_rows.states_and_runs(tx, ids).items()
-                chosen = [Target(job_id, State.DELETED, run) for job_id, (_, run) in found]
-                chosen = proposal.add(snapshot, chosen)
+                chosen = proposal.add(snapshot, filter(_is_deleted, subjects(tx, ids).values()))
             yield from chosen
             after = ids[-1]
 
@@ -97,22 +94,36 @@ class _Proposal:
         self._context, self._action, self._edit = context, action, edit
         self._consequences = Consequences(action, edit)
         self._states: Counter[State] = Counter()
+        self._not_restorable = 0
+        #: For a Delete or a Restore: the jobs that are, or will again be, Awaiting.
+        self._children: list[Target] = []
 
-    def add(self, snapshot: Snapshot, targets: list[Target]) -> list[Target]:
-        """Return the targets that the action can change."""
-        chosen = self._consequences.add(snapshot, targets)
-        self._states.update(target.state for target in chosen if target.state)
+    def add(self, snapshot: Snapshot, jobs: Iterable[Subject]) -> list[Target]:
+        """Return the targets that the action can change, except the children that it keeps."""
+        keeps_children = self._action in (Action.DELETE, Action.RESTORE)
+        chosen: list[Target] = []
+        for job in jobs:
+            if not self._consequences.add(snapshot, job):
+                self._not_restorable += 1
+                continue
+            # A job that is still being stopped is restored like one that has been deleted.
+            state = State.DELETED if self._action == Action.RESTORE else State(job.state)
+            self._states[state] += 1
+            is_kept = keeps_children and job.was == State.AWAITING
+            (self._children if is_kept else chosen).append(Target(job.id, state, job.run))
         return chosen
 
     def store(self, description: str, targets: Iterator[Target]) -> Operation:
         context = self._context
         with context.database.write() as tx:
             stored = bulk_actions.propose(tx, self._action, self._edit, description, context.actor)
-        while part := list(islice(targets, _TARGETS_AT_ONCE)):
-            with context.database.write() as tx:
-                bulk_actions.add_targets(tx, stored, part)
+        self._store_targets(stored, targets)
+        # Between two steps, a server would start the child of a deleted parent. So children are
+        # deleted before their parents, which have lower ids, and restored after them.
+        children = iter(sorted(self._children))
+        self._store_targets(stored, children, in_front=self._action == Action.DELETE)
         found = self._consequences.finish(context)
-        refused = plural(self._consequences.not_restorable, "job")
+        refused = plural(self._not_restorable, "job")
         return replace(
             operations.operation(context, stored),
             consequences=found,
@@ -121,9 +132,21 @@ class _Proposal:
             ),
             states=dict(self._states.most_common()),
             note=f"This leaves out {refused} that only Requeue can bring back."
-            if self._consequences.not_restorable
+            if self._not_restorable
             else "",
         )
+
+    def _store_targets(
+        self, operation_id: int, targets: Iterator[Target], *, in_front: bool = False
+    ) -> None:
+        while part := list(islice(targets, _TARGETS_AT_ONCE)):
+            with self._context.database.write() as tx:
+                bulk_actions.add_targets(tx, operation_id, part, in_front=in_front)
+
+
+def _is_deleted(job: Subject) -> bool:
+    """A running job counts if its server has been asked to stop it for a Delete."""
+    return job.state == State.DELETED or job.stop_request == Action.DELETE
 
 
 def _is_already_done(action: Action, state: State) -> bool:
@@ -138,7 +161,7 @@ def _is_left_out(action: Action, edit: Edit, state: State, named: set[str]) -> b
     return action == Action.REQUEUE and state in _NOT_REQUEUED_BY_DEFAULT and state not in named
 
 
-def _left_out(action: Action, counts: Counter[State]) -> str:
+def _left_out(action: Action, counts: Counter[str]) -> str:
     if not counts:
         return ""
     jobs = " and ".join(plural(count, f"{state} job") for state, count in counts.most_common())

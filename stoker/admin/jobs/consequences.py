@@ -1,7 +1,7 @@
 """What an action will do that the operator may not expect. Every confirmation shows this."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from stoker.admin.context import Context
@@ -10,18 +10,19 @@ from stoker.admin.jobs.dependents import dependents
 from stoker.admin.search.names import unused_queue_warning
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.actions import Consequence, Effect
-from stoker.storage.queries import consequences
 from stoker.storage.queries.consequences import Subject
-from stoker.storage.queue import actions, restores
-from stoker.values.actions import Edit, Target
-from stoker.values.states import UNFINISHED, Action, State
+from stoker.storage.queue import restores
+from stoker.values.actions import Edit
+from stoker.values.states import FINISHED, Action, State
 from stoker.values.text import plural
 from stoker.values.times import humanise
 
 _IDS_SHOWN = 5
 _TASKS_SHOWN = 5
+#: A time that is fewer seconds ago than this was meant as "now".
+_JUST_NOW = 60
 _SENTENCES = {
-    Effect.POSSIBLY_ABORTED: f"This includes {{jobs}} on a silent server. {CUT_OFF_WARNING}",
+    Effect.POSSIBLY_ABORTED: "This includes {jobs}. " + CUT_OFF_WARNING,
     Effect.STOPS_CODE: "This stops the code of {jobs}.",
     Effect.RERUNS_SUCCESS: "This repeats {jobs} that already succeeded.",
     Effect.AHEAD_OF_TIME: "This runs {jobs} {early} early.",
@@ -44,38 +45,27 @@ class _Tally:
 
 
 class Consequences:
-    """Collects the consequences of an action, over any number of parts."""
+    """Collects the consequences of an action, one job at a time."""
 
     def __init__(self, action: Action, edit: Edit) -> None:
-        self.not_restorable = 0
         self._action, self._edit = action, edit
         self._tallies: dict[Effect, _Tally] = defaultdict(_Tally)
         self._most_early = 0.0
         self._deleted: set[int] = set()
         self._batches: set[int] = set()
 
-    def add(self, snapshot: Snapshot, targets: Sequence[Target]) -> list[Target]:
-        """Take these jobs into account. Return those that have not moved on, and can be changed."""
-        found = consequences.subjects(snapshot.tx, [target.id for target in targets])
-        deleted = [job.id for job in found.values() if job.state == State.DELETED]
-        deletions = restores.deletions(snapshot.tx, deleted)
-        chosen = []
-        for target in targets:
-            job = found.get(target.id)
-            if job is None or actions.mismatch(job.state, job.run, job.stop_request, target):
-                continue
-            was = deletions[job.id].state if job.id in deletions else State(job.state)
-            if self._action == Action.RESTORE and job.id in deletions:
-                state = restores.returns_to(was, job.due_at, job.rescues, snapshot.now)
-                if not isinstance(state, State):
-                    self.not_restorable += 1
-                    continue
-                if state == State.ENQUEUED:
-                    self._tallies[Effect.DUE_NOW].add(job.id)
-            elif self._action in (Action.REQUEUE, Action.DELETE):
-                self._add(snapshot, job, was)
-            chosen.append(target)
-        return chosen
+    def add(self, snapshot: Snapshot, job: Subject) -> bool:
+        """Take the job into account. Return False if it is one that Restore refuses."""
+        if self._action == Action.REQUEUE:
+            self._add_requeue(snapshot, job)
+        elif self._action == Action.DELETE:
+            self._add_delete(snapshot, job)
+        elif self._action == Action.RESTORE and job.state == State.DELETED:
+            state = restores.returns_to(job.was, job.due_at, job.rescues, snapshot.now)
+            if state == State.ENQUEUED:
+                self._tallies[Effect.DUE_NOW].add(job.id)
+            return isinstance(state, State)
+        return True
 
     def finish(self, context: Context) -> list[Consequence]:
         early = humanise(self._most_early)
@@ -86,6 +76,9 @@ class Consequences:
         ]
         if self._edit.queue and (sentence := _idle_queue_warning(context, self._edit.queue)):
             found.append(Consequence(Effect.IDLE_QUEUE, sentence, 0, []))
+        if self._edit.at is not None and self._edit.at < context.now().timestamp() - _JUST_NOW:
+            sentence = f"The {Edit(at=self._edit.at)} has passed, so it counts as now."
+            found.append(Consequence(Effect.PAST_TIME, sentence, 0, []))
         affected = dependents(context, self._deleted, self._batches)
         found += _by_task(Effect.STARTS_CHILDREN, affected.started.items())
         found += _by_task(Effect.BLOCKS_CHILDREN, affected.blocked.items())
@@ -94,26 +87,31 @@ class Consequences:
             found.append(Consequence(Effect.MORE_CHILDREN, sentence, 0, []))
         return found
 
-    def _add(self, snapshot: Snapshot, job: Subject, was: State | None) -> None:
-        effects = []
-        is_running = job.state == State.PROCESSING
-        if is_running and not snapshot.is_alive(snapshot.server(job.server_id)):
-            effects.append(Effect.POSSIBLY_ABORTED)
-        elif is_running and self._action == Action.DELETE:
-            effects.append(Effect.STOPS_CODE)
-        if self._action == Action.DELETE and job.state != State.DELETED:
+    def _add_requeue(self, snapshot: Snapshot, job: Subject) -> None:
+        if _is_possibly_aborted(snapshot, job):
+            self._tallies[Effect.POSSIBLY_ABORTED].add(job.id)
+        if job.state in (State.ENQUEUED, State.PROCESSING):
+            return
+        if job.was == State.SUCCEEDED:
+            self._tallies[Effect.RERUNS_SUCCESS].add(job.id)
+        if job.was not in FINISHED and job.due_at > snapshot.now:
+            self._tallies[Effect.AHEAD_OF_TIME].add(job.id)
+            self._most_early = max(self._most_early, job.due_at - snapshot.now)
+        if job.lacks_parents:
+            self._tallies[Effect.AHEAD_OF_PARENTS].add(job.id)
+
+    def _add_delete(self, snapshot: Snapshot, job: Subject) -> None:
+        if _is_possibly_aborted(snapshot, job):
+            self._tallies[Effect.POSSIBLY_ABORTED].add(job.id)
+        elif job.state == State.PROCESSING:
+            self._tallies[Effect.STOPS_CODE].add(job.id)
+        if job.state != State.DELETED:
             self._deleted.add(job.id)
             self._batches.update([job.batch_id] if job.batch_id else [])
-        if self._action == Action.REQUEUE and job.state not in (State.ENQUEUED, State.PROCESSING):
-            if was == State.SUCCEEDED:
-                effects.append(Effect.RERUNS_SUCCESS)
-            if job.due_at > snapshot.now and was in (*UNFINISHED, None):
-                effects.append(Effect.AHEAD_OF_TIME)
-                self._most_early = max(self._most_early, job.due_at - snapshot.now)
-            if job.lacks_parents:
-                effects.append(Effect.AHEAD_OF_PARENTS)
-        for effect in effects:
-            self._tallies[effect].add(job.id)
+
+
+def _is_possibly_aborted(snapshot: Snapshot, job: Subject) -> bool:
+    return job.state == State.PROCESSING and not snapshot.is_alive(snapshot.server(job.server_id))
 
 
 def _idle_queue_warning(context: Context, queue: str) -> str:
@@ -143,5 +141,6 @@ def _by_task(effect: Effect, children: Iterable[tuple[int, str]]) -> list[Conseq
 
 
 def _consequence(effect: Effect, tally: _Tally, **words: str) -> Consequence:
-    sentence = _SENTENCES[effect].format(jobs=plural(tally.count, "job"), **words)
+    noun = "possibly aborted job" if effect == Effect.POSSIBLY_ABORTED else "job"
+    sentence = _SENTENCES[effect].format(jobs=plural(tally.count, noun), **words)
     return Consequence(effect, sentence, tally.count, tally.ids)

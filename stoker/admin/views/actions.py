@@ -19,6 +19,7 @@ class Effect(StrEnum):
     AHEAD_OF_PARENTS = "ahead_of_parents"
     DUE_NOW = "due_now"
     IDLE_QUEUE = "idle_queue"
+    PAST_TIME = "past_time"
     STARTS_CHILDREN = "starts_children"
     BLOCKS_CHILDREN = "blocks_children"
     MORE_CHILDREN = "more_children"
@@ -49,6 +50,8 @@ class Operation:
     total: int
     changed: int
     skipped: int
+    #: The audit entry that lists its jobs, and why any were skipped. None until it is confirmed.
+    audit_id: int | None = None
     #: How many of its jobs a silent or gone server holds. This field and those below are set
     #: only in the reply to the proposal.
     possibly_aborted: int = 0

@@ -1,10 +1,12 @@
 """The facts from which an operator is told what an action will do."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import exists, or_, select
+from sqlalchemy import Exists, Select, exists, or_, select
 
+from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.queue import restores
 from stoker.storage.schema.queue import batches, dependencies, jobs
 from stoker.storage.transaction import Transaction, has_state_unindexed, sql
 from stoker.values.states import State
@@ -23,6 +25,8 @@ class Subject(NamedTuple):
     batch_id: int | None
     #: Whether it has parents that have not ended as it needs them to.
     lacks_parents: bool
+    #: Its state or, if it is deleted, the state of its `Deletion`.
+    was: str | None
 
 
 class Child(NamedTuple):
@@ -33,17 +37,29 @@ class Child(NamedTuple):
     batch_id: int | None
 
 
-_UNMET = sql("(outcome = 'unfinished' OR (condition = 'succeeded' AND outcome <> 'succeeded'))")
-_LACKS_PARENTS = or_(
-    has_state_unindexed(State.AWAITING),
-    jobs.c.unneeded,
-    exists().where(dependencies.c.child_id == jobs.c.id, _UNMET),
+def _has_link(condition: str) -> Exists:
+    return exists().where(dependencies.c.child_id == jobs.c.id, sql(f"({condition})"))
+
+
+_HAS_UNMET_LINK = or_(
+    _has_link("outcome = 'unfinished' OR (condition = 'succeeded' AND outcome = 'failed')"),
+    # It needs a success or a failure, and no parent has had one.
+    _has_link("condition <> 'finished'") & ~_has_link("outcome = condition"),
 )
+# Most jobs have no links, and so cost one lookup.
+_LACKS_PARENTS = _has_link("true") & (has_state_unindexed(State.AWAITING) | _HAS_UNMET_LINK)
 
 
 def subjects(tx: Transaction, ids: Sequence[int]) -> dict[int, Subject]:
-    query = select(*jobs.c[Subject._fields[:-1]], _LACKS_PARENTS).where(tx.among(jobs.c.id, ids))
-    return {row.id: Subject._make(row) for row in tx.execute(query)} if ids else {}
+    """Those of these jobs that exist, in the same order."""
+    if not ids:
+        return {}
+    rows = tx.fetch(_subjects(tx.dialect), **tx.dialect.bind_rows({"id": ids}))
+    found = {job.id: job for job in map(Subject._make, rows)}
+    deleted = [job.id for job in found.values() if job.state == State.DELETED]
+    for job_id, deletion in restores.deletions(tx, deleted).items():
+        found[job_id] = found[job_id]._replace(was=deletion.state)
+    return {job_id: found[job_id] for job_id in ids if job_id in found}
 
 
 def awaiting_children(
@@ -63,3 +79,10 @@ def awaiting_children(
         of_batches = (parent.is_not(None), tx.among(parent, batch_ids), may_fail)
         found += map(Child._make, tx.execute(query.where(*of_batches)))
     return found
+
+
+@per_dialect
+def _subjects(dialect: Dialect) -> Select[Any]:
+    given = select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
+    columns = (*jobs.c[Subject._fields[:-2]], _LACKS_PARENTS, jobs.c.state.label("was"))
+    return select(*columns).where(dialect.among_selected(jobs.c.id, given))

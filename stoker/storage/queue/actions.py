@@ -8,7 +8,6 @@ from sqlalchemy import select
 
 from stoker.storage.queue import edits, limits, restores, servers, step_size, transitions
 from stoker.storage.queue.batches import reopen_batches
-from stoker.storage.queue.restores import Deletion
 from stoker.storage.queue.stale_links import mark_stale
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import jobs
@@ -105,8 +104,13 @@ def mismatch(state: str, run: int, stop_request: str | None, target: Target) -> 
     return None
 
 
+def is_unnamed_success(target: Target, was: str | None) -> bool:
+    """Requeue repeats a success, deleted since or not, only if the job's state is named."""
+    return target.state is None and was == State.SUCCEEDED
+
+
 class _Planner:
-    """Decides what a instruction does to each of some locked jobs."""
+    """Decides what an instruction does to each of some locked jobs."""
 
     def __init__(self, tx: Transaction, instruction: Instruction, locked: list[LockedJob]) -> None:
         self._instruction, self._now = instruction, tx.now
@@ -128,8 +132,10 @@ class _Planner:
             plan = restores.plan(job, deletion, instruction.actor, self._now)
         elif instruction.action == Action.DELETE:
             plan = self._delete(job)
+        elif is_unnamed_success(target, deletion.state if deletion else job.state):
+            return SkipReason(SkipCode.HAD_SUCCEEDED if deletion else SkipCode.SUCCEEDED)
         else:
-            plan = _unnamed_success(job, target, deletion) or self._requeue(job, due_at)
+            plan = self._requeue(job, due_at)
         if isinstance(plan, SkipReason):
             return plan
         if plan.state and (owner := self._owner(job)):
@@ -197,16 +203,6 @@ class _Planner:
     def _is_on_live_server(self, job: LockedJob) -> bool:
         owner = self._owner(job)
         return owner is not None and owner.liveness(self._now) == Liveness.ALIVE
-
-
-def _unnamed_success(
-    job: LockedJob, target: Target, deletion: Deletion | None
-) -> SkipReason | None:
-    if target.state is None and job.state == State.SUCCEEDED:
-        return SkipReason(SkipCode.SUCCEEDED)
-    if target.state is None and deletion and deletion.state == State.SUCCEEDED:
-        return SkipReason(SkipCode.HAD_SUCCEEDED)
-    return None
 
 
 def _tell_relatives(tx: Transaction, planned: list[Transition]) -> None:

@@ -52,8 +52,13 @@ def propose(tx: Transaction, action: Action, edit: Edit, description: str, actor
     return int(tx.execute(statement.returning(operations.c.id)).scalar_one())
 
 
-def add_targets(tx: Transaction, operation_id: int, targets: Sequence[Target]) -> None:
-    """Add jobs to a proposed operation, each with the state and run that it has now."""
+def add_targets(
+    tx: Transaction, operation_id: int, targets: Sequence[Target], *, in_front: bool = False
+) -> None:
+    """Add jobs to a proposed operation, each with the state and run that it has now.
+
+    With `in_front`, each new step is taken before all those that were added earlier.
+    """
     growing = update(operations).where(operations.c.id == operation_id)
     growing = growing.values(total=operations.c.total + len(targets)).returning(operations.c.total)
     first = tx.execute(growing).scalar_one() - len(targets)
@@ -62,7 +67,7 @@ def add_targets(tx: Transaction, operation_id: int, targets: Sequence[Target]) -
         [
             {
                 "operation_id": operation_id,
-                "position": first + start,
+                "position": -(first + start) if in_front else first + start,
                 "targets": json.dumps(targets[start : start + actions.JOBS_PER_STEP]),
             }
             for start in range(0, len(targets), actions.JOBS_PER_STEP)

@@ -38,14 +38,14 @@ def deletions(tx: Transaction, ids: Sequence[int]) -> dict[int, Deletion]:
     return dict.fromkeys(ids, Deletion(None, None)) | {row.job_id: _read(row) for row in rows}
 
 
-def returns_to(was: State | None, due_at: float, rescues: int, now: float) -> State | SkipReason:
+def returns_to(was: str | None, due_at: float, rescues: int, now: float) -> State | SkipReason:
     """The state to which Restore takes a job."""
     if was is None:
         return SkipReason(SkipCode.DELETED_BY_RULE)
     if was == State.PROCESSING and rescues == 0:
         return SkipReason(SkipCode.AT_MOST_ONCE)
     if was in (*FINISHED, State.AWAITING):
-        return was
+        return State(was)
     return State.SCHEDULED if due_at > now else State.ENQUEUED
 
 

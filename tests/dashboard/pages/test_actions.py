@@ -164,6 +164,26 @@ def test_the_move_dialog_keeps_what_was_typed_and_warns_of_an_unknown_queue(scen
     )
 
 
+def test_the_move_dialog_warns_of_a_time_that_has_passed(scene, operator):
+    job = scene.send.using(delay="30d").enqueue()
+    dialog = operator.press(operator.open(f"/jobs/{job.id}"), "Move").content
+    typed = {"at": "2020-01-31 14:00"}
+    warned = operator.press(dialog, "Move", typed=typed).content
+    assert "The time 2020-01-31 14:00:00 UTC has passed" in warned.text
+    assert scene.state(job) == "scheduled"
+    operator.press(warned, "Move anyway", typed=typed)
+    assert scene.state(job) == "enqueued"
+
+
+def test_the_result_for_all_matches_links_to_why_jobs_were_skipped(scene, operator):
+    job = scene.failed()
+    proposal = operator.press(operator.open("/jobs/failed"), "Delete all")
+    scene.admin.requeue([job.id])
+    assert "0 jobs deleted, 1 skipped" in carried_out(operator, proposal, "Delete 1 job")
+    link = operator.open("/operations/1").named("a", "See why")
+    assert "it is enqueued, not failed" in operator.follow(link.attributes["href"]).content.text
+
+
 def test_all_matches_are_moved(scene, operator):
     moved, kept = scene.failed(shop="eu"), scene.failed(shop="us")
     dialog = operator.press(operator.open("/jobs/failed", q="args.shop:eu"), "Move all matching")
