@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from pydantic import Field, StrictBool, StrictInt
+from pydantic import ConfigDict, Field, StrictBool, StrictInt
 
 from stoker.admin.context import PAGE_SIZE
 from stoker.admin.views.forms import TaskForm
@@ -24,11 +24,17 @@ _Sort = Annotated[str, Query(description="name, task or next. A - before it reve
 
 
 class ScheduleToAdd(NewSchedule):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"name": "NAME", "task": "TASK", "cron": "0 3 * * *"}]}
+    )
+
     replace: StrictBool = Field(True, description="If false, a name that is in use is refused.")
 
 
 class ScheduleChanges(Call):
     """What is left out stays as it is, and null gives an option its default. `args` are merged."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"every": "1h"}]})
 
     task: str | None = None
     cron: str | None = None
