@@ -7,12 +7,12 @@ from itertools import accumulate
 
 from stoker.redaction.known_secrets import Span
 from stoker.redaction.names import SecretNames
-from stoker.redaction.patterns import QUOTED, is_count
+from stoker.redaction.patterns import SHELL_WORD, is_no_secret
 
 #: Programs that take a password after an option whose name does not say so.
 _PASSWORD_OPTIONS = {
     "sshpass|login|mongo|mongosh|mongodump|mongorestore|mongoexport|mongoimport": "-p",
-    "mysql|mysqldump|mysqladmin|mysqlimport|mariadb|mariadb-dump": "-p(?=[^ '\"\0])",
+    "mysql|mysqldump|mysqladmin|mysqlimport|mariadb|mariadb-dump": r"""-p(?![ \0]|\\?['"][], ])""",
     "redis-cli|valkey-cli": "-a",
     "sqlcmd|bcp|mosquitto_pub|mosquitto_sub": "-P",
     "ldapsearch|ldapadd|ldapmodify": "-w",
@@ -39,12 +39,10 @@ _LANDMARK = re.compile(
 _NO_SECRET_FOLLOWS = re.compile(
     r"--?(no|ask|with|use|skip|show|prompt|enable|disable)-.*|.*[-_](stdin|file|path|dir|env|fd)"
 )
-_SEPARATOR = re.compile(r"""=|[ ]++(?!-)|\\?['"\0], ?b?\\?(?P<quote>['"\0])(?!-)""")
+# A generated password may start with a hyphen, but is unlikely to have only letters.
+_NO_OPTION = r"""(?!--\w+-|-[-A-Za-z]*+(?![^\s='"\0\\]))"""
+_SEPARATOR = re.compile(rf"""=|(?:(?: |\\\n)++|\\?['"\0], ?b?\\?(?P<quote>['"\0])){_NO_OPTION}""")
 _HEADER = re.compile(r"""(?P<quote>['"]?)(?P<name>[\w-]{1,80}+): *+""")
-# Punctuation at the end belongs to the text around the command, and "&name=" to a form.
-_SHELL_WORD = re.compile(
-    rf"""{QUOTED}|(?:[^\s'"\0\\;,&)\]]++|\\[^'"\n\0]|['"](?=\w)|(?!&\w+=)[;,&)\]]++(?=[^\s'"\0]))++"""
-)
 _REST_OF_ITEM = {
     "\0": re.compile(r"[^\0]++"),
     **{quote: re.compile(rf"(?:[^{quote}\\\n\0]|\\[^\0])++") for quote in "'\""},
@@ -59,14 +57,14 @@ def in_command_lines(text: str, names: SecretNames) -> Iterator[Span]:
             case "program" | "end":
                 password_option = _OPTION_OF.get(found[0])
             case "variable" | "setting" if names.matches(found[0]):
-                value = _SHELL_WORD.match(text, position + 1)
+                value = SHELL_WORD.match(text, position + 1)
             case "option":
                 value = _value_of_option(found, names, password_option)
                 # The program may run another, as sshpass does, whose -p means something else.
                 password_option = None if value and found[0] == "-p" else password_option
         if value:
             position = value.end()
-            if not is_count(found[0], value[0]):
+            if not is_no_secret(found[0], value[0]):
                 yield value.span()
 
 
@@ -105,4 +103,4 @@ def _value_of_option(
 
 def _value(text: str, start: int, quote: str | None) -> re.Match[str] | None:
     """An item of a list runs to its closing quote, spaces and all."""
-    return _REST_OF_ITEM.get(quote or "", _SHELL_WORD).match(text, start)
+    return _REST_OF_ITEM.get(quote or "", SHELL_WORD).match(text, start)

@@ -48,14 +48,14 @@ _OWNERS = (
 )
 #: What may follow a name and leave it a secret, as in "tokenvalue" and "db_pass_old".
 _FORMS = (
-    "again|b|base|confirm|confirmation|data|dev|enc|encrypted|hash|hashed|header|new|old|plain"
-    "|prod|repeat|staging|str|string|value"
+    "again|b|base|confirm|confirmation|data|dev|enc|encrypted|hash|hashed|header|json|new|old"
+    "|pem|plain|prod|readonly|repeat|replica|ro|rw|staging|str|string|value"
 )
 #: What makes an ordinary word of "pass", as in "bypass" and "first_pass". These are few, whereas
 #: any system may have a password.
 _KINDS_OF_PASS = re.compile(
     "all|annual|ask|backward|band|boarding|bus|by|com|compiler|day|did|each|encom|final|first"
-    "|forward|gate|gitask|has|high|is|last|low|mountain|multi|must|n|nd|next|one|over|per|qa|qc|rd"
+    "|forward|gate|gitask|has|high|is|last|low|mountain|multi|must|n|nd|next|one|over|per|qc|rd"
     "|render|season|second|should|single|ski|st|sub|sur|th|third|tres|two|under"
 )
 #: Whole names that hold a secret name. primary_key is left out: Azure uses it for secrets.
@@ -70,6 +70,7 @@ _ORDINARY_WORD = re.compile(
 _WORD_BREAK = re.compile(
     r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)"
 )
+_KEY_OF_A_SERVICE = re.compile(rf"(?i:(?<![a-z])(?:{_OWNERS})[_.-]?keys?)$|[A-Z\d]_KEYS?$")
 _FORM = re.compile(_FORMS)
 _NO_VOWEL = re.compile("[b-df-hj-np-tv-xz]{3,}")
 
@@ -103,6 +104,12 @@ class SecretNames:
     def without_key(self) -> "SecretNames":
         """For places where a "key" is mostly a path or an id."""
         return SecretNames(self.stems - {"key"})
+
+    def surely_matches(self, name: str) -> bool:
+        """Like `matches`, but of keys only such as `signing_key` and `SENDGRID_KEY` count."""
+        return self.matches(name) and bool(
+            self.without_key.matches(name) or _KEY_OF_A_SERVICE.search(name)
+        )
 
     def _matches(self, name: str) -> bool:
         words = words_of(name)

@@ -41,7 +41,7 @@ class Prefilter:
         """Whether stored JSON may hold a secret, or anything else that is not shown as it is."""
         word = self._name_and_rest('[^" ]')
         key = self._name_and_rest(r'[^"]', r'|\\"')
-        label = rf'"[nN]ame"\s*:\s*"[^" ]*{word}"'
+        label = rf'"(?:[nN]ame|[kK]ey)"\s*:\s*"[^" ]*{word}"'
         return _search(
             rf'{key}"\s*:',  # A key, also of JSON inside a string
             rf"{word}(?:=|':)",  # A parameter, a variable or a key of a printed dict

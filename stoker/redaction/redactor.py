@@ -95,8 +95,8 @@ class Redactor:
             keys = {key for key in keys if not _is_test_result(key, mapping[key])}
         # As in {"name": "PGPASSWORD", "value": ...}.
         if "value" in mapping or "Value" in mapping:
-            label = mapping.get("name", mapping.get("Name"))
-            if _is_name(label) and self._names.without_key.matches(label):
+            labels = filter(_is_name, map(mapping.get, ("name", "Name", "key", "Key")))
+            if any(map(self._names.surely_matches, labels)):
                 keys |= {"value", "Value"}
         return keys
 

@@ -23,6 +23,9 @@ COMMANDS = [
     "docker run --env=DB_PASS={} app",
     "kubectl create secret generic db --from-literal=password={}",
     "helm install --set db.password={} shop",
+    "helm install --set replicas=2,db.password={} shop",
+    "mount -o user=dana,pass={} //files/share /mnt",
+    "cat dump|PGPASSWORD={} psql",
     "/usr/bin/mysqldump -u root -p{} shop",
     "sshpass -p {} ssh -p 2222 host",
     "docker login -u dana -p {} registry",
@@ -59,7 +62,9 @@ def test_only_the_secret_of_a_command_is_hidden_with_its_copies(command, written
     assert copy_is_hidden(value)
 
 
-@pytest.mark.parametrize("secret", ["two words", "it's Z", 'aZ"Zb', "aZ&Zb;Z,Z)Z", "Z\\Z", "Z=Z=="])
+@pytest.mark.parametrize(
+    "secret", ["two words", "it's Z", 'aZ"Zb', "aZ&Zb;Z,Z)Z", "Z\\Z", "Z=Z==", ")Z", ",Z"]
+)
 def test_no_part_of_an_awkward_password_is_left(secret):
     quoted = shlex.quote(secret)
     lists = [["psql", "--password", secret, "shop"], ["psql", f"--password={secret}", "shop"]]
@@ -76,6 +81,13 @@ def test_no_part_of_an_awkward_password_is_left(secret):
         ('export PGPASSWORD="a b"; psql', f"export PGPASSWORD={HIDDEN}; psql"),
         ("psql --password='cut in the midd…", f"psql --password={HIDDEN}"),
         ("Login failed: user=dana db_pass=x", f"Login failed: user=dana db_pass={HIDDEN}"),
+        ("Failed, db_pass=a&b, user=dana", f"Failed, db_pass={HIDDEN}, user=dana"),
+        ("Login(user=dana, password=hunter2)", f"Login(user=dana, password={HIDDEN})"),
+        ("mysql -p'a b' shop", f"mysql -p{HIDDEN} shop"),
+        ("psql --password \\\n  x", f"psql --password \\\n  {HIDDEN}"),
+        (["psql", "--password", "-x7Q_b"], ["psql", "--password", HIDDEN]),
+        ("{'SENDGRID_KEY':'x'} signing_key=x", f"{{'SENDGRID_KEY':{HIDDEN}}} signing_key={HIDDEN}"),
+        ([{"key": "STRIPE_KEY", "value": "x"}], [{"key": HIDDEN, "value": HIDDEN}]),
         ("Login(user='dana', dbpassword='a b')", f"Login(user='dana', dbpassword={HIDDEN})"),
         ("{'LANG': 'C', 'PGPASSWORD': 'x'}", f"{{'LANG': 'C', 'PGPASSWORD': {HIDDEN}}}"),
         ([{"name": "PGPASSWORD", "value": "x"}], [{"name": "PGPASSWORD", "value": HIDDEN}]),
@@ -97,6 +109,8 @@ def test_other_ways_to_write_an_environment_or_a_command(value, expected):
         "curl --user-agent shop https://example.com",
         "run --bypass cache --pass-rate 0.9 --tokenizer bert MAX_TOKENS=100 PASS_RATE=1",
         "Cache miss for key=user:7 in Object(key='a.csv') {'Key': 'a.csv'}",
+        "Lookup failed, last_key=17, token=None",
+        "ffmpeg -i a.mp4 -pass 1 out.mp4 pass=12 fail=0",
         "a well-kept-secret garden, a one-pass sort",
         'run(["psql", "--password", password])',
         ["psql", "--password", "--host", "db"],
@@ -109,7 +123,22 @@ def test_a_command_without_a_secret_is_shown(value):
 
 
 @pytest.mark.parametrize(
-    "piece", [" -a", " --pass", " PW='", "mysql ", "'-H', '", " PW=&a", " PW=;", "=a", "(a", " pw="]
+    "piece",
+    [
+        " -a",
+        " --pass",
+        " PW='",
+        "mysql ",
+        "'-H', '",
+        " PW=&a",
+        " PW=;",
+        "=a",
+        "(a",
+        " pw=",
+        "a(pw=",
+        ",pw=,",
+        "\n  ",
+    ],
 )
 def test_awkward_commands_take_linear_time(piece):
     text = piece * 50_000 + f"\npsql --password {SECRET}"

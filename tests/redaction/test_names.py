@@ -12,6 +12,7 @@ SECRET = """
     javax.net.ssl.keyStorePassword htpasswd smbpasswd sslpassphrase gpgpassphrase dbpwd newpwd
     pass PASS db_pass dbPass DB_PASS dbpass DBPASS pass2 smtp_pass RABBITMQ_DEFAULT_PASS sa_pass
     ansible_become_pass ansible_ssh_pass storepass keypass requirepass masterauth userpass newpass
+    QA_PASS DB_PASS_RO db_pass_replica credentialsjson privatekeypem
     db_pass_old DB_PASS_PROD pass_hash passhash passConfirm pw db_pw rootpw bindpw pw_hash pwhash
     DOCKER_CREDS_PSW pswd userpswd passw creds awscreds aws_creds dbcredentials
     csrftoken csrfmiddlewaretoken idtoken githubtoken GHTOKEN sessiontoken bottoken tokenvalue

@@ -84,7 +84,7 @@ class Samples(random.Random):
                 ["psql", f"--{self.name()}", secret],
                 [self.choice(["/bin/redis-cli", "curl"]), self.choice(["-a", "-H"]), self.text()],
                 ["curl", "--header", f"{self.name()}: s3cret-value"],
-                {"name": self.name(), "value": secret},
+                {self.choice(["name", "Key"]): self.name(), "value": secret},
                 json.dumps({self.name(): secret}, ensure_ascii=self.random() < 0.5),
                 {self.choice(["$secret", "$unstored", "$other"]): secret},
                 self.choice([float("nan"), float("-inf"), 1.5]),
