@@ -38,11 +38,11 @@
     replace(form, document.adoptNode(fresh), body);
   }, { capture: true });
 
+  // The browser itself would also send a second click, and so run the task twice.
   document.addEventListener("submit", (event) => {
-    const form = event.target;
-    if (![...form.querySelectorAll("[data-secret]")].some((field) => field.value)) return;
+    if (!event.target.matches("[data-arguments]")) return;
     event.preventDefault();
-    send(form);
+    send(event.target);
   });
 
   // Choosing another task shows its arguments, and saves nothing.

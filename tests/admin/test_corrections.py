@@ -36,6 +36,7 @@ def sync(scene):
         price: Decimal = Decimal(0),
         password: str = "default-password",
         note: str = "",
+        weights: dict[str, int] | None = None,
         extra: Any = None,
     ): ...
 
@@ -138,11 +139,26 @@ def test_a_replaced_secret_stays_hidden_in_old_errors_and_in_its_copies(scene, s
     )
 
 
+def test_a_secret_of_the_dropped_checkpoint_stays_hidden(scene, sync):
+    job = scene.fail(sync.enqueue(1), ErrorInfo("ValueError", "Got session-9876", "", ""))
+    scene.overwrite(job, checkpoint='{"token":"session-9876"}')
+    scene.admin.requeue([job.id], args={"shop": 2})
+    assert "session-9876" not in repr(scene.admin.job(job.id))
+
+
+def test_a_refusal_does_not_quote_the_secret_in_a_key(scene, sync):
+    job = scene.fail(sync.enqueue(1, weights={"redis://u:pa55word@cache": 1}))
+    with pytest.raises(InvalidArguments) as refusal:
+        correct(scene, job, weights={"redis://u:[hidden]@cache": "x"})
+    assert refusal.value.fields == {"weights": "redis://u:[hidden]@cache must be a whole number."}
+
+
 def test_a_job_from_before_a_change_of_signature_can_be_made_to_fit(scene, sync):
     job = scene.fail(sync.enqueue(1))
     scene.overwrite(job, args='{"store":1,"note":"x"}')
-    assert [each.value for each in scene.admin.job_form(job.id).arguments.fields][-3:] == [
+    assert [each.value for each in scene.admin.job_form(job.id).arguments.fields][-4:] == [
         "x",
+        None,
         None,
         "1",
     ]

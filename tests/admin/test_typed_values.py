@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from typing import Annotated, Any, Literal, NamedTuple
@@ -10,9 +10,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, SecretBytes, SecretStr, StringConstraints
 
 from stoker.admin.forms.parameters import Parameters
+from stoker.admin.forms.wording import hint as hint_of
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.serialization import payload
 from stoker.values.stored_json import to_text
@@ -87,6 +88,11 @@ class Form:
         (list[float | Decimal], f"[1.5, {LONG}]", [1.5, Decimal(LONG)]),
         (list[str | Decimal], "[1.5]", [Decimal("1.5")]),
         (list[int], "[12345678901234567890.0]", [12345678901234567890]),
+        (list[int | float], "[1, 1.0]", [1, 1.0]),
+        (datetime, "2027/1/31 9:05", datetime(2027, 1, 31, 9, 5)),
+        (time, "9:05", time(9, 5)),
+        (timedelta, "1h 30m", timedelta(minutes=90)),
+        (timedelta, "1.5", timedelta(seconds=1.5)),
         (Loose, '{"name": "a", "more": 1}', Loose(name="a", more=1)),
         (Annotated[float, Field(multiple_of=0.1)], "0.3", 0.3),
         (Annotated[str, Field(pattern=r"^\p{L}+$")], "é", "é"),
@@ -104,6 +110,7 @@ def test_it_arrives_exactly(hint, typed, arrives):
         (Order, '{"orderId": 1}', "It has no field 'orderId'. The nearest is 'order_id'."),
         (Order, '{"order_id": 1, "lines": [{"price": 1, "x": 2}]}', "lines[0] has no field 'x'"),
         (Order | None, '{"order_id": "1"}', "order_id must be a whole number."),
+        (Pet, '{"kind": "cow", "size": 1}', "kind must be cat or dog."),
         (Pet, '{"size": 1}', "kind is required."),
         (Pet, '{"kind": "dog", "size": "x"}', "size must be a number."),
         (Box, '{"width": 1, "width": 2}', "It has the key 'width' twice."),
@@ -145,6 +152,16 @@ def test_it_is_refused_in_plain_words(hint, typed, message):
 )
 def test_a_python_value_is_taken_if_it_would_arrive_equal(hint, value, is_taken):
     assert Form(hint).send(value, from_text=False)[0] == (value if is_taken else None)
+
+
+@pytest.mark.parametrize("zone", [" UTC", " +00:00", "z"])
+def test_a_time_zone_is_read_as_people_write_it(zone):
+    assert Form(datetime).send(f"2027-01-31 9:05{zone}")[0].isoformat().endswith("09:05:00+00:00")
+
+
+def test_secret_bytes_are_asked_for_in_base64():
+    parameters = Form(SecretBytes).parameters
+    assert "base64" in hint_of(parameters.checker.options(parameters.schema_of("value")))
 
 
 PIECES = [

@@ -1,6 +1,6 @@
 """The stored arguments of a call, made from what a server declared and without the task's code."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from stoker.admin.context import InvalidArguments
@@ -37,12 +37,19 @@ class DeclaredTask:
         return self._encoded(with_secrets_marked([text])[0])
 
     def merge(
-        self, stored: str, changes: Mapping[str, Any], from_text: bool, *, has_run: bool
+        self,
+        stored: str,
+        changes: Mapping[str, Any],
+        from_text: bool,
+        *,
+        has_run: bool,
+        dropped: Sequence[str] = (),
     ) -> Merged:
         """Change some of the stored arguments.
 
         A secret that is replaced must stay hidden wherever it was copied: in another argument or,
         if the call `has_run`, in its errors and logs. So it is kept as a detail, which no job gets.
+        So are the secrets that are `dropped` along with the change.
         """
         new = self._checked(changes, from_text, stored)
         old, details = parse_with_details(stored)
@@ -51,7 +58,7 @@ class DeclaredTask:
             return Merged(self._encoded(stored), [])
         text, secrets = self._text(new), self.parameters.redactor.secrets
         replaced = secrets(to_text(old)).distinct - secrets(text).distinct
-        copies = sorted(replaced.union(details.get(COPIES, ())))
+        copies = sorted(replaced.union(dropped, details.get(COPIES, ())))
         details[COPIES] = [each for each in copies if has_run or to_text(each)[1:-1] in text]
         details[INSIDE] = extras.still_true(details.get(INSIDE), old, new)
         details = {key: detail for key, detail in details.items() if detail}

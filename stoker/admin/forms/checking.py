@@ -65,7 +65,9 @@ class Checker(Schemas):
             except Misfit as misfit:
                 if not isinstance(misfit, WrongType) or misfit.path != path:
                     misfits.append(misfit)
-        raise misfits[0] if misfits else WrongType(f"must be {wording.hint(options)}", path)
+        if not misfits:
+            raise WrongType(f"must be {wording.hint(options)}", path)
+        raise _most_telling(misfits)
 
     def _fit_option(self, value: Any, option: Schema, path: Path, takes_text: bool) -> Any:
         # A Decimal is stored as text, unless that would go to the `str` of `str | Decimal`.
@@ -120,6 +122,15 @@ def suggestion(misspelt: str, known: Sequence[str]) -> str:
     return f"It has: {', '.join(known) or 'none'}"
 
 
+def _most_telling(misfits: list[Misfit]) -> Misfit:
+    """If every model of a union refuses one field, such as its tag, name all that they take."""
+    path = misfits[0].path
+    if not all(isinstance(each, WrongType) and each.path == path for each in misfits):
+        return misfits[0]
+    taken = dict.fromkeys(each.reason.removeprefix("must be ") for each in misfits)
+    return WrongType(f"must be {' or '.join(taken)}", path)
+
+
 def _broken_rules(value: Any, option: Schema) -> Iterator[str]:
     # pydantic has its own kind of regular expression, and allows for rounding in a multiple.
     pattern, step = option.get("pattern"), option.get("multipleOf")
@@ -147,9 +158,16 @@ def _likeliest_first(value: Any, options: list[Schema]) -> list[Schema]:
 
         return sorted(options, key=likeness, reverse=True)
     if isinstance(value, float):
-        # Of `float | Decimal`, the float is used unless it would lose digits.
+        # Of `float | Decimal`, the float is used unless it would lose digits. 1.0 is no `int`
+        # where it can be either of them.
         exact = not _fits_a_float(value)
-        return sorted(options, key=lambda option: schemas.is_exact_number(option) != exact)
+        return sorted(
+            options,
+            key=lambda each: (
+                each.get("type") == "integer",
+                schemas.is_exact_number(each) != exact,
+            ),
+        )
     return options
 
 

@@ -34,7 +34,9 @@ def corrected(
     row, task = _job_and_task(context, job_id)
     if row.state == State.PROCESSING:
         raise ArgumentError(f"Job {job_id} is running, so its arguments cannot be changed.")
-    encoded, names = task.merge(row.args, arguments, from_text, has_run=True)
+    # The job loses its checkpoint and result, whose secrets may have been logged.
+    dropped = task.parameters.redactor.likely_secrets(row.checkpoint, row.result)
+    encoded, names = task.merge(row.args, arguments, from_text, has_run=True, dropped=dropped)
     columns = {
         "args": encoded.args[0],
         "preview": preview(encoded.args[0], encoded.redactor),

@@ -70,7 +70,7 @@ class Parameters:
                 try:
                     plain = self._value(name, value, is_typed, originals.get(name, absent))
                 except Misfit as misfit:
-                    problems[name] = str(misfit)
+                    problems[name] = self._message(misfit, stored)
                 else:
                     arguments[name] = self.checker.with_secrets_marked(plain, [schema])
         problems |= {name: NO_LONGER_TAKEN for name in arguments if self.schema_of(name) is False}
@@ -80,6 +80,12 @@ class Parameters:
                 advice = ' Type "" for empty text.' if can_be_empty else ""
                 problems.setdefault(name, f"A value is required.{advice}")
         return Checked(arguments, problems)
+
+    def _message(self, misfit: Misfit, stored: str | None) -> str:
+        """It names keys, and a secret in one of them has been put back by now."""
+        hide = JobRedactor(self.redactor, stored or "{}").text
+        path = tuple(hide(step) if isinstance(step, str) else step for step in misfit.path)
+        return str(Misfit(misfit.reason, path))
 
     def _is_as_shown(
         self, name: str, value: Any, is_typed: bool, originals: dict[str, Original]

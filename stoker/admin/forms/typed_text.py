@@ -12,6 +12,7 @@ from stoker.admin.forms.wording import spelled
 from stoker.errors import ArgumentError
 from stoker.serialization import exact_json
 from stoker.serialization.exact_json import Number
+from stoker.values.times import seconds
 
 _SYNONYMS = {
     **dict.fromkeys(["yes", "on", "1"], "true"),
@@ -21,6 +22,9 @@ _SYNONYMS = {
 _STARTS_LIKE_JSON = re.compile(r"""\[\s*(["'\[\]{]|-?[\d.]+\s*(,|\]$|$))|\{\s*(["'}]|\w+\s*:)""")
 #: What a page cannot show, or a browser would not send back unchanged.
 _UNTYPABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_DATE_AND_TIME = re.compile(
+    r"(?i)(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:(?:T| +)(\d\d?)(:[\d:.]+) *(Z|UTC|[-+][\d:]+)?)?"
+)
 _LONGEST_ONE_LINE_JSON = 60
 
 
@@ -36,6 +40,7 @@ class TypedText:
         if self._choices and "null" in self._kinds:
             self._choices.append(None)
         self._is_untyped = any(map(schemas.is_untyped, options))
+        self._formats = {each.get("format") for each in options}
         self.takes_text = any(map(schemas.is_free_text, options))
         self.takes_null = self._is_untyped or "null" in self._kinds or None in self._choices
 
@@ -116,6 +121,11 @@ class TypedText:
         if self.takes_text:
             yield text
         yield from _looser_meanings(bare)
+        if "time" in self._formats:
+            yield f"0{bare}"
+        if "duration" in self._formats:
+            with suppress(ArgumentError):
+                yield f"PT{seconds(bare, 'It'):f}S"
 
     @property
     def _brackets(self) -> tuple[str, ...]:
@@ -142,6 +152,8 @@ def _looser_meanings(bare: str) -> Iterator[Any]:
             # Lower case is for True and NULL. It must not change the text in a list.
             if spelling == bare or not isinstance(meaning, str | list | dict):
                 yield meaning
-    if day := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", bare):
-        yield "-".join(part.zfill(2) for part in day.groups())
+    if found := _DATE_AND_TIME.fullmatch(bare):
+        *day, hour, rest, zone = found.groups("")
+        time = f"T{hour:0>2}{rest}{zone.upper().replace('UTC', 'Z')}" if hour else ""
+        yield "-".join(part.zfill(2) for part in day) + time
     yield bare

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from stoker.admin.forms.formats import FORMATS
+from stoker.admin.forms.formats import FORMATS, Format
 from stoker.admin.forms.schemas import Schema, Schemas, at_index, at_key, choices
 from stoker.serialization.json_schema import RULES
 from stoker.values.stored_json import to_text
@@ -36,8 +36,8 @@ def hint(options: Sequence[Schema], *, with_limits: bool = False) -> str:
     for option in options:
         if allowed := choices(option):
             words = f"{'one of ' if allowed[1:] else ''}{', '.join(map(spelled, allowed))}"
-        elif option.get("format") in FORMATS:
-            words = FORMATS[option["format"]].hint
+        elif spelling := _format(option):
+            words = spelling.hint
         else:
             words = _TYPES.get(str(option.get("type")), "text or JSON")
         rules = {**option, **option.get(RULES, {})} if with_limits else {}
@@ -55,6 +55,12 @@ def requirement(keyword: str, limit: Any) -> str:
     if keyword == "uniqueItems":
         return "must not have the same item twice"
     return "is not a value that the task accepts"
+
+
+def _format(option: Schema) -> Format | None:
+    # A secret's format says only that it is one.
+    is_bytes = option.get(RULES, {}).get("type") == "bytes"
+    return FORMATS.get("binary" if is_bytes else option.get("format", ""))
 
 
 def _limit(keyword: str, limit: Any) -> str | None:
@@ -81,8 +87,8 @@ def example(schemas: Schemas, schema: Any, depth: int = _DEEPEST_EXAMPLE) -> Any
         return given[0]
     if kind not in ("object", "array") and option.get("default") is not None:
         return option["default"]
-    if option.get("format") in FORMATS:
-        return FORMATS[option["format"]].example
+    if spelling := _format(option):
+        return spelling.example
     if kind in ("integer", "number"):
         lowest = option.get("minimum", option.get("exclusiveMinimum", 0) + 1)
         return min(lowest, option.get("maximum", lowest))
