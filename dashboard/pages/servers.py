@@ -6,6 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from stoker.admin import Admin
 from stoker.values.command_hints import server_command
+from stoker.values.servers import requested
 from stoker.values.text import plural
 
 from ..common.context import AdminDep, url
@@ -16,9 +17,9 @@ router = APIRouter()
 
 
 _COMMANDS = {
-    "quiet": (Admin.quiet_server, "The server will finish what it runs, and take no more."),
-    "resume": (Admin.resume_server, "The server will take jobs again."),
-    "stop": (Admin.stop_server, "The server was told to stop."),
+    "quiet": (Admin.quiet_server, requested("The server", "take no more jobs")),
+    "resume": (Admin.resume_server, requested("The server", "take jobs again")),
+    "stop": (Admin.stop_server, requested("The server", "stop")),
     "declare-dead": (Admin.declare_server_dead, "The server was declared dead."),
 }
 
@@ -39,7 +40,7 @@ def resize_server(
     request: Request, admin: AdminDep, server_id: int, workers: Annotated[int, Form()]
 ) -> Response:
     changed, size = admin.resize_server(server_id, workers), plural(workers, "worker")
-    done = f"The server will run up to {size}, until it restarts. No job is interrupted."
+    done = requested("The server", f"run up to {size}")
     unchanged = f"Nothing changed: the server already runs up to {size}."
     return action_result(request, Links(request).server(server_id), changed, done, unchanged)
 
@@ -52,5 +53,5 @@ def command_server(
     command: Literal["quiet", "resume", "stop", "declare-dead"],
 ) -> Response:
     send, done = _COMMANDS[command]
-    unchanged = "Nothing changed: the server already had that command, or has stopped."
+    unchanged = "Nothing changed: the server already had that command, or is gone."
     return action_result(request, url(request, "/servers"), send(admin, server_id), done, unchanged)

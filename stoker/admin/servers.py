@@ -61,7 +61,7 @@ def send_command(context: Context, which: int | str, wanted: Command | None) -> 
     with context.database.write() as tx:
         snapshot = Snapshot(context, tx)
         server = _find(snapshot, which)
-        if server.ended_at is not None and not server.declared_dead:
+        if server.ended_at is not None:
             return False
         _check_alive(snapshot, server)
         changed = server.command != wanted and stored.send_command(tx, server.id, wanted)
@@ -116,9 +116,9 @@ def declare_dead(context: Context, which: int | str) -> bool:
 
 def _check_alive(snapshot: Snapshot, server: ServerRecord) -> None:
     if not snapshot.is_alive(server):
-        status = "is dead" if server.declared_dead else silent_or_gone(snapshot, server)
         raise ArgumentError(
-            f"Server {server.name} {status}, so it cannot hear commands. Nothing was changed."
+            f"Server {server.name} {silent_or_gone(snapshot, server)}, so it cannot hear commands. "
+            "Nothing was changed."
         )
 
 

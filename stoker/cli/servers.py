@@ -9,6 +9,7 @@ import click
 from stoker.cli import output
 from stoker.cli.common import AdminGroup
 from stoker.cli.output import duration, local_time, print_change, print_list
+from stoker.values.servers import requested
 from stoker.values.text import plural
 
 if TYPE_CHECKING:
@@ -49,23 +50,24 @@ def show(admin: Admin, server: str) -> None:
 @click.argument("server")
 def quiet(admin: Admin, server: str) -> None:
     """Have a server finish its running jobs and claim no more. SERVER is its name or id."""
-    already = "It is already quiet, stopping or gone."
-    print_change(admin.quiet_server(server), f"Server {server} takes no more.", already)
+    done = requested(f"Server {server}", "take no more jobs")
+    print_change(admin.quiet_server(server), done, "It is already quiet, stopping or gone.")
 
 
 @group.command()
 @click.argument("server")
 def resume(admin: Admin, server: str) -> None:
     """Let a quiet server take jobs again."""
-    print_change(admin.resume_server(server), f"Resumed {server}.", "It is not quiet.")
+    done = requested(f"Server {server}", "take jobs again")
+    print_change(admin.resume_server(server), done, "It is not quiet, or it is gone.")
 
 
 @group.command()
 @click.argument("server")
 def stop(admin: Admin, server: str) -> None:
     """Shut a server down, as SIGTERM would."""
-    already = "It is already stopping or gone."
-    print_change(admin.stop_server(server), f"Server {server} is told to stop.", already)
+    done = requested(f"Server {server}", "stop")
+    print_change(admin.stop_server(server), done, "It is already stopping or gone.")
 
 
 @group.command()
@@ -78,7 +80,7 @@ def resize(admin: Admin, server: str, count: int | None, workers: int | None) ->
     if len(sizes) != 1:
         raise click.UsageError("Give one number of workers, as in: stoker servers resize 3 8")
     size = sizes.pop() or 0
-    done = f"Server {server} will run up to {plural(size, 'worker')}, until it restarts."
+    done = requested(f"Server {server}", f"run up to {plural(size, 'worker')}")
     print_change(admin.resize_server(server, size), done, "It already has that size.")
 
 

@@ -24,6 +24,11 @@ class Command(StrEnum):
     STOP = "stop"
 
 
+def requested(server: str, what: str) -> str:
+    """All that is known after a command, since a server that has just died still seems alive."""
+    return f"{server} was asked to {what}. It hears that at its next heartbeat, if it is alive."
+
+
 class WorkerStatus(StrEnum):
     STARTING = "starting"
     IDLE = "idle"

@@ -58,9 +58,12 @@ def test_a_server_that_cannot_hear_is_given_no_command(scene):
     scene.end(dead)
     commands = (admin.quiet_server, admin.resume_server, admin.stop_server)
     for command in (*commands, lambda server: admin.resize_server(server, 3)):
-        for server, status in ((silent, "has been silent"), (dead, "is dead")):
-            with pytest.raises(ArgumentError, match=f"{status}.*cannot hear"):
-                command(server.id)
+        with pytest.raises(ArgumentError, match=r"has been silent.*cannot hear"):
+            command(silent.id)
+    # A script may give a command to all of `servers()`, which lists the dead ones too.
+    assert [command(dead.id) for command in commands] == [False] * 3
+    with pytest.raises(ArgumentError, match=r"is gone.*cannot hear"):
+        admin.resize_server(dead.id, 3)
     assert [server.command for server in admin.servers()] == [None, None]
     assert actions(scene) == []
 

@@ -9,7 +9,8 @@ from stoker.values.servers import Command
 class Servers(Context):
     """Name a server by id or name. Commands return whether they changed anything.
 
-    A command to a server that is silent or dead raises `ArgumentError`, as it would not be heard.
+    A server hears a command at its next heartbeat. So a command to one that is silent or presumed
+    dead raises `ArgumentError`. Quiet, resume and stop return False for one that has ended.
     """
 
     def servers(self, *, gone: int = 20) -> list[ServerInfo]:

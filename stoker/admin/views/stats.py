@@ -51,7 +51,7 @@ class Headline(Vitals):
 @dataclass(frozen=True, slots=True)
 class ReleaseMark:
     release: str
-    #: When its first server started, in seconds since the epoch.
+    #: When its first server started, or its first after a rollback. Seconds since the epoch.
     at: float
 
 

@@ -67,7 +67,7 @@ def latest_failures(tx: Transaction) -> dict[str, int]:
 
 
 def releases(tx: Transaction, since: float, count: int) -> list[tuple[str, float]]:
-    """The latest releases whose first server started at `since` or later, oldest first."""
+    """The latest times from `since` on at which a release began or came back, oldest first."""
     return [(name, at) for name, at in tx.execute(_RELEASES, since=since, count=count)][::-1]
 
 
@@ -116,13 +116,25 @@ _ITS_TASK = select(jobs.c.task).where(jobs.c.id == _LATEST.c.job_id).scalar_subq
 _LATEST_FAILURES = (
     select(_ITS_TASK, _LATEST.c.job_id).where(_LATEST.c.kind == "failed").order_by(_LATEST.c.id)
 )
-_FIRST_START = func.min(servers.c.started_at)
+_SERVER = servers.c
+_STARTS = (
+    select(
+        _SERVER.release,
+        _SERVER.started_at,
+        func.lag(_SERVER.release).over(partition_by=_SERVER.app, order_by=_SERVER.id).label("last"),
+        func.max(func.coalesce(_SERVER.ended_at, _NEVER))
+        .over(partition_by=_SERVER.release, order_by=_SERVER.id, rows=(None, -1))
+        .label("ran_until"),
+    )
+    .where(_SERVER.release.is_not(None))
+    .subquery()
+)
+_START = _STARTS.c
+_IS_ROLLBACK = (_START.ran_until < _START.started_at) & (_START.last != _START.release)
 _RELEASES = (
-    select(servers.c.release, _FIRST_START)
-    .where(servers.c.release.is_not(None))
-    .group_by(servers.c.release)
-    .having(bindparam("since") <= _FIRST_START)
-    .order_by(_FIRST_START.desc())
+    select(_START.release, _START.started_at)
+    .where(_START.started_at >= bindparam("since"), _START.ran_until.is_(None) | _IS_ROLLBACK)
+    .order_by(_START.started_at.desc())
     .limit(bindparam("count"))
 )
 _SCHEDULES_QUEUES = select(schedules.c.queue).where(IN_USE).distinct()

@@ -127,6 +127,16 @@ def test_a_release_is_marked_where_its_first_server_started(scene, operator):
 
 
 @pytest.mark.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
+def test_a_rollback_is_marked_but_a_restart_is_not(scene):
+    for release in ("1", "1", "2", "2", "1", "1"):
+        scene.end(scene.server(release=release))
+    # During a gradual deploy, servers of both releases start in turn.
+    for release in ("1", "3", "1", "3"):
+        scene.server(release=release)
+    assert [mark.release for mark in scene.admin.chart("hour").releases] == ["1", "2", "1", "3"]
+
+
+@pytest.mark.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
 def test_a_batch_shows_the_first_jobs_that_follow_it(scene, operator):
     with scene.app.batch("mail") as batch:
         scene.send.using(batch=batch).enqueue()
