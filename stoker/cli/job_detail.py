@@ -6,6 +6,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from stoker.cli import output
+from stoker.cli.common import advised
 from stoker.cli.output import duration, echo, local_time, one_line
 
 if TYPE_CHECKING:
@@ -23,8 +24,9 @@ _COMMANDS = {
 
 
 def link_as_command(link: Link) -> str:
-    command = _COMMANDS[link.kind].format(shlex.quote(link.target))
-    return f"{link.label}: stoker {command}{f' --state {link.listing}' if link.listing else ''}"
+    words = _COMMANDS[link.kind].format(shlex.quote(link.target))
+    state = f" --state {link.listing}" if link.listing else ""
+    return f"{link.label}: {advised(words + state)}"
 
 
 def print_job(job: JobInfo) -> None:
