@@ -9,7 +9,7 @@ from stoker.admin.search.parser import fold, parse_id
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.servers import ServerDetail, ServerInfo, StepFailure, WorkerInfo, WorkerJob
 from stoker.errors import ArgumentError, StorageError
-from stoker.storage.queries import job_rows
+from stoker.storage.queries import job_rows, summaries
 from stoker.storage.queue import audit, outcomes
 from stoker.storage.queue import servers as stored
 from stoker.values.servers import (
@@ -131,11 +131,17 @@ def _find(snapshot: Snapshot, which: int | str) -> ServerRecord:
         if len(same) > 1:
             ids = ", ".join(str(server.id) for server in same)
             raise ArgumentError(f"Several servers are named {name}. Give one of their ids: {ids}.")
-        server_id = same[0].id if same else parse_id(name) or 0
+        server_id = same[0].id if same else parse_id(name) or _latest_named(snapshot, name)
     server = snapshot.server(checked_id(server_id, "server")) if server_id else None
     if server is None:
         raise not_found("server", which)
     return server
+
+
+def _latest_named(snapshot: Snapshot, name: str) -> int:
+    """The id of the last server that had this name, or 0."""
+    names = summaries.server_names(snapshot.tx, fold(name))
+    return max((each for each in names if fold(names[each]) == fold(name)), default=0)
 
 
 def _info(snapshot: Snapshot, server: ServerRecord) -> ServerInfo:

@@ -8,7 +8,7 @@ import traceback
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
 from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any
 
@@ -26,7 +26,12 @@ _MOST_READ = 5_000
 _MOST_DESCRIBED = 3
 _GENERATORS = {CoroutineType: "cr", GeneratorType: "gi", AsyncGeneratorType: "ag"}
 #: These stand between an `await` and the generator that it runs.
-_WRAPPERS = ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper")
+_WRAPPERS = (
+    "async_generator_asend",
+    "async_generator_athrow",
+    "anext_awaitable",
+    "coroutine_wrapper",
+)
 
 
 def take(job: CurrentJob, async_jobs: Mapping[int, AsyncJob]) -> Stack:
@@ -51,10 +56,12 @@ def take(job: CurrentJob, async_jobs: Mapping[int, AsyncJob]) -> Stack:
 class _Walk:
     def __init__(self, branches: list[Branch]) -> None:
         innermost = sys._current_frames()
+        # This very frame is among them. That cycle would keep the job's variables from being freed.
+        del innermost[threading.get_ident()]
         self._stacks = {
             thread: [frame for frame, _ in traceback.walk_stack(innermost[thread.ident])][::-1]
             for thread in threading.enumerate()
-            if thread.ident in innermost and thread is not threading.current_thread()
+            if thread.ident in innermost
         }
         self.waits = Waits(self._stacks)
         self.left_out = 0
@@ -96,7 +103,11 @@ class _Walk:
             for frame in frames
             if not tracebacks.is_in_worker(frame.f_code.co_filename)
         )
-        return shown, [*self.waits.behind([waiter]), *self.waits.of_frames(frames)]
+        waited: list[Waited] = []
+        # The frames are worth showing even if what they wait for cannot be read.
+        with suppress(Exception):
+            waited += chain(self.waits.behind([waiter]), self.waits.of_frames(frames))
+        return shown, waited
 
     def started_by(self, job: CurrentJob) -> Iterator[object]:
         for thread in self._stacks:
@@ -133,7 +144,7 @@ class _Walk:
 
 def _await_chain(awaitable: Any) -> Iterator[FrameType]:
     while True:
-        if type(awaitable).__name__ in _WRAPPERS:
+        while type(awaitable).__name__ in _WRAPPERS:
             awaitable = gc.get_referents(awaitable)[0]
         prefix = _GENERATORS.get(type(awaitable))
         if not prefix or not (frame := getattr(awaitable, f"{prefix}_frame")):

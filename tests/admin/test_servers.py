@@ -177,7 +177,7 @@ def test_a_dead_server_keeps_its_last_report_and_one_that_shut_down_does_not(sce
         servers.deregister(tx, stopped.id)
     with scene.writing() as tx:
         servers.declare_dead(tx, servers.by_id(tx, [dead.id])[dead.id])
-    [worker] = scene.admin.server(dead.id).pool
+    [worker] = scene.admin.server("A:1").pool
     assert (worker.pid, worker.cpu, worker.memory) == (41, 99.5, 2**30)
     assert [(each.id, each.task) for each in worker.jobs] == [
         (job.id, scene.send.name),

@@ -12,7 +12,7 @@ from tests.support.machine import until
 from tests.support.project import Project
 
 TASKS = """
-import concurrent.futures as futures, contextlib, multiprocessing, threading
+import concurrent.futures as futures, contextlib, gc, multiprocessing, threading
 
 POOL = futures.ThreadPoolExecutor(1)
 LOOP = asyncio.new_event_loop()
@@ -66,6 +66,21 @@ def in_old_pool(key, kind):
     with kind(1) as pool:
         pool.map(hold, [key])
 
+def unreadable(key):
+    future = POOL.submit(hold, key)
+    future.done = None
+    future.result()
+
+def holding(key, _variable):
+    hold(key)
+
+def freeing(key):
+    gc.disable()
+    freed = []
+    holding(key, type("Variable", (), {"__del__": lambda _: freed.append(True)})())
+    gc.enable()
+    assert freed
+
 def many(key):
     return asyncio.gather(*(asyncio.wait_for(stuck(key), 99) for _ in range(1000)))
 
@@ -83,6 +98,7 @@ ASYNC = {
     "task": lambda key: asyncio.Task(stuck(key)),
     "event": behind_an_event,
     "async for": iterating,
+    "anext": lambda key: anext(rows(key), None),
     "to_thread": lambda key: asyncio.gather(asyncio.to_thread(in_pool, key)),
     "executor": lambda key: asyncio.get_running_loop().run_in_executor(POOL, hold, key),
     "blocked subtask": lambda key: asyncio.gather(blocking(key)),
@@ -99,6 +115,8 @@ PLAIN = {
     "as_completed": lambda key: list(futures.as_completed([POOL.submit(hold, key)])),
     "shutdown": leaving_a_pool,
     "join": joined,
+    "unreadable": unreadable,
+    "freeing": freeing,
     "asyncio.run": lambda key: asyncio.run(in_group(key)),
     "asyncio.run event": lambda key: asyncio.run(behind_an_event(key)),
     "threadsafe": lambda key: asyncio.run_coroutine_threadsafe(stuck(key), LOOP).result(),
@@ -132,7 +150,8 @@ EXPECTED = {
     ),
     **dict.fromkeys(("shell", "async shell"), r"-- Waiting for process \d+ \(cat\)"),
     "wait_for": STUCK,
-    "async for": f"in rows\n.*{STUCK}",
+    **dict.fromkeys(("async for", "anext"), f"in rows\n.*{STUCK}"),
+    "unreadable": "in unreadable\n",
     "blocked subtask": f"in blocking\n.*{HOLD}",
     "shutdown": f"-- Waiting for a thread\n.*{HOLD}.*-- Also running: 2 threads",
     "ThreadPool": f"-- Also running: a thread\n.*{HOLD}",
@@ -187,6 +206,12 @@ def test_the_stack_reaches_the_line_that_hangs(running, how):
         text = stack_with(job, EXPECTED[how])
     assert len(text) < 10_000
     assert "hunter" not in text and "stoker/worker" not in text
+
+
+def test_taking_a_stack_does_not_keep_the_jobs_variables_alive(running):
+    with hanging(running, "freeing") as job:
+        stack_with(job, HOLD)
+    assert job.state == "succeeded"
 
 
 def test_a_stack_has_nothing_of_the_jobs_that_share_its_loop(running):
