@@ -1,6 +1,7 @@
 import json
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 from sqlalchemy import delete, select
@@ -70,11 +71,13 @@ def test_a_cause_is_split_by_masked_message(scene, state):
 def test_counts_stay_true_through_any_changes_and_any_lag(scene, monkeypatch):
     monkeypatch.setattr(failures, "MAX_PARTS", 2)
     pick, words = random.Random(8), ["red", "green", "blue"]
-    latest = {}
+    admin, latest = scene.admin, {}
+    actions = [admin.delete, admin.requeue, admin.restore, partial(admin.edit, queue="other")]
     for _ in range(40):
         job = pick.choice([*latest, *[None] * 9]) or scene.send.enqueue()
         if job in latest:
-            pick.choice([scene.admin.delete, scene.admin.requeue])([job.id])
+            for action in pick.sample(actions, 2):
+                action([job.id])
         if scene.state(job) == "enqueued":
             latest[job] = pick.choice(words)
             scene.fail(job, error(latest[job]))
@@ -122,6 +125,25 @@ def test_deleting_the_rest_spares_a_job_that_may_belong_to_a_listed_part(scene, 
     rest = scene.admin.failure_groups()[0].others
     scene.failed(error("Timed out"))
     assert scene.admin.propose("delete", rest.query, "failed").total == rest.count == 1
+
+
+@only_sqlite
+def test_a_server_lets_a_few_changes_gather_but_never_a_full_step(scene, monkeypatch):
+    monkeypatch.setattr(part_storage, "_GATHER_SECONDS", 600)
+    cursor = part_storage.ChangeCursor()
+
+    def is_due():
+        with scene.database.read() as tx:
+            cursor.request(tx)
+            return cursor.read() is not None
+
+    scene.failed()
+    assert is_due()
+    split_failures(scene)
+    scene.failed()
+    assert not is_due()
+    monkeypatch.setattr(part_storage, "PER_STEP", 1)
+    assert is_due()
 
 
 def test_with_no_server_alive_the_reader_splits_the_failures(scene):

@@ -63,11 +63,37 @@ _MORE = "\nFor more information check: https://developer.mozilla.org/docs/Web/HT
         ("No such customer: cus_NffrFeUfNVxyzA", "No such customer: …"),
         ("Rows [1, 2, 3] of dana+x@a.example cost $1,200.50", "Rows […] of … cost …"),
         ("Due Mon, 4 Jan 2027 10:00:05, on 10.0.0.7:5432", "Due …, on …"),
+        ("Due on January 4, 2027", "Due on …"),
+        ("Cannot send dana.csv to lee.example.com", "Cannot send … to …"),
+        ("No user named 'O'Brien' or “Lee”", "No user named '…' or '…'"),
+        ("Error: 17 rows of user=dana, reason=expired", "Error: … rows of user=…, reason=expired"),
+        ("Duplicate row (123, 'dana')", "Duplicate row (…, '…')"),
+        ("{'a@b.example': (550, b'5.1.1 User unknown')}", "{'…': (550, b'… User unknown')}"),
         ("", ""),
     ],
 )
 def test_values_are_masked_and_codes_and_names_stay(message, expected):
     assert masked(message) == expected
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "Request failed ({})",
+        "GET /orders/17 -> {}",
+        "<Response [{}]>",
+        "Received a {} from the partner",
+        "{} error from the partner",
+        "({})\nReason: see the body",
+        "HTTP_{}",
+        "({}, b'Rejected')",
+        "{} 5.1.1 Rejected",
+        "Max retries exceeded (Caused by ResponseError('too many {} error responses'))",
+        "(Caused by NewConnectionError('<Connection at 0x7f3a>: [Errno {}] No'))",
+    ],
+)
+def test_codes_split_a_message_however_it_writes_them(template):
+    assert len({masked(template.format(code)) for code in (401, 422, 503)}) == 3
 
 
 def test_ids_of_any_kind_never_split_a_message():

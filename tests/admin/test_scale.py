@@ -7,6 +7,7 @@ from sqlalchemy import event, update
 
 from stoker.admin.views.jobs import Listing
 from stoker.storage.schema.queue import jobs
+from tests.support.parts import split_failures
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -26,6 +27,7 @@ def add_jobs(scene, each):
             added = task.enqueue_many([{"customer_id": 1}] * each)
             with scene.writing() as tx:
                 tx.execute(update(jobs).where(jobs.c.id >= added[0].id).values(columns))
+    split_failures(scene)
 
 
 def calls(admin):

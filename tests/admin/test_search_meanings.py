@@ -39,6 +39,8 @@ def test_a_bulk_action_gives_a_number_one_meaning_and_says_which(scene):
     }.items():
         proposed = scene.admin.propose("delete", query)
         assert (proposed.total, proposed.note[: len(note) or None]) == (total, note), query
+        as_listed = scene.admin.propose("delete", query, as_listed=True)
+        assert as_listed.total == len(scene.found(query)), query
 
 
 def test_a_name_with_a_value_finds_that_argument(scene):
@@ -91,6 +93,7 @@ def test_a_line_of_code_finds_the_errors_that_came_through_it(scene):
     near, far = failed(25), failed(250)
     for query, expected in {
         "myapp.py:25": [near],
+        "(myapp.py:25):": [near],
         "error:MyApp.py:250": [far],
         "KeyError at myapp.py:25 in pull": [near],
         '"KeyError at myapp.py:25 in pull"': [near],
@@ -108,6 +111,8 @@ def test_a_search_that_cannot_match_says_why(scene):
     scene.report.enqueue(48213)
     for (state, query), note in {
         ("all", "#48213"): "leave out the #",
+        ("all", "order#48213"): "search for that number alone",
+        ("all", "order id:48213"): "search for that number alone",
         ("all", "reports"): "Did you mean queue:reports?",
         ("all", "Failed"): "Did you mean state:failed?",
         ("all", "args.id:7"): "To look at any depth, write id=7.",

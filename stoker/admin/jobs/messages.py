@@ -13,48 +13,75 @@ _APPENDIX = re.compile(
     r"\n\s*(?:DETAIL:|HINT:|CONTEXT:|LINE \d|\[SQL:|\(Background on|For (?:more|further) info)"
     r"|\[type=\w+, input_value="
 )
-_QUOTED = re.compile(r"""(?<!\w)b?(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(?!\w)""")
+_URL = re.compile(r"""\b[a-zA-Z][\w+]{1,20}://[^\s'"<>]*[^\s'"<>.,;:)]""")
+_LONG_NUMBER = re.compile("[0-9]{5,}")
+_QUOTED = re.compile(
+    r"""(?<!\w)(?:b?'(?:[^'\\]|\\.|(?<=\w)'(?=\w))*+'|b?"(?:[^"\\]|\\.)*+"|“[^”]*+”)(?!\w)"""
+)
 # Quoted text is a value, unless the words around it say that it is a name in code, or a reason.
 _BEFORE_A_NAME = re.compile(
-    r"""(?:\b(?:attribute|argument|column|constraint|relation|table|index|field|key|named
-        |type|module|function|parameter|property|setting|variable|option|error)s?:?
-    |(?:error|code|message|reason|detail|description|status|type)['"]?\ ?[:=]
-    |^\(\d+,)\ ?$""",
+    r"""(?:\b(?:attribute|argument|column|constraint|relation|table|index|field|key|module\ named
+        |type|module|function|parameter|property|setting|variable|option|error|response)s?:?
+    |(?:error|code|message|reason|detail|description|status|state|type)['"]?\ ?[:=]
+    |(?:error|exception)\(|(?:^|':\ )\(\d{3,5},)\ ?$""",
     re.VERBOSE | re.IGNORECASE,
 )
 _AFTER_A_NAME = re.compile(r" (?:object|codec|is not defined|not supported)|: ?[\w'\"{\[]")
-_DAYS_AND_MONTHS = "Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+_SENTENCE = re.compile(r"[A-Z]\w*(?: \S+){2,}\.")
+_DAYS_AND_MONTHS = "|".join(
+    f"{name[:3]}(?:{name[3:]})?"
+    for name in (
+        *("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"),
+        *("January", "February", "March", "April", "May", "June", "July", "August"),
+        *("September", "October", "November", "December"),
+    )
+)
 _WORD = re.compile(
-    rf"""(?P<value>\b[a-zA-Z][\w+]{{1,20}}://[^\s'"<>]*[^\s'"<>.,;:)]  # a URL
-        |(?<![\w/\\])(?:~|\.\.?|[A-Z]:)?[/\\][^\s'"<>]*[\w/]           # a path
+    rf"""(?P<value>(?<![\w/\\])(?:~|\.\.?|[A-Z]:)?[/\\][^\s'"<>]*[\w/]  # a path
         |\b(?:{_DAYS_AND_MONTHS}),?(?=\ +\d|\ (?:{_DAYS_AND_MONTHS})\b))
     |(?:(?<!\w)[-+$€£#](?=\d))?\w++(?:(?:[-+.@/]|(?<=\d)[:,](?=\d))\w++)*+""",
     re.VERBOSE,
 )
-# A digit, an address, or letters that no language would put together.
-_VARIES = re.compile(r"[\d@]|\b[a-f]{8,}\b|^[a-z]{2,5}_(?=\w*[A-Z]\w*[A-Z])[A-Za-z]{12,}$")
+_VARIES = re.compile(
+    r"""[\d@]|/.*/
+    |\.(?:com|net|org|csv|pdf|json|xml|txt|xlsx?|docx?|zip|gz|png|jpe?g)$   # a host or a file
+    |\b[a-f]{8,}\b|^[a-z]{2,5}_(?=\w*[A-Z]\w*[A-Z])[A-Za-z]{12,}$           # an id of letters""",
+    re.VERBOSE,
+)
 _BEFORE_A_CODE = re.compile(
-    r"(?:\b(?:http(?:/[\d.]+)?|errno|signal|sqlstate)|error|status|(?:error|status|exit)[ _]?code"
-    r"|(?:^|[(,{] ?)['\"]?code)['\"]? ?[:=]? ?[('\"]?$|^\($",
+    r"(?:\b(?:http(?:/[\d.]+)?|smtp|errno|signal|sqlstate)|error(?!:)|status"
+    r"|(?:error|status|exit)[ _]?code|(?:^|[(,{] ?)['\"]?code)['\"]? ?[:=]? ?[('\"]?$",
     re.IGNORECASE,
 )
-_CLASS = re.compile(r"[a-z]+\d?(?:\.[a-z_]+)*\.[A-Z][a-z][A-Za-z]+")
+# A class, or a name for a status.
+_NAME = re.compile(r"[a-z]+\d?(?:\.[a-z_]+)*\.[A-Z][a-z][A-Za-z]+|(?i:http)_?[345]\d\d")
 _CODE = re.compile(r"-?[0-9]{1,4}")
+# MySQL's drivers and smtplib give a pair of a code and a reason.
+_BEFORE_A_PAIR, _REASON = re.compile(r"(?:^|': )\($"), re.compile(", b?['\"]")
 _HTTP_ERRORS = {str(status.value): status.phrase for status in HTTPStatus if status >= 300}
 _BEFORE_A_STATUS = re.compile(
-    r"\b(?:returned|responded|response|answered|replied|got|received|with|occurred|code):? ?\(?$",
+    r"(?:\b(?:returned|responded|response|answered|replied|said|got|received|with|occurred|code"
+    r"|failed|error|api)(?::| an?)?|[-=]>) ?[(\[]?$",
     re.IGNORECASE,
 )
-_AFTER_A_STATUS = re.compile(r" (?:Client|Server) Error|, message=| error responses?\b")
+# The last is how SMTP goes on: 550 5.1.1.
+_AFTER_A_STATUS = re.compile(
+    r" (?:Client|Server) Error|, message=| error\b| for url|\) Reason:|[ -][45]\.\d\.\d"
+)
 _COUNTED_NOUN = re.compile(r" [a-z]+s\b")
 _MASKS = re.compile(rf"(['\"]?){MASK}\1(?:[ ,:]+\1{MASK}\1)+")
 
 
-@lru_cache(maxsize=256)
 def masked(message: str) -> str:
     """The message with ids, URLs and other values masked. Status codes and names in code stay."""
-    text = " ".join(_APPENDIX.split(message[:_READ_LENGTH], 1)[0].split())
-    text = _WORD.sub(_mask_word, _QUOTED.sub(_mask_quoted, text))
+    text = _APPENDIX.split(message[:_READ_LENGTH], 1)[0]
+    # These quick passes make most messages of one kind equal, so that the cache has the rest.
+    return _masked(_LONG_NUMBER.sub("00000", _URL.sub(MASK, text) if "://" in text else text))
+
+
+@lru_cache(maxsize=256)
+def _masked(text: str) -> str:
+    text = _WORD.sub(_mask_word, _QUOTED.sub(_mask_quoted, " ".join(text.split())))
     text = _MASKS.sub(rf"\1{MASK}\1", text)
     return text if len(text) <= _MASKED_LENGTH else text[:_MASKED_LENGTH] + MASK
 
@@ -65,12 +92,11 @@ def _around(found: re.Match[str]) -> tuple[str, str]:
 
 
 def _mask_quoted(found: re.Match[str]) -> str:
-    before, after = _around(found)
+    (before, after), inner = _around(found), found[0][1:-1]
     is_in_object = before.endswith(("{", ", ")) or not after.startswith(":")
     is_name = _BEFORE_A_NAME.search(before) or (is_in_object and _AFTER_A_NAME.match(after))
-    # The whole message of a KeyError is its quoted key.
-    if is_name or not (before or after):
-        inner = found[0][1:-1]
+    # Validators give lists of sentences, and the whole message of a KeyError is its quoted key.
+    if is_name or (before.endswith("[") and _SENTENCE.fullmatch(inner)) or not (before or after):
         return found[0][0] + _QUOTED.sub(_mask_quoted, inner) + found[0][-1]
     return f"'{MASK}'"
 
@@ -79,14 +105,18 @@ def _mask_word(found: re.Match[str]) -> str:
     word = found[0]
     if found["value"]:
         return MASK
-    stays = not _VARIES.search(word) or _CLASS.fullmatch(word) or _is_code(word, *_around(found))
-    return word if stays else MASK
+    before, after = _around(found)
+    is_assigned = before.endswith("=") and not _BEFORE_A_NAME.search(before)
+    varies = is_assigned or _VARIES.search(word)
+    return word if not varies or _NAME.fullmatch(word) or _is_code(word, before, after) else MASK
 
 
 def _is_code(word: str, before: str, after: str) -> bool:
     if not _CODE.fullmatch(word):
         return False
-    if _BEFORE_A_CODE.search(before) and (before != "(" or after.startswith((", '", ', "'))):
+    if _BEFORE_A_CODE.search(before):
+        return True
+    if len(word) > 2 and _BEFORE_A_PAIR.search(before) and _REASON.match(after):
         return True
     if len(word) == 3 and word[0] in "345" and _AFTER_A_STATUS.match(after):
         return True

@@ -5,7 +5,8 @@ A part is the jobs whose messages are the same once they are redacted and masked
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 from stoker.admin.jobs.messages import masked
 from stoker.admin.shared_settings import all_secret_names
@@ -14,7 +15,7 @@ from stoker.redaction.redactor import Redactor, redactor_for
 from stoker.settings import DAY, Settings
 from stoker.storage import alerts
 from stoker.storage.maintenance import parts
-from stoker.storage.maintenance.parts import Change, ChangedJob, Member
+from stoker.storage.maintenance.parts import Change, ChangedJob, FailedRun, Member
 from stoker.storage.queries.parts import FirstFailure, first_seen
 from stoker.storage.transaction import Transaction
 from stoker.values.states import State
@@ -32,14 +33,17 @@ def update_parts(tx: Transaction, settings: Settings, start: int = 0) -> bool:
     redactor = redactor_for(all_secret_names(settings, alerts.shared_settings(tx)))
     # Without the salt, a key would let a reader test guesses at a secret that was named later.
     salt, jobs = parts.salt(tx), parts.changed_jobs(tx, ids)
+    # A job's latest failure is both its present error and one of its runs.
+    label_of = cache(partial(label, redactor))
+    key_of = cache(partial(_digest, salt))
     members, groups = [], {}
     for job in jobs.values():
         if job.cause and job.state in (State.FAILED, State.SCHEDULED):
-            key = _digest(salt, job.task, job.cause, label(redactor, job.args, job.error_message))
+            key = key_of(job.task, job.cause, label_of(job.args, job.error_message))
             members.append(Member(job.id, job.listed_at, key, job.state))
             groups[key] = job.task, job.cause
     parts.replace_members(tx, ids, members, groups)
-    _keep_earliest(tx, list(_failures(tx, redactor, changes, jobs)))
+    _keep_earliest(tx, list(_first_failures(tx, label_of, changes, jobs)))
     return True
 
 
@@ -56,23 +60,30 @@ def message_digest(task: str, cause: str, message: str) -> str:
     return _digest(task, _LINE_NUMBER.sub("", cause), message)
 
 
-def _failures(
-    tx: Transaction, redactor: Redactor, changes: list[Change], jobs: dict[int, ChangedJob]
+def _first_failures(
+    tx: Transaction,
+    label_of: Callable[[str, str | None], str],
+    changes: list[Change],
+    jobs: dict[int, ChangedJob],
 ) -> Iterator[tuple[str, FirstFailure]]:
+    """By digest, the first of these changes' failures with each cause and each message."""
     causes = {(job_id, run): cause for job_id, run, cause in changes if run and job_id in jobs}
-    expires_at = tx.now + _MESSAGES_KEPT
-    for run in parts.failed_runs(tx, causes):
+    firsts: dict[tuple[str, str | None, str, str], FailedRun] = {}
+    for run in sorted(parts.failed_runs(tx, causes), key=lambda run: run.at):
         job, cause = jobs[run.job_id], causes[run.job_id, run.run]
         if not cause and (run.error_type, run.error_message) == (job.error_type, job.error_message):
             cause = job.cause
-        message = label(redactor, job.args, run.error_message)
+        message = label_of(job.args, run.error_message)
+        firsts.setdefault((job.task, cause, run.error_type, message), run)
+    for (task, cause, error_type, message), run in firsts.items():
         first = FirstFailure(run.at, run.release)
         if cause:
-            yield cause_digest(job.task, cause), first
-            yield message_digest(job.task, cause, message), first._replace(expires_at=expires_at)
+            expiring = first._replace(expires_at=tx.now + _MESSAGES_KEPT)
+            yield cause_digest(task, cause), first
+            yield message_digest(task, cause, message), expiring
         else:
             # Of a failure from the backlog that its job has left behind, only the type is known.
-            yield message_digest(job.task, run.error_type, message), first
+            yield message_digest(task, error_type, message), first
 
 
 def _keep_earliest(tx: Transaction, failures: list[tuple[str, FirstFailure]]) -> None:

@@ -45,7 +45,7 @@ def prepare_for_action(
         n = number.id
         if as_listed:
             if by_id:
-                notes.append(f"This takes job {n} and any that contain {n}. #{n} is the job alone.")
+                notes.append(f"This takes job {n}, and the jobs that contain {n}.")
         elif number.is_marked or (number.is_alone and by_id):
             query = query.with_number_as_id()
             notes.append(

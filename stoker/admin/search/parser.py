@@ -34,6 +34,7 @@ QUALIFIERS = {
 _PAIR = re.compile(r"([^\W\d][\w.-]*+)(?::|==?)([^/\\=:\[{].*?),?", re.DOTALL)
 #: A line of source code, such as myapp.py:25.
 PLACE = re.compile(r"\.py(?::(\d+))?(?!\w)", re.IGNORECASE)
+_PASTED_PLACE = re.compile(r"\(?(.*\.py:\d+)[:,.)]*", re.IGNORECASE)
 _PART_KEY = re.compile("[0-9a-f]{16}")
 #: A word that is this close to a qualifier, on difflib's scale, is taken for a slip.
 _MISTYPED = 0.72
@@ -199,7 +200,8 @@ def _add(query: Query, term: Term, now: float) -> None:
         ):
             query.pairs.append(Pair(pair[1], unquoted(pair[2])[0].strip(), value))
         case "":
-            query.texts.append(value)
+            pasted = not term.quoted and _PASTED_PLACE.fullmatch(value)
+            query.texts.append(pasted[1] if pasted else value)
         case "error":
             query.errors.append(value)
         case "args":

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Container, Iterable
 
 from stoker.admin.context import MAX_ID, Context
-from stoker.admin.search.parser import QUALIFIERS, fold, quoted
+from stoker.admin.search.parser import PLACE, QUALIFIERS, fold, quoted
 from stoker.admin.search.terms import MAX_LENGTH, Term, terms
 from stoker.admin.snapshot import Snapshot, by_listing, take_snapshot
 from stoker.admin.views.jobs import Listing, Suggestion
@@ -106,4 +106,16 @@ def hint(search: str, queues: Container[str] = ()) -> str:
         return _PAIR.sub(term, search)
 
     meant = dict.fromkeys(each.strip() for each in map(rewritten, (True, False)) if each != search)
-    return f"Did you mean {' or '.join(meant)}?" if meant else ""
+    return f"Did you mean {' or '.join(meant)}?" if meant else _number_alone(typed)
+
+
+def _number_alone(typed: list[Term]) -> str:
+    """The words and punctuation around an id are seldom stored as they are typed."""
+    texts = [term for term in typed if term.name == "id" or term.name not in QUALIFIERS]
+    if any(term.quoted for term in texts) or (len(texts) == 1 and texts[0].name == "id"):
+        return ""
+    text = " ".join(f"{term.name}{term.value}" for term in texts)
+    numbers = re.findall("[0-9]+", text)
+    if len(numbers) != 1 or len(numbers[0]) < 3 or numbers[0] == text or PLACE.search(text):
+        return ""
+    return f"To find {numbers[0]} wherever it is, search for that number alone."

@@ -1,5 +1,6 @@
 """Updating the tables in `schema.causes`. Only the transaction that took the changes writes."""
 
+import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Select, bindparam, delete, select, update
 
 from stoker.storage.dialects.base import Dialect, per_dialect
-from stoker.storage.maintenance.cursor import first_entry
+from stoker.storage.maintenance.cursor import Cursor, Position, first_entry
 from stoker.storage.schema.causes import (
     BACKLOG,
     failure_changes,
@@ -18,7 +19,9 @@ from stoker.storage.schema.causes import (
 from stoker.storage.schema.queue import events, jobs, meta, servers
 from stoker.storage.transaction import Transaction, sql
 
-PER_STEP = 500
+#: One step of enqueueing due retries can note this many changes, and the parts must keep up.
+PER_STEP = 2_000
+_GATHER_SECONDS = 0.25
 FIRST_CHANGE = first_entry(sql("1 = 1"), failure_changes.c.id)
 
 
@@ -57,6 +60,22 @@ class FailedRun(NamedTuple):
     error_type: str
     error_message: str | None
     release: str | None
+
+
+class ChangeCursor(Cursor):
+    """It lets changes gather after a step that took them all, since a step has a fixed cost."""
+
+    def __init__(self) -> None:
+        super().__init__(FIRST_CHANGE)
+        self._last_start, self._gather_until = 0, 0.0
+
+    def read(self, now: float | None = None) -> Position | None:
+        if (found := super().read(now)) is None:
+            return None
+        if 0 < found[0] - self._last_start < PER_STEP and time.monotonic() < self._gather_until:
+            return None
+        self._last_start, self._gather_until = found[0], time.monotonic() + _GATHER_SECONDS
+        return found
 
 
 def has_changes(tx: Transaction) -> bool:

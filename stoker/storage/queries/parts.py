@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Integer, Select, bindparam, func, select
+from sqlalchemy import ColumnElement, Integer, Select, bindparam, exists, func, select
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.queries.summaries import Span
 from stoker.storage.schema.causes import BACKLOG, failure_changes, first_failures, part_jobs, parts
-from stoker.storage.transaction import Transaction
+from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import State
 
 #: With more changes than this still to be read, the sizes of parts count as unknown.
-MAX_CHANGES = 2_000
+MAX_CHANGES = 20_000
 #: In place of a key, for a job that is in no part yet.
 NO_PART = ""
 
@@ -45,12 +45,12 @@ class FirstFailure(NamedTuple):
 
 
 def lag(tx: Transaction) -> Lag | None:
-    """None if maintenance is far behind, as during a large bulk action."""
-    if (tx.execute(_CHANGES_AT_MOST).scalar() or 0) > MAX_CHANGES:
+    """None if maintenance is far behind."""
+    at_most, has_backlog = tx.execute(_WAITING).one()
+    if (at_most or 0) > MAX_CHANGES:
         return None
-    rows = tx.execute(_CHANGED).all()
-    departed = {row.job_id: (row.part, row.state) for row in rows if row.part}
-    return Lag(Counter(departed.values()), any(row.id == BACKLOG for row in rows))
+    rows = () if at_most is None else tx.execute(_departed(tx.dialect))
+    return Lag(Counter({(part, state): jobs for part, state, jobs in rows}), has_backlog)
 
 
 def largest(
@@ -93,6 +93,14 @@ def part_of(job_id: ColumnElement[Any]) -> ColumnElement[Any]:
 
 
 @per_dialect
+def _departed(dialect: Dialect) -> Select[Any]:
+    changed = dialect.among_selected(part_jobs.c.id, select(failure_changes.c.job_id))
+    # The `||` keeps the planner from reading the whole index that has this order.
+    own = [column.concat(sql("''")) for column in part_jobs.c["part", "state"]]
+    return select(*own, func.count()).where(changed).group_by(*own)
+
+
+@per_dialect
 def _largest(dialect: Dialect) -> Select[Any]:
     table, given = dialect.rows({name: parts.c[name].type for name in ("task", "cause")})
     own = parts.alias("own")
@@ -123,18 +131,9 @@ def _spans(dialect: Dialect) -> Select[Any]:
 
 
 _STATE = bindparam("state", type_=parts.c.state.type)
-_CHANGED = select(
-    *failure_changes.c["id", "job_id"],
-    *(
-        select(column)
-        .where(part_jobs.c.id == failure_changes.c.job_id)
-        .scalar_subquery()
-        .label(column.name)
-        for column in part_jobs.c["part", "state"]
-    ),
-).order_by(failure_changes.c.id)
 _NOTED = failure_changes.c.id > BACKLOG
-_CHANGES_AT_MOST = select(
+_WAITING = select(
     select(func.max(failure_changes.c.id)).where(_NOTED).scalar_subquery()
-    - select(func.min(failure_changes.c.id)).where(_NOTED).scalar_subquery()
+    - select(func.min(failure_changes.c.id)).where(_NOTED).scalar_subquery(),
+    exists().where(failure_changes.c.id == BACKLOG),
 )

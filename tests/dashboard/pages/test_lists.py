@@ -146,7 +146,8 @@ def test_each_part_of_a_cause_has_its_count_its_link_and_its_actions(scene, oper
         scene.finish(scene.start(scene.send.enqueue(), server), Outcome.FAILED, error=failure)
     split_failures(scene)
     groups = operator.open("/jobs/failed").one(id="groups").text
-    assert "HTTP 401 from <b> first seen in 2.4.1 2" in groups
+    assert "HTTP 401 from <b> 2" in groups
+    assert groups.count("first seen in 2.4.1") == 1
     assert groups.count("Requeue part") == 2
     assert "Requeue" not in viewer.open("/jobs/failed").one(id="groups").text
 
@@ -154,6 +155,14 @@ def test_each_part_of_a_cause_has_its_count_its_link_and_its_actions(scene, oper
     followed = operator.open(f"/jobs/failed?{urlencode({'q': part['query']})}")
     assert followed.job_ids == [2, 1]
     assert "HTTP 503" in followed.one(id="groups").text
+
+
+def test_all_matching_a_number_takes_what_the_list_shows(scene, operator):
+    scene.failed(), scene.failed(order=1), scene.failed(order=2)
+    page = operator.open("/jobs/failed", q="1")
+    assert page.job_ids == [1, 2]
+    for action in ("Delete", "Requeue"):
+        assert f"{action} 2 jobs?" in operator.press(page, f"{action} all matching").text
 
 
 def test_state_in_the_box_applies_to_that_search_alone(scene, operator):
