@@ -136,3 +136,9 @@ def test_the_sign_in_page_names_the_app_only_on_its_own_machine(
 )
 def test_an_advised_command_holds_no_password(url, option):
     assert command("users", url) == f"stoker users --database {option}"
+
+
+def test_the_commands_that_the_doctor_advises_reach_the_same_database(app, stoker):
+    app.task(name="greet")(print).enqueue()
+    advised = re.findall(r": stoker (?!server )(.*)", stoker("doctor").output)
+    assert {CliRunner().invoke(main, shlex.split(each)).exit_code for each in advised} == {0}
