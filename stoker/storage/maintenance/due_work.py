@@ -8,7 +8,7 @@ from sqlalchemy import Double, Select, bindparam, select, tuple_, update
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.maintenance.cursor import Cursor, Position, first_entry
 from stoker.storage.maintenance.open_batches import SWEEP_SIZE, OpenBatches
-from stoker.storage.maintenance.parts import FIRST_CHANGE
+from stoker.storage.maintenance.parts import ChangeCursor
 from stoker.storage.maintenance.schedules import IN_USE
 from stoker.storage.queue import bulk_actions, step_size
 from stoker.storage.schema.queue import NEWLY_FINISHED, dependencies, jobs, schedules
@@ -57,7 +57,7 @@ class Poller:
         self._schedules = Cursor(_FIRST_SCHEDULE)
         self._parents = Cursor(_FIRST_FINISHED_PARENT)
         self._links = Cursor(_FIRST_STALE_LINK)
-        self._failures = Cursor(FIRST_CHANGE)
+        self._failures = ChangeCursor()
         self._awaiting = Cursor(_FIRST_AWAITING)
         self._batches = OpenBatches(sweep_size)
         self._until = math.inf
