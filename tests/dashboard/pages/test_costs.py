@@ -57,7 +57,8 @@ def measure(scene, operator, proxy, figure, paths):
 
 def test_statements_do_not_grow_with_tasks_queues_keys_schedules_or_servers(scene, operator, proxy):
     def statements():
-        return sum("stoker_" in each for each in proxy.statements)
+        # The health check reads the schema's version on a thread of its own, at any moment.
+        return sum("stoker_" in each and "alembic" not in each for each in proxy.statements)
 
     counts = []
     for numbers in (range(2), range(2, 6)):
