@@ -57,6 +57,9 @@ class Checker(Schemas):
             value = _from_python(value, options, path)
         if isinstance(value, str) and _SURROGATE.search(value):
             raise Misfit("has a lone surrogate, which is not valid Unicode", path)
+        if options == [{}] and not isinstance(value, dict | list):
+            # Most values of a large document have no schema, and so need no validator.
+            return _number(value, {}, path) if isinstance(value, float) else value
         misfits = []
         takes_text = any(map(schemas.is_free_text, options))
         for option in _likeliest_first(value, options):
@@ -76,7 +79,7 @@ class Checker(Schemas):
         elif isinstance(value, float):
             value = _number(value, option, path)
         own = {key: rule for key, rule in option.items() if key not in _OWN_KEYWORDS}
-        errors = list(self._validator.descend(value, own))
+        errors = list(self._validator.descend(value, own)) if own else []
         if any(error.validator in ("type", "enum", "const") for error in errors) or (
             isinstance(value, str) and not formats.has_format(value, option.get("format", ""))
         ):
@@ -95,9 +98,11 @@ class Checker(Schemas):
         return value
 
     def _fit_object(self, value: dict[Any, Any], option: Schema, path: Path) -> dict[str, Any]:
+        of_keys = schemas.of_keys(option)
+        takes_any_text = of_keys == schemas.of_keys({})
         for key in value:
             try:
-                self.fit(key, schemas.of_keys(option))
+                self.fit(key, {} if takes_any_text and type(key) is str else of_keys)
             except Misfit as misfit:
                 raise Misfit(f"has a key that {misfit.reason}", path) from None
             if schemas.at_key(option, key) is False:
