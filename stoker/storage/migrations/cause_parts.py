@@ -2,10 +2,7 @@
 
 import sqlalchemy as sa
 
-from stoker.storage.migrations.steps import create_table, execute
-
-_Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-_Name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+from stoker.storage.migrations.steps import Id, Name, create_table, execute
 
 _WAS_LISTED = "old.cause IS NOT NULL AND old.state IN ('failed', 'scheduled')"
 _HAS_FAILED = "new.cause IS NOT NULL AND new.state IN ('failed', 'scheduled', 'deleted')"
@@ -56,35 +53,35 @@ def _postgresql_trigger(name: str) -> list[str]:
 STEPS = [
     create_table(
         "stoker_failure_changes",
-        sa.Column("id", _Id, primary_key=True),
-        sa.Column("job_id", _Id, nullable=False),
+        sa.Column("id", Id, primary_key=True),
+        sa.Column("job_id", Id, nullable=False),
         sa.Column("run", sa.Integer),
         sa.Column("cause", sa.Text),
-        sa.Column("event_id", _Id),
+        sa.Column("event_id", Id),
         sa.Index("stoker_failure_changes_job", "job_id"),
         sqlite_autoincrement=True,
     ),
     create_table(
         "stoker_parts",
-        sa.Column("part", _Name, primary_key=True),
-        sa.Column("state", _Name, primary_key=True),
-        sa.Column("task", _Name, nullable=False),
-        sa.Column("cause", _Name, nullable=False),
+        sa.Column("part", Name, primary_key=True),
+        sa.Column("state", Name, primary_key=True),
+        sa.Column("task", Name, nullable=False),
+        sa.Column("cause", Name, nullable=False),
         sa.Column("jobs", sa.BigInteger, nullable=False),
         sa.Index("stoker_parts_size", "state", "task", "cause", "jobs", "part"),
         sqlite_with_rowid=False,
     ),
     create_table(
         "stoker_part_jobs",
-        sa.Column("id", _Id, primary_key=True, autoincrement=False),
+        sa.Column("id", Id, primary_key=True, autoincrement=False),
         sa.Column("listed_at", sa.Double, nullable=False),
-        sa.Column("part", _Name, nullable=False),
-        sa.Column("state", _Name, nullable=False),
+        sa.Column("part", Name, nullable=False),
+        sa.Column("state", Name, nullable=False),
         sa.Index("stoker_part_jobs_listed", "part", "state", "listed_at", "id"),
     ),
     create_table(
         "stoker_first_failures",
-        sa.Column("digest", _Name, primary_key=True),
+        sa.Column("digest", Name, primary_key=True),
         sa.Column("at", sa.Double, nullable=False),
         sa.Column("release", sa.Text),
         sa.Column("expires_at", sa.Double),

@@ -6,10 +6,14 @@ Each is safe to repeat, because an upgrade that was interrupted starts its revis
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sqlalchemy import Column, MetaData, Table, inspect
+from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, Text, inspect
 
 if TYPE_CHECKING:
     from alembic.operations import Operations
+
+#: The column types of the first revision. Later revisions use them, so they never change.
+Id = BigInteger().with_variant(Integer(), "sqlite")
+Name = Text().with_variant(Text(collation="C"), "postgresql")
 
 _COPY_GRANTS = """
     DO $$ DECLARE given record; serial text; BEGIN

@@ -3,10 +3,15 @@
 import sqlalchemy as sa
 
 from stoker.storage.migrations import cause_parts
-from stoker.storage.migrations.steps import Step, add_column, create_index, create_table, execute
-
-Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-Name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+from stoker.storage.migrations.steps import (
+    Id,
+    Name,
+    Step,
+    add_column,
+    create_index,
+    create_table,
+    execute,
+)
 
 
 def _tune(table: str, **options: object) -> Step:
