@@ -21,6 +21,7 @@ from stoker.values.text import trim
 
 from ..common.context import AdminDep, url
 from ..common.rendering import is_partial
+from .forms import as_number
 from .links import Links
 from .responses import fragment
 
@@ -43,15 +44,10 @@ class Answer:
     timezone: Annotated[str, Form()] = "UTC"
 
     def destination(self, admin: Admin) -> Destination:
-        try:
-            priority = int(self.priority) if self.priority.strip() else None
-        except ValueError:
-            typed = trim(self.priority, 40)
-            raise ArgumentError(f"The priority must be a whole number, not {typed!r}.") from None
-        at = self.at.strip()
+        priority, at = self.priority.strip(), self.at.strip()
         return {
             "queue": self.queue.strip() or None,
-            "priority": priority,
+            "priority": as_number(priority) if priority else None,
             "at": due_time(at, admin.now(), self._zone()) if at else None,
         }
 

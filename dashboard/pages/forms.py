@@ -1,9 +1,10 @@
 """What the forms that hold a task's arguments share: reading them, and marking what is wrong."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from fastapi import Depends, Request
 
@@ -97,6 +98,11 @@ class Submitted:
 
 def optional(check: Callable[[str], object]) -> Callable[[str], object]:
     return lambda text: text and check(text)
+
+
+def as_number(text: str) -> Any:
+    """Text that is no number stays text, for the option's own check to refuse."""
+    return int(text) if re.fullmatch(r"[-+]?\d{1,20}", text) else text
 
 
 def _other_arguments(text: str, form: TaskForm | None) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Adding and editing a schedule."""
 
 import hashlib
-import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,7 +19,7 @@ from stoker.values.task_spec import time_limit, whole_number
 from stoker.values.text import checked_name, queue_name
 
 from ..common.context import AdminDep
-from .forms import Checks, Submitted, SubmittedDep, optional
+from .forms import Checks, Submitted, SubmittedDep, as_number, optional
 from .links import Links
 from .responses import page, redirect
 
@@ -103,13 +102,8 @@ def _chosen(task: str) -> str:
 def _options(sent: Submitted) -> dict[str, Any]:
     options: dict[str, Any] = {name: sent.text(name) for name in _OPTIONS if name in sent.values}
     return options | {
-        name: _whole(options[name]) for name in ("priority", "retries") if options.get(name)
+        name: as_number(options[name]) for name in ("priority", "retries") if options.get(name)
     }
-
-
-def _whole(text: str) -> int | str:
-    """Text that is no number stays text, for the option's own check to refuse."""
-    return int(text) if re.fullmatch(r"[-+]?\d{1,20}", text) else text
 
 
 def _checks(sent: Submitted) -> Checks:
@@ -123,8 +117,8 @@ def _checks(sent: Submitted) -> Checks:
         "every": optional(lambda text: Recurrence.of(every=text)),
         "timezone": optional(timezones.zone),
         "queue": optional(queue_name),
-        "priority": optional(lambda text: checked_priority(_whole(text))),
-        "retries": optional(lambda text: whole_number(_whole(text), "retries")),
+        "priority": optional(lambda text: checked_priority(as_number(text))),
+        "retries": optional(lambda text: whole_number(as_number(text), "retries")),
         "timeout": optional(time_limit),
     }
 

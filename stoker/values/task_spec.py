@@ -9,6 +9,7 @@ from typing import Self
 
 from stoker.errors import ArgumentError
 from stoker.values.states import Isolation
+from stoker.values.text import trim
 from stoker.values.times import Duration, seconds
 
 Backoff = Duration | Sequence[Duration] | Callable[[int], Duration]
@@ -32,8 +33,9 @@ def refuse_unknown(given: Mapping[str, object], options: type, subject: str) -> 
 
 def whole_number(value: object, what: str, lowest: int = 0) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or not lowest <= value <= MAX_COUNT:
+        given = trim(repr(value), 60)
         raise ArgumentError(
-            f"{what} must be a whole number from {lowest:,} to {MAX_COUNT:,}, not {value!r}."
+            f"{what} must be a whole number from {lowest:,} to {MAX_COUNT:,}, not {given}."
         )
     return value
 
