@@ -3,7 +3,9 @@
 import difflib
 import math
 import os
+import re
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -47,6 +49,24 @@ def _queues(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(queue_name, names)))
 
 
+def _by_queue(value: object) -> object:
+    """A mapping, or its text: "ocr=2, video=1" or JSON."""
+    if isinstance(value, str):
+        pairs = [re.split("[=:](?=[^=:]*$)", part) for part in value.strip("{} ").split(",")]
+        given = [[side.strip("\"' ") for side in pair] for pair in pairs if "".join(pair).strip()]
+        if any(len(pair) != 2 for pair in given):
+            raise ValueError(f'It must look like "ocr=2,video=1", not {value!r}')
+    elif isinstance(value, Mapping):
+        given = list(map(list, value.items()))
+    else:
+        return value
+    counts: dict[str, object] = {}
+    for name, count in given:
+        if counts.setdefault(queue_name(name), count) != count:
+            raise ValueError(f"It gives two numbers for the queue {queue_name(name)}")
+    return counts
+
+
 def _lowered(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -63,6 +83,9 @@ Seconds = Annotated[float, BeforeValidator(lambda value: seconds(value, "It"))]
 PositiveSeconds = Annotated[Seconds, Field(gt=0)]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
+QueueWorkers = Annotated[
+    Mapping[str, Annotated[int, Field(ge=1, le=MAX_WORKERS)]], NoDecode, BeforeValidator(_by_queue)
+]
 AnyCase = BeforeValidator(_lowered)
 AllowList = Annotated[Names, AfterValidator(allow_list_entries)]
 AlertUrls = Annotated[tuple[str, ...], NoDecode, BeforeValidator(urls.alert_urls)]
@@ -85,6 +108,10 @@ class Settings(BaseSettings):
     queues: Annotated[Names, AfterValidator(_queues)] = ()
     workers: int = Field(default_factory=lambda: min(5 * usable_cores(), 20), ge=1, le=MAX_WORKERS)
     async_jobs: int = Field(default=100, ge=1, le=10_000)
+    threads: int = Field(default=50, ge=1, le=5_000)
+    queue_workers: QueueWorkers = {}
+    preload: bool = False
+    worker_max_jobs: int | None = Field(default=None, ge=1)
     worker_idle_timeout: PositiveSeconds = 60.0
     worker_memory_mb: int | None = Field(default=None, ge=1)
 

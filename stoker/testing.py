@@ -21,7 +21,7 @@ from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import import_included
 from stoker.serialization.job_spec import EncodedArguments, JobSpec
 from stoker.server import maintenance
-from stoker.server.claiming.capacity import Budget, Capacity
+from stoker.server.claiming.capacity import Capacity
 from stoker.server.claiming.planner import Planner
 from stoker.server.heartbeat import register
 from stoker.server.pool.outcomes import assignment, end_run
@@ -133,9 +133,9 @@ class Sandbox:
                 steps = maintenance.due_steps(due, self._server, self._app.settings, tx.now)
                 if not [step for step in steps.values() if step(tx)]:
                     break
-        one = Budget(free=1)
+        one = Capacity.for_jobs(1)
         while True:
-            claim = self._planner.claim(self._server.id, Capacity(one, one, quarantined=1))
+            claim = self._planner.claim(self._server.id, one)
             if claim.runs or not any(block.has_unchecked_keys for block in claim.blocks.values()):
                 break
         frees_in = (block.frees_in for block in claim.blocks.values())

@@ -20,7 +20,7 @@ from stoker.storage.queue import servers, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import FailingStep, Liveness, ServerRecord
 from stoker.values.states import State
-from stoker.values.task_spec import TaskSpec
+from stoker.values.task_spec import Mode, TaskSpec
 from stoker.values.times import to_datetime
 
 #: A task with fewer successful runs than this has no usual time.
@@ -171,7 +171,7 @@ class Snapshot:
 
     def shares_loop(self, task: str, handling: int) -> bool:
         spec = self.spec(task)
-        return spec is not None and spec.shares_loop(handling)
+        return spec is not None and spec.mode(handling) is Mode.ASYNC
 
     def usual_and_overdue(self, task: str) -> tuple[float | None, float]:
         """The task's usual run time, if it has one, and the time after which a run is overdue."""

@@ -13,6 +13,12 @@ _server_options = options(
     click.option("--queues", metavar="A,B", help="In order of preference. Default: all, in turn."),
     click.option("--workers", type=int, help="Plain jobs at once. Default: 5 per core, up to 20."),
     click.option("--async-jobs", type=int, help="Async jobs at once. Default: 100."),
+    click.option("--threads", type=int, help="Threaded jobs at once. Default: 50."),
+    click.option("--queue-workers", metavar="QUEUE=N,...", help="The most workers for a queue."),
+    click.option("--worker-max-jobs", type=int, help="Replace a worker after this many jobs."),
+    click.option(
+        "--preload/--no-preload", default=None, help="Import the app once, and fork the workers."
+    ),
 )
 _address_options = options(
     click.option("--host", default="127.0.0.1", show_default=True),

@@ -24,6 +24,7 @@ class TaskOptions(TypedDict, total=False):
     name: str | None
     queue: str | None
     priority: int | None
+    threaded: bool | None
     retries: int | None
     backoff: Backoff | None
     retry_on: RetryOn | None
@@ -146,7 +147,12 @@ def _spec(
         concurrency=None if concurrency is None else whole_number(concurrency, "concurrency", 1),
         rate=Rate.parse(given["rate"]) if "rate" in given else None,
         limit_key=given.get("limit_key"),
+        threaded=given.get("threaded", False),
     )
+    if not isinstance(spec.threaded, bool):
+        raise ArgumentError(f"threaded must be True or False, not {spec.threaded!r}.")
+    if spec.threaded and spec.is_async:
+        raise ArgumentError("An async task already shares a worker. Leave out threaded=True.")
     if spec.limit_key is not None:
         _check_limit_key(spec, function)
     return spec

@@ -144,7 +144,7 @@ class Heartbeat:
                 servers.send_command(tx, server.id, command)
             failing = failing_steps(self._settings, server.steady_since, offset) if known else []
             sent_at, before = self._clock(), time.monotonic()
-            reply = servers.beat(tx, server.id, *pool.load, failing, pool.workers)
+            reply = servers.beat(tx, server.id, *pool.load[:2], failing, pool.workers)
         stored = reply.server()
         if stored:
             offsets = stored.heartbeat_at - time.monotonic(), stored.heartbeat_at - before

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 
 from stoker.runtime.registry import App
-from stoker.server.claiming.capacity import Prefetch
+from stoker.server.claiming.capacity import Group, Prefetch
 from stoker.server.claiming.claimer import Claimer
 from stoker.server.claiming.planner import Claim, Planner
 from stoker.server.db_thread import Inbox
@@ -18,6 +18,7 @@ from stoker.server.heartbeat import Heartbeat, PoolReport
 from stoker.server.maintenance import Maintenance
 from stoker.server.pool.collector import Collector
 from stoker.server.pool.dispatcher import Dispatcher
+from stoker.server.pool.growth import Growth
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.stacks import Stacks
 from stoker.server.pool.stopper import Reason, Stopper
@@ -28,6 +29,7 @@ from stoker.server.recording.writes import Recorded
 from stoker.server.stop_requests import StopRequests
 from stoker.storage.database import Database
 from stoker.values.states import Isolation
+from stoker.values.task_spec import Mode
 from stoker.values.times import Clock
 from stoker.worker import launch
 
@@ -49,6 +51,7 @@ class Supervisor:
         self.claimer = Claimer(database, planner, self.inbox, clock, self.maintenance.note_change)
         self.recorder = Recorder(database, self.inbox, clock, self._recorded)
         self._dispatcher = Dispatcher(settings, specs, self.pool, self.recorder)
+        self._growth = Growth(settings, self.pool)
         self._usage = Usage(settings.heartbeat_interval, self.inbox)
         self._stacks = Stacks()
         self._stopper = Stopper(specs, settings.stop_grace, self._stacks)
@@ -154,6 +157,7 @@ class Supervisor:
         self._stacks.tick(now)
         self._stopper.tick(self.pool.workers, now)
         self.pool.tick(now)
+        self._growth.tick(now)
         idle = not self._dispatcher.waiting() and all(worker.idle for worker in self.pool.workers)
         until_beat = max(self.heartbeat.next_beat_at - now, _TICK)
         self._next_tick = now + (min(_IDLE_TICK, until_beat) if idle else _TICK)
@@ -165,13 +169,15 @@ class Supervisor:
         if now >= claimer.check_at:
             claimer.check(server.id, self._held_ids())
         elif self._claiming and now >= claimer.claim_at:
-            capacity = self._dispatcher.capacity(now, self._collector.mean_durations)
+            growth = self._growth.demand_to_count(now)
+            capacity = self._dispatcher.capacity(now, self._collector.mean_durations, growth)
             healthy = self.heartbeat.may_claim(now) and self.recorder.keeping_up
             if healthy and capacity.is_worth_a_claim:
                 # The next quarantined job could kill the server before the last one is stored.
                 if Isolation.QUARANTINED in {run.lane.handling for run in self.recorder.held()}:
                     capacity.quarantined = 0
-                claimer.claim(server.id, capacity, partial(self._claimed, capacity.plain.free))
+                idle_workers = capacity.budgets[Group(Mode.PLAIN)].free
+                claimer.claim(server.id, capacity, partial(self._claimed, idle_workers))
             else:
                 claimer.postpone(now + _TICK)
 
@@ -185,11 +191,10 @@ class Supervisor:
         self._dispatcher.prefetch = Prefetch.covering(claim.round_trip)
         self._dispatcher.add(claim.runs, now)
         if idle_workers:
-            self.pool.set_backlogged(claim.workers_needed >= idle_workers)
+            self._growth.backlogged = claim.workers_needed >= idle_workers
         if claim.runs:
             self._next_tick = min(self._next_tick, now + _TICK)
-        if claim.demand or not (claim.runs or self._dispatcher.waiting()):
-            self.pool.grow(claim.demand, claim.demand_seconds, now)
+        self._growth.grow(claim, not (claim.runs or self._dispatcher.waiting()), now)
 
     def _report(self) -> PoolReport:
         pool = self.pool

@@ -19,12 +19,10 @@ class Outcome(IntEnum):
     FAILED = 1
     #: It was stopped through no fault of its own, so it uses no retry.
     RELEASED = 2
-    #: It was released because its event loop was killed, and reruns in a process of its own.
-    EVICTED = 3
     #: Its server died or lost the database. This counts against `rescues`.
-    LOST = 4
+    LOST = 3
     #: It was claimed, but its code never ran.
-    UNSTARTED = 5
+    UNSTARTED = 4
 
 
 class Lane(NamedTuple):
@@ -59,7 +57,7 @@ class Run:
     start_by: float = 0.0
     #: Whether it counts against a concurrency limit.
     holds_slot: bool = False
-    #: Whether it was cancelled but goes on off its event loop, where only a kill can end it.
+    #: Whether it was stopped but goes on in a thread or a process pool, until a kill ends it.
     needs_kill: bool = False
     #: Its timeout in seconds, or infinity, once that has been looked up.
     timeout: float | None = None
@@ -76,6 +74,8 @@ class Run:
     retry_in: float | None = None
     #: For a failed attempt with no retry: delete the job instead of failing it.
     discard: bool = False
+    #: For a released run: the least `Isolation` of the job's later runs.
+    isolation: int = 0
     note: str = ""
 
     def size(self) -> int:

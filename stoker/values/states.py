@@ -53,9 +53,10 @@ class Isolation(IntEnum):
     """How a server must keep a job apart from others. It is stored in the column `handling`."""
 
     NONE = 0
-    #: Never prefetched, because claiming the job releases its unique key.
+    #: Never prefetched, because claiming the job releases its unique key. It also marks a
+    #: threaded job whose worker was once killed from outside.
     NO_PREFETCH = 1
-    #: Runs in its own process even if async, because a shared event loop died while it ran.
+    #: Runs in its own process even if async or threaded, because a worker that it shared died.
     OWN_PROCESS = 2
     #: A server runs one such job at a time, because it may be why earlier servers died.
     QUARANTINED = 3

@@ -18,6 +18,20 @@ RetryOn = type[BaseException] | Sequence[type[BaseException]] | Callable[[BaseEx
 MAX_COUNT = 2**31 - 1
 _LONGEST_DEFAULT_DELAY = 3600
 
+#: A threaded job that cannot be interrupted waits this long for the other jobs of its worker.
+NEIGHBOUR_WAIT = 300.0
+
+
+class Mode(StrEnum):
+    """How a server runs a job."""
+
+    #: It has a worker to itself.
+    PLAIN = "plain"
+    #: It shares a worker, on that worker's event loop.
+    ASYNC = "async"
+    #: It shares a worker, on a thread of its own.
+    THREADED = "threaded"
+
 
 class OnExhausted(StrEnum):
     FAIL = "fail"
@@ -97,14 +111,17 @@ class TaskSpec:
     concurrency: int | None
     rate: Rate | None
     limit_key: str | None
+    threaded: bool = False
 
     @property
     def limited(self) -> bool:
         return self.concurrency is not None or self.rate is not None
 
-    def shares_loop(self, isolation: int) -> bool:
-        # A loop may be killed to stop another job, and an at-most-once job could not run again.
-        return self.is_async and self.rescues > 0 and isolation < Isolation.OWN_PROCESS
+    def mode(self, isolation: int) -> Mode:
+        # A shared worker may be killed to stop another job, and an at-most-once job cannot rerun.
+        if self.rescues == 0 or isolation >= Isolation.OWN_PROCESS:
+            return Mode.PLAIN
+        return Mode.ASYNC if self.is_async else Mode.THREADED if self.threaded else Mode.PLAIN
 
     def delay_after(self, attempt: int) -> float:
         if not self.delays:

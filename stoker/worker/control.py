@@ -12,13 +12,13 @@ from stoker.runtime import context
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import App
 from stoker.worker import live_stack, protocol
-from stoker.worker.event_loop import AsyncJobs
 from stoker.worker.execution import Executor
-from stoker.worker.job_resources import AsyncJob
+from stoker.worker.job_resources import AsyncJob, ThreadedJob
 from stoker.worker.pipe import SupervisorPipe
 from stoker.worker.process_tree import kill_process_tree
 from stoker.worker.protocol import Order
 from stoker.worker.reporting import WorkerRuntime
+from stoker.worker.shared_jobs import SharedJobs
 
 #: A loop that has not cancelled a task within this time is taken to be blocked.
 _BLOCKED_AFTER = 0.25
@@ -27,7 +27,7 @@ _BLOCKED_AFTER = 0.25
 class ControlledRuntime(WorkerRuntime):
     def __init__(self, app: App, pipe: SupervisorPipe, executor: Executor) -> None:
         super().__init__(app, pipe)
-        self.async_jobs = AsyncJobs(self, executor)
+        self.shared_jobs = SharedJobs(self, executor)
         #: Once interrupted, a process starts no further plain job.
         self.tainted = False
         self._main_thread = threading.get_ident()
@@ -41,23 +41,24 @@ class ControlledRuntime(WorkerRuntime):
     def deliver_interrupt(self, job: CurrentJob) -> None:
         if not job.interruptible:
             return
+        own_thread = job.thread if isinstance(job, ThreadedJob) else threading.main_thread()
         # If it were raised in a callback or a subtask of an async job, the job might never see it.
-        if threading.get_ident() == self._main_thread and (
+        if threading.current_thread() is own_thread and (
             not isinstance(job, AsyncJob)
-            or asyncio.current_task(self.async_jobs.loop) is job.asyncio_task
+            or asyncio.current_task(self.shared_jobs.loop) is job.asyncio_task
         ):
             job.interruptible = False
             raise Interrupted
         self._interrupt(job)
 
     def _may_wait(self) -> bool:
-        shares_loop = len(self.async_jobs.running) > 1
+        shares_loop = len(self.shared_jobs.running) > 1
         holds_up_others = shares_loop and threading.get_ident() == self._main_thread
         return super()._may_wait() and not holds_up_others
 
     def _on_interrupt(self, _number: int, _frame: FrameType | None) -> None:
         job = context.running_job()
-        if not self.async_jobs.running:
+        if not self.shared_jobs.running:
             self.tainted = True
             if job:
                 job.interrupted = True
@@ -84,22 +85,24 @@ class ControlledRuntime(WorkerRuntime):
                     assert isinstance(message, protocol.Control)
                     self._handle(message.order, message.ticket)
             self.flush_progress()
-            self.async_jobs.report_vanished()
+            self.shared_jobs.report_vanished()
 
     def _handle(self, order: Order, ticket: int) -> None:
         plain = context.process.job
-        job = plain if plain and plain.ticket == ticket else self.async_jobs.running.get(ticket)
+        job = plain if plain and plain.ticket == ticket else self.shared_jobs.running.get(ticket)
         if order == Order.DRAIN:
             self.stopping = True
         elif order == Order.CHECKPOINT_STORED:
             self.checkpoint_stored(ticket)
         elif order == Order.SHOW_STACK and job:
-            self.pipe.send(live_stack.take(job, self.async_jobs.running))
+            self.pipe.send(live_stack.take(job, self.shared_jobs.running))
         elif order == Order.CANCEL and job:
             job.interrupted = True
             self._interrupt(job)
         elif order == Order.ABANDON and isinstance(job, AsyncJob):
-            self.async_jobs.loop.call_soon_threadsafe(self.async_jobs.abandon, job)
+            self.shared_jobs.loop.call_soon_threadsafe(self.shared_jobs.abandon, job)
+        elif order == Order.ABANDON and job:
+            self.pipe.send(protocol.Tainted(ticket, needs_kill=True))
 
     def _interrupt(self, job: CurrentJob) -> None:
         def signal_main_thread() -> None:
@@ -107,9 +110,11 @@ class ControlledRuntime(WorkerRuntime):
                 signal.pthread_kill(self._main_thread, protocol.INTERRUPT_SIGNAL)
 
         if isinstance(job, AsyncJob):
-            self.async_jobs.loop.call_soon_threadsafe(self.async_jobs.cancel, job)
+            self.shared_jobs.loop.call_soon_threadsafe(self.shared_jobs.cancel, job)
             timer = threading.Timer(_BLOCKED_AFTER, signal_main_thread)
             timer.daemon = True
             timer.start()
+        elif isinstance(job, ThreadedJob):
+            self.shared_jobs.interrupt(job)
         else:
             signal_main_thread()

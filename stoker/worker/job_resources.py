@@ -1,4 +1,4 @@
-"""The tasks, threads and processes that an async job starts, and that outlive a cancel."""
+"""The tasks, threads and processes of a job that shares its worker, which outlive its stop."""
 
 import asyncio
 import contextvars
@@ -14,7 +14,7 @@ from weakref import WeakSet
 
 from stoker.errors import Interrupted
 from stoker.runtime import context
-from stoker.runtime.context import CurrentJob
+from stoker.runtime.context import Assignment, CurrentJob, Runtime
 from stoker.worker.process_tree import kill_process_tree
 
 
@@ -58,13 +58,9 @@ class JobResources:
 
     def interrupt_threads(self) -> None:
         """Raise `Interrupted` at each thread's next line of Python, so not in a blocked call."""
-        import ctypes
-
         with self._threads_lock:
             for thread in list(self.threads):
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                    ctypes.c_ulong(thread), ctypes.py_object(Interrupted)
-                )
+                _interrupter(thread)()
 
     def add_child(self, process: subprocess.Popen[Any]) -> None:
         self.children.append(process)
@@ -79,15 +75,42 @@ class JobResources:
                 kill_process_tree(started.pid)
 
 
-class AsyncJob(CurrentJob):
-    #: None once the job's own coroutine has ended.
-    asyncio_task: asyncio.Task[None] | None = None
+class SharedJob(CurrentJob):
+    """A job that runs beside others in its worker."""
+
     #: Whether it had to be stopped by force, which may leave the process in a bad state.
     forced = False
 
     @functools.cached_property
     def resources(self) -> JobResources:
         return JobResources()
+
+
+class AsyncJob(SharedJob):
+    #: None once the job's own coroutine has ended.
+    asyncio_task: asyncio.Task[None] | None = None
+
+
+class ThreadedJob(SharedJob):
+    #: None except while a thread runs it.
+    thread: threading.Thread | None = None
+
+    def __init__(self, assignment: Assignment, runtime: Runtime) -> None:
+        super().__init__(assignment, runtime)
+        # Its thread and the one that stops it could otherwise each make one.
+        self.resources = JobResources()
+
+    def interrupt_thread(self) -> bool:
+        """Raise `Interrupted` in its thread, unless that is shielded or outside the job's code."""
+        if not (thread := self.thread):
+            return False
+        interrupt = _interrupter(thread.ident)
+        # Python switches threads only at calls and loops, so the thread cannot move in between.
+        if self.interruptible and not self.shields:
+            self.interruptible, self.forced = False, True
+            interrupt()
+            return True
+        return False
 
 
 class JobLoop(asyncio.SelectorEventLoop):
@@ -112,6 +135,13 @@ class JobLoop(asyncio.SelectorEventLoop):
         own.process_calls.add(future := executor.submit(func, *args))
         future.add_done_callback(own.process_calls.discard)
         return asyncio.wrap_future(future, loop=self)
+
+
+def _interrupter(thread: int | None) -> Callable[[], object]:
+    import ctypes
+
+    arguments = ctypes.c_ulong(thread or 0), ctypes.py_object(Interrupted)
+    return functools.partial(ctypes.pythonapi.PyThreadState_SetAsyncExc, *arguments)
 
 
 def is_thread_pool(executor: object) -> bool:

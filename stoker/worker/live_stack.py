@@ -16,7 +16,7 @@ from stoker.runtime import context
 from stoker.runtime.context import CurrentJob
 from stoker.values.frames import is_standard_library
 from stoker.worker import tracebacks
-from stoker.worker.job_resources import AsyncJob
+from stoker.worker.job_resources import AsyncJob, SharedJob, ThreadedJob
 from stoker.worker.protocol import Branch, Frame, Stack
 from stoker.worker.waits import Outside, Waited, Waits
 
@@ -34,21 +34,21 @@ _WRAPPERS = (
 )
 
 
-def take(job: CurrentJob, async_jobs: Mapping[int, AsyncJob]) -> Stack:
+def take(job: CurrentJob, shared: Mapping[int, SharedJob]) -> Stack:
     """Call it on another thread than the job's, which goes on meanwhile."""
     frames: tuple[Frame, ...] = ()
     branches: list[Branch] = []
     # What was found so far is sent, should the job change something while it is being read.
     with suppress(Exception):
         walk = _Walk(branches)
-        root = job.asyncio_task if isinstance(job, AsyncJob) else threading.main_thread()
+        root = job.asyncio_task if isinstance(job, AsyncJob) else _own_thread(job)
         for each in walk.waits.behind([root]):
             frames, waited = walk.read(each)
             walk.add(waited, is_awaited=True)
         walk.add(list(walk.waits.behind(walk.started_by(job))), is_awaited=False)
         if walk.left_out:
             branches.append((f"Not shown: {walk.left_out:,} more", False, ()))
-        if isinstance(job, AsyncJob) and (other := _holder_of_loop(job, async_jobs, walk.waits)):
+        if isinstance(job, AsyncJob) and (other := _holder_of_loop(job, shared, walk.waits)):
             branches.append((f"Its event loop is busy with {other}", False, ()))
     return Stack(job.ticket, frames, branches)
 
@@ -115,13 +115,14 @@ class _Walk:
             is_lent = type(thread).__module__ == "multiprocessing.dummy"
             if getattr(thread, context.STARTED_BY, is_lent and context.process.job) is job:
                 yield thread
+        if isinstance(job, SharedJob):
+            yield from job.resources.children
         if isinstance(job, AsyncJob):
             yield from (each for each in self._stacks if each.ident in job.resources.threads)
-            yield from job.resources.children
             yield from _copy(job.resources.tasks)
-        else:
-            # A loop that runs on a plain job's own thread has no other job's tasks.
-            for frame in self._stacks[threading.main_thread()]:
+        elif own := _own_thread(job):
+            # A loop that runs on a job's own thread has no other job's tasks.
+            for frame in self._stacks[own]:
                 if frame.f_code.co_qualname == "BaseEventLoop.run_forever":
                     yield from asyncio.all_tasks(frame.f_locals["self"])
 
@@ -140,6 +141,10 @@ class _Walk:
                 if frames[0] in stack:
                     return stack[stack.index(frames[0]) :]
         return frames
+
+
+def _own_thread(job: CurrentJob) -> threading.Thread | None:
+    return job.thread if isinstance(job, ThreadedJob) else threading.main_thread()
 
 
 def _await_chain(awaitable: Any) -> Iterator[FrameType]:
@@ -180,10 +185,11 @@ def _listed(descriptions: list[str]) -> str:
     return "; ".join(named) + (f"; and {more:,} more" if more else "")
 
 
-def _holder_of_loop(job: AsyncJob, jobs: Mapping[int, AsyncJob], waits: Waits) -> str | None:
+def _holder_of_loop(job: AsyncJob, jobs: Mapping[int, SharedJob], waits: Waits) -> str | None:
     """Whose code the shared loop is running, if it is not this job's. The job may wait for it."""
     running = job.asyncio_task and asyncio.current_task(job.asyncio_task.get_loop())
     if running is None or not waits.is_new(running):
         return None
-    others = (f"job {each.id}" for each in list(jobs.values()) if each.asyncio_task is running)
+    on_loop = (each for each in list(jobs.values()) if isinstance(each, AsyncJob))
+    others = (f"job {each.id}" for each in on_loop if each.asyncio_task is running)
     return next(others, "a task of another job")

@@ -16,7 +16,7 @@ from typing import Any
 
 from stoker.runtime import context, logs
 from stoker.runtime.context import CurrentJob
-from stoker.worker.job_resources import AsyncJob, is_thread_pool
+from stoker.worker.job_resources import SharedJob, is_thread_pool
 
 #: A signal mask belongs to a thread, and several may fork at once.
 _forking = threading.local()
@@ -45,7 +45,7 @@ def _patch_thread_start() -> None:
         if type(thread).__module__ != "multiprocessing.dummy":
             setattr(thread, context.STARTED_BY, context.running_job())
         original(thread)
-        if isinstance(job := context.running.get(), AsyncJob):
+        if isinstance(job := context.running.get(), SharedJob):
             job.resources.own_threads.add(thread)
 
     threading.Thread.start = start  # type: ignore[method-assign,assignment]
@@ -77,7 +77,7 @@ def _patch_pool_submit() -> None:
 
 
 def _patch_popen() -> None:
-    """Record the child processes of each async job, so that stopping it kills only its own.
+    """Record the child processes of each job that shares a worker, so a stop kills only those.
 
     The audit event of `Popen` comes before the child exists, so it has no process id, and `Popen`
     does not usually run fork hooks.
@@ -87,7 +87,7 @@ def _patch_popen() -> None:
     @functools.wraps(original)
     def init(process: subprocess.Popen[Any], *args: Any, **kwargs: Any) -> None:
         original(process, *args, **kwargs)
-        if isinstance(job := context.running.get(), AsyncJob):
+        if isinstance(job := context.running_job(), SharedJob):
             job.resources.add_child(process)
 
     subprocess.Popen.__init__ = init  # type: ignore[method-assign,assignment]

@@ -21,7 +21,7 @@ DUMP_SIGNAL = signal.SIGUSR2
 READ_SIZE = 2**16
 #: A supervisor starts its workers from the code on disk, which an upgrade may have replaced. So it
 #: passes on its version in this variable. Raise the version whenever a message changes.
-VERSION_VARIABLE, VERSION = "_STOKER_PROTOCOL", "3"
+VERSION_VARIABLE, VERSION = "_STOKER_PROTOCOL", "4"
 
 
 class RunPlain(NamedTuple):
@@ -31,18 +31,20 @@ class RunPlain(NamedTuple):
     assignments: Sequence[Assignment]
 
 
-class RunAsync(NamedTuple):
+class RunShared(NamedTuple):
     """The worker answers `Received`, and then starts all of these, or none if it is too late."""
 
     start_by: float
     assignments: Sequence[Assignment]
+    #: Whether each runs on a thread, and not on the event loop.
+    threaded: bool
 
 
 class Order(IntEnum):
     #: The server is shutting down, so `stopping` becomes true for every job.
     DRAIN = auto()
     CANCEL = auto()
-    #: Close the coroutines of an async job that has ignored `CANCEL`.
+    #: Give up on a job that has ignored `CANCEL`: close its coroutines, or say it needs a kill.
     ABANDON = auto()
     SHOW_STACK = auto()
     CHECKPOINT_STORED = auto()
@@ -68,7 +70,7 @@ class CannotStart(NamedTuple):
 
 
 class Received(NamedTuple):
-    """The worker's event loop has read the oldest unconfirmed `RunAsync`."""
+    """The worker's event loop has read the oldest unconfirmed `RunShared`."""
 
 
 class Succeeded(NamedTuple):
@@ -141,7 +143,9 @@ class Stack(NamedTuple):
 #: The last message about a run.
 RunEnded = Succeeded | Failed | Unstarted
 RunNews = Tainted | Log | Progress | Checkpoint | Stack
-Message = RunPlain | RunAsync | Control | Quit | Ready | CannotStart | Received | RunEnded | RunNews
+Message = (
+    RunPlain | RunShared | Control | Quit | Ready | CannotStart | Received | RunEnded | RunNews
+)
 
 _TYPES = get_args(Message)
 _TAGS = {kind: tag for tag, kind in enumerate(_TYPES)}

@@ -47,7 +47,7 @@ RESULTS = {
     "failed": {"outcome": Outcome.FAILED, "error": ERROR},
     "discarded": {"outcome": Outcome.FAILED, "error": ERROR, "discard": True},
     "released": {"outcome": Outcome.RELEASED},
-    "evicted": {"outcome": Outcome.EVICTED},
+    "evicted": {"outcome": Outcome.RELEASED, "isolation": 2},
     "lost": {"outcome": Outcome.LOST},
     "unstarted": {"outcome": Outcome.UNSTARTED},
 }

@@ -1,9 +1,10 @@
 """A server's planner without its loop, so that a test can make one claim at a time."""
 
-from stoker.server.claiming.capacity import Budget, Capacity
+from stoker.server.claiming.capacity import Budget, Capacity, Group
 from stoker.server.claiming.planner import Planner
 from stoker.storage.database import Database
 from stoker.storage.queue import claims
+from stoker.values.task_spec import Mode
 
 
 def claim_jobs(tx, lane, which, server_id, rescues):
@@ -23,8 +24,9 @@ class Claims:
         self.planner = Planner(self.database, scene.app.registry.specs(), queues)
 
     def claim(self, free=10, *, prefetch=0, growth=0, durations=None):
-        plain, shared = (Budget(free, 1.0, prefetch) for _ in range(2))
-        capacity = Capacity(plain, shared, 1, growth=growth, mean_durations=durations or {})
+        budgets = {Group(mode): Budget(free, 1.0, prefetch, has_worker=True) for mode in Mode}
+        room, durations = dict.fromkeys(Mode, free), durations or {}
+        capacity = Capacity(budgets, room, {None: free}, growth=growth, mean_durations=durations)
         if not (self._proxy and self._proxy.delay):
             # A busy machine looks like a network, and the heads would then be a moment old.
             self.planner.heads._ahead = (0.0, {})

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from stoker.server.claiming.capacity import Capacity, Cost, size_of
+from stoker.server.claiming.capacity import Capacity, Cost, Group, size_of
 from stoker.values.runs import Lane, Run
 from stoker.values.states import Isolation
 from stoker.values.task_spec import TaskSpec
@@ -31,10 +31,11 @@ class Estimator:
         for lane in lanes:
             spec, size = self._specs[lane.task], self._sizes.get(lane.task, _FIRST_SIZE)
             seconds = max(means.get(lane.task, guess), _LEAST_SECONDS) + size * _SECONDS_PER_BYTE
-            never = spec.limited or spec.rescues == 0 or lane.handling != Isolation.NONE
-            if never or seconds > capacity.plain.prefetch.seconds:
+            group = Group.of(lane, spec, capacity.vacancies)
+            may_wait = not spec.limited and spec.rescues > 0 and lane.handling == Isolation.NONE
+            if not may_wait or seconds > capacity.budgets[group].prefetch.seconds:
                 seconds = math.inf
-            costs[lane] = Cost(seconds, size, spec.shares_loop(lane.handling))
+            costs[lane] = Cost(seconds, size, group, may_wait)
         return costs
 
     def measure_size(self, task: str, runs: list[Run]) -> bool:

@@ -1,11 +1,11 @@
 """Choosing which jobs to claim, in queue order, for the capacity that a server has."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from itertools import islice
 
-from stoker.server.claiming.capacity import Capacity, Cost
+from stoker.server.claiming.capacity import Capacity, Cost, Group
 from stoker.server.claiming.heads import Heads
 from stoker.server.claiming.limiter import Limiter
 from stoker.server.claiming.order import Fronts, QueueOrder, Stream
@@ -13,6 +13,7 @@ from stoker.storage.queue.lanes import LAST_RANK, EnqueuedJob
 from stoker.storage.transaction import Transaction
 from stoker.values.runs import Lane
 from stoker.values.states import Isolation
+from stoker.values.task_spec import Mode
 
 
 class Plan:
@@ -36,16 +37,18 @@ class Plan:
         #: How many waiting jobs new workers could take, and the seconds that the slowest needs.
         self.demand = 0
         self.demand_seconds = 0.0
+        self._demand_by_group: Counter[Group] = Counter()
+        self._measured: set[Lane] = set()
         self._heads = heads
         self._costs = costs
         self._capacity = capacity.copy()
         self._limiter = limiter
         self._candidates = candidates
-        least: dict[bool, float] = {}
+        least: dict[Group, float] = {}
         for lane in heads:
-            seconds, _, shared = costs[lane]
-            least[shared] = min(least.get(shared, math.inf), seconds)
-        most = sum(capacity.budget(shared).most(seconds) for shared, seconds in least.items())
+            seconds, _, group, _ = costs[lane]
+            least[group] = min(least.get(group, math.inf), seconds)
+        most = sum(capacity.budgets[group].most(seconds) for group, seconds in least.items())
         self._fronts = Fronts(tx, heads, candidates, most + capacity.growth)
 
     def choose(self, order: QueueOrder) -> None:
@@ -53,15 +56,21 @@ class Plan:
         # A single lane has no order to work out, so its jobs are read only to count the demand.
         if len(heads) == 1 and not self._candidates:
             [lane] = heads
-            if not (capacity.growth and self._costs[lane].seconds == math.inf):
+            cost = self._costs[lane]
+            is_plain = cost.group.mode is Mode.PLAIN
+            if not (is_plain and capacity.growth and cost.seconds == math.inf):
                 self._choose(iter([(lane, next(self._fronts.of(lane)))]), 2**31)
-                if not self.closed and not self._costs[lane].shared:
+                if not self.closed and is_plain:
                     # If the claim finds this many jobs, about as many more are likely to wait.
-                    self.demand = min(len(self.picks[lane]), capacity.growth)
-                    self.demand_seconds = self._costs[lane].seconds
+                    most = min(capacity.growth, capacity.may_add(cost.group))
+                    self.demand = min(len(self.picks[lane]), most)
+                    self.demand_seconds = cost.seconds
                 return
         self._choose(order.merge({lane: self._fronts.of(lane, self.closed) for lane in heads}), 1)
         order.served(lane.queue for lane in self.turns)
+
+    def groups(self) -> set[Group]:
+        return {self._costs[lane].group for lane in self.picks}
 
     def lanes_with_more(self) -> set[Lane]:
         """The lanes that may have jobs beyond the plan, for lack of room or past their range."""
@@ -81,30 +90,35 @@ class Plan:
                 if is_limited:
                     limiter.admit(lane, job)
                 # Reading on would only count the demand, which is of no use if the pool is full.
-                if capacity.growth or wanted > 1 or not capacity.budget(cost.shared).is_spent:
+                if capacity.growth or wanted > 1 or not capacity.budgets[cost.group].is_spent:
                     continue
             elif lane.handling == Isolation.QUARANTINED and not capacity.quarantined:
                 closed.add(lane)
                 continue
             # Later jobs for the same workers must not overtake this one.
-            alike = [other for other in self._heads if self._costs[other].shared == cost.shared]
+            rivals = capacity.rivals(cost.group)
+            alike = [other for other in self._heads if self._costs[other].group in rivals]
             closed.update(alike)
             self._measure_demand(alike)
             if len(closed) == len(self._heads):
                 return
 
     def _measure_demand(self, waiting: list[Lane]) -> None:
-        capacity = self._capacity
+        capacity, counted = self._capacity, self._demand_by_group
         for lane in waiting:
-            if self.demand >= capacity.growth:
-                return
-            if self._costs[lane].shared:
-                # One new worker serves them all, and only if there is no loop yet.
-                if capacity.loop_takes_worker:
-                    self.demand, self.demand_seconds = self.demand + 1, math.inf
-                return
-            self.demand += self._startable(lane, len(self.picks.get(lane, ())))
-            self.demand_seconds = max(self.demand_seconds, self._costs[lane].seconds)
+            seconds, _, group, _ = self._costs[lane]
+            most = min(capacity.may_add(group) - counted[group], capacity.growth - self.demand)
+            if most <= 0 or lane in self._measured:
+                continue
+            self._measured.add(lane)
+            if group.mode is Mode.PLAIN:
+                most = min(most, self._startable(lane, len(self.picks.get(lane, ()))))
+            else:
+                # Its one worker is needed however quick the jobs are.
+                seconds = math.inf
+            counted[group] += most
+            self.demand += most
+            self.demand_seconds = max(self.demand_seconds, seconds)
 
     def _startable(self, lane: Lane, picked: int) -> int:
         if lane.handling == Isolation.QUARANTINED:

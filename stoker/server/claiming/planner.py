@@ -28,7 +28,7 @@ from stoker.storage.queue.limits import RunningJobs
 from stoker.storage.transaction import Transaction
 from stoker.values.runs import Lane, Run
 from stoker.values.states import Isolation
-from stoker.values.task_spec import TaskSpec
+from stoker.values.task_spec import Mode, TaskSpec
 
 #: How soon to claim again if another server held a limit's lock.
 _LOCK_RETRY = 0.005
@@ -113,7 +113,7 @@ class Planner:
             limiter = Limiter(tx, specs, self._running_jobs, self._key_search)
             candidates, began = {}, time.monotonic()
             if limited:
-                wanted = {lane: capacity.budget(costs[lane].shared).free for lane in limited}
+                wanted = {lane: capacity.budgets[costs[lane].group].free for lane in limited}
                 candidates = limiter.candidates(limited, wanted, skipped)
                 claim.limit_seconds = time.monotonic() - began
             held_back = {lane for lane in limited if not candidates.get(lane)}
@@ -153,7 +153,7 @@ class Planner:
             which = [job.id for job in picked] if spec.limited else len(picked)
             picks.append(Pick(lane, which, spec.rescues, heads[lane]))
         # The plan went by the sizes of earlier jobs. This bound holds if these are far larger.
-        most_bytes = max(capacity.plain.bytes, 0) + max(capacity.shared.bytes, 0)
+        most_bytes = sum(max(capacity.budgets[group].bytes, 0) for group in plan.groups())
         return claims.take(tx, server_id, picks, most_bytes)
 
     def _add_runs(
@@ -170,7 +170,7 @@ class Planner:
                 for run in runs:
                     run.cost = seconds
                 continue
-            claim.workers_needed += 0 if spec.shares_loop(lane.handling) else len(runs)
+            claim.workers_needed += len(runs) if spec.mode(lane.handling) is Mode.PLAIN else 0
             for run in runs:
                 run.holds_slot = spec.concurrency is not None
         streams = {lane: iter(taken[lane]) for lane in claim.served}

@@ -13,7 +13,7 @@ from stoker.server.pool.stopper import Stopper, describe_exit
 from stoker.server.pool.worker_handle import KILLED, STARTING, Role, WorkerHandle
 from stoker.server.recorder import Recorder
 from stoker.values.runs import LogLine, Outcome, Run
-from stoker.values.task_spec import TaskSpec
+from stoker.values.task_spec import Mode, TaskSpec
 from stoker.values.times import Clock
 from stoker.worker import protocol, tracebacks
 
@@ -89,7 +89,7 @@ class Collector:
                 self._deferred[worker] = now + delay
             if not worker.runs:
                 self._pool.retire_if_large(worker)
-            if not worker.runs or worker.role is Role.SHARED:
+            if not worker.runs or worker.mode is not Mode.PLAIN:
                 self._on_capacity_freed()
 
     def take_back_late(self, worker: WorkerHandle, now: float) -> None:
@@ -123,7 +123,10 @@ class Collector:
 
     def _reap(self, worker: WorkerHandle, code: int) -> None:
         self.read(worker)
-        self._take_back(worker, worker.late_tickets(math.inf))  # Those that never started.
+        unstarted = worker.unstarted_tickets()
+        # A crash that no started job explains counts for the others, or it could repeat for ever.
+        if worker.state is KILLED or len(unstarted) < len(worker.runs):
+            self._take_back(worker, unstarted)
         now, offset = self._clock(), self._clock_offset()
         running = list(worker.runs.values())
         for run in running:

@@ -1,29 +1,30 @@
 """Handing claimed runs to workers, and working out how many more the server can take."""
 
 import math
-from collections import deque
 from collections.abc import Mapping
 from itertools import chain, groupby
 from operator import attrgetter
 
-from stoker.server.claiming.capacity import MOST_BYTES, Capacity, Prefetch
+from stoker.server.claiming.capacity import MOST_BYTES, Budget, Capacity, Group, Prefetch
 from stoker.server.pool.outcomes import drop_inputs
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.waiting_runs import WaitingRuns
-from stoker.server.pool.worker_handle import READY, Role, WorkerHandle
+from stoker.server.pool.worker_handle import READY, SHARED_ROLES, Role, WorkerHandle
 from stoker.server.recorder import Recorder
 from stoker.settings import Settings
 from stoker.values.runs import Run
 from stoker.values.states import Isolation
-from stoker.values.task_spec import TaskSpec
+from stoker.values.task_spec import Mode, TaskSpec
 
-#: An event loop that takes longer than this to confirm its jobs is blocked, and gets no more.
+#: A shared worker that takes longer than this to confirm its jobs is blocked, and gets no more.
 _CONFIRM_WITHIN = 1.0
 #: A worker is sent at most this many seconds of prefetched jobs at a time.
 _SECONDS_PER_MESSAGE = 0.015
-#: Durations do not show how many async jobs a loop can overlap. So it may prefetch this many times
-#: as many as it has just started.
-_LOOP_PREFETCH = 1.5
+#: Durations do not show how many jobs a shared worker can overlap. So it may prefetch this many
+#: times as many as it has just started.
+_SHARED_PREFETCH = 1.5
+#: Looking for the jobs that are about to end takes too long among more than this many.
+_MOST_WATCHED = 1_000
 
 
 class Dispatcher:
@@ -31,114 +32,157 @@ class Dispatcher:
         self, settings: Settings, specs: Mapping[str, TaskSpec], pool: Pool, recorder: Recorder
     ) -> None:
         self.prefetch = Prefetch()
-        self._settings = settings
+        self._queues = list(settings.queue_workers)
         self._specs = specs
         self._pool = pool
         self._recorder = recorder
-        self._plain = WaitingRuns()
-        self._shared = WaitingRuns()
-        #: When jobs were recently sent to the shared loop, and how many.
-        self._loop_starts: deque[tuple[float, int]] = deque(maxlen=1_000)
+        declared = {spec.mode(Isolation.NONE) for spec in specs.values()}
+        self._modes = [*(mode for mode in SHARED_ROLES if mode in declared), Mode.PLAIN]
+        # The groups that can use any idle worker are served last.
+        self._waiting = {
+            Group(mode, queue): WaitingRuns()
+            for mode in self._modes
+            for queue in (*self._queues, None)
+        }
 
     def waiting(self) -> list[Run]:
-        return [*self._plain.runs, *self._shared.runs]
+        return [run for waiting in self._waiting.values() for run in waiting.runs]
 
     def add(self, runs: list[Run], now: float) -> None:
         start_by = now + self.prefetch.start_within
         for run in runs:
             run.start_by = start_by
         for lane, of_lane in groupby(runs, attrgetter("lane")):
-            shared = self._specs[lane.task].shares_loop(lane.handling)
-            (self._shared if shared else self._plain).extend(list(of_lane))
+            group = Group.of(lane, self._specs[lane.task], self._queues)
+            self._waiting[group].extend(list(of_lane))
 
     def take_back(self, now: float = math.inf) -> None:
         """Return to the queue the runs that have waited too long, or by default all of them."""
-        self.give_back(self._plain.take_late(now) + self._shared.take_late(now))
+        self.give_back([run for each in self._waiting.values() for run in each.take_late(now)])
 
     def give_back(self, runs: list[Run]) -> None:
         drop_inputs(runs)
         self._recorder.add(runs)
 
-    def capacity(self, now: float, mean_durations: Mapping[str, float]) -> Capacity:
-        workers, load, prefetch = self._pool.workers, self._pool.load(), self.prefetch
-        idle = len(self._pool.idle())
-        usable = min(idle, self._pool.room())
-        prefetching = sum(self._is_prefetching(worker, Role.PLAIN, now) for worker in workers)
-        plain = self._plain.budget(usable, usable + prefetching, prefetching > 0, prefetch)
-
-        loop = self._shared_loop(now)
-        free = self._settings.async_jobs - load.shared_jobs
-        loop_prefetches = loop is not None and self._is_prefetching(loop, Role.SHARED, now)
-        at_once = self._settings.async_jobs if loop_prefetches else free
-        most = free + int(self._recent_loop_starts(now) * _LOOP_PREFETCH)
-        shared = self._shared.budget(free, at_once, loop_prefetches, prefetch, most)
-        shared.bytes -= loop.process.unsent if loop else 0
-
-        # A quarantined job is never prefetched and never shares a loop, so it is among these.
-        running = (each.running() for each in workers if each.role is not Role.SHARED)
-        runs = chain(self._plain.runs, (run for _, run in chain.from_iterable(running)))
+    def capacity(self, now: float, mean_durations: Mapping[str, float], growth: int) -> Capacity:
+        pool = self._pool
+        room = {mode: pool.room(mode) for mode in self._modes}
+        budgets = {
+            group: self._plain_budget(group, room[Mode.PLAIN], now)
+            if group.mode is Mode.PLAIN
+            else self._shared_budget(group, room[group.mode], now, mean_durations)
+            for group in self._waiting
+        }
+        # A quarantined job is never prefetched and never shares a worker, so it is among these.
+        running = (each.running() for each in pool.workers if each.mode is Mode.PLAIN)
+        waiting = (each.runs for group, each in self._waiting.items() if group.mode is Mode.PLAIN)
+        runs = chain(*waiting, (run for _, run in chain.from_iterable(running)))
         return Capacity(
-            plain,
-            shared,
+            budgets,
+            room,
+            idle={queue: len(pool.idle(queue)) for queue in (None, *self._queues)},
+            vacancies={queue: pool.vacancies(queue) for queue in self._queues},
             quarantined=int(
                 Isolation.QUARANTINED not in set(map(attrgetter("lane.handling"), runs))
             ),
-            # An idle worker beyond `workers` is there for the loop alone.
-            loop_takes_worker=loop is None and idle <= usable,
-            growth=self._pool.growth(now),
+            growth=growth,
             mean_durations=dict(mean_durations),
         )
 
     def dispatch(self, now: float) -> None:
-        if self._shared.runs:
-            self._dispatch_shared(now)
-        if waiting := self._plain.runs:
-            # A worker that last ran the shared loop comes last, as a plain job would pause it.
-            idle = sorted(self._pool.idle(), key=lambda worker: worker.role is Role.SHARED)
-            del idle[self._pool.room() :]
-            for position, worker in enumerate(idle):
-                if share := math.ceil(len(waiting) / (len(idle) - position)):
-                    self._dispatch_plain(worker, share, now)
+        for group, waiting in self._waiting.items():
+            if waiting.runs and group.mode is Mode.PLAIN:
+                self._dispatch_plain(group, now)
+            elif waiting.runs:
+                self._dispatch_shared(group, now)
 
-    def _dispatch_shared(self, now: float) -> None:
-        idle = sorted(self._pool.idle(), key=lambda worker: worker.role is not Role.SHARED)
-        loop = self._shared_loop(now) or next(iter(idle), None)
-        free = self._settings.async_jobs - self._pool.load().shared_jobs
-        if loop and free > 0 and loop.process.unsent < MOST_BYTES:
-            runs = self._shared.take(free)
-            self._loop_starts.append((now, len(runs)))
-            self._assign(loop, Role.SHARED, runs, now, now + _CONFIRM_WITHIN)
+    def _plain_budget(self, group: Group, room: int, now: float) -> Budget:
+        usable = min(len(self._idle(group)), room)
+        prefetching = sum(self._is_prefetching(each, group, now) for each in self._pool.workers)
+        waiting = self._waiting[group]
+        return waiting.budget(usable, usable + prefetching, prefetching > 0, self.prefetch)
 
-    def _dispatch_plain(self, worker: WorkerHandle, share: int, now: float) -> None:
-        if self._specs[self._plain.runs[0].lane.task].is_async:
-            self._assign(worker, Role.SOLO, self._plain.take(1), now, now + _CONFIRM_WITHIN)
-        else:
-            runs = self._plain.take(self._plain.count_within(_SECONDS_PER_MESSAGE, share))
-            self._assign(worker, Role.PLAIN, runs, now, runs[-1].start_by)
+    def _shared_budget(
+        self, group: Group, room: int, now: float, mean_durations: Mapping[str, float]
+    ) -> Budget:
+        waiting, busy = self._waiting[group], self._shared_worker(group, now)
+        if not (worker := busy or next(iter(self._idle(group)), None)):
+            return Budget(free=0, prefetch=self.prefetch)
+        free = min(room, worker.jobs_left)
+        prefetching = self._is_prefetching(worker, group, now)
+        at_once = self._pool.limit(group.mode) if prefetching else free
+        most = free + int(waiting.shared_since(now - self.prefetch.seconds) * _SHARED_PREFETCH)
+        most = min(most, worker.jobs_left)
+        budget = waiting.budget(free, at_once, prefetching, self.prefetch, most)
+        budget.bytes -= worker.process.unsent
+        budget.has_worker = busy is not None
+        if not prefetching and len(worker.runs) <= _MOST_WATCHED:
+            # Otherwise each place would stand empty for the length of a claim.
+            soon, mean = now + self.prefetch.seconds, mean_durations.get
+            ends = (run.started_at + mean(run.lane.task, math.inf) for run in worker.runs.values())
+            places = min(free + sum(now < end < soon for end in ends), worker.jobs_left)
+            budget.ending = max(places - len(waiting.runs) - budget.free, 0)
+        return budget
+
+    def _dispatch_plain(self, group: Group, now: float) -> None:
+        waiting, idle = self._waiting[group], self._idle(group)[: self._pool.room()]
+        for position, worker in enumerate(idle):
+            if not (share := math.ceil(len(waiting.runs) / (len(idle) - position))):
+                return
+            if self._specs[waiting.runs[0].lane.task].is_async:
+                self._assign(worker, group, Role.SOLO, waiting.take(1), now, now + _CONFIRM_WITHIN)
+            else:
+                count = waiting.count_within(_SECONDS_PER_MESSAGE, min(share, worker.jobs_left))
+                runs = waiting.take(count)
+                self._assign(worker, group, Role.PLAIN, runs, now, runs[-1].start_by)
+
+    def _dispatch_shared(self, group: Group, now: float) -> None:
+        worker = self._shared_worker(group, now) or next(iter(self._idle(group)), None)
+        room = self._pool.room(group.mode)
+        if worker and room and worker.process.unsent < MOST_BYTES:
+            runs = self._waiting[group].take_to_share(min(room, worker.jobs_left), now)
+            self._assign(worker, group, SHARED_ROLES[group.mode], runs, now, now + _CONFIRM_WITHIN)
 
     def _assign(
-        self, worker: WorkerHandle, role: Role, runs: list[Run], now: float, start_by: float
+        self,
+        worker: WorkerHandle,
+        group: Group,
+        role: Role,
+        runs: list[Run],
+        now: float,
+        start_by: float,
     ) -> None:
         # The watchdog must know before the job starts, in case the supervisor freezes right after.
         if any(map(attrgetter("holds_slot"), runs)):
             self._pool.watchdog.watch(worker.process.pid, holds_slot=True)
+        worker.reserve_for(group.queue)
         worker.assign(role, runs, now, start_by)
 
-    def _shared_loop(self, now: float) -> WorkerHandle | None:
-        """The worker whose shared loop has jobs and can take more."""
+    def _idle(self, group: Group) -> list[WorkerHandle]:
+        """The idle workers that the group may use, best first."""
+
+        def by_mode(queue: str | None) -> list[WorkerHandle]:
+            # A worker that last ran such jobs has their clients, and a plain job pauses its loop.
+            return sorted(self._pool.idle(queue), key=lambda worker: worker.mode is not group.mode)
+
+        if group.queue is None:
+            return by_mode(None)
+        return by_mode(group.queue) + by_mode(None)[: self._pool.vacancies(group.queue)]
+
+    def _shared_worker(self, group: Group, now: float) -> WorkerHandle | None:
+        """The worker that runs the group's jobs and can take more."""
         for worker in self._pool.workers:
-            in_use = worker.role is Role.SHARED and worker.runs and worker.state is READY
-            if in_use and not worker.loop_is_blocked(now):
+            if self._is_working_for(worker, group) and not worker.loop_is_blocked(now):
                 return worker
         return None
 
-    def _recent_loop_starts(self, now: float) -> int:
-        while self._loop_starts and self._loop_starts[0][0] < now - self.prefetch.seconds:
-            self._loop_starts.popleft()
-        return sum(count for _, count in self._loop_starts)
-
-    def _is_prefetching(self, worker: WorkerHandle, role: Role, now: float) -> bool:
+    def _is_prefetching(self, worker: WorkerHandle, group: Group, now: float) -> bool:
         """Say whether the worker is getting through quick jobs as fast as expected."""
-        if worker.role is not role or worker.state is not READY or not worker.runs:
+        if not self._is_working_for(worker, group):
             return False
         return now - worker.since <= self.prefetch.seconds and worker.last_cost() != math.inf
+
+    @staticmethod
+    def _is_working_for(worker: WorkerHandle, group: Group) -> bool:
+        is_working = bool(worker.runs) and worker.state is READY and worker.role is not Role.SOLO
+        return is_working and (worker.mode, worker.queue) == group

@@ -4,6 +4,7 @@ from stoker.error_info import ErrorInfo
 from stoker.runtime.context import Assignment
 from stoker.serialization.job_spec import JobOptions
 from stoker.values.runs import Outcome, Run
+from stoker.values.states import Isolation
 from stoker.values.task_spec import OnExhausted, TaskSpec
 from stoker.worker import protocol
 
@@ -58,8 +59,9 @@ def fail(run: Run, spec: TaskSpec, error: ErrorInfo, delay: float | None) -> Non
     run.discard = used_up and delay is not None and spec.on_exhausted == OnExhausted.DELETE
 
 
-def release(run: Run, outcome: Outcome, note: str) -> None:
+def release(run: Run, outcome: Outcome, note: str, isolation: Isolation = Isolation.NONE) -> None:
     """End it as stopped through no fault of its own."""
     run.outcome = outcome
     run.note = note
+    run.isolation = isolation.value
     run.error = None

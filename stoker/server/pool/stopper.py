@@ -12,20 +12,25 @@ from stoker.server.pool.outcomes import fail, release, timeout_of
 from stoker.server.pool.stacks import Stacks
 from stoker.server.pool.worker_handle import KILLED, Role, WorkerHandle
 from stoker.values.runs import Outcome, Run
-from stoker.values.task_spec import TaskSpec
+from stoker.values.states import Isolation
+from stoker.values.task_spec import NEIGHBOUR_WAIT, Mode, TaskSpec
 from stoker.values.times import humanise
 from stoker.worker import protocol, tracebacks
 
-#: How long an event loop gets to abandon a job that ignores its cancellation.
-_ABANDON_WAIT = 0.5
-#: When an event loop must be killed, its other jobs get this long for their `finally` blocks.
+#: How long a shared worker gets to abandon a job that ignores its interrupt. Among many threads,
+#: the one that answers may wait long for the GIL.
+_ABANDON_WAIT = {Mode.ASYNC: 0.5, Mode.THREADED: 2.0}
+#: How long a job that only a kill can end waits for its neighbours. An async job's stop is prompt.
+_NEIGHBOUR_WAIT = {Mode.ASYNC: 0.0, Mode.THREADED: NEIGHBOUR_WAIT}
+_NEIGHBOUR_CHECK_INTERVAL = 0.1
+#: When a shared worker must be killed, its other jobs get this long for their `finally` blocks.
 _EVICTION_WAIT = 0.4
 #: Timeouts are checked less often when thousands of jobs run: this many seconds apart for each.
 _CHECK_INTERVAL_PER_RUN = 0.00002
 
 
 class Reason(Enum):
-    """Why a run is stopped. The value is the run's outcome and the note for its history."""
+    """Why a run is stopped. The value has the arguments of `release`."""
 
     TIMEOUT = (Outcome.FAILED, "")
     REQUEST = (Outcome.RELEASED, "An operator stopped it")
@@ -36,7 +41,11 @@ class Reason(Enum):
         "Its server could not reach the database to keep its concurrency slot",
     )
     NEIGHBOUR = (Outcome.RELEASED, "Its worker was stopped because of another job")
-    EVICTED = (Outcome.EVICTED, "The event loop that it shared had to be killed")
+    EVICTED = (
+        Outcome.RELEASED,
+        "The event loop that it shared had to be killed",
+        Isolation.OWN_PROCESS,
+    )
 
 
 class _Step(Enum):
@@ -47,7 +56,9 @@ class _Step(Enum):
     INTERRUPTED = auto()
     #: Its coroutines are being closed.
     ABANDONED = auto()
-    #: The loop's other jobs are being cancelled, or the process has been killed.
+    #: Only a kill can end it, and its worker's other jobs are finishing first.
+    WAITING = auto()
+    #: The worker's other jobs are being interrupted, or the process has been killed.
     LAST = auto()
 
 
@@ -59,6 +70,8 @@ class _Stop:
     #: When the next, harder step is taken.
     deadline: float = math.inf
     step: _Step = _Step.NONE
+    #: When its worker's other jobs are stopped too, if only a kill can end it.
+    evict_at: float = math.inf
     stack: StackSummary = field(default_factory=StackSummary)
 
 
@@ -128,13 +141,16 @@ class Stopper:
         for run in runs:
             if stop := self._stops.pop(run, None):
                 self._end(run, stop, None)
-            elif worker.state is KILLED or len(runs) > 1:
-                # If one of several jobs caused a crash, that shows when each reruns by itself.
-                reason = Reason.EVICTED if worker.role is Role.SHARED else Reason.NEIGHBOUR
-                release(run, *reason.value)
+            elif worker.state is KILLED:
+                release(run, *_reason_for_neighbours(worker).value)
+            elif len(runs) > 1:
+                note = f"The worker that it shared {describe_exit(exit_code)}"
+                release(run, Outcome.RELEASED, note, _isolation_after_crash(worker, run, exit_code))
             else:
                 stack = tracebacks.frames_of_dump(worker.process.read_dump())
                 message = f"Its worker process {describe_exit(exit_code)}."
+                if worker.unstarted_tickets():
+                    message += " The job had not started yet. The server's log may say why."
                 self._fail(run, stack, "WorkerDied", message, None)
 
     def _check_timeouts(self, workers: list[WorkerHandle], now: float) -> None:
@@ -157,23 +173,27 @@ class Stopper:
             stop.worker.process.order(protocol.Order.CANCEL, stop.ticket)
 
     def _escalate(self, run: Run, stop: _Stop, now: float) -> None:
-        worker = stop.worker
+        worker, mode = stop.worker, stop.worker.mode
         has_others = any(not (each is run or each.needs_kill) for each in worker.runs.values())
-        spares_others = has_others and worker.role is Role.SHARED and not self._draining
+        spares_others = has_others and (
+            mode is Mode.THREADED or (mode is Mode.ASYNC and not self._draining)
+        )
         if stop.step is _Step.NONE:
             self._interrupt(stop, now)
         elif spares_others and stop.step is _Step.INTERRUPTED:
-            stop.step, stop.deadline = _Step.ABANDONED, now + _ABANDON_WAIT
+            stop.step, stop.deadline = _Step.ABANDONED, now + _ABANDON_WAIT[mode]
+            stop.evict_at = now + _NEIGHBOUR_WAIT[mode]
             worker.process.order(protocol.Order.ABANDON, stop.ticket)
-        elif spares_others and stop.step is not _Step.LAST and run.needs_kill:
-            # Only a kill ends a blocked thread, so the loop's other jobs must rerun elsewhere.
+        elif not (spares_others and run.needs_kill) or stop.step is _Step.LAST:
+            stop.step, stop.deadline = _Step.LAST, math.inf
+            worker.kill()
+        elif now < stop.evict_at:
+            stop.step, stop.deadline = _Step.WAITING, now + _NEIGHBOUR_CHECK_INTERVAL
+        else:
             stop.step, stop.deadline = _Step.LAST, now + _EVICTION_WAIT
             for ticket, other in worker.runs.items():
                 if not other.needs_kill:
-                    self.stop(worker, ticket, Reason.EVICTED, now)
-        else:
-            stop.step, stop.deadline = _Step.LAST, math.inf
-            worker.kill()
+                    self.stop(worker, ticket, _reason_for_neighbours(worker), now)
 
     def _end(self, run: Run, stop: _Stop, delay: float | None) -> None:
         if stop.reason is Reason.TIMEOUT:
@@ -190,6 +210,19 @@ class Stopper:
         spec = self._specs[run.lane.task]
         error = tracebacks.error_at(stack, error_type, message)
         fail(run, spec, error, spec.delay_after(run.attempt) if delay is None else delay)
+
+
+def _reason_for_neighbours(worker: WorkerHandle) -> Reason:
+    # Any of a loop's jobs may be the one that blocked it, which shows when each reruns by itself.
+    return Reason.EVICTED if worker.mode is Mode.ASYNC else Reason.NEIGHBOUR
+
+
+def _isolation_after_crash(worker: WorkerHandle, run: Run, exit_code: int) -> Isolation:
+    """If one of several jobs caused a crash, that shows when each reruns by itself."""
+    # A process for each thread is the worst answer to a lack of memory, so it is not the first.
+    killed = worker.mode is Mode.THREADED and exit_code == -signal.SIGKILL
+    is_first = run.lane.handling == Isolation.NONE
+    return Isolation.NO_PREFETCH if killed and is_first else Isolation.OWN_PROCESS
 
 
 def _keep_stack(stop: _Stop, stack: StackSummary) -> None:

@@ -66,7 +66,7 @@ def _report(worker: WorkerHandle, sample: _Sample | None, now: float) -> WorkerR
     return WorkerReport(
         pid=worker.process.pid,
         status=status,
-        shares_loop=worker.role is Role.SHARED and bool(running),
+        shares_loop=worker.role is Role.LOOP and bool(running),
         cpu=sample.cpu if sample else None,
         memory=sample.memory if sample else None,
         running=len(running),

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections import deque
 from itertools import accumulate, takewhile
 from operator import attrgetter
 
@@ -19,6 +20,8 @@ class WaitingRuns:
         #: The expected seconds of those that were prefetched, and how many others there are.
         self._seconds = 0.0
         self._unmeasured = 0
+        #: When runs were recently sent to a shared worker, and how many.
+        self._starts: deque[tuple[float, int]] = deque(maxlen=1_000)
 
     def extend(self, runs: list[Run]) -> None:
         self.runs += runs
@@ -29,6 +32,15 @@ class WaitingRuns:
         del self.runs[:count]
         self._count(runs, -1)
         return runs
+
+    def take_to_share(self, count: int, now: float) -> list[Run]:
+        self._starts.append((now, min(count, len(self.runs))))
+        return self.take(count)
+
+    def shared_since(self, since: float) -> int:
+        while self._starts and self._starts[0][0] < since:
+            self._starts.popleft()
+        return sum(count for _, count in self._starts)
 
     def take_late(self, now: float) -> list[Run]:
         return self.take(bisect_left(self.runs, now, key=attrgetter("start_by")))

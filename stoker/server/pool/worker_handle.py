@@ -1,6 +1,7 @@
 """The state of one worker, and the runs that it has been sent. Only its methods change either."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from itertools import count, islice
@@ -9,6 +10,7 @@ from typing import Final, NamedTuple
 from stoker.server.pool.outcomes import assignment, drop_inputs
 from stoker.server.pool.worker_process import WorkerProcess
 from stoker.values.runs import Run
+from stoker.values.task_spec import Mode
 from stoker.worker import protocol
 
 #: How long a worker that has closed its pipe gets to exit by itself.
@@ -54,21 +56,29 @@ class Role(Enum):
     #: Plain jobs, one after another.
     PLAIN = auto()
     #: The event loop that async jobs share.
-    SHARED = auto()
+    LOOP = auto()
+    #: Threaded jobs, each on a thread.
+    THREADS = auto()
     #: One async job that must not share a loop.
     SOLO = auto()
 
 
+SHARED_ROLES = {Mode.ASYNC: Role.LOOP, Mode.THREADED: Role.THREADS}
+_MODES: Mapping[Role | None, Mode] = {role: mode for mode, role in SHARED_ROLES.items()}
+
+
 class _Unconfirmed(NamedTuple):
-    """A `RunAsync` that the worker has not answered yet."""
+    """A `RunShared` that the worker has not answered yet."""
 
     start_by: float
     tickets: list[int]
 
 
 class WorkerHandle:
-    def __init__(self, process: WorkerProcess, now: float) -> None:
+    def __init__(self, process: WorkerProcess, now: float, max_jobs: int | None = None) -> None:
         self.process: Final = process
+        self._jobs_left = max_jobs or sys.maxsize
+        self._queue: str | None = None
         self._state = STARTING
         self._kill_at = math.inf
         self._role: Role | None = None
@@ -89,6 +99,20 @@ class WorkerHandle:
     def role(self) -> Role | None:
         """The role of its present jobs or its last ones, or None if it has had none."""
         return self._role
+
+    @property
+    def mode(self) -> Mode:
+        return _MODES.get(self._role, Mode.PLAIN)
+
+    @property
+    def queue(self) -> str | None:
+        """The queue in `queue_workers` that has adopted it. It then runs no other's jobs."""
+        return self._queue
+
+    @property
+    def jobs_left(self) -> int:
+        """How many more jobs it may be sent under `worker_max_jobs`."""
+        return self._jobs_left
 
     @property
     def since(self) -> float:
@@ -147,7 +171,7 @@ class WorkerHandle:
         return min(delay, _LONGEST_DELAY) if delay > _SHORTEST_DELAY else 0
 
     def loop_is_blocked(self, now: float) -> bool:
-        return bool(self._unconfirmed) and now >= self._unconfirmed[0].start_by
+        return any(now >= each.start_by for each in self._unconfirmed)
 
     def mark_ready(self, now: float) -> None:
         self._enter(READY)
@@ -198,17 +222,28 @@ class WorkerHandle:
         elif not self._runs and self._enter(QUITTING, now + quit_timeout):
             self.process.send(protocol.Quit())
 
+    def reserve_for(self, queue: str | None) -> None:
+        self._queue = queue
+
     def assign(self, role: Role, runs: list[Run], now: float, start_by: float) -> None:
         sent = dict(zip(_tickets, runs, strict=False))
         self._runs |= sent
-        self._role, self._since, self._start_by = role, now, start_by
-        if role is not Role.PLAIN:
+        assignments = list(map(assignment, sent, runs))
+        if role is Role.PLAIN:
+            self.process.send(protocol.RunPlain(start_by, assignments))
+        else:
+            if self._role is None:
+                # If a new worker cannot start them, the next could not either, and that must show.
+                start_by = math.inf
             self._unconfirmed.append(_Unconfirmed(start_by, list(sent)))
             for run in runs:
                 run.started_at = now
-        message = protocol.RunPlain if role is Role.PLAIN else protocol.RunAsync
-        self.process.send(message(start_by, list(map(assignment, sent, runs))))
+            self.process.send(protocol.RunShared(start_by, assignments, role is Role.THREADS))
+        self._role, self._since, self._start_by = role, now, start_by
         drop_inputs(runs)
+        self._jobs_left -= len(runs)
+        if self._jobs_left <= 0:
+            self.retire()
 
     def confirm(self) -> None:
         del self._unconfirmed[0]
@@ -232,6 +267,12 @@ class WorkerHandle:
             return list(self._runs)[1:] if now > self._start_by else []
         late = (each.tickets for each in self._unconfirmed if now > each.start_by)
         return [ticket for tickets in late for ticket in tickets if ticket in self._runs]
+
+    def unstarted_tickets(self) -> list[int]:
+        """Once it has exited, the runs that it never began."""
+        if self._role is Role.PLAIN:
+            return list(self._runs)[1:]
+        return [each for _, tickets in self._unconfirmed for each in tickets if each in self._runs]
 
     def take_back(self, tickets: list[int]) -> list[Run]:
         return [self._runs.pop(ticket) for ticket in tickets]

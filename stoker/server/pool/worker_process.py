@@ -104,6 +104,14 @@ class WorkerProcess:
             return psutil.Process(self.pid).memory_info().rss
         return 0
 
+    def is_waiting(self) -> bool:
+        """Whether its main thread is asleep just now, as in a wait for the network."""
+        import psutil
+
+        with suppress(psutil.Error):
+            return psutil.Process(self.pid).status() == psutil.STATUS_SLEEPING
+        return False
+
     def signal(self, number: signal.Signals) -> None:
         self._process.send_signal(number)
 

@@ -161,8 +161,7 @@ def _release(job: LockedJob, run: Run) -> Transition:
     if job.rescues == 0:
         error = ErrorInfo("Interrupted", f"{run.note}, and it runs at most once.")
         return _fail_without_retry(job, "interrupted", error)
-    isolation = Isolation.OWN_PROCESS if run.outcome == Outcome.EVICTED else Isolation.NONE
-    changes = {"handling": max(job.handling, isolation)}
+    changes = {"handling": max(job.handling, run.isolation)}
     return Transition(job, State.ENQUEUED, "interrupted", f"{run.note}; no retry is used.", changes)
 
 

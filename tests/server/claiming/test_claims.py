@@ -5,7 +5,7 @@ from unittest.mock import Mock, patch
 import pytest
 from sqlalchemy import text
 
-from stoker.server.claiming.capacity import Budget, Capacity
+from stoker.server.claiming.capacity import Capacity
 from stoker.server.claiming.planner import Planner
 from stoker.storage.queue import claims, limits
 from stoker.values.task_spec import Rate
@@ -16,7 +16,7 @@ def read_heads(scene, server):
     """Read the heads of the lanes now, and give a function that claims from them later."""
     planner = Planner(scene.database, scene.app.registry.specs(), ())
     heads = planner.heads.read(scene.database, server.id)
-    capacity = Capacity(Budget(free=5), Budget(free=5), quarantined=1)
+    capacity = Capacity.for_jobs(5)
     return lambda: [run.job_id for run in planner.claim_from(heads, server.id, capacity).runs]
 
 

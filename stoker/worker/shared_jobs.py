@@ -1,17 +1,21 @@
-"""The event loop that a worker's async jobs share, and how one of them is stopped."""
+"""The jobs that share a worker, on its event loop or on threads, and how one is stopped."""
 
 import asyncio
 import math
 import os
+import threading
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from contextvars import Context, copy_context
+from typing import Any, NoReturn
 
+from stoker.errors import Interrupted
 from stoker.runtime import context
 from stoker.worker import protocol
 from stoker.worker.execution import Executor
-from stoker.worker.job_resources import AsyncJob, JobLoop
+from stoker.worker.job_resources import AsyncJob, JobLoop, SharedJob, ThreadedJob
 from stoker.worker.reporting import WorkerRuntime
 
 #: How long a cancelled job's threads get to end by themselves, as most do.
@@ -19,24 +23,38 @@ _THREAD_WAIT = 0.2
 _CLEAN_UP_INTERVAL = 0.02
 
 
-class AsyncJobs:
+class SharedJobs:
     def __init__(self, runtime: WorkerRuntime, executor: Executor) -> None:
         self.loop = JobLoop()
         #: By ticket, until their outcomes are sent.
-        self.running: dict[int, AsyncJob] = {}
+        self.running: dict[int, SharedJob] = {}
         self._runtime = runtime
         self._executor = executor
+        # Threads are reused, and with them the connections that libraries keep for each thread.
+        self._threads = ThreadPoolExecutor(runtime.app.settings.threads, "stoker-job")
 
-    def start(self, message: protocol.RunAsync) -> None:
+    def start(self, message: protocol.RunShared) -> None:
         self._runtime.pipe.send(protocol.Received())
         now = time.monotonic()
         for assignment in message.assignments:
-            job = AsyncJob(assignment, self._runtime)
+            job: SharedJob
             if now > message.start_by:
-                self._runtime.pipe.send(protocol.Unstarted(job.ticket))
+                self._runtime.pipe.send(protocol.Unstarted(assignment[0]))
+            elif message.threaded:
+                job = self.running[assignment[0]] = ThreadedJob(assignment, self._runtime)
+                try:
+                    self._threads.submit(self._run_on_thread, job, copy_context(), now)
+                except RuntimeError as no_thread:
+                    _crash(no_thread)
             else:
-                self.running[job.ticket] = job
+                job = self.running[assignment[0]] = AsyncJob(assignment, self._runtime)
                 job.asyncio_task = asyncio.Task(self._run(job, now), loop=self.loop)
+
+    def interrupt(self, job: ThreadedJob) -> None:
+        if job.interrupt_thread():
+            self._runtime.pipe.send(protocol.Tainted(job.ticket))
+            # The thread may be waiting for one of them, and sees nothing until that wait ends.
+            job.resources.kill_children()
 
     def cancel(self, job: AsyncJob) -> None:
         if job.interruptible and not job.shields and job.asyncio_task:
@@ -60,10 +78,11 @@ class AsyncJobs:
     def report_vanished(self) -> None:
         """Report tasks that ended with no outcome, or their jobs would stay in Processing."""
         for job in list(self.running.values()):
+            if not isinstance(job, AsyncJob):
+                continue
             if (task := job.asyncio_task) and task.done() and job.asyncio_task:
                 if not task.cancelled():
-                    traceback.print_exception(task.exception())
-                    os._exit(1)
+                    _crash(task.exception())
                 # Some other job cancelled it before its first step.
                 self._finish(job, protocol.Unstarted(job.ticket))
 
@@ -81,7 +100,22 @@ class AsyncJobs:
             self._finish(job, outcome)
         job.asyncio_task = None
 
-    def _clean_up(self, job: AsyncJob, outcome: protocol.RunEnded, interrupt_at: float) -> None:
+    def _run_on_thread(self, job: ThreadedJob, variables: Context, started: float) -> None:
+        try:
+            job.thread = threading.current_thread()
+            try:
+                outcome = variables.run(self._executor.run_plain, job)
+            except Interrupted as just_after:
+                outcome = self._executor.failure(job, started, just_after, decoded=True)
+            job.thread = None
+            if job.interrupted:
+                self.loop.call_soon_threadsafe(self._clean_up, job, outcome, started)
+            else:
+                self._finish(job, outcome)
+        except BaseException as error:
+            _crash(error)
+
+    def _clean_up(self, job: SharedJob, outcome: protocol.RunEnded, interrupt_at: float) -> None:
         """Hold the outcome back until nothing of the job runs, or its next run would overlap it."""
         resources = job.resources
         resources.kill_children()
@@ -97,6 +131,12 @@ class AsyncJobs:
             self._runtime.pipe.send(protocol.Tainted(job.ticket))
         self._finish(job, outcome)
 
-    def _finish(self, job: AsyncJob, outcome: protocol.RunEnded) -> None:
+    def _finish(self, job: SharedJob, outcome: protocol.RunEnded) -> None:
         self._runtime.finish(outcome)
         del self.running[job.ticket]
+
+
+def _crash(error: BaseException | None) -> NoReturn:
+    """The supervisor accounts for the jobs of a dead worker, and not for one that lost a job."""
+    traceback.print_exception(error)
+    os._exit(1)
