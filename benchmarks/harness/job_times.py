@@ -51,6 +51,10 @@ class JobTimes:
     def started(self, numbers: range) -> int:
         return len(numbers) - self._runs[numbers.start : numbers.stop].tobytes().count(0)
 
+    def check_none_repeated(self, numbers: range) -> None:
+        if repeated := sum(runs > 1 for runs in self._runs[numbers.start : numbers.stop]):
+            raise RuntimeError(f"{repeated} jobs ran more than once.")
+
     def steady_rate(
         self, numbers: range, seconds: float, meanwhile: Callable[[], object] = bool
     ) -> float:
@@ -94,8 +98,7 @@ class JobTimes:
                 raise TimeoutError(f"Job {position - self._runs_at} never started.")
             time.sleep(POLL_INTERVAL)
         done_at = wait_until(is_done, "the store to record the last jobs")
-        if repeated := len(numbers) - self._memory[first:stop].count(1):
-            raise RuntimeError(f"{repeated} jobs ran more than once.")
+        self.check_none_repeated(numbers)
         return done_at - min(self.starts[numbers.start : numbers.stop])
 
 

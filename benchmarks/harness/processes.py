@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -17,6 +17,17 @@ ROOT = Path(__file__).resolve().parents[2]
 #: This folder holds results and the other libraries' virtual environments. Git ignores it.
 LOCAL = ROOT / "benchmarks" / ".local"
 STOKER = str(Path(sys.executable).with_name("stoker"))
+_MB = 1e6
+
+
+class Memory(NamedTuple):
+    """A server's memory in MB. Only Linux reports PSS, so elsewhere `pss` is private memory."""
+
+    pss: float
+    rss: float
+    supervisor: float
+    largest_child: float
+    processes: int
 
 
 def environment(added: Mapping[str, str]) -> dict[str, str]:
@@ -37,6 +48,16 @@ def cpu_seconds(pid: int) -> float:
         with suppress(psutil.NoSuchProcess):
             total += sum(process.cpu_times()[:4])
     return total
+
+
+def memory_of(pid: int) -> Memory:
+    found = []
+    for process in tree(pid):
+        with suppress(psutil.NoSuchProcess):
+            found.append(process.memory_full_info())
+    rss = [each.rss / _MB for each in found]
+    pss = sum(getattr(each, "pss", each.uss) for each in found) / _MB
+    return Memory(pss, sum(rss), rss[0], max(rss[1:], default=0), len(found))
 
 
 @contextmanager

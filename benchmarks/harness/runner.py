@@ -25,10 +25,11 @@ class Sizes:
     samples: int = 20
     #: Multiplies the inputs of the features, and the length of scenarios that watch a server.
     factor: float = 1.0
-    #: The milliseconds that the `production` suite adds to each round trip to PostgreSQL.
+    #: The milliseconds that `production` and `workers` add to each round trip to PostgreSQL.
     delays: tuple[float, ...] = (0, 2, 20)
-    #: Which of its two sizes each `production` scenario runs at, and how many times.
+    #: Which of its two sizes each `production` scenario runs at.
     scales: tuple[str, ...] = ("small", "large")
+    #: The rounds of `production` and `workers`, which take longer than the other suites.
     production_rounds: int = 1
 
     @property

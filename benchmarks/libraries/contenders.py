@@ -7,18 +7,20 @@ import venv
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from importlib.metadata import distributions
+from importlib.metadata import distributions, version
 from pathlib import Path
 
 from benchmarks.harness.backends import DATABASES
 from benchmarks.harness.processes import LOCAL
 
+#: The `workers` suite compares memory, so every library gets the same versions of these.
+_REAL_APP = [f"{name}=={version(name)}" for name in ("django", "numpy", "pandas")]
 REQUIREMENTS = {
     "pgqueuer": ["pgqueuer[asyncpg]~=1.6", "uvloop", "pydantic~=2.14"],
     "awa": ["awa-pg~=0.6.9", "uvloop", "pydantic~=2.14"],
-    "dramatiq": ["dramatiq[redis]~=2.2"],
+    "dramatiq": ["dramatiq[redis]~=2.2", *_REAL_APP],
     "huey": ["huey~=3.6"],
-    "celery": ["celery[redis]~=5.7"],
+    "celery": ["celery[redis]~=5.7", *_REAL_APP],
     "procrastinate": ["procrastinate~=3.10", "psycopg[binary]"],
 }
 
@@ -30,6 +32,7 @@ class Contender:
     title: str
     backend: str
     #: What follows `python -m` to start a worker. {app} stands for the library's `with_` module.
+    #: {number} is the process's number or, in the `workers` suite, how many jobs it runs at once.
     worker: str
     #: The fraction of `--jobs` that it gets, chosen so that all drains take about as long.
     share: float = 1
@@ -59,7 +62,8 @@ class Contender:
 _STOKER = "stoker server {app}:app"
 _HUEY = "huey.bin.huey_consumer {app}.huey"
 _CELERY = "celery --app {app} worker"
-_SOLO = "--pool solo --hostname w{number} --without-gossip --without-mingle --without-heartbeat"
+_ALONE = "--without-gossip --without-mingle --without-heartbeat"
+_SOLO = f"--pool solo --hostname w{{number}} {_ALONE}"
 
 CONTENDERS = [
     *(
@@ -135,6 +139,56 @@ ACROSS_A_NETWORK = [
         processes=2,
     ),
 ]
+
+#: The contenders of the `workers` suite.
+WITH_THREADS = [
+    *(
+        Contender(
+            f"stoker-{db}-threaded",
+            f"Stoker ({title})",
+            db,
+            f"{_STOKER} --threads {{number}}",
+            variant="threaded",
+            env={"BENCHMARK_THREADED": "1"},
+        )
+        for db, title in DATABASES.items()
+    ),
+    Contender(
+        "dramatiq-threads",
+        "Dramatiq (Redis)",
+        "redis",
+        "dramatiq {app} --processes 1 --threads {number}",
+        variant="1 process",
+    ),
+    Contender(
+        "celery-threads",
+        "Celery (Redis)",
+        "redis",
+        f"{_CELERY} --pool threads --concurrency {{number}} {_ALONE}",
+        variant="thread pool",
+    ),
+]
+WITH_PROCESSES = [
+    *(
+        Contender(
+            f"stoker-{db}-{kind}",
+            f"Stoker ({title})",
+            db,
+            f"{_STOKER} --workers {{number}} {flag}",
+            variant=kind,
+        )
+        for db, title in DATABASES.items()
+        for kind, flag in (("fresh", ""), ("preload", "--preload"))
+    ),
+    Contender(
+        "celery-prefork",
+        "Celery (Redis)",
+        "redis",
+        f"{_CELERY} --concurrency {{number}} {_ALONE}",
+        variant="prefork",
+    ),
+]
+ALL = [*CONTENDERS, *ACROSS_A_NETWORK, *WITH_THREADS, *WITH_PROCESSES]
 
 
 def install(library: str) -> str:

@@ -3,16 +3,16 @@ import os
 from celery import Celery, group
 from redis import Redis
 
-from benchmarks.harness import job_times
+from benchmarks.libraries import real_app
 
 app = Celery(broker=os.environ["BENCHMARK_STORE"])
 redis = Redis.from_url(os.environ["BENCHMARK_STORE"])
-start = job_times.shared().start
+work = real_app.load()
 
 
-@app.task(name="job")
+@app.task(name="job", time_limit=real_app.timeout())
 def job(number: int) -> None:
-    start(number)
+    work(number)
 
 
 def prepare() -> None:

@@ -3,16 +3,16 @@ import os
 import dramatiq
 from dramatiq.brokers.redis import RedisBroker
 
-from benchmarks.harness import job_times
+from benchmarks.libraries import real_app
 
 broker = RedisBroker(url=os.environ["BENCHMARK_STORE"])
 dramatiq.set_broker(broker)
-start = job_times.shared().start
+work = real_app.load()
 
 
 @dramatiq.actor
 def job(number: int) -> None:
-    start(number)
+    work(number)
 
 
 def prepare() -> None:

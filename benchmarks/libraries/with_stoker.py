@@ -1,19 +1,18 @@
 import os
 
-from benchmarks.harness import job_times
-from benchmarks.libraries import orders
+from benchmarks.libraries import orders, real_app
 from stoker import Stoker
 
 app = Stoker(os.environ["BENCHMARK_STORE"])
-start = job_times.shared().start
+work = real_app.load()
 
 
 def plain(number: int) -> None:
-    start(number)
+    work(number)
 
 
 async def awaited(number: int) -> None:
-    start(number)
+    work(number)
 
 
 async def confirm(order: orders.Order) -> dict[str, float]:
@@ -22,8 +21,14 @@ async def confirm(order: orders.Order) -> dict[str, float]:
 
 _PLAIN, _ASYNC = (orders.confirm, confirm) if orders.IS_CHOSEN else (plain, awaited)
 _LIMIT = 8 if os.environ.get("BENCHMARK_SCENARIO") == "concurrency" else None
+_OPTIONS = {"threaded": True} if os.environ.get("BENCHMARK_THREADED") else {}
+if real_app.timeout():
+    _OPTIONS |= {"timeout": real_app.timeout(), "retries": 0}
 job = app.task(
-    _ASYNC if os.environ.get("BENCHMARK_ASYNC") else _PLAIN, name="job", concurrency=_LIMIT
+    _ASYNC if os.environ.get("BENCHMARK_ASYNC") else _PLAIN,
+    name="job",
+    concurrency=_LIMIT,
+    **_OPTIONS,
 )
 
 

@@ -4,15 +4,11 @@ import statistics
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
-
-import psutil
 
 from benchmarks.harness import sample_data
 from benchmarks.harness.deployment import Deployment
-from benchmarks.harness.processes import STOKER, cpu_seconds, output, tree
+from benchmarks.harness.processes import STOKER, cpu_seconds, memory_of, output
 from benchmarks.harness.report import Cell, Table
 from benchmarks.harness.runner import Runner
 from benchmarks.harness.timing import time_call, wait_until
@@ -20,18 +16,7 @@ from benchmarks.harness.timing import time_call, wait_until
 #: Each item is a label, a value, and a target such as {"at_most": 1}, or {} for no target.
 Measurements = Iterator[tuple[str, float, dict[str, float]]]
 
-_MB = 1e6
 _HEAVY_MODULES = ("fastapi", "alembic")
-
-
-class Memory(NamedTuple):
-    """A server's memory in MB. Only Linux reports PSS, so elsewhere `pss` is private memory."""
-
-    pss: float
-    rss: float
-    supervisor: float
-    largest_child: float
-    processes: int
 
 
 def idle(runner: Runner, deployment: Deployment) -> Measurements:
@@ -42,7 +27,7 @@ def idle(runner: Runner, deployment: Deployment) -> Measurements:
         before = cpu_seconds(server.pid)
         time.sleep(window)
         used = cpu_seconds(server.pid) - before
-        usage = _memory(server.pid)
+        usage = memory_of(server.pid)
     yield "idle CPU, % of a core", 100 * used / window, {"at_most": 1}
     yield "idle memory (PSS), MB", usage.pss, {"at_most": 100}
     yield "idle memory (RSS, which counts shared pages again), MB", usage.rss, {}
@@ -60,7 +45,7 @@ def memory(runner: Runner, deployment: Deployment) -> Measurements:
     with deployment.server() as server:
         for done in (total // 5, total // 2, total):
             wait_until(partial(has_run, done), f"{done:,} jobs to run", 0.1, 60 + total / 2_000)
-            samples.append(usage := _memory(server.pid))
+            samples.append(usage := memory_of(server.pid))
             yield f"PSS after {done:,} jobs ({usage.processes} processes), MB", usage.pss, {}
             yield f"RSS after {done:,} jobs, MB", usage.rss, {}
     # Compare single processes instead of totals, because the number of workers varies with load.
@@ -88,13 +73,3 @@ def startup(runner: Runner) -> None:
     runner.report.show(Table("Start-up", ["Command", "ms"], rows))
     runner.target("stoker --help, ms", times["stoker --help"], at_most=100)
     runner.target("FastAPI or Alembic loaded by an app, how many", len(loaded), at_most=0)
-
-
-def _memory(pid: int) -> Memory:
-    found = []
-    for process in tree(pid):
-        with suppress(psutil.NoSuchProcess):
-            found.append(process.memory_full_info())
-    rss = [each.rss / _MB for each in found]
-    pss = sum(getattr(each, "pss", each.uss) for each in found) / _MB
-    return Memory(pss, sum(rss), rss[0], max(rss[1:]), len(found))

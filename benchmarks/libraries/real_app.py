@@ -1,0 +1,78 @@
+"""The app of the `workers` suite, which is slow to import and whose jobs mostly wait.
+
+Every library runs this same code. Only workers load it, so that no other process shares its pages.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from http.client import HTTPConnection
+
+from benchmarks.harness import job_times
+
+#: These variables name the job, the seconds that the import sleeps, and the mock's port.
+JOB, SLEEP, PORT = "BENCHMARK_JOB", "BENCHMARK_IMPORT_SLEEP", "BENCHMARK_PORT"
+#: In `sometimes_hang`, the seconds that a job takes, and after which one that hangs is stopped.
+JOB_SECONDS, TIMEOUT = 0.45, 1
+
+
+def load() -> Callable[[int], None]:
+    """Do what importing the app does, and return its job. Other suites get the empty job."""
+    times = job_times.shared()
+    if JOB not in os.environ:
+        return times.start
+    if SLEEP in os.environ:
+        time.sleep(float(os.environ[SLEEP]))
+    else:
+        _import_django_and_pandas()
+    body = {each.__name__: each for each in (call, hold, sometimes_hang)}[os.environ[JOB]]
+
+    def job(number: int) -> None:
+        times.start(number)
+        body(number)
+        times.end(number)
+
+    return job
+
+
+def timeout() -> float | None:
+    return TIMEOUT if os.environ.get(JOB) == sometimes_hang.__name__ else None
+
+
+def call(number: int) -> None:
+    connection = HTTPConnection("127.0.0.1", int(os.environ[PORT]), timeout=30)
+    try:
+        connection.request("GET", f"/orders/{number}")
+        connection.getresponse().read()
+    finally:
+        connection.close()
+
+
+def hold(number: int) -> None:
+    """Keep the worker. It uses the libraries first, which copies pages that a fork had shared."""
+    if SLEEP not in os.environ:
+        import pandas
+        from django.template import Context, Engine
+
+        orders = pandas.DataFrame({"shop": [n % 7 for n in range(1_000)], "total": range(1_000)})
+        totals = orders.groupby("shop").total.sum().to_dict()
+        Engine().from_string("{{ totals|length }} shops").render(Context({"totals": totals}))
+    job_times.shared().end(number)
+    time.sleep(600)
+
+
+def sometimes_hang(number: int) -> None:
+    time.sleep(600 if number % 10 == 9 else JOB_SECONDS)
+
+
+def _import_django_and_pandas() -> None:
+    import django
+    import pandas  # noqa: F401
+    from django.conf import settings
+
+    apps = ["admin", "auth", "contenttypes", "messages", "sessions"]
+    settings.configure(
+        INSTALLED_APPS=[f"django.contrib.{name}" for name in apps],
+        DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}},
+    )
+    django.setup()
