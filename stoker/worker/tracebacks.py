@@ -8,6 +8,7 @@ from pathlib import Path
 
 from stoker.error_info import MAX_MESSAGE_LENGTH, MAX_TRACEBACK_LENGTH, ErrorInfo
 from stoker.values.frames import is_library
+from stoker.values.task_spec import Mode
 from stoker.values.text import MAX_NAME_LENGTH, plural, trim
 from stoker.worker.protocol import Branch, Frame
 
@@ -44,22 +45,27 @@ def describe(error: BaseException, scrub: Callable[[str], str]) -> ErrorInfo:
 
 
 def frames_of_dump(dump: str) -> traceback.StackSummary:
-    """The main thread's frames from what faulthandler wrote."""
+    """The frames of a worker's only job, from what faulthandler wrote."""
     return _summary(_threads_of_dump(dump)[-1])
 
 
-def stack_of_dump(dump: str, *, is_shared: bool) -> JobStack:
+def stack_of_dump(dump: str, mode: Mode, jobs: int) -> JobStack:
     """All that can be known while the GIL is held. A dump does not say whose code a thread runs."""
-    *others, main = _threads_of_dump(dump)
-    if is_shared:
-        heading = "The event loop is held up here, by this job or by one that shares it"
-        return JobStack((), [(heading, True, main)] if main else [])
-    alike = Counter(each for each in others if not all(is_library(file) for file, *_ in each))
-    branches = [
-        (f"Also running: {plural(count, 'thread')}", False, frames)
-        for frames, count in alike.most_common(_MOST_DUMPED_THREADS)
+    *others, last = threads = _threads_of_dump(dump)
+    if jobs == 1:
+        return JobStack(last, _alike(others, "Also running: {}"))
+    if mode is Mode.THREADED:
+        return JobStack((), _alike(threads, "In this worker, where one thread holds up all: {}"))
+    heading = "The event loop is held up here, by this job or by one that shares it"
+    return JobStack((), [(heading, True, last)] if last else [])
+
+
+def _alike(threads: list[tuple[Frame, ...]], heading: str) -> list[Branch]:
+    counts = Counter(each for each in threads if not all(is_library(file) for file, *_ in each))
+    return [
+        (heading.format(plural(count, "thread")), False, frames)
+        for frames, count in counts.most_common(_MOST_DUMPED_THREADS)
     ]
-    return JobStack(main, branches)
 
 
 def format_frames(frames: traceback.StackSummary) -> str:
@@ -68,7 +74,7 @@ def format_frames(frames: traceback.StackSummary) -> str:
 
 def error_at(frames: traceback.StackSummary, error_type: str, message: str) -> ErrorInfo:
     """An error that nothing raised, such as a timeout, shown where the job stood."""
-    shown = f"{_HEADING}{format_frames(frames)}" if frames else ""
+    shown = (text := format_frames(frames)) and f"{_HEADING}{text}"
     return ErrorInfo(error_type, message, f"{shown}{error_type}: {message}\n", _place(frames))
 
 
@@ -84,9 +90,10 @@ def is_entry(filename: str, function: str) -> bool:
 
 
 def _threads_of_dump(dump: str) -> list[tuple[Frame, ...]]:
-    """Each thread's frames, from where a job's begin. The main thread comes last."""
+    """Each thread's frames, from where a job's begin. A job's own thread comes last."""
     threads = []
-    for part in dump.split("most recent call first"):
+    parts = dump.split("most recent call first")
+    for part in sorted(parts, key=lambda part: f"{_WORKER_FOLDER}/execution.py" in part):
         frames = [(file, int(line), name) for file, line, name in _DUMPED_FRAME.findall(part)[::-1]]
         entries = [at for at, (file, _, name) in enumerate(frames) if is_entry(file, name)]
         own = frames[max(entries, default=0) :]

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import pytest
 
+from stoker.values.task_spec import Mode
 from stoker.worker.tracebacks import stack_of_dump
 from tests.support.machine import until
 from tests.support.project import Project
@@ -237,7 +238,7 @@ def test_while_the_gil_is_held_a_dump_shows_threads_or_says_whose_they_may_be():
         f'Thread 0x1 (most recent call first):\n  File "{file}", line 1 in {name}\n\n'
         for file, name in (("a.py", "crunch"), (re.__file__, "idle"), ("a.py", "job"))
     )
-    alone = "".join(stack_of_dump(dump, is_shared=False).format())
+    alone = "".join(stack_of_dump(dump, Mode.PLAIN, 1).format())
     assert re.findall(r"in \w+|--.*", alone) == ["in job", "-- Also running: 1 thread", "in crunch"]
-    shared = "".join(stack_of_dump(dump, is_shared=True).format())
+    shared = "".join(stack_of_dump(dump, Mode.ASYNC, 2).format())
     assert "or by one that shares it" in shared and "crunch" not in shared

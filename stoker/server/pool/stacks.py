@@ -62,5 +62,5 @@ class Stacks:
         # A control thread that is still reading thousands of tasks will have the better answer.
         is_last_word = request.dump and "/worker/live_stack.py" not in request.dump
         if is_last_word or request.dump_waits == _MOST_DUMP_WAITS:
-            is_shared = len(request.worker.running()) > 1
-            self.answer(run, tracebacks.stack_of_dump(request.dump, is_shared=is_shared))
+            mode, jobs = request.worker.mode, len(request.worker.running())
+            self.answer(run, tracebacks.stack_of_dump(request.dump, mode, jobs))

@@ -274,3 +274,25 @@ def test_a_start_up_hook_that_prints_does_not_upset_the_server(local):
     server = local.server(PYTHONPATH=str(hooks))
     assert tasks.greet.enqueue().wait(30) == "hello"
     assert server.stop() == 0
+
+
+DEADLY_LOOP = """
+@app.on_worker_start
+async def spoil_the_loop():
+    asyncio.get_running_loop().add_reader = lambda *_: os._exit(7)
+
+@app.task(retries=1, backoff=0)
+async def never_starts():
+    mark("started")
+"""
+
+
+def test_a_death_between_claim_and_start_is_counted_capped_and_shown(local):
+    tasks = local.define(DEADLY_LOOP)
+    jobs = tasks.never_starts.enqueue_many([{}] * 2)
+    local.server()
+    for job in jobs:
+        error = reaches(job, "failed").error
+        assert "exited with code 7. The job had not started yet" in error.message
+        assert story(local, job) == ["interrupted", "failed", "failed"]
+    assert not local.marks("started")

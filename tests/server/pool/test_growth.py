@@ -42,3 +42,28 @@ def test_on_one_core_a_quick_job_gets_a_worker_while_slow_ones_hold_the_others(p
     tasks.app.admin.resume_queue("default")
     quick.wait(30)
     assert quick.state == "succeeded"
+
+
+WAITING_START = """
+@app.on_worker_start
+def connect():
+    mark("starting", os.getpid())
+    if len((HERE / "starting.marks").read_text().split()) > 1:
+        hold("starting")
+
+@app.task
+def slow():
+    mark("slow")
+    hold("slow")
+"""
+
+
+def test_starts_that_wait_overlap_but_only_as_many_as_there_are_jobs_for(local):
+    one_core = [program("taskset", "util-linux"), "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    tasks = local.define(WAITING_START, workers=10)
+    tasks.slow.enqueue_many([{}] * 5)
+    server = local.spawn([*one_core, sys.executable, "-m", "stoker", "server", tasks.__name__])
+    until(lambda: len(local.marks("starting")) == 5, what="four workers to start at once")
+    assert len(workers(server)) == 5
+    local.release("starting")
+    until(lambda: len(local.marks("slow")) == 5)
