@@ -26,7 +26,9 @@ def of(
     samples += [each for each in history if since <= each.at < snapshot.now]
     samples.append(Sample(snapshot.now, waiting.total()))
     task, jobs = waiting.most_common(1)[0]
-    drain, seconds = estimate(samples, _cycle(snapshot, task))
+    pools = [server.pool_summary for server in snapshot.servers_for(queue)]
+    start = max((pool.start_seconds for pool in pools if pool.starting), default=0)
+    drain, seconds = estimate(samples, _cycle(snapshot, task) + start)
     return drain, seconds and max(seconds, _least_time(snapshot.spec(task), jobs))
 
 

@@ -24,6 +24,13 @@ from stoker.values.states import State
 #: Powers of two are edges of the stored histogram's bins, so these buckets' counts are exact.
 _BOUNDS = [2.0**power for power in range(-8, 15, 2)]
 _LABELS = ["queue", "task"]
+_POOL_TOTALS = {
+    "workers": "Workers that live servers may run.",
+    "busy_workers": "Workers that are running a job.",
+    "starting_workers": "Workers that are not yet ready for a job.",
+    "threads": "Threaded jobs that live servers may run at once.",
+    "busy_threads": "Threads that are running a job.",
+}
 
 
 class Metrics(Collector):
@@ -54,10 +61,8 @@ def _jobs_and_servers(snapshot: Snapshot) -> Iterator[Metric]:
     yield _single("overdue_jobs", "Runs far past their usual time, up to 100.", overdue)
     by_status = {"alive": vitals.live_servers, "silent": vitals.silent_servers}
     yield _gauge("servers", "Servers that have not ended.", "status", by_status)
-    workers = sum(server.workers for server in snapshot.alive)
-    yield _single("workers", "Workers that live servers may run.", workers)
-    busy = sum(server.busy_workers for server in snapshot.alive)
-    yield _single("busy_workers", "Workers that are running a job.", busy)
+    for name, total in stats.pool_totals(snapshot).items():
+        yield _single(name, _POOL_TOTALS[name], total)
 
 
 def _upkeep(snapshot: Snapshot) -> Metric:

@@ -17,10 +17,11 @@ from stoker.values.servers import (
     STORE_RESULTS,
     Command,
     Liveness,
+    PoolSummary,
     ServerRecord,
     WorkerStatus,
 )
-from stoker.values.task_spec import whole_number
+from stoker.values.task_spec import Mode, whole_number
 from stoker.values.text import checked_name, plural
 from stoker.values.times import humanise, optional_datetime, to_datetime
 
@@ -45,7 +46,8 @@ def detail(context: Context, which: int | str) -> ServerDetail:
             WorkerInfo(
                 pid=each.pid,
                 status=WorkerStatus(each.status),
-                shares_loop=each.shares_loop,
+                mode=Mode(each.mode),
+                queue=each.queue,
                 cpu=each.cpu,
                 memory=each.memory,
                 running=each.running,
@@ -147,6 +149,7 @@ def _latest_named(snapshot: Snapshot, name: str) -> int:
 def _info(snapshot: Snapshot, server: ServerRecord) -> ServerInfo:
     now, presumed_dead = snapshot.now, is_presumed_dead(snapshot, server)
     failing = server.failing if snapshot.is_alive(server) else ()
+    pool = PoolSummary() if presumed_dead else server.pool_summary
     return ServerInfo(
         id=server.id,
         name=server.name,
@@ -170,4 +173,10 @@ def _info(snapshot: Snapshot, server: ServerRecord) -> ServerInfo:
         release=server.release,
         configured_workers=server.configured_workers,
         presumed_dead=presumed_dead,
+        threads=server.pool_settings.threads,
+        busy_threads=pool.busy_threads,
+        queue_workers=dict(server.pool_settings.queue_workers),
+        preload=server.pool_settings.preload,
+        starting_workers=pool.starting,
+        start_seconds=pool.start_seconds or None,
     )

@@ -1,6 +1,6 @@
 """The state of the whole system in one transaction. Each fact is read once, on first use."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -126,12 +126,15 @@ class Snapshot:
         return waits
 
     @cached_property
-    def running(self) -> Counter[tuple[int | None, bool]]:
-        """Processing jobs by server, and by whether they share an event loop."""
+    def running(self) -> dict[tuple[int, Mode], Counter[str]]:
+        """For each live server and mode, its Processing jobs by queue."""
         self.load_tasks({group.task for group in self.processing_groups})
-        counted: Counter[tuple[int | None, bool]] = Counter()
+        alive = {server.id: server for server in self.alive}
+        counted: dict[tuple[int, Mode], Counter[str]] = defaultdict(Counter)
         for group in self.processing_groups:
-            counted[group.server_id, self.shares_loop(group.task, group.handling)] += group.jobs
+            if server := alive.get(group.server_id or 0):
+                mode = self.mode_on(server, group.task, group.handling)
+                counted[server.id, mode][group.queue] += group.jobs
         return counted
 
     def is_alive(self, server: ServerRecord | None) -> bool:
@@ -169,9 +172,11 @@ class Snapshot:
         known = self._known(task)
         return known.spec if known else None
 
-    def shares_loop(self, task: str, handling: int) -> bool:
+    def mode_on(self, server: ServerRecord, task: str, handling: int) -> Mode:
+        """A server of release 0.1.0 has no threads, whatever a newer one has declared."""
         spec = self.spec(task)
-        return spec is not None and spec.mode(handling) is Mode.ASYNC
+        mode = spec.mode(handling) if spec else Mode.PLAIN
+        return Mode.PLAIN if mode is Mode.THREADED and not server.pool_settings.threads else mode
 
     def usual_and_overdue(self, task: str) -> tuple[float | None, float]:
         """The task's usual run time, if it has one, and the time after which a run is overdue."""

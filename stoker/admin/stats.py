@@ -47,17 +47,25 @@ def headline(context: Context) -> views.Headline:
     with take_snapshot(context) as snapshot:
         hour = _buckets(views.Period.HOUR, snapshot.now)
         hourly = stats.sums(snapshot.tx, "queue", hour.step, hour.start).values()
-        alive = snapshot.alive
         return views.Headline(
-            **asdict(vitals(snapshot)),
+            **asdict(vitals(snapshot)) | pool_totals(snapshot),
             oldest_wait=max(snapshot.oldest_waits.values(), default=None),
-            workers=sum(server.workers for server in alive),
-            busy_workers=sum(server.busy_workers for server in alive),
             succeeded_last_hour=sum(each.succeeded for each in hourly),
             failed_attempts_last_hour=sum(each.failed for each in hourly),
             rate=sum(out for _, out in _rates(snapshot).values()),
             last_hour_start=to_datetime(hour.start),
         )
+
+
+def pool_totals(snapshot: Snapshot) -> dict[str, int]:
+    alive = snapshot.alive
+    return {
+        "workers": sum(server.workers for server in alive),
+        "busy_workers": sum(server.busy_workers for server in alive),
+        "starting_workers": sum(server.pool_summary.starting for server in alive),
+        "threads": sum(server.pool_settings.threads for server in alive),
+        "busy_threads": sum(server.pool_summary.busy_threads for server in alive),
+    }
 
 
 def queues(snapshot: Snapshot) -> list[views.QueueInfo]:

@@ -40,9 +40,15 @@ def show(admin: Admin, server: str) -> None:
     if output.wants_json():
         output.print_json(found)
         return
-    output.print_facts(_facts(found))
+    caps = ", ".join(f"{queue}={most}" for queue, most in found.queue_workers.items())
+    more = {
+        "Queue workers": caps or None,
+        "Preload": "on (shared memory is divided among workers)" if found.preload else "off",
+        "Worker start": duration(found.start_seconds),
+    }
+    output.print_facts(_facts(found) | more)
     output.print_heading("Workers, as of its last heartbeat")
-    headings = ("Process", "Status", "CPU", "Memory", "Jobs")
+    headings = ("Process", "Status", "Mode", "Queue", "CPU", "Memory", "Jobs")
     output.print_table(headings, map(_worker_row, found.pool), "It has reported none.")
 
 
@@ -100,6 +106,7 @@ def _facts(server: ServerInfo) -> dict[str, object]:
         "Release": server.release,
         "Queues": ", ".join(server.queues or ["all"]),
         "Workers": f"{server.busy_workers}/{server.workers}",
+        "Threads": f"{server.busy_threads}/{server.threads}" if server.threads else None,
         "Async": f"{server.busy_async}/{server.async_jobs}",
         "Started": local_time(server.started_at),
         "Heartbeat": f"{duration(server.heartbeat_age)} ago",
@@ -113,6 +120,8 @@ def _status(server: ServerInfo) -> str:
     if server.command and server.status == "alive":
         notes.append("quiet" if server.command == "quiet" else "stopping")
     notes += [f"cannot {step.action}" for step in server.failing]
+    if server.starting_workers and server.status == "alive":
+        notes.append(f"starting {plural(server.starting_workers, 'worker')}")
     if server.locked_out:
         notes.append("waiting for the write lock")
     return ", ".join(notes)
@@ -125,6 +134,8 @@ def _worker_row(worker: WorkerInfo) -> tuple[object, ...]:
     return (
         worker.pid,
         worker.status,
+        worker.mode if worker.running else None,
+        worker.queue,
         None if worker.cpu is None else f"{worker.cpu:.0f}%",
         None if worker.memory is None else f"{worker.memory / 2**20:,.0f} MB",
         ", ".join(jobs),

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _MAX_BARS = 60
+_COLOURS = {"error": "red", "warning": "yellow", "hint": "cyan"}
 
 
 @click.command(cls=AdminCommand)
@@ -29,13 +30,15 @@ def status(admin: Admin, period: str) -> None:
         output.print_json({"overview": headline, "chart": chart})
         return
     counts = (f"{n:,} {name}" for name, n in headline.counts.items() if n and name != "all")
+    starting = f", {headline.starting_workers} starting" if headline.starting_workers else ""
     output.print_facts(
         {
             "Database": admin.database.location,
             "Jobs": ", ".join(counts) or "none",
             "Oldest waiting": duration(headline.oldest_wait),
             "Servers": f"{headline.live_servers} alive, {headline.silent_servers} silent",
-            "Workers": f"{headline.busy_workers} of {headline.workers} busy",
+            "Workers": f"{headline.busy_workers} of {headline.workers} busy{starting}",
+            "Threads": f"{headline.busy_threads:,} of {headline.threads:,} busy",
             "Rate": f"{headline.rate:,.1f} attempts a second",
         }
     )
@@ -55,19 +58,18 @@ def doctor(admin: Admin) -> None:
     except StorageError as error:
         kind = Trouble.NO_DATABASE
         problems = [Problem(kind, f"{kind}:", "error", str(error), "", (), 0, None)]
+    is_ok = all(problem.severity == "hint" for problem in problems)
     if output.wants_json():
-        output.print_json(
-            {"database": admin.database.location, "ok": not problems, "problems": problems}
-        )
-    elif not problems:
-        echo(f"Nothing is wrong on {admin.database.location}.", fg="green")
+        output.print_json({"database": admin.database.location, "ok": is_ok, "problems": problems})
     else:
+        if is_ok:
+            echo(f"Nothing is wrong on {admin.database.location}.", fg="green")
         for problem in problems:
-            colour = "red" if problem.severity == "error" else "yellow"
+            colour = _COLOURS[problem.severity]
             echo(f"{problem.severity.upper()} {problem.kind}: {problem.sentence}", fg=colour)
             for line in filter(None, [problem.remedy, *map(link_as_command, problem.links)]):
                 echo(f"    {line}")
-    sys.exit(1 if problems else 0)
+    sys.exit(0 if is_ok else 1)
 
 
 def _sparkline(series: list[int]) -> str:

@@ -13,6 +13,7 @@ import click
 from stoker.cli import output
 from stoker.cli.common import AdminGroup, period_option
 from stoker.cli.output import duration, echo
+from stoker.values.states import Isolation
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
@@ -59,6 +60,7 @@ def show(admin: Admin, name: str, period: str) -> None:
     facts = _facts(task) | {"Servers": ", ".join(each.name for each in task.servers) or "none"}
     if spec := task.spec:
         facts |= {
+            "Mode": spec.mode(Isolation.NONE),
             "Queue": spec.queue,
             "Retries": spec.retries,
             "Timeout": duration(spec.timeout),

@@ -37,6 +37,7 @@ def take_orders() -> int:
         )
         charged = charge_card.enqueue(order, card_token=SecretStr(secrets.token_hex(8)))
         send_email.using(after=charged).enqueue(order.customer_id, "receipt")
+        notify_warehouse.using(after=charged).enqueue(order.id)
         reindex_customer.using(unique=order.customer_id, delay=5).enqueue(order.customer_id)
         if random.random() < 0.08:
             build_report.enqueue(order.customer_id, month=date.today().replace(day=1))
@@ -64,6 +65,12 @@ async def send_email(customer_id: int, template: str = "receipt") -> None:
     await asyncio.sleep(random.uniform(0.05, 0.4))
     if random.random() < 0.02:
         raise Retry("The mail server asked us to slow down", after=20)
+
+
+@app.task(name="shop.notify_warehouse", threaded=True, timeout=30)
+def notify_warehouse(order_id: int) -> None:
+    log.info("Asking the warehouse to pack order %d", order_id)
+    time.sleep(random.uniform(1, 4))
 
 
 @app.task(name="shop.reindex_customer")

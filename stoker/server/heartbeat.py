@@ -18,7 +18,7 @@ from stoker.storage.maintenance import schedules
 from stoker.storage.queue import servers, tasks
 from stoker.storage.retries import failing_steps, log_recovered, log_retry
 from stoker.storage.transaction import Transaction
-from stoker.values.servers import Command, ServerRecord, WorkerReport
+from stoker.values.servers import Command, PoolSummary, ServerRecord, WorkerReport
 from stoker.values.times import Clock
 
 log = logging.getLogger("stoker")
@@ -53,6 +53,7 @@ class PoolReport(NamedTuple):
     size: int
     load: Load
     workers: list[WorkerReport]
+    start_seconds: float = 0.0
 
 
 class _Answer(NamedTuple):
@@ -134,6 +135,8 @@ class Heartbeat:
     def _beat(
         self, known: ServerRecord | None, command: Command | None, pool: PoolReport, offset: float
     ) -> _Answer:
+        busy_workers, async_jobs, threaded_jobs = pool.load
+        summary = PoolSummary.of(pool.workers, threaded_jobs, pool.start_seconds)
         self._database.dialect.reserve_connection()
         with self._database.write() as tx:
             server = known or register(tx, self.name, self._app)
@@ -144,7 +147,9 @@ class Heartbeat:
                 servers.send_command(tx, server.id, command)
             failing = failing_steps(self._settings, server.steady_since, offset) if known else []
             sent_at, before = self._clock(), time.monotonic()
-            reply = servers.beat(tx, server.id, *pool.load[:2], failing, pool.workers)
+            reply = servers.beat(
+                tx, server.id, busy_workers, async_jobs, failing, pool.workers, summary
+            )
         stored = reply.server()
         if stored:
             offsets = stored.heartbeat_at - time.monotonic(), stored.heartbeat_at - before

@@ -1,7 +1,8 @@
-"""The rule for whether a server is alive, and the commands that it obeys."""
+"""What a server reports, the rule for whether it is alive, and the commands that it obeys."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Self
 
@@ -42,12 +43,60 @@ class WorkerReport(NamedTuple):
 
     pid: int
     status: str
-    shares_loop: bool
+    mode: str
     cpu: float | None
     memory: int | None
     running: int
     #: Each job's id, and the seconds for which it has run.
     jobs: Sequence[tuple[int, float]]
+    queue: str | None = None
+    #: The task of its plain job, if it has lately done little but wait.
+    waits_in: str | None = None
+    #: How many of its threaded jobs only wait to be killed.
+    hung: int = 0
+    starting_for: float = 0.0
+
+
+class PoolSettings(NamedTuple):
+    """The defaults describe a server of release 0.1.0."""
+
+    threads: int = 0
+    queue_workers: Mapping[str, int] = {}
+    preload: bool = False
+    can_preload: bool = False
+
+
+class PoolSummary(NamedTuple):
+    """What diagnoses need of the workers' reports. It stays small however many there are."""
+
+    #: The threads that count towards the setting `threads`, and those that no longer do.
+    busy_threads: int = 0
+    hung_threads: int = 0
+    #: How long the latest start took, or how long a slower one has taken so far.
+    start_seconds: float = 0.0
+    #: A status, a mode and an adopting queue, and how many workers have them.
+    workers: Sequence[tuple[str, str, str | None, int]] = ()
+    #: By task, how many workers do little but wait in its jobs.
+    waiting: Mapping[str, int] = {}
+
+    @classmethod
+    def of(cls, reports: Sequence[WorkerReport], threaded_jobs: int, start_seconds: float) -> Self:
+        hung = sum(each.hung for each in reports)
+        kinds = Counter((each.status, each.mode, each.queue) for each in reports)
+        return cls(
+            busy_threads=threaded_jobs - hung,
+            hung_threads=hung,
+            start_seconds=round(max([start_seconds, *(each.starting_for for each in reports)]), 3),
+            workers=[(*kind, count) for kind, count in kinds.items()],
+            waiting=Counter(each.waits_in for each in reports if each.waits_in),
+        )
+
+    @property
+    def starting(self) -> int:
+        return sum(count for status, *_, count in self.workers if status == WorkerStatus.STARTING)
+
+    def adopted_by(self, queue: str) -> int:
+        return sum(count for *_, adopter, count in self.workers if adopter == queue)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +138,8 @@ class ServerRecord:
     release: str | None = None
     #: What `workers` was before any resize. It is None for a server that cannot be resized.
     configured_workers: int | None = None
+    pool_settings: PoolSettings = field(default_factory=PoolSettings)
+    pool_summary: PoolSummary = field(default_factory=PoolSummary)
     #: When it was last seen waiting for SQLite's write lock, if that was after its last heartbeat.
     waiting_at: float | None = None
 

@@ -170,7 +170,7 @@ def test_resize_is_checked_and_audited(scene):
 
 def test_a_dead_server_keeps_its_last_report_and_one_that_shut_down_does_not(scene):
     job, dead, stopped = scene.send.enqueue(), scene.server("a:1"), scene.server("b:2")
-    report = WorkerReport(41, "busy", False, 99.5, 2**30, 2, [(job.id, 7.0), (999, 1.0)])
+    report = WorkerReport(41, "busy", "plain", 99.5, 2**30, 2, [(job.id, 7.0), (999, 1.0)])
     with scene.writing() as tx:
         for server in (dead, stopped):
             servers.beat(tx, server.id, 1, 0, workers=[report])

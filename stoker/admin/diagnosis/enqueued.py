@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from stoker.admin.diagnosis import links
+from stoker.admin.diagnosis import links, workers
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Code, Diagnosis, Link, Listing
 from stoker.storage.queries.job_rows import JobRow
@@ -15,10 +15,8 @@ from stoker.values.runs import Lane
 from stoker.values.servers import ServerRecord
 from stoker.values.states import Isolation
 from stoker.values.task_spec import TaskSpec
-from stoker.values.text import plural
 from stoker.values.times import humanise, to_datetime
 
-_MOST_LINKS = 5
 FIX_THE_SERVER = "The overview says why. The server goes on once that is fixed."
 
 
@@ -37,6 +35,12 @@ def blocked(snapshot: Snapshot, lane: Lane) -> Diagnosis | None:
         or unserved(snapshot, lane.queue, lane.task)
         or _servers_failing(snapshot, lane)
     )
+
+
+def working_servers(snapshot: Snapshot, lane: Lane) -> list[ServerRecord]:
+    """The servers that would start a job of the lane if they had room."""
+    able = _able_servers(snapshot, lane.queue, lane.task)
+    return [server for server in able if not server.held_up_by(snapshot.now)]
 
 
 def no_server(snapshot: Snapshot) -> Diagnosis:
@@ -99,7 +103,7 @@ def _able_servers(snapshot: Snapshot, queue: str, task: str) -> list[ServerRecor
 
 
 def _server_links(servers: Sequence[ServerRecord]) -> tuple[Link, ...]:
-    return tuple(map(links.server, servers[:_MOST_LINKS]))
+    return tuple(map(links.server, servers[: links.MOST]))
 
 
 def _paused(snapshot: Snapshot, lane: Lane) -> Diagnosis | None:
@@ -159,15 +163,14 @@ def _at_limit(snapshot: Snapshot, spec: TaskSpec, key: str, allowance: Allowance
         remedy = "A silent server may still be running one, so its slot is held a while."
         frees_at = to_datetime(allowance.slot_frees_at)
         return Diagnosis(Code.LIMITED, sentence, remedy, changes_at=frees_at)
-    named = [links.job(group.first_id) for group in holders[:_MOST_LINKS]]
+    named = [links.job(group.first_id) for group in holders[: links.MOST]]
     if sum(group.jobs for group in holders) > len(named):
         named.append(links.search("Its task's running jobs", Listing.PROCESSING, task=spec.name))
     return Diagnosis(Code.LIMITED, sentence, "It moves up as those finish.", tuple(named))
 
 
 def _in_line(snapshot: Snapshot, lane: Lane) -> Diagnosis:
-    able = _able_servers(snapshot, lane.queue, lane.task)
-    servers = [server for server in able if not server.held_up_by(snapshot.now)]
+    servers = working_servers(snapshot, lane)
     if lane.handling == Isolation.QUARANTINED:
         quarantined = {
             group.server_id: group.first_id
@@ -179,26 +182,7 @@ def _in_line(snapshot: Snapshot, lane: Lane) -> Diagnosis:
                 Code.WORKERS_BUSY,
                 "It runs apart from other jobs that lost servers, and each server is running one.",
                 "It starts when one of those ends.",
-                tuple(links.job(quarantined[server.id]) for server in servers[:_MOST_LINKS]),
+                tuple(links.job(quarantined[server.id]) for server in servers[: links.MOST]),
             )
         servers = [server for server in servers if server.id not in quarantined]
-
-    in_loop = snapshot.shares_loop(lane.task, lane.handling)
-    capacity = 0
-    for server in servers:
-        size = server.async_jobs if in_loop else server.workers
-        # The heartbeat's count misses jobs that have only just started, so the rows count too.
-        reported = server.busy_async if in_loop else server.busy_workers
-        if max(reported, snapshot.running[server.id, in_loop]) < size:
-            return Diagnosis(Code.IN_LINE, f"In line on {lane.queue}, and a server has room.")
-        capacity += size
-    noun, setting = ("async slot", "async_jobs") if in_loop else ("worker", "--workers")
-    return Diagnosis(
-        Code.WORKERS_BUSY,
-        f"All {plural(capacity, noun)} are busy." if capacity > 1 else f"The only {noun} is busy.",
-        f"It moves up as jobs finish. To go faster, add a server or raise {setting}.",
-        tuple(
-            links.search(f"Running on {server.name}", Listing.PROCESSING, server=server.id)
-            for server in servers[:_MOST_LINKS]
-        ),
-    )
+    return workers.diagnose(snapshot, lane, servers)

@@ -12,7 +12,7 @@ from stoker.storage.queries import job_rows
 from stoker.storage.queries.job_rows import JobRow, Relation
 from stoker.values.servers import STORE_RESULTS, ServerRecord
 from stoker.values.states import FINISHED, State, When
-from stoker.values.task_spec import has_rescue_left
+from stoker.values.task_spec import NEIGHBOUR_WAIT, Mode, has_rescue_left
 from stoker.values.text import plural
 from stoker.values.times import humanise, optional_datetime, to_datetime
 
@@ -22,6 +22,10 @@ CUT_OFF_WARNING = (
     "A silent server may only be cut off, and still be running its jobs. This applies at once and "
     "cannot stop that code, so two runs could overlap. Waiting is safer: a dead server's jobs are "
     "requeued by themselves."
+)
+THREAD_WARNING = (
+    "A thread that is blocked in a call cannot be interrupted. Its job stays Processing until the "
+    f"call returns or the other jobs in its worker end, for up to {humanise(NEIGHBOUR_WAIT)}."
 )
 _NOT_SUCCEEDED = (State.FAILED, State.DELETED, None)
 
@@ -153,20 +157,34 @@ def _processing(snapshot: Snapshot, row: JobRow) -> Diagnosis:
     if any(step.action == STORE_RESULTS for step in server.failing):
         sentence = f"It may have ended, but {server.name} cannot store results."
         return Diagnosis(Code.SERVER_FAILING, sentence, enqueued.FIX_THE_SERVER, where, True)
+    elapsed = snapshot.now - row.listed_at
+    timeout, _ = timeout_and_retries(snapshot, row)
+    is_threaded = snapshot.mode_on(server, row.task, row.handling) is Mode.THREADED
     if row.stop_request:
         sentence = f"{row.stop_request.title()} was requested, and {server.name} is stopping it."
-        return Diagnosis(Code.STOPPING, sentence, "That applies once its code has stopped.", where)
-    elapsed = snapshot.now - row.listed_at
+        remedy = "That applies once its code has stopped."
+        if is_threaded:
+            remedy += f" {_while_thread_runs(server, row.queue)}"
+        return Diagnosis(Code.STOPPING, sentence, remedy, where)
+    if is_threaded and timeout and elapsed > timeout:
+        sentence = f"It timed out after {humanise(timeout)}, and {server.name} is stopping it."
+        return Diagnosis(Code.STOPPING, sentence, _while_thread_runs(server, row.queue), where)
     usual, overdue = snapshot.usual_and_overdue(row.task)
     usually = "" if usual is None else f"; usually {humanise(usual)}"
     sentence = f"Running for {humanise(elapsed)}{usually}."
-    timeout, _ = timeout_and_retries(snapshot, row)
     ends_at = None if timeout is None else row.listed_at + timeout
     remedy = "" if ends_at is None else f"It times out {from_now(snapshot, ends_at)}."
     if elapsed <= overdue:
         return Diagnosis(Code.RUNNING, sentence, remedy, where, False, optional_datetime(ends_at))
-    remedy = f"Its stack shows where it is. Requeue or Delete stops it. {remedy}".strip()
+    delay = f", which can take {humanise(NEIGHBOUR_WAIT)} on a thread" if is_threaded else ""
+    remedy = f"Its stack shows where it is. Requeue or Delete stops it{delay}. {remedy}".strip()
     return Diagnosis(Code.OVERDUE, sentence, remedy, where, True, optional_datetime(ends_at))
+
+
+def _while_thread_runs(server: ServerRecord, queue: str) -> str:
+    if queue in server.pool_settings.queue_workers:
+        return f"{THREAD_WARNING} That worker takes no new jobs, but counts in queue_workers."
+    return f"{THREAD_WARNING} New jobs go to a new worker."
 
 
 def _possibly_aborted(snapshot: Snapshot, row: JobRow, server: ServerRecord | None) -> Diagnosis:

@@ -5,6 +5,9 @@ from stoker.admin.views.jobs import Link, Listing
 from stoker.values.servers import ServerRecord
 from stoker.values.text import plural
 
+#: A diagnosis has at most this many links of one kind.
+MOST = 5
+
 
 def job(job_id: int) -> Link:
     return Link("job", str(job_id), f"Job {job_id}")

@@ -15,7 +15,7 @@ class Overview(Context):
     def attention(self) -> list[Problem]:
         """Everything that is wrong now, the most urgent first."""
         with take_snapshot(self) as snapshot:
-            return problems.find_problems(snapshot)
+            return [*problems.find_problems(snapshot), *problems.hints(snapshot)]
 
     def vitals(self) -> Vitals:
         """The part of `headline` that is cheap enough to read for every page."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from stoker.admin.context import Context
-from stoker.admin.diagnosis.jobs import CUT_OFF_WARNING
+from stoker.admin.diagnosis.jobs import CUT_OFF_WARNING, THREAD_WARNING
 from stoker.admin.jobs.dependents import dependents
 from stoker.admin.search.names import unused_queue_warning
 from stoker.admin.snapshot import Snapshot, take_snapshot
@@ -14,6 +14,7 @@ from stoker.storage.queries.consequences import Subject
 from stoker.storage.queue import restores
 from stoker.values.actions import Edit
 from stoker.values.states import FINISHED, Action, State
+from stoker.values.task_spec import Mode
 from stoker.values.text import plural
 from stoker.values.times import humanise
 
@@ -24,6 +25,7 @@ _JUST_NOW = 60
 _SENTENCES = {
     Effect.POSSIBLY_ABORTED: "This includes {jobs}. " + CUT_OFF_WARNING,
     Effect.STOPS_CODE: "This stops the code of {jobs}.",
+    Effect.WAITS_FOR_THREAD: "This may take a while for {jobs} on a thread. " + THREAD_WARNING,
     Effect.RERUNS_SUCCESS: "This repeats {jobs} that already succeeded.",
     Effect.AHEAD_OF_TIME: "This runs {jobs} {early} early.",
     Effect.AHEAD_OF_PARENTS: "This runs {jobs} whose parents have not ended as required.",
@@ -56,6 +58,8 @@ class Consequences:
 
     def add(self, snapshot: Snapshot, job: Subject) -> bool:
         """Take the job into account. Return False if it is one that Restore refuses."""
+        if self._action in (Action.REQUEUE, Action.DELETE) and _is_on_thread(snapshot, job):
+            self._tallies[Effect.WAITS_FOR_THREAD].add(job.id)
         if self._action == Action.REQUEUE:
             self._add_requeue(snapshot, job)
         elif self._action == Action.DELETE:
@@ -112,6 +116,13 @@ class Consequences:
 
 def _is_possibly_aborted(snapshot: Snapshot, job: Subject) -> bool:
     return job.state == State.PROCESSING and not snapshot.is_alive(snapshot.server(job.server_id))
+
+
+def _is_on_thread(snapshot: Snapshot, job: Subject) -> bool:
+    server = snapshot.server(job.server_id) if job.state == State.PROCESSING else None
+    if not (server and snapshot.is_alive(server) and job.task in snapshot.declared):
+        return False
+    return snapshot.mode_on(server, job.task, job.handling) is Mode.THREADED
 
 
 def _idle_queue_warning(context: Context, queue: str) -> str:

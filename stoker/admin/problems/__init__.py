@@ -4,11 +4,12 @@ from collections import Counter
 from itertools import islice
 
 from stoker.admin.problems import failing, upkeep, waiting
+from stoker.admin.problems.backlog import hints
 from stoker.admin.problems.common import MAX_PER_KIND
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.problems import Problem, Trouble
 
-__all__ = ["MAX_PER_KIND", "count_aborted_and_overdue", "find_problems", "upkeep_problems"]
+__all__ = ["MAX_PER_KIND", "count_aborted_and_overdue", "find_problems", "hints", "upkeep_problems"]
 
 
 def find_problems(snapshot: Snapshot) -> list[Problem]:

@@ -14,6 +14,7 @@ class Effect(StrEnum):
 
     POSSIBLY_ABORTED = "possibly_aborted"
     STOPS_CODE = "stops_code"
+    WAITS_FOR_THREAD = "waits_for_thread"
     RERUNS_SUCCESS = "reruns_success"
     AHEAD_OF_TIME = "ahead_of_time"
     AHEAD_OF_PARENTS = "ahead_of_parents"

@@ -34,6 +34,7 @@ class Code(StrEnum):
     UNKNOWN_TASK = "unknown_task"
     SERVER_FAILING = "server_failing"
     WORKERS_BUSY = "workers_busy"
+    WORKERS_STARTING = "workers_starting"
     PAUSED = "paused"
     LIMITED = "limited"
     SCHEDULED = "scheduled"

@@ -29,6 +29,7 @@ class Trouble(StrEnum):
     PARENT_FAILED = "parent_failed"
     PAUSED_QUEUE = "paused_queue"
     PAUSED_TASK = "paused_task"
+    BACKLOG = "backlog"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,8 @@ class Problem:
     kind: Trouble
     #: It stays the same while this problem lasts, for example "overdue:812:3".
     key: str
-    severity: Literal["error", "warning"]
+    #: A hint is no fault. It names an option that would help.
+    severity: Literal["error", "warning", "hint"]
     sentence: str
     remedy: str
     links: tuple[Link, ...]

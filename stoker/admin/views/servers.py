@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from stoker.values.servers import Command, Liveness, WorkerStatus
+from stoker.values.task_spec import Mode
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +50,15 @@ class ServerInfo:
     configured_workers: int | None
     #: Whether it is past its timeout, with no live server there to declare it dead.
     presumed_dead: bool
+    #: How many threaded jobs it may run at once. It is 0 for a server of Stoker 0.1.0.
+    threads: int
+    busy_threads: int
+    #: The most workers that each of these queues may have.
+    queue_workers: dict[str, int]
+    preload: bool
+    starting_workers: int
+    #: How long its latest worker took to start, or how long a slower one has taken so far.
+    start_seconds: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +73,12 @@ class WorkerJob:
 class WorkerInfo:
     pid: int
     status: WorkerStatus
-    #: Whether its jobs are async ones on a shared event loop.
-    shares_loop: bool
+    #: How it runs its present jobs, or ran its last ones.
+    mode: Mode
+    #: The queue in `queue_workers` that has adopted it. It then runs no other's jobs.
+    queue: str | None
     #: Percent of one core, and resident bytes, without its child processes. None until measured.
+    #: With `preload`, memory that processes share is divided among them.
     cpu: float | None
     memory: int | None
     #: How many jobs it is running, and the 100 of them that have run longest.

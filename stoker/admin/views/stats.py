@@ -40,6 +40,9 @@ class Headline(Vitals):
     oldest_wait: float | None
     workers: int
     busy_workers: int
+    starting_workers: int
+    threads: int
+    busy_threads: int
     succeeded_last_hour: int
     failed_attempts_last_hour: int
     #: Attempts that ended per second, over the last minute.

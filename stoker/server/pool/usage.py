@@ -1,17 +1,23 @@
 """Measuring the workers' CPU and memory, and listing what each is doing, for the server's page."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from stoker.server.db_thread import DatabaseThread, Inbox
 from stoker.server.pool.worker_handle import READY, STARTING, Role, WorkerHandle
 from stoker.values.servers import WorkerReport, WorkerStatus
+from stoker.values.task_spec import Mode
 
 #: A worker's report names at most this many of its jobs: those that have run longest.
 _MOST_JOBS = 100
+#: A busy worker that wants less than this share of a core does little but wait.
+_WAITING_BELOW = 0.15
+#: A worker whose jobs are quicker than this mostly waits for the next ones, not in them.
+_SHORTEST_WAIT = 0.005
 
 
 class _Sample(NamedTuple):
@@ -20,13 +26,19 @@ class _Sample(NamedTuple):
     #: Percent of one core since the sample before. The first sample has none.
     cpu: float | None
     memory: int
+    #: Its CPU time with that of its ended children, and the time that it has queued for a core.
+    wanted_seconds: float
+    #: The task of the plain job that it was running.
+    task: str | None
+    is_waiting: bool
 
 
 class Usage:
     """It measures on a thread, so that neither the loop nor the heartbeat waits for the kernel."""
 
-    def __init__(self, interval: float, inbox: Inbox) -> None:
+    def __init__(self, interval: float, inbox: Inbox, preload: bool = False) -> None:
         self._interval = interval
+        self._preload = preload
         self._thread = DatabaseThread("measure the workers", inbox)
         self._samples: dict[int, _Sample] = {}
         self._measure_at = 0.0
@@ -34,7 +46,8 @@ class Usage:
     def measure_if_due(self, workers: Sequence[WorkerHandle], now: float) -> None:
         if now >= self._measure_at and not self._thread.busy:
             self._measure_at = now + self._interval
-            work = partial(_measure, [worker.process.pid for worker in workers], self._samples)
+            tasks = {worker.process.pid: _plain_task(worker) for worker in workers}
+            work = partial(_measure, tasks, self._samples, self._preload)
             self._thread.start(work, self._measured, lambda _error: self._measured({}))
 
     def reports(self, workers: Sequence[WorkerHandle], now: float) -> list[WorkerReport]:
@@ -44,18 +57,49 @@ class Usage:
         self._samples = samples
 
 
-def _measure(pids: list[int], before: dict[int, _Sample]) -> dict[int, _Sample]:
+def _plain_task(worker: WorkerHandle) -> str | None:
+    if worker.role is Role.PLAIN and worker.runs and worker.last_cost() > _SHORTEST_WAIT:
+        return worker.running()[0][1].lane.task
+    return None
+
+
+def _measure(
+    tasks: Mapping[int, str | None], before: Mapping[int, _Sample], preload: bool
+) -> dict[int, _Sample]:
     import psutil
 
     samples = {}
-    for pid in pids:
-        with suppress(psutil.Error):
+    for pid, task in tasks.items():
+        with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            at, used, cpu = time.monotonic(), sum(process.cpu_times()[:2]), None
+            at, times, cpu, is_waiting = time.monotonic(), process.cpu_times(), None, False
+            used, wanted = sum(times[:2]), sum(times[:4]) + _queued_seconds(pid)
             if last := before.get(pid):
                 cpu = round(100 * max(used - last.cpu_seconds, 0) / (at - last.at), 1)
-            samples[pid] = _Sample(at, used, cpu, process.memory_info().rss)
+                wants_little = wanted - last.wanted_seconds < _WAITING_BELOW * (at - last.at)
+                is_waiting = bool(task and last.task and wants_little) and not _may_compute(pid)
+            # Each fork's resident size counts in full the pages that they all share.
+            memory = process.memory_full_info().pss if preload else process.memory_info().rss
+            samples[pid] = _Sample(at, used, cpu, memory, wanted, task, is_waiting)
     return samples
+
+
+def _queued_seconds(pid: int) -> float:
+    """On a crowded machine, a job that computes gets little CPU too. Only Linux shows that."""
+    with suppress(FileNotFoundError):
+        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
+    return 0
+
+
+def _may_compute(pid: int) -> bool:
+    """Whether it has just begun to compute, or has a child process that may do that for it."""
+    import psutil
+
+    process = psutil.Process(pid)
+    # Where Linux lists each thread's children, that spares a search of all processes.
+    if lists := list(Path(f"/proc/{pid}/task").glob("*/children")):
+        return process.status() == psutil.STATUS_RUNNING or any(map(Path.read_text, lists))
+    return bool(process.children())
 
 
 def _report(worker: WorkerHandle, sample: _Sample | None, now: float) -> WorkerReport:
@@ -66,11 +110,15 @@ def _report(worker: WorkerHandle, sample: _Sample | None, now: float) -> WorkerR
     return WorkerReport(
         pid=worker.process.pid,
         status=status,
-        shares_loop=worker.role is Role.LOOP and bool(running),
+        mode=worker.mode,
         cpu=sample.cpu if sample else None,
         memory=sample.memory if sample else None,
         running=len(running),
         jobs=[
             (run.job_id, round(now - worker.started_at(run), 3)) for _, run in running[:_MOST_JOBS]
         ],
+        queue=worker.queue,
+        waits_in=sample.task if sample and sample.is_waiting else None,
+        hung=sum(run.needs_kill for _, run in running) if worker.mode is Mode.THREADED else 0,
+        starting_for=round(now - worker.since, 3) if worker.state is STARTING else 0,
     )

@@ -23,6 +23,8 @@ class Subject(NamedTuple):
     rescues: int
     server_id: int | None
     batch_id: int | None
+    task: str
+    handling: int
     #: Whether it has parents that have not ended as it needs them to.
     lacks_parents: bool
     #: Its state or, if it is deleted, the state of its `Deletion`.

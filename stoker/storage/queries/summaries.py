@@ -27,9 +27,10 @@ _UNLISTED_ARGS = '{"…": "too long to list"}'
 
 
 class ProcessingGroup(NamedTuple):
-    """Processing jobs with the same server, task, isolation and limit key."""
+    """Processing jobs with the same server, queue, task, isolation and limit key."""
 
     server_id: int | None
+    queue: str
     task: str
     handling: int
     limit_key: str | None
@@ -229,7 +230,7 @@ def _spans(dialect: Dialect, state: State) -> Select[Any]:
     return select(*given.values(), *ends).select_from(table)
 
 
-_GROUPED_BY = jobs.c["server_id", "task", "handling", "limit_key"]
+_GROUPED_BY = jobs.c["server_id", "queue", "task", "handling", "limit_key"]
 _PROCESSING_GROUPS = (
     select(*_GROUPED_BY, func.count(), func.min(jobs.c.id))
     .where(in_state(State.PROCESSING))

@@ -1,9 +1,10 @@
 """Servers' rows: registering, heartbeats, commands and deaths."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Executable, case, delete, insert, null, select, update
 
@@ -12,7 +13,17 @@ from stoker.storage.dialects.base import Dialect, Reply, per_dialect
 from stoker.storage.migrations import HEAD
 from stoker.storage.schema.queue import declarations, meta, servers
 from stoker.storage.transaction import Transaction, parameter
-from stoker.values.servers import CLOCK_SLACK, Command, FailingStep, ServerRecord, WorkerReport
+from stoker.values.servers import (
+    CLOCK_SLACK,
+    Command,
+    FailingStep,
+    PoolSettings,
+    PoolSummary,
+    ServerRecord,
+    WorkerReport,
+)
+
+Fields = TypeVar("Fields", PoolSettings, PoolSummary, WorkerReport)
 
 _ACTIVE = servers.c.ended_at.is_(None)
 #: This leaves out the report on its workers, which is large.
@@ -42,6 +53,8 @@ class BeatReply:
 def register(
     tx: Transaction, name: str, settings: Settings, tasks: Iterable[str], schedules: Iterable[str]
 ) -> ServerRecord:
+    can_preload = sys.platform == "linux"
+    pool = PoolSettings(settings.threads, settings.queue_workers, settings.preload, can_preload)
     statement = insert(servers).values(
         name=name,
         app=settings.name,
@@ -53,6 +66,7 @@ def register(
         server_timeout=settings.server_timeout,
         revision=HEAD,
         release=settings.release,
+        pool_settings=json.dumps(pool),
         **dict.fromkeys(("started_at", "heartbeat_at", "steady_since"), tx.now),
     )
     server = _record(tx, tx.execute(statement.returning(*_RECORD)).one())
@@ -74,6 +88,7 @@ def beat(
     busy_async: int,
     failing: Sequence[FailingStep] = (),
     workers: Sequence[WorkerReport] = (),
+    summary: PoolSummary | None = None,
 ) -> BeatReply:
     """Store a heartbeat."""
     clock = tx.dialect.clock()
@@ -85,6 +100,7 @@ def beat(
         given_busy_async=busy_async,
         given_failing=json.dumps(list(map(asdict, failing))),
         given_worker_report=json.dumps(workers, separators=(",", ":")),
+        given_pool_summary=json.dumps(summary or ()),
         **clock,
     )
     return BeatReply(row, tx.request(_OLDEST_ADMITTED))
@@ -140,8 +156,7 @@ def resize(tx: Transaction, server_id: int, workers: int) -> bool:
 
 def worker_reports(tx: Transaction, server_id: int) -> list[WorkerReport]:
     stored = tx.execute(select(servers.c.worker_report).where(servers.c.id == server_id)).scalar()
-    # A later release may add fields at the end.
-    return [WorkerReport(*each[: len(WorkerReport._fields)]) for each in json.loads(stored or "[]")]
+    return [_known_fields(WorkerReport, each) for each in json.loads(stored or "[]")]
 
 
 def active(tx: Transaction) -> list[ServerRecord]:
@@ -171,6 +186,7 @@ def _end(tx: Transaction, which: ColumnElement[bool], *, declared_dead: bool) ->
         "declared_dead": declared_dead,
         "busy_workers": 0,
         "busy_async": 0,
+        "pool_summary": None,
         # What a server was running when it died may show why it did.
         "worker_report": servers.c.worker_report if declared_dead else None,
     }
@@ -195,6 +211,7 @@ def _beat(dialect: Dialect) -> Executable:
             busy_workers=parameter(row.busy_workers),
             busy_async=parameter(row.busy_async),
             worker_report=parameter(row.worker_report),
+            pool_summary=parameter(row.pool_summary),
             # During an outage every step fails, and none has had the time to recover yet.
             failing=case((had_gap, null()), else_=parameter(row.failing)),
         )
@@ -232,5 +249,12 @@ def _decode(columns: dict[str, Any]) -> ServerRecord:
         "command": command and Command(command),
         "declared_dead": bool(columns["declared_dead"]),
         "failing": tuple(FailingStep(**each) for each in json.loads(failing or "[]")),
+        "pool_settings": _known_fields(PoolSettings, json.loads(columns["pool_settings"] or "[]")),
+        "pool_summary": _known_fields(PoolSummary, json.loads(columns["pool_summary"] or "[]")),
     }
     return ServerRecord(**columns | decoded)
+
+
+def _known_fields(kind: type[Fields], stored: list[Any]) -> Fields:
+    """A later release may add fields at the end."""
+    return kind(*stored[: len(kind._fields)])

@@ -240,6 +240,9 @@ servers = serial_table(
     Column("configured_workers", Integer),
     # Each worker's jobs, CPU and memory, as JSON. It is large, so only the server's page reads it.
     Column("worker_report", Text),
+    # A `PoolSettings` and a `PoolSummary`, as JSON.
+    Column("pool_settings", Text),
+    Column("pool_summary", Text),
     Index("stoker_servers_ended", "ended_at"),
 )
 

@@ -6,8 +6,8 @@ from tests.admin.test_servers import abandoned
 def test_a_servers_page_lists_its_workers_and_resizes_its_pool(scene, operator, viewer):
     job, server = scene.send.enqueue(), scene.server(workers=4, release="2.4.1")
     reports = [
-        WorkerReport(41, "busy", True, 97.2, 300 * 2**20, 120, [(job.id, 7.0)] * 100),
-        WorkerReport(42, "starting", False, None, None, 0, []),
+        WorkerReport(41, "busy", "async", 97.2, 300 * 2**20, 120, [(job.id, 7.0)] * 100),
+        WorkerReport(42, "starting", "plain", None, None, 0, []),
     ]
     with scene.writing() as tx:
         servers.beat(tx, server.id, 0, 120, workers=reports)

@@ -44,6 +44,8 @@ STEPS = [
     add_column("stoker_servers", sa.Column("release", sa.Text)),
     add_column("stoker_servers", sa.Column("configured_workers", sa.Integer)),
     add_column("stoker_servers", sa.Column("worker_report", sa.Text)),
+    add_column("stoker_servers", sa.Column("pool_settings", sa.Text)),
+    add_column("stoker_servers", sa.Column("pool_summary", sa.Text)),
     add_column("stoker_events", sa.Column("silent_since", sa.Double)),
     add_column("stoker_alerts", sa.Column("ending", sa.Text)),
     add_column("stoker_alerts", sa.Column("recovered", sa.Boolean)),

@@ -1,0 +1,200 @@
+"""Why no worker or thread has taken a job that is free to start, and which option would help."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from stoker.admin.diagnosis import links
+from stoker.admin.snapshot import Snapshot
+from stoker.admin.views.jobs import Code, Diagnosis, Link, Listing
+from stoker.values.runs import Lane
+from stoker.values.servers import ServerRecord, WorkerStatus
+from stoker.values.task_spec import Mode
+from stoker.values.text import plural
+from stoker.values.times import humanise
+
+#: A worker that takes this many seconds to start is worth forking instead.
+_SLOW_START = 1.0
+_TASKS_NAMED = 3
+
+
+class Lack(Enum):
+    """What a server is short of."""
+
+    READY_WORKER = auto()
+    QUEUE_WORKER = auto()
+    WORKER = auto()
+    ASYNC_SLOT = auto()
+    THREAD = auto()
+
+
+_NO_ROOM = {Mode.PLAIN: Lack.WORKER, Mode.ASYNC: Lack.ASYNC_SLOT, Mode.THREADED: Lack.THREAD}
+_NOUN_AND_SETTING = {
+    Lack.QUEUE_WORKER: ("worker", "queue_workers"),
+    Lack.WORKER: ("worker", "--workers"),
+    Lack.ASYNC_SLOT: ("async slot", "async_jobs"),
+    Lack.THREAD: ("thread", "--threads"),
+}
+
+
+class Shortage(NamedTuple):
+    server: ServerRecord
+    lack: Lack
+    #: How many are busy or starting.
+    size: int
+
+
+class Advice(NamedTuple):
+    option: str
+    sentence: str
+    links: tuple[Link, ...] = ()
+
+
+def diagnose(snapshot: Snapshot, lane: Lane, servers: Sequence[ServerRecord]) -> Diagnosis:
+    if not (found := shortages(snapshot, lane, servers)):
+        return Diagnosis(Code.IN_LINE, f"In line on {lane.queue}, and a server has room.")
+    sentences = [_describe(lane, found)]
+    if starting := [each.server for each in found if each.lack is Lack.READY_WORKER]:
+        code, remedies = Code.WORKERS_STARTING, ["It moves up as workers become ready."]
+        related = [links.server(server) for server in starting[: links.MOST]]
+    else:
+        settings = " or ".join(dict.fromkeys(_NOUN_AND_SETTING[each.lack][1] for each in found))
+        code = Code.WORKERS_BUSY
+        remedies = [f"It moves up as jobs finish. To go faster, add a server or raise {settings}."]
+        related = [_holders(lane, each) for each in found[: links.MOST]]
+    if _is_kept_apart(snapshot, lane):
+        sentences.append("This job runs in a process of its own, so it needs a whole worker.")
+    for each in advice(snapshot, lane, found):
+        remedies.append(each.sentence)
+        related += [link for link in each.links if link not in related]
+    return Diagnosis(code, " ".join(sentences), " ".join(remedies), tuple(related))
+
+
+def shortages(snapshot: Snapshot, lane: Lane, servers: Sequence[ServerRecord]) -> list[Shortage]:
+    """What each of the servers lacks. It is empty if one of them could start the job now."""
+    found = [_shortage(snapshot, lane, server) for server in servers]
+    return [] if None in found else list(filter(None, found))
+
+
+def _describe(lane: Lane, found: Sequence[Shortage]) -> str:
+    by_lack = defaultdict(list)
+    for each in found:
+        by_lack[each.lack].append(each)
+    sentences = []
+    for lack in filter(by_lack.__contains__, Lack):
+        size, first = sum(each.size for each in by_lack[lack]), by_lack[lack][0].server
+        if lack is Lack.READY_WORKER:
+            sentence = f"{plural(size, 'worker')} {'is' if size == 1 else 'are'} still starting"
+        else:
+            which = f" that queue_workers allows {lane.queue}" if lack is Lack.QUEUE_WORKER else ""
+            noun = _NOUN_AND_SETTING[lack][0]
+            all_busy = f"All {plural(size, noun)}{which} are busy"
+            sentence = all_busy if size > 1 else f"The only {noun}{which} is busy"
+        if len(by_lack) > 1:
+            count = len(by_lack[lack])
+            sentence += f" on {first.name if count == 1 else plural(count, 'server')}"
+        sentences.append(f"{sentence}.")
+    return " ".join(sentences)
+
+
+def advice(snapshot: Snapshot, lane: Lane, found: Sequence[Shortage]) -> list[Advice]:
+    """The options that are off, and would let the job start sooner. Each is named once."""
+    by_option: dict[str, Advice] = {}
+    for shortage in found:
+        for each in _advice(snapshot, lane, shortage):
+            by_option.setdefault(each.option, each)
+    return list(by_option.values())
+
+
+def _shortage(snapshot: Snapshot, lane: Lane, server: ServerRecord) -> Shortage | None:
+    mode, pool = snapshot.mode_on(server, lane.task, lane.handling), server.pool_summary
+    size, reported, hung = {
+        Mode.PLAIN: (server.workers, server.busy_workers, 0),
+        Mode.ASYNC: (server.async_jobs, server.busy_async, 0),
+        Mode.THREADED: (server.pool_settings.threads, pool.busy_threads, pool.hung_threads),
+    }[mode]
+    # The heartbeat's counts miss jobs that have only just started, so the rows count too.
+    is_full = max(reported, snapshot.running[server.id, mode].total() - hung) >= size
+    allowed = server.pool_settings.queue_workers.get(lane.queue)
+    if allowed and not (is_full and allowed > size) and _is_capped(snapshot, lane, server, mode):
+        return Shortage(server, Lack.QUEUE_WORKER, allowed)
+    if is_full:
+        return Shortage(server, _NO_ROOM[mode], size)
+    adopter = lane.queue if allowed else None
+    has_worker = _has_worker(server, mode, adopter) or _has_worker(server, Mode.PLAIN, None)
+    if pool.starting and not has_worker:
+        return Shortage(server, Lack.READY_WORKER, pool.starting)
+    return None
+
+
+def _has_worker(server: ServerRecord, mode: Mode, queue: str | None) -> bool:
+    """Whether one of the queue's workers, or for None one of the others, can take such a job."""
+    return any(
+        status == WorkerStatus.IDLE or (status == WorkerStatus.BUSY and runs == mode != Mode.PLAIN)
+        for status, runs, adopter, _ in server.pool_summary.workers
+        if adopter == queue
+    )
+
+
+def _is_capped(snapshot: Snapshot, lane: Lane, server: ServerRecord, mode: Mode) -> bool:
+    """Whether the queue has all the workers that it may have, and none can take the job."""
+    allowed = server.pool_settings.queue_workers[lane.queue]
+    adopted = server.pool_summary.adopted_by(lane.queue)
+    if adopted >= allowed and not _has_worker(server, mode, lane.queue):
+        return True
+    jobs = {each: snapshot.running[server.id, each][lane.queue] for each in Mode}
+    in_use = jobs[Mode.PLAIN] + bool(jobs[Mode.ASYNC]) + bool(jobs[Mode.THREADED])
+    return in_use >= allowed and (mode is Mode.PLAIN or not jobs[mode])
+
+
+def _is_kept_apart(snapshot: Snapshot, lane: Lane) -> bool:
+    spec = snapshot.spec(lane.task)
+    return bool(
+        spec and (spec.is_async or spec.threaded) and spec.mode(lane.handling) is Mode.PLAIN
+    )
+
+
+def _holders(lane: Lane, shortage: Shortage) -> Link:
+    server = shortage.server
+    only = {"queue": lane.queue} if shortage.lack is Lack.QUEUE_WORKER else {}
+    return links.search(f"Running on {server.name}", Listing.PROCESSING, server=server.id, **only)
+
+
+def _advice(snapshot: Snapshot, lane: Lane, shortage: Shortage) -> Iterator[Advice]:
+    server, lack, size = shortage
+    settings, pool = server.pool_settings, server.pool_summary
+    may_preload = settings.can_preload and not settings.preload
+    if lack is Lack.READY_WORKER and may_preload and pool.start_seconds >= _SLOW_START:
+        sentence = (
+            f"Starting a worker has taken {humanise(pool.start_seconds)}. "
+            "With preload=True, workers are forked with the app already imported."
+        )
+        yield Advice("preload", sentence, (links.server(server),))
+    if lack is not Lack.WORKER or not settings.threads:
+        return
+    snapshot.load_tasks(set(pool.waiting))
+    waiting = {task: count for task, count in pool.waiting.items() if _may_thread(snapshot, task)}
+    if sum(waiting.values()) > size / 2:
+        tasks = sorted(waiting, key=lambda task: (-waiting[task], task))[:_TASKS_NAMED]
+        sentence = (
+            f"The workers mostly wait in {', '.join(tasks)}, and use almost no CPU. "
+            "With threaded=True, such jobs take a thread each instead of a worker."
+        )
+        yield Advice("threaded", sentence, tuple(map(links.task, tasks)))
+    if len(holders := snapshot.running[server.id, Mode.PLAIN]) == 1 and size > 1:
+        [(queue, jobs)] = holders.items()
+        if jobs >= size and queue != lane.queue and queue not in settings.queue_workers:
+            example = json.dumps({queue: size // 2}, ensure_ascii=False)
+            sentence = (
+                f"The queue {queue} holds every worker of {server.name}. "
+                f"With queue_workers={example}, it leaves some for other queues."
+            )
+            yield Advice("queue_workers", sentence)
+
+
+def _may_thread(snapshot: Snapshot, task: str) -> bool:
+    """Whether `threaded=True` is off, and would put the task's jobs on threads."""
+    spec = snapshot.spec(task)
+    return bool(spec and spec.rescues and not (spec.threaded or spec.is_async))
