@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test test-quick test-lowest lint
+.PHONY: install run compiled test test-quick test-lowest lint
 
 install: .venv/installed
 
@@ -13,12 +13,16 @@ install: .venv/installed
 run: install
 	$(BIN)/stoker demo
 
+# Tests start hundreds of processes that write no bytecode, and each would compile the source.
+compiled: install
+	$(BIN)/python -m compileall -q stoker dashboard
+
 # Most tests wait on real processes, so more of them than cores run at once.
-test: install
+test: compiled
 	$(BIN)/pytest --numprocesses 3
 
 # About a minute. It leaves out the tests that are marked slow, which tests/conftest.py explains.
-test-quick: install
+test-quick: compiled
 	$(BIN)/pytest --numprocesses 3 -m "not slow"
 
 # The whole suite, on the lowest version of each dependency that pyproject.toml allows.
@@ -27,6 +31,7 @@ test-lowest:
 	.venv-lowest/bin/python -m pip install --quiet uv
 	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
 		--requirements pyproject.toml --all-extras --editable .
+	.venv-lowest/bin/python -m compileall -q stoker dashboard
 	.venv-lowest/bin/pytest --numprocesses 3
 
 lint: install

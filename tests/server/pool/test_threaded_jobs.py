@@ -172,7 +172,7 @@ def test_only_the_job_that_crashes_its_worker_fails(shared):
     error = reaches(shared.module.crash.enqueue(), "failed").error
     assert (error.type, "SIGSEGV" in error.message) == ("WorkerDied", True)
     assert neighbours.finish() == {("interrupted", "succeeded")}
-    assert reaches(shared.module.crash.enqueue(), "failed").error.place.endswith("in crash")
+    assert "string_at(0)" in reaches(shared.module.crash.enqueue(), "failed").error.traceback
 
 
 def test_jobs_of_a_killed_worker_rerun_threaded_once_and_then_apart(shared):
