@@ -20,13 +20,17 @@ from tests.support.processes import is_running
 
 #: Stoker enforces a rate when it claims. On a busy machine a job may start this many seconds later.
 _START_DELAY = 1.5
-_MAY_FAIL = (workload.doomed.name, workload.at_most_once.name)
+_MAY_FAIL = (*workload.doomed.names, *workload.at_most_once.names)
 
 
 class Observations:
-    def __init__(self, client_log: ClientLog, runs_by_job: dict[int, list[Run]]) -> None:
+    def __init__(
+        self, client_log: ClientLog, runs_by_job: dict[int, list[Run]], reserving_servers: list[int]
+    ) -> None:
         self.client_log = client_log
         self.runs_by_job = runs_by_job
+        #: The process ids of the servers that had `queue_workers`.
+        self.reserving_servers = reserving_servers
         self.admin = workload.app.admin
         self.jobs = {job["id"]: job for job in map(json.loads, self.admin.export())}
         self.info = cache(self.admin.job)
@@ -48,7 +52,7 @@ def no_job_is_lost_or_left_unfinished(observed: Observations) -> Iterator[str]:
         yield f"Job {job_id} was acknowledged, and is gone."
     for job_id, job in observed.jobs.items():
         allowed = {"failed"} if job["task"] in _MAY_FAIL else set()
-        allowed |= set() if job["task"] == workload.doomed.name else {"succeeded"}
+        allowed |= set() if job["task"] in workload.doomed.names else {"succeeded"}
         allowed |= {"deleted"} if job_id in client_log.deletes else set()
         if job["state"] not in ({"deleted"} if job_id in client_log.deleted else allowed):
             yield f"Job {job_id} ({job['task']}) is {job['state']}."
@@ -66,7 +70,7 @@ def each_result_is_from_the_last_run(observed: Observations) -> Iterator[str]:
 def a_job_ran_again_only_where_its_history_says_why(observed: Observations) -> Iterator[str]:
     for job_id, runs in observed.repeated().items():
         recorded = max((run.ordinal for run in observed.info(job_id).runs), default=0)
-        if runs[0].task == workload.at_most_once.name:
+        if runs[0].task in workload.at_most_once.names:
             recorded = min(recorded, 1 + observed.client_log.requeues[job_id])
         if len(runs) > recorded:
             yield f"Job {job_id} ran {len(runs)} times, and {recorded} are accounted for."
@@ -79,15 +83,23 @@ def runs_overlap_only_after_a_server_was_taken_for_lost(observed: Observations) 
 
 
 def no_limit_is_exceeded(observed: Observations) -> Iterator[str]:
-    limited = observed.of_task(workload.limited.name)
-    for key in {each.key for each in limited}:
-        most = most_at_once(each for each in limited if each.key == key)
-        if most > workload.CONCURRENCY:
-            yield f"{most} jobs ran at once under the key {key}."
-    rated = observed.of_task(workload.rated.name)
-    for first, one_too_many in zip(rated, rated[workload.RATE :], strict=False):
-        if one_too_many.started - first.started < workload.RATE_PERIOD - _START_DELAY:
-            yield f"Job {one_too_many.job_id} started beyond its rate."
+    for limited in map(observed.of_task, workload.limited.names):
+        for key in {each.key for each in limited}:
+            most = most_at_once(each for each in limited if each.key == key)
+            if most > workload.CONCURRENCY:
+                yield f"{most} jobs of {limited[0].task} ran at once under the key {key}."
+    for rated in map(observed.of_task, workload.rated.names):
+        for first, one_too_many in zip(rated, rated[workload.RATE :], strict=False):
+            if one_too_many.started - first.started < workload.RATE_PERIOD - _START_DELAY:
+                yield f"Job {one_too_many.job_id} started beyond its rate."
+
+
+def a_queue_keeps_to_its_workers(observed: Observations) -> Iterator[str]:
+    reserved = observed.of_task(workload.reserved.plain.name)
+    for pid in observed.reserving_servers:
+        most = most_at_once(each for each in reserved if each.server_pid == pid)
+        if most > workload.QUEUE_WORKERS:
+            yield f"Server {pid} ran {most} plain jobs of the reserved queue at once."
 
 
 def each_due_time_fires_once(observed: Observations) -> Iterator[str]:
@@ -176,6 +188,7 @@ CHECKS: list[Callable[[Observations], Iterator[str]]] = [
     a_job_ran_again_only_where_its_history_says_why,
     runs_overlap_only_after_a_server_was_taken_for_lost,
     no_limit_is_exceeded,
+    a_queue_keeps_to_its_workers,
     each_due_time_fires_once,
     unique_keys_hold,
     continuations_follow_their_parents,

@@ -6,14 +6,18 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from benchmarks.chaos import workload
-from stoker import Job, StorageError
+from stoker import Job, StorageError, Task
 
 _STEPS_PER_WAVE = 10
 _STEP_PAUSE = 0.08
 _TARGETS = {"processing": 4, "enqueued": 2, "scheduled": 1, "failed": 1, "deleted": 1}
+
+#: A kind of enqueue, with the probability that a step makes it.
+_Special = tuple[Callable[[], list[Job[Any]]], float]
 
 
 class UniqueCall(NamedTuple):
@@ -45,19 +49,11 @@ class Producer:
     def __init__(self, client_log: ClientLog, seed: int) -> None:
         self._client_log = client_log
         self._random = random.Random(seed)
-        #: Each kind of enqueue, with the probability that a step makes it.
-        self._special_jobs: list[tuple[Callable[[], list[Job[Any]]], float]] = [
-            (lambda: [workload.slow.enqueue()], 0.12),
+        self._special_jobs: list[_Special] = [
             (lambda: [workload.slow_on_loop.enqueue()], 0.4),
-            (lambda: [workload.hanging.enqueue()], 0.02),
-            (lambda: [workload.crashing.enqueue()], 0.02),
-            (lambda: [workload.flaky.enqueue()], 1),
-            (lambda: [workload.doomed.enqueue()], 0.2),
-            (lambda: [workload.at_most_once.enqueue()], 0.3),
-            (lambda: [workload.plain.using(delay=self._random.random()).enqueue()], 1),
-            (lambda: workload.rated.enqueue_many([{}] * (workload.RATE + 10)), 0.015),
-            (self._limited, 0.15),
-            (self._unique, 1),
+            (lambda: [workload.stuck.enqueue()], 0.02),
+            *self._special_jobs_of("plain"),
+            *self._special_jobs_of("threaded"),
             (self._continuation, 0.5),
             (self._batch, 0.1),
         ]
@@ -76,43 +72,60 @@ class Producer:
                 self._step(min(len(jobs) + per_step, until_total))
             time.sleep(_STEP_PAUSE)
 
+    def _special_jobs_of(self, mode: str) -> list[_Special]:
+        task = attrgetter(mode)
+        return [
+            (lambda: [task(workload.slow).enqueue()], 0.12),
+            (lambda: [task(workload.hanging).enqueue()], 0.02),
+            (lambda: [task(workload.crashing).enqueue()], 0.02),
+            (lambda: [task(workload.flaky).enqueue()], 1),
+            (lambda: [task(workload.doomed).enqueue()], 0.2),
+            (lambda: [task(workload.at_most_once).enqueue()], 0.3),
+            (lambda: [task(workload.quick).using(delay=self._random.random()).enqueue()], 1),
+            (lambda: task(workload.rated).enqueue_many([{}] * (workload.RATE + 10)), 0.015),
+            (lambda: task(workload.reserved).enqueue_many([{}] * 12), 0.08),
+            (lambda: self._limited(task(workload.limited)), 0.15),
+            (lambda: self._unique(task(workload.unique)), 1),
+        ]
+
     def _step(self, until_total: int) -> None:
         jobs = self._client_log.jobs
         for enqueue, chance in self._special_jobs:
             if self._random.random() < chance or self._is_first_step:
                 jobs.update(job.id for job in enqueue())
         self._is_first_step = False
-        task = self._random.choice([workload.plain, workload.plain, workload.on_loop])
+        task = self._random.choice([workload.quick.plain, *workload.quick, workload.on_loop])
         calls = [{"seconds": self._random.choice([0, 0.002])}] * (until_total - len(jobs))
         jobs.update(job.id for job in task.enqueue_many(calls))
 
-    def _limited(self) -> list[Job[Any]]:
+    def _limited(self, task: Task[..., str, Any]) -> list[Job[Any]]:
         key = self._random.choice("ab")
         lengths = self._random.choices([0.05, 1.0], weights=[15, 1], k=6)
-        return workload.limited.enqueue_many({"key": key, "seconds": each} for each in lengths)
+        return task.enqueue_many({"key": key, "seconds": each} for each in lengths)
 
-    def _unique(self) -> list[Job[Any]]:
+    def _unique(self, task: Task[..., str, Any]) -> list[Job[Any]]:
         until = self._random.choice(["started", "finished"])
-        key, asked_at = f"{until}-{self._random.randrange(2)}", time.monotonic()
-        job = workload.unique.using(unique=key, unique_until=until, delay=0.3).enqueue()
+        key, asked_at = f"{task.name}-{until}-{self._random.randrange(2)}", time.monotonic()
+        job = task.using(unique=key, unique_until=until, delay=0.3).enqueue()
         call = UniqueCall(key, until, job.id, job.duplicate, asked_at, time.time())
         self._client_log.unique_calls.append(call)
         return [job]
 
     def _continuation(self) -> list[Job[Any]]:
-        parents = [workload.flaky.enqueue(), workload.on_loop.enqueue(0.3)]
+        parents = [self._random.choice(workload.flaky).enqueue(), workload.on_loop.enqueue(0.3)]
         self._client_log.jobs.update(job.id for job in parents)
         return [self._after(parents, parents)]
 
     def _batch(self) -> list[Job[Any]]:
         with workload.app.batch("chaos") as batch:
             members = workload.on_loop.using(batch=batch).enqueue_many([{"seconds": 0.2}] * 15)
-            members += workload.flaky.using(batch=batch).enqueue_many([{}] * 5)
+            for task in workload.flaky:
+                members += task.using(batch=batch).enqueue_many([{}] * 5)
         self._client_log.jobs.update(job.id for job in members)
         return [self._after(batch, members)]
 
     def _after(self, after: Any, parents: list[Job[Any]]) -> Job[Any]:
-        child = workload.plain.using(after=after, when="finished").enqueue()
+        child = self._random.choice(workload.quick).using(after=after, when="finished").enqueue()
         self._client_log.parents[child.id] = [job.id for job in parents]
         return child
 

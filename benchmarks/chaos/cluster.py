@@ -3,16 +3,24 @@
 import os
 import random
 import signal
+import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
 
-from benchmarks.chaos import workload
+from benchmarks.chaos import ledger, workload
 from tests.support.machine import until
 from tests.support.processes import workers
 from tests.support.project import Process, Project
 
-SIZE = 3
+_RESERVE = f"--queue-workers={workload.RESERVED_QUEUE}={workload.QUEUE_WORKERS}"
+#: One server runs with each of these sets of options.
+_SETUPS = [
+    (),
+    (_RESERVE, "--worker-max-jobs=500"),
+    (_RESERVE, "--worker-max-jobs=50", "--preload"),
+]
+SIZE = len(_SETUPS)
 _ROOT = Path(__file__).resolve().parents[2]
 _CANNOT_START = "Cannot use the database"
 
@@ -21,7 +29,7 @@ class Cluster:
     def __init__(self, project: Project, rng: random.Random) -> None:
         self._project = project
         self._random = rng
-        self._started: list[Process] = []
+        self._started: dict[Process, tuple[str, ...]] = {}
         self._told_to_end: set[Process] = set()
         self._resume_timers: dict[Process, threading.Timer] = {}
 
@@ -35,11 +43,14 @@ class Cluster:
             for server in self._started
             if server.popen.poll() is None and server not in self._told_to_end
         ]
-        for _ in range(SIZE - len(expected_alive)):
-            arguments = ("server", f"{workload.__name__}:app", "--database", self._project.url)
-            self._started.append(self._project.start(*arguments, PYTHONPATH=str(_ROOT)))
+        for setup in _SETUPS:
+            if setup not in map(self._started.get, expected_alive):
+                self._started[self._start(setup)] = setup
         frozen = [server for server, timer in self._resume_timers.items() if timer.is_alive()]
         return [each for each in expected_alive if each not in frozen and "is ready" in each.output]
+
+    def reserving_servers(self) -> list[int]:
+        return [server.pid for server, setup in self._started.items() if _RESERVE in setup]
 
     def kill_worker(self) -> None:
         pids = until(lambda: [pid for server in self.replace_ended() for pid in workers(server)])
@@ -78,6 +89,12 @@ class Cluster:
     def kill_all(self) -> None:
         for server in self._started:
             server.kill()
+
+    def _start(self, setup: tuple[str, ...]) -> Process:
+        with_own_pid = ["sh", "-c", f'{ledger.SERVER_PID}=$$ exec "$@"', "sh"]
+        server = [sys.executable, "-m", "stoker", "server", f"{workload.__name__}:app"]
+        command = [*with_own_pid, *server, "--database", self._project.url, *setup]
+        return self._project.spawn(command, PYTHONPATH=str(_ROOT))
 
     def _pick_server(self) -> Process:
         return self._random.choice(until(self.replace_ended, 120, "a healthy server"))

@@ -70,7 +70,7 @@ def run_chaos(database: str, jobs: int, faults: int, seed: int, directory: Path)
         _drain(cluster)
         violations = {"servers end only when told to": cluster.stop()}
 
-        observed = Observations(client_log, ledger.read(directory))
+        observed = Observations(client_log, ledger.read(directory), cluster.reserving_servers())
         violations |= {check.__name__.replace("_", " "): list(check(observed)) for check in CHECKS}
         figures = _figures(observed) | {"seconds": round(time.monotonic() - started)}
     return Result(figures, Counter(plan), violations)

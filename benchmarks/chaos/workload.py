@@ -1,20 +1,26 @@
 """The app that the servers run. Each chaos run replaces its database URL with a temporary one."""
 
+import _thread
 import asyncio
+import ctypes
 import os
 import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from benchmarks.chaos.ledger import recording_run
-from stoker import Stoker, current_job
+from stoker import Stoker, Task, current_job
 
 CONCURRENCY = 2
 RATE, RATE_PERIOD = 40, 4
 SERVER_TIMEOUT = 3
+RESERVED_QUEUE, QUEUE_WORKERS = "reserved", 2
 _STEP = 0.05
 
 app = Stoker(
     "sqlite:///chaos.db",
     workers=5,
+    threads=10,
     heartbeat_interval=0.25,
     aborted_after=1.5,
     server_timeout=SERVER_TIMEOUT,
@@ -27,6 +33,28 @@ app = Stoker(
 task = app.task(backoff=0.05)
 
 
+class Pair(NamedTuple):
+    """One function, declared as two tasks."""
+
+    plain: Task[..., str, Any]
+    threaded: Task[..., str, Any]
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.plain.name, self.threaded.name
+
+
+def both(**options: Any) -> Callable[[Callable[..., str]], Pair]:
+    def declare(function: Callable[..., str]) -> Pair:
+        name, shared = function.__name__, {"backoff": 0.05, **options}
+        return Pair(
+            app.task(function, name=name, **shared),
+            app.task(function, name=f"{name}_threaded", threaded=True, **shared),
+        )
+
+    return declare
+
+
 def work(seconds: float, key: str = "") -> str:
     with recording_run(key) as (token, still_running):
         while seconds > 0:
@@ -36,12 +64,12 @@ def work(seconds: float, key: str = "") -> str:
         return token
 
 
-@task
-def plain(seconds: float = 0) -> str:
+@both()
+def quick(seconds: float = 0) -> str:
     return work(seconds)
 
 
-@task
+@both()
 def slow() -> str:
     return work(3)
 
@@ -65,7 +93,7 @@ async def slow_on_loop() -> str:
     return await work_on_loop(3)
 
 
-@task
+@both()
 def flaky() -> str:
     with recording_run() as (token, _):
         if current_job().attempt == 1:
@@ -73,18 +101,35 @@ def flaky() -> str:
         return token
 
 
-@app.task(retries=1, backoff=0.05)
+@both(retries=1)
 def doomed() -> str:
     with recording_run():
         raise ValueError("Every attempt fails")
 
 
-@app.task(timeout=0.5, backoff=0.05)
+@both(timeout=0.5)
 def hanging() -> str:
     return work(600 if current_job().attempt == 1 else 0)
 
 
-@task
+@app.task(threaded=True, timeout=0.5, backoff=0.05)
+def stuck() -> str:
+    """Hang in a call that nothing interrupts, so that only the end of its process stops it."""
+    with recording_run() as (token, still_running):
+
+        def keep_recording() -> None:
+            while True:
+                time.sleep(_STEP)
+                still_running()
+
+        if current_job().attempt == 1:
+            # Stoker does not know a bare thread as the job's, so it cannot stop this witness.
+            _thread.start_new_thread(keep_recording, ())
+            ctypes.CDLL(None).sleep(600)
+        return token
+
+
+@both()
 def crashing() -> str:
     with recording_run() as (token, _):
         if current_job().attempt == 1:
@@ -92,23 +137,28 @@ def crashing() -> str:
         return token
 
 
-@app.task(rescues=0)
+@both(rescues=0)
 def at_most_once() -> str:
     return work(0.1)
 
 
-@app.task(concurrency=CONCURRENCY, limit_key="{key}", backoff=0.05)
+@both(concurrency=CONCURRENCY, limit_key="{key}")
 def limited(key: str, seconds: float) -> str:
     return work(seconds, key)
 
 
-@app.task(rate=f"{RATE}/{RATE_PERIOD}s", backoff=0.05)
+@both(rate=f"{RATE}/{RATE_PERIOD}s")
 def rated() -> str:
     return work(0)
 
 
-@task
+@both()
 def unique() -> str:
+    return work(0.1)
+
+
+@both(queue=RESERVED_QUEUE)
+def reserved() -> str:
     return work(0.1)
 
 
