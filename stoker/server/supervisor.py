@@ -52,7 +52,7 @@ class Supervisor:
         self.recorder = Recorder(database, self.inbox, clock, self._recorded)
         self._dispatcher = Dispatcher(settings, specs, self.pool, self.recorder)
         self._growth = Growth(settings, self.pool)
-        self._usage = Usage(settings.heartbeat_interval, self.inbox)
+        self._usage = Usage(settings.heartbeat_interval, self.inbox, settings.preload)
         self._stacks = Stacks()
         self._stopper = Stopper(specs, settings.stop_grace, self._stacks)
         self._collector = Collector(
@@ -198,7 +198,8 @@ class Supervisor:
 
     def _report(self) -> PoolReport:
         pool = self.pool
-        return PoolReport(pool.size, pool.load(), self._usage.reports(pool.workers, self._clock()))
+        workers = self._usage.reports(pool.workers, self._clock())
+        return PoolReport(pool.size, pool.load(), workers, pool.start_seconds)
 
     def _heartbeat_answered(self) -> None:
         server = self.heartbeat.server

@@ -134,7 +134,7 @@ class _Walk:
         return has_room
 
     def _of_task(self, task: asyncio.Task[Any]) -> list[FrameType]:
-        frames = list(_await_chain(task.get_coro()))
+        frames = list(await_chain(task.get_coro()))
         if frames and getattr(task.get_coro(), "cr_running", False):
             # It is not at an `await`, so its thread has the rest.
             for stack in self._stacks.values():
@@ -147,7 +147,7 @@ def _own_thread(job: CurrentJob) -> threading.Thread | None:
     return job.thread if isinstance(job, ThreadedJob) else threading.main_thread()
 
 
-def _await_chain(awaitable: Any) -> Iterator[FrameType]:
+def await_chain(awaitable: Any) -> Iterator[FrameType]:
     while True:
         while type(awaitable).__name__ in _WRAPPERS:
             awaitable = gc.get_referents(awaitable)[0]

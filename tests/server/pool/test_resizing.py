@@ -37,7 +37,7 @@ def test_a_pool_grows_and_shrinks_without_interrupting_a_job(project):
     server.wait_for("resized this server to 1 worker.")
     # More plain jobs than the new size are running, which must not hold up async ones.
     on_loop = tasks.waiting.enqueue_many([{}] * 120)
-    until(lambda: [(w.running, len(w.jobs)) for w in pool() if w.shares_loop] == [(120, 100)])
+    until(lambda: [(w.running, len(w.jobs)) for w in pool() if w.mode == "async"] == [(120, 100)])
     project.release("waiting")
     for key in "ab":
         project.release(key)
