@@ -18,6 +18,8 @@ INTERRUPT_SIGNAL = signal.SIGUSR1
 #: Makes faulthandler write every thread's stack, which needs no GIL at all.
 DUMP_SIGNAL = signal.SIGUSR2
 
+#: A worker's pipes: for jobs, for orders, for its own messages, and for faulthandler.
+PIPES = 4
 READ_SIZE = 2**16
 #: A supervisor starts its workers from the code on disk, which an upgrade may have replaced. So it
 #: passes on its version in this variable. Raise the version whenever a message changes.
@@ -59,6 +61,14 @@ class Control(NamedTuple):
 
 class Quit(NamedTuple):
     """The worker runs its stop hooks and exits."""
+
+
+class Forked(NamedTuple):
+    """The first message of a worker that the preloader has forked."""
+
+    pid: int
+    #: When the preloader took up the request.
+    began: float
 
 
 class Ready(NamedTuple):
@@ -143,9 +153,8 @@ class Stack(NamedTuple):
 #: The last message about a run.
 RunEnded = Succeeded | Failed | Unstarted
 RunNews = Tainted | Log | Progress | Checkpoint | Stack
-Message = (
-    RunPlain | RunShared | Control | Quit | Ready | CannotStart | Received | RunEnded | RunNews
-)
+StartNews = Forked | Ready | CannotStart
+Message = RunPlain | RunShared | Control | Quit | StartNews | Received | RunEnded | RunNews
 
 _TYPES = get_args(Message)
 _TAGS = {kind: tag for tag, kind in enumerate(_TYPES)}

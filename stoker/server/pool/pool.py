@@ -1,10 +1,13 @@
 """The set of workers: who is free, and who is retired for being idle or too large."""
 
 import logging
+import os
 import selectors
 from collections.abc import Callable
 from typing import NamedTuple
 
+from stoker.server.pool.children import reap_orphans
+from stoker.server.pool.preloader import Preloader
 from stoker.server.pool.watchdog import Watchdog
 from stoker.server.pool.worker_handle import READY, STARTING, TAINTED, WorkerHandle
 from stoker.server.pool.worker_process import WorkerProcess
@@ -42,6 +45,7 @@ class Pool:
         self.workers: list[WorkerHandle] = []
         #: How many plain jobs may run at once. Just after a resize, more may still be running.
         self.size = settings.workers
+        self._preloader = Preloader() if settings.preload else None
         self.watchdog = Watchdog()
         self.has_been_ready = False
         #: How long the latest worker took to start.
@@ -82,7 +86,8 @@ class Pool:
         return max(self.limit(mode) - self._jobs(mode) + hung, 0)
 
     def may_start(self, now: float) -> bool:
-        return now >= self._start_after and not self._draining
+        is_importing = self._preloader and self._preloader.is_importing
+        return now >= self._start_after and not (self._draining or is_importing)
 
     def resize(self, size: int) -> None:
         """Workers beyond the new size finish their jobs and exit. Idle ones are the first to go."""
@@ -106,7 +111,11 @@ class Pool:
                 late = f"Its imports and start hooks had not finished after {humanise(START_LIMIT)}"
                 self.start_failed(worker, f"{late}.", now)
             worker.tick(now, quit_timeout=max(self._settings.stop_grace, 1))
-        if not self.workers and self.may_start(now):
+        if self._preloader:
+            self._check_preloader(self._preloader, now)
+        if self._preloader or os.getpid() == 1:
+            self._reap_orphans()
+        if not self.workers:
             self.start_worker(now)
 
     def retire_if_large(self, worker: WorkerHandle) -> None:
@@ -121,13 +130,16 @@ class Pool:
 
     def drain(self) -> None:
         self._draining = True
+        if self._preloader:
+            self._preloader.kill()
         for worker in self.workers:
             worker.process.order(Order.DRAIN)
             if worker.state is STARTING:
                 worker.kill()
 
     def started(self, worker: WorkerHandle, now: float) -> None:
-        self.start_seconds = now - worker.since
+        self.start_seconds = now - worker.since - worker.process.waited
+        self.watchdog.watch(worker.process.pid)
         worker.mark_ready(now)
         self.has_been_ready = True
         log_recovered("start a worker")
@@ -147,9 +159,14 @@ class Pool:
         self.watchdog.forget(worker.process.pid)
 
     def start_worker(self, now: float) -> None:
+        if not self.may_start(now):
+            return
         try:
             process = WorkerProcess(
-                self._launch_line, self._selector, lambda: self._on_readable(worker)
+                self._launch_line,
+                self._preloader,
+                self._selector,
+                lambda: self._on_readable(worker),
             )
         except OSError as error:
             self._start_after = now + _PAUSE_AFTER_FAILED_START
@@ -158,6 +175,28 @@ class Pool:
         worker: WorkerHandle = WorkerHandle(process, now, self._settings.worker_max_jobs)
         self.watchdog.watch(process.pid)
         self.workers.append(worker)
+
+    def _check_preloader(self, preloader: Preloader, now: float) -> None:
+        if not (process := preloader.process):
+            return
+        if process.poll() is None:
+            preloader.kill_if_stuck(any(worker.process.awaits for worker in self.workers), now)
+            return
+        self.watchdog.forget(process.pid)
+        # A failed import is reported as a worker's failed start, and tried again on demand.
+        was_working = not (preloader.is_importing or self._draining)
+        preloader.close()
+        if was_working:
+            log.warning("The preloader %d has ended, so the app is imported again.", process.pid)
+            self.start_worker(now)
+
+    def _reap_orphans(self) -> None:
+        # A worker that has just been forked cannot be told from an orphan.
+        if not any(worker.process.awaits for worker in self.workers):
+            spared = {self.watchdog.pid, *(worker.process.pid for worker in self.workers)}
+            if self._preloader and self._preloader.process:
+                spared.add(self._preloader.process.pid)
+            reap_orphans(spared)
 
     def _jobs(self, mode: Mode) -> int:
         workers = [worker for worker in self.workers if worker.mode is mode]

@@ -16,6 +16,10 @@ class Watchdog:
         self._unread = b""
         self._start()
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def watch(self, pid: int, *, holds_slot: bool = False) -> None:
         if self._holds_slot.get(pid) != holds_slot:
             self._holds_slot[pid] = holds_slot

@@ -5,11 +5,16 @@ import mmap
 import os
 import selectors
 import signal
+import subprocess
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 
 import msgpack
 
+from stoker.server.pool.children import Adopted
+from stoker.server.pool.preloader import Preloader
 from stoker.worker import launch, protocol
 from stoker.worker.process_tree import WORKER_VARIABLE, kill_group, kill_orphans, kill_process_tree
 
@@ -18,8 +23,14 @@ _LARGE_PIPE = 2**19
 
 
 class WorkerProcess:
+    """Until the preloader has forked it, the preloader's process stands in for its own."""
+
     def __init__(
-        self, launch_line: bytes, selector: selectors.BaseSelector, on_readable: Callable[[], None]
+        self,
+        launch_line: bytes,
+        preloader: Preloader | None,
+        selector: selectors.BaseSelector,
+        on_readable: Callable[[], None],
     ) -> None:
         their_inbox, self._inbox = os.pipe()
         their_control, self._control = os.pipe()
@@ -30,8 +41,12 @@ class WorkerProcess:
         # Every process that the worker starts inherits this variable, and can be found by it.
         self._mark = os.urandom(8).hex()
         variables = {WORKER_VARIABLE: self._mark, protocol.VERSION_VARIABLE: protocol.VERSION}
+        spawn = partial(launch.spawn, "stoker.worker", launch_line, **variables)
+        self._process: subprocess.Popen[bytes] | Adopted
         try:
-            self._process = launch.spawn("stoker.worker", launch_line, theirs, **variables)
+            self._process = (
+                preloader.fork(self._mark, theirs, spawn) if preloader else spawn(theirs)
+            )
         except OSError:
             _close(self._ours)
             raise
@@ -40,6 +55,12 @@ class WorkerProcess:
         for descriptor in self._ours:
             os.set_blocking(descriptor, False)
         self.pid = self._process.pid
+        #: The preloader that has yet to fork it.
+        self.awaits = preloader
+        #: How long it waited for the preloader, which a later worker need not.
+        self.waited = 0.0
+        self._created_at = time.monotonic()
+        self._killed = False
         self._decoder = protocol.Decoder()
         # As large as any pipe. Allocating it for each read would take three more system calls.
         self._received = mmap.mmap(-1, 2**20, mmap.MAP_PRIVATE)
@@ -89,7 +110,14 @@ class WorkerProcess:
             self._unregister(self._outbox)
             return None
         self.bytes_received += size
-        return self._decoder.feed(self._received[:size])
+        messages = self._decoder.feed(self._received[:size])
+        if self.awaits and messages and isinstance(first := messages[0], protocol.Forked):
+            self.awaits.note_fork(self.pid)
+            self._process, self.pid, self.awaits = Adopted(first.pid), first.pid, None
+            self.waited = max(first.began - self._created_at, 0)
+            if self._killed:
+                self.kill()
+        return messages
 
     def read_dump(self) -> str:
         """What faulthandler has written, after a crash or `DUMP_SIGNAL`."""
@@ -116,6 +144,7 @@ class WorkerProcess:
         self._process.send_signal(number)
 
     def kill(self) -> None:
+        self._killed = True
         # After the exit, the process id may belong to another process.
         if self._process.returncode is None:
             kill_process_tree(self.pid)
@@ -132,8 +161,8 @@ class WorkerProcess:
         self._unregister(self._inbox)
         self._unregister(self._outbox)
         _close(self._ours)
-        assert self._process.stdin is not None
-        self._process.stdin.close()
+        if self._process.stdin:
+            self._process.stdin.close()
 
     def _flush(self) -> None:
         try:
