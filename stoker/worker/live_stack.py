@@ -6,7 +6,7 @@ import sys
 import threading
 import traceback
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, dropwhile, islice
 from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
@@ -40,7 +40,10 @@ def take(job: CurrentJob, shared: Mapping[int, SharedJob]) -> Stack:
     branches: list[Branch] = []
     # What was found so far is sent, should the job change something while it is being read.
     with suppress(Exception):
-        walk = _Walk(branches)
+        neighbours = (each for each in list(shared.values()) if each is not job)
+        walk = _Walk(
+            branches, {each.thread for each in neighbours if isinstance(each, ThreadedJob)}
+        )
         root = job.asyncio_task if isinstance(job, AsyncJob) else _own_thread(job)
         for each in walk.waits.behind([root]):
             frames, waited = walk.read(each)
@@ -54,14 +57,14 @@ def take(job: CurrentJob, shared: Mapping[int, SharedJob]) -> Stack:
 
 
 class _Walk:
-    def __init__(self, branches: list[Branch]) -> None:
+    def __init__(self, branches: list[Branch], unrelated: Container[object]) -> None:
         innermost = sys._current_frames()
         # This very frame is among them. That cycle would keep the job's variables from being freed.
         del innermost[threading.get_ident()]
         self._stacks = {
             thread: [frame for frame, _ in traceback.walk_stack(innermost[thread.ident])][::-1]
             for thread in threading.enumerate()
-            if thread.ident in innermost
+            if thread.ident in innermost and thread not in unrelated
         }
         self.waits = Waits(self._stacks)
         self.left_out = 0

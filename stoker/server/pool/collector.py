@@ -15,7 +15,7 @@ from stoker.server.recorder import Recorder
 from stoker.values.runs import LogLine, Outcome, Run
 from stoker.values.task_spec import Mode, TaskSpec
 from stoker.values.times import Clock
-from stoker.worker import protocol, tracebacks
+from stoker.worker import protocol
 
 log = logging.getLogger("stoker")
 
@@ -199,7 +199,7 @@ class Collector:
             answer = partial(worker.process.order, protocol.Order.CHECKPOINT_STORED, news.ticket)
             self._recorder.set_checkpoint(run, news.text, on_stored=answer)
         elif isinstance(news, protocol.Stack):
-            self._stacks.answer(run, tracebacks.JobStack(news.frames, news.branches))
+            self._stacks.answer(worker, news, self._clock())
         elif isinstance(news, protocol.Tainted):
             worker.taint()
             run.needs_kill |= news.needs_kill

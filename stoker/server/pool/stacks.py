@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from traceback import StackSummary
 
 from stoker.server.pool.worker_handle import WorkerHandle
-from stoker.values.runs import Run
 from stoker.worker import protocol, tracebacks
 
 #: A control thread that has not answered by then cannot get the GIL, so faulthandler is asked.
@@ -16,51 +15,57 @@ _MOST_DUMP_WAITS = 10
 
 
 @dataclass(slots=True)
-class _Request:
-    worker: WorkerHandle
-    ticket: int
+class _Requests:
+    """All that one worker has been asked for. One dump serves them all."""
+
     deadline: float
     dump_waits: int = 0
     dump: str = ""
-    callbacks: list[Callable[[StackSummary], None]] = field(default_factory=list)
+    #: By ticket.
+    callbacks: dict[int, list[Callable[[StackSummary], None]]] = field(default_factory=dict)
 
 
 class Stacks:
     def __init__(self) -> None:
-        self._requests: dict[Run, _Request] = {}
+        self._requests: dict[WorkerHandle, _Requests] = {}
 
     def ask(
         self, worker: WorkerHandle, ticket: int, now: float, then: Callable[[StackSummary], None]
     ) -> None:
-        run = worker.runs[ticket]
-        if run not in self._requests:
-            self._requests[run] = _Request(worker, ticket, now + _ANSWER_WAIT)
+        callbacks = self._requests.setdefault(worker, _Requests(now + _ANSWER_WAIT)).callbacks
+        if ticket not in callbacks:
             worker.process.order(protocol.Order.SHOW_STACK, ticket)
-        self._requests[run].callbacks.append(then)
+        callbacks.setdefault(ticket, []).append(then)
 
-    def answer(self, run: Run, frames: StackSummary) -> None:
-        if request := self._requests.pop(run, None):
-            for callback in request.callbacks:
-                callback(frames)
+    def answer(self, worker: WorkerHandle, stack: protocol.Stack, now: float) -> None:
+        if not (requests := self._requests.pop(worker, None)):
+            return
+        for callback in requests.callbacks.pop(stack.ticket, ()):
+            callback(tracebacks.JobStack(stack.frames, stack.branches))
+        if requests.callbacks:
+            # Its control thread is at work, and will come to the others.
+            self._requests[worker] = _Requests(now + _ANSWER_WAIT, callbacks=requests.callbacks)
 
     def tick(self, now: float) -> None:
-        for run, request in list(self._requests.items()):
-            worker = request.worker
-            if request.ticket not in worker.runs:
-                del self._requests[run]
-            elif now >= request.deadline:
+        for worker, requests in list(self._requests.items()):
+            if requests.callbacks.keys().isdisjoint(worker.runs):
+                del self._requests[worker]
+            elif now >= requests.deadline:
                 dump = worker.process.read_dump()
-                if request.dump_waits:
-                    request.dump += dump
-                    self._answer_from_dump(run, request)
+                if requests.dump_waits:
+                    requests.dump += dump
+                    self._answer_from_dump(worker, requests)
                 else:
                     worker.process.signal(protocol.DUMP_SIGNAL)
-                request.deadline = now + _DUMP_WAIT
-                request.dump_waits += 1
+                requests.deadline = now + _DUMP_WAIT
+                requests.dump_waits += 1
 
-    def _answer_from_dump(self, run: Run, request: _Request) -> None:
+    def _answer_from_dump(self, worker: WorkerHandle, requests: _Requests) -> None:
         # A control thread that is still reading thousands of tasks will have the better answer.
-        is_last_word = request.dump and "/worker/live_stack.py" not in request.dump
-        if is_last_word or request.dump_waits == _MOST_DUMP_WAITS:
-            mode, jobs = request.worker.mode, len(request.worker.running())
-            self.answer(run, tracebacks.stack_of_dump(request.dump, mode, jobs))
+        is_last_word = requests.dump and "/worker/live_stack.py" not in requests.dump
+        if is_last_word or requests.dump_waits == _MOST_DUMP_WAITS:
+            del self._requests[worker]
+            stack = tracebacks.stack_of_dump(requests.dump, worker.mode, len(worker.running()))
+            for ticket in requests.callbacks.keys() & worker.runs.keys():
+                for callback in requests.callbacks[ticket]:
+                    callback(stack)
