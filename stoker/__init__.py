@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from stoker.app import Stoker
     from stoker.batch import Batch
     from stoker.job import Job
-    from stoker.runtime.context import CurrentJob, current_job
+    from stoker.runtime.context import CurrentJob, current_job, is_loading_app
     from stoker.runtime.registry import Call
     from stoker.scheduling.cron import Cron
     from stoker.task import Task
@@ -53,6 +53,7 @@ __all__ = [
     "Task",
     "WaitTimeout",
     "current_job",
+    "is_loading_app",
     "testing",
 ]
 
@@ -69,6 +70,7 @@ _MODULES = {
     "Stoker": "app",
     "Task": "task",
     "current_job": "runtime.context",
+    "is_loading_app": "runtime.context",
 }
 
 if not TYPE_CHECKING:

@@ -120,8 +120,9 @@ class Stoker(Client):
                 'would repeat without end. Move uvicorn.run() under `if __name__ == "__main__":`.'
             )
         server = EmbeddedServer(self._import_path(), self.settings)
-        await asyncio.to_thread(server.start)
         try:
+            with server.stopping_on_signals():
+                await asyncio.to_thread(server.start)
             yield
         finally:
             await asyncio.to_thread(server.stop)

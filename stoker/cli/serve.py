@@ -42,8 +42,10 @@ def server(target: str, database: str | None, **changes: Any) -> None:
 
     from stoker.runtime import logs
     from stoker.server.server import Server, exit_now
+    from stoker.server.startup import importing_app
 
-    app = load(target, database_url=database, **changes)
+    with importing_app(changes["log_format"]):
+        app = load(target, database_url=database, **changes)
     logs.configure(app.settings)
     try:
         Server(app, target).run()
@@ -86,8 +88,10 @@ def run(
     from stoker.cli import web
     from stoker.runtime import logs
     from stoker.server.embedded import EmbeddedServer
+    from stoker.server.startup import importing_app
 
-    settings = settings_for(target, database, **changes)
+    with importing_app(changes["log_format"]):
+        settings = settings_for(target, database, **changes)
     logs.configure(settings)
     web.exit_on_signals()
     with web.listen(host, port) as listener, EmbeddedServer(target, settings):

@@ -2,27 +2,26 @@
 
 import logging
 import os
+import signal
 import sys
 from contextlib import suppress
 
 from stoker.errors import StokerError
 from stoker.server.db_thread import start_thread
 from stoker.server.server import Server, exit_now
-from stoker.worker.launch import load_launched_app
+from stoker.server.startup import importing_app
+from stoker.worker import launch
 
 
 def main() -> None:
     with os.fdopen(int(sys.argv[1]), "w") as answer:
         os.set_inheritable(answer.fileno(), False)
         try:
-            target, app = load_launched_app()
+            target, settings = launch.read_launch_line()
+            start_thread("follow the parent", _follow_parent)
+            with importing_app(settings.log_format):
+                app = launch.load_with(target, settings)
             server = Server(app, target, embedded=True)
-
-            def follow_parent() -> None:
-                os.read(0, 1)
-                server.request_stop()
-
-            start_thread("follow the parent", follow_parent)
             server.run(on_ready=lambda: print("ready", file=answer, flush=True))
         except StokerError as error:
             logging.getLogger("stoker").error("%s", error)
@@ -31,6 +30,11 @@ def main() -> None:
                 print(" ".join(str(error).split()), file=answer, flush=True)
             exit_now(1)
         exit_now(0)
+
+
+def _follow_parent() -> None:
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 if __name__ == "__main__":

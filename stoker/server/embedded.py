@@ -5,8 +5,12 @@ It is a child process, so that the program's own work cannot starve its heartbea
 
 import logging
 import os
+import signal
 import subprocess
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
 from typing import Self
 
 from stoker.errors import StokerError
@@ -57,6 +61,26 @@ class EmbeddedServer:
                 process.kill()
             self._reap(process)
 
+    @contextmanager
+    def stopping_on_signals(self) -> Iterator[None]:
+        """A web server only notes Ctrl-C or SIGTERM during its start, which may never end."""
+        is_main = threading.current_thread() is threading.main_thread()
+        found = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        handlers = {number: each for number, each in found.items() if is_main and callable(each)}
+
+        def stop(number: int, frame: FrameType | None) -> None:
+            threading.Thread(target=self.stop, name="stoker: stop").start()
+            handlers[signal.Signals(number)](number, frame)
+
+        for number in handlers:
+            signal.signal(number, stop)
+        try:
+            yield
+        finally:
+            for number, handler in handlers.items():
+                if signal.getsignal(number) is stop:
+                    signal.signal(number, handler)
+
     def _spawn(self) -> None:
         ours, theirs = os.pipe()
         with os.fdopen(ours) as answers:
@@ -67,7 +91,8 @@ class EmbeddedServer:
             answer = answers.readline().strip()
         if answer != "ready":
             self._reap(process)
-            raise StokerError(f"The job server could not start. {answer or 'Its log says why.'}")
+            reason = "It was told to stop." if self._stopping.is_set() else "Its log says why."
+            raise StokerError(f"The job server could not start. {answer or reason}")
 
     def _keep_alive(self) -> None:
         # An exit code of 0 is a stop that an operator asked for.

@@ -15,6 +15,7 @@ from stoker.errors import StokerError, StorageError
 from stoker.runtime.registry import App
 from stoker.server.db_thread import start_thread
 from stoker.server.pool.stopper import Reason
+from stoker.server.startup import database_step
 from stoker.server.supervisor import Supervisor
 from stoker.storage.database import Database
 from stoker.storage.dialects.base import PoolLimits
@@ -22,6 +23,7 @@ from stoker.storage.queue import servers
 from stoker.values.servers import Command
 from stoker.values.text import plural
 from stoker.values.times import Clock
+from stoker.worker import stalls
 
 log = logging.getLogger("stoker")
 
@@ -91,14 +93,16 @@ class Server:
         """Wait for the first worker and heartbeat. Return False if it was stopped first."""
         supervisor = self.supervisor
         pool, heartbeat = supervisor.pool, supervisor.heartbeat
-        supervisor.run_until(
-            lambda: (
-                self._stop_requests
-                or pool.start_error
-                or heartbeat.start_error
-                or (pool.has_been_ready and heartbeat.server)
-            )
-        )
+
+        def is_over() -> object:
+            failed = pool.start_error or heartbeat.start_error
+            return self._stop_requests or failed or (pool.has_been_ready and heartbeat.server)
+
+        since, reports = self._clock(), stalls.Reports()
+        while not supervisor.run_until(is_over, self._clock() + 1):
+            if not heartbeat.server and reports.is_due(since, now := self._clock()):
+                step = database_step(self._database.location)
+                log.warning("%s", stalls.describe("The server", now - since, step))
         if heartbeat.start_error:
             raise heartbeat.start_error
         if pool.start_error:

@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from stoker.errors import ConfigurationError
 from stoker.runtime import logs
 from stoker.runtime.registry import App, load_app
 from stoker.settings import Settings
@@ -38,14 +39,38 @@ def spawn(
 
 
 def load_launched_app() -> tuple[str, App]:
+    target, settings = read_launch_line()
+    return target, load_with(target, settings)
+
+
+def read_launch_line() -> tuple[str, Settings]:
     target, sys.path[:], given = json.loads(sys.stdin.buffer.readline())
     # The app may look at its command line, as a script would.
     del sys.argv[1:]
-    settings = Settings.load(**given)
+    return target, Settings.load(**given)
+
+
+def load_with(target: str, settings: Settings) -> App:
     with warnings.catch_warnings():
         # The parent has already shown this warning.
         warnings.filterwarnings("ignore", "No database URL is set")
         app = load_app(target)
+    refuse_green_threads()
     app.configure(settings)
     logs.configure(settings)
-    return target, app
+    return app
+
+
+def refuse_green_threads(when: str = "while the app was imported") -> None:
+    """Heartbeats and stops need real threads, which go on while another one is blocked."""
+    for library, module, record, name, call in (
+        ("gevent", "gevent.monkey", "saved", "threading", "monkey.patch_all()"),
+        ("eventlet", "eventlet.patcher", "already_patched", "thread", "monkey_patch()"),
+    ):
+        if name in getattr(sys.modules.get(module), record, ()):
+            raise ConfigurationError(
+                f"{library} patched Python's threads {when}, and a job server needs real ones. "
+                f"Move {library}.{call} to your web app's entry point, or put it under "
+                "`if not stoker.is_loading_app():`. To run many blocking jobs at once, give their "
+                "task threaded=True."
+            )
