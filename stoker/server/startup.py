@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from stoker.runtime import logs
 from stoker.settings import Settings
 from stoker.worker import stalls
-from stoker.worker.launch import refuse_green_threads
+from stoker.worker.launch import refusing_green_threads
 from stoker.worker.protocol import Frame
 
 #: What a thread is doing if its stack has this file or function. The first that it has counts.
@@ -43,11 +43,9 @@ def importing_app(log_format: str | None) -> Iterator[None]:
             record = logging.LogRecord("stoker", logging.WARNING, "", 0, text, None, None)
             os.write(2, f"{formatter.format(record)}\n".encode(errors="replace"))
 
-    refuse_green_threads("before Stoker started")
     _exit_on_signals()
-    with stalls.sampling(report, dump=2):
+    with refusing_green_threads(), stalls.sampling(report, dump=2):
         yield
-    refuse_green_threads()
 
 
 def _exit_on_signals() -> None:

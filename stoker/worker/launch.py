@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from stoker.errors import ConfigurationError
 from stoker.runtime import logs
@@ -51,18 +52,27 @@ def read_launch_line() -> tuple[str, Settings]:
 
 
 def load_with(target: str, settings: Settings) -> App:
-    with warnings.catch_warnings():
+    with refusing_green_threads(), warnings.catch_warnings():
         # The parent has already shown this warning.
         warnings.filterwarnings("ignore", "No database URL is set")
         app = load_app(target)
-    refuse_green_threads()
     app.configure(settings)
     logs.configure(settings)
     return app
 
 
-def refuse_green_threads(when: str = "while the app was imported") -> None:
+@contextmanager
+def refusing_green_threads(when: str = "while the app was imported") -> Iterator[None]:
     """Heartbeats and stops need real threads, which go on while another one is blocked."""
+    _refuse_if_patched("before Stoker started")
+    try:
+        yield
+    finally:
+        # The patch can make the import itself fail, with an error that explains nothing.
+        _refuse_if_patched(when)
+
+
+def _refuse_if_patched(when: str) -> None:
     for library, module, record, name, call in (
         ("gevent", "gevent.monkey", "saved", "threading", "monkey.patch_all()"),
         ("eventlet", "eventlet.patcher", "already_patched", "thread", "monkey_patch()"),
