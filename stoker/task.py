@@ -22,6 +22,7 @@ from stoker.client.client import Client
 from stoker.errors import ArgumentError
 from stoker.job import Job
 from stoker.runtime import tracing
+from stoker.runtime.callables import check_hook_ran
 from stoker.runtime.context import with_secrets_marked
 from stoker.runtime.definition import Definition
 from stoker.runtime.registry import Call
@@ -127,7 +128,9 @@ class Enqueuer(Generic[Params, Result]):
         arguments = EncodedArguments.of(self.spec, marked, self._signature.defaults, self._redactor)
         for hook in self.app.registry.on_enqueue:
             for text in encoded:
-                hook(Call(job_spec.task, job_spec.queue, job_spec.priority, payload.load(text)))
+                call = Call(job_spec.task, job_spec.queue, job_spec.priority, payload.load(text))
+                if (returned := hook(call)) is not None:
+                    check_hook_ran("on_enqueue", hook, returned)
         if not tracing.is_active():
             return self._store(job_spec, arguments, session)
         with tracing.enqueuing(job_spec, len(encoded)) as traced:

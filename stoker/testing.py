@@ -4,9 +4,9 @@ import asyncio
 import contextvars
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -36,6 +36,7 @@ from stoker.values.runs import Run, RunReport
 from stoker.values.states import State
 from stoker.values.times import Duration, seconds, to_datetime
 from stoker.worker.execution import AppRuntime, Executor
+from stoker.worker.process_state import ProcessState
 from stoker.worker.protocol import Failed
 
 #: `run` gives up after this many jobs, since jobs that enqueue themselves would never let it end.
@@ -63,7 +64,8 @@ def isolated(app: Stoker) -> Iterator["Sandbox"]:
         app.settings = settings.changed(database_url=Path(directory, "jobs.db"), queues=())
         app.producer = _SandboxProducer(app.settings.changed(auto_migrate=True))
         try:
-            yield Sandbox(app)
+            with closing(Sandbox(app)) as jobs:
+                yield jobs
         finally:
             app.close()
             app.settings, app.producer = settings, producer
@@ -73,7 +75,9 @@ class Sandbox:
     def __init__(self, app: Stoker) -> None:
         self._app = app
         self._database = app.database
-        self._executor = _SandboxExecutor(app.registry)
+        # The loop has its own thread, since the test may be running an event loop too.
+        self._loop, self._loop_thread = asyncio.Runner(), ThreadPoolExecutor(1)
+        self._executor = _SandboxExecutor(app.registry, self._run_on_loop)
         self._specs = app.registry.specs()
         self._planner = Planner(self._database, self._specs, ())
         with self._database.write() as tx:
@@ -117,6 +121,14 @@ class Sandbox:
                 return ran
         raise AssertionError(f"Jobs were still coming after {MAX_RUNS:,} runs.")
 
+    def close(self) -> None:
+        with self._loop_thread:
+            self._loop_thread.submit(self._loop.close).result()
+
+    def _run_on_loop(self, _job: CurrentJob, coroutine: Coroutine[Any, Any, Any]) -> Any:
+        variables = contextvars.copy_context()
+        return self._loop_thread.submit(self._loop.run, coroutine, context=variables).result()
+
     def _follow_code(self) -> None:
         """A test may define or import tasks and schedules after the block has begun."""
         registry = self._app.registry
@@ -145,12 +157,14 @@ class Sandbox:
     def _execute(self, run: Run) -> None:
         definition = self._app.registry.tasks[run.lane.task]
         job = CurrentJob(assignment(0, run), _SandboxRuntime(self._app, run))
-        if definition.spec.is_async:
-            # In a thread, since the test may be running an event loop of its own.
-            with ThreadPoolExecutor(1) as thread:
-                outcome = thread.submit(asyncio.run, self._executor.run_async(job)).result()
-        else:
-            outcome = contextvars.copy_context().run(self._executor.run_plain, job)
+        with closing(ProcessState()) as state:
+            try:
+                if definition.spec.is_async:
+                    outcome = self._run_on_loop(job, self._executor.run_async(job))
+                else:
+                    outcome = contextvars.copy_context().run(self._executor.run_plain, job)
+            finally:
+                state.restore()
         with self._database.write() as tx:
             end_run(run, outcome, definition.spec, tx.now - time.monotonic())
             outcomes.record(tx, [run])

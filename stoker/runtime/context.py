@@ -187,6 +187,8 @@ class _Process:
     #: The plain job that is running. Threads that no job started count as working for it.
     job: CurrentJob | None = None
     loading_app = False
+    #: How long `load_app` took.
+    import_seconds = 0.0
     is_worker = False
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypedDict, cast, get_origin
 
 from stoker.errors import ArgumentError, ConfigurationError, Fail, Retry, StokerError, find_raised
+from stoker.runtime.callables import is_async, is_generator
 from stoker.serialization.job_spec import DEFAULT_QUEUE, checked_priority
 from stoker.serialization.limit_keys import template_fields
 from stoker.serialization.signature import Signature
@@ -85,11 +86,14 @@ def define(function: Callable[..., Any], options: TaskOptions, settings: Setting
                 "A method cannot be a task, as its object is not stored. "
                 "Make it a function that takes the object's id."
             )
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        if is_generator(function):
             raise ArgumentError(
                 "A generator cannot be a task, as calling it runs none of its code."
             )
         spec = _spec(checked_name(name, "name"), function, given, settings)
+        for option in ("backoff", "retry_on"):
+            if (rule := given.get(option)) and (is_async(rule) or is_generator(rule)):
+                raise ArgumentError(f"{option} must be a plain function that returns its answer.")
         backoff = given.get("backoff")
         return Definition(
             function,
@@ -138,7 +142,7 @@ def _spec(
         name=name,
         queue=queue_name(given.get("queue", DEFAULT_QUEUE)),
         priority=checked_priority(given.get("priority", 0)),
-        is_async=inspect.iscoroutinefunction(function),
+        is_async=is_async(function),
         retries=whole_number(given.get("retries", settings.retries), "retries") if rescues else 0,
         delays=_delays(given.get("backoff")),
         timeout=None if timeout is None else task_spec.time_limit(timeout),

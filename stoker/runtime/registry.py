@@ -4,22 +4,29 @@ import importlib
 import inspect
 import re
 import sys
+import time
 from collections.abc import Callable
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
 from stoker.errors import ConfigurationError
 from stoker.runtime import context
+from stoker.runtime.callables import hook_error, is_async
 from stoker.runtime.definition import Definition
 from stoker.serialization import results
 from stoker.serialization.codec import UNTYPED
+from stoker.serialization.type_hints import signature_of
 from stoker.settings import Settings
 from stoker.values.task_spec import TaskSpec
 
 if TYPE_CHECKING:
     from stoker.scheduling.schedule import ScheduleSpec
+
+_as_manager: Callable[[Any], Any] = contextmanager(lambda generator: generator)
+_as_async_manager: Callable[[Any], Any] = asynccontextmanager(lambda generator: generator)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,23 +70,21 @@ class Registry:
         return {name: definition.spec for name, definition in self.tasks.items()}
 
     def add_around_run(self, hook: Callable[..., Any]) -> None:
-        mistake = (
-            f"The around_run hook {getattr(hook, '__name__', hook)} must yield once, "
-            "where the job runs."
-        )
-        if inspect.isasyncgenfunction(hook):
-            hook = asynccontextmanager(hook)
-        elif inspect.isgeneratorfunction(hook):
-            hook = contextmanager(hook)
-        elif inspect.iscoroutinefunction(hook):
-            raise ConfigurationError(mistake)
-        takes_job = bool(inspect.signature(hook).parameters)
+        mistake = partial(hook_error, "around_run", hook, "must yield once, where the job runs.")
+        if is_async(hook):
+            raise mistake()
+        takes_job = bool(signature_of(hook).parameters)
 
         def manager_for(job: context.CurrentJob) -> Any:
-            # A plain function may return a context manager, so only calling it tells.
-            if (manager := hook(job) if takes_job else hook()) is None:
-                raise ConfigurationError(mistake)
-            return manager
+            # A decorator hides what kind of function it is, so only calling it tells.
+            returned = hook(job) if takes_job else hook()
+            if inspect.isgenerator(returned):
+                return _as_manager(returned)
+            if inspect.isasyncgen(returned):
+                return _as_async_manager(returned)
+            if hasattr(returned, "__enter__") or hasattr(returned, "__aenter__"):
+                return returned
+            raise mistake()
 
         self.around_run.append(manager_for)
 
@@ -103,10 +108,11 @@ def load_app(target: str) -> App:
         raise ConfigurationError(
             f"Name the app as module:attribute, such as shop:app; not {target!r}."
         )
-    context.process.loading_app = True
+    context.process.loading_app, began = True, time.monotonic()
     try:
         app = _find_app(module_name, attribute or "app")
         import_included(app.settings)
+        context.process.import_seconds = time.monotonic() - began
         return app
     finally:
         context.process.loading_app = False

@@ -1,16 +1,31 @@
 """Calling a task for one run, and turning what happens into an outcome."""
 
-import asyncio
 import inspect
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, suppress
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Callable,
+    Coroutine,
+    Generator,
+    Iterable,
+    Iterator,
+    Sequence,
+)
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    suppress,
+)
 from dataclasses import astuple
 from functools import partial
 from typing import Any
 
-from stoker.errors import ArgumentError, Interrupted, StokerError, StorageError, find_raised
+from stoker.errors import ArgumentError, Fail, Interrupted, StokerError, StorageError, find_raised
 from stoker.runtime import context
+from stoker.runtime.callables import is_generator, is_unfinished_generator
 from stoker.runtime.context import CurrentJob, Runtime
 from stoker.runtime.definition import Definition
 from stoker.runtime.registry import App, Registry
@@ -18,6 +33,9 @@ from stoker.values.stored_json import to_text
 from stoker.values.text import trim
 from stoker.worker import tracebacks
 from stoker.worker.protocol import Failed, RunEnded, Succeeded
+
+_USUAL_RESULTS = frozenset([bool, int, float, str, list, dict])
+_LAZY = (Iterator, AsyncIterator, AbstractContextManager, AbstractAsyncContextManager)
 
 
 class AppRuntime(Runtime):
@@ -50,9 +68,12 @@ class AppRuntime(Runtime):
 
 
 class Executor:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(
+        self, registry: Registry, run_on_loop: Callable[[CurrentJob, Coroutine[Any, Any, Any]], Any]
+    ) -> None:
         self._tasks = registry.tasks
         self._hooks = registry.around_run
+        self._run_on_loop = run_on_loop
 
     def run_plain(self, job: CurrentJob) -> RunEnded:
         """The caller must give it a fresh copy of the context, since it sets the running job."""
@@ -71,10 +92,12 @@ class Executor:
                     value = self._call_in_hooks(job, partial(definition.function, *args, **kwargs))
                 else:
                     value = definition.function(*args, **kwargs)
-                    if value is not None and inspect.iscoroutine(value):
-                        value = asyncio.run(value)
+                    if value is not None and inspect.isawaitable(value):
+                        value = self._run_on_loop(job, _awaited(value))
             finally:
                 job.interruptible = False
+            if value is not None:
+                self._check_it_ran(job, value)
         except BaseException as error:
             return self.failure(job, started, error, decoded)
         return _success(job, started, definition.signature.encode_result(value))
@@ -90,13 +113,14 @@ class Executor:
             try:
                 job.interruptible = True
                 if self._hooks:
-                    value = await self._await_in_hooks(
-                        job, partial(definition.function, *args, **kwargs)
-                    )
+                    call = partial(definition.function, *args, **kwargs)
+                    value = await self._await_in(job, (hook(job) for hook in self._hooks), call)
                 else:
-                    value = await definition.function(*args, **kwargs)
+                    value = await _awaited(definition.function(*args, **kwargs))
             finally:
                 job.interruptible = False
+            if value is not None:
+                self._check_it_ran(job, value)
         except BaseException as error:
             return self.failure(job, started, error, decoded)
         return _success(job, started, definition.signature.encode_result(value))
@@ -110,25 +134,51 @@ class Executor:
             ) from None
 
     def _call_in_hooks(self, job: CurrentJob, call: Callable[[], Any]) -> Any:
+        """Async hooks wrap only what is awaited, so here they come inside the plain ones."""
+        value = None
+        async_only = []
         with ExitStack() as stack:
             for hook in self._hooks:
-                # An async hook has no event loop to run on here.
-                if not _is_async_only(manager := hook(job)):
+                if hasattr(manager := hook(job), "__enter__"):
                     stack.enter_context(manager)
-            value = call()
-            # A plain decorator around an async function hands back a coroutine that has not run.
-            return asyncio.run(value) if inspect.iscoroutine(value) else value
-        return None
+                else:
+                    async_only.append(manager)
+            if (returned := call()) is None:
+                return None
+            if inspect.isawaitable(returned):
+                value = self._run_on_loop(job, self._await_in(job, async_only, lambda: returned))
+            else:
+                self._check_it_ran(job, value := returned)
+        return value
 
-    async def _await_in_hooks(self, job: CurrentJob, call: Callable[[], Any]) -> Any:
+    async def _await_in(
+        self, job: CurrentJob, managers: Iterable[Any], call: Callable[[], Any]
+    ) -> Any:
+        value = None
         async with AsyncExitStack() as stack:
-            for hook in self._hooks:
-                if isinstance(manager := hook(job), AbstractAsyncContextManager):
+            for manager in managers:
+                if isinstance(manager, AbstractAsyncContextManager):
                     await stack.enter_async_context(manager)
                 else:
                     stack.enter_context(manager)
-            return await call()
-        return None
+            if (value := await _awaited(call())) is not None:
+                self._check_it_ran(job, value)
+        return value
+
+    def _check_it_ran(self, job: CurrentJob, value: Any) -> None:
+        """It is called inside the hooks, so they see the error, and after, should they catch it."""
+        if type(value) in _USUAL_RESULTS:
+            return
+        if is_unfinished_generator(value) or (
+            # A decorator may have put the generator in something just as lazy, such as `map`.
+            isinstance(value, _LAZY)
+            and not isinstance(value, Generator | AsyncGenerator)
+            and is_generator(inspect.unwrap(self._tasks[job.task].function))
+        ):
+            raise Fail(
+                f"{job.task} returned a generator, whose code nothing runs. A task cannot yield: "
+                "do the work in a loop, and return a list if you need the values."
+            )
 
     def failure(
         self, job: CurrentJob, started: float, error: BaseException, decoded: bool
@@ -147,10 +197,16 @@ class Executor:
         return Failed(job.ticket, started, finished, described, delay, note, interrupted=stopped)
 
 
+async def _awaited(value: Any) -> Any:
+    """The final result. An async decorator may return the coroutine that it should have awaited."""
+    while value is not None and inspect.isawaitable(value):
+        # Some clients and ORM models can be awaited, and give themselves.
+        if (result := await value) is value:
+            break
+        value = result
+    return value
+
+
 def _success(job: CurrentJob, started: float, result: str | None) -> Succeeded:
     result = result and job.mark_secret_copies(result)
     return Succeeded(job.ticket, started, time.monotonic(), result)
-
-
-def _is_async_only(manager: object) -> bool:
-    return hasattr(manager, "__aenter__") and not hasattr(manager, "__enter__")

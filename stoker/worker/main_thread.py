@@ -1,30 +1,35 @@
 """A worker's main thread: it calls the hooks, and runs the jobs that arrive."""
 
-import asyncio
 import gc
 import inspect
 import os
+import sys
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from contextvars import copy_context
+from pathlib import Path
+from typing import Any
 
 from stoker.errors import Interrupted
 from stoker.runtime import context, tracing
+from stoker.runtime.callables import check_hook_ran
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import App
-from stoker.worker import patches, protocol
+from stoker.worker import event_loop, patches, protocol
 from stoker.worker.control import ControlledRuntime
 from stoker.worker.execution import Executor
+from stoker.worker.job_resources import ThreadedJob
 from stoker.worker.pipe import SupervisorPipe
+from stoker.worker.process_state import CurrentLoop, ProcessState, shared_process
 from stoker.worker.reporting import JobLog
 
 
 class Worker:
     def __init__(self, app: App, pipe: SupervisorPipe, inbox: int) -> None:
         self._registry = app.registry
-        self._executor = Executor(app.registry)
+        self._executor = Executor(app.registry, self._run_on_loop)
         self.runtime = ControlledRuntime(app, pipe, self._executor)
         self._loop = self.runtime.shared_jobs.loop
         self._inbox = inbox
@@ -32,7 +37,13 @@ class Worker:
         self._messages: deque[protocol.Message] = deque()
 
     def start(self) -> None:
-        self._call_hooks(self._registry.on_worker_start)
+        self._call_hooks("on_worker_start", self._registry.on_worker_start)
+        # What the import and the hooks have set up is meant to last.
+        self._state, self._current_loop = ProcessState(), CurrentLoop()
+        shared_process.keep(self._state)
+        # A job that has changed directory may still import the app's modules.
+        with suppress(OSError):
+            sys.path[:] = [str(Path(e).absolute()) if Path(e).exists() else e for e in sys.path]
         if tracing.is_active():
             self._registry.around_run.insert(0, tracing.running)
         patches.install(JobLog(self.runtime))
@@ -49,7 +60,7 @@ class Worker:
             elif isinstance(message, protocol.RunShared):
                 self._run_loop()
             else:
-                self._call_hooks(self._registry.on_worker_stop)
+                self._call_hooks("on_worker_stop", self._registry.on_worker_stop)
                 return
 
     def _read(self) -> None:
@@ -67,7 +78,10 @@ class Worker:
                     runtime.pipe.send(protocol.Tainted(job.ticket))
                 runtime.pipe.send(protocol.Unstarted(job.ticket))
                 break
-            runtime.finish(copy_context().run(run, job))
+            outcome = copy_context().run(run, job)
+            self._state.restore()
+            self._current_loop.restore()
+            runtime.finish(outcome)
             # The report must come first. After `start_by`, the supervisor takes back every job
             # except the first unreported one.
             late = time.monotonic() > message.start_by
@@ -79,7 +93,10 @@ class Worker:
         self._loop.call_soon(self._start_shared_jobs)
         while not self._messages or isinstance(self._messages[0], protocol.RunShared):
             # asyncio lets these escape when a job's subtask raises them. The job gets them too.
-            with suppress(SystemExit, KeyboardInterrupt, Interrupted):
+            with (
+                suppress(SystemExit, KeyboardInterrupt, Interrupted),
+                event_loop.other_loop_set_aside(),
+            ):
                 self._loop.run_forever()
         self._loop.remove_reader(self._inbox)
 
@@ -94,7 +111,19 @@ class Worker:
         if self._messages:
             self._loop.stop()
 
-    def _call_hooks(self, hooks: Sequence[Callable[[], object]]) -> None:
+    def _run_on_loop(self, job: CurrentJob, coroutine: Coroutine[Any, Any, Any]) -> Any:
+        if isinstance(job, ThreadedJob):
+            return event_loop.run_from_thread(self._loop, coroutine, job)
+        return event_loop.run_here(self._loop, coroutine)
+
+    def _call_hooks(self, kind: str, hooks: Sequence[Callable[[], object]]) -> None:
         for hook in hooks:
-            if inspect.isawaitable(result := hook()):
-                self._loop.run_until_complete(asyncio.ensure_future(result, loop=self._loop))
+            if inspect.isawaitable(returned := hook()):
+                returned = event_loop.run_here(self._loop, _finish_hook(returned))
+            check_hook_ran(kind, hook, returned)
+
+
+async def _finish_hook(started: Awaitable[object]) -> object:
+    """A task that the hook returns is not waited for, as it may serve the worker for good."""
+    returned = await started
+    return await _finish_hook(returned) if inspect.iscoroutine(returned) else returned
