@@ -7,8 +7,8 @@ import traceback
 from stoker.errors import StokerError
 from stoker.runtime import context
 from stoker.values.text import trim
-from stoker.worker import protocol
-from stoker.worker.launch import load_launched_app
+from stoker.worker import protocol, stalls
+from stoker.worker.launch import load_launched_app, refusing_green_threads
 from stoker.worker.main_thread import Worker
 from stoker.worker.process_setup import ProcessSetup
 
@@ -25,12 +25,14 @@ def main() -> None:
 
             app = preload_and_fork(setup, *fork_requests)
         else:
-            _, app = load_launched_app()
+            with stalls.watching(setup.dump):
+                _, app = load_launched_app()
         # A job that reads its standard input gets an end of file instead of hanging.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         worker = Worker(app, setup.pipe, setup.inbox)
         worker.runtime.listen(setup.control)
-        worker.start()
+        with stalls.watching(setup.dump), refusing_green_threads("in an on_worker_start hook"):
+            worker.start()
     except BaseException as error:
         reason = str(error) if isinstance(error, StokerError) else traceback.format_exc()
         setup.pipe.send(protocol.CannotStart(trim(reason, 10_000)))

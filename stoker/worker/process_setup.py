@@ -30,12 +30,12 @@ class ProcessSetup:
         self.attach(descriptors)
 
     def attach(self, descriptors: Sequence[int]) -> None:
-        self.inbox, self.control, outbox, dump = self._descriptors = descriptors
+        self.inbox, self.control, outbox, self.dump = self._descriptors = descriptors
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
         self.pipe = SupervisorPipe(outbox)
-        faulthandler.enable(dump)
-        faulthandler.register(protocol.DUMP_SIGNAL, dump)
+        faulthandler.enable(self.dump)
+        faulthandler.register(protocol.DUMP_SIGNAL, self.dump)
 
     def detach(self) -> None:
         self.pipe.forked = True

@@ -1,27 +1,47 @@
-"""The processes that a supervisor adopts: forked workers, and the orphans of their jobs."""
+"""The processes that a supervisor adopts: forked workers, and the orphans of jobs.
+
+An orphan normally goes to the first process. In a container that is often this server, a web app
+or a launcher, none of which would reap it. So on Linux the supervisor adopts orphans itself.
+"""
 
 import os
-from collections.abc import Container
+import sys
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def adopt_orphans() -> None:
-    """Become the parent of each descendant whose own parent exits. Only Linux can."""
-    import ctypes
+class Orphans:
+    def __init__(self) -> None:
+        self.are_adopted = False
+        #: What the app's import has started. The app may ask for their exit codes at any time.
+        self._of_app: set[int] = set()
 
-    if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
-        raise OSError(ctypes.get_errno(), "This system does not let a process adopt orphans")
+    def adopt(self) -> None:
+        """Become the parent of each descendant whose own parent exits, if the system allows it."""
+        if sys.platform == "linux" and not self.are_adopted:
+            with suppress(ImportError):
+                import ctypes
 
+                arguments = map(ctypes.c_ulong, (1, 0, 0, 0))
+                self.are_adopted = not ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *arguments)
+            self._of_app = _children()
 
-def reap_orphans(spared: Container[int]) -> None:
-    """Reap the children that have exited, except those whose exit code other code will ask for."""
-    with suppress(ChildProcessError):
-        while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-            if ended.si_pid in spared:
+    def reap(self, spared: Iterable[int]) -> None:
+        with suppress(ChildProcessError):
+            if not (
+                self.are_adopted and os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            ):
                 return
-            os.waitpid(ended.si_pid, 0)
+            children = _children()
+            self._of_app &= children
+            for pid in children - self._of_app - set(spared):
+                with suppress(ProcessLookupError, ChildProcessError):
+                    # No job runs in this session, so a child there belongs to the app.
+                    if os.getsid(pid) != os.getsid(0):
+                        os.waitpid(pid, os.WNOHANG)
 
 
 class Adopted:
@@ -42,3 +62,14 @@ class Adopted:
     def send_signal(self, number: int) -> None:
         if self.returncode is None:
             os.kill(self.pid, number)
+
+
+def _children() -> set[int]:
+    try:
+        # Orphans go to the main thread.
+        return set(map(int, Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()))
+    except OSError:
+        # Not every kernel has that file, and this way reads every process of the machine.
+        import psutil
+
+        return {child.pid for child in psutil.Process().children()}

@@ -1,13 +1,16 @@
 """The set of workers: who is free, and who is retired for being idle or too large."""
 
 import logging
-import os
 import selectors
+import sys
+import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
-from stoker.server.pool.children import reap_orphans
+from stoker.errors import ConfigurationError
+from stoker.server.pool.children import Orphans
 from stoker.server.pool.preloader import Preloader
+from stoker.server.pool.slow_starts import SlowStarts
 from stoker.server.pool.watchdog import Watchdog
 from stoker.server.pool.worker_handle import READY, STARTING, TAINTED, WorkerHandle
 from stoker.server.pool.worker_process import WorkerProcess
@@ -15,7 +18,6 @@ from stoker.settings import Settings
 from stoker.storage.retries import log_recovered, log_retry, note_failure
 from stoker.values.task_spec import Mode
 from stoker.values.text import plural
-from stoker.values.times import humanise
 from stoker.worker.protocol import Order
 
 log = logging.getLogger("stoker")
@@ -42,9 +44,12 @@ class Pool:
         selector: selectors.BaseSelector,
         on_readable: Callable[[WorkerHandle], None],
     ) -> None:
+        if settings.preload and sys.platform != "linux":
+            raise ConfigurationError("preload works only on Linux. Turn it off on this machine.")
         self.workers: list[WorkerHandle] = []
         #: How many plain jobs may run at once. Just after a resize, more may still be running.
         self.size = settings.workers
+        self._orphans = Orphans()
         self._preloader = Preloader() if settings.preload else None
         self.watchdog = Watchdog()
         self.has_been_ready = False
@@ -56,6 +61,7 @@ class Pool:
         self._launch_line = launch_line
         self._selector = selector
         self._on_readable = on_readable
+        self._slow_starts = SlowStarts()
         self._draining = False
         self._start_after = self._next_memory_check = 0.0
 
@@ -104,17 +110,16 @@ class Pool:
                     worker.retire()
         if checks_memory := now >= self._next_memory_check:
             self._next_memory_check = now + _MEMORY_CHECK_INTERVAL
+        self._slow_starts.tick(self.workers, self.start_seconds, now)
         for worker in self.workers:
             if checks_memory:
                 self.retire_if_large(worker)
             if worker.state is STARTING and now - worker.since > START_LIMIT:
-                late = f"Its imports and start hooks had not finished after {humanise(START_LIMIT)}"
-                self.start_failed(worker, f"{late}.", now)
+                self.start_failed(worker, self._slow_starts.describe(worker, START_LIMIT), now)
             worker.tick(now, quit_timeout=max(self._settings.stop_grace, 1))
         if self._preloader:
             self._check_preloader(self._preloader, now)
-        if self._preloader or os.getpid() == 1:
-            self._reap_orphans()
+        self._reap_orphans()
         if not self.workers:
             self.start_worker(now)
 
@@ -141,6 +146,8 @@ class Pool:
         self.start_seconds = now - worker.since - worker.process.waited
         self.watchdog.watch(worker.process.pid)
         worker.mark_ready(now)
+        # The stacks of its start must not be taken for those of a job.
+        worker.process.read_dump()
         self.has_been_ready = True
         log_recovered("start a worker")
 
@@ -160,6 +167,12 @@ class Pool:
 
     def start_worker(self, now: float) -> None:
         if not self.may_start(now):
+            return
+        # A server on another thread is not all of its process, so it adopts only if it must.
+        if self._preloader or threading.current_thread() is threading.main_thread():
+            self._orphans.adopt()
+        if self._preloader and not self._orphans.are_adopted:
+            self.start_error = "This system lets no process adopt orphans, which preload needs."
             return
         try:
             process = WorkerProcess(
@@ -196,7 +209,7 @@ class Pool:
             spared = {self.watchdog.pid, *(worker.process.pid for worker in self.workers)}
             if self._preloader and self._preloader.process:
                 spared.add(self._preloader.process.pid)
-            reap_orphans(spared)
+            self._orphans.reap(spared)
 
     def _jobs(self, mode: Mode) -> int:
         workers = [worker for worker in self.workers if worker.mode is mode]

@@ -4,11 +4,8 @@ import logging
 import math
 import socket
 import subprocess
-import sys
 from collections.abc import Callable, Sequence
 
-from stoker.errors import ConfigurationError
-from stoker.server.pool.children import adopt_orphans
 from stoker.worker.process_tree import kill_group, kill_process_tree
 
 log = logging.getLogger("stoker")
@@ -21,10 +18,6 @@ class Preloader:
     """It starts with the first request, and reports a failed import on that worker's pipes."""
 
     def __init__(self) -> None:
-        if sys.platform != "linux":
-            raise ConfigurationError(
-                "preload works only on Linux, as forks crash elsewhere. Turn it off here."
-            )
         self.process: subprocess.Popen[bytes] | None = None
         self.is_importing = False
         self._kill_at = math.inf
@@ -37,7 +30,6 @@ class Preloader:
     ) -> subprocess.Popen[bytes]:
         """Ask for a worker, which will send `Forked`. Return the process that is to fork it."""
         if self.process is None:
-            adopt_orphans()
             self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             self._requests.setblocking(False)
             with theirs:

@@ -13,7 +13,7 @@ from importlib import import_module
 
 from stoker.errors import ConfigurationError
 from stoker.runtime.registry import App
-from stoker.worker import launch, protocol
+from stoker.worker import launch, protocol, stalls
 from stoker.worker.preload import hazards
 from stoker.worker.preload.inheritance import Inheritance
 from stoker.worker.process_setup import ProcessSetup
@@ -26,7 +26,7 @@ def preload_and_fork(setup: ProcessSetup, descriptor: int) -> App:
     getenv = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)(("getenv", ctypes.CDLL(None)))
     mark_address = getenv(WORKER_VARIABLE.encode())
     with socket.socket(fileno=descriptor) as requests:
-        app, inheritance = _preload()
+        app, inheritance = _preload(setup.dump)
         setup.detach()
         while True:
             mark, pipes, _, _ = socket.recv_fds(requests, 64, protocol.PIPES)
@@ -52,9 +52,10 @@ def preload_and_fork(setup: ProcessSetup, descriptor: int) -> App:
     return app
 
 
-def _preload() -> tuple[App, Inheritance]:
+def _preload(dump: int) -> tuple[App, Inheritance]:
     before, began = hazards.resources(), time.monotonic()
-    target, app = launch.load_launched_app()
+    with stalls.watching(dump):
+        target, app = launch.load_launched_app()
     inheritance = Inheritance()
     if found := hazards.find(before, inheritance):
         line = launch.launch_line(target, app.settings)

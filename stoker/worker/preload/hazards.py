@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from stoker.worker.preload.inheritance import Inheritance, is_read_only
+from stoker.worker.preload.inheritance import Inheritance, instances, is_read_only
 
 #: These start their threads again when they need them, or are content with the preloader's.
 _FORK_AWARE = ("sentry_sdk", "loguru", "tqdm", "ddtrace", "newrelic", "elasticapm", "debugpy")
@@ -49,7 +49,11 @@ def find(before: set[Resource], inheritance: Inheritance) -> dict[Resource, str]
         what = None
         if target == "thread":
             what = _describe_thread(number, restarted)
-        elif target not in old and (number, target) in inherited:
+        elif (
+            target not in old
+            and (number, target) in inherited
+            and number not in inheritance.selectors
+        ):
             with suppress(OSError):
                 what = _describe_descriptor(number, target, now)
         if what:
@@ -70,9 +74,9 @@ def explain(target: str, found: Iterable[str]) -> str:
     listed = "".join(f"\n  - {each}" for each in dict.fromkeys(found))
     return (
         f"preload is on, but importing {target} leaves what a fork would break:{listed}\n"
-        "Workers would share each connection, and would have none of the threads. Create them in "
-        "an @app.on_worker_start hook or on first use, close them before the import ends, or "
-        "turn preload off."
+        "Workers would share each connection, and would have none of the threads. Create them "
+        "in an @app.on_worker_start hook or on first use, or close them before the import ends, as "
+        "engine.dispose() and django.db.connections.close_all() do. Or turn preload off."
     )
 
 
@@ -123,9 +127,21 @@ def _describe_descriptor(descriptor: int, target: str, opened: set[Resource]) ->
         return "a pipe from another process" if is_fed else None
     if target == "anon_inode:[eventpoll]":
         return "an event loop or a selector"
-    if os.pread(descriptor, 16, 0) == b"SQLite format 3\0":
+    start = os.pread(descriptor, 16, 0) if Path(target).is_file() else None
+    # A new database is an empty file, so only its connection tells what it is.
+    if start == b"SQLite format 3\0" or (start == b"" and target in _sqlite_files()):
         return f"a connection to the SQLite database {target}"
     return None
+
+
+def _sqlite_files() -> set[str]:
+    files = set()
+    if sqlite := sys.modules.get("sqlite3"):
+        for connection in instances(sqlite.Connection):
+            with suppress(sqlite.Error):
+                cursor = sqlite.Cursor(connection)
+                files |= {row[2] for row in cursor.execute("PRAGMA database_list")}
+    return files
 
 
 def _describe_socket(descriptor: int) -> str | None:

@@ -21,19 +21,16 @@ class Inheritance:
     """Create it in the preloader, after the import."""
 
     def __init__(self) -> None:
-        # A connection that is only garbage closes now.
+        # A connection that is only garbage closes now. Frozen objects could not be found.
+        gc.unfreeze()
         gc.collect()
-        objects = gc.get_objects()
-
-        def find(*kinds: type) -> list[Any]:
-            # `isinstance` would evaluate a lazy proxy.
-            return [each for each in objects if issubclass(type(each), kinds)]
-
-        self._buffers = find(*_BUFFERS)
-        self._loops = [loop for loop in find(BaseSelectorEventLoop) if not loop.is_closed()]
+        self._buffers = instances(*_BUFFERS)
+        self._loops = [loop for loop in instances(BaseSelectorEventLoop) if not loop.is_closed()]
+        #: The descriptors of those loops' selectors, which `separate` replaces.
+        self.selectors = {getattr(loop._selector, "fileno", int)() for loop in self._loops}
         self._libc = ctypes.CDLL(None)
         # The first worker to exit would delete a `TemporaryDirectory` that the others still use.
-        for finalizer in find(weakref.finalize):
+        for finalizer in instances(weakref.finalize):
             finalizer.atexit = False
         self._read_files = [
             int(link.name)
@@ -58,6 +55,11 @@ class Inheritance:
         for descriptor in self._read_files:
             with suppress(OSError):
                 _reopen(descriptor)
+
+
+def instances(*kinds: type) -> list[Any]:
+    # `isinstance` would evaluate a lazy proxy.
+    return [each for each in gc.get_objects() if issubclass(type(each), kinds)]
 
 
 def is_read_only(descriptor: int) -> bool:

@@ -1,6 +1,7 @@
 """Workers that die, grow, idle or cannot start."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -235,7 +236,7 @@ def test_a_worker_whose_start_hangs_is_replaced_after_the_start_limit(local, cap
     job = tasks.process_id.enqueue()
     clock.advance(START_LIMIT + 1)
     job.wait(30)
-    assert "had not finished after 10 min" in caplog.text
+    assert re.search(r"could not start.*\nWorker \d+ is still .* after 10 min", caplog.text)
     assert story(local, job) == ["succeeded"]
 
 

@@ -1,0 +1,243 @@
+"""Workers that fork from a process that has imported the app."""
+
+import os
+import re
+import selectors
+import signal
+import socket
+import sys
+
+import psutil
+import pytest
+
+from stoker.errors import ConfigurationError
+from stoker.server.pool.pool import Pool
+from stoker.settings import Settings
+from tests.support import hanging
+from tests.support.hanging import Hanging, Neighbour, reaches
+from tests.support.machine import until
+from tests.support.processes import all_end, descendants, is_running
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux can preload.")
+
+SETTINGS = {"workers": 3, "preload": True, "stop_grace": 0.2}
+BASIC = (
+    hanging.TASKS
+    + """
+import resource
+
+IMPORTED_IN = os.getpid()
+
+@app.task
+def preloader():
+    return IMPORTED_IN
+
+@app.task(retries=0)
+def crash(how: str, key: str = ""):
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if key:
+        mark(key, os.getpid())
+        hold(key)
+    if how == "segfault":
+        ctypes.string_at(0)
+    elif how == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+    os._exit(7)
+"""
+)
+TASKS = (
+    BASIC
+    + """
+import multiprocessing, numpy, random, socket, sqlalchemy, tempfile, threading
+
+numpy.random.random()
+numpy.ones((300, 300)) @ numpy.ones((300, 300))
+statsd = socket.socket(type=socket.SOCK_DGRAM)
+lazy = sqlalchemy.create_engine("sqlite:///unused.db")
+loop = asyncio.new_event_loop()
+scratch = tempfile.TemporaryDirectory()
+source = open(__file__, "rb", buffering=0)
+source.read(7)
+buffered = (HERE / f"buffered {os.getpid()}.marks").open("w")
+buffered.write("once\\n")
+app.admin.counts()
+
+def start_helper():
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+
+if "stoker.worker.main" in sys.modules:
+    start_helper()
+    os.register_at_fork(after_in_child=start_helper)
+
+@app.on_worker_start
+def note_start():
+    mark("started", os.getpid())
+
+@app.task
+def look_around():
+    found = {
+        "pid": os.getpid(),
+        "random": [random.random(), numpy.random.random()],
+        "read": source.read(7).decode(),
+        "loop": loop.run_until_complete(asyncio.to_thread(os.fstat, loop._ssock.fileno())).st_ino,
+    }
+    buffered.flush()
+    mark("looking")
+    hold("looking")
+    return found
+
+@app.task(retries=0)
+def leave_daemons():
+    mark("daemons", int(subprocess.check_output(
+        "sleep 60 > /dev/null & echo $!", shell=True, start_new_session=True
+    )))
+    if not (middle := os.fork()):
+        os.setsid()
+        if daemon := os.fork():
+            mark("daemons", daemon)
+        else:
+            time.sleep(60)
+        os._exit(0)
+    os.waitpid(middle, 0)
+    os._exit(1)
+
+@app.task
+def signal_self_and_child():
+    os.kill(os.getpid(), signal.SIGTERM)
+    child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60])
+    child.start()
+    child.terminate()
+    child.join()
+    return child.exitcode
+
+@app.task(threaded=True)
+def enqueue_from_thread():
+    return preloader.enqueue().id
+
+@app.task
+def stop_worker():
+    import atexit
+    atexit._run_exitfuncs()
+    return os.path.exists(scratch.name)
+"""
+)
+
+
+def test_workers_share_the_import_but_not_its_state(shared):
+    jobs = shared.module.look_around.enqueue_many([{}] * 3)
+    until(lambda: len(shared.marks("looking")) == 3)
+    shared.release("looking")
+    found = [job.wait(30) for job in jobs]
+    preloader = shared.module.preloader.enqueue().wait(30)
+    pids, started = {each["pid"] for each in found}, set(map(int, shared.marks("started")))
+    assert (len(pids), pids <= started, preloader in started) == (3, True, False)
+    assert len({number for each in found for number in each["random"]}) == 6
+    assert len({each["loop"] for each in found}) == 3
+    assert [each["read"] for each in found] == ["asyncio"] * 3
+    assert shared.marks(f"buffered {preloader}") == ["once"]
+    assert shared.module.stop_worker.enqueue().wait(30)
+
+
+@pytest.mark.parametrize(
+    ("how", "named"), [("segfault", "SIGSEGV"), ("kill", "SIGKILL"), ("exit", "code 7")]
+)
+def test_a_crash_is_named(shared, how, named):
+    error = reaches(shared.module.crash.enqueue(how), "failed").error
+    assert (error.type, named in error.message) == ("WorkerDied", True)
+    assert how != "segfault" or "ctypes.string_at(0)" in error.traceback
+
+
+def test_the_daemons_of_a_crashed_job_are_killed_and_reaped_and_no_other_process(shared):
+    neighbour = Neighbour(shared)
+    reaches(shared.module.leave_daemons.enqueue(), "failed")
+    assert len(daemons := shared.marks("daemons")) == 2
+    until(lambda: not any(psutil.pid_exists(int(pid)) for pid in daemons))
+    assert neighbour.finish() == ["succeeded"]
+
+
+def test_a_job_that_holds_the_gil_times_out_with_its_stack(shared):
+    run = Hanging(shared, "held_gil", timeout=0.2)
+    error = reaches(run.job, "failed").error
+    assert (error.type, "held_gil" in error.traceback) == ("JobTimeout", True)
+    assert run.is_gone()
+
+
+def test_a_worker_ignores_sigterm_and_its_child_does_not(shared):
+    assert shared.module.signal_self_and_child.enqueue().wait(30) == -signal.SIGTERM
+
+
+def test_a_threaded_job_can_enqueue(shared):
+    job_id = shared.module.enqueue_from_thread.enqueue().wait(30)
+    until(lambda: shared.module.app.admin.job(job_id).state == "succeeded")
+
+
+def test_a_lost_preloader_is_replaced_and_its_workers_go_on(local):
+    limit = "import stoker.server.pool.preloader as limits; limits.FORK_LIMIT = 1\n"
+    tasks = local.define(BASIC + limit, workers=2, preload=True)
+    server = local.server()
+    first = tasks.preloader.enqueue().wait(30)
+    running = tasks.crash.enqueue("exit", "running")
+    until(lambda: local.marks("running"))
+    os.kill(first, signal.SIGKILL)
+    until(lambda: server.output.count("has preloaded") == 2)
+    local.release("running")
+    assert "code 7" in reaches(running, "failed").error.message
+
+    # A frozen preloader is replaced once a worker is needed.
+    reaches(tasks.crash.enqueue("exit"), "failed")
+    second = until(lambda: {tasks.preloader.enqueue().wait(30)} - {first}).pop()
+    os.kill(second, signal.SIGSTOP)
+    for job in tasks.crash.enqueue_many([{"how": "exit"}] * 4):
+        assert "code 7" in reaches(job, "failed").error.message
+    all_end([second])
+
+    run = Hanging(local, "holding_the_gil").started()
+    processes = descendants(server)
+    server.kill()
+    all_end(processes)
+    assert not is_running(run.pid)
+
+
+HAZARDS = """
+import socket, sqlalchemy, sqlite3, threading
+
+def connect():
+    return socket.create_connection(("127.0.0.1", {port}))
+
+if "stoker.cli" not in sys.modules and "pytest" not in sys.modules:
+    tcp = connect()
+    pair = socket.socketpair()
+    database = sqlite3.connect(HERE / "own.db")
+    engine = sqlalchemy.create_engine(f"sqlite:///{{HERE}}/pooled.db")
+    engine.connect().exec_driver_sql("CREATE TABLE IF NOT EXISTS t (a)").close()
+    threading.Thread(target=threading.Event().wait, name="poller", daemon=True).start()
+    child = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    socket.create_connection(("127.0.0.1", {port})).close()
+"""
+
+
+def test_an_import_that_leaves_connections_or_threads_is_refused_with_their_lines(local):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        tasks = local.define(HAZARDS.format(port=port))
+        code, output = local.run("server", f"{tasks.__name__}:app", "--preload")
+    source = (local.directory / f"{tasks.__name__}.py").read_text().splitlines()
+    listed = re.findall(r"  - (.*), from .*, line (\d+)", output)
+    found = {what: source[int(line) - 1].split()[0][:9] for what, line in listed}
+    assert found == {
+        f"a connection to 127.0.0.1:{port}": "return",
+        "a Unix socket": "pair",
+        f"a connection to the SQLite database {local.directory}/own.db": "database",
+        f"a connection to the SQLite database {local.directory}/pooled.db": "engine.co",
+        "the thread 'poller', which runs threading.Event.wait": "threading",
+        "a pipe from another process": "child",
+    }
+    assert (code, "on_worker_start" in output, "Traceback" in output) == (1, True, False)
+
+
+def test_preload_is_refused_on_other_systems(monkeypatch):
+    with selectors.DefaultSelector() as selector, monkeypatch.context() as patch:
+        settings = Settings.load(database_url="sqlite:///unused.db", preload=True)
+        patch.setattr(sys, "platform", "darwin")
+        with pytest.raises(ConfigurationError, match="only on Linux"):
+            Pool(settings, b"", selector, print)
