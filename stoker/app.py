@@ -1,7 +1,6 @@
 """The `Stoker` object, on which an app declares its tasks, schedules and hooks."""
 
 import asyncio
-import inspect
 import re
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
@@ -12,6 +11,7 @@ from stoker.batch import Batch
 from stoker.client.client import Client
 from stoker.errors import ConfigurationError, NotFound
 from stoker.job import Job
+from stoker.runtime.callables import check_hook
 from stoker.runtime.context import is_loading_app
 from stoker.runtime.definition import TaskOptions, define, importable_name
 from stoker.runtime.registry import Call
@@ -93,16 +93,17 @@ class Stoker(Client):
 
     def on_enqueue(self, hook: EnqueueHook) -> EnqueueHook:
         """Register a function that sees each `Call` before it is stored, and may raise."""
-        if inspect.iscoroutinefunction(hook):
-            raise ConfigurationError("An on_enqueue hook must be a plain function, not async.")
+        check_hook("on_enqueue", hook, may_be_async=False)
         self.registry.on_enqueue.append(hook)
         return hook
 
     def on_worker_start(self, hook: Hook) -> Hook:
+        check_hook("on_worker_start", hook)
         self.registry.on_worker_start.append(hook)
         return hook
 
     def on_worker_stop(self, hook: Hook) -> Hook:
+        check_hook("on_worker_stop", hook)
         self.registry.on_worker_stop.append(hook)
         return hook
 
