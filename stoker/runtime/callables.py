@@ -4,8 +4,10 @@ A decorator can hide the kind, and can change it too. Then only what a call retu
 """
 
 import functools
+import gc
 import inspect
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from stoker.errors import ConfigurationError
@@ -29,10 +31,16 @@ def _is_kind(function: Callable[..., Any], test: Callable[[object], bool]) -> bo
     return callable(function) and test(type(function).__call__)
 
 
-def is_unfinished_generator(returned: object) -> bool:
-    if isinstance(returned, Generator):
-        return getattr(returned, "gi_frame", True) is not None
-    return isinstance(returned, AsyncGenerator) and getattr(returned, "ag_frame", True) is not None
+def is_unfinished_generator(value: object) -> bool:
+    if type(value) is GeneratorType:
+        return value.gi_frame is not None
+    return type(value) is AsyncGeneratorType and value.ag_frame is not None
+
+
+def holds_unfinished_generator(value: object) -> bool:
+    """As `map(str, generator)` does, or what a function under `@contextmanager` returns."""
+    held = gc.get_referents(value)
+    return any(map(is_unfinished_generator, held + gc.get_referents(*held)))
 
 
 def check_hook(kind: str, hook: Callable[..., Any], *, may_be_async: bool = True) -> None:

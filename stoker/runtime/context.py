@@ -57,6 +57,8 @@ class CurrentJob:
     #: True while the job's code runs, until it is interrupted. A run is interrupted only once.
     interruptible = False
     shields = 0
+    #: The error if its code did not run. It fails the job even if a hook catches it.
+    never_ran: Exception | None = None
     _parent_results: list[Any] | None = None
     _argument_secrets: KnownSecrets | None = None
     _secrets: KnownSecrets | None = None

@@ -44,6 +44,8 @@ class Definition:
     signature: Signature
     backoff: Callable[[int], Duration] | None
     retry_on: Callable[[BaseException], bool] | None
+    #: Whether there is a generator function under its decorators.
+    wraps_generator: bool
 
     def limit_key_defaults(self) -> dict[str, Any]:
         """Only the defaults that the limit key needs, since others may be secrets."""
@@ -101,6 +103,7 @@ def define(function: Callable[..., Any], options: TaskOptions, settings: Setting
             Signature(function, spec.name),
             backoff if callable(backoff) else None,
             _retry_predicate(given["retry_on"]) if "retry_on" in given else None,
+            is_generator(inspect.unwrap(function)),
         )
     except StokerError as error:
         raise ConfigurationError(f"Task {name}: {error}") from None

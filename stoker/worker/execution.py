@@ -3,18 +3,13 @@
 import inspect
 import time
 from collections.abc import (
-    AsyncGenerator,
-    AsyncIterator,
     Callable,
     Coroutine,
-    Generator,
     Iterable,
-    Iterator,
     Sequence,
 )
 from contextlib import (
     AbstractAsyncContextManager,
-    AbstractContextManager,
     AsyncExitStack,
     ExitStack,
     suppress,
@@ -25,7 +20,7 @@ from typing import Any
 
 from stoker.errors import ArgumentError, Fail, Interrupted, StokerError, StorageError, find_raised
 from stoker.runtime import context
-from stoker.runtime.callables import is_generator, is_unfinished_generator
+from stoker.runtime.callables import holds_unfinished_generator, is_unfinished_generator
 from stoker.runtime.context import CurrentJob, Runtime
 from stoker.runtime.definition import Definition
 from stoker.runtime.registry import App, Registry
@@ -34,8 +29,8 @@ from stoker.values.text import trim
 from stoker.worker import tracebacks
 from stoker.worker.protocol import Failed, RunEnded, Succeeded
 
-_USUAL_RESULTS = frozenset([bool, int, float, str, list, dict])
-_LAZY = (Iterator, AsyncIterator, AbstractContextManager, AbstractAsyncContextManager)
+#: Ruling these out first saves time on most jobs.
+_USUAL_RESULTS = frozenset([type(None), bool, int, float, str, list, dict])
 
 
 class AppRuntime(Runtime):
@@ -90,14 +85,12 @@ class Executor:
                     raise Interrupted
                 if self._hooks:
                     value = self._call_in_hooks(job, partial(definition.function, *args, **kwargs))
-                else:
-                    value = definition.function(*args, **kwargs)
-                    if value is not None and inspect.isawaitable(value):
-                        value = self._run_on_loop(job, _awaited(value))
+                elif (value := definition.function(*args, **kwargs)) is not None:
+                    value = self._result(job, value)
             finally:
                 job.interruptible = False
-            if value is not None:
-                self._check_it_ran(job, value)
+            if job.never_ran:
+                raise job.never_ran
         except BaseException as error:
             return self.failure(job, started, error, decoded)
         return _success(job, started, definition.signature.encode_result(value))
@@ -116,11 +109,11 @@ class Executor:
                     call = partial(definition.function, *args, **kwargs)
                     value = await self._await_in(job, (hook(job) for hook in self._hooks), call)
                 else:
-                    value = await _awaited(definition.function(*args, **kwargs))
+                    value = self._checked(job, await _awaited(definition.function(*args, **kwargs)))
             finally:
                 job.interruptible = False
-            if value is not None:
-                self._check_it_ran(job, value)
+            if job.never_ran:
+                raise job.never_ran
         except BaseException as error:
             return self.failure(job, started, error, decoded)
         return _success(job, started, definition.signature.encode_result(value))
@@ -135,7 +128,6 @@ class Executor:
 
     def _call_in_hooks(self, job: CurrentJob, call: Callable[[], Any]) -> Any:
         """Async hooks wrap only what is awaited, so here they come inside the plain ones."""
-        value = None
         async_only = []
         with ExitStack() as stack:
             for hook in self._hooks:
@@ -143,42 +135,37 @@ class Executor:
                     stack.enter_context(manager)
                 else:
                     async_only.append(manager)
-            if (returned := call()) is None:
-                return None
-            if inspect.isawaitable(returned):
-                value = self._run_on_loop(job, self._await_in(job, async_only, lambda: returned))
-            else:
-                self._check_it_ran(job, value := returned)
-        return value
+            return self._result(job, call(), async_only)
+        return None
+
+    def _result(self, job: CurrentJob, returned: Any, managers: Sequence[Any] = ()) -> Any:
+        if _is_awaitable(returned):
+            return self._run_on_loop(job, self._await_in(job, managers, lambda: returned))
+        return self._checked(job, returned)
 
     async def _await_in(
         self, job: CurrentJob, managers: Iterable[Any], call: Callable[[], Any]
     ) -> Any:
-        value = None
         async with AsyncExitStack() as stack:
             for manager in managers:
                 if isinstance(manager, AbstractAsyncContextManager):
                     await stack.enter_async_context(manager)
                 else:
                     stack.enter_context(manager)
-            if (value := await _awaited(call())) is not None:
-                self._check_it_ran(job, value)
-        return value
+            return self._checked(job, await _awaited(call()))
+        return None
 
-    def _check_it_ran(self, job: CurrentJob, value: Any) -> None:
-        """It is called inside the hooks, so they see the error, and after, should they catch it."""
-        if type(value) in _USUAL_RESULTS:
-            return
-        if is_unfinished_generator(value) or (
-            # A decorator may have put the generator in something just as lazy, such as `map`.
-            isinstance(value, _LAZY)
-            and not isinstance(value, Generator | AsyncGenerator)
-            and is_generator(inspect.unwrap(self._tasks[job.task].function))
+    def _checked(self, job: CurrentJob, value: Any) -> Any:
+        if value is not None and (
+            is_unfinished_generator(value)
+            or (self._tasks[job.task].wraps_generator and holds_unfinished_generator(value))
         ):
-            raise Fail(
+            job.never_ran = Fail(
                 f"{job.task} returned a generator, whose code nothing runs. A task cannot yield: "
                 "do the work in a loop, and return a list if you need the values."
             )
+            raise job.never_ran
+        return value
 
     def failure(
         self, job: CurrentJob, started: float, error: BaseException, decoded: bool
@@ -197,9 +184,13 @@ class Executor:
         return Failed(job.ticket, started, finished, described, delay, note, interrupted=stopped)
 
 
+def _is_awaitable(value: Any) -> bool:
+    return type(value) not in _USUAL_RESULTS and inspect.isawaitable(value)
+
+
 async def _awaited(value: Any) -> Any:
     """The final result. An async decorator may return the coroutine that it should have awaited."""
-    while value is not None and inspect.isawaitable(value):
+    while _is_awaitable(value):
         # Some clients and ORM models can be awaited, and give themselves.
         if (result := await value) is value:
             break
