@@ -6,7 +6,8 @@ import gc
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -45,6 +46,15 @@ def period_option(default: str) -> Callable[[Command], Command]:
     return click.option(
         "--period", default=default, show_default=True, help="minutes, hour, day or week."
     )
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Modules are never freed, so collecting them, during the imports or later, wastes time."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 def load(target: str, **changes: Any) -> App:
@@ -86,14 +96,11 @@ class AdminCommand(click.Command):
         options(app_option, database_option, json_option)(self)
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Modules are never freed, so collecting during these imports and at exit only wastes time.
-        gc.disable()
-        from stoker.admin import Admin
-        from stoker.admin.context import local_user
-        from stoker.storage.database import Database
+        with quick_imports():
+            from stoker.admin import Admin
+            from stoker.admin.context import local_user
+            from stoker.storage.database import Database
 
-        gc.freeze()
-        gc.enable()
         params = {name: value for name, value in ctx.params.items() if name != "as_json"}
         settings = settings_for(params.pop("target"), params.pop("database"))
         ctx.obj = Admin(Database(settings.url, migrate=False), settings, local_user("cli"))

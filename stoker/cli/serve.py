@@ -4,7 +4,14 @@ from typing import Any
 
 import click
 
-from stoker.cli.common import app_option, database_option, load, options, settings_for
+from stoker.cli.common import (
+    app_option,
+    database_option,
+    load,
+    options,
+    quick_imports,
+    settings_for,
+)
 from stoker.errors import StokerError
 
 _app_argument = click.argument("target", metavar="MODULE:APP", envvar="STOKER_APP")
@@ -38,11 +45,12 @@ _access_options = options(
 @options(_app_argument, database_option, _server_options, _log_option)
 def server(target: str, database: str | None, **changes: Any) -> None:
     """Run a server: a supervisor and its workers."""
-    import logging
+    with quick_imports():
+        import logging
 
-    from stoker.runtime import logs
-    from stoker.server.server import Server, exit_now
-    from stoker.server.startup import importing_app
+        from stoker.runtime import logs
+        from stoker.server.server import Server, exit_now
+        from stoker.server.startup import importing_app
 
     with importing_app(changes["log_format"]):
         app = load(target, database_url=database, **changes)
