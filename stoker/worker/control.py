@@ -13,7 +13,7 @@ from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import App
 from stoker.worker import live_stack, protocol
 from stoker.worker.execution import Executor
-from stoker.worker.job_resources import AsyncJob, ThreadedJob
+from stoker.worker.job_resources import ThreadedJob, is_on_loop
 from stoker.worker.pipe import SupervisorPipe
 from stoker.worker.process_tree import kill_process_tree
 from stoker.worker.protocol import Order
@@ -41,11 +41,14 @@ class ControlledRuntime(WorkerRuntime):
     def deliver_interrupt(self, job: CurrentJob) -> None:
         if not job.interruptible:
             return
-        own_thread = job.thread if isinstance(job, ThreadedJob) else threading.main_thread()
+        own_thread = (
+            job.thread
+            if isinstance(job, ThreadedJob) and not is_on_loop(job)
+            else threading.main_thread()
+        )
         # If it were raised in a callback or a subtask of an async job, the job might never see it.
         if threading.current_thread() is own_thread and (
-            not isinstance(job, AsyncJob)
-            or asyncio.current_task(self.shared_jobs.loop) is job.asyncio_task
+            not is_on_loop(job) or asyncio.current_task(self.shared_jobs.loop) is job.asyncio_task
         ):
             job.interruptible = False
             raise Interrupted
@@ -63,7 +66,7 @@ class ControlledRuntime(WorkerRuntime):
             if job:
                 job.interrupted = True
         if job and job.interrupted and job.interruptible and not job.shields:
-            if isinstance(job, AsyncJob):
+            if is_on_loop(job):
                 job.forced = True
             job.interruptible = False
             raise Interrupted
@@ -99,7 +102,7 @@ class ControlledRuntime(WorkerRuntime):
         elif order == Order.CANCEL and job:
             job.interrupted = True
             self._interrupt(job)
-        elif order == Order.ABANDON and isinstance(job, AsyncJob):
+        elif order == Order.ABANDON and is_on_loop(job):
             self.shared_jobs.loop.call_soon_threadsafe(self.shared_jobs.abandon, job)
         elif order == Order.ABANDON and job:
             self.pipe.send(protocol.Tainted(ticket, needs_kill=True))
@@ -109,7 +112,7 @@ class ControlledRuntime(WorkerRuntime):
             if job.interruptible and not job.shields:
                 signal.pthread_kill(self._main_thread, protocol.INTERRUPT_SIGNAL)
 
-        if isinstance(job, AsyncJob):
+        if is_on_loop(job):
             self.shared_jobs.loop.call_soon_threadsafe(self.shared_jobs.cancel, job)
             timer = threading.Timer(_BLOCKED_AFTER, signal_main_thread)
             timer.daemon = True

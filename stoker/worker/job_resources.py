@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeGuard
 from weakref import WeakSet
 
 from stoker.errors import Interrupted
@@ -80,6 +80,8 @@ class SharedJob(CurrentJob):
 
     #: Whether it had to be stopped by force, which may leave the process in a bad state.
     forced = False
+    #: The task in which its own coroutine runs. A threaded job has one if its call returned that.
+    asyncio_task: asyncio.Task[None] | None = None
 
     @functools.cached_property
     def resources(self) -> JobResources:
@@ -87,8 +89,7 @@ class SharedJob(CurrentJob):
 
 
 class AsyncJob(SharedJob):
-    #: None once the job's own coroutine has ended.
-    asyncio_task: asyncio.Task[None] | None = None
+    """A job whose task is async."""
 
 
 class ThreadedJob(SharedJob):
@@ -118,13 +119,13 @@ class JobLoop(asyncio.SelectorEventLoop):
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         task = super().create_task(coro, **options)
-        if isinstance(job := context.running.get(), AsyncJob):
+        if isinstance(job := context.running.get(), SharedJob):
             job.resources.tasks.add(task)
         return task
 
     def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> Any:  # type: ignore[override]
         job = context.running.get()
-        if not isinstance(job, AsyncJob):
+        if not is_on_loop(job):
             return super().run_in_executor(executor, func, *args)
         own = job.resources
         if executor is None or is_thread_pool(executor):
@@ -135,6 +136,10 @@ class JobLoop(asyncio.SelectorEventLoop):
         own.process_calls.add(future := executor.submit(func, *args))
         future.add_done_callback(own.process_calls.discard)
         return asyncio.wrap_future(future, loop=self)
+
+
+def is_on_loop(job: CurrentJob | None) -> TypeGuard[SharedJob]:
+    return isinstance(job, AsyncJob) or (isinstance(job, ThreadedJob) and bool(job.asyncio_task))
 
 
 def _interrupter(thread: int | None) -> Callable[[], object]:

@@ -16,7 +16,7 @@ from stoker.runtime import context
 from stoker.runtime.context import CurrentJob
 from stoker.values.frames import is_standard_library
 from stoker.worker import tracebacks
-from stoker.worker.job_resources import AsyncJob, SharedJob, ThreadedJob
+from stoker.worker.job_resources import SharedJob, ThreadedJob, is_on_loop
 from stoker.worker.protocol import Branch, Frame, Stack
 from stoker.worker.waits import Outside, Waited, Waits
 
@@ -44,14 +44,14 @@ def take(job: CurrentJob, shared: Mapping[int, SharedJob]) -> Stack:
         walk = _Walk(
             branches, {each.thread for each in neighbours if isinstance(each, ThreadedJob)}
         )
-        root = job.asyncio_task if isinstance(job, AsyncJob) else _own_thread(job)
+        root = job.asyncio_task if is_on_loop(job) else _own_thread(job)
         for each in walk.waits.behind([root]):
             frames, waited = walk.read(each)
             walk.add(waited, is_awaited=True)
         walk.add(list(walk.waits.behind(walk.started_by(job))), is_awaited=False)
         if walk.left_out:
             branches.append((f"Not shown: {walk.left_out:,} more", False, ()))
-        if isinstance(job, AsyncJob) and (other := _holder_of_loop(job, shared, walk.waits)):
+        if is_on_loop(job) and (other := _holder_of_loop(job, shared, walk.waits)):
             branches.append((f"Its event loop is busy with {other}", False, ()))
     return Stack(job.ticket, frames, branches)
 
@@ -120,7 +120,7 @@ class _Walk:
                 yield thread
         if isinstance(job, SharedJob):
             yield from job.resources.children
-        if isinstance(job, AsyncJob):
+        if is_on_loop(job):
             yield from (each for each in self._stacks if each.ident in job.resources.threads)
             yield from _copy(job.resources.tasks)
         elif own := _own_thread(job):
@@ -188,11 +188,11 @@ def _listed(descriptions: list[str]) -> str:
     return "; ".join(named) + (f"; and {more:,} more" if more else "")
 
 
-def _holder_of_loop(job: AsyncJob, jobs: Mapping[int, SharedJob], waits: Waits) -> str | None:
+def _holder_of_loop(job: SharedJob, jobs: Mapping[int, SharedJob], waits: Waits) -> str | None:
     """Whose code the shared loop is running, if it is not this job's. The job may wait for it."""
     running = job.asyncio_task and asyncio.current_task(job.asyncio_task.get_loop())
     if running is None or not waits.is_new(running):
         return None
-    on_loop = (each for each in list(jobs.values()) if isinstance(each, AsyncJob))
+    on_loop = (each for each in list(jobs.values()) if is_on_loop(each))
     others = (f"job {each.id}" for each in on_loop if each.asyncio_task is running)
     return next(others, "a task of another job")

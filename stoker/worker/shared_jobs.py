@@ -16,6 +16,7 @@ from stoker.runtime import context
 from stoker.worker import protocol
 from stoker.worker.execution import Executor
 from stoker.worker.job_resources import AsyncJob, JobLoop, SharedJob, ThreadedJob
+from stoker.worker.process_state import shared_process
 from stoker.worker.reporting import WorkerRuntime
 
 #: How long a cancelled job's threads get to end by themselves, as most do.
@@ -36,9 +37,13 @@ class SharedJobs:
     def start(self, message: protocol.RunShared) -> None:
         self._runtime.pipe.send(protocol.Received())
         now = time.monotonic()
+        starts = now <= message.start_by and shared_process.admit(len(message.assignments))
+        if now <= message.start_by and not starts:
+            # A running job has changed directory, so another worker must take the new ones.
+            self._runtime.pipe.send(protocol.Tainted(message.assignments[0][0]))
         for assignment in message.assignments:
             job: SharedJob
-            if now > message.start_by:
+            if not starts:
                 self._runtime.pipe.send(protocol.Unstarted(assignment[0]))
             elif message.threaded:
                 job = self.running[assignment[0]] = ThreadedJob(assignment, self._runtime)
@@ -56,12 +61,12 @@ class SharedJobs:
             # The thread may be waiting for one of them, and sees nothing until that wait ends.
             job.resources.kill_children()
 
-    def cancel(self, job: AsyncJob) -> None:
+    def cancel(self, job: SharedJob) -> None:
         if job.interruptible and not job.shields and job.asyncio_task:
             job.interruptible = False
             job.asyncio_task.cancel()
 
-    def abandon(self, job: AsyncJob) -> None:
+    def abandon(self, job: SharedJob) -> None:
         """End a job that swallowed its cancellation: its coroutines are closed where they stand."""
         context.running.set(job)
         job.forced, job.interruptible = True, False
@@ -132,6 +137,7 @@ class SharedJobs:
         self._finish(job, outcome)
 
     def _finish(self, job: SharedJob, outcome: protocol.RunEnded) -> None:
+        shared_process.job_ended()
         self._runtime.finish(outcome)
         del self.running[job.ticket]
 
