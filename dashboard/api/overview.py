@@ -18,7 +18,7 @@ def read_overview(admin: AdminDep) -> Headline:
 
 @router.get("/attention", tags=["overview"])
 def list_problems(admin: AdminDep) -> list[Problem]:
-    """Everything that is wrong now, the most urgent first."""
+    """Everything that is wrong now, the most urgent first, and then any hints."""
     return admin.attention()
 
 

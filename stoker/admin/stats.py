@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict
 from functools import partial
+from typing import Any
 
 from stoker.admin import draining
 from stoker.admin.context import Context
@@ -47,8 +48,9 @@ def headline(context: Context) -> views.Headline:
     with take_snapshot(context) as snapshot:
         hour = _buckets(views.Period.HOUR, snapshot.now)
         hourly = stats.sums(snapshot.tx, "queue", hour.step, hour.start).values()
+        totals: dict[str, Any] = asdict(vitals(snapshot)) | pool_totals(snapshot)
         return views.Headline(
-            **asdict(vitals(snapshot)) | pool_totals(snapshot),
+            **totals,
             oldest_wait=max(snapshot.oldest_waits.values(), default=None),
             succeeded_last_hour=sum(each.succeeded for each in hourly),
             failed_attempts_last_hour=sum(each.failed for each in hourly),
@@ -78,6 +80,8 @@ def queues(snapshot: Snapshot) -> list[views.QueueInfo]:
         totals = by_listing(counts[name])
         rate_in, rate_out = rates.get(name, (0, 0))
         drain, time_to_drain = draining.of(snapshot, name, counts[name], histories.get(name, []))
+        listeners = snapshot.servers_for(name)
+        allowed = [server.pool_settings.queue_workers.get(name, 0) for server in listeners]
         found.append(
             views.QueueInfo(
                 name=name,
@@ -88,8 +92,9 @@ def queues(snapshot: Snapshot) -> list[views.QueueInfo]:
                 rate_out=rate_out,
                 drain=drain,
                 time_to_drain=time_to_drain,
-                listeners=[Ref(server.id, server.name) for server in snapshot.servers_for(name)],
+                listeners=[Ref(server.id, server.name) for server in listeners],
                 paused=snapshot.paused("queue", name),
+                queue_workers=sum(allowed) if allowed and all(allowed) else None,
             )
         )
     return found

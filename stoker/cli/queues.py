@@ -28,7 +28,8 @@ def list_queues(admin: Admin) -> None:
             f"{queue.rate_in:,.1f}",
             f"{queue.rate_out:,.1f}",
             duration(queue.time_to_drain) if queue.time_to_drain else queue.drain.label.lower(),
-            ", ".join(server.name for server in queue.listeners) or "none",
+            (", ".join(server.name for server in queue.listeners) or "none")
+            + (f" (queue_workers: {queue.queue_workers})" if queue.queue_workers else ""),
             queue.paused.by if queue.paused else None,
         )
         for queue in queues

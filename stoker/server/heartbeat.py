@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from stoker.runtime import context
 from stoker.runtime.registry import App
 from stoker.server.db_thread import DatabaseThread, Inbox
 from stoker.server.lease import Lease
@@ -37,7 +38,8 @@ def register(tx: Transaction, name: str, app: App) -> ServerRecord:
     secret_names.add(tx, settings)
     tasks.declare(tx, settings.name, declared)
     schedules.save(tx, settings.name, list(registry.schedules.values()), in_code=True)
-    server = servers.register(tx, name, settings, registry.tasks, registry.schedules)
+    imported_in = context.process.import_seconds if registry.on_worker_start else None
+    server = servers.register(tx, name, settings, registry.tasks, registry.schedules, imported_in)
     schedules.retire_undeclared(tx, settings.name)
     for other, shared in tasks.of_other_apps(tx, settings.name, list(registry.tasks)).items():
         log.warning(

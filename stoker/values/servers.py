@@ -64,6 +64,8 @@ class PoolSettings(NamedTuple):
     queue_workers: Mapping[str, int] = {}
     preload: bool = False
     can_preload: bool = False
+    #: How long importing the app took. It is None if no start hook adds to a worker's start.
+    import_seconds: float | None = None
 
 
 class PoolSummary(NamedTuple):

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from stoker.cli import main
 from stoker.error_info import ErrorInfo
+from tests.admin.test_workers import beat, worker
 from tests.support.machine import free_port, until
 from tests.support.scene import ids
 
@@ -162,6 +163,13 @@ def test_doctor_exits_non_zero_only_when_something_is_wrong(scene, stoker):
     scene.report.enqueue(1)
     assert "Start one with --queues reports" in stoker("doctor", code=1)
     assert stoker("doctor --json", code=1)["problems"][0]["key"] == "unserved_queue:reports"
+
+
+def test_doctor_gives_a_hint_for_a_backlog_without_failing(scene, stoker):
+    server, job = scene.server(workers=2), scene.send.enqueue()
+    beat(scene, server, *[worker(waits_in="shop.report")] * 2)
+    scene.overwrite(job, due_at=scene.admin.now().timestamp() - 30)
+    assert "mostly wait in shop.report" in stoker("doctor") and stoker("doctor --json")["ok"]
 
 
 def test_doctor_reports_a_missing_or_unreachable_database(stoker):

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -101,11 +101,14 @@ def _describe(lane: Lane, found: Sequence[Shortage]) -> str:
 
 def advice(snapshot: Snapshot, lane: Lane, found: Sequence[Shortage]) -> list[Advice]:
     """The options that are off, and would let the job start sooner. Each is named once."""
-    by_option: dict[str, Advice] = {}
-    for shortage in found:
-        for each in _advice(snapshot, lane, shortage):
-            by_option.setdefault(each.option, each)
-    return list(by_option.values())
+    given = []
+    for server, lack, _ in found:
+        if lack is Lack.READY_WORKER:
+            given.append(_preload(server))
+        # A server of release 0.1.0 has none of these options.
+        elif lack is Lack.WORKER and server.revision:
+            given += [_threaded(snapshot, server), _queue_workers(snapshot, lane, server)]
+    return list({each.option: each for each in given if each}.values())
 
 
 def _shortage(snapshot: Snapshot, lane: Lane, server: ServerRecord) -> Shortage | None:
@@ -162,36 +165,47 @@ def _holders(lane: Lane, shortage: Shortage) -> Link:
     return links.search(f"Running on {server.name}", Listing.PROCESSING, server=server.id, **only)
 
 
-def _advice(snapshot: Snapshot, lane: Lane, shortage: Shortage) -> Iterator[Advice]:
-    server, lack, size = shortage
-    settings, pool = server.pool_settings, server.pool_summary
-    may_preload = settings.can_preload and not settings.preload
-    if lack is Lack.READY_WORKER and may_preload and pool.start_seconds >= _SLOW_START:
-        sentence = (
-            f"Starting a worker has taken {humanise(pool.start_seconds)}. "
-            "With preload=True, workers are forked with the app already imported."
-        )
-        yield Advice("preload", sentence, (links.server(server),))
-    if lack is not Lack.WORKER or not settings.threads:
-        return
-    snapshot.load_tasks(set(pool.waiting))
-    waiting = {task: count for task, count in pool.waiting.items() if _may_thread(snapshot, task)}
-    if sum(waiting.values()) > size / 2:
-        tasks = sorted(waiting, key=lambda task: (-waiting[task], task))[:_TASKS_NAMED]
-        sentence = (
-            f"The workers mostly wait in {', '.join(tasks)}, and use almost no CPU. "
-            "With threaded=True, such jobs take a thread each instead of a worker."
-        )
-        yield Advice("threaded", sentence, tuple(map(links.task, tasks)))
-    if len(holders := snapshot.running[server.id, Mode.PLAIN]) == 1 and size > 1:
-        [(queue, jobs)] = holders.items()
-        if jobs >= size and queue != lane.queue and queue not in settings.queue_workers:
-            example = json.dumps({queue: size // 2}, ensure_ascii=False)
-            sentence = (
-                f"The queue {queue} holds every worker of {server.name}. "
-                f"With queue_workers={example}, it leaves some for other queues."
-            )
-            yield Advice("queue_workers", sentence)
+def _preload(server: ServerRecord) -> Advice | None:
+    settings, seconds = server.pool_settings, server.pool_summary.start_seconds
+    if settings.preload or not settings.can_preload or seconds < _SLOW_START:
+        return None
+    # A fork still runs the start hooks.
+    if settings.import_seconds is not None and settings.import_seconds < seconds / 4:
+        return None
+    sentence = (
+        f"Starting a worker has taken {humanise(seconds)}. "
+        "With preload=True, workers are forked with the app already imported."
+    )
+    return Advice("preload", sentence, (links.server(server),))
+
+
+def _threaded(snapshot: Snapshot, server: ServerRecord) -> Advice | None:
+    reported = server.pool_summary.waiting
+    snapshot.load_tasks(set(reported))
+    waiting = {task: count for task, count in reported.items() if _may_thread(snapshot, task)}
+    if sum(waiting.values()) <= server.workers / 2:
+        return None
+    tasks = sorted(waiting, key=lambda task: (-waiting[task], task))[:_TASKS_NAMED]
+    sentence = (
+        f"The workers mostly wait in {' and '.join(tasks)}, and use almost no CPU. "
+        "With threaded=True, such jobs take a thread each instead of a worker."
+    )
+    return Advice("threaded", sentence, tuple(map(links.task, tasks)))
+
+
+def _queue_workers(snapshot: Snapshot, lane: Lane, server: ServerRecord) -> Advice | None:
+    holders = snapshot.running[server.id, Mode.PLAIN]
+    if len(holders) != 1 or not 1 < server.workers <= holders.total():
+        return None
+    [queue] = holders
+    if queue == lane.queue or queue in server.pool_settings.queue_workers:
+        return None
+    example = json.dumps({queue: server.workers // 2}, ensure_ascii=False)
+    sentence = (
+        f"The queue {queue} holds every worker of {server.name}. "
+        f"With queue_workers={example}, it leaves some for other queues."
+    )
+    return Advice("queue_workers", sentence)
 
 
 def _may_thread(snapshot: Snapshot, task: str) -> bool:

@@ -13,7 +13,7 @@ class Overview(Context):
     """Pausing and resuming return whether they changed anything."""
 
     def attention(self) -> list[Problem]:
-        """Everything that is wrong now, the most urgent first."""
+        """Everything that is wrong now, the most urgent first, and then any hints."""
         with take_snapshot(self) as snapshot:
             return [*problems.find_problems(snapshot), *problems.hints(snapshot)]
 

@@ -25,7 +25,7 @@ _JUST_NOW = 60
 _SENTENCES = {
     Effect.POSSIBLY_ABORTED: "This includes {jobs}. " + CUT_OFF_WARNING,
     Effect.STOPS_CODE: "This stops the code of {jobs}.",
-    Effect.WAITS_FOR_THREAD: "This may take a while for {jobs} on a thread. " + THREAD_WARNING,
+    Effect.WAITS_FOR_THREAD: "It may take a while to stop {jobs} on a thread. " + THREAD_WARNING,
     Effect.RERUNS_SUCCESS: "This repeats {jobs} that already succeeded.",
     Effect.AHEAD_OF_TIME: "This runs {jobs} {early} early.",
     Effect.AHEAD_OF_PARENTS: "This runs {jobs} whose parents have not ended as required.",

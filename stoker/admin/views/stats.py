@@ -102,6 +102,8 @@ class QueueInfo:
     #: The live servers that take from it.
     listeners: list[Ref]
     paused: Paused | None
+    #: The most workers that they allow it in all. None unless each has it in `queue_workers`.
+    queue_workers: int | None
 
 
 @dataclass(frozen=True, slots=True)

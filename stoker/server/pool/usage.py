@@ -46,6 +46,9 @@ class Usage:
     def measure_if_due(self, workers: Sequence[WorkerHandle], now: float) -> None:
         if now >= self._measure_at and not self._thread.busy:
             self._measure_at = now + self._interval
+            if self._preload:
+                # Until it is forked, a worker has the preloader's process id.
+                workers = [worker for worker in workers if worker.state is not STARTING]
             tasks = {worker.process.pid: _plain_task(worker) for worker in workers}
             work = partial(_measure, tasks, self._samples, self._preload)
             self._thread.start(work, self._measured, lambda _error: self._measured({}))

@@ -51,10 +51,17 @@ class BeatReply:
 
 
 def register(
-    tx: Transaction, name: str, settings: Settings, tasks: Iterable[str], schedules: Iterable[str]
+    tx: Transaction,
+    name: str,
+    settings: Settings,
+    tasks: Iterable[str],
+    schedules: Iterable[str],
+    import_seconds: float | None = None,
 ) -> ServerRecord:
     can_preload = sys.platform == "linux"
-    pool = PoolSettings(settings.threads, settings.queue_workers, settings.preload, can_preload)
+    pool = PoolSettings(
+        settings.threads, settings.queue_workers, settings.preload, can_preload, import_seconds
+    )
     statement = insert(servers).values(
         name=name,
         app=settings.name,

@@ -1,6 +1,7 @@
 from stoker.storage.queue import servers
 from stoker.values.servers import WorkerReport
 from tests.admin.test_servers import abandoned
+from tests.admin.test_workers import beat, worker
 
 
 def test_a_servers_page_lists_its_workers_and_resizes_its_pool(scene, operator, viewer):
@@ -20,6 +21,17 @@ def test_a_servers_page_lists_its_workers_and_resizes_its_pool(scene, operator, 
     assert "up to 8 workers" in operator.press(page, "Resize", typed={"workers": " 8 "}).text
     seen = viewer.open(f"/servers/{server.id}").content
     assert "Up to 8 resized from 4" in seen.text and not seen.all("button")
+
+
+def test_pages_show_threads_preload_and_the_queue_that_a_worker_is_kept_for(scene, operator):
+    scene.task("call", threaded=True, queue="calls")
+    server = scene.server(threads=70, preload=True, queue_workers={"calls": 2})
+    beat(scene, server, worker("busy", "threaded", queue="calls"), threads=9)
+    listed = operator.open("/servers").one(id=f"server-{server.id}").text
+    assert "9 / 70" in listed and "preload" in listed
+    assert "threaded only calls" in operator.open(f"/servers/{server.id}").one(id="worker-41").text
+    assert "at most 2 workers" in operator.open("/queues/calls").text
+    assert "Threaded" in operator.open("/tasks/call").one(id="rules").text
 
 
 def test_a_lone_dead_server_is_gone_and_can_only_be_declared_dead(scene, operator):
