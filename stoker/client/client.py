@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 #: The most connections to PostgreSQL that a process opens. A worker for plain jobs has one.
-_APP_CONNECTIONS, _ASYNC_WORKER_CONNECTIONS = 10, 4
+_APP_CONNECTIONS, _SHARED_WORKER_CONNECTIONS = 10, 4
 #: In seconds. Jobs that wait for other jobs must not keep the connections that those need.
 _WORKER_CONNECTION_LIFETIME = 10.0
 
@@ -101,20 +101,30 @@ class Producer:
         return opened
 
     def enqueue(self, job_spec: JobSpec, arguments: EncodedArguments, session: Any) -> Added:
-        connection = self._prepare_to_write(session)
-        database, enqueue = self.database, self._storage.enqueue
-        added: Added = database.reconnecting(enqueue, database, job_spec, arguments, connection)
-        return added
+        with self._beside_other_threads():
+            connection = self._prepare_to_write(session)
+            database, enqueue = self.database, self._storage.enqueue
+            added: Added = database.reconnecting(enqueue, database, job_spec, arguments, connection)
+            return added
 
     def write(self, session: Any, work: Callable[[Transaction], Result]) -> Result:
         def write() -> Result:
             with self.transaction(session) as tx:
                 return work(tx)
 
-        return self.database.reconnecting(write)
+        with self._beside_other_threads():
+            return self.database.reconnecting(write)
 
     def transaction(self, session: Any) -> AbstractContextManager[Transaction]:
         return self.database.write(self._prepare_to_write(session))
+
+    def _beside_other_threads(self) -> AbstractContextManager[None]:
+        """An interrupt during a threaded job's write could leave its neighbours a lock held."""
+        job = context.running.get()
+        if not (job and job.is_threaded):
+            return nullcontext()
+        self.database.pool.size = _SHARED_WORKER_CONNECTIONS
+        return job.shield()
 
     def _prepare_to_write(self, session: Any) -> Connection | None:
         """Return the session's connection."""
@@ -129,7 +139,7 @@ class Producer:
     async def run_async(self, session: Any, work: Callable[[Any], Result]) -> Result:
         """Call `work` with the synchronous form of the session, without blocking the event loop."""
         if context.process.is_worker and context.process.job is None:
-            self.database.pool.size = _ASYNC_WORKER_CONNECTIONS
+            self.database.pool.size = _SHARED_WORKER_CONNECTIONS
         if hasattr(session, "session_factory"):
             # In another thread, a scoped session would open a new session that nobody commits.
             session = session()

@@ -59,6 +59,7 @@ class CurrentJob:
     shields = 0
     #: The error if its code did not run. It fails the job even if a hook catches it.
     never_ran: Exception | None = None
+    is_threaded = False
     _parent_results: list[Any] | None = None
     _argument_secrets: KnownSecrets | None = None
     _secrets: KnownSecrets | None = None

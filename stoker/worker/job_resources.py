@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import functools
 import subprocess
+import sys
 import threading
 from collections.abc import Callable
 from concurrent import futures
@@ -16,6 +17,9 @@ from stoker.errors import Interrupted
 from stoker.runtime import context
 from stoker.runtime.context import Assignment, CurrentJob, Runtime
 from stoker.worker.process_tree import kill_process_tree
+
+#: The last two are those of `logging` before Python 3.13.
+_LOCK_METHODS = ("acquire", "release", "__enter__", "__exit__", "_acquireLock", "_releaseLock")
 
 
 class JobResources:
@@ -93,6 +97,7 @@ class AsyncJob(SharedJob):
 
 
 class ThreadedJob(SharedJob):
+    is_threaded = True
     #: None except while a thread runs it.
     thread: threading.Thread | None = None
 
@@ -102,10 +107,12 @@ class ThreadedJob(SharedJob):
         self.resources = JobResources()
 
     def interrupt_thread(self) -> bool:
-        """Raise `Interrupted` in its thread, unless that is shielded or outside the job's code."""
+        """Raise `Interrupted` in its thread if this is a safe moment, and say whether it was."""
         if not (thread := self.thread):
             return False
         interrupt = _interrupter(thread.ident)
+        if is_handling_lock(thread.ident):
+            return False
         # Python switches threads only at calls and loops, so the thread cannot move in between.
         if self.interruptible and not self.shields:
             self.interruptible, self.forced = False, True
@@ -140,6 +147,15 @@ class JobLoop(asyncio.SelectorEventLoop):
 
 def is_on_loop(job: CurrentJob | None) -> TypeGuard[SharedJob]:
     return isinstance(job, AsyncJob) or (isinstance(job, ThreadedJob) and bool(job.asyncio_task))
+
+
+def is_handling_lock(thread: int | None) -> bool:
+    """Whether an exception raised there now could leave a lock held, and hang the other jobs.
+
+    A thread that waits for a lock gets it first, and the exception before its `try` block begins.
+    """
+    frame = sys._current_frames().get(thread or 0)
+    return frame is not None and frame.f_code.co_name in _LOCK_METHODS
 
 
 def _interrupter(thread: int | None) -> Callable[[], object]:

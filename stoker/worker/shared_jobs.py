@@ -15,13 +15,13 @@ from stoker.errors import Interrupted
 from stoker.runtime import context
 from stoker.worker import protocol
 from stoker.worker.execution import Executor
-from stoker.worker.job_resources import AsyncJob, JobLoop, SharedJob, ThreadedJob
+from stoker.worker.job_resources import AsyncJob, JobLoop, SharedJob, ThreadedJob, is_handling_lock
 from stoker.worker.process_state import shared_process
 from stoker.worker.reporting import WorkerRuntime
 
 #: How long a cancelled job's threads get to end by themselves, as most do.
 _THREAD_WAIT = 0.2
-_CLEAN_UP_INTERVAL = 0.02
+_POLL_INTERVAL = 0.02
 
 
 class SharedJobs:
@@ -60,6 +60,10 @@ class SharedJobs:
             self._runtime.pipe.send(protocol.Tainted(job.ticket))
             # The thread may be waiting for one of them, and sees nothing until that wait ends.
             job.resources.kill_children()
+        elif job.interruptible and not job.shields:
+            self.loop.call_soon_threadsafe(
+                self.loop.call_later, _POLL_INTERVAL, self.interrupt, job
+            )
 
     def cancel(self, job: SharedJob) -> None:
         if job.interruptible and not job.shields and job.asyncio_task:
@@ -124,13 +128,14 @@ class SharedJobs:
         """Hold the outcome back until nothing of the job runs, or its next run would overlap it."""
         resources = job.resources
         resources.kill_children()
-        if resources.has_executor_calls and time.monotonic() >= interrupt_at and not job.shields:
+        is_due = resources.has_executor_calls and time.monotonic() >= interrupt_at
+        if is_due and not (job.shields or any(map(is_handling_lock, list(resources.threads)))):
             job.forced, interrupt_at = True, math.inf
             resources.interrupt_threads()
             # This worker may have to be killed, so it should get no more jobs.
             self._runtime.pipe.send(protocol.Tainted(job.ticket))
         if resources.has_executor_calls or resources.tasks_ignoring_cancel():
-            self.loop.call_later(_CLEAN_UP_INTERVAL, self._clean_up, job, outcome, interrupt_at)
+            self.loop.call_later(_POLL_INTERVAL, self._clean_up, job, outcome, interrupt_at)
             return
         if job.forced or resources.children or resources.has_background_work():
             self._runtime.pipe.send(protocol.Tainted(job.ticket))

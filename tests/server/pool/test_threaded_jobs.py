@@ -40,6 +40,21 @@ def limited(key: str):
 def crash():
     ctypes.string_at(0)
 
+class SlowHandler(logging.Handler):
+    def emit(self, record):
+        time.sleep(0.01)
+
+logging.getLogger("slow").addHandler(SlowHandler())
+
+@app.task(threaded=True, retries=0)
+def repeating(what: str, key: str):
+    mark(key)
+    while not (HERE / f"{key}.open").exists():
+        if what == "log":
+            logging.getLogger("slow").warning("Again")
+        else:
+            process_id.using(delay="1h").enqueue_many([{}])
+
 @app.task(threaded=True)
 def shielded(key: str):
     job = current_job()
@@ -118,6 +133,19 @@ def test_delete_stops_code_and_children_while_the_neighbours_go_on(shared):
         reaches(run.job, "deleted")
         run.assert_stopped()
     assert neighbours.finish() == {("succeeded",)}
+
+
+@pytest.mark.parametrize("what", ["log", "enqueue"])
+def test_a_stop_never_leaves_a_lock_of_logging_or_storage_held(shared, what):
+    key = new_key()
+    jobs = shared.module.repeating.enqueue_many([{"what": what, "key": key}] * 8)
+    until(lambda: len(shared.marks(key)) == 8)
+    shared.module.app.admin.delete([job.id for job in jobs[:6]])
+    for job in jobs[:6]:
+        reaches(job, "deleted")
+    shared.release(key)
+    for job in jobs[6:]:
+        assert (job.wait(30), story(shared, job)) == (None, ["succeeded"])
 
 
 def test_a_shielded_block_ends_first_and_its_worker_stays_in_use(shared):
