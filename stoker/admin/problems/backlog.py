@@ -45,7 +45,7 @@ def _advised(snapshot: Snapshot) -> Iterator[tuple[Count, workers.Advice]]:
     if not any(s.pool_summary.starting or s.busy_workers >= s.workers for s in snapshot.alive):
         return
     counts = [count for count in snapshot.counts if count.state == State.ENQUEUED and count.jobs]
-    snapshot.load_tasks({count.task for count in counts})
+    snapshot.load_tasks({count.task for count in snapshot.counts} if counts else set())
     for count in sorted(counts, key=lambda count: -count.jobs):
         lane, spec = Lane(count.queue, count.task, Isolation.NONE), snapshot.spec(count.task)
         # A limited task's jobs may be waiting for its limit instead.
