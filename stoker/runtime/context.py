@@ -192,6 +192,8 @@ class _Process:
     loading_app = False
     #: How long `load_app` took.
     import_seconds = 0.0
+    #: The working directory before `load_app`, if the import has left it.
+    directory_before_import: str | None = None
     is_worker = False
 
 

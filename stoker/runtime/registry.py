@@ -109,13 +109,23 @@ def load_app(target: str) -> App:
             f"Name the app as module:attribute, such as shop:app; not {target!r}."
         )
     context.process.loading_app, began = True, time.monotonic()
+    directory = _working_directory()
     try:
         app = _find_app(module_name, attribute or "app")
         import_included(app.settings)
         context.process.import_seconds = time.monotonic() - began
+        if _working_directory() != directory:
+            context.process.directory_before_import = directory
         return app
     finally:
         context.process.loading_app = False
+
+
+def _working_directory() -> str | None:
+    try:
+        return str(Path.cwd())
+    except FileNotFoundError:
+        return None
 
 
 def _find_app(module_name: str, attribute: str) -> App:
