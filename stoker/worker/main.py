@@ -21,9 +21,9 @@ def main() -> None:
     context.process.is_worker = True
     try:
         if fork_requests := descriptors[protocol.PIPES :]:
-            from stoker.worker.preload.forking import preload_and_fork
+            from stoker.worker.preload import forking
 
-            app = preload_and_fork(setup, *fork_requests)
+            app = forking.preload_and_fork(setup, *fork_requests)
         else:
             with stalls.watching(setup.dump):
                 _, app = load_launched_app()
@@ -39,3 +39,5 @@ def main() -> None:
         os._exit(1)
     setup.pipe.send(protocol.Ready())
     worker.serve()
+    if fork_requests:
+        forking.exit_quickly()

@@ -7,9 +7,8 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
 
 import msgpack
 
@@ -41,7 +40,10 @@ class WorkerProcess:
         # Every process that the worker starts inherits this variable, and can be found by it.
         self._mark = os.urandom(8).hex()
         variables = {WORKER_VARIABLE: self._mark, protocol.VERSION_VARIABLE: protocol.VERSION}
-        spawn = partial(launch.spawn, "stoker.worker", launch_line, **variables)
+
+        def spawn(descriptors: Sequence[int]) -> subprocess.Popen[bytes]:
+            return launch.spawn("stoker.worker", launch_line, descriptors, **variables)
+
         self._process: subprocess.Popen[bytes] | Adopted
         try:
             self._process = (

@@ -14,10 +14,13 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from stoker.worker.preload.inheritance import Inheritance, instances, is_read_only
+from stoker.worker.preload import buffers
+from stoker.worker.preload.inheritance import Inheritance, is_read_only
 
 #: These start their threads again when they need them, or are content with the preloader's.
 _FORK_AWARE = ("sentry_sdk", "loguru", "tqdm", "ddtrace", "newrelic", "elasticapm", "debugpy")
+#: These only tidy up, so a worker does without them.
+_IDLE_NATIVE_THREADS = ("jemalloc", "polars-ooc")
 
 #: An open descriptor with what it leads to, or a thread's id with "thread".
 Resource = tuple[int, str]
@@ -61,6 +64,14 @@ def find(before: set[Resource], inheritance: Inheritance) -> dict[Resource, str]
     return found
 
 
+def disconnect(opened: set[Resource]) -> None:
+    """In a child, drop the connections among these, as if their peers had closed them."""
+    for number, target in opened and opened & resources():
+        if target.startswith("socket:") and _describe_socket(number):
+            with Path(os.devnull).open("rb+") as null:
+                os.dup2(null.fileno(), number, inheritable=False)
+
+
 def locate(launch_line: bytes, timeout: float) -> list[str]:
     """The hazards with the lines that made them. Tracing is slow, so it takes a second import."""
     command = [sys.executable, "-P", "-m", "stoker.worker.preload.origins"]
@@ -82,7 +93,8 @@ def explain(target: str, found: Iterable[str]) -> str:
 
 def _try_fork(inheritance: Inheritance) -> tuple[set[Resource], list[str]]:
     """What a child has open, and the kinds of its threads."""
-    inheritance.flush()
+    buffers.collect()
+    buffers.flush()
     ours, theirs = os.pipe()
     if not (child := fork()):
         try:
@@ -113,9 +125,16 @@ def _describe_thread(native_id: int, restarted: Collection[str]) -> str | None:
             return None if is_safe else f"the thread {thread.name!r}, which runs {kind}"
     with suppress(OSError):
         name = Path(f"/proc/self/task/{native_id}/comm").read_text().strip()
-        if not name.startswith("jemalloc"):
+        if not (name.startswith(_IDLE_NATIVE_THREADS) or _is_of_arrow(name)):
             return f"a native library's thread, named {name!r}"
     return None
+
+
+def _is_of_arrow(name: str) -> bool:
+    """Arrow's pools survive a fork and GNU OpenMP's do not, but neither names its threads."""
+    is_unnamed = name == Path("/proc/self/comm").read_text().strip()
+    has_openmp = b"libgomp" in Path("/proc/self/maps").read_bytes()
+    return is_unnamed and "pyarrow" in sys.modules and not has_openmp
 
 
 def _describe_descriptor(descriptor: int, target: str, opened: set[Resource]) -> str | None:
@@ -137,7 +156,7 @@ def _describe_descriptor(descriptor: int, target: str, opened: set[Resource]) ->
 def _sqlite_files() -> set[str]:
     files = set()
     if sqlite := sys.modules.get("sqlite3"):
-        for connection in instances(sqlite.Connection):
+        for connection in buffers.instances(sqlite.Connection):
             with suppress(sqlite.Error):
                 cursor = sqlite.Cursor(connection)
                 files |= {row[2] for row in cursor.execute("PRAGMA database_list")}

@@ -1,10 +1,7 @@
 """What forks would share by mistake, where each can simply be given its own."""
 
-import ctypes
 import fcntl
 import gc
-import io
-import logging
 import os
 import selectors
 import sys
@@ -14,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_BUFFERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, logging.Handler)
+from stoker.worker.preload.buffers import instances
 
 
 class Inheritance:
@@ -24,11 +21,9 @@ class Inheritance:
         # A connection that is only garbage closes now. Frozen objects could not be found.
         gc.unfreeze()
         gc.collect()
-        self._buffers = instances(*_BUFFERS)
         self._loops = [loop for loop in instances(BaseSelectorEventLoop) if not loop.is_closed()]
         #: The descriptors of those loops' selectors, which `separate` replaces.
         self.selectors = {getattr(loop._selector, "fileno", int)() for loop in self._loops}
-        self._libc = ctypes.CDLL(None)
         # The first worker to exit would delete a `TemporaryDirectory` that the others still use.
         for finalizer in instances(weakref.finalize):
             finalizer.atexit = False
@@ -37,13 +32,6 @@ class Inheritance:
             for link in list(Path("/proc/self/fd").iterdir())
             if link.is_file() and int(link.name) > 2 and is_read_only(int(link.name))
         ]
-
-    def flush(self) -> None:
-        """Call it before a fork, or each worker would write the buffered output again."""
-        for buffer in self._buffers:
-            with suppress(Exception):
-                buffer.flush()
-        self._libc.fflush(None)
 
     def separate(self) -> None:
         """Call it in the child."""
@@ -55,11 +43,6 @@ class Inheritance:
         for descriptor in self._read_files:
             with suppress(OSError):
                 _reopen(descriptor)
-
-
-def instances(*kinds: type) -> list[Any]:
-    # `isinstance` would evaluate a lazy proxy.
-    return [each for each in gc.get_objects() if issubclass(type(each), kinds)]
 
 
 def is_read_only(descriptor: int) -> bool:

@@ -6,6 +6,7 @@ import selectors
 import signal
 import socket
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -20,7 +21,7 @@ from tests.support.processes import all_end, descendants, is_running
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux can preload.")
 
-SETTINGS = {"workers": 3, "preload": True, "stop_grace": 0.2}
+SETTINGS = {"workers": 3, "preload": True, "stop_grace": 0.2, "worker_memory_mb": 200}
 BASIC = (
     hanging.TASKS
     + """
@@ -48,14 +49,14 @@ def crash(how: str, key: str = ""):
 TASKS = (
     BASIC
     + """
-import multiprocessing, numpy, random, socket, sqlalchemy, tempfile, threading
+import atexit, multiprocessing, numpy, random, socket, sqlalchemy, tempfile, threading
 
 numpy.random.random()
 numpy.ones((300, 300)) @ numpy.ones((300, 300))
 statsd = socket.socket(type=socket.SOCK_DGRAM)
 lazy = sqlalchemy.create_engine("sqlite:///unused.db")
 loop = asyncio.new_event_loop()
-scratch = tempfile.TemporaryDirectory()
+scratch = tempfile.TemporaryDirectory(dir=HERE)
 source = open(__file__, "rb", buffering=0)
 source.read(7)
 buffered = (HERE / f"buffered {os.getpid()}.marks").open("w")
@@ -72,6 +73,19 @@ if "stoker.worker.main" in sys.modules:
 @app.on_worker_start
 def note_start():
     mark("started", os.getpid())
+    mark("forked from", IMPORTED_IN)
+    kept.append((HERE / "of hook.marks").open("a"))
+
+kept = []
+
+@app.task
+def write_and_grow():
+    kept.append((HERE / "of job.marks").open("a"))
+    for file in kept:
+        file.write("written\\n")
+    atexit.register(mark, "at exit")
+    kept.append(b"x" * 200_000_000)
+    return scratch.name
 
 @app.task
 def look_around():
@@ -114,11 +128,6 @@ def signal_self_and_child():
 def enqueue_from_thread():
     return preloader.enqueue().id
 
-@app.task
-def stop_worker():
-    import atexit
-    atexit._run_exitfuncs()
-    return os.path.exists(scratch.name)
 """
 )
 
@@ -135,7 +144,13 @@ def test_workers_share_the_import_but_not_its_state(shared):
     assert len({each["loop"] for each in found}) == 3
     assert [each["read"] for each in found] == ["asyncio"] * 3
     assert shared.marks(f"buffered {preloader}") == ["once"]
-    assert shared.module.stop_worker.enqueue().wait(30)
+
+
+def test_a_worker_that_retires_writes_out_its_files_and_leaves_the_shared_directory(shared):
+    directory = shared.module.write_and_grow.enqueue().wait(30)
+    until(lambda: shared.marks("of hook") and shared.marks("of job"))
+    assert shared.marks("at exit")
+    assert Path(directory).exists()
 
 
 @pytest.mark.parametrize(
@@ -150,7 +165,8 @@ def test_a_crash_is_named(shared, how, named):
 def test_the_daemons_of_a_crashed_job_are_killed_and_reaped_and_no_other_process(shared):
     neighbour = Neighbour(shared)
     reaches(shared.module.leave_daemons.enqueue(), "failed")
-    assert len(daemons := shared.marks("daemons")) == 2
+    daemons = shared.marks("daemons")
+    assert len(daemons) == 2
     until(lambda: not any(psutil.pid_exists(int(pid)) for pid in daemons))
     assert neighbour.finish() == ["succeeded"]
 
@@ -171,25 +187,32 @@ def test_a_threaded_job_can_enqueue(shared):
     until(lambda: shared.module.app.admin.job(job_id).state == "succeeded")
 
 
-def test_a_lost_preloader_is_replaced_and_its_workers_go_on(local):
-    limit = "import stoker.server.pool.preloader as limits; limits.FORK_LIMIT = 1\n"
-    tasks = local.define(BASIC + limit, workers=2, preload=True)
-    server = local.server()
+def test_a_killed_preloader_is_replaced_and_its_workers_go_on(shared):
+    tasks = shared.module
     first = tasks.preloader.enqueue().wait(30)
     running = tasks.crash.enqueue("exit", "running")
-    until(lambda: local.marks("running"))
+    until(lambda: shared.marks("running"))
     os.kill(first, signal.SIGKILL)
-    until(lambda: server.output.count("has preloaded") == 2)
-    local.release("running")
+    until(lambda: len(set(shared.marks("forked from"))) == 2)
+    shared.release("running")
     assert "code 7" in reaches(running, "failed").error.message
 
-    # A frozen preloader is replaced once a worker is needed.
-    reaches(tasks.crash.enqueue("exit"), "failed")
-    second = until(lambda: {tasks.preloader.enqueue().wait(30)} - {first}).pop()
-    os.kill(second, signal.SIGSTOP)
-    for job in tasks.crash.enqueue_many([{"how": "exit"}] * 4):
+
+IMPATIENT = """
+if "pytest" not in sys.modules:
+    from stoker.server.pool import preloader as limits
+    limits.FORK_LIMIT = 1
+"""
+
+
+def test_a_frozen_preloader_is_replaced_and_nothing_outlives_a_killed_supervisor(local):
+    tasks = local.define(BASIC + IMPATIENT, workers=1, preload=True)
+    server = local.server()
+    frozen = tasks.preloader.enqueue().wait(30)
+    os.kill(frozen, signal.SIGSTOP)
+    for job in tasks.crash.enqueue_many([{"how": "exit"}] * 3):
         assert "code 7" in reaches(job, "failed").error.message
-    all_end([second])
+    all_end([frozen])
 
     run = Hanging(local, "holding_the_gil").started()
     processes = descendants(server)
