@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize(("database", "faults"), [("sqlite", 6), ("postgres", 7)])
+@pytest.mark.parametrize(("database", "faults"), [("sqlite", 7), ("postgres", 8)])
 def test_no_guarantee_breaks_under_a_fault_of_each_kind(database, faults, tmp_path):
     if database == "postgres":
         require(programs(), "postgresql")

@@ -4,12 +4,11 @@ Each check yields a sentence for each violation. The output shows the function's
 """
 
 import json
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import cache
-from itertools import chain, pairwise
+from itertools import pairwise
+from pathlib import Path
 
 import psutil
 
@@ -25,12 +24,17 @@ _MAY_FAIL = (*workload.doomed.names, *workload.at_most_once.names)
 
 class Observations:
     def __init__(
-        self, client_log: ClientLog, runs_by_job: dict[int, list[Run]], reserving_servers: list[int]
+        self,
+        client_log: ClientLog,
+        runs_by_job: dict[int, list[Run]],
+        reserving_servers: list[int],
+        directory: Path,
     ) -> None:
         self.client_log = client_log
         self.runs_by_job = runs_by_job
         #: The process ids of the servers that had `queue_workers`.
         self.reserving_servers = reserving_servers
+        self.directory = directory.resolve()
         self.admin = workload.app.admin
         self.jobs = {job["id"]: job for job in map(json.loads, self.admin.export())}
         self.info = cache(self.admin.job)
@@ -163,14 +167,11 @@ def the_stored_counts_are_right(observed: Observations) -> Iterator[str]:
         yield f"The counts are {dict(stored)}, and the jobs {dict(real)}."
 
 
-def no_worker_is_left(observed: Observations) -> Iterator[str]:
-    runs = sorted(chain(*observed.runs_by_job.values()), key=lambda each: each.started)
-    for pid, last_used in {each.worker_pid: each.started for each in runs}.items():
-        with suppress(psutil.NoSuchProcess):
-            # Process ids get reused, so ignore a process that was created after the last run began.
-            age = time.time() - psutil.Process(pid).create_time()
-            if age > time.monotonic() - last_used - 2 and is_running(pid, "stoker.worker"):
-                yield f"Worker {pid} is still running."
+def no_process_is_left(observed: Observations) -> Iterator[str]:
+    """Workers, preloaders and watchdogs all have their server's working directory."""
+    for process in psutil.process_iter(["cwd", "cmdline"]):
+        if process.info["cwd"] == str(observed.directory) and is_running(process.pid, "stoker"):
+            yield f"Process {process.pid} is still running: {' '.join(process.info['cmdline'])}"
 
 
 def most_at_once(runs: Iterable[Run]) -> int:
@@ -194,5 +195,5 @@ CHECKS: list[Callable[[Observations], Iterator[str]]] = [
     continuations_follow_their_parents,
     batches_are_whole_and_closed,
     the_stored_counts_are_right,
-    no_worker_is_left,
+    no_process_is_left,
 ]

@@ -2,13 +2,14 @@
 
 import os
 import random
+import re
 import signal
-import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from benchmarks.chaos import ledger, workload
+from benchmarks.chaos import workload
 from tests.support.machine import until
 from tests.support.processes import workers
 from tests.support.project import Process, Project
@@ -43,9 +44,11 @@ class Cluster:
             for server in self._started
             if server.popen.poll() is None and server not in self._told_to_end
         ]
+        arguments = ("server", f"{workload.__name__}:app", "--database", self._project.url)
         for setup in _SETUPS:
             if setup not in map(self._started.get, expected_alive):
-                self._started[self._start(setup)] = setup
+                server = self._project.start(*arguments, *setup, PYTHONPATH=str(_ROOT))
+                self._started[server] = setup
         frozen = [server for server, timer in self._resume_timers.items() if timer.is_alive()]
         return [each for each in expected_alive if each not in frozen and "is ready" in each.output]
 
@@ -53,9 +56,10 @@ class Cluster:
         return [server.pid for server, setup in self._started.items() if _RESERVE in setup]
 
     def kill_worker(self) -> None:
-        pids = until(lambda: [pid for server in self.replace_ended() for pid in workers(server)])
-        with suppress(ProcessLookupError):
-            os.kill(self._random.choice(pids), signal.SIGKILL)
+        self._kill_one(lambda server: set(workers(server)) - _preloaders(server))
+
+    def kill_preloader(self) -> None:
+        self._kill_one(lambda server: set(workers(server)) & _preloaders(server))
 
     def kill_server(self) -> None:
         self._end(self._pick_server(), signal.SIGKILL)
@@ -90,11 +94,10 @@ class Cluster:
         for server in self._started:
             server.kill()
 
-    def _start(self, setup: tuple[str, ...]) -> Process:
-        with_own_pid = ["sh", "-c", f'{ledger.SERVER_PID}=$$ exec "$@"', "sh"]
-        server = [sys.executable, "-m", "stoker", "server", f"{workload.__name__}:app"]
-        command = [*with_own_pid, *server, "--database", self._project.url, *setup]
-        return self._project.spawn(command, PYTHONPATH=str(_ROOT))
+    def _kill_one(self, find: Callable[[Process], set[int]]) -> None:
+        pids = until(lambda: [pid for each in self.replace_ended() for pid in find(each)], 120)
+        with suppress(ProcessLookupError):
+            os.kill(self._random.choice(pids), signal.SIGKILL)
 
     def _pick_server(self) -> Process:
         return self._random.choice(until(self.replace_ended, 120, "a healthy server"))
@@ -102,3 +105,7 @@ class Cluster:
     def _end(self, server: Process, number: signal.Signals) -> None:
         self._told_to_end.add(server)
         server.signal(number)
+
+
+def _preloaders(server: Process) -> set[int]:
+    return set(map(int, re.findall(r"Process (\d+) has preloaded", server.output)))

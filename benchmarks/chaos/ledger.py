@@ -13,8 +13,6 @@ from stoker import current_job
 
 #: The file is in the servers' working directory.
 NAME = "ledger.jsonl"
-#: This variable holds the server's process id. A forked worker is not always the server's child.
-SERVER_PID = "CHAOS_SERVER_PID"
 
 
 @dataclass
@@ -39,8 +37,8 @@ class Run:
 def recording_run(key: str = "") -> Iterator[tuple[str, Callable[[], None]]]:
     """Record a run. Yield its token, and a function that records that it is still running."""
     job, token = current_job(), f"{os.getpid()}-{time.monotonic_ns()}"
-    due_at, server_pid = job.due_at.timestamp(), int(os.environ[SERVER_PID])
-    _write([job.id, job.task, token, server_pid, os.getpid(), due_at, key, time.monotonic()])
+    due_at = job.due_at.timestamp()
+    _write([job.id, job.task, token, os.getppid(), os.getpid(), due_at, key, time.monotonic()])
     returned = False
     try:
         yield token, lambda: _write([token, time.monotonic(), False])

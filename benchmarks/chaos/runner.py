@@ -46,6 +46,7 @@ def run_chaos(database: str, jobs: int, faults: int, seed: int, directory: Path)
         stack.callback(cluster.kill_all)
         kinds: dict[str, Callable[[], None]] = {
             "worker killed": cluster.kill_worker,
+            "preloader killed": cluster.kill_preloader,
             "server killed": cluster.kill_server,
             "server frozen": cluster.freeze_server,
             "server terminated": cluster.terminate_server,
@@ -70,7 +71,9 @@ def run_chaos(database: str, jobs: int, faults: int, seed: int, directory: Path)
         _drain(cluster)
         violations = {"servers end only when told to": cluster.stop()}
 
-        observed = Observations(client_log, ledger.read(directory), cluster.reserving_servers())
+        observed = Observations(
+            client_log, ledger.read(directory), cluster.reserving_servers(), directory
+        )
         violations |= {check.__name__.replace("_", " "): list(check(observed)) for check in CHECKS}
         figures = _figures(observed) | {"seconds": round(time.monotonic() - started)}
     return Result(figures, Counter(plan), violations)

@@ -22,7 +22,7 @@ async def confirm(order: orders.Order) -> dict[str, float]:
 _PLAIN, _ASYNC = (orders.confirm, confirm) if orders.IS_CHOSEN else (plain, awaited)
 _LIMIT = 8 if os.environ.get("BENCHMARK_SCENARIO") == "concurrency" else None
 _OPTIONS = {"threaded": True} if os.environ.get("BENCHMARK_THREADED") else {}
-if real_app.timeout():
+if real_app.JOB in os.environ:
     _OPTIONS |= {"timeout": real_app.timeout(), "retries": 0}
 job = app.task(
     _ASYNC if os.environ.get("BENCHMARK_ASYNC") else _PLAIN,

@@ -9,10 +9,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import psutil
+
 from benchmarks.harness import job_times
 from benchmarks.harness.backends import fresh_job_times
 from benchmarks.harness.job_times import JobTimes
-from benchmarks.harness.processes import ROOT, Process, cpu_seconds, memory_of, running
+from benchmarks.harness.processes import ROOT, Process, cpu_seconds, memory_of, running, tree
 from benchmarks.harness.relay import delayed
 from benchmarks.harness.report import Cell, Table
 from benchmarks.harness.runner import Runner, matches
@@ -55,10 +57,22 @@ class Trial:
                 raise RuntimeError(f"The server ended before {what}.")
             return check()
 
-        wait_until(has_happened, what, 0.02, timeout=300)
+        wait_until(has_happened, what, 0.02, timeout=180)
 
     def wait_for_starts(self, count: int) -> None:
         self.wait_for(lambda: self.times.started(self.numbers) >= count, f"{count} jobs to start")
+
+    def next_start(self, after: float) -> float:
+        self.wait_for(lambda: max(self.times.starts) > after, "the next job to start")
+        return max(self.times.starts)
+
+    def wait_until_quiet(self) -> None:
+        def is_quiet() -> bool:
+            before = cpu_seconds(self.server.pid)
+            time.sleep(0.4)
+            return cpu_seconds(self.server.pid) - before < 0.035
+
+        self.wait_for(is_quiet, "the workers to finish starting")
 
     def wait_for_ends(self, numbers: list[int] | range) -> None:
         self.wait_for(lambda: all(self.times.ends[n] for n in numbers), "the jobs to end")
@@ -128,10 +142,33 @@ def _cold_start(runner: Runner, case: Case) -> Figures:
     return _fill_pool(runner, case, _POOL, **{real_app.SLEEP: sleep})
 
 
+def _replacement(runner: Runner, case: Case) -> Figures:
+    kills, gaps = max(runner.sizes.scaled(5), 1), []
+    with _trial(runner, case, 1, kills + 1, **{real_app.JOB: "hold"}) as trial:
+        trial.wait_for_starts(1)
+        for _ in range(kills):
+            trial.wait_until_quiet()
+            # Spare workers are killed too, or the next job would not have to wait for a start.
+            victims, killed_at = _workers_of(trial.server, case.contender), time.monotonic()
+            for worker in victims:
+                worker.kill()
+            gaps.append(trial.next_start(killed_at) - killed_at)
+    return {_GAP: 1000 * statistics.median(gaps)}
+
+
+def _workers_of(server: Process, contender: Contender) -> list[psutil.Process]:
+    children = tree(server.pid)[1:]
+    if contender.library != "stoker":
+        return children
+    workers = [each for each in children if "stoker.worker" in each.cmdline()]
+    # The oldest is the process that the others are forked from.
+    return sorted(workers, key=psutil.Process.create_time)[contender.variant == "preload" :]
+
+
 def _timeouts(runner: Runner, case: Case) -> Figures:
     sleep = _IMPORT_SECONDS * runner.sizes.factor
     # Fresh workers come and go in waves of one import, so they are watched for several of those.
-    warm_up, window = (2 * sleep, 5 * sleep) if case.contender.name.endswith("fresh") else (1, 10)
+    warm_up, window = (2 * sleep, 5 * sleep) if case.contender.variant == "fresh" else (1, 10)
     jobs = round((warm_up + window + 2) * _POOL / real_app.JOB_SECONDS)
     app = {real_app.JOB: "sometimes_hang", real_app.SLEEP: str(sleep)}
     with _trial(runner, case, _POOL, jobs, **app) as trial:
@@ -159,6 +196,7 @@ class Shape(NamedTuple):
 _SHAPES = {
     "calls": Shape("200 blocking HTTP calls of 0.2 s at once", _calls, WITH_THREADS),
     "busy": Shape("50 busy workers", _busy, WITH_PROCESSES),
+    "replacement": Shape("From a killed worker to the next job", _replacement, WITH_PROCESSES),
     "cold-start": Shape("Starting 10 workers with a 5 s import", _cold_start, WITH_PROCESSES),
     "timeouts": Shape("The same, with one job in ten timing out", _timeouts, WITH_PROCESSES),
 }
