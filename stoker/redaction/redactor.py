@@ -15,7 +15,7 @@ from stoker.redaction.commands import in_argument_list, in_command_lines
 from stoker.redaction.known_secrets import KnownSecrets, Span
 from stoker.redaction.names import DEFAULT_SECRET_NAMES as DEFAULT_SECRET_NAMES
 from stoker.redaction.names import SecretNames, words_of
-from stoker.redaction.patterns import NAME, in_fields, in_json, in_urls_and_forms
+from stoker.redaction.patterns import NAME, in_fields, in_json, in_urls_and_forms, is_no_secret
 from stoker.redaction.prefilter import Prefilter
 from stoker.values import stored_json
 from stoker.values.stored_json import COPIES, SECRET, UNSTORED, is_marked, to_text
@@ -43,6 +43,12 @@ class Redactor:
 
     def is_secret_name(self, name: str) -> bool:
         return self._names.matches(name)
+
+    def is_secret_field(self, name: object, value: object) -> bool:
+        """Whether a log line's field is a secret, by the rules for `name=value` in a text."""
+        if not (isinstance(name, str) and self._names.surely_matches(name)):
+            return False
+        return not (isinstance(value, int | None) and is_no_secret(name, str(value)))
 
     def redact(self, text: str | None, also: Sequence[str] = ()) -> Any:
         """Stored JSON as a value fit to show, and to send as strict JSON."""
@@ -216,7 +222,8 @@ def _with_hidden(text: str, spans: list[Span]) -> str:
     for start, end in sorted(spans):
         if start > done or not pieces:
             pieces += text[done:start], HIDDEN
-        done = max(done, end)
+        # A text may be scrubbed twice, and a value does not take in the bracket that ends it.
+        done = max(done, end, start + len(HIDDEN) if text.startswith(HIDDEN, start) else 0)
     return "".join(pieces) + text[done:]
 
 

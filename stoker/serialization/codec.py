@@ -1,14 +1,22 @@
 """Turning values of one type into stored JSON and back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import pydantic_core
 from pydantic_core import CoreConfig, ValidationError, core_schema, from_json, to_json
 
 from stoker.redaction.redactor import DEFAULT_REDACTOR
-from stoker.serialization import extras, inspection
-from stoker.serialization.inspection import MAX_PAYLOAD_BYTES, Refused, TooLarge, describe_type
+from stoker.serialization import extras, inspection, numeric
+from stoker.serialization.inspection import (
+    MAX_PAYLOAD_BYTES,
+    NeedsConversion,
+    Path,
+    Refused,
+    TooLarge,
+    describe_type,
+)
 from stoker.values import stored_json
 from stoker.values.stored_json import INSIDE, MARKERS, SECRET, is_marked, may_have_marker, unwrap
 from stoker.values.text import trim
@@ -19,8 +27,18 @@ _LOSSLESS = CoreConfig(
 
 
 class Codec:
-    def __init__(self, schema: core_schema.CoreSchema, *, or_any: bool = False) -> None:
-        """With `or_any`, a value that does not fit the schema is dumped whole, as if untyped."""
+    def __init__(
+        self,
+        schema: core_schema.CoreSchema,
+        *,
+        or_any: bool = False,
+        takes_list: Callable[[Path], bool] = lambda _path: True,
+    ) -> None:
+        """With `or_any`, a value that does not fit the schema is dumped whole, as if untyped.
+
+        `takes_list` says where in a value an array may become a list.
+        """
+        self._takes_list = takes_list
         kinds: set[object] = set()
         schema = _lossless(schema, kinds)
         self._may_have_details = not kinds.isdisjoint(("model", "datetime"))
@@ -37,13 +55,33 @@ class Codec:
     def dump(self, value: Any, details: dict[str, Any] | None = None) -> str:
         """The value and its `details` as one line of JSON within the size limit, or Refused."""
         try:
-            needs_markers = inspection.precheck(value.values() if type(value) is dict else (value,))
+            return self._dump(value, details, False)
+        except NeedsConversion:
+            return self._dump(self._converted(value), details, True)
+
+    def _converted(self, value: Any) -> Any:
+        try:
+            value = numeric.convert(value, lambda _path: False)
+            # A serializer of the user's own may expect the array itself.
+            with suppress(Exception):
+                self._serialize(value, by_alias=False, round_trip=True, warnings=False)
+                return value
+            return numeric.convert(value, self._takes_list)
+        except Refused:
+            raise
+        except Exception:
+            raise _unstorable(value) from None
+
+    def _dump(self, value: Any, details: dict[str, Any] | None, converted: bool) -> str:
+        try:
+            parts = (*value, *value.values()) if type(value) is dict else (value,)
+            needs_markers = inspection.precheck(parts, converted)
             data = self._serialize(value, by_alias=False, round_trip=True, warnings=False)
             text = data.decode()
             if needs_markers or may_have_marker(text):
                 data = to_json(_marked(value, from_json(data)))
                 text = data.decode()
-        except Refused:
+        except (Refused, NeedsConversion):
             raise
         except Exception:
             raise _unstorable(value) from None
@@ -78,7 +116,11 @@ class Codec:
 
     def dump_exactly(self, value: Any, details: dict[str, Any] | None = None) -> str:
         """Like `dump`, but only if the text loads as an equal value."""
-        text = self.dump(value, details)
+        try:
+            text = self._dump(value, details, False)
+        except NeedsConversion:
+            # Compare Python's values, since numpy rounds before it compares.
+            text = self._dump(value := self._converted(value), details, True)
         arrived = self.load(text)
         try:
             if arrived == value:
@@ -152,11 +194,17 @@ def _unstorable(value: Any) -> Refused:
         except Exception:
             if isinstance(leaf, str):
                 return BrokenText("got text with a lone surrogate, which is not valid Unicode.")
-            return Refused(
-                f"got {describe_type(leaf)}, which cannot be stored as JSON. "
+            advice = conversion_advice(leaf) or (
                 "Pass its id and load it inside the task, or convert it to plain data."
             )
+            return Refused(f"got {describe_type(leaf)}, which cannot be stored as JSON. {advice}")
     return Refused("got a value of another type than its annotation, or its serializer failed.")
+
+
+def conversion_advice(value: Any) -> str:
+    """For what has more than one plain form, such as a Series with its labels."""
+    methods = [f".{name}()" for name in ("tolist", "to_dict") if hasattr(type(value), name)]
+    return f"Convert it with {' or '.join(methods)}." if methods else ""
 
 
 def _invalid(error: ValidationError) -> Refused:

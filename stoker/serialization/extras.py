@@ -27,7 +27,7 @@ def collect(value: Any) -> Any:
     if (traits := traits_of(type(value))).is_leaf:
         return None
     details: dict[str, Any] = {}
-    for step, part in _children(value, traits):
+    for step, part in children(value, traits):
         if type(part) not in _PLAIN and (found := collect(part)):
             details[str(step)] = found
     if traits.is_model:
@@ -54,11 +54,11 @@ def restore(value: Any, details: Any) -> Any:
         if len(details) == 1:
             return value
     changed = {}
-    for step, part in _children(value, traits_of(type(value))):
+    for step, part in children(value, traits_of(type(value))):
         inner = type(part) not in _PLAIN and details.get(str(step))
         if inner and (new := restore(part, inner)) is not part:
             changed[step] = new
-    return _replace_children(value, changed) if changed else value
+    return replace_children(value, changed) if changed else value
 
 
 def still_true(details: Any, old: Any, new: Any) -> Any:
@@ -83,13 +83,13 @@ def _by_step(stored: Any) -> dict[str, Any]:
     return stored if isinstance(stored, dict) else {}
 
 
-def _children(value: Any, traits: Traits) -> Iterable[tuple[Any, Any]]:
+def children(value: Any, traits: Traits) -> Iterable[tuple[Any, Any]]:
     if traits.is_sequence and isinstance(value, _ORDERED):
         return enumerate(value)
     return (value if traits.is_mapping else fields(value) or {}).items()
 
 
-def _replace_children(value: Any, changed: dict[Any, Any]) -> Any:
+def replace_children(value: Any, changed: dict[Any, Any]) -> Any:
     if isinstance(value, tuple):
         items = (changed.get(index, item) for index, item in enumerate(value))
         return getattr(value, "_make", tuple)(items)

@@ -12,7 +12,13 @@ MAX_PAYLOAD_BYTES = 1024 * 1024
 MAX_DEPTH = 100
 SEQUENCES = (list, tuple, set, frozenset, deque)
 
-Path = tuple[str | int, ...]
+#: The types of numpy and pandas that stand for one of Python's, or for a list of them.
+_SCALARS = {"numpy.generic"} | {
+    f"pandas.{name}" for name in ("Timestamp", "Timedelta", "NaTType", "NAType")
+}
+_ARRAYS = {"numpy.ndarray", "pandas.Index", "pandas.ExtensionArray"}
+
+Path = tuple[Any, ...]
 
 
 class Refused(Exception):
@@ -24,11 +30,16 @@ class Refused(Exception):
         self.path = path
 
 
+class NeedsConversion(Exception):
+    """The value holds a part that `numeric.convert` may have to replace."""
+
+
 class TooLarge(Refused):
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, path: Path = ()) -> None:
         super().__init__(
             f"is too large: at least {size:,} bytes as JSON, and the limit is 1 MiB "
-            f"({MAX_PAYLOAD_BYTES:,} bytes). Keep the data elsewhere and pass a reference to it."
+            f"({MAX_PAYLOAD_BYTES:,} bytes). Keep the data elsewhere and pass a reference to it.",
+            path,
         )
         self.size = size
 
@@ -47,11 +58,14 @@ class Traits:
     is_mapping: bool
     is_dataclass: bool
     is_model: bool
+    is_scalar: bool
+    is_array: bool
     #: Whether it is none of the above.
     is_leaf: bool
 
 
 def _traits_of(kind: type) -> Traits:
+    bases = {f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__}
     found = (
         hasattr(kind, "__next__"),
         hasattr(kind, "get_secret_value"),
@@ -59,6 +73,8 @@ def _traits_of(kind: type) -> Traits:
         issubclass(kind, Mapping),
         dataclasses.is_dataclass(kind),
         hasattr(kind, "__pydantic_fields__"),
+        not bases.isdisjoint(_SCALARS),
+        not bases.isdisjoint(_ARRAYS),
     )
     return Traits(*found, is_leaf=not any(found))
 
@@ -96,14 +112,14 @@ def parts(value: Any) -> Collection[Any]:
     return (fields(value) or {}).values()
 
 
-def precheck(level: Collection[Any]) -> bool:
+def precheck(level: Collection[Any], converted: bool) -> bool:
     """Refuse values that are unsafe to serialize, and say if any is a secret, NaN or infinite.
 
     pydantic would drain an endless iterator, and build any amount of text before we could measure
     it. It also masks secrets and may drop NaN and infinity, which the caller must then put back.
     """
     size = depth = 0
-    needs_markers = False
+    needs_markers = needs_conversion = False
     while True:
         inner: list[Any] = []
         for value in level:
@@ -120,6 +136,7 @@ def precheck(level: Collection[Any]) -> bool:
                         f"got {describe_type(value)}, which can be read only once. Pass a list."
                     )
                 needs_markers |= traits.is_secret
+                needs_conversion |= traits.is_scalar or traits.is_array
                 found = parts(value)
                 size += len(found)
                 if size > MAX_PAYLOAD_BYTES:
@@ -128,6 +145,8 @@ def precheck(level: Collection[Any]) -> bool:
         if size > MAX_PAYLOAD_BYTES:
             raise TooLarge(size)
         if not inner:
+            if needs_conversion and not converted:
+                raise NeedsConversion
             return needs_markers
         level = inner
         depth += 1

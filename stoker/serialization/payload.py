@@ -10,6 +10,7 @@ from stoker.redaction.redactor import DEFAULT_REDACTOR, Redactor
 from stoker.serialization.codec import UNTYPED
 from stoker.serialization.inspection import MAX_PAYLOAD_BYTES as MAX_PAYLOAD_BYTES
 from stoker.serialization.inspection import Refused
+from stoker.serialization.places import locate, subscripts
 from stoker.values.stored_json import SECRET, parse, to_text, unwrap
 
 PREVIEW_LENGTH = 1000
@@ -33,7 +34,9 @@ def dump(value: Any, what: str) -> str:
     try:
         return UNTYPED.dump_exactly(value)
     except Refused as refusal:
-        raise ArgumentError(f"{what} {refusal.reason}") from None
+        path = refusal.path or locate(value, refusal)[0]
+        place = f", at {subscripts('value', path)}," if path else ""
+        raise ArgumentError(f"{what}{place} {refusal.reason}") from None
 
 
 def preview(text: str, redactor: Redactor = DEFAULT_REDACTOR) -> str | None:

@@ -1,34 +1,63 @@
 """Keeping what a job returned. The job has succeeded by now, so nothing here may fail it."""
 
+import logging
 from contextlib import suppress
 from typing import Any
 
 from stoker.errors import ResultNotStored
-from stoker.serialization.codec import BrokenText, Codec
-from stoker.serialization.inspection import MAX_PAYLOAD_BYTES, Refused, TooLarge, describe_type
-from stoker.values.stored_json import UNSTORED, is_marked, parse, to_text, unwrap
+from stoker.serialization.codec import BrokenText, Codec, conversion_advice
+from stoker.serialization.inspection import (
+    MAX_PAYLOAD_BYTES,
+    Path,
+    Refused,
+    TooLarge,
+    describe_type,
+)
+from stoker.serialization.numeric import Inexact
+from stoker.serialization.places import locate, subscripts
+from stoker.values.stored_json import UNSTORED, is_marked, parse, readable, to_text, unwrap
 from stoker.values.text import clean, trim
 
-# An integer with thousands of digits can be written as JSON, but not read back. Shorter text
-# cannot hold one, so it is not checked.
-_SURELY_READABLE = 4000
+log = logging.getLogger("stoker")
 
 
-def encode(codec: Codec, value: Any) -> str:
+def encode(codec: Codec, value: Any, task: str) -> str:
+    """A warning, which reaches the job's page too, says what was changed or lost."""
     try:
         try:
-            return _readable(codec.dump(value))
+            return readable(codec.dump(value))
         except Refused as refusal:
             if isinstance(value, str):
-                return _trimmed(value)
-            if not isinstance(refusal, BrokenText):
+                text = _trimmed(value)
+            elif isinstance(refusal, BrokenText):
+                text = readable(codec.dump(_cleaned(value)))
+            else:
                 raise
-            return _readable(codec.dump(_cleaned(value)))
-    except TooLarge as refusal:
-        why = f"is at least {refusal.size:,} bytes as JSON; the limit is 1 MiB"
-    except Exception:
-        why = "cannot be stored as JSON"
-    return to_text({UNSTORED: f"The result, {describe_type(value)}, {why}."})
+            change = "trimmed" if isinstance(refusal, TooLarge) else "escaped"
+            log.warning("The result of %s was %s. %s", task, change, _explain(value, refusal))
+            return text
+    except Exception as error:
+        why = _explain(value, error)
+    log.warning("The result of %s was not stored. %s", task, why)
+    return to_text({UNSTORED: why})
+
+
+def _explain(value: Any, error: Exception) -> str:
+    path: Path = ()
+    # Looking into the value runs the user's code, which may raise.
+    with suppress(Exception):
+        path, value, error = locate(value, error)
+    why = "cannot be stored as JSON."
+    if isinstance(error, TooLarge):
+        why = f"is at least {error.size:,} bytes as JSON; the limit is 1 MiB."
+    elif isinstance(error, BrokenText):
+        why = "is not valid Unicode."
+    elif isinstance(error, Inexact):
+        why = Inexact.WHY
+    elif advice := conversion_advice(value):
+        why = f"{why} {advice}"
+    place = f"The value at {subscripts('result', path)}" if path else "The result"
+    return f"{place}, {describe_type(value)}, {why}"
 
 
 def decode(codec: Codec, text: str) -> Any:
@@ -44,12 +73,6 @@ def decode(codec: Codec, text: str) -> Any:
         if not isinstance(value, bool) and parse(codec.dump(value)) == stored:
             return value
     return unwrap(stored)
-
-
-def _readable(text: str) -> str:
-    if len(text) > _SURELY_READABLE:
-        parse(text)
-    return text
 
 
 def _trimmed(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import Parameter
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
@@ -90,7 +90,7 @@ class Signature:
 
     def encode_result(self, value: Any) -> str | None:
         """This never raises. A value that cannot be stored is replaced by the reason."""
-        return None if value is None else results.encode(self._result, value)
+        return None if value is None else results.encode(self._result, value, self._task_name)
 
     def decode_result(self, text: str | None) -> Any:
         return None if text is None else results.decode(self._result, text)
@@ -127,7 +127,13 @@ class Signature:
 
     @cached_property
     def _arguments(self) -> Codec:
-        return Codec(self._adapter.core_schema)
+        # A parameter with no usable annotation may need the array itself, and not a list.
+        return Codec(self._adapter.core_schema, takes_list=lambda path: path[0] in self._typed)
+
+    @cached_property
+    def _typed(self) -> set[str]:
+        hint = partial(type_hints.hint_or_any, self._function)
+        return {name for name, each in self._parameters.items() if hint(each.annotation) is not Any}
 
     @cached_property
     def _result(self) -> Codec:

@@ -31,7 +31,7 @@ def arguments_adapter(
     fields: dict[str, Any] = {}
     extras = {}
     for name, parameter in parameters.items():
-        hint = _hint_or_any(function, parameter.annotation)
+        hint = hint_or_any(function, parameter.annotation)
         if parameter.kind is Parameter.VAR_KEYWORD:
             extras["extra_items"] = hint
         elif parameter.kind is Parameter.VAR_POSITIONAL:
@@ -46,7 +46,7 @@ def arguments_adapter(
 
 
 def result_adapter(function: Callable[..., Any]) -> "TypeAdapter[Any]":
-    return _optional_adapter(_hint_or_any(function, signature_of(function).return_annotation))
+    return _optional_adapter(hint_or_any(function, signature_of(function).return_annotation))
 
 
 def why_ignored(function: Callable[..., Any], annotation: Any) -> str | None:
@@ -70,7 +70,7 @@ def _optional_adapter(hint: Any) -> "TypeAdapter[Any]":
     return TypeAdapter(_union(hint, None), config={"extra": "forbid"})
 
 
-def _hint_or_any(function: Callable[..., Any], annotation: Any) -> Any:
+def hint_or_any(function: Callable[..., Any], annotation: Any) -> Any:
     if annotation is Parameter.empty:
         return Any
     try:

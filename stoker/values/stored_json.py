@@ -19,6 +19,7 @@ BY_POSITION = "by_position"
 _DETAILS = frozenset({COPIES, INSIDE, BY_POSITION})
 MARKERS = (SECRET, UNSTORED, DETAILED)
 _DETAILED_START = f'{{"{DETAILED}":['
+_SURELY_READABLE = 4000
 
 
 def parse(text: str | bytes) -> Any:
@@ -59,6 +60,13 @@ def with_details(text: str, details: dict[str, Any]) -> str:
 def with_another_detail(text: str, detail: dict[str, Any]) -> str:
     """Add to text that has details already, without parsing and rewriting its value."""
     return f"{text.removesuffix('}]}')},{to_text(detail)[1:]}]}}"
+
+
+def readable(text: str) -> str:
+    """Raise if the text holds an integer of thousands of digits, which cannot be read back."""
+    if len(text) > _SURELY_READABLE:
+        parse(text)
+    return text
 
 
 def to_text(value: object) -> str:

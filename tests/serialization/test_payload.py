@@ -25,7 +25,7 @@ def test_dumped_value_loads_equal(value):
 
 @pytest.mark.parametrize("value", [(1,), {1: 2}, float("nan"), object(), b"a", ["x" * 2**20]])
 def test_value_that_would_not_load_equal_is_refused(value):
-    with pytest.raises(ArgumentError, match=r"^checkpoint (got|is too large)"):
+    with pytest.raises(ArgumentError, match=r"^checkpoint( got|, at value\[0\], is too large)"):
         payload.dump(value, "checkpoint")
 
 

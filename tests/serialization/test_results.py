@@ -70,7 +70,7 @@ def test_long_text_result_is_trimmed_visibly(character):
         (itertools.count(), "cannot be stored"),
         (nested(500), "cannot be stored"),
         ([10**5000], "cannot be stored"),
-        (["x" * 2_000_000], "a list, is at least 2,000,001 bytes"),
+        (["x" * 2_000_000], r"result\[0\], a str, is at least 2,000,000 bytes"),
     ],
 )
 def test_result_that_cannot_be_kept_says_why(value, why):

@@ -1,0 +1,104 @@
+"""Converting the values of numpy and pandas to Python's own, where that changes nothing.
+
+Neither library is imported: a value of theirs can exist only if the app has done so.
+"""
+
+import copy
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from stoker.serialization.extras import children, replace_children
+from stoker.serialization.inspection import (
+    MAX_PAYLOAD_BYTES,
+    Path,
+    Refused,
+    TooLarge,
+    describe_type,
+    traits_of,
+)
+
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+
+
+class Inexact(Refused):
+    """A time has nanoseconds, say, or a number more digits than a float."""
+
+    WHY = "has no exact equal among Python's types. Round it or convert it first."
+
+
+def convert(value: Any, takes_list: Callable[[Path], bool], path: Path = ()) -> Any:
+    """The value with such parts replaced, in a copy. Arrays stay unless `takes_list` there."""
+    if type(value) in _PLAIN:
+        return value
+    traits = traits_of(type(value))
+    if traits.is_scalar:
+        return _scalar(value, path)
+    if traits.is_array:
+        return convert(_items(value, path), takes_list, path) if takes_list(path) else value
+    if traits.is_leaf:
+        return value
+    if isinstance(value, set | frozenset):
+        items = {convert(item, takes_list, path) for item in value}
+        return items if isinstance(value, set) else frozenset(items)
+    changed = {
+        step: new
+        for step, part in children(value, traits)
+        if (new := convert(part, takes_list, (*path, step))) is not part
+    }
+    if isinstance(value, Mapping):
+        return _mapping(value, changed, path)
+    return replace_children(copy.copy(value), changed) if changed else value
+
+
+def _mapping(value: Mapping[Any, Any], changed: dict[Any, Any], path: Path) -> Mapping[Any, Any]:
+    keys = {key: convert(key, lambda _: False, path) for key in value}
+    if not changed and all(new is old for old, new in keys.items()):
+        return value
+    converted = {keys[key]: changed.get(key, item) for key, item in value.items()}
+    if len(converted) < len(value):
+        raise Refused("got a dict with two keys that would become one.", path)
+    return converted
+
+
+def _items(array: Any, path: Path) -> Any:
+    if array.size > MAX_PAYLOAD_BYTES:
+        raise TooLarge(array.size, path)
+    # For times and records, `tolist` gives bare integers and tuples.
+    if array.dtype.kind not in "mMV":
+        return array.tolist()
+    return list(array) if array.ndim else array[()]
+
+
+def _scalar(value: Any, path: Path) -> Any:
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    plain: Any
+    if isinstance(value, datetime | timedelta):
+        plain = _from_pandas_time(value)
+    elif (kind := value.dtype.kind) == "V" and value.dtype.names:
+        return {name: convert(value[name], lambda _: True, path) for name in value.dtype.names}
+    elif kind in "mM":
+        plain = value.item()
+        if type(plain) is int and value.dtype.name.endswith(("ns]", "ps]", "fs]", "as]")):
+            plain = value.astype(f"{kind}8[us]").item()
+        if plain is None or (isinstance(plain, date | timedelta) and type(value)(plain) == value):
+            return plain
+        plain = None
+    else:
+        plain = float(value) if kind == "f" else complex(value) if kind == "c" else value.item()
+        # Only a long double can differ. NaN equals nothing.
+        if kind in "fc" and plain != value and value == value:
+            plain = None
+    if plain is None:
+        raise Inexact(f"got {describe_type(value)}, which {Inexact.WHY}", path)
+    return plain
+
+
+def _from_pandas_time(value: Any) -> Any:
+    with suppress(ValueError, OverflowError):
+        if hasattr(value, "to_pydatetime"):
+            return None if value.nanosecond else value.to_pydatetime()
+        return None if value.nanoseconds else value.to_pytimedelta()
+    return None
