@@ -7,80 +7,95 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 
+from stoker.redaction.known_secrets import KnownSecrets
+from stoker.redaction.log_fields import LineRedactor
 from stoker.runtime.context import CurrentJob, process, running_job
 from stoker.settings import Settings
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STANDARD_FIELDS = frozenset(vars(logging.LogRecord("", 0, "", 0, "", None, None)))
-#: A field that is nested deeper is redacted as text. The bound also ends a cycle.
-_DEEPEST_FIELD = 4
+_OWN_LOGGERS = ("stoker", "stoker.admin", "stoker.alerts", "stoker.dashboard")
+
+
+class _OwnLogger(logging.Logger):
+    """A logger that an app's configuration, whenever it is made, silences only by naming it."""
+
+    #: For the lines that no handler of the app would take.
+    fallback = logging.lastResort
+
+    # `dictConfig` and `fileConfig` disable every logger that they do not name.
+    disabled = property(lambda _self: False, lambda _self, _value: None)
+
+    def callHandlers(self, record: logging.LogRecord) -> None:
+        handlers = logging.root.handlers
+        if _is_routed(self) or not all(isinstance(h, logging.NullHandler) for h in handlers):
+            super().callHandlers(record)
+        elif self.fallback and record.levelno >= self.fallback.level:
+            self.fallback.handle(record)
+
+
+def _is_routed(logger: logging.Logger) -> bool:
+    """Whether the app has said where this logger's lines go, other than through the root."""
+    if logger.parent is None:
+        return False
+    return bool(logger.handlers) or not logger.propagate or _is_routed(logger.parent)
+
+
+def keep_own_loggers_enabled() -> None:
+    for name in _OWN_LOGGERS:
+        logging.getLogger(name).__class__ = _OwnLogger
 
 
 def configure(settings: Settings) -> None:
-    """Log to standard error, unless the app has set up logging itself."""
-    root = logging.getLogger()
+    """Log to standard error, unless the app has set up handlers itself."""
+    root, own = logging.root, logging.getLogger("stoker")
+    level = logging.getLevelNamesMapping()[settings.log_level.upper()]
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        if record.name in _OWN_LOGGERS:
+            return not _is_routed(logging.getLogger(record.name))
+        return record.levelno >= level
+
+    handler = _OwnLogger.fallback = logging.StreamHandler()
+    handler.setFormatter((JsonLines if settings.log_format == "json" else TextLines)(settings))
+    handler.addFilter(is_shown)
     if not root.handlers:
-        handler = logging.StreamHandler()
-        handler.setFormatter((JsonLines if settings.log_format == "json" else TextLines)(settings))
-        handler.setLevel(settings.log_level.upper())
         root.addHandler(handler)
-        # A job's page shows INFO lines even if `log_level` keeps them off the terminal.
-        root.setLevel(min(handler.level, logging.INFO))
-    logging.getLogger("stoker").setLevel(settings.log_level.upper())
+        root.setLevel(min(level, logging.INFO))
+    own.setLevel(own.level or level)
+    keep_own_loggers_enabled()
+    # This one reports the errors of the dashboard.
+    logging.getLogger("uvicorn.error").__class__ = _OwnLogger
     logging.getLogger("alembic").setLevel(logging.WARNING)
+
+
+def line_redactor(job: CurrentJob) -> LineRedactor:
+    secrets = job.secrets
+    # A thread that an earlier job started may be working for the present one.
+    if (present := process.job) and present is not job:
+        secrets = KnownSecrets(secrets + present.secrets)
+    return LineRedactor(job.runtime.redactor, secrets)
 
 
 def redact_record(record: logging.LogRecord) -> None:
     """Remove the running job's secrets from the record itself, for the app's own handlers."""
     job = running_job()
-    if job and job.secrets:
-        _redact_for_job(record, job)
-    # A thread that an earlier job started may be working for the present one.
-    if (present := process.job) and present is not job and present.secrets:
-        _redact_for_job(record, present)
-
-
-class Redacted(Exception):
-    """Stands in for a logged exception that holds a secret. Its message is the whole traceback."""
-
-
-def _redact_for_job(record: logging.LogRecord, job: CurrentJob) -> None:
+    if not job or not (job.secrets or (process.job and process.job.secrets)):
+        return
+    hide, fields = line_redactor(job), vars(record)
     # A malformed logging call is for the handlers to report.
     with suppress(Exception):
+        fields |= hide.fields((name, fields[name]) for name in fields.keys() - _STANDARD_FIELDS)
         if record.exc_info:
-            text = logging.Formatter().formatException(record.exc_info)
-            if (hidden := job.hide_secrets(text)) != text:
-                # JSON formatters and error trackers read the exception itself, and not this text.
-                record.exc_text, record.exc_info = hidden, (Redacted, Redacted(hidden), None)
-        fields = vars(record)
-        for name in fields.keys() - _STANDARD_FIELDS:
-            fields[name] = _redacted(fields[name], job)
+            exc_info, text = hide.exception(record.exc_info)
+            if exc_info is not record.exc_info:
+                record.exc_info, record.exc_text = exc_info, text
         # Structured loggers pass a mapping, whose shape their formatters need.
         if isinstance(record.msg, Mapping):
-            record.msg = _redacted(record.msg, job)
-        elif (hidden := job.hide_secrets(text := record.getMessage())) != text:
+            record.msg = hide.value(record.msg)
+        elif (hidden := hide.text(text := record.getMessage())) != text:
             record.msg, record.args = hidden, ()
-
-
-def _redacted(value: Any, job: CurrentJob, depth: int = _DEEPEST_FIELD) -> Any:
-    """The value if it has no secret, or else a redacted copy, as the job may still use it."""
-    if isinstance(value, str):
-        return value if (hidden := job.hide_secrets(value)) == value else hidden
-    # Printing can fail, as for a detached ORM row. The other fields must still be redacted.
-    with suppress(Exception):
-        if all(job.hide_secrets(text) == text for text in (repr(value), str(value))):
-            return value
-    if depth and isinstance(value, Mapping):
-        return {
-            _redacted(key, job, 0): _redacted(item, job, depth - 1) for key, item in value.items()
-        }
-    if depth and isinstance(value, list | tuple):
-        return [_redacted(item, job, depth - 1) for item in value]
-    with suppress(Exception):
-        return job.hide_secrets(str(value))
-    return object.__repr__(value)
 
 
 class RedactingFormatter(logging.Formatter):

@@ -1,32 +1,29 @@
-"""Every change that a worker makes to the standard library. docs/process-hooks.md lists them.
+"""The changes that a worker makes to the standard library. docs/process-hooks.md lists them.
 
-Four methods are replaced, because Python 3.11 to 3.14 has no hook that does their job. Each
+Methods are replaced, because Python 3.11 to 3.14 has no hook that does their job. Each
 function below says what the nearest hook lacks.
 """
 
 import functools
-import logging
-import os
-import signal
 import subprocess
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from stoker.runtime import context, logs
+from stoker.runtime import context
 from stoker.runtime.context import CurrentJob
+from stoker.worker import log_capture, log_libraries
 from stoker.worker.job_resources import SharedJob, is_thread_pool
-
-#: A signal mask belongs to a thread, and several may fork at once.
-_forking = threading.local()
+from stoker.worker.reporting import JobLog
 
 
-def install(job_log: logging.Handler) -> None:
+def install(job_log: JobLog) -> None:
     _patch_thread_start()
     _patch_pool_submit()
     _patch_popen()
-    _patch_make_record(job_log)
+    log_capture.install(job_log)
+    log_libraries.install(job_log)
 
 
 def _patch_thread_start() -> None:
@@ -91,53 +88,3 @@ def _patch_popen() -> None:
             job.resources.add_child(process)
 
     subprocess.Popen.__init__ = init  # type: ignore[method-assign,assignment]
-
-
-def _patch_make_record(job_log: logging.Handler) -> None:
-    """Redact a job's secrets from each log record before any filter or handler sees it.
-
-    A record factory runs before the fields of `extra=` are added, and a job can replace it.
-    `setLoggerClass` misses the loggers that already exist. A filter covers only the one logger or
-    handler that it is added to.
-    """
-    original, root = logging.Logger.makeRecord, logging.root
-
-    @functools.wraps(original)
-    def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
-        # A job that configures logging removes the handler.
-        if job_log not in root.handlers:
-            root.addHandler(job_log)
-        record = original(*args, **kwargs)
-        logs.redact_record(record)
-        return record
-
-    root.addHandler(job_log)
-    logging.Logger.makeRecord = make_record  # type: ignore[method-assign]
-
-
-def ignore_sigterm() -> None:
-    """systemd signals every process of a service, but only the supervisor should stop jobs."""
-    # A handler, unlike SIG_IGN, is not passed on to the programs that a job starts.
-    signal.signal(signal.SIGTERM, lambda *_: None)
-    worker = os.getpid()
-
-    def restore_default() -> None:
-        # Reset whatever handler the worker has, since another job may have set it. A grandchild
-        # keeps the handler that its own parent chose.
-        if _forking.parent == worker:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        _unblock_sigterm()
-
-    os.register_at_fork(
-        before=_block_sigterm, after_in_parent=_unblock_sigterm, after_in_child=restore_default
-    )
-
-
-def _block_sigterm() -> None:
-    """Block SIGTERM during the fork, or the child would lose one that came before its reset."""
-    _forking.parent = os.getpid()
-    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-
-
-def _unblock_sigterm() -> None:
-    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from stoker.runtime import context, logs
+from stoker.runtime import logs
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import App
 from stoker.values.text import MAX_NAME_LENGTH, trim
@@ -110,33 +110,30 @@ class WorkerRuntime(AppRuntime):
             self._collect_above = process.memory_info().rss + _GARBAGE_ALLOWED
 
 
-class JobLog(logging.Handler):
+class JobLog:
     """Sends what a job logs to its supervisor."""
 
     def __init__(self, runtime: WorkerRuntime) -> None:
-        super().__init__()
         self._runtime = runtime
         self._message = logs.RedactingFormatter(runtime.app.settings).message
 
-    def handle(self, record: logging.LogRecord) -> bool:
-        if self.filters:
-            return super().handle(record)
-        # The pipe has a lock of its own.
-        self.emit(record)
-        return True
+    def send_record(self, job: CurrentJob, record: logging.LogRecord) -> None:
+        try:
+            line = self._message(record, job)
+        except Exception as error:
+            # The arguments are left out, since only the finished message shows which are secret.
+            line = f"Cannot format the line from {record.filename}:{record.lineno}: "
+            line += job.hide_secrets(f"{type(error).__name__}: {error}")
+        self.send(job, record.levelname, record.name, line)
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if job := context.running_job():
-            try:
-                line = self._message(record, job)
-                if len(line) > MAX_LOG_LINE_LENGTH or not line.isprintable():
-                    line = trim(line, MAX_LOG_LINE_LENGTH)
-                level, logger = _trimmed_names(record.levelname, record.name)
-                fields = job.ticket, time.monotonic(), level, logger, line
-                # A named tuple's own constructor takes three times as long.
-                self._runtime.report(job, tuple.__new__(protocol.Log, fields))
-            except Exception:
-                self.handleError(record)
+    def send(self, job: CurrentJob, level: str, logger: str | None, line: str) -> None:
+        """The caller has hidden the secrets in the line."""
+        if len(line) > MAX_LOG_LINE_LENGTH or not line.isprintable():
+            line = trim(line, MAX_LOG_LINE_LENGTH)
+        level, logger = _trimmed_names(level, logger)
+        fields = job.ticket, time.monotonic(), level, logger, line
+        # A named tuple's own constructor takes three times as long.
+        self._runtime.report(job, tuple.__new__(protocol.Log, fields))
 
 
 @lru_cache(maxsize=256)

@@ -6,6 +6,8 @@ from pathlib import Path
 PAGE = Path(__file__).parents[2] / "docs/process-hooks.md"
 PATCHED = [
     "concurrent.futures.thread.ThreadPoolExecutor.submit",
+    "logging.Logger.filter",
+    "logging.Logger.isEnabledFor",
     "logging.Logger.makeRecord",
     "subprocess.Popen.__init__",
     "threading.Thread.start",
