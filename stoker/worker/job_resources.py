@@ -124,10 +124,10 @@ class ThreadedJob(SharedJob):
 class JobLoop(asyncio.SelectorEventLoop):
     """An event loop that records which job each task and executor call belongs to."""
 
-    def _run_once(self) -> None:
+    def _process_events(self, events: Any) -> None:
         # A job that calls Playwright's sync API leaves another loop marked as the running one.
         asyncio._set_running_loop(self)
-        super()._run_once()  # type: ignore[misc]
+        super()._process_events(events)  # type: ignore[misc]
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         task = super().create_task(coro, **options)
