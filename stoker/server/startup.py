@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import os
+import re
 import signal
 import threading
 import time
@@ -15,15 +16,14 @@ from stoker.worker import stalls
 from stoker.worker.launch import refusing_green_threads
 from stoker.worker.protocol import Frame
 
-#: What a thread is doing if its stack has this file or function. The first that it has counts.
+#: What a thread is doing if its stack has this "file:function". The first that it has counts.
 _DATABASE_STEPS = {
-    "/write_lock.py": "waiting for another process's write lock on",
-    "lock": "waiting for another process's lock on",
-    "build_indexes": "building an index in",
-    "in_steps": "upgrading",
-    "_inspect": "reading the schema of",
-    "prepare": "connecting to",
-    "_beat": "registering in",
+    r"sqlite/write_lock\.py:|sqlite/\w+\.py:begin$|:lock$": "waiting for another writer's lock on",
+    r":(connect|open)$": "connecting to",
+    r":build_indexes$": "building an index in",
+    r":in_steps$": "upgrading",
+    r":prepare$": "reading the schema of",
+    r":_beat$": "registering in",
 }
 
 
@@ -60,6 +60,6 @@ def database_step(location: str) -> str:
     """What the server's first heartbeat is waiting for."""
     stacks = (stalls.frames_of(thread.ident) for thread in threading.enumerate())
     frames = next((stack for stack in stacks if any(name == "_beat" for *_, name in stack)), [])
-    found = {part for file, _, name in frames for part in (file[file.rfind("/") :], name)}
-    step = next((step for part, step in _DATABASE_STEPS.items() if part in found), "waiting for")
-    return f"{step} the database {location}"
+    stack = "\n".join(f"{file}:{name}" for file, _, name in frames)
+    found = (step for part, step in _DATABASE_STEPS.items() if re.search(part, stack, re.MULTILINE))
+    return f"{next(found, 'waiting for')} the database {location}"

@@ -9,15 +9,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from stoker.errors import ConfigurationError
-from stoker.runtime import logs
+from stoker.runtime import context, logs
 from stoker.runtime.registry import App, load_app
 from stoker.settings import Settings
+
+#: Each library's module, its record of what it has patched, and the call that does it.
+_PATCHERS = (
+    ("gevent.monkey", "saved", "gevent.monkey.patch_all()"),
+    ("eventlet.patcher", "already_patched", "eventlet.monkey_patch()"),
+)
+#: A patch of only `socket`, `ssl` or `time` does no harm.
+_NEEDED = {"os", "queue", "select", "selectors", "signal", "subprocess", "thread", "threading"}
 
 
 def launch_line(target: str, settings: Settings) -> bytes:
     """What a child needs to find the app. It holds the database URL, so it goes by pipe."""
     path = [os.path.abspath(entry) for entry in sys.path]  # noqa: PTH100 (links stay as they are)
-    return json.dumps([target, path, dict(settings)]).encode() + b"\n"
+    directory = context.process.directory_before_import
+    return json.dumps([target, path, dict(settings), *filter(None, [directory])]).encode() + b"\n"
 
 
 def spawn(
@@ -45,7 +54,10 @@ def load_launched_app() -> tuple[str, App]:
 
 
 def read_launch_line() -> tuple[str, Settings]:
-    target, sys.path[:], given = json.loads(sys.stdin.buffer.readline())
+    target, sys.path[:], given, *directory = json.loads(sys.stdin.buffer.readline())
+    if directory:
+        # The import will change directory again, perhaps by a relative path.
+        os.chdir(directory[0])
     # The app may look at its command line, as a script would.
     del sys.argv[1:]
     return target, Settings.load(**given)
@@ -63,7 +75,7 @@ def load_with(target: str, settings: Settings) -> App:
 
 @contextmanager
 def refusing_green_threads(when: str = "while the app was imported") -> Iterator[None]:
-    """Heartbeats and stops need real threads, which go on while another one is blocked."""
+    """Heartbeats and stops need real threads and signals, which work while a job is blocked."""
     _refuse_if_patched("before Stoker started")
     try:
         yield
@@ -73,14 +85,12 @@ def refusing_green_threads(when: str = "while the app was imported") -> Iterator
 
 
 def _refuse_if_patched(when: str) -> None:
-    for library, module, record, name, call in (
-        ("gevent", "gevent.monkey", "saved", "threading", "monkey.patch_all()"),
-        ("eventlet", "eventlet.patcher", "already_patched", "thread", "monkey_patch()"),
-    ):
-        if name in getattr(sys.modules.get(module), record, ()):
+    for module, record, call in _PATCHERS:
+        if patched := sorted(_NEEDED.intersection(getattr(sys.modules.get(module), record, ()))):
             raise ConfigurationError(
-                f"{library} patched Python's threads {when}, and a job server needs real ones. "
-                f"Move {library}.{call} to your web app's entry point, or put it under "
-                "`if not stoker.is_loading_app():`. To run many blocking jobs at once, give their "
-                "task threaded=True."
+                f"{module.partition('.')[0]} has monkey-patched Python {when}, but a job server "
+                f"hangs without the real {', '.join(patched)}. Move {call}, or the import that "
+                "calls it, to your web app's entry point or under `if not "
+                "stoker.is_loading_app():`. To run many blocking jobs at once, give their task "
+                "threaded=True."
             )

@@ -1,6 +1,7 @@
 """Logging where a worker stands while its start takes unusually long."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 
 from stoker.server.pool.worker_handle import STARTING, WorkerHandle
@@ -17,8 +18,8 @@ class SlowStarts:
     def __init__(self) -> None:
         #: The end of what each starting worker has written, through `stalls.watching`.
         self._dumps: dict[WorkerHandle, str] = {}
-        # Workers tend to stall together and at one line, so one report speaks for them all.
-        self._reports = stalls.Reports()
+        # Workers tend to stall together and at one line, so they share each step's reports.
+        self._reports: dict[str, stalls.Reports] = defaultdict(stalls.Reports)
 
     def tick(self, workers: Sequence[WorkerHandle], usual: float, now: float) -> None:
         self._dumps = {
@@ -26,16 +27,18 @@ class SlowStarts:
             for worker in workers
             if worker.state is STARTING
         }
-        if oldest := next(iter(self._dumps), None):
-            waited = now - oldest.since
-            if waited > usual + min(usual, _MOST_EXTRA) and self._reports.is_due(oldest.since, now):
-                log.warning("%s", self.describe(oldest, waited))
+        for worker in self._dumps:
+            waited = now - worker.since
+            is_unusual = waited > usual + min(usual, _MOST_EXTRA)
+            if is_unusual and self._reports[self._step(worker)].is_due(worker.since, now):
+                log.warning("%s", self.describe(worker, waited))
 
     def describe(self, worker: WorkerHandle, waited: float) -> str:
-        dump = self._dumps.get(worker, "")
-        if "/worker/main_thread.py" in dump:
-            step = "running an on_worker_start hook"
-        else:
-            step = "importing the app" if dump else "starting"
-        frames = [(f.filename, f.lineno or 0, f.name) for f in tracebacks.frames_of_dump(dump)]
-        return stalls.describe(f"Worker {worker.process.pid}", waited, step, frames)
+        stack = tracebacks.frames_of_dump(self._dumps.get(worker, ""))
+        frames = [(frame.filename, frame.lineno or 0, frame.name) for frame in stack]
+        return stalls.describe(f"Worker {worker.process.pid}", waited, self._step(worker), frames)
+
+    def _step(self, worker: WorkerHandle) -> str:
+        if "/worker/main_thread.py" in (dump := self._dumps.get(worker, "")):
+            return "running an on_worker_start hook"
+        return "importing the app" if dump else "starting"
