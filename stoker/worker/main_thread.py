@@ -38,15 +38,15 @@ class Worker:
 
     def start(self) -> None:
         self._call_hooks("on_worker_start", self._registry.on_worker_start)
+        if tracing.is_active():
+            self._registry.around_run.insert(0, tracing.running)
+        patches.install(JobLog(self.runtime))
         # What the import and the hooks have set up is meant to last.
         self._state, self._current_loop = ProcessState(), CurrentLoop()
         shared_process.keep(self._state)
         # A job that has changed directory may still import the app's modules.
         with suppress(OSError):
             sys.path[:] = [str(Path(e).absolute()) if Path(e).exists() else e for e in sys.path]
-        if tracing.is_active():
-            self._registry.around_run.insert(0, tracing.running)
-        patches.install(JobLog(self.runtime))
         # The objects that the imports made live forever, so the garbage collector can skip them.
         gc.freeze()
 
