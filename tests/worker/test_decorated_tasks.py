@@ -161,6 +161,7 @@ def test_a_returned_coroutine_has_a_log_a_stack_and_a_timeout(shared, mode):
     with pytest.raises(JobFailed, match="Timed out") as failure:
         getattr(tasks, f"hang_{mode}").using(timeout=0.5).enqueue(name).wait(30)
     assert "await asyncio.sleep(600)" in failure.value.error.traceback
+    assert "Also running" not in failure.value.error.traceback
     assert shared.marks(name)[-1] == "cleaned up"
 
 
