@@ -3,6 +3,8 @@
 import traceback
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import repeat
+from operator import is_
 from typing import Any
 
 from stoker.redaction.copies import distinctive_secrets
@@ -51,13 +53,17 @@ class LineRedactor:
             items = list(value.items())
             copy = {self.value(k, 0): self._field(k, v, depth - 1) for k, v in items}
             return value if all(copy.get(k, copy) is v for k, v in items) else copy
+        if depth and (type(value) is list or type(value) is tuple):
+            # A nested pair may be a header's name and its value.
+            is_pair = depth < _DEEPEST_FIELD and len(value) == 2
+            names = (None, value[0]) if is_pair else repeat(None)
+            parts = [self._field(k, v, depth - 1) for k, v in zip(names, value, strict=False)]
+            if not all(map(is_, parts, value)):
+                value = type(value)(parts)
         # Printing can fail, as for a detached ORM row. The other fields must still be redacted.
         with suppress(Exception):
             if all(self.text(text) == text for text in (repr(value), str(value))):
                 return value
-        if depth and isinstance(value, list | tuple):
-            kind = list if isinstance(value, list) else tuple
-            return kind(self.value(item, depth - 1) for item in value)
         with suppress(Exception):
             return self.text(str(value))
         return object.__repr__(value)

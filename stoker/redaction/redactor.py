@@ -46,7 +46,7 @@ class Redactor:
 
     def is_secret_field(self, name: object, value: object) -> bool:
         """Whether a log line's field is a secret, by the rules for `name=value` in a text."""
-        if not (isinstance(name, str) and self._names.surely_matches(name)):
+        if not (_is_name(name) and self._names.surely_matches(name)):
             return False
         return not (isinstance(value, int | None) and is_no_secret(name, str(value)))
 
@@ -220,10 +220,12 @@ def _with_hidden(text: str, spans: list[Span]) -> str:
     pieces: list[str] = []
     done = 0
     for start, end in sorted(spans):
+        # A text may be scrubbed twice. A value that was found may lack its closing bracket.
+        if text[start:end].strip("'\"]") == HIDDEN[:-1]:
+            continue
         if start > done or not pieces:
             pieces += text[done:start], HIDDEN
-        # A text may be scrubbed twice, and a value does not take in the bracket that ends it.
-        done = max(done, end, start + len(HIDDEN) if text.startswith(HIDDEN, start) else 0)
+        done = max(done, end)
     return "".join(pieces) + text[done:]
 
 

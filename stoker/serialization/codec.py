@@ -74,7 +74,8 @@ class Codec:
 
     def _dump(self, value: Any, details: dict[str, Any] | None, converted: bool) -> str:
         try:
-            parts = (*value, *value.values()) if type(value) is dict else (value,)
+            has_names = type(value) is dict and type(next(iter(value), "")) is str
+            parts = value.values() if has_names else (value,)
             needs_markers = inspection.precheck(parts, converted)
             data = self._serialize(value, by_alias=False, round_trip=True, warnings=False)
             text = data.decode()
@@ -84,7 +85,8 @@ class Codec:
         except (Refused, NeedsConversion):
             raise
         except Exception:
-            raise _unstorable(value) from None
+            # The cause may be a key that was not checked.
+            raise (_unstorable(value) if converted else NeedsConversion) from None
         if len(data) > MAX_PAYLOAD_BYTES:
             raise TooLarge(len(data))
         if self._may_have_details and (inside := extras.collect(value)):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 from uuid import UUID
 
@@ -157,6 +158,7 @@ def checked_priority(value: object) -> int:
 
 
 def _unique_key(value: object) -> str:
-    if not isinstance(value, str | int | UUID) or isinstance(value, bool) or value == "":
+    # numpy's integers are Integral, but not int.
+    if not isinstance(value, str | Integral | UUID) or isinstance(value, bool) or value == "":
         raise ArgumentError(f'unique must be a key such as "report-42", not {value!r}.')
     return storable_key(str(value))

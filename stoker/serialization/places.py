@@ -1,8 +1,8 @@
 """Saying where in a value the part lies that cannot be stored."""
 
 import json
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Mapping, Set
+from itertools import chain, islice
 from typing import Any
 
 from stoker.redaction.redactor import DEFAULT_REDACTOR
@@ -38,7 +38,9 @@ def _steps(value: Any) -> Iterable[tuple[Any, Any]]:
     if traits.is_array:
         return enumerate(value) if value.ndim else ()
     if traits.is_mapping or traits.is_sequence:
-        return children(value, traits)
+        # A key, like an item of a set, has no subscript.
+        keys = value if isinstance(value, Mapping | Set) else ()
+        return chain(children(value, traits), ((..., key) for key in keys))
     return ((Field(name), part) for name, part in children(value, traits))
 
 

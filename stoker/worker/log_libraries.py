@@ -55,7 +55,8 @@ class _AfterImport:
         if name != self._name:
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
+        spec = next(filter(None, specs), None)
         if spec and spec.loader:
             # The loader may serve other modules too.
             original, spec.loader = spec.loader.exec_module, copy.copy(spec.loader)

@@ -68,6 +68,8 @@ def test_results_and_arguments_arrive_as_pythons_own_values(annotation, value, p
         ({"n": pd.Series([1])}, 'result["n"], a Series, cannot be stored as JSON. Convert it'),
         ({"a": 1, "b": np.zeros(2**21)}, 'result["b"], a ndarray, is at least 2,097,152 bytes'),
         ({"tokens": {"abc": object()}}, 'result["tokens"], an object, cannot'),
+        ({"n": {pd.Period("2027-01"): 1}}, 'result["n"][...], a Period, cannot'),
+        ({NANOSECOND: 1}, "result[...], a Timestamp, has no exact"),
         ({None: 1, pd.NA: 2}, "The result, a dict, cannot"),
     ],
 )
@@ -95,3 +97,7 @@ def test_checkpoints_convert_and_locate_too():
     assert payload.dump({"seen": np.arange(2)}, "checkpoint()") == '{"seen":[0,1]}'
     with pytest.raises(ArgumentError, match=r'at value\["at"\], got a Timestamp'):
         payload.dump({"at": NANOSECOND}, "checkpoint()")
+
+
+def test_a_key_converts_also_after_a_text_key():
+    assert UNTYPED.encode_result({"all": 2, np.int64(1): 2}) == '{"all":2,"1":2}'

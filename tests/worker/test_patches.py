@@ -9,6 +9,8 @@ PATCHED = [
     "logging.Logger.filter",
     "logging.Logger.isEnabledFor",
     "logging.Logger.makeRecord",
+    "os.chdir",
+    "os.fchdir",
     "subprocess.Popen.__init__",
     "threading.Thread.start",
 ]
