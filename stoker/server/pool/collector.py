@@ -134,9 +134,9 @@ class Collector:
             run.started_at = worker.started_at(run) + offset
         self._stopper.worker_died(worker, running, code)
         if worker.state is STARTING:
-            self._pool.start_failed(worker, f"It {describe_exit(code)}.", now)
+            self._pool.start_failed(worker, f"It {describe_exit(worker, code)}.", now)
         elif worker.state is not KILLED and (code or running):
-            log.warning("Worker %d %s.", worker.process.pid, describe_exit(code))
+            log.warning("Worker %d %s.", worker.process.pid, describe_exit(worker, code))
         # Its processes are killed before its runs are stored, or a rerun could overlap them.
         self._pool.remove(worker)
         ended = [*worker.withheld, *worker.take_back(list(worker.runs))]

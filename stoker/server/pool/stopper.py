@@ -144,11 +144,11 @@ class Stopper:
             elif worker.state is KILLED:
                 release(run, *_reason_for_neighbours(worker).value)
             elif len(runs) > 1:
-                note = f"The worker that it shared {describe_exit(exit_code)}"
+                note = f"The worker that it shared {describe_exit(worker, exit_code)}"
                 release(run, Outcome.RELEASED, note, _isolation_after_crash(worker, run, exit_code))
             else:
                 stack = tracebacks.frames_of_dump(worker.process.read_dump())
-                message = f"Its worker process {describe_exit(exit_code)}."
+                message = f"Its worker process {describe_exit(worker, exit_code)}."
                 if worker.unstarted_tickets():
                     message += " The job had not started yet. The server's log may say why."
                 self._fail(run, stack, "WorkerDied", message, None)
@@ -229,9 +229,11 @@ def _keep_stack(stop: _Stop, stack: StackSummary) -> None:
     stop.stack, stop.deadline = stack, 0
 
 
-def describe_exit(code: int) -> str:
+def describe_exit(worker: WorkerHandle, code: int) -> str:
     if code >= 0:
         return f"exited with code {code}"
+    if worker.lingered and -code == signal.SIGKILL:
+        return "closed its pipe to the server without exiting, and was killed"
     name = next((each.name for each in signal.Signals if each == -code), "a signal")
     hint = ", which often means that memory ran out" if -code == signal.SIGKILL else ""
     return f"was killed by {name} ({-code}){hint}"

@@ -81,6 +81,7 @@ class WorkerHandle:
         self._queue: str | None = None
         self._state = STARTING
         self._kill_at = math.inf
+        self._lingered = False
         self._role: Role | None = None
         self._since = now
         self._runs: dict[int, Run] = {}
@@ -133,6 +134,11 @@ class WorkerHandle:
     def paused(self) -> bool:
         """Whether its messages are left unread, because the recorder has no room for them."""
         return self._paused_at is not None
+
+    @property
+    def lingered(self) -> bool:
+        """Whether it was killed because it had closed its pipe and did not exit."""
+        return self._lingered
 
     @property
     def idle(self) -> bool:
@@ -215,7 +221,7 @@ class WorkerHandle:
             self.taint()
         if now >= self._kill_at and self._state in (STARTING, DISCONNECTED):
             # It does not become KILLED, because this death is its own fault.
-            self._kill_at = math.inf
+            self._kill_at, self._lingered = math.inf, True
             self.process.kill()
         elif now >= self._kill_at or (self._state is TAINTED and not self._runs):
             self.kill()

@@ -9,6 +9,7 @@ import time
 import psutil
 import pytest
 
+from stoker import JobFailed
 from stoker.server.pool.pool import START_LIMIT
 from stoker.worker.process_tree import WORKER_VARIABLE, kill_orphans, kill_process_tree
 from tests.support import hanging
@@ -297,3 +298,15 @@ def test_a_death_between_claim_and_start_is_counted_capped_and_shown(local):
         assert "exited with code 7. The job had not started yet" in error.message
         assert story(local, job) == ["interrupted", "failed", "failed"]
     assert not local.marks("started")
+
+
+def test_a_worker_that_closes_its_pipe_and_lingers_is_not_said_to_lack_memory(local):
+    source = """
+    @app.task(retries=0)
+    def become_another_program():
+        os.execvp("sleep", ["sleep", "600"])
+    """
+    job = local.define(source).become_another_program.enqueue()
+    local.server_on_test_clock()
+    with pytest.raises(JobFailed, match="closed its pipe to the server without exiting"):
+        job.wait(30)
