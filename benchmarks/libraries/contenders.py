@@ -140,6 +140,16 @@ ACROSS_A_NETWORK = [
     ),
 ]
 
+_ON_DRAMATIQ = partial(
+    Contender,
+    title="Dramatiq (Redis)",
+    backend="redis",
+    worker="dramatiq {app} --processes 1 --threads {number}",
+)
+_ON_CELERY = partial(Contender, title="Celery (Redis)", backend="redis")
+_PREFORK = f"{_CELERY} --concurrency {{number}} {_ALONE}"
+_THREAD_POOL = f"{_PREFORK} --pool threads"
+
 #: The contenders of the `workers` suite.
 WITH_THREADS = [
     *(
@@ -153,19 +163,17 @@ WITH_THREADS = [
         )
         for db, title in DATABASES.items()
     ),
-    Contender(
-        "dramatiq-threads",
-        "Dramatiq (Redis)",
-        "redis",
-        "dramatiq {app} --processes 1 --threads {number}",
-        variant="1 process",
+    _ON_DRAMATIQ("dramatiq-threads", variant="1 process"),
+    _ON_DRAMATIQ(
+        "dramatiq-threads-tuned",
+        variant="1 process, prefetch 1000",
+        env={"dramatiq_queue_prefetch": "1000"},
     ),
-    Contender(
-        "celery-threads",
-        "Celery (Redis)",
-        "redis",
-        f"{_CELERY} --pool threads --concurrency {{number}} {_ALONE}",
-        variant="thread pool",
+    _ON_CELERY("celery-threads", worker=_THREAD_POOL, variant="thread pool"),
+    _ON_CELERY(
+        "celery-threads-tuned",
+        worker=f"{_THREAD_POOL} --prefetch-multiplier 16",
+        variant="thread pool, prefetch multiplier 16",
     ),
 ]
 WITH_PROCESSES = [
@@ -180,15 +188,16 @@ WITH_PROCESSES = [
         for db, title in DATABASES.items()
         for kind, flag in (("fresh", ""), ("preload", "--preload"))
     ),
-    Contender(
-        "celery-prefork",
-        "Celery (Redis)",
-        "redis",
-        f"{_CELERY} --concurrency {{number}} {_ALONE}",
-        variant="prefork",
-    ),
+    _ON_CELERY("celery-prefork", worker=_PREFORK, variant="prefork"),
 ]
-ALL = [*CONTENDERS, *ACROSS_A_NETWORK, *WITH_THREADS, *WITH_PROCESSES]
+#: Without the freeze, a full garbage collection in a child copies most of its parent's memory.
+CELERY_FROZEN = _ON_CELERY(
+    "celery-prefork-tuned",
+    worker=_PREFORK,
+    variant="prefork, gc.freeze()",
+    env={"BENCHMARK_FREEZE": "1"},
+)
+ALL = [*CONTENDERS, *ACROSS_A_NETWORK, *WITH_THREADS, *WITH_PROCESSES, CELERY_FROZEN]
 
 
 def install(library: str) -> str:

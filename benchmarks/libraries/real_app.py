@@ -14,6 +14,8 @@ from benchmarks.harness import job_times
 JOB, SLEEP, PORT = "BENCHMARK_JOB", "BENCHMARK_IMPORT_SLEEP", "BENCHMARK_PORT"
 #: In `sometimes_hang`, the seconds that a job takes, and after which one that hangs is stopped.
 JOB_SECONDS, TIMEOUT = 0.45, 1
+#: This entry of `JobTimes` belongs to no job. The benchmark ends it as a signal.
+SIGNAL = -1
 
 
 def load() -> Callable[[int], None]:
@@ -25,7 +27,7 @@ def load() -> Callable[[int], None]:
         time.sleep(float(os.environ[SLEEP]))
     else:
         _import_django_and_pandas()
-    body = {each.__name__: each for each in (call, hold, sometimes_hang)}[os.environ[JOB]]
+    body = globals()[os.environ[JOB]]
 
     def job(number: int) -> None:
         times.start(number)
@@ -49,16 +51,22 @@ def call(number: int) -> None:
 
 
 def hold(number: int) -> None:
-    """Keep the worker. It uses the libraries first, which copies pages that a fork had shared."""
-    if SLEEP not in os.environ:
-        import pandas
-        from django.template import Context, Engine
-
-        orders = pandas.DataFrame({"shop": [n % 7 for n in range(1_000)], "total": range(1_000)})
-        totals = orders.groupby("shop").total.sum().to_dict()
-        Engine().from_string("{{ totals|length }} shops").render(Context({"totals": totals}))
-    job_times.shared().end(number)
     time.sleep(600)
+
+
+def hold_then_report(number: int) -> None:
+    """Wait for the signal, then use both libraries, which copies pages that a fork had shared."""
+    import pandas
+    from django.template import Context, Engine
+
+    times = job_times.shared()
+    while not times.ends[SIGNAL]:
+        time.sleep(0.25)
+    orders = pandas.DataFrame({"shop": [n % 7 for n in range(1_000)], "total": range(1_000)})
+    totals = orders.groupby("shop").total.sum().to_dict()
+    Engine().from_string("{{ totals|length }} shops").render(Context({"totals": totals}))
+    times.end(number)
+    hold(number)
 
 
 def sometimes_hang(number: int) -> None:

@@ -1,3 +1,4 @@
+import gc
 import os
 
 from celery import Celery, group
@@ -8,6 +9,8 @@ from benchmarks.libraries import real_app
 app = Celery(broker=os.environ["BENCHMARK_STORE"])
 redis = Redis.from_url(os.environ["BENCHMARK_STORE"])
 work = real_app.load()
+if os.environ.get("BENCHMARK_FREEZE"):
+    gc.freeze()
 
 
 @app.task(name="job", time_limit=real_app.timeout())

@@ -22,12 +22,13 @@ from benchmarks.harness.slow_service import slow_service
 from benchmarks.harness.timing import wait_until
 from benchmarks.harness.trials import ask, install_libraries, start_producer
 from benchmarks.libraries import real_app
-from benchmarks.libraries.contenders import WITH_PROCESSES, WITH_THREADS, Contender
+from benchmarks.libraries.contenders import CELERY_FROZEN, WITH_PROCESSES, WITH_THREADS, Contender
 
 _THREADS, _CALL_SECONDS = 200, 0.2
 _BUSY_WORKERS = 50
 _POOL, _IMPORT_SECONDS = 10, 5
 _RATE, _MEMORY, _BUSY, _GAP = "Jobs per second", "Memory, MB", "Busy workers", "Milliseconds"
+_MEMORY_USED = "After using pandas, MB"
 
 Figures = dict[str, float]
 
@@ -84,7 +85,7 @@ def _trial(runner: Runner, case: Case, size: int, jobs: int, **app: str) -> Iter
     contender = case.contender
     with ExitStack() as stack:
         url = stack.enter_context(runner.backends.fresh(contender.backend))
-        times = stack.enter_context(fresh_job_times(jobs))
+        times = stack.enter_context(fresh_job_times(jobs + 1))
         env = {job_times.PATH_VARIABLE: str(times.path), "PYTHONDONTWRITEBYTECODE": ""}
         with start_producer(contender, env | {"BENCHMARK_STORE": url}) as producer:
             ask(producer, [], "prepare", 0)
@@ -121,25 +122,29 @@ def _calls(runner: Runner, case: Case) -> Figures:
     }
 
 
-def _fill_pool(runner: Runner, case: Case, size: int, **app: str) -> Figures:
-    with _trial(runner, case, size, size, **{real_app.JOB: "hold"}, **app) as trial:
-        trial.wait_for_ends(trial.numbers)
-        cpu, memory = cpu_seconds(trial.server.pid), memory_of(trial.server.pid)
-    return {
-        _MEMORY: memory.pss,
-        "Processes": memory.processes,
-        "CPU seconds": cpu,
-        "Seconds until all are busy": max(trial.times.starts) - trial.launched_at,
-    }
-
-
 def _busy(runner: Runner, case: Case) -> Figures:
-    return _fill_pool(runner, case, max(runner.sizes.scaled(_BUSY_WORKERS), 2))
+    size = max(runner.sizes.scaled(_BUSY_WORKERS), 2)
+    with _trial(runner, case, size, size, **{real_app.JOB: "hold_then_report"}) as trial:
+        figures = _fill_pool(trial)
+        waiting = memory_of(trial.server.pid)
+        trial.times.end(real_app.SIGNAL)
+        trial.wait_for_ends(trial.numbers)
+        used = memory_of(trial.server.pid)
+    return {_MEMORY: waiting.pss, _MEMORY_USED: used.pss, "Processes": used.processes, **figures}
 
 
 def _cold_start(runner: Runner, case: Case) -> Figures:
-    sleep = str(_IMPORT_SECONDS * runner.sizes.factor)
-    return _fill_pool(runner, case, _POOL, **{real_app.SLEEP: sleep})
+    app = {real_app.JOB: "hold", real_app.SLEEP: str(_IMPORT_SECONDS * runner.sizes.factor)}
+    with _trial(runner, case, _POOL, _POOL, **app) as trial:
+        return _fill_pool(trial)
+
+
+def _fill_pool(trial: Trial) -> Figures:
+    trial.wait_for_starts(len(trial.numbers))
+    return {
+        "CPU seconds": cpu_seconds(trial.server.pid),
+        "Seconds until all are busy": max(trial.times.starts) - trial.launched_at,
+    }
 
 
 def _replacement(runner: Runner, case: Case) -> Figures:
@@ -168,7 +173,7 @@ def _workers_of(server: Process, contender: Contender) -> list[psutil.Process]:
 def _timeouts(runner: Runner, case: Case) -> Figures:
     sleep = _IMPORT_SECONDS * runner.sizes.factor
     # Fresh workers come and go in waves of one import, so they are watched for several of those.
-    warm_up, window = (2 * sleep, 5 * sleep) if case.contender.variant == "fresh" else (1, 10)
+    warm_up, window = (2 * sleep, 5 * sleep) if case.contender.variant == "fresh" else (1, 8)
     jobs = round((warm_up + window + 2) * _POOL / real_app.JOB_SECONDS)
     app = {real_app.JOB: "sometimes_hang", real_app.SLEEP: str(sleep)}
     with _trial(runner, case, _POOL, jobs, **app) as trial:
@@ -195,7 +200,7 @@ class Shape(NamedTuple):
 
 _SHAPES = {
     "calls": Shape("200 blocking HTTP calls of 0.2 s at once", _calls, WITH_THREADS),
-    "busy": Shape("50 busy workers", _busy, WITH_PROCESSES),
+    "busy": Shape("50 busy workers", _busy, [*WITH_PROCESSES, CELERY_FROZEN]),
     "replacement": Shape("From a killed worker to the next job", _replacement, WITH_PROCESSES),
     "cold-start": Shape("Starting 10 workers with a 5 s import", _cold_start, WITH_PROCESSES),
     "timeouts": Shape("The same, with one job in ten timing out", _timeouts, WITH_PROCESSES),
@@ -254,6 +259,7 @@ def _check_targets(runner: Runner, case: Case) -> None:
             target(_MEMORY, "dramatiq-threads", at_most=2.5)
         case "busy", "preload":
             target(_MEMORY, "celery-prefork", at_most=1)
+            target(_MEMORY, CELERY_FROZEN.name, at_most=1)
         case "replacement", "preload":
             target(_GAP, f"{name}-fresh", at_most=0.1)
         case "timeouts", "fresh":
