@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import dropwhile
 
 from stoker.runtime import logs
 from stoker.settings import Settings
@@ -39,6 +40,8 @@ def importing_app(log_format: str | None) -> Iterator[None]:
         # The import may have set handlers of its own by now.
         _exit_on_signals()
         if reports.is_due(since, now := time.monotonic()):
+            # The `stoker` script, further out, would pass for a part of the app.
+            frames = list(dropwhile(lambda frame: frame[2] != "load_app", frames))
             text = stalls.describe("The server", now - since, "importing the app", frames)
             record = logging.LogRecord("stoker", logging.WARNING, "", 0, text, None, None)
             os.write(2, f"{formatter.format(record)}\n".encode(errors="replace"))

@@ -44,9 +44,7 @@ def describe(who: str, waited: float, step: str, frames: Sequence[Frame] = ()) -
 
 def place(frames: Sequence[Frame]) -> str:
     """The innermost lines of the app's own code, and the library's line that they have reached."""
-    # Whatever called Stoker, such as the `stoker` script, is not where it stands.
-    entry = next((at for at, frame in enumerate(frames) if frame[0].startswith(_STOKER)), 0)
-    frames = [frame for frame in frames[entry:] if not frame[0].startswith(("<", _STOKER))]
+    frames = [frame for frame in frames if not frame[0].startswith(("<", _STOKER))]
     own = [frame for frame in frames if not is_library(frame[0]) or frame is frames[-1]]
     # An app that is installed as a package looks like a library, and is imported like one.
     if all(is_library(file) for file, *_ in own):
