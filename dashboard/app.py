@@ -12,6 +12,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import Receive, Scope, Send
 
 from stoker.admin import Admin
+from stoker.runtime import logs
 from stoker.settings import Settings
 from stoker.storage.database import Database
 from stoker.values.actions import Actor
@@ -74,6 +75,7 @@ def create_dashboard(
 
     `authorize(request)` is a plain or async function. It lets someone in by returning a `User`.
     """
+    logs.keep_own_loggers_enabled()
     source_app = None
     if isinstance(app, HasSettings):
         source_app, app = app, app.settings

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @common.options(database_option, app_option, json_option)
 def migrate(named: str | None, database: str | None, target: str | None, as_json: bool) -> None:
     """Create Stoker's tables, or bring them up to date."""
+    from stoker.runtime import logs
     from stoker.storage.database import Database
     from stoker.storage.migrations import HEAD
 
@@ -32,6 +33,7 @@ def migrate(named: str | None, database: str | None, target: str | None, as_json
     )
     # An upgrade can take long, so say on stderr what it is doing.
     logging.basicConfig(format="%(message)s")
+    logs.keep_own_loggers_enabled()
     logging.getLogger("stoker").setLevel(logging.INFO)
     opened.prepare()
     opened.build_indexes()

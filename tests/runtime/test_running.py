@@ -169,7 +169,7 @@ def test_awkward_text_is_cleaned_and_trimmed(tasks, admin, kind, shown):
     assert len(error.message) + len(error.traceback) < 40_000
     result = logging.wait(60)
     assert result == "a\0b" if kind == "nul" else shown in result
-    [line] = admin.log(logging.id).lines
+    line = admin.log(logging.id).lines[0]
     assert shown in line.message
     assert len(line.message) < 5_000
     pages = TestClient(create_dashboard(tasks.app, authorize=lambda _: User("dana", "viewer")))
