@@ -14,6 +14,7 @@ from types import FrameType
 from typing import Self
 
 from stoker.errors import StokerError
+from stoker.runtime import logs
 from stoker.settings import Settings
 from stoker.worker import launch
 
@@ -24,6 +25,7 @@ _RESTART_AFTER = 2.0
 
 class EmbeddedServer:
     def __init__(self, target: str, settings: Settings) -> None:
+        logs.keep_own_loggers_enabled()
         self._launch_line = launch.launch_line(target, settings)
         self._longest_shutdown = settings.shutdown_timeout + settings.stop_grace + 2
         self._stopping = threading.Event()
