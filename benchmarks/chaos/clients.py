@@ -51,7 +51,7 @@ class Producer:
         self._random = random.Random(seed)
         self._special_jobs: list[_Special] = [
             (lambda: [workload.slow_on_loop.enqueue()], 0.4),
-            (lambda: [workload.stuck.enqueue()], 0.02),
+            (lambda: [workload.stuck.enqueue()], 0.04),
             *self._special_jobs_of("plain"),
             *self._special_jobs_of("threaded"),
             (self._continuation, 0.5),
