@@ -23,6 +23,8 @@ _SETUPS = [
 ]
 SIZE = len(_SETUPS)
 _ROOT = Path(__file__).resolve().parents[2]
+#: Bytecode is cached, because much of a run goes to starting processes.
+_ENVIRONMENT = {"PYTHONPATH": str(_ROOT), "PYTHONDONTWRITEBYTECODE": ""}
 _CANNOT_START = "Cannot use the database"
 
 
@@ -47,7 +49,7 @@ class Cluster:
         arguments = ("server", f"{workload.__name__}:app", "--database", self._project.url)
         for setup in _SETUPS:
             if setup not in map(self._started.get, expected_alive):
-                server = self._project.start(*arguments, *setup, PYTHONPATH=str(_ROOT))
+                server = self._project.start(*arguments, *setup, **_ENVIRONMENT)
                 self._started[server] = setup
         frozen = [server for server, timer in self._resume_timers.items() if timer.is_alive()]
         return [each for each in expected_alive if each not in frozen and "is ready" in each.output]
