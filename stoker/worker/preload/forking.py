@@ -97,6 +97,9 @@ def _warm_up(app: App) -> None:
         import_module(name)
     # This loads the driver, and opens no connection.
     Database(app.settings.url, migrate=False).close()
+    # The patterns that find secrets take megabytes.
+    redactor = app.settings.redactor
+    redactor.scrub("password=example", redactor.likely_secrets('{"password": "example"}'))
     for definition in app.registry.tasks.values():
         # These build its validators. A job reports whatever is wrong with them.
         with suppress(Exception):

@@ -49,7 +49,7 @@ def crash(how: str, key: str = ""):
 TASKS = (
     BASIC
     + """
-import atexit, multiprocessing, numpy, random, socket, sqlalchemy, tempfile, threading
+import atexit, multiprocessing, numpy, psutil, random, socket, sqlalchemy, tempfile, threading
 
 numpy.random.random()
 numpy.ones((300, 300)) @ numpy.ones((300, 300))
@@ -77,6 +77,13 @@ def note_start():
     kept.append((HERE / "of hook.marks").open("a"))
 
 kept = []
+
+@app.task
+def own_memory_growth(password: str):
+    before = psutil.Process().memory_full_info().uss
+    logging.warning("password=%s", password)
+    current_job().checkpoint(password)
+    return psutil.Process().memory_full_info().uss - before
 
 @app.task
 def write_and_grow():
@@ -176,6 +183,10 @@ def test_a_job_that_holds_the_gil_times_out_with_its_stack(shared):
     error = reaches(run.job, "failed").error
     assert (error.type, "held_gil" in error.traceback) == ("JobTimeout", True)
     assert run.is_gone()
+
+
+def test_a_workers_first_jobs_build_nothing_large_of_their_own(shared):
+    assert shared.module.own_memory_growth.enqueue("a=1").wait(30) < 5_000_000
 
 
 def test_a_worker_ignores_sigterm_and_its_child_does_not(shared):
