@@ -60,13 +60,14 @@ def hold_then_report(number: int) -> None:
     from django.template import Context, Engine
 
     times = job_times.shared()
+    if times.ends[SIGNAL]:
+        # A job that starts after the signal keeps its worker busy for the measurement.
+        hold(number)
     while not times.ends[SIGNAL]:
         time.sleep(0.25)
     orders = pandas.DataFrame({"shop": [n % 7 for n in range(1_000)], "total": range(1_000)})
     totals = orders.groupby("shop").total.sum().to_dict()
     Engine().from_string("{{ totals|length }} shops").render(Context({"totals": totals}))
-    times.end(number)
-    hold(number)
 
 
 def sometimes_hang(number: int) -> None:

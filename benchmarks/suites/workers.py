@@ -28,7 +28,7 @@ _THREADS, _CALL_SECONDS = 200, 0.2
 _BUSY_WORKERS = 50
 _POOL, _IMPORT_SECONDS = 10, 5
 _RATE, _MEMORY, _BUSY, _GAP = "Jobs per second", "Memory, MB", "Busy workers", "Milliseconds"
-_MEMORY_USED = "After using pandas, MB"
+_MEMORY_USED = "After a job that used pandas, MB"
 
 Figures = dict[str, float]
 
@@ -75,7 +75,7 @@ class Trial:
 
         self.wait_for(is_quiet, "the workers to finish starting")
 
-    def wait_for_ends(self, numbers: list[int] | range) -> None:
+    def wait_for_ends(self, numbers: list[int]) -> None:
         self.wait_for(lambda: all(self.times.ends[n] for n in numbers), "the jobs to end")
 
 
@@ -124,11 +124,11 @@ def _calls(runner: Runner, case: Case) -> Figures:
 
 def _busy(runner: Runner, case: Case) -> Figures:
     size = max(runner.sizes.scaled(_BUSY_WORKERS), 2)
-    with _trial(runner, case, size, size, **{real_app.JOB: "hold_then_report"}) as trial:
-        figures = _fill_pool(trial)
+    with _trial(runner, case, size, 2 * size, **{real_app.JOB: "hold_then_report"}) as trial:
+        figures = _fill_pool(trial, size)
         waiting = memory_of(trial.server.pid)
         trial.times.end(real_app.SIGNAL)
-        trial.wait_for_ends(trial.numbers)
+        trial.wait_for_starts(2 * size)
         used = memory_of(trial.server.pid)
     return {_MEMORY: waiting.pss, _MEMORY_USED: used.pss, "Processes": used.processes, **figures}
 
@@ -136,11 +136,11 @@ def _busy(runner: Runner, case: Case) -> Figures:
 def _cold_start(runner: Runner, case: Case) -> Figures:
     app = {real_app.JOB: "hold", real_app.SLEEP: str(_IMPORT_SECONDS * runner.sizes.factor)}
     with _trial(runner, case, _POOL, _POOL, **app) as trial:
-        return _fill_pool(trial)
+        return _fill_pool(trial, _POOL)
 
 
-def _fill_pool(trial: Trial) -> Figures:
-    trial.wait_for_starts(len(trial.numbers))
+def _fill_pool(trial: Trial, size: int) -> Figures:
+    trial.wait_for_starts(size)
     return {
         "CPU seconds": cpu_seconds(trial.server.pid),
         "Seconds until all are busy": max(trial.times.starts) - trial.launched_at,
