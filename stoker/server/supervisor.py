@@ -68,7 +68,7 @@ class Supervisor:
         self._stop_requests = StopRequests(
             database, self.inbox, clock, self.pool, self._stopper, self._stacks, self.recorder
         )
-        self._next_tick = 0.0
+        self._next_tick = self._claimed_at = 0.0
         self._claiming = False
 
     def run_until(self, done: Callable[[], object], deadline: float = math.inf) -> bool:
@@ -172,7 +172,9 @@ class Supervisor:
             growth = self._growth.demand_to_count(now)
             capacity = self._dispatcher.capacity(now, self._collector.mean_durations, growth)
             healthy = self.heartbeat.may_claim(now) and self.recorder.keeping_up
-            if healthy and capacity.is_worth_a_claim:
+            counts_demand = capacity.wants_demand and now >= self._claimed_at + _TICK
+            if healthy and (capacity.wants_jobs or counts_demand):
+                self._claimed_at = now
                 # The next quarantined job could kill the server before the last one is stored.
                 if Isolation.QUARANTINED in {run.lane.handling for run in self.recorder.held()}:
                     capacity.quarantined = 0

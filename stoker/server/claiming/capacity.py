@@ -159,11 +159,14 @@ class Capacity:
         self._limit_budgets()
 
     @property
-    def is_worth_a_claim(self) -> bool:
-        budgets = self.budgets.values()
-        # A server that is prefetching claims again soon, and can count the demand then.
-        counts_demand = self.growth > 0 and not any(budget.prefetching for budget in budgets)
-        return counts_demand or any(budget.is_worth_a_claim for budget in budgets)
+    def wants_jobs(self) -> bool:
+        return any(budget.is_worth_a_claim for budget in self.budgets.values())
+
+    @property
+    def wants_demand(self) -> bool:
+        """Whether a claim is worth making only to count the jobs that need a new worker."""
+        # A server that is prefetching claims again soon, and can count them then.
+        return self.growth > 0 and not any(each.prefetching for each in self.budgets.values())
 
     def take(self, lane: Lane, cost: Cost, wanted: int) -> int:
         """Use capacity for up to `wanted` of the lane's jobs, and return how many fit."""

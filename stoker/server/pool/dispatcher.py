@@ -23,6 +23,8 @@ _SECONDS_PER_MESSAGE = 0.015
 #: Durations do not show how many jobs a shared worker can overlap. So it may prefetch this many
 #: times as many as it has just started.
 _SHARED_PREFETCH = 1.5
+#: A slower job is prefetched for each that should end within this many prefetch windows.
+_LOOK_AHEAD = 1.5
 #: Looking for the jobs that are about to end takes too long among more than this many.
 _MOST_WATCHED = 1_000
 
@@ -118,10 +120,12 @@ class Dispatcher:
         budget.has_worker = busy is not None
         if not prefetching and len(worker.runs) <= _MOST_WATCHED:
             # Otherwise each place would stand empty for the length of a claim.
-            soon, mean = now + self.prefetch.seconds, mean_durations.get
+            soon, mean = now + _LOOK_AHEAD * self.prefetch.seconds, mean_durations.get
             ends = (run.started_at + mean(run.lane.task, math.inf) for run in worker.runs.values())
             places = min(free + sum(now < end < soon for end in ends), worker.jobs_left)
-            budget.ending = max(places - len(waiting.runs) - budget.free, 0)
+            # Topping up after every job would make claims that are mostly overhead.
+            if len(waiting.runs) <= places / 2:
+                budget.ending = places - len(waiting.runs) - budget.free
         return budget
 
     def _dispatch_plain(self, group: Group, now: float) -> None:
