@@ -5,7 +5,7 @@ find something. test_prefilter.py checks that, so extend it when the redactor le
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
@@ -42,7 +42,7 @@ class Prefilter:
         word = self._name_and_rest('[^" ]')
         key = self._name_and_rest(r'[^"]', r'|\\"')
         label = rf'"(?:[nN]ame|[kK]ey)"\s*:\s*"[^" ]*{word}"'
-        return _search(
+        return self._search_in_two_steps(
             rf'{key}"\s*:',  # A key, also of JSON inside a string
             rf"{word}(?:=|':)",  # A parameter, a variable or a key of a printed dict
             rf'\[\s*"[^" ]*{word}"\s*,',  # The name in a pair
@@ -57,7 +57,16 @@ class Prefilter:
     @cached_property
     def _in_text(self) -> Callable[[str], bool]:
         word, key = self._name_and_rest('[^" ]'), self._name_and_rest('[^"]')
-        return _search(rf"{word}(?:=|':)", f'{key}" ?:', "://[^ /:]*:[^ ]*@", *_in_commands(word))
+        return self._search_in_two_steps(
+            rf"{word}(?:=|':)", f'{key}" ?:', "://[^ /:]*:[^ ]*@", *_in_commands(word)
+        )
+
+    def _search_in_two_steps(self, *patterns: str) -> Callable[[str], bool]:
+        """The patterns that spell out the names take megabytes, so they wait until one is seen."""
+        unnamed = (pattern for pattern in patterns if self._name not in pattern)
+        roughly = _search(self._name_and_rest('[^"]'), *unnamed)
+        exactly = cache(lambda: _search(*patterns))
+        return lambda text: roughly(text) and exactly()(text)
 
     def _name_and_rest(self, characters: str, escapes: str = "") -> str:
         """A secret name and any such characters. No letter continues an abbreviation."""

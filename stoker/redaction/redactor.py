@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, TypeGuard
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
@@ -75,8 +75,15 @@ class Redactor:
         """
         found = self._find_in_stored(*texts)
         if doubtful := {each for each in found if not _CREDENTIAL.fullmatch(each)}:
-            found -= doubtful - redactor_for(self._names.without_key.stems)._find_in_stored(*texts)
+            found -= doubtful - self._without_key._find_in_stored(*texts)
         return _in_all_spellings(found)
+
+    @cached_property
+    def _without_key(self) -> "Redactor":
+        other = Redactor(self._names.without_key.stems)
+        # One for more names serves too, and a second would take megabytes.
+        other._prefilter = self._prefilter
+        return other
 
     def scrub(self, text: str, secrets: Sequence[str] = (), also: Sequence[Span] = ()) -> str:
         """Free text without these values, and without secrets in URLs, forms, commands and JSON."""

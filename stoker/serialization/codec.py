@@ -74,9 +74,7 @@ class Codec:
 
     def _dump(self, value: Any, details: dict[str, Any] | None, converted: bool) -> str:
         try:
-            has_names = type(value) is dict and type(next(iter(value), "")) is str
-            parts = value.values() if has_names else (value,)
-            needs_markers = inspection.precheck(parts, converted)
+            needs_markers = inspection.precheck(value, converted)
             data = self._serialize(value, by_alias=False, round_trip=True, warnings=False)
             text = data.decode()
             if needs_markers or may_have_marker(text):
@@ -85,8 +83,7 @@ class Codec:
         except (Refused, NeedsConversion):
             raise
         except Exception:
-            # The cause may be a key that was not checked.
-            raise (_unstorable(value) if converted else NeedsConversion) from None
+            raise _unstorable(value) from None
         if len(data) > MAX_PAYLOAD_BYTES:
             raise TooLarge(len(data))
         if self._may_have_details and (inside := extras.collect(value)):

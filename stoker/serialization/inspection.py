@@ -18,6 +18,9 @@ _SCALARS = {"numpy.generic"} | {
 }
 _ARRAYS = {"numpy.ndarray", "pandas.Index", "pandas.ExtensionArray"}
 
+#: Keys that are all of one of these types stay distinct in JSON.
+_TEXT, _INTEGER = frozenset({str}), frozenset({int})
+
 Path = tuple[Any, ...]
 
 
@@ -31,7 +34,7 @@ class Refused(Exception):
 
 
 class NeedsConversion(Exception):
-    """The value holds a part that `numeric.convert` may have to replace."""
+    """The value holds a part that `numeric.convert` may have to replace or refuse."""
 
 
 class TooLarge(Refused):
@@ -112,12 +115,14 @@ def parts(value: Any) -> Collection[Any]:
     return (fields(value) or {}).values()
 
 
-def precheck(level: Collection[Any], converted: bool) -> bool:
+def precheck(whole: Any, converted: bool) -> bool:
     """Refuse values that are unsafe to serialize, and say if any is a secret, NaN or infinite.
 
     pydantic would drain an endless iterator, and build any amount of text before we could measure
     it. It also masks secrets and may drop NaN and infinity, which the caller must then put back.
     """
+    has_names = type(whole) is dict and _TEXT.issuperset(map(type, whole))
+    level: Collection[Any] = whole.values() if has_names else (whole,)
     size = depth = 0
     needs_markers = needs_conversion = False
     while True:
@@ -137,6 +142,8 @@ def precheck(level: Collection[Any], converted: bool) -> bool:
                     )
                 needs_markers |= traits.is_secret
                 needs_conversion |= traits.is_scalar or traits.is_array
+                if traits.is_mapping and not _TEXT.issuperset(map(type, value)):
+                    needs_conversion |= not _INTEGER.issuperset(map(type, value))
                 found = parts(value)
                 size += len(found)
                 if size > MAX_PAYLOAD_BYTES:

@@ -9,6 +9,8 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Any
 
+from pydantic_core import from_json, to_json
+
 from stoker.serialization.extras import children, replace_children
 from stoker.serialization.inspection import (
     MAX_PAYLOAD_BYTES,
@@ -23,9 +25,11 @@ _PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
 class Inexact(Refused):
-    """A time has nanoseconds, say, or a number more digits than a float."""
+    """Storing the value would change it, as it would a time with nanoseconds."""
 
-    WHY = "has no exact equal among Python's types. Round it or convert it first."
+    def __init__(self, value: object, why: str, path: Path) -> None:
+        super().__init__(f"got {describe_type(value)}, which {why}", path)
+        self.why = why
 
 
 def convert(value: Any, takes_list: Callable[[Path], bool], path: Path = ()) -> Any:
@@ -54,12 +58,15 @@ def convert(value: Any, takes_list: Callable[[Path], bool], path: Path = ()) -> 
 
 def _mapping(value: Mapping[Any, Any], changed: dict[Any, Any], path: Path) -> Mapping[Any, Any]:
     keys = {key: convert(key, lambda _: False, path) for key in value}
+    distinct = dict.fromkeys(keys.values())
+    # A key that JSON cannot hold may be for a serializer of the user's own.
+    with suppress(ValueError):
+        distinct = from_json(to_json(distinct, bytes_mode="base64"))
+    if len(distinct) < len(value):
+        raise Inexact(value, 'has two keys that are the same in JSON, as 1 and "1" are.', path)
     if not changed and all(new is old for old, new in keys.items()):
         return value
-    converted = {keys[key]: changed.get(key, item) for key, item in value.items()}
-    if len(converted) < len(value):
-        raise Refused("got a dict with two keys that would become one.", path)
-    return converted
+    return {keys[key]: changed.get(key, item) for key, item in value.items()}
 
 
 def _items(array: Any, path: Path) -> Any:
@@ -92,7 +99,8 @@ def _scalar(value: Any, path: Path) -> Any:
         if kind in "fc" and plain != value and value == value:
             plain = None
     if plain is None:
-        raise Inexact(f"got {describe_type(value)}, which {Inexact.WHY}", path)
+        why = "has no exact equal among Python's types. Round it or convert it first."
+        raise Inexact(value, why, path)
     return plain
 
 

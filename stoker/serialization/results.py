@@ -53,7 +53,7 @@ def _explain(value: Any, error: Exception) -> str:
     elif isinstance(error, BrokenText):
         why = "is not valid Unicode."
     elif isinstance(error, Inexact):
-        why = Inexact.WHY
+        why = error.why
     elif advice := conversion_advice(value):
         why = f"{why} {advice}"
     place = f"The value at {subscripts('result', path)}" if path else "The result"

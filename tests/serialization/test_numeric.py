@@ -70,7 +70,11 @@ def test_results_and_arguments_arrive_as_pythons_own_values(annotation, value, p
         ({"tokens": {"abc": object()}}, 'result["tokens"], an object, cannot'),
         ({"n": {pd.Period("2027-01"): 1}}, 'result["n"][...], a Period, cannot'),
         ({NANOSECOND: 1}, "result[...], a Timestamp, has no exact"),
-        ({None: 1, pd.NA: 2}, "The result, a dict, cannot"),
+        ({None: 1, pd.NA: 2}, "The result, a dict, has two keys"),
+        ({1: "a", "1": "b"}, "The result, a dict, has two keys"),
+        ({"1": "b", np.int64(1): "a"}, "The result, a dict, has two keys"),
+        ([{"n": {("a,b", "c"): 1, ("a", "b,c"): 2}}], 'result[0]["n"], a dict, has two keys'),
+        (Report(totals=[{date(2027, 1, 1): 1, "2027-01-01": 2}]), "totals[0], a dict, has two"),
     ],
 )
 def test_a_result_that_would_change_is_located(value, why, caplog):
