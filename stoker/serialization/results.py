@@ -1,6 +1,7 @@
 """Keeping what a job returned. The job has succeeded by now, so nothing here may fail it."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -21,7 +22,7 @@ from stoker.values.text import clean, trim
 log = logging.getLogger("stoker")
 
 
-def encode(codec: Codec, value: Any, task: str) -> str:
+def encode(codec: Codec, value: Any, task: str, hide: Callable[[str], str]) -> str:
     """A warning, which reaches the job's page too, says what was changed or lost."""
     try:
         try:
@@ -37,7 +38,7 @@ def encode(codec: Codec, value: Any, task: str) -> str:
             log.warning("The result of %s was %s. %s", task, change, _explain(value, refusal))
             return text
     except Exception as error:
-        why = _explain(value, error)
+        why = hide(_explain(value, error))
     log.warning("The result of %s was not stored. %s", task, why)
     return to_text({UNSTORED: why})
 

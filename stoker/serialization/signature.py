@@ -88,9 +88,12 @@ class Signature:
         named: dict[str, Any] = self._arguments.load(text)
         return named
 
-    def encode_result(self, value: Any) -> str | None:
-        """This never raises. A value that cannot be stored is replaced by the reason."""
-        return None if value is None else results.encode(self._result, value, self._task_name)
+    def encode_result(self, value: Any, hide: Callable[[str], str] = str) -> str | None:
+        """This never raises. A value that cannot be stored is replaced by the reason.
+
+        The reason may name keys of the value, so `hide` takes the job's secrets out of it.
+        """
+        return None if value is None else results.encode(self._result, value, self._task_name, hide)
 
     def decode_result(self, text: str | None) -> Any:
         return None if text is None else results.decode(self._result, text)

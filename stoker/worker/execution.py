@@ -93,7 +93,7 @@ class Executor:
                 raise job.never_ran
         except BaseException as error:
             return self.failure(job, started, error, decoded)
-        return _success(job, started, definition.signature.encode_result(value))
+        return _success(job, started, definition.signature.encode_result(value, job.hide_secrets))
 
     async def run_async(self, job: CurrentJob) -> RunEnded:
         context.running.set(job)
@@ -116,7 +116,7 @@ class Executor:
                 raise job.never_ran
         except BaseException as error:
             return self.failure(job, started, error, decoded)
-        return _success(job, started, definition.signature.encode_result(value))
+        return _success(job, started, definition.signature.encode_result(value, job.hide_secrets))
 
     def _definition(self, job: CurrentJob) -> Definition:
         try:

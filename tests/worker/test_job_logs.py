@@ -94,8 +94,9 @@ def test_lines_reach_the_page_and_no_new_handler(shared, code, on_page, in_own_h
 )
 def test_a_lost_result_is_named_in_both_logs_whatever_the_job_configured(shared, code):
     job = shared.module.lose_result.enqueue(SECRET, code)
-    with pytest.raises(ResultNotStored):
+    with pytest.raises(ResultNotStored) as raised:
         job.wait(30)
+    assert SECRET not in str(raised.value)
     (line,) = page(shared, job)
     assert 'was not stored. The value at result["rows"][0]["[hidden]"], an object, cannot' in line
     output = shared._processes[0].output
