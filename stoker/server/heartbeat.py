@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -19,12 +20,14 @@ from stoker.storage.maintenance import schedules
 from stoker.storage.queue import servers, tasks
 from stoker.storage.retries import failing_steps, log_recovered, log_retry
 from stoker.storage.transaction import Transaction
-from stoker.values.servers import Command, PoolSummary, ServerRecord, WorkerReport
+from stoker.values.servers import Command, PoolSettings, PoolSummary, ServerRecord, WorkerReport
 from stoker.values.times import Clock
 
 log = logging.getLogger("stoker")
 
 _RETRY_AFTER = 0.25
+#: Exits that are further apart than this many starts cost the pool little.
+_REPLACING_FOR = 5
 _ACTION = "send a heartbeat"
 
 
@@ -38,8 +41,15 @@ def register(tx: Transaction, name: str, app: App) -> ServerRecord:
     secret_names.add(tx, settings)
     tasks.declare(tx, settings.name, declared)
     schedules.save(tx, settings.name, list(registry.schedules.values()), in_code=True)
-    imported_in = context.process.import_seconds if registry.on_worker_start else None
-    server = servers.register(tx, name, settings, registry.tasks, registry.schedules, imported_in)
+    pool = PoolSettings(
+        settings.threads,
+        settings.queue_workers,
+        settings.preload,
+        can_preload=sys.platform == "linux",
+        import_seconds=context.process.import_seconds,
+        has_start_hooks=bool(registry.on_worker_start),
+    )
+    server = servers.register(tx, name, settings, registry.tasks, registry.schedules, pool)
     schedules.retire_undeclared(tx, settings.name)
     for other, shared in tasks.of_other_apps(tx, settings.name, list(registry.tasks)).items():
         log.warning(
@@ -98,6 +108,8 @@ class Heartbeat:
         self._started_at = 0.0
         #: When the last heartbeat that succeeded was sent.
         self._confirmed_at: float | None = None
+        self._worker_ids: set[int] = set()
+        self._replacing_until = 0.0
 
     @property
     def busy(self) -> bool:
@@ -123,9 +135,17 @@ class Heartbeat:
                 self._lease.note_waiting(self.server.id, self._started_at, now)
         elif now >= self.next_beat_at:
             self._started_at, self.next_beat_at = now, now + self._settings.heartbeat_interval
-            command = self._command_to_store()
-            work = partial(self._beat, self.server, command, report(), self.clock_offset)
+            command, pool = self._command_to_store(), report()
+            summary = self._summarise(pool, now)
+            work = partial(self._beat, self.server, command, pool, summary, self.clock_offset)
             self._thread.start(work, self._answered, self._failed)
+
+    def _summarise(self, pool: PoolReport, now: float) -> PoolSummary:
+        before, self._worker_ids = self._worker_ids, {worker.pid for worker in pool.workers}
+        if before - self._worker_ids:
+            self._replacing_until = now + _REPLACING_FOR * pool.start_seconds
+        summary = PoolSummary.of(pool.workers, pool.load.threaded_jobs, pool.start_seconds)
+        return summary._replace(is_replacing=now < self._replacing_until)
 
     def _command_to_store(self) -> Command | None:
         """The row must show a stop that began here, and a new row keeps the old one's command."""
@@ -135,10 +155,14 @@ class Heartbeat:
         return None if self.admitted else Command.QUIET
 
     def _beat(
-        self, known: ServerRecord | None, command: Command | None, pool: PoolReport, offset: float
+        self,
+        known: ServerRecord | None,
+        command: Command | None,
+        pool: PoolReport,
+        summary: PoolSummary,
+        offset: float,
     ) -> _Answer:
-        busy_workers, async_jobs, threaded_jobs = pool.load
-        summary = PoolSummary.of(pool.workers, threaded_jobs, pool.start_seconds)
+        busy_workers, async_jobs, _ = pool.load
         self._database.dialect.reserve_connection()
         with self._database.write() as tx:
             server = known or register(tx, self.name, self._app)

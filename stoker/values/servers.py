@@ -6,12 +6,18 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Self
 
+from stoker.values.task_spec import Mode
+
 #: A heartbeat that lies this many seconds ahead was stored before the clock was set back.
 CLOCK_SLACK = 60.0
 MAX_WORKERS = 1_000
 STORE_RESULTS = "store results"
 #: A server that keeps failing at one of these starts no new jobs.
 _NEEDED_FOR_JOBS = (STORE_RESULTS, "claim jobs", "start a worker")
+#: Under a backlog, a worker is idle for less than this many seconds while its next job is claimed.
+BETWEEN_JOBS = 0.25
+#: From this percentage of a core, the threads of one process mostly wait for their turn to run.
+_FULL_CORE = 70
 
 
 class Liveness(StrEnum):
@@ -50,11 +56,12 @@ class WorkerReport(NamedTuple):
     #: Each job's id, and the seconds for which it has run.
     jobs: Sequence[tuple[int, float]]
     queue: str | None = None
-    #: The task of its plain job, if it has lately done little but wait.
+    #: The task of its plain job, if that task's jobs have lately done little but wait.
     waits_in: str | None = None
     #: How many of its threaded jobs only wait to be killed.
     hung: int = 0
-    starting_for: float = 0.0
+    #: For how many seconds it has been starting, or idle.
+    seconds: float = 0.0
 
 
 class PoolSettings(NamedTuple):
@@ -64,8 +71,9 @@ class PoolSettings(NamedTuple):
     queue_workers: Mapping[str, int] = {}
     preload: bool = False
     can_preload: bool = False
-    #: How long importing the app took. It is None if no start hook adds to a worker's start.
-    import_seconds: float | None = None
+    #: How long the supervisor took to import the app.
+    import_seconds: float = 0.0
+    has_start_hooks: bool = False
 
 
 class PoolSummary(NamedTuple):
@@ -76,29 +84,51 @@ class PoolSummary(NamedTuple):
     hung_threads: int = 0
     #: How long the latest start took, or how long a slower one has taken so far.
     start_seconds: float = 0.0
-    #: A status, a mode and an adopting queue, and how many workers have them.
+    #: A status, a mode and an adopting queue, and how many workers have them. A worker that is
+    #: only between two jobs counts as busy.
     workers: Sequence[tuple[str, str, str | None, int]] = ()
-    #: By task, how many workers do little but wait in its jobs.
+    #: By task, how many workers do little but wait in its jobs. It is empty if one process could
+    #: not keep up with them all.
     waiting: Mapping[str, int] = {}
+    #: The modes of the shared workers that can run no more Python code than they do.
+    computing: Sequence[str] = ()
+    #: Whether a worker has exited lately.
+    is_replacing: bool = False
 
     @classmethod
     def of(cls, reports: Sequence[WorkerReport], threaded_jobs: int, start_seconds: float) -> Self:
         hung = sum(each.hung for each in reports)
-        kinds = Counter((each.status, each.mode, each.queue) for each in reports)
+        starts = [each.seconds for each in reports if each.status == WorkerStatus.STARTING]
+        kinds = Counter((_steady_status(each), each.mode, each.queue) for each in reports)
+        waiting = [each for each in reports if each.waits_in]
+        if sum(each.cpu or 0 for each in waiting) > _FULL_CORE:
+            waiting = []
+        shared = [each for each in reports if each.running > 1 and each.status == WorkerStatus.BUSY]
         return cls(
             busy_threads=threaded_jobs - hung,
             hung_threads=hung,
-            start_seconds=round(max([start_seconds, *(each.starting_for for each in reports)]), 3),
+            start_seconds=round(max([start_seconds, *starts]), 3),
             workers=[(*kind, count) for kind, count in kinds.items()],
-            waiting=Counter(each.waits_in for each in reports if each.waits_in),
+            waiting=Counter(filter(None, (each.waits_in for each in waiting))),
+            computing=[each.mode for each in shared if (each.cpu or 0) > _FULL_CORE],
         )
 
     @property
     def starting(self) -> int:
         return sum(count for status, *_, count in self.workers if status == WorkerStatus.STARTING)
 
+    @property
+    def busy(self) -> int:
+        """How many workers are busy with plain jobs."""
+        return sum(n for *kind, _, n in self.workers if kind == [WorkerStatus.BUSY, Mode.PLAIN])
+
     def adopted_by(self, queue: str) -> int:
         return sum(count for *_, adopter, count in self.workers if adopter == queue)
+
+
+def _steady_status(worker: WorkerReport) -> str:
+    is_between_jobs = worker.status == WorkerStatus.IDLE and worker.seconds < BETWEEN_JOBS
+    return WorkerStatus.BUSY if is_between_jobs else worker.status
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,8 @@ pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
 def worker(status="busy", mode="plain", **more):
-    return WorkerReport(41, status, mode, None, None, int(status == "busy"), [], **more)
+    report = WorkerReport(41, status, mode, None, None, int(status == "busy"), [], seconds=1)
+    return report._replace(**more)
 
 
 def beat(scene, server, *workers, threads=0, start_seconds=0.3):
@@ -116,23 +117,33 @@ def test_job_waits_for_a_starting_worker_unless_another_can_take_it(scene):
 
 def test_preload_is_suggested_only_where_it_would_shorten_a_slow_start(scene, monkeypatch):
     job = scene.send.enqueue()
+    monkeypatch.setattr(context.process, "import_seconds", 0.1)
 
     def is_suggested(seconds, is_linux=True, **settings):
         server = on_linux(scene, scene.server(**settings), is_linux)
-        beat(scene, server, worker("starting", starting_for=seconds))
+        beat(scene, server, worker("starting", seconds=seconds))
         found = why(scene, job)
         scene.admin.quiet_server(server.id)
         assert found.sentence == "1 worker is still starting."
         return "preload=True" in found.remedy
 
     assert is_suggested(5)
-    assert not is_suggested(0.4)
+    assert not is_suggested(1)
     assert not is_suggested(5, preload=True)
     assert not is_suggested(5, is_linux=False)
+    monkeypatch.setattr(context.process, "import_seconds", 0.8)
+    assert is_suggested(0)
     scene.app.on_worker_start(lambda: None)
-    monkeypatch.setattr(context.process, "import_seconds", 2)
-    assert is_suggested(5)
+    assert is_suggested(2)
     assert not is_suggested(60)
+
+
+def test_preload_is_suggested_for_a_full_pool_only_while_it_loses_workers(scene):
+    server, job = on_linux(scene, scene.server(workers=1)), scene.send.enqueue()
+    for is_replacing in (False, True):
+        summary = PoolSummary.of([worker()], 0, 5)._replace(is_replacing=is_replacing)
+        rewrite(scene, server, pool_summary=json.dumps(summary))
+        assert ("preload=True" in why(scene, job).remedy) == is_replacing
 
 
 def test_threads_are_suggested_for_the_tasks_that_wait_and_could_use_them(scene):
@@ -148,6 +159,29 @@ def test_threads_are_suggested_for_the_tasks_that_wait_and_could_use_them(scene)
     assert "threaded=True" in why(scene, job).remedy
     assert named("shop.report", None, None) == named("once", "call", "shop.report") == []
     assert named("shop.report", "shop.report") == []
+
+    def is_suggested(*workers):
+        beat(scene, server, *workers)
+        return "threaded=True" in why(scene, job).remedy
+
+    waiting = worker(waits_in="shop.report", cpu=1)
+    assert is_suggested(waiting, worker("starting"))
+    assert is_suggested(*[waiting._replace(status="idle", seconds=0.01)] * 3)
+    assert not is_suggested(*[waiting._replace(cpu=12)] * 10)
+
+
+def test_threads_are_suggested_for_a_queue_whose_own_workers_all_wait(scene):
+    server = scene.server(workers=9, queue_workers={"reports": 1})
+    beat(scene, server, worker(queue="reports", waits_in="shop.report"), worker(), worker())
+    assert "threaded=True" in why(scene, scene.report.enqueue(1)).remedy
+
+
+def test_more_threads_are_not_suggested_when_their_worker_uses_a_whole_core(scene):
+    job = scene.task("call", threaded=True).enqueue()
+    server = scene.server(threads=2)
+    for cpu in (5, 98):
+        beat(scene, server, worker(mode="threaded", running=2, cpu=cpu), threads=2)
+        assert ("raise --threads" in why(scene, job).remedy) == (cpu == 5)
 
 
 def test_a_backlog_behind_another_queue_gives_a_hint_and_no_alert(scene):

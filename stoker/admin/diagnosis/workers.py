@@ -15,8 +15,8 @@ from stoker.values.task_spec import Mode
 from stoker.values.text import plural
 from stoker.values.times import humanise
 
-#: A worker that takes this many seconds to start is worth forking instead.
-_SLOW_START = 1.0
+#: Forking is worth suggesting if the app's import, or a worker's whole start, takes this long.
+_SLOW_IMPORT, _SLOW_START = 0.5, 2.0
 _TASKS_NAMED = 3
 
 
@@ -60,9 +60,7 @@ def diagnose(snapshot: Snapshot, lane: Lane, servers: Sequence[ServerRecord]) ->
         code, remedies = Code.WORKERS_STARTING, ["It moves up as workers become ready."]
         related = [links.server(server) for server in starting[: links.MOST]]
     else:
-        settings = " or ".join(dict.fromkeys(_NOUN_AND_SETTING[each.lack][1] for each in found))
-        code = Code.WORKERS_BUSY
-        remedies = [f"It moves up as jobs finish. To go faster, add a server or raise {settings}."]
+        code, remedies = Code.WORKERS_BUSY, ["It moves up as jobs finish.", _to_go_faster(found)]
         related = [_holders(lane, each) for each in found[: links.MOST]]
     if _is_kept_apart(snapshot, lane):
         sentences.append("This job runs in a process of its own, so it needs a whole worker.")
@@ -99,22 +97,38 @@ def _describe(lane: Lane, found: Sequence[Shortage]) -> str:
     return " ".join(sentences)
 
 
+def _to_go_faster(found: Sequence[Shortage]) -> str:
+    settings = dict.fromkeys(
+        _NOUN_AND_SETTING[lack][1]
+        for server, lack, _ in found
+        if lack not in (_NO_ROOM[Mode(mode)] for mode in server.pool_summary.computing)
+    )
+    if settings:
+        return f"To go faster, add a server or raise {' or '.join(settings)}."
+    return (
+        "The worker that they share already uses a whole core, so more at once would not help. "
+        "Add a server, or make the tasks that compute plain ones."
+    )
+
+
 def advice(snapshot: Snapshot, lane: Lane, found: Sequence[Shortage]) -> list[Advice]:
     """The options that are off, and would let the job start sooner. Each is named once."""
     given = []
-    for server, lack, _ in found:
-        if lack is Lack.READY_WORKER:
+    # A server of release 0.1.0 has none of these options.
+    for shortage in (each for each in found if each.server.revision):
+        server, lack, _ = shortage
+        is_plain = snapshot.mode_on(server, lane.task, lane.handling) is Mode.PLAIN
+        if lack is Lack.READY_WORKER or (is_plain and server.pool_summary.is_replacing):
             given.append(_preload(server))
-        # A server of release 0.1.0 has none of these options.
-        elif lack is Lack.WORKER and server.revision:
-            given += [_threaded(snapshot, server), _queue_workers(snapshot, lane, server)]
+        if is_plain:
+            given += [_threaded(snapshot, lane, shortage), _queue_workers(snapshot, lane, shortage)]
     return list({each.option: each for each in given if each}.values())
 
 
 def _shortage(snapshot: Snapshot, lane: Lane, server: ServerRecord) -> Shortage | None:
     mode, pool = snapshot.mode_on(server, lane.task, lane.handling), server.pool_summary
     size, reported, hung = {
-        Mode.PLAIN: (server.workers, server.busy_workers, 0),
+        Mode.PLAIN: (server.workers, max(server.busy_workers, pool.busy), 0),
         Mode.ASYNC: (server.async_jobs, server.busy_async, 0),
         Mode.THREADED: (server.pool_settings.threads, pool.busy_threads, pool.hung_threads),
     }[mode]
@@ -166,24 +180,28 @@ def _holders(lane: Lane, shortage: Shortage) -> Link:
 
 
 def _preload(server: ServerRecord) -> Advice | None:
-    settings, seconds = server.pool_settings, server.pool_summary.start_seconds
-    if settings.preload or not settings.can_preload or seconds < _SLOW_START:
-        return None
+    settings = server.pool_settings
+    seconds = max(server.pool_summary.start_seconds, settings.import_seconds)
+    is_slow = settings.import_seconds >= _SLOW_IMPORT or seconds >= _SLOW_START
     # A fork still runs the start hooks.
-    if settings.import_seconds is not None and settings.import_seconds < seconds / 4:
+    is_in_hooks = settings.has_start_hooks and settings.import_seconds < seconds / 4
+    if settings.preload or not settings.can_preload or not is_slow or is_in_hooks:
         return None
     sentence = (
-        f"Starting a worker has taken {humanise(seconds)}. "
+        f"Starting a worker takes {humanise(seconds)}. "
         "With preload=True, workers are forked with the app already imported."
     )
     return Advice("preload", sentence, (links.server(server),))
 
 
-def _threaded(snapshot: Snapshot, server: ServerRecord) -> Advice | None:
-    reported = server.pool_summary.waiting
+def _threaded(snapshot: Snapshot, lane: Lane, shortage: Shortage) -> Advice | None:
+    pool = shortage.server.pool_summary
+    reported, busy = pool.waiting, pool.busy
+    if shortage.lack is Lack.QUEUE_WORKER:
+        reported, busy = {lane.task: reported.get(lane.task, 0)}, shortage.size
     snapshot.load_tasks(set(reported))
     waiting = {task: count for task, count in reported.items() if _may_thread(snapshot, task)}
-    if sum(waiting.values()) <= server.workers / 2:
+    if sum(waiting.values()) <= busy / 2:
         return None
     tasks = sorted(waiting, key=lambda task: (-waiting[task], task))[:_TASKS_NAMED]
     sentence = (
@@ -193,9 +211,10 @@ def _threaded(snapshot: Snapshot, server: ServerRecord) -> Advice | None:
     return Advice("threaded", sentence, tuple(map(links.task, tasks)))
 
 
-def _queue_workers(snapshot: Snapshot, lane: Lane, server: ServerRecord) -> Advice | None:
+def _queue_workers(snapshot: Snapshot, lane: Lane, shortage: Shortage) -> Advice | None:
+    server = shortage.server
     holders = snapshot.running[server.id, Mode.PLAIN]
-    if len(holders) != 1 or not 1 < server.workers <= holders.total():
+    if shortage.lack is not Lack.WORKER or len(holders) != 1 or server.workers == 1:
         return None
     [queue] = holders
     if queue == lane.queue or queue in server.pool_settings.queue_workers:

@@ -11,6 +11,7 @@ from stoker.admin.views.jobs import Listing
 from stoker.admin.views.problems import Problem, Trouble
 from stoker.storage.maintenance.rollups import Count
 from stoker.values.runs import Lane
+from stoker.values.servers import WorkerStatus
 from stoker.values.states import Isolation, State
 from stoker.values.text import plural
 from stoker.values.times import humanise
@@ -42,7 +43,8 @@ def hints(snapshot: Snapshot) -> Iterator[Problem]:
 
 def _advised(snapshot: Snapshot) -> Iterator[tuple[Count, workers.Advice]]:
     # The servers' rows are already read, so this spares most calls every query.
-    if not any(s.pool_summary.starting or s.busy_workers >= s.workers for s in snapshot.alive):
+    pools = [server.pool_summary for server in snapshot.alive]
+    if all(status == WorkerStatus.IDLE for pool in pools for status, *_ in pool.workers):
         return
     counts = [count for count in snapshot.counts if count.state == State.ENQUEUED and count.jobs]
     snapshot.load_tasks({count.task for count in snapshot.counts} if counts else set())

@@ -1,6 +1,7 @@
 """Measuring the workers' CPU and memory, and listing what each is doing, for the server's page."""
 
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from stoker.server.db_thread import DatabaseThread, Inbox
 from stoker.server.pool.worker_handle import READY, STARTING, Role, WorkerHandle
-from stoker.values.servers import WorkerReport, WorkerStatus
+from stoker.values.servers import BETWEEN_JOBS, WorkerReport, WorkerStatus
 from stoker.values.task_spec import Mode
 
 #: A worker's report names at most this many of its jobs: those that have run longest.
@@ -30,7 +31,8 @@ class _Sample(NamedTuple):
     wanted_seconds: float
     #: The task of the plain job that it was running.
     task: str | None
-    is_waiting: bool
+    #: None unless it also had a plain job at the sample before.
+    is_waiting: bool | None
 
 
 class Usage:
@@ -41,33 +43,46 @@ class Usage:
         self._preload = preload
         self._thread = DatabaseThread("measure the workers", inbox)
         self._samples: dict[int, _Sample] = {}
-        self._measure_at = 0.0
+        self._measure_at = self._measure_memory_at = 0.0
+        #: Whether each task's jobs did little but wait, when any were last measured.
+        self._waits: dict[str | None, bool] = {}
 
     def measure_if_due(self, workers: Sequence[WorkerHandle], now: float) -> None:
-        if now >= self._measure_at and not self._thread.busy:
-            self._measure_at = now + self._interval
-            if self._preload:
-                # Until it is forked, a worker has the preloader's process id.
-                workers = [worker for worker in workers if worker.state is not STARTING]
-            tasks = {worker.process.pid: _plain_task(worker) for worker in workers}
-            work = partial(_measure, tasks, self._samples, self._preload)
-            self._thread.start(work, self._measured, lambda _error: self._measured({}))
+        if now < self._measure_at or self._thread.busy:
+            return
+        if self._preload:
+            # Until it is forked, a worker has the preloader's process id.
+            workers = [worker for worker in workers if worker.state is not STARTING]
+        tasks = {worker.process.pid: self._plain_task(worker, now) for worker in workers}
+        # It takes two samples to tell that a job waits, and the next heartbeat should say so.
+        self._measure_at = now + self._interval / (2 if any(tasks.values()) else 1)
+        if with_memory := now >= self._measure_memory_at:
+            self._measure_memory_at = now + self._interval
+        work = partial(_measure, tasks, self._samples, with_memory, self._preload)
+        self._thread.start(work, self._measured, lambda _error: self._measured({}))
 
     def reports(self, workers: Sequence[WorkerHandle], now: float) -> list[WorkerReport]:
-        return [_report(each, self._samples.get(each.process.pid), now) for each in workers]
+        reports = []
+        for worker in workers:
+            task, sample = self._plain_task(worker, now), self._samples.get(worker.process.pid)
+            reports.append(_report(worker, sample, task if self._waits.get(task) else None, now))
+        return reports
 
     def _measured(self, samples: dict[int, _Sample]) -> None:
         self._samples = samples
+        votes = Counter((each.task, each.is_waiting) for each in samples.values())
+        for task in (task for task, is_waiting in votes if is_waiting is not None):
+            self._waits[task] = votes[task, True] > votes[task, False]
 
-
-def _plain_task(worker: WorkerHandle) -> str | None:
-    if worker.role is Role.PLAIN and worker.runs and worker.last_cost() > _SHORTEST_WAIT:
-        return worker.running()[0][1].lane.task
-    return None
+    def _plain_task(self, worker: WorkerHandle, now: float) -> str | None:
+        if worker.role is Role.PLAIN and worker.runs and worker.last_cost() > _SHORTEST_WAIT:
+            return worker.running()[0][1].lane.task
+        last = self._samples.get(worker.process.pid)
+        return last.task if last and worker.idle and now - worker.since < BETWEEN_JOBS else None
 
 
 def _measure(
-    tasks: Mapping[int, str | None], before: Mapping[int, _Sample], preload: bool
+    tasks: Mapping[int, str | None], before: Mapping[int, _Sample], with_memory: bool, preload: bool
 ) -> dict[int, _Sample]:
     import psutil
 
@@ -75,14 +90,18 @@ def _measure(
     for pid, task in tasks.items():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            at, times, cpu, is_waiting = time.monotonic(), process.cpu_times(), None, False
+            at, times, cpu, is_waiting = time.monotonic(), process.cpu_times(), None, None
             used, wanted = sum(times[:2]), sum(times[:4]) + _queued_seconds(pid)
             if last := before.get(pid):
                 cpu = round(100 * max(used - last.cpu_seconds, 0) / (at - last.at), 1)
-                wants_little = wanted - last.wanted_seconds < _WAITING_BELOW * (at - last.at)
-                is_waiting = bool(task and last.task and wants_little) and not _may_compute(pid)
-            # Each fork's resident size counts in full the pages that they all share.
-            memory = process.memory_full_info().pss if preload else process.memory_info().rss
+                if task and last.task:
+                    wants_little = wanted - last.wanted_seconds < _WAITING_BELOW * (at - last.at)
+                    is_waiting = wants_little and not _may_compute(pid)
+            if last and not with_memory:
+                memory = last.memory
+            else:
+                # Each fork's resident size counts in full the pages that they all share.
+                memory = process.memory_full_info().pss if preload else process.memory_info().rss
             samples[pid] = _Sample(at, used, cpu, memory, wanted, task, is_waiting)
     return samples
 
@@ -105,7 +124,9 @@ def _may_compute(pid: int) -> bool:
     return bool(process.children())
 
 
-def _report(worker: WorkerHandle, sample: _Sample | None, now: float) -> WorkerReport:
+def _report(
+    worker: WorkerHandle, sample: _Sample | None, waits_in: str | None, now: float
+) -> WorkerReport:
     running = worker.running()
     status = WorkerStatus.STARTING if worker.state is STARTING else WorkerStatus.RETIRING
     if worker.state is READY:
@@ -121,7 +142,7 @@ def _report(worker: WorkerHandle, sample: _Sample | None, now: float) -> WorkerR
             (run.job_id, round(now - worker.started_at(run), 3)) for _, run in running[:_MOST_JOBS]
         ],
         queue=worker.queue,
-        waits_in=sample.task if sample and sample.is_waiting else None,
+        waits_in=waits_in,
         hung=sum(run.needs_kill for _, run in running) if worker.mode is Mode.THREADED else 0,
-        starting_for=round(now - worker.since, 3) if worker.state is STARTING else 0,
+        seconds=round(now - worker.since, 3),
     )

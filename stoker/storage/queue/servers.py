@@ -1,7 +1,6 @@
 """Servers' rows: registering, heartbeats, commands and deaths."""
 
 import json
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any, TypeVar
@@ -56,12 +55,8 @@ def register(
     settings: Settings,
     tasks: Iterable[str],
     schedules: Iterable[str],
-    import_seconds: float | None = None,
+    pool: PoolSettings | None = None,
 ) -> ServerRecord:
-    can_preload = sys.platform == "linux"
-    pool = PoolSettings(
-        settings.threads, settings.queue_workers, settings.preload, can_preload, import_seconds
-    )
     statement = insert(servers).values(
         name=name,
         app=settings.name,
@@ -73,7 +68,7 @@ def register(
         server_timeout=settings.server_timeout,
         revision=HEAD,
         release=settings.release,
-        pool_settings=json.dumps(pool),
+        pool_settings=json.dumps(pool or ()),
         **dict.fromkeys(("started_at", "heartbeat_at", "steady_since"), tx.now),
     )
     server = _record(tx, tx.execute(statement.returning(*_RECORD)).one())
