@@ -5,7 +5,7 @@
 
 x-stoker: &stoker
   build: .
-  # A killed job can leave child processes behind. An init process keeps them from becoming zombies.
+  # A server reaps the orphans of its jobs. An init process also reaps those of a killed server.
   init: true
   restart: unless-stopped
   environment:

@@ -134,9 +134,8 @@ class Pool:
             worker.retire()
 
     def drain(self) -> None:
+        """The watchdog ends the preloader last, since jobs may need its threads and children."""
         self._draining = True
-        if self._preloader:
-            self._preloader.kill()
         for worker in self.workers:
             worker.process.order(Order.DRAIN)
             if worker.state is STARTING:

@@ -45,18 +45,15 @@ class Preloader:
             self.is_importing, self._kill_at = False, math.inf
 
     def kill_if_stuck(self, is_awaited: bool, now: float) -> None:
+        assert self.process
         if self.is_importing or not is_awaited:
             self._kill_at = math.inf
         elif now >= self._kill_at:
             log.error("The preloader has forked no worker for %g s, so it is killed.", FORK_LIMIT)
-            self.kill()
+            kill_process_tree(self.process.pid)
             self._kill_at = math.inf
         else:
             self._kill_at = min(self._kill_at, now + FORK_LIMIT)
-
-    def kill(self) -> None:
-        if self.process and self.process.returncode is None:
-            kill_process_tree(self.process.pid)
 
     def close(self) -> None:
         """Call it after the exit."""

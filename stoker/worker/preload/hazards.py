@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from stoker.worker.preload import buffers
-from stoker.worker.preload.inheritance import Inheritance, is_read_only
+from stoker.worker.preload.inheritance import Inheritance, access_mode
 
 #: These start their threads again when they need them, or are content with the preloader's.
 _FORK_AWARE = ("sentry_sdk", "loguru", "tqdm", "ddtrace", "newrelic", "elasticapm", "debugpy")
@@ -141,8 +141,10 @@ def _describe_descriptor(descriptor: int, target: str, opened: set[Resource]) ->
     if target.startswith("socket:"):
         return _describe_socket(descriptor)
     if target.startswith("pipe:"):
+        if descriptor in _queue_readers():
+            return "a ProcessPoolExecutor or a multiprocessing queue"
         has_both_ends = sum(other == target for _, other in opened) > 1
-        is_fed = is_read_only(descriptor) and not has_both_ends
+        is_fed = access_mode(descriptor) == os.O_RDONLY and not has_both_ends
         return "a pipe from another process" if is_fed else None
     if target == "anon_inode:[eventpoll]":
         return "an event loop or a selector"
@@ -151,6 +153,13 @@ def _describe_descriptor(descriptor: int, target: str, opened: set[Resource]) ->
     if start == b"SQLite format 3\0" or (start == b"" and target in _sqlite_files()):
         return f"a connection to the SQLite database {target}"
     return None
+
+
+def _queue_readers() -> set[int]:
+    """Even an unused pool has its queues, from which one worker would take another's results."""
+    queues = sys.modules.get("multiprocessing.queues")
+    readers = [each._reader for each in buffers.instances(queues.Queue)] if queues else []
+    return {reader.fileno() for reader in readers if not reader.closed}
 
 
 def _sqlite_files() -> set[str]:

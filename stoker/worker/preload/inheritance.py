@@ -1,9 +1,11 @@
 """What forks would share by mistake, where each can simply be given its own."""
 
+import atexit
 import fcntl
 import gc
 import os
 import selectors
+import shutil
 import sys
 import weakref
 from asyncio.selector_events import BaseSelectorEventLoop
@@ -24,14 +26,10 @@ class Inheritance:
         self._loops = [loop for loop in instances(BaseSelectorEventLoop) if not loop.is_closed()]
         #: The descriptors of those loops' selectors, which `separate` replaces.
         self.selectors = {getattr(loop._selector, "fileno", int)() for loop in self._loops}
-        # The first worker to exit would delete a `TemporaryDirectory` that the others still use.
+        # The first worker to exit would delete a temporary directory that the others still use.
         for finalizer in instances(weakref.finalize):
             finalizer.atexit = False
-        self._read_files = [
-            int(link.name)
-            for link in list(Path("/proc/self/fd").iterdir())
-            if link.is_file() and int(link.name) > 2 and is_read_only(int(link.name))
-        ]
+        atexit.unregister(shutil.rmtree)
 
     def separate(self) -> None:
         """Call it in the child."""
@@ -40,13 +38,14 @@ class Inheritance:
             numpy_random.seed()
         for loop in self._loops:
             _renew_selector(loop)
-        for descriptor in self._read_files:
+        for link in list(Path("/proc/self/fd").iterdir()):
             with suppress(OSError):
-                _reopen(descriptor)
+                if int(link.name) > 2 and link.is_file():
+                    _reopen(int(link.name))
 
 
-def is_read_only(descriptor: int) -> bool:
-    return fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+def access_mode(descriptor: int) -> int:
+    return fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
 
 
 def _renew_selector(loop: Any) -> None:
@@ -58,7 +57,10 @@ def _renew_selector(loop: Any) -> None:
 
 
 def _reopen(descriptor: int) -> None:
-    """Forks share a file's position, so one worker's read would move another's."""
-    with Path(f"/proc/self/fd/{descriptor}").open("rb", buffering=0) as own:
+    """Forks share a file's position, and would all hold its `flock` at once."""
+    if (mode := access_mode(descriptor)) == os.O_WRONLY:
+        # Otherwise workers would write over each other's lines.
+        mode |= os.O_APPEND
+    with os.fdopen(os.open(f"/proc/self/fd/{descriptor}", mode), "rb", buffering=0) as own:
         own.seek(os.lseek(descriptor, 0, os.SEEK_CUR))
         os.dup2(own.fileno(), descriptor, os.get_inheritable(descriptor))

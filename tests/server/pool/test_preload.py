@@ -49,7 +49,8 @@ def crash(how: str, key: str = ""):
 TASKS = (
     BASIC
     + """
-import atexit, multiprocessing, numpy, psutil, random, socket, sqlalchemy, tempfile, threading
+import atexit, fcntl, multiprocessing, numpy, psutil, random, shutil, socket, sqlalchemy
+import tempfile, threading
 
 numpy.random.random()
 numpy.ones((300, 300)) @ numpy.ones((300, 300))
@@ -57,6 +58,8 @@ statsd = socket.socket(type=socket.SOCK_DGRAM)
 lazy = sqlalchemy.create_engine("sqlite:///unused.db")
 loop = asyncio.new_event_loop()
 scratch = tempfile.TemporaryDirectory(dir=HERE)
+atexit.register(shutil.rmtree, cache := tempfile.mkdtemp(dir=HERE))
+lock = (HERE / "lock").open("w")
 source = open(__file__, "rb", buffering=0)
 source.read(7)
 buffered = (HERE / f"buffered {os.getpid()}.marks").open("w")
@@ -92,7 +95,7 @@ def write_and_grow():
         file.write("written\\n")
     atexit.register(mark, "at exit")
     kept.append(b"x" * 200_000_000)
-    return scratch.name
+    return os.getpid(), scratch.name, cache
 
 @app.task
 def look_around():
@@ -102,7 +105,11 @@ def look_around():
         "read": source.read(7).decode(),
         "loop": loop.run_until_complete(asyncio.to_thread(os.fstat, loop._ssock.fileno())).st_ino,
     }
-    buffered.flush()
+    try:
+        found["locked"] = fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB) is None
+    except BlockingIOError:
+        found["locked"] = False
+    print("line", file=buffered, flush=True)
     mark("looking")
     hold("looking")
     return found
@@ -150,14 +157,15 @@ def test_workers_share_the_import_but_not_its_state(shared):
     assert len({number for each in found for number in each["random"]}) == 6
     assert len({each["loop"] for each in found}) == 3
     assert [each["read"] for each in found] == ["asyncio"] * 3
-    assert shared.marks(f"buffered {preloader}") == ["once"]
+    assert shared.marks(f"buffered {preloader}") == ["once", *["line"] * 3]
+    assert sum(each["locked"] for each in found) == 1
 
 
 def test_a_worker_that_retires_writes_out_its_files_and_leaves_the_shared_directory(shared):
-    directory = shared.module.write_and_grow.enqueue().wait(30)
-    until(lambda: shared.marks("of hook") and shared.marks("of job"))
-    assert shared.marks("at exit")
-    assert Path(directory).exists()
+    pid, *directories = shared.module.write_and_grow.enqueue().wait(30)
+    all_end([pid])
+    assert all(map(shared.marks, ["of hook", "of job", "at exit"]))
+    assert all(Path(directory).exists() for directory in directories)
 
 
 @pytest.mark.parametrize(
@@ -232,14 +240,55 @@ def test_a_frozen_preloader_is_replaced_and_nothing_outlives_a_killed_supervisor
     assert not is_running(run.pid)
 
 
+UNTIL_SHUTDOWN = """
+from loguru import logger
+
+logger.remove()
+logger.add(HERE / "lines.marks", format="{message}", enqueue=True)
+
+def fork(real=os.fork):
+    if (HERE / "no room").exists():
+        (HERE / "no room").unlink()
+        raise BlockingIOError(11, "Resource temporarily unavailable")
+    return real()
+
+os.fork = fork
+
+@app.task
+def log_late():
+    mark("running")
+    hold("running")
+    logger.info("late")
+    logger.complete()
+"""
+
+
+def test_a_failed_fork_is_tried_again_and_the_preloader_serves_jobs_to_the_end(local):
+    tasks = local.define(BASIC + UNTIL_SHUTDOWN, workers=1, preload=True)
+    server = local.server()
+    (local.directory / "no room").touch()
+    tasks.crash.enqueue("exit")
+    server.wait_for("Resource temporarily unavailable")
+    job = tasks.log_late.enqueue()
+    until(lambda: local.marks("running"))
+    processes = descendants(server)
+    server.signal(signal.SIGTERM)
+    server.wait_for("Stopping")
+    local.release("running")
+    job.wait(30)
+    assert (server.popen.wait(30), local.marks("lines")) == (0, ["late"])
+    all_end(processes)
+
+
 HAZARDS = """
-import socket, sqlalchemy, sqlite3, threading
+import concurrent.futures, socket, sqlalchemy, sqlite3, threading
 
 def connect():
     return socket.create_connection(("127.0.0.1", {port}))
 
 if "stoker.cli" not in sys.modules and "pytest" not in sys.modules:
     tcp = connect()
+    pool = concurrent.futures.ProcessPoolExecutor()
     pair = socket.socketpair()
     database = sqlite3.connect(HERE / "own.db")
     engine = sqlalchemy.create_engine(f"sqlite:///{{HERE}}/pooled.db")
@@ -261,6 +310,7 @@ def test_an_import_that_leaves_connections_or_threads_is_refused_with_their_line
     assert found == {
         f"a connection to 127.0.0.1:{port}": "return",
         "a Unix socket": "pair",
+        "a ProcessPoolExecutor or a multiprocessing queue": "pool",
         f"a connection to the SQLite database {local.directory}/own.db": "database",
         f"a connection to the SQLite database {local.directory}/pooled.db": "engine.co",
         "the thread 'poller', which runs threading.Event.wait": "threading",
