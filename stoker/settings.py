@@ -11,15 +11,8 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote, unquote, urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from stoker.errors import ConfigurationError
 from stoker.redaction.redactor import DEFAULT_SECRET_NAMES, Redactor, redactor_for
@@ -88,20 +81,20 @@ def _release(value: object) -> str | None:
 
 Seconds = Annotated[float, BeforeValidator(lambda value: seconds(value, "It"))]
 PositiveSeconds = Annotated[Seconds, Field(gt=0)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 QueueWorkers = Annotated[
-    Mapping[str, Annotated[int, Field(ge=1, le=MAX_WORKERS)]], BeforeValidator(_by_queue)
+    Mapping[str, Annotated[int, Field(ge=1, le=MAX_WORKERS)]], NoDecode, BeforeValidator(_by_queue)
 ]
 AnyCase = BeforeValidator(_lowered)
 AllowList = Annotated[Names, AfterValidator(allow_list_entries)]
-AlertUrls = Annotated[tuple[str, ...], BeforeValidator(urls.alert_urls)]
+AlertUrls = Annotated[tuple[str, ...], NoDecode, BeforeValidator(urls.alert_urls)]
 WebAddress = Annotated[str, AfterValidator(urls.web_address)]
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, validate_default=True, hide_input_in_errors=True
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="STOKER_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
 
     database_url: Annotated[str, BeforeValidator(urls.database_url)] | None = Field(
@@ -163,12 +156,8 @@ class Settings(BaseModel):
     @classmethod
     def load(cls, **given: Any) -> Self:
         """Settings from keywords, then the environment, with errors that name the setting."""
-        # pydantic-settings would do this, but its import costs every worker 15 ms and 1.5 MB.
-        variables = {name.upper(): value for name, value in os.environ.items() if value}
-        found = {name: variables.get(f"STOKER_{name.upper()}") for name in cls.model_fields}
-        chosen = (each for each in (*found.items(), *given.items()) if each[1] is not None)
         try:
-            return cls.model_validate(dict(chosen))
+            return cls(**{name: value for name, value in given.items() if value is not None})
         except ValidationError as error:
             raise ConfigurationError(" ".join(map(cls._explain, error.errors()))) from None
 
