@@ -84,6 +84,15 @@ def refusing_green_threads(when: str = "while the app was imported") -> Iterator
         _refuse_if_patched(when)
 
 
+def has_green_threads() -> bool:
+    """A job can patch too, as by importing a module on first use."""
+    try:
+        _refuse_if_patched("by a job")
+    except ConfigurationError:
+        return True
+    return False
+
+
 def _refuse_if_patched(when: str) -> None:
     for module, record, call in _PATCHERS:
         if patched := sorted(_NEEDED.intersection(getattr(sys.modules.get(module), record, ()))):

@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from stoker.errors import ConfigurationError
 from stoker.worker.preload import buffers
 from stoker.worker.preload.inheritance import Inheritance, access_mode
 
@@ -105,9 +106,12 @@ def _try_fork(inheritance: Inheritance) -> tuple[set[Resource], list[str]]:
             os._exit(0)
     os.close(theirs)
     with os.fdopen(ours) as answer:
-        inherited, restarted = json.loads(answer.readline())
+        line = answer.readline()
     with suppress(ChildProcessError):
         os.waitpid(child, 0)
+    if not line:
+        raise ConfigurationError("A fork of the app crashes in a fork hook. Turn preload off.")
+    inherited, restarted = json.loads(line)
     return set(map(tuple, inherited)), restarted
 
 
