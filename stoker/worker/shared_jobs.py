@@ -7,6 +7,7 @@ import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import thread as pool_threads
 from contextlib import suppress
 from contextvars import Context, copy_context
 from typing import Any, NoReturn
@@ -33,6 +34,8 @@ class SharedJobs:
         self._executor = executor
         # Threads are reused, and with them the connections that libraries keep for each thread.
         self._threads = ThreadPoolExecutor(runtime.app.settings.threads, "stoker-job")
+        # Before Python 3.12.7, a job's `multiprocessing.Process` would join itself and exit with 1.
+        os.register_at_fork(after_in_child=pool_threads._threads_queues.clear)  # type: ignore[attr-defined]
 
     def start(self, message: protocol.RunShared) -> None:
         self._runtime.pipe.send(protocol.Received())

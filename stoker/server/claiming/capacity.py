@@ -82,7 +82,7 @@ class Budget:
     running_low: bool = False
     bytes: int = MOST_BYTES
     prefetch: Prefetch = field(default_factory=Prefetch)
-    #: Whether the group has a shared worker, so that its jobs need no idle one.
+    #: Whether the group has a worker. If that is a shared one, its jobs need no idle one.
     has_worker: bool = False
     #: How many slow jobs in that worker are about to end, and have no successor yet.
     ending: int = 0
@@ -142,6 +142,8 @@ class Capacity:
     idle: dict[str | None, int]
     #: How many more workers each queue in `queue_workers` may have.
     vacancies: dict[str, int] = field(default_factory=dict)
+    #: The groups that have jobs running before the claim.
+    working: Collection[Group] = ()
     #: How many quarantined jobs it may start. A server runs one at most.
     quarantined: int = 1
     #: For how many waiting jobs new workers could be started.
@@ -183,11 +185,15 @@ class Capacity:
 
     def rivals(self, group: Group) -> Collection[Group]:
         """The groups whose later jobs would take what a job of this group is waiting for."""
-        if group.queue is not None and not (self.vacancies[group.queue] or self.idle[group.queue]):
-            return [group]
-        if not self.room[group.mode]:
-            return [other for other in self.budgets if other.mode is group.mode]
-        return [group, Group(group.mode)]
+        mode, queue = group
+        if queue is not None and not (self.vacancies[queue] or self.idle[queue]):
+            if group in self.working or self.budgets[group].has_worker:
+                return [group]
+            # The queue's other modes have all its workers, and must let one become idle.
+            return [group, *(other for other in self.working if other.queue == queue)]
+        if not self.room[mode]:
+            return [other for other in self.budgets if other.mode is mode]
+        return [group, Group(mode)] if mode is Mode.PLAIN else [group]
 
     def may_add(self, group: Group) -> int:
         """How many more workers the group could use."""
@@ -204,9 +210,8 @@ class Capacity:
     def _occupy(self, group: Group, jobs: int) -> None:
         mode, queue = group
         self.room[mode] -= jobs
-        workers = jobs
-        if mode is not Mode.PLAIN:
-            workers, self.budgets[group].has_worker = not self.budgets[group].has_worker, True
+        workers = jobs if mode is Mode.PLAIN else not self.budgets[group].has_worker
+        self.budgets[group].has_worker = True
         if queue is not None:
             own = min(workers, self.idle[queue])
             self.idle[queue] -= own

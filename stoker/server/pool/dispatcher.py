@@ -9,7 +9,7 @@ from stoker.server.claiming.capacity import MOST_BYTES, Budget, Capacity, Group,
 from stoker.server.pool.outcomes import drop_inputs
 from stoker.server.pool.pool import Pool
 from stoker.server.pool.waiting_runs import WaitingRuns
-from stoker.server.pool.worker_handle import READY, SHARED_ROLES, Role, WorkerHandle
+from stoker.server.pool.worker_handle import READY, SHARED_ROLES, TAINTED, Role, WorkerHandle
 from stoker.server.recorder import Recorder
 from stoker.settings import Settings
 from stoker.values.runs import Run
@@ -27,6 +27,8 @@ _SHARED_PREFETCH = 1.5
 _LOOK_AHEAD = 1.5
 #: Looking for the jobs that are about to end takes too long among more than this many.
 _MOST_WATCHED = 1_000
+#: Old workers that are finishing their jobs make up to this many for one mode, or `workers`.
+_MOST_SHARED_WORKERS = 8
 
 
 class Dispatcher:
@@ -72,7 +74,7 @@ class Dispatcher:
         budgets = {
             group: self._plain_budget(group, room[Mode.PLAIN], now)
             if group.mode is Mode.PLAIN
-            else self._shared_budget(group, room[group.mode], now, mean_durations)
+            else self._shared_budget(group, now, mean_durations)
             for group in self._waiting
         }
         # A quarantined job is never prefetched and never shares a worker, so it is among these.
@@ -84,6 +86,7 @@ class Dispatcher:
             room,
             idle={queue: len(pool.idle(queue)) for queue in (None, *self._queues)},
             vacancies={queue: pool.vacancies(queue) for queue in self._queues},
+            working={Group(each.mode, each.queue) for each in pool.workers if each.runs},
             quarantined=int(
                 Isolation.QUARANTINED not in set(map(attrgetter("lane.handling"), runs))
             ),
@@ -105,19 +108,19 @@ class Dispatcher:
         return waiting.budget(usable, usable + prefetching, prefetching > 0, self.prefetch)
 
     def _shared_budget(
-        self, group: Group, room: int, now: float, mean_durations: Mapping[str, float]
+        self, group: Group, now: float, mean_durations: Mapping[str, float]
     ) -> Budget:
-        waiting, busy = self._waiting[group], self._shared_worker(group, now)
-        if not (worker := busy or next(iter(self._idle(group)), None)):
-            return Budget(free=0, prefetch=self.prefetch)
-        free = min(room, worker.jobs_left)
+        waiting = self._waiting[group]
+        if not (worker := self._shared_worker(group, now)):
+            return Budget(free=0, prefetch=self.prefetch, has_worker=self._is_crowded(group))
+        free = self._places(worker, group.mode)
         prefetching = self._is_prefetching(worker, group, now)
         at_once = self._pool.limit(group.mode) if prefetching else free
         most = free + int(waiting.shared_since(now - self.prefetch.seconds) * _SHARED_PREFETCH)
         most = min(most, worker.jobs_left)
         budget = waiting.budget(free, at_once, prefetching, self.prefetch, most)
         budget.bytes -= worker.process.unsent
-        budget.has_worker = busy is not None
+        budget.has_worker = not worker.idle
         if not prefetching and len(worker.runs) <= _MOST_WATCHED:
             # Otherwise each place would stand empty for the length of a claim.
             soon, mean = now + _LOOK_AHEAD * self.prefetch.seconds, mean_durations.get
@@ -141,10 +144,10 @@ class Dispatcher:
                 self._assign(worker, group, Role.PLAIN, runs, now, runs[-1].start_by)
 
     def _dispatch_shared(self, group: Group, now: float) -> None:
-        worker = self._shared_worker(group, now) or next(iter(self._idle(group)), None)
-        room = self._pool.room(group.mode)
-        if worker and room and worker.process.unsent < MOST_BYTES:
-            runs = self._waiting[group].take_to_share(min(room, worker.jobs_left), now)
+        worker = self._shared_worker(group, now)
+        places = self._places(worker, group.mode) if worker else 0
+        if worker and places and worker.process.unsent < MOST_BYTES:
+            runs = self._waiting[group].take_to_share(places, now)
             self._assign(worker, group, SHARED_ROLES[group.mode], runs, now, now + _CONFIRM_WITHIN)
 
     def _assign(
@@ -174,11 +177,25 @@ class Dispatcher:
         return by_mode(group.queue) + by_mode(None)[: self._pool.vacancies(group.queue)]
 
     def _shared_worker(self, group: Group, now: float) -> WorkerHandle | None:
-        """The worker that runs the group's jobs and can take more."""
+        """The worker that gets the group's next jobs."""
         for worker in self._pool.workers:
             if self._is_working_for(worker, group) and not worker.loop_is_blocked(now):
                 return worker
-        return None
+        if not self._is_crowded(group):
+            return next(iter(self._idle(group)), None)
+        # Long jobs may keep all of those alive for hours, so the newest goes on until one exits.
+        newest = self._pool.busy(group.mode)[-1]
+        is_usable = newest.state is TAINTED and not newest.loop_is_blocked(now)
+        return newest if is_usable and group.mode is Mode.THREADED else None
+
+    def _is_crowded(self, group: Group) -> bool:
+        """Whether so many of the group's old workers are left that it may have no new one."""
+        most = max(self._pool.size, _MOST_SHARED_WORKERS)
+        return group.queue is None and len(self._pool.busy(group.mode)) >= most
+
+    def _places(self, worker: WorkerHandle, mode: Mode) -> int:
+        unused = self._pool.limit(mode) - len(worker.runs)
+        return min(self._pool.room(mode), worker.jobs_left, unused)
 
     def _is_prefetching(self, worker: WorkerHandle, group: Group, now: float) -> bool:
         """Say whether the worker is getting through quick jobs as fast as expected."""

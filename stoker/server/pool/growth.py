@@ -5,7 +5,7 @@ from collections import deque
 
 from stoker.server.claiming.planner import Claim
 from stoker.server.pool.pool import Pool
-from stoker.server.pool.worker_handle import READY, STARTING, Role, WorkerHandle
+from stoker.server.pool.worker_handle import READY, SHARED_ROLES, STARTING, Role, WorkerHandle
 from stoker.settings import Settings, usable_cores
 
 #: The pool grows only after no worker has been idle for this long, since a start costs far more.
@@ -15,8 +15,6 @@ _WARM_UP = 0.1
 _QUICK = 0.001
 #: Jobs that take less than this leave a whole core to the supervisor and the database.
 _QUICKER_THAN_STORING = 40e-6
-#: Processes beyond twice `workers`: for async jobs and threads, and one that retires from each.
-_SHARED_WORKERS = 4
 
 
 class Growth:
@@ -24,7 +22,7 @@ class Growth:
         #: Under a backlog, an idle worker only waits for the next claim, so it is not spare.
         self.backlogged = False
         self._pool = pool
-        self._extra = _SHARED_WORKERS + sum(settings.queue_workers.values())
+        self._extra = len(SHARED_ROLES) + sum(settings.queue_workers.values())
         self._cores = usable_cores()
         self._unsaturated_at = 0.0
         self._warm_at: float | None = None
@@ -74,6 +72,8 @@ class Growth:
         # About as many as were lost during the last start will be lost during the next one.
         reserve = math.ceil(min(len(self._losses), pool.size) / 2)
         most = 2 * max(pool.size, pool.load().busy_workers) + self._extra
+        # Shared workers have a limit of their own, and must not keep other jobs from a worker.
+        most += sum(len(pool.busy(mode)) for mode in SHARED_ROLES)
         return min(needed + reserve - len(self._starting()), most - len(pool.workers))
 
     def _starting(self) -> list[WorkerHandle]:

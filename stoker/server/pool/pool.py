@@ -69,6 +69,10 @@ class Pool:
         """The idle workers that this queue has adopted, or by default those that none has."""
         return [worker for worker in self.workers if worker.queue == queue and worker.idle]
 
+    def busy(self, mode: Mode) -> list[WorkerHandle]:
+        """The workers that run such jobs, and that no queue has adopted."""
+        return [w for w in self.workers if w.runs and w.mode is mode and w.queue is None]
+
     def vacancies(self, queue: str) -> int:
         """A worker counts until it has exited, since it holds its memory until then."""
         adopted = sum(worker.queue == queue for worker in self.workers)

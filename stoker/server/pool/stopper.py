@@ -17,8 +17,8 @@ from stoker.values.task_spec import NEIGHBOUR_WAIT, Mode, TaskSpec
 from stoker.values.times import humanise
 from stoker.worker import protocol, tracebacks
 
-#: How long a shared worker gets to abandon a job that ignores its interrupt. Among many threads,
-#: the one that answers may wait long for the GIL.
+#: How long a shared worker gets to abandon a job that ignores its interrupt. For threads, it counts
+#: from the worker's last message, since the one that answers may wait long for its turn at the GIL.
 _ABANDON_WAIT = {Mode.ASYNC: 0.5, Mode.THREADED: 2.0}
 #: How long a job that only a kill can end waits for its neighbours. An async job's stop is prompt.
 _NEIGHBOUR_WAIT = {Mode.ASYNC: 0.0, Mode.THREADED: NEIGHBOUR_WAIT}
@@ -72,6 +72,8 @@ class _Stop:
     step: _Step = _Step.NONE
     #: When its worker's other jobs are stopped too, if only a kill can end it.
     evict_at: float = math.inf
+    #: How many bytes its worker had sent at the last step.
+    received: int = 0
     stack: StackSummary = field(default_factory=StackSummary)
 
 
@@ -178,12 +180,16 @@ class Stopper:
         spares_others = has_others and (
             mode is Mode.THREADED or (mode is Mode.ASYNC and not self._draining)
         )
+        before, stop.received = stop.received, worker.process.bytes_received
+        may_answer = mode is Mode.THREADED and before < stop.received and now < stop.evict_at
         if stop.step is _Step.NONE:
             self._interrupt(stop, now)
         elif spares_others and stop.step is _Step.INTERRUPTED:
             stop.step, stop.deadline = _Step.ABANDONED, now + _ABANDON_WAIT[mode]
             stop.evict_at = now + _NEIGHBOUR_WAIT[mode]
             worker.process.order(protocol.Order.ABANDON, stop.ticket)
+        elif spares_others and may_answer and stop.step is _Step.ABANDONED and not run.needs_kill:
+            stop.deadline = now + _ABANDON_WAIT[mode]
         elif not (spares_others and run.needs_kill) or stop.step is _Step.LAST:
             stop.step, stop.deadline = _Step.LAST, math.inf
             worker.kill()
