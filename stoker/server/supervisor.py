@@ -146,8 +146,6 @@ class Supervisor:
         # Reaping comes first, so that no job goes to a worker that has just been killed.
         self._collector.reap()
         self._dispatcher.dispatch(now)
-        self._usage.measure_if_due(self.pool.workers, now)
-        self.heartbeat.send_if_due(now, self._report)
         self._dispatcher.take_back(now)
         for worker in self.pool.workers:
             self._collector.take_back_late(worker, now)
@@ -158,6 +156,8 @@ class Supervisor:
         self._stopper.tick(self.pool.workers, now)
         self.pool.tick(now)
         self._growth.tick(now)
+        self._usage.measure_if_due(self.pool.workers, now)
+        self.heartbeat.send_if_due(now, self._report)
         idle = not self._dispatcher.waiting() and all(worker.idle for worker in self.pool.workers)
         until_beat = max(self.heartbeat.next_beat_at - now, _TICK)
         self._next_tick = now + (min(_IDLE_TICK, until_beat) if idle else _TICK)

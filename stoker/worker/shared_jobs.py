@@ -44,19 +44,22 @@ class SharedJobs:
         if now <= message.start_by and not starts:
             # A running job has changed directory, so another worker must take the new ones.
             self._runtime.pipe.send(protocol.Tainted(message.assignments[0][0]))
+        threaded = []
         for assignment in message.assignments:
-            job: SharedJob
             if not starts:
                 self._runtime.pipe.send(protocol.Unstarted(assignment[0]))
             elif message.threaded:
-                job = self.running[assignment[0]] = ThreadedJob(assignment, self._runtime)
-                try:
-                    self._threads.submit(self._run_on_thread, job, copy_context(), now)
-                except RuntimeError as no_thread:
-                    _crash(no_thread)
+                threaded.append(ThreadedJob(assignment, self._runtime))
+                self.running[assignment[0]] = threaded[-1]
             else:
                 job = self.running[assignment[0]] = AsyncJob(assignment, self._runtime)
                 job.asyncio_task = asyncio.Task(self._run(job, now), loop=self.loop)
+        # Threads are slow to start beside busy ones, and an order to stop must find its job.
+        for each in threaded:
+            try:
+                self._threads.submit(self._run_on_thread, each, copy_context(), now)
+            except RuntimeError as no_thread:
+                _crash(no_thread)
 
     def interrupt(self, job: ThreadedJob) -> None:
         if job.interrupt_thread():
@@ -114,6 +117,8 @@ class SharedJobs:
 
     def _run_on_thread(self, job: ThreadedJob, variables: Context, started: float) -> None:
         try:
+            if job.interrupted:
+                return self._finish(job, protocol.Unstarted(job.ticket))
             job.thread = threading.current_thread()
             try:
                 outcome = variables.run(self._executor.run_plain, job)

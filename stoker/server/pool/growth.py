@@ -29,9 +29,18 @@ class Growth:
         self._working: list[WorkerHandle] = []
         #: When workers were lately lost to a stopped job, a crash or a limit.
         self._losses: deque[float] = deque()
+        #: The lost workers of queues in `queue_workers`, until they have exited.
+        self._to_replace: list[WorkerHandle] = []
 
     def tick(self, now: float) -> None:
-        self._losses += [now for worker in self._working if worker.state is not READY]
+        lost = [worker for worker in self._working if worker.state is not READY]
+        self._losses += [now for worker in lost if not worker.queue]
+        self._to_replace += [worker for worker in lost if worker.queue]
+        for worker in [each for each in self._to_replace if each not in self._pool.workers]:
+            self._to_replace.remove(worker)
+            # A queue that keeps losing its workers must not use up those of the others.
+            if len(self._pool.idle()) <= 1:
+                self._pool.start_worker(now, worker.queue)
         while self._losses and self._losses[0] < now - 2 * self._pool.start_seconds:
             self._losses.popleft()
         self._working = [each for each in self._pool.workers if each.runs and each.state is READY]
@@ -74,7 +83,8 @@ class Growth:
         most = 2 * max(pool.size, pool.load().busy_workers) + self._extra
         # Shared workers have a limit of their own, and must not keep other jobs from a worker.
         most += sum(len(pool.busy(mode)) for mode in SHARED_ROLES)
-        return min(needed + reserve - len(self._starting()), most - len(pool.workers))
+        starting = sum(not worker.queue for worker in self._starting())
+        return min(needed + reserve - starting, most - len(pool.workers))
 
     def _starting(self) -> list[WorkerHandle]:
         return [worker for worker in self._pool.workers if worker.state is STARTING]

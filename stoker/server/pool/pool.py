@@ -168,7 +168,7 @@ class Pool:
         worker.process.close()
         self.watchdog.forget(worker.process.pid)
 
-    def start_worker(self, now: float) -> None:
+    def start_worker(self, now: float, queue: str | None = None) -> None:
         if not self.may_start(now):
             return
         # A server on another thread is not all of its process, so it adopts only if it must.
@@ -190,6 +190,7 @@ class Pool:
             return
         worker: WorkerHandle = WorkerHandle(process, now, self._settings.worker_max_jobs)
         self.watchdog.watch(process.pid)
+        worker.reserve_for(queue)
         self.workers.append(worker)
 
     def _check_preloader(self, preloader: Preloader, now: float) -> None:
