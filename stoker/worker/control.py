@@ -31,6 +31,8 @@ class ControlledRuntime(WorkerRuntime):
         #: Once interrupted, a process starts no further plain job.
         self.tainted = False
         self._main_thread = threading.get_ident()
+        #: The tickets of the jobs whose stacks are wanted, oldest first.
+        self._wanted_stacks: dict[int, None] = {}
 
     def listen(self, descriptor: int) -> None:
         signal.signal(protocol.INTERRUPT_SIGNAL, self._on_interrupt)
@@ -79,7 +81,7 @@ class ControlledRuntime(WorkerRuntime):
         poller = select.poll()
         poller.register(descriptor, select.POLLIN)
         while True:
-            if poller.poll(500):
+            if poller.poll(0 if self._wanted_stacks else 500):
                 data = os.read(descriptor, protocol.READ_SIZE)
                 if not data:
                     # The supervisor is dead, and the watchdog may be too.
@@ -87,19 +89,29 @@ class ControlledRuntime(WorkerRuntime):
                 for message in decoder.feed(data):
                     assert isinstance(message, protocol.Control)
                     self._handle(message.order, message.ticket)
+            elif self._wanted_stacks:
+                # Beside threads that compute, each takes seconds, so other orders come first.
+                del self._wanted_stacks[ticket := next(iter(self._wanted_stacks))]
+                if job := self._job(ticket):
+                    self.pipe.send(live_stack.take(job, self.shared_jobs.running))
+                continue
             self.flush_progress()
             self.shared_jobs.report_vanished()
 
-    def _handle(self, order: Order, ticket: int) -> None:
+    def _job(self, ticket: int) -> CurrentJob | None:
         plain = context.process.job
-        job = plain if plain and plain.ticket == ticket else self.shared_jobs.running.get(ticket)
+        return plain if plain and plain.ticket == ticket else self.shared_jobs.running.get(ticket)
+
+    def _handle(self, order: Order, ticket: int) -> None:
+        job = self._job(ticket)
         if order == Order.DRAIN:
             self.stopping = True
         elif order == Order.CHECKPOINT_STORED:
             self.checkpoint_stored(ticket)
-        elif order == Order.SHOW_STACK and job:
-            self.pipe.send(live_stack.take(job, self.shared_jobs.running))
+        elif order == Order.SHOW_STACK:
+            self._wanted_stacks[ticket] = None
         elif order == Order.CANCEL and job:
+            self._wanted_stacks.pop(ticket, None)
             job.interrupted = True
             self._interrupt(job)
         elif order == Order.ABANDON and is_on_loop(job):

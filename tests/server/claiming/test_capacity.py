@@ -63,3 +63,19 @@ def test_a_queue_at_its_limit_holds_up_no_other(vacancies, holds_up_others):
     budgets = {ocr: Budget(0), others: Budget(0)}
     capacity = Capacity(budgets, {Mode.PLAIN: 2}, {None: 0, "ocr": 0}, {"ocr": vacancies})
     assert (others in capacity.rivals(ocr)) is holds_up_others
+
+
+@pytest.mark.parametrize("has_worker", [False, True])
+def test_threads_that_have_all_of_a_queues_workers_yield_to_its_older_plain_job(has_worker):
+    plain, threaded = Group(Mode.PLAIN, "ocr"), Group(Mode.THREADED, "ocr")
+    budgets = {plain: Budget(0), threaded: Budget(5, has_worker=True)}
+    working = {threaded, plain} if has_worker else {threaded}
+    capacity = Capacity(budgets, dict.fromkeys(Mode, 5), {None: 1, "ocr": 0}, {"ocr": 0}, working)
+    assert (threaded in capacity.rivals(plain)) is not has_worker
+
+
+def test_threaded_jobs_that_wait_for_a_worker_hold_up_none_that_have_one():
+    ocr, others = Group(Mode.THREADED, "ocr"), Group(Mode.THREADED)
+    budgets = {ocr: Budget(0), others: Budget(5, has_worker=True)}
+    capacity = Capacity(budgets, {Mode.THREADED: 5}, {None: 0, "ocr": 0}, {"ocr": 1})
+    assert others not in capacity.rivals(ocr)

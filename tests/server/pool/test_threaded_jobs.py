@@ -16,7 +16,15 @@ SETTINGS = {"workers": 3, "threads": 12, "stop_grace": 0.5}
 TASKS = (
     hanging.TASKS
     + """
+import multiprocessing
 import threading
+
+@app.task(threaded=True)
+def child_exit_code():
+    child = multiprocessing.get_context("fork").Process(target=int)
+    child.start()
+    child.join()
+    return child.exitcode
 
 @app.task(threaded=True, retries=0)
 def threaded(how: str, key: str):
@@ -184,6 +192,27 @@ def test_neighbours_that_outlast_the_wait_rerun_threaded_with_no_retry_used(loca
     until(lambda: len(neighbours.starts) == 6)
     assert neighbours.starts[3:] == [(newcomer.pid, True)] * 3
     assert neighbours.finish() == {("interrupted", "succeeded")}
+
+
+def test_hung_calls_among_long_jobs_hold_up_no_job_once_old_workers_reach_their_limit(
+    local, monkeypatch
+):
+    monkeypatch.setattr("stoker.server.pool.dispatcher._MOST_SHARED_WORKERS", 1)
+    tasks = local.define(TASKS, workers=1, stop_grace=0.1, threads=3)
+    local.server_on_test_clock()
+    neighbour = Neighbours(local, 1)
+    run = hang(local, "sleep", timeout=0.1).started()
+    # A later timeout shows that the first one has been dealt with.
+    reaches(hang(local, "busy_loop", timeout=0.3).job, "failed")
+    assert tasks.process_id.enqueue().wait(30) != run.pid
+    waiting = Neighbours(local, 2, running=1)
+    assert waiting.starts == [(run.pid, True)]
+    assert neighbour.finish() == waiting.finish() == {("succeeded",)}
+    assert reaches(run.job, "failed").error.type == "JobTimeout"
+
+
+def test_a_job_may_start_a_process(shared):
+    assert shared.module.child_exit_code.enqueue().wait(30) == 0
 
 
 def test_a_call_that_holds_the_gil_has_its_neighbours_rerun_threaded(shared):

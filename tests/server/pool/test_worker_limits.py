@@ -71,6 +71,18 @@ def test_all_queues_together_run_no_more_jobs_than_the_server_has_workers(shared
     assert waiting.wait(30) not in processes(jobs)
 
 
+def test_a_queue_that_loses_its_worker_does_not_take_the_last_one_of_the_others(local):
+    tasks = local.define(TASKS, workers=1, queue_workers={"ocr": 1})
+    local.server()
+    lost = tasks.held.using(queue="ocr", retries=0).enqueue("lost")
+    until(lambda: local.marks("lost"))
+    # A threaded job needs no room among the plain ones.
+    other = tasks.threaded.enqueue().wait(30)
+    waiting = tasks.plain.using(queue="ocr").enqueue()
+    tasks.app.admin.delete([lost.id])
+    assert waiting.wait(30) != other
+
+
 def test_a_worker_is_replaced_after_its_last_job_and_runs_its_stop_hooks(local):
     tasks = local.define(TASKS, workers=1, worker_max_jobs=7)
     lists = [task.enqueue_many([{}] * 10) for task in (tasks.plain, tasks.threaded, tasks.on_loop)]
