@@ -24,7 +24,7 @@ _COMMANDS = {
 
 
 def link_as_command(link: Link) -> str:
-    words = _COMMANDS[link.kind].format(shlex.quote(link.target))
+    words = _COMMANDS[link.kind].format(shlex.quote(link.target)).removesuffix(" --query ''")
     state = f" --state {link.listing}" if link.listing else ""
     return f"{link.label}: {advised(words + state)}"
 

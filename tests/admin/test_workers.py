@@ -80,7 +80,7 @@ def test_queue_with_all_its_workers_waits_while_others_are_free(scene):
     for job in (*holders, scene.send.enqueue()):
         scene.start(job, first)
     found = why(scene, plain)
-    assert found.sentence == "All 2 workers that queue_workers allows reports are busy."
+    assert found.sentence == "All 2 workers that queue_workers allows for reports are busy."
     assert scene.found(found.links[0].target, "processing") == [job.id for job in holders]
     assert why(scene, threaded).code == why(scene, scene.send.enqueue()).code == "in_line"
 
@@ -94,7 +94,7 @@ def test_queue_with_all_its_workers_waits_while_others_are_free(scene):
     assert why(scene, plain).code == "in_line"
     scene.start(scene.send.enqueue(), second)
     assert str(why(scene, plain)) == (
-        "All 2 workers that queue_workers allows reports are busy on a:1. "
+        "All 2 workers that queue_workers allows for reports are busy on a:1. "
         "The only worker is busy on b:1. It moves up as jobs finish. "
         "To go faster, add a server or raise queue_workers or --workers."
     )
@@ -113,6 +113,10 @@ def test_job_waits_for_a_starting_worker_unless_another_can_take_it(scene):
     assert starting(worker("idle")) == [False, False, False]
     assert starting(worker("idle", queue="reports")) == [True, False, True]
     assert starting(worker("busy", "threaded")) == [True, True, False]
+
+    beat(scene, server, worker("idle"))
+    scene.start(scene.send.enqueue(), server)
+    assert why(scene, jobs[0]).code == "workers_starting"
 
 
 def test_preload_is_suggested_only_where_it_would_shorten_a_slow_start(scene, monkeypatch):

@@ -86,7 +86,8 @@ def _describe(lane: Lane, found: Sequence[Shortage]) -> str:
         if lack is Lack.READY_WORKER:
             sentence = f"{plural(size, 'worker')} {'is' if size == 1 else 'are'} still starting"
         else:
-            which = f" that queue_workers allows {lane.queue}" if lack is Lack.QUEUE_WORKER else ""
+            is_capped = lack is Lack.QUEUE_WORKER
+            which = f" that queue_workers allows for {lane.queue}" if is_capped else ""
             noun = _NOUN_AND_SETTING[lack][0]
             all_busy = f"All {plural(size, noun)}{which} are busy"
             sentence = all_busy if size > 1 else f"The only {noun}{which} is busy"
@@ -141,8 +142,11 @@ def _shortage(snapshot: Snapshot, lane: Lane, server: ServerRecord) -> Shortage 
         return Shortage(server, _NO_ROOM[mode], size)
     adopter = lane.queue if allowed else None
     has_worker = _has_worker(server, mode, adopter) or _has_worker(server, Mode.PLAIN, None)
-    if pool.starting and not has_worker:
-        return Shortage(server, Lack.READY_WORKER, pool.starting)
+    # Once jobs have taken every worker that the heartbeat listed, the server starts more.
+    ready = pool.busy + sum(n for status, *_, n in pool.workers if status == WorkerStatus.IDLE)
+    has_grown = mode is Mode.PLAIN and 0 < ready <= snapshot.running[server.id, mode].total()
+    if has_grown or (pool.starting and not has_worker):
+        return Shortage(server, Lack.READY_WORKER, pool.starting or 1)
     return None
 
 

@@ -27,7 +27,8 @@ def hints(snapshot: Snapshot) -> Iterator[Problem]:
         if snapshot.oldest_waits.get(count.queue, 0) >= _BACKLOG_AFTER:
             helped[advice.option].append((count, advice))
     for option, found in sorted(helped.items()):
-        jobs, advice = sum(count.jobs for count, _ in found), found[0][1]
+        jobs = sum(count.jobs for count, _ in found)
+        advice = max((advice for _, advice in found), key=lambda advice: len(advice.links))
         longest = max(snapshot.oldest_waits[count.queue] for count, _ in found)
         problem = problem_of(
             Trouble.BACKLOG,
