@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, ItemsView, Iterator, KeysView, Mapping, ValuesView
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, cast
@@ -17,6 +17,8 @@ _SCALARS = {"numpy.generic"} | {
     f"pandas.{name}" for name in ("Timestamp", "Timedelta", "NaTType", "NAType")
 }
 _ARRAYS = {"numpy.ndarray", "pandas.Index", "pandas.ExtensionArray"}
+#: Python's own types that stand for a list.
+LIKE_LISTS = (range, KeysView, ValuesView, ItemsView)
 
 #: Keys that are all of one of these types stay distinct in JSON.
 _TEXT, _INTEGER = frozenset({str}), frozenset({int})
@@ -77,7 +79,7 @@ def _traits_of(kind: type) -> Traits:
         dataclasses.is_dataclass(kind),
         hasattr(kind, "__pydantic_fields__"),
         not bases.isdisjoint(_SCALARS),
-        not bases.isdisjoint(_ARRAYS),
+        not bases.isdisjoint(_ARRAYS) or issubclass(kind, LIKE_LISTS),
     )
     return Traits(*found, is_leaf=not any(found))
 

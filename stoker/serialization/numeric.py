@@ -13,6 +13,7 @@ from pydantic_core import from_json, to_json
 
 from stoker.serialization.extras import children, replace_children
 from stoker.serialization.inspection import (
+    LIKE_LISTS,
     MAX_PAYLOAD_BYTES,
     Path,
     Refused,
@@ -70,8 +71,10 @@ def _mapping(value: Mapping[Any, Any], changed: dict[Any, Any], path: Path) -> M
 
 
 def _items(array: Any, path: Path) -> Any:
-    if array.size > MAX_PAYLOAD_BYTES:
-        raise TooLarge(array.size, path)
+    if (size := len(array) if isinstance(array, LIKE_LISTS) else array.size) > MAX_PAYLOAD_BYTES:
+        raise TooLarge(size, path)
+    if isinstance(array, LIKE_LISTS):
+        return list(array)
     # For times and records, `tolist` gives bare integers and tuples.
     if array.dtype.kind not in "mMV":
         return array.tolist()

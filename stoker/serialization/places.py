@@ -36,7 +36,7 @@ def locate(value: Any, error: Exception, path: Path = ()) -> tuple[Path, Any, Ex
 def _steps(value: Any) -> Iterable[tuple[Any, Any]]:
     traits = traits_of(type(value))
     if traits.is_array:
-        return enumerate(value) if value.ndim else ()
+        return enumerate(value) if getattr(value, "ndim", 1) else ()
     if traits.is_mapping or traits.is_sequence:
         # A key, like an item of a set, has no subscript.
         keys = value if isinstance(value, Mapping | Set) else ()

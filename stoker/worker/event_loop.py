@@ -18,11 +18,16 @@ def other_loop_set_aside() -> Iterator[None]:
     running again by the next call.
     """
     other = asyncio._get_running_loop()
+    # From Python 3.14 a thread has one current task, whichever loop it is on.
+    if other and (task := asyncio.current_task()):
+        asyncio._leave_task(other, task)
     asyncio._set_running_loop(None)
     try:
         yield
     finally:
         asyncio._set_running_loop(other)
+        if other and task:
+            asyncio._enter_task(other, task)
 
 
 def run_here(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, Any]) -> Any:

@@ -29,8 +29,12 @@ _NEVER = property(lambda _self: False, lambda _self, _value: None)
 
 
 def install(job_log: JobLog) -> None:
-    for name, patch in (("loguru", _patch_loguru), ("structlog", _patch_structlog)):
-        hook = _AfterImport(name, functools.partial(patch, job_log))
+    for name, patch in (
+        ("loguru", functools.partial(_patch_loguru, job_log)),
+        ("structlog", functools.partial(_patch_structlog, job_log)),
+        ("better_exceptions", _patch_better_exceptions),
+    ):
+        hook = _AfterImport(name, patch)
         if name in sys.modules:
             hook.call(sys.modules[name])
         else:
@@ -76,6 +80,11 @@ def _line(message: object, fields: Mapping[str, Any], *below: object) -> str:
             is_word = isinstance(value, str) and value.split() == [value]
             words.append(f"{name}={value if is_word else repr(value)}")
     return "\n".join(str(part) for part in (" ".join(words), *below) if part)
+
+
+def _patch_better_exceptions(module: Any) -> None:
+    """structlog uses it if it is installed, and it can take over `logging`'s tracebacks too."""
+    module.ExceptionFormatter.get_relevant_values = lambda *_: []
 
 
 def _patch_loguru(job_log: JobLog, loguru: Any) -> None:
@@ -200,6 +209,9 @@ class _Processors:
 
     def _text(self) -> str:
         fields, event = self._fields, self._event
+        # `render_to_log_kwargs` moves the fields.
+        if "event" not in fields and isinstance(fields.get("extra"), dict):
+            fields = fields["extra"]
         # A processor may have given the event another name.
         listed = {k: v for k, v in fields.items() if k not in _NOT_LISTED and v is not event}
         message = _message(fields) if listed.pop("positional_args", None) else event

@@ -6,6 +6,7 @@ and relies on them from then on.
 
 import asyncio
 import functools
+import logging
 import os
 import signal
 import sys
@@ -19,6 +20,12 @@ from stoker.worker.job_resources import SharedJob
 
 #: As it is before `SharedProcess` wraps it.
 _fchdir = os.fchdir
+_SHARED_DIRECTORY = (
+    "Changing the working directory would change it for the other jobs in this worker. Use "
+    "absolute paths or cwd=, or make this a plain task, which is neither async nor threaded."
+)
+
+log = logging.getLogger("stoker")
 
 
 class ProcessState:
@@ -97,11 +104,9 @@ class SharedProcess:
                 return original(*args, **kwargs)
             with self._lock:
                 if self._jobs > 1:
-                    raise RuntimeError(
-                        "Changing the working directory would change it for the other jobs in "
-                        "this worker. Use absolute paths or cwd=, or make this a plain task, "
-                        "which is neither async nor threaded."
-                    )
+                    raise RuntimeError(_SHARED_DIRECTORY)
+                if not self._state.has_left_directory():
+                    log.warning("This call fails whenever other jobs run. %s", _SHARED_DIRECTORY)
                 return original(*args, **kwargs)
 
         return change

@@ -38,6 +38,8 @@ class Report(BaseModel):
         (list[str], pd.Series(["a", "a"]).unique(), ["a"]),
         (Any, {"a": [pd.NA, pd.NaT, np.datetime64("NaT", "s")]}, {"a": [None] * 3}),
         (dict[int, int], {np.int64(1): np.int8(2)}, {1: 2}),
+        (list[int], range(2), [0, 1]),
+        (list[int], {"a": np.int64(1)}.values(), [1]),
         (set[int], {np.int64(1)}, {1}),
         (Total, Total(np.int64(1)), Total(1)),
         (Report, Report(totals=[np.int64(1)]), Report(totals=[1])),

@@ -14,6 +14,10 @@ import io, logging.config, logging.handlers, queue
 
 old = logging.getLogger("shop.old")
 
+@app.on_worker_start
+def configure():
+    logging.config.dictConfig({"version": 1})
+
 def own_handler(logger="", level=0):
     handler = logging.StreamHandler(io.StringIO())
     handler.setLevel(level)
@@ -50,6 +54,10 @@ listener = logging.handlers.QueueListener(lines, own)
 listener.start()
 after = listener.stop
 """
+FROM_FILE = r"""
+sections = "[loggers]", "keys=root", "[handlers]", "keys=", "[formatters]", "keys=", "[logger_root]"
+logging.config.fileConfig(io.StringIO("\n".join([*sections, "handlers="])))
+"""
 FORWARDED = """
 class Forward(logging.Handler):
     def emit(self, record):
@@ -74,6 +82,7 @@ def page(project, job):
         ("old.setLevel('INFO'); own = own_handler('shop', 40)", "info warning", ""),
         ("logging.config.dictConfig({'version': 1})", "info warning", ""),
         ("logging.basicConfig(force=True, handlers=[logging.NullHandler()])", "info warning", ""),
+        pytest.param(FROM_FILE, "info warning", "", id="fileConfig"),
         ("old.addFilter(lambda record: record.msg != 'warning')", "info", ""),
         pytest.param(QUEUED, "info warning", "warning", id="queued"),
         pytest.param(FORWARDED, "info warning", "warning", id="forwarded"),

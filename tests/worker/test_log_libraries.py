@@ -123,6 +123,7 @@ def test_neither_library_is_imported_unless_the_app_does(shared):
             f"structlog.configure([steps.format_exc_info, steps.JSONRenderer()], {STANDARD})",
             False,
         ),
+        ("structlog", f"structlog.configure([std.render_to_log_kwargs], {STANDARD})", False),
         pytest.param("structlog", FORMATTED, False, id="formatted"),
     ],
 )

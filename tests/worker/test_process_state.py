@@ -91,7 +91,7 @@ async def sleep():
 
 @app.task
 def return_coroutine():
-    return asyncio.sleep(0.01, os.getpid())
+    return asyncio.sleep(0.01, "woke")
 """
 
 
@@ -120,12 +120,14 @@ def test_no_job_starts_beside_one_that_has_changed_directory(shared):
     assert shared.module.look_async.enqueue().wait(30)[1] == str(shared.directory / "home")
     shared.release("away")
     assert away.wait(30) == "/"
+    (line,) = shared.module.app.admin.log(away.id).lines
+    assert line.message.startswith("This call fails whenever other jobs run.")
 
 
 def test_every_kind_of_job_and_hook_runs_beside_a_loop_that_playwright_left_running(shared):
     tasks = shared.module
-    pid = tasks.use_playwright.enqueue().wait(30)
-    assert tasks.return_coroutine.enqueue().wait(30) == pid
+    tasks.use_playwright.enqueue().wait(30)
+    assert tasks.return_coroutine.enqueue().wait(30) == "woke"
     # Playwright does not support this, and on Python 3.14 the call never returns.
     if sys.version_info < (3, 14):
         tasks.use_playwright_async.enqueue().wait(30)
@@ -150,7 +152,7 @@ def test_a_directory_and_loops_that_the_app_has_set_up_last(local):
     (local.directory / "data").mkdir()
     tasks = local.define(
         """
-        import threading
+        import greenlet, threading
         from stoker.runtime.context import is_loading_app
 
         if is_loading_app():
@@ -169,6 +171,16 @@ def test_a_directory_and_loops_that_the_app_has_set_up_last(local):
             asyncio.run(asyncio.sleep(0))
 
         @app.task
+        def suspend_loop_inside_its_task():
+            async def switch():
+                main.switch()
+
+            global suspended
+            main, loop = greenlet.getcurrent(), asyncio.new_event_loop()
+            suspended = greenlet.greenlet(loop.run_until_complete)
+            suspended.switch(switch())
+
+        @app.task
         async def use_background():
             call = asyncio.run_coroutine_threadsafe(asyncio.sleep(0, 7), background)
             return await asyncio.wrap_future(call)
@@ -182,3 +194,5 @@ def test_a_directory_and_loops_that_the_app_has_set_up_last(local):
     assert tasks.use_background.enqueue().wait(30) == 7
     tasks.run.enqueue().wait(30)
     assert tasks.look.enqueue().wait(30) == [True, str(local.directory / "data"), "succeeded"]
+    tasks.suspend_loop_inside_its_task.enqueue().wait(30)
+    assert tasks.use_background.enqueue().wait(30) == 7
