@@ -1,6 +1,7 @@
 """The exceptions that Stoker raises, and those that a job raises to control its retries."""
 
 from datetime import timedelta
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ class Retry(Exception):
     def __init__(
         self, message: str | float | timedelta = "", *, after: str | float | timedelta | None = None
     ) -> None:
-        if after is None and isinstance(message, int | float | timedelta):
+        if after is None and isinstance(message, Real | timedelta):
             message, after = "", message
         super().__init__(message or "The job asked to be retried")
         self.after = after
