@@ -17,6 +17,7 @@ from stoker.runtime import context
 from stoker.worker import protocol
 from stoker.worker.execution import Executor
 from stoker.worker.job_resources import AsyncJob, JobLoop, SharedJob, ThreadedJob, is_handling_lock
+from stoker.worker.launch import has_green_threads
 from stoker.worker.process_state import shared_process
 from stoker.worker.reporting import WorkerRuntime
 
@@ -40,9 +41,10 @@ class SharedJobs:
     def start(self, message: protocol.RunShared) -> None:
         self._runtime.pipe.send(protocol.Received())
         now = time.monotonic()
-        starts = now <= message.start_by and shared_process.admit(len(message.assignments))
-        if now <= message.start_by and not starts:
-            # A running job has changed directory, so another worker must take the new ones.
+        in_time, would_hang = now <= message.start_by, message.threaded and has_green_threads()
+        starts = in_time and not would_hang and shared_process.admit(len(message.assignments))
+        if in_time and not starts:
+            # A job has changed directory or patched threads, so another worker must take these.
             self._runtime.pipe.send(protocol.Tainted(message.assignments[0][0]))
         threaded = []
         for assignment in message.assignments:

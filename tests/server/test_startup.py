@@ -156,6 +156,11 @@ def test_gevent_is_refused_by_name_and_its_remedy_works(local):
         def add(a: int, b: int) -> int:
             return a + b
 
+        @app.task(threaded=True)
+        def patch_late():
+            patch()
+            return os.getpid()
+
         if __name__ == "__main__":
             print("sum:", add.enqueue(1, 2).wait(30))
         """
@@ -171,6 +176,7 @@ def test_gevent_is_refused_by_name_and_its_remedy_works(local):
         assert "threaded=True" in process.output
     local.start(*server, PATCH="guarded")
     local.spawn([sys.executable, tasks.__file__], PATCH="guarded").wait_for("sum: 3")
+    assert tasks.patch_late.enqueue().wait(30) != tasks.patch_late.enqueue().wait(30)
 
 
 def test_a_partial_patch_is_refused_unless_it_is_harmless_even_if_the_import_fails(monkeypatch):
