@@ -8,7 +8,7 @@ from stoker.client.waiting import Wait, pauses
 from stoker.error_info import ErrorInfo
 from stoker.errors import JobFailed, NotFound, StorageError, WaitTimeout
 from stoker.values.states import FINISHED, State
-from stoker.values.times import Duration, humanise, seconds
+from stoker.values.times import Duration, humanise, python_number, seconds
 
 if TYPE_CHECKING:
     from stoker.storage.queries.job_rows import Status
@@ -21,7 +21,7 @@ class Job(Generic[Result]):
 
     def __init__(self, app: Client, job_id: int, duplicate: bool = False) -> None:
         self.app = app
-        self.id = job_id
+        self.id: int = job_id if type(job_id) is int else python_number(job_id)
         #: Whether this is an existing job that held the unique key.
         self.duplicate = duplicate
 

@@ -10,7 +10,7 @@ from typing import Self
 from stoker.errors import ArgumentError
 from stoker.values.states import Isolation
 from stoker.values.text import trim
-from stoker.values.times import Duration, seconds
+from stoker.values.times import Duration, python_number, seconds
 
 Backoff = Duration | Sequence[Duration] | Callable[[int], Duration]
 RetryOn = type[BaseException] | Sequence[type[BaseException]] | Callable[[BaseException], bool]
@@ -46,6 +46,7 @@ def refuse_unknown(given: Mapping[str, object], options: type, subject: str) -> 
 
 
 def whole_number(value: object, what: str, lowest: int = 0) -> int:
+    value = python_number(value)
     if not isinstance(value, int) or isinstance(value, bool) or not lowest <= value <= MAX_COUNT:
         given = trim(repr(value), 60)
         raise ArgumentError(

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from numbers import Real
+from typing import Any
 
 from stoker.errors import ArgumentError
 
@@ -26,8 +28,15 @@ _UNITS = {
 _PART = r"(\d+(?:\.\d+)?|\.\d+)\s*([a-z]+)\s*"
 
 
+def python_number(value: Any) -> Any:
+    """One of numpy's numbers as Python's own, and any other value as it is."""
+    is_numpy = hasattr(type(value), "dtype") and isinstance(value, Real)
+    return value.item() if is_numpy and value.dtype.kind in "iuf" else value
+
+
 def seconds(value: object, what: str, *, signed: bool = False) -> float:
     """A duration given as a number, a timedelta or text such as "90", "5m" or "1h 30min"."""
+    value = python_number(value)
     if isinstance(value, timedelta):
         amount = value.total_seconds()
     elif isinstance(value, str):

@@ -10,8 +10,11 @@ import pandas as pd
 import pytest
 from pydantic import BaseModel, PlainSerializer, PlainValidator
 
-from stoker.errors import ArgumentError, ResultNotStored
+from stoker.errors import ArgumentError, ResultNotStored, Retry
+from stoker.runtime.definition import define
 from stoker.serialization import payload
+from stoker.serialization.job_spec import build_job_spec
+from stoker.settings import Settings
 from tests.support.samples import UNTYPED, taking
 
 NANOSECOND = pd.Timestamp("2027-01-01 00:00:00.000000001")
@@ -107,3 +110,14 @@ def test_checkpoints_convert_and_locate_too():
 
 def test_a_key_converts_also_after_a_text_key():
     assert UNTYPED.encode_result({"all": 2, np.int64(1): 2}) == '{"all":2,"1":2}'
+
+
+def test_options_take_numpys_numbers_but_not_its_times_or_truths():
+    task = define(print, {}, Settings()).spec
+    numbers = {"priority": 3, "delay": 60, "retries": 2, "timeout": 0.5}
+    given = {name: np.array([number])[0] for name, number in numbers.items()}
+    assert repr(build_job_spec(task, **given)) == repr(build_job_spec(task, **numbers))
+    assert Retry(np.int64(5)).after == 5
+    for wrong in (np.timedelta64(5, "ns"), np.True_, np.arange(1)):
+        with pytest.raises(ArgumentError):
+            build_job_spec(task, delay=wrong)
