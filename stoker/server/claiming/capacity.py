@@ -187,13 +187,17 @@ class Capacity:
         """The groups whose later jobs would take what a job of this group is waiting for."""
         mode, queue = group
         if queue is not None and not (self.vacancies[queue] or self.idle[queue]):
-            if group in self.working or self.budgets[group].has_worker:
+            if self.is_served(group):
                 return [group]
             # The queue's other modes have all its workers, and must let one become idle.
             return [group, *(other for other in self.working if other.queue == queue)]
         if not self.room[mode]:
             return [other for other in self.budgets if other.mode is mode]
         return [group, Group(mode)] if mode is Mode.PLAIN else [group]
+
+    def is_served(self, group: Group) -> bool:
+        """Whether it has jobs running, or gets some in this claim."""
+        return group in self.working or self.budgets[group].has_worker
 
     def may_add(self, group: Group) -> int:
         """How many more workers the group could use."""

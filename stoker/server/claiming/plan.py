@@ -111,11 +111,11 @@ class Plan:
             if most <= 0 or lane in self._measured:
                 continue
             self._measured.add(lane)
-            if group.mode is Mode.PLAIN:
+            if is_plain := group.mode is Mode.PLAIN:
                 most = min(most, self._startable(lane, len(self.picks.get(lane, ()))))
-            else:
-                # Its one worker is needed however quick the jobs are.
-                seconds = math.inf
+            if most and seconds < math.inf and not (is_plain and capacity.is_served(group)):
+                # Its first worker is needed however quick the jobs are.
+                most, seconds = 1, math.inf
             counted[group] += most
             self.demand += most
             self.demand_seconds = max(self.demand_seconds, seconds)

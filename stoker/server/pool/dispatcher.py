@@ -86,7 +86,7 @@ class Dispatcher:
             room,
             idle={queue: len(pool.idle(queue)) for queue in (None, *self._queues)},
             vacancies={queue: pool.vacancies(queue) for queue in self._queues},
-            working={Group(each.mode, each.queue) for each in pool.workers if each.runs},
+            working=self._working(),
             quarantined=int(
                 Isolation.QUARANTINED not in set(map(attrgetter("lane.handling"), runs))
             ),
@@ -95,10 +95,14 @@ class Dispatcher:
         )
 
     def dispatch(self, now: float) -> None:
-        for group, waiting in self._waiting.items():
-            if waiting.runs and group.mode is Mode.PLAIN:
+        groups = [group for group, waiting in self._waiting.items() if waiting.runs]
+        if self._queues and len(groups) > 1:
+            # One group's prefetched jobs must not take all the room, time after time.
+            groups.sort(key=self._working().__contains__)
+        for group in groups:
+            if group.mode is Mode.PLAIN:
                 self._dispatch_plain(group, now)
-            elif waiting.runs:
+            else:
                 self._dispatch_shared(group, now)
 
     def _plain_budget(self, group: Group, room: int, now: float) -> Budget:
@@ -187,6 +191,9 @@ class Dispatcher:
         newest = self._pool.busy(group.mode)[-1]
         is_usable = newest.state is TAINTED and not newest.loop_is_blocked(now)
         return newest if is_usable and group.mode is Mode.THREADED else None
+
+    def _working(self) -> set[Group]:
+        return {Group(worker.mode, worker.queue) for worker in self._pool.workers if worker.runs}
 
     def _is_crowded(self, group: Group) -> bool:
         """Whether so many of the group's old workers are left that it may have no new one."""
