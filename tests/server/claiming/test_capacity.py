@@ -9,6 +9,7 @@ import pytest
 from stoker.server.claiming.capacity import Budget, Capacity, Cost, Group
 from stoker.values.runs import Lane
 from stoker.values.task_spec import Mode
+from tests.support.claiming import Claims
 
 LANE = Lane("any", "task", 0)
 GROUPS = [Group(mode, queue) for mode in Mode for queue in (None, "ocr", "video")]
@@ -79,3 +80,13 @@ def test_threaded_jobs_that_wait_for_a_worker_hold_up_none_that_have_one():
     budgets = {ocr: Budget(0), others: Budget(5, has_worker=True)}
     capacity = Capacity(budgets, {Mode.THREADED: 5}, {None: 0, "ocr": 0}, {"ocr": 1})
     assert others not in capacity.rivals(ocr)
+
+
+@pytest.mark.parametrize("is_working", [False, True])
+def test_quick_jobs_get_a_first_worker_even_if_all_cores_are_busy(scene, is_working):
+    scene.send.enqueue_many([{}] * 3)
+    claims, group = Claims(scene), Group(Mode.PLAIN)
+    capacity = Capacity({group: Budget(0)}, {Mode.PLAIN: 5}, {None: 0}, growth=5)
+    capacity.working, capacity.mean_durations = [group] * is_working, {scene.send.name: 1e-4}
+    claim = claims.planner.claim(claims.server.id, capacity)
+    assert (claim.demand, claim.demand_seconds < 1) == ((3, True) if is_working else (1, False))

@@ -15,10 +15,6 @@ TASKS = """
 def plain():
     return os.getpid()
 
-@app.task
-def short():
-    time.sleep(0.003)
-
 @app.task(threaded=True)
 def threaded():
     return os.getpid()
@@ -73,18 +69,6 @@ def test_all_queues_together_run_no_more_jobs_than_the_server_has_workers(shared
     shared.release(first)
     shared.release(second)
     assert waiting.wait(30) not in processes(jobs)
-
-
-def test_quick_jobs_of_one_queue_leave_turns_to_those_of_another(local):
-    tasks = local.define(TASKS, workers=1, queue_workers={"ocr": 1})
-    local.server()
-    for _ in range(3):
-        tasks.plain.enqueue().wait(30)
-    flood = tasks.short.using(queue="ocr").enqueue_many([{}] * 5_000)
-    flood[20].wait(30)
-    for _ in range(3):
-        tasks.plain.enqueue().wait(30)
-    assert flood[-1].state == "enqueued"
 
 
 def test_a_queue_that_loses_its_worker_does_not_take_the_last_one_of_the_others(local):
