@@ -149,12 +149,15 @@ def _fill_pool(trial: Trial, size: int) -> Figures:
 
 def _replacement(runner: Runner, case: Case) -> Figures:
     kills, gaps = max(runner.sizes.scaled(5), 1), []
-    with _trial(runner, case, 1, kills + 1, **{real_app.JOB: "hold"}) as trial:
+    # A job that is sent to a spare worker just as that is killed fails too.
+    with _trial(runner, case, 1, 3 * kills + 1, **{real_app.JOB: "hold"}) as trial:
         trial.wait_for_starts(1)
         for _ in range(kills):
             trial.wait_until_quiet()
             # Spare workers are killed too, or the next job would not have to wait for a start.
             victims, killed_at = _workers_of(trial.server, case.contender), time.monotonic()
+            for worker in victims:
+                worker.suspend()
             for worker in victims:
                 worker.kill()
             gaps.append(trial.next_start(killed_at) - killed_at)

@@ -76,15 +76,15 @@ class Growth:
         if not (saturated and pool.may_start(now)) or now < (self._warm_at or 0):
             return 0
         missing = pool.room() - len(pool.idle())
-        # With `workers` jobs running, one more worker may start, for those that share it.
-        needed = min(demand, missing if missing > 0 else missing + 1)
         # About as many as were lost during the last start will be lost during the next one.
         reserve = math.ceil(min(len(self._losses), pool.size) / 2)
+        # With `workers` jobs running, one more worker may start, for those that share it.
+        needed = min(demand, missing) + max(reserve, demand > 0 and missing <= 0)
         most = 2 * max(pool.size, pool.load().busy_workers) + self._extra
         # Shared workers have a limit of their own, and must not keep other jobs from a worker.
         most += sum(len(pool.busy(mode)) for mode in SHARED_ROLES)
         starting = sum(not worker.queue for worker in self._starting())
-        return min(needed + reserve - starting, most - len(pool.workers))
+        return min(needed - starting, most - len(pool.workers))
 
     def _starting(self) -> list[WorkerHandle]:
         return [worker for worker in self._pool.workers if worker.state is STARTING]
