@@ -51,7 +51,7 @@ class Report(BaseModel):
         (timedelta, pd.Timedelta(seconds=3), timedelta(seconds=3)),
         (
             datetime,
-            pd.Timestamp("2027-01-01", tz="Europe/Berlin"),
+            pd.Timestamp("2027-01-01", tz=ZoneInfo("Europe/Berlin")),
             datetime(2027, 1, 1, tzinfo=ZoneInfo("Europe/Berlin")),
         ),
     ],

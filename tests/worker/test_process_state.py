@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -128,9 +129,10 @@ def test_every_kind_of_job_and_hook_runs_beside_a_loop_that_playwright_left_runn
     tasks = shared.module
     tasks.use_playwright.enqueue().wait(30)
     assert tasks.return_coroutine.enqueue().wait(30) == "woke"
-    # Playwright does not support this, and on Python 3.14 the call never returns.
+    # Playwright does not support this. Some versions raise, and on Python 3.14 it never returns.
     if sys.version_info < (3, 14):
-        tasks.use_playwright_async.enqueue().wait(30)
+        with suppress(stoker.JobFailed):
+            tasks.use_playwright_async.using(retries=0).enqueue().wait(30)
     assert tasks.sleep.enqueue().wait(30) == "woke"
     for look in (tasks.look_async, tasks.look_threaded):
         look.enqueue().wait(30)

@@ -147,6 +147,9 @@ class WorkerProcess:
 
     def kill(self) -> None:
         self._killed = True
+        # Running jobs may need the preloader's threads, so this waits until the fork is made.
+        if self.awaits and not self.awaits.is_importing:
+            return
         # After the exit, the process id may belong to another process.
         if self._process.returncode is None:
             kill_process_tree(self.pid)
