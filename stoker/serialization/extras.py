@@ -17,7 +17,7 @@ from stoker.serialization.inspection import Traits, fields, traits_of
 #: The key that lists a model's unset fields. No field can have this name.
 _UNSET = ""
 _ORDERED = (list, tuple, deque)
-_PLAIN = frozenset({str, int, float, bool, type(None)})
+PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
 def collect(value: Any) -> Any:
@@ -28,7 +28,7 @@ def collect(value: Any) -> Any:
         return None
     details: dict[str, Any] = {}
     for step, part in children(value, traits):
-        if type(part) not in _PLAIN and (found := collect(part)):
+        if type(part) not in PLAIN and (found := collect(part)):
             details[str(step)] = found
     if traits.is_model:
         declared = type(value).__pydantic_fields__
@@ -55,7 +55,7 @@ def restore(value: Any, details: Any) -> Any:
             return value
     changed = {}
     for step, part in children(value, traits_of(type(value))):
-        inner = type(part) not in _PLAIN and details.get(str(step))
+        inner = type(part) not in PLAIN and details.get(str(step))
         if inner and (new := restore(part, inner)) is not part:
             changed[step] = new
     return replace_children(value, changed) if changed else value

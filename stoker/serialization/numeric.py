@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from stoker.serialization.extras import children, replace_children
+from stoker.serialization.extras import PLAIN, children, replace_children
 from stoker.serialization.inspection import (
     LIKE_LISTS,
     MAX_PAYLOAD_BYTES,
@@ -21,8 +21,6 @@ from stoker.serialization.inspection import (
     describe_type,
     traits_of,
 )
-
-_PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
 class Inexact(Refused):
@@ -35,7 +33,7 @@ class Inexact(Refused):
 
 def convert(value: Any, takes_list: Callable[[Path], bool], path: Path = ()) -> Any:
     """The value with such parts replaced, in a copy. Arrays stay unless `takes_list` there."""
-    if type(value) in _PLAIN:
+    if type(value) in PLAIN:
         return value
     traits = traits_of(type(value))
     if traits.is_scalar:

@@ -13,7 +13,7 @@ from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import App
 from stoker.worker import live_stack, protocol
 from stoker.worker.execution import Executor
-from stoker.worker.job_resources import ThreadedJob, is_on_loop
+from stoker.worker.job_resources import ThreadedJob, is_on_loop, own_thread
 from stoker.worker.pipe import SupervisorPipe
 from stoker.worker.process_tree import kill_process_tree
 from stoker.worker.protocol import Order
@@ -43,13 +43,8 @@ class ControlledRuntime(WorkerRuntime):
     def deliver_interrupt(self, job: CurrentJob) -> None:
         if not job.interruptible:
             return
-        own_thread = (
-            job.thread
-            if isinstance(job, ThreadedJob) and not is_on_loop(job)
-            else threading.main_thread()
-        )
         # If it were raised in a callback or a subtask of an async job, the job might never see it.
-        if threading.current_thread() is own_thread and (
+        if threading.current_thread() is own_thread(job) and (
             not is_on_loop(job) or asyncio.current_task(self.shared_jobs.loop) is job.asyncio_task
         ):
             job.interruptible = False

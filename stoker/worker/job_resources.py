@@ -154,6 +154,13 @@ def is_on_loop(job: CurrentJob | None) -> TypeGuard[SharedJob]:
     return isinstance(job, AsyncJob) or (isinstance(job, ThreadedJob) and bool(job.asyncio_task))
 
 
+def own_thread(job: CurrentJob) -> threading.Thread | None:
+    """The thread on which the job's own code runs just now."""
+    if isinstance(job, ThreadedJob) and not is_on_loop(job):
+        return job.thread
+    return threading.main_thread()
+
+
 def is_handling_lock(thread: int | None) -> bool:
     """Whether an exception raised there now could leave a lock held, and hang the other jobs.
 

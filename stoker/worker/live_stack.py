@@ -16,7 +16,7 @@ from stoker.runtime import context
 from stoker.runtime.context import CurrentJob
 from stoker.values.frames import is_standard_library
 from stoker.worker import tracebacks
-from stoker.worker.job_resources import SharedJob, ThreadedJob, is_on_loop
+from stoker.worker.job_resources import SharedJob, ThreadedJob, is_on_loop, own_thread
 from stoker.worker.protocol import Branch, Frame, Stack
 from stoker.worker.waits import Outside, Waited, Waits
 
@@ -44,7 +44,7 @@ def take(job: CurrentJob, shared: Mapping[int, SharedJob]) -> Stack:
         walk = _Walk(
             branches, {each.thread for each in neighbours if isinstance(each, ThreadedJob)}
         )
-        root = job.asyncio_task if is_on_loop(job) else _own_thread(job)
+        root = job.asyncio_task if is_on_loop(job) else own_thread(job)
         for each in walk.waits.behind([root]):
             frames, waited = walk.read(each)
             walk.add(waited, is_awaited=True)
@@ -123,7 +123,7 @@ class _Walk:
         if is_on_loop(job):
             yield from (each for each in self._stacks if each.ident in job.resources.threads)
             yield from _copy(job.resources.tasks)
-        elif own := _own_thread(job):
+        elif own := own_thread(job):
             # A loop that runs on a job's own thread has no other job's tasks.
             for frame in self._stacks[own]:
                 if frame.f_code.co_qualname == "BaseEventLoop.run_forever":
@@ -144,10 +144,6 @@ class _Walk:
                 if frames[0] in stack:
                     return stack[stack.index(frames[0]) :]
         return frames
-
-
-def _own_thread(job: CurrentJob) -> threading.Thread | None:
-    return job.thread if isinstance(job, ThreadedJob) else threading.main_thread()
 
 
 def await_chain(awaitable: Any) -> Iterator[FrameType]:

@@ -91,8 +91,7 @@ class Pool:
         """How many more such jobs may start. A thread that only waits to be killed takes none."""
         hung = 0
         if mode is Mode.THREADED:
-            tainted = (worker for worker in self.workers if worker.state is TAINTED)
-            hung = sum(r.needs_kill for w in tainted if w.mode is mode for r in w.runs.values())
+            hung = sum(worker.hung_threads() for worker in self.workers if worker.state is TAINTED)
         return max(self.limit(mode) - self._jobs(mode) + hung, 0)
 
     def may_start(self, now: float) -> bool:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from stoker.server.db_thread import DatabaseThread, Inbox
 from stoker.server.pool.worker_handle import READY, STARTING, Role, WorkerHandle
 from stoker.values.servers import BETWEEN_JOBS, WorkerReport, WorkerStatus
-from stoker.values.task_spec import Mode
 
 #: A worker's report names at most this many of its jobs: those that have run longest.
 _MOST_JOBS = 100
@@ -143,6 +142,6 @@ def _report(
         ],
         queue=worker.queue,
         waits_in=waits_in,
-        hung=sum(run.needs_kill for _, run in running) if worker.mode is Mode.THREADED else 0,
+        hung=worker.hung_threads(),
         seconds=round(now - worker.since, 3),
     )

@@ -155,6 +155,12 @@ class WorkerHandle:
         """A supervisor that was frozen sees the watchdog's kill only long after it happened."""
         return max(min(now, self._lapsed_at), self.started_at(run))
 
+    def hung_threads(self) -> int:
+        """How many of its threaded jobs only wait to be killed."""
+        if self._role is not Role.THREADS:
+            return 0
+        return sum(run.needs_kill for run in self._runs.values())
+
     def holds_slot(self) -> bool:
         return any(run.holds_slot for _, run in self.running())
 
