@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PORT ?= 8000
 BIN := .venv/bin
 
 .PHONY: install run compiled test test-quick test-lowest lint
@@ -7,11 +8,11 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[postgres,alerts,oidc,dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[postgres,alerts,oidc,django,flask,sentry,dev]"
 	touch $@
 
 run: install
-	$(BIN)/stoker demo
+	$(BIN)/stoker demo --port $(PORT)
 
 # Tests start hundreds of processes that write no bytecode, and each would compile the source.
 compiled: install

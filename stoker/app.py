@@ -16,7 +16,7 @@ from stoker.runtime.context import is_loading_app
 from stoker.runtime.definition import TaskOptions, define, importable_name
 from stoker.runtime.registry import Call
 from stoker.scheduling.schedule import ScheduleOptions, schedule_spec
-from stoker.settings import Settings
+from stoker.settings import LogFormat, LogLevel, Settings
 from stoker.task import Task, TaskDecorator
 from stoker.values.text import trim
 
@@ -27,10 +27,20 @@ EnqueueHook = TypeVar("EnqueueHook", bound=Callable[[Call], object])
 
 
 class Stoker(Client):
-    def __init__(self, database_url: object = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        database_url: object = None,
+        *,
+        log_level: LogLevel | None = None,
+        log_format: LogFormat | None = None,
+        **settings: Any,
+    ) -> None:
         """Nothing connects until the first job. Each keyword is also a STOKER_* variable."""
-        given = Settings.load(database_url=database_url, **settings)
-        super().__init__(given.model_copy(update={"database_url": given.url}))
+        super().__init__(
+            Settings.load(
+                database_url=database_url, log_level=log_level, log_format=log_format, **settings
+            )
+        )
         #: The module that created the app, which is the first place to look for its name.
         self._module_name: str = sys._getframe(1).f_globals.get("__name__", "")
 
@@ -120,6 +130,7 @@ class Stoker(Client):
                 "The web app was started while its module was being imported, which its job server "
                 'would repeat without end. Move uvicorn.run() under `if __name__ == "__main__":`.'
             )
+        self.producer.warn_if_default()
         server = EmbeddedServer(self._import_path(), self.settings)
         try:
             with server.stopping_on_signals():

@@ -26,6 +26,9 @@ from stoker.values.users import allow_list_entries
 DAY = 86400.0
 DEFAULT_DATABASE = Path("stoker.db")
 
+LogLevel = Literal["debug", "info", "warning", "error", "critical"]
+LogFormat = Literal["text", "json"]
+
 
 def usable_cores() -> int:
     """The cores that this process may use, within its affinity and its container's quota."""
@@ -37,6 +40,14 @@ def usable_cores() -> int:
             if quota > 0:
                 return min(cores or 1, math.ceil(quota / period))
     return cores or 1
+
+
+def warn_of_default_database(url: str) -> None:
+    warnings.warn(
+        f"No database URL is set, so Stoker uses {url.removeprefix(urls.SQLITE)}. "
+        "Pass one to Stoker() or configure(), or set STOKER_DATABASE_URL.",
+        stacklevel=2,
+    )
 
 
 def _split(value: object) -> object:
@@ -132,8 +143,8 @@ class Settings(BaseSettings):
 
     secret_names: Names = tuple(DEFAULT_SECRET_NAMES)
     environment: str = ""
-    log_level: Annotated[Literal["debug", "info", "warning", "error", "critical"], AnyCase] = "info"
-    log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
+    log_level: Annotated[LogLevel, AnyCase] = "info"
+    log_format: Annotated[LogFormat, AnyCase] = "text"
 
     dashboard_url: Annotated[str, AfterValidator(urls.base_address)] | None = None
     root_path: Annotated[str, AfterValidator(urls.path_prefix)] = ""
@@ -170,12 +181,8 @@ class Settings(BaseSettings):
     def url(self) -> str:
         if self.database_url is not None:
             return self.database_url
-        warnings.warn(
-            f"No database URL is set, so Stoker uses {DEFAULT_DATABASE.resolve()}. "
-            "Pass one to Stoker() or set STOKER_DATABASE_URL.",
-            stacklevel=3,
-        )
-        return urls.database_url(DEFAULT_DATABASE)
+        warn_of_default_database(url := urls.database_url(DEFAULT_DATABASE))
+        return url
 
     @property
     def redactor(self) -> Redactor:

@@ -7,6 +7,7 @@ from typing import (
     TYPE_CHECKING,
     Any,
     Generic,
+    Literal,
     NoReturn,
     ParamSpec,
     Protocol,
@@ -28,8 +29,8 @@ from stoker.runtime.definition import Definition
 from stoker.runtime.registry import Call
 from stoker.serialization import payload
 from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents, build_job_spec
-from stoker.values.states import When, parse_enum
-from stoker.values.task_spec import refuse_unknown
+from stoker.values.states import State, When, parse_enum
+from stoker.values.task_spec import TaskSpec, refuse_unknown
 from stoker.values.times import Duration
 
 Params = ParamSpec("Params")
@@ -45,9 +46,9 @@ class UsingOptions(TypedDict, total=False):
     queue: str | None
     priority: int | None
     unique: str | int | UUID | None
-    unique_until: str | None
+    unique_until: Literal["started", "finished"] | None
     after: Parent | Iterable[Parent] | None
-    when: str | None
+    when: Literal["succeeded", "failed", "finished"] | State | None
     batch: Batch | None
     session: Any
     timeout: Duration | None
@@ -59,10 +60,8 @@ class Enqueuer(Generic[Params, Result]):
 
     def __init__(self, app: Client, definition: Definition, options: UsingOptions) -> None:
         self.app = app
-        self.spec = definition.spec
         self._definition = definition
         self._signature = definition.signature
-        self._redactor = app.settings.redactor
         refuse_unknown(options, UsingOptions, "using()")
         given: dict[str, Any] = dict(options)
         self._session = given.pop("session", None)
@@ -73,6 +72,10 @@ class Enqueuer(Generic[Params, Result]):
         batch_id = self._batch.id if self._batch else None
         self._job_spec = build_job_spec(self.spec, after=after, batch_id=batch_id, **given)
         self._options = options
+
+    @property
+    def spec(self) -> TaskSpec:
+        return self._definition.spec
 
     def using(self, **options: Unpack[UsingOptions]) -> "Enqueuer[Params, Result]":
         """Set options for the jobs enqueued through the result."""
@@ -100,7 +103,11 @@ class Enqueuer(Generic[Params, Result]):
     def encode_arguments(self, kwargs: Mapping[str, Any] | None = None) -> EncodedArguments:
         """The arguments of one job as they would be stored, for a schedule."""
         encoded = with_secrets_marked([self._signature.encode((), kwargs or {})])
-        return EncodedArguments.of(self.spec, encoded, self._signature.defaults, self._redactor)
+        return self._with_limit_keys(encoded)
+
+    def _with_limit_keys(self, encoded: list[str]) -> EncodedArguments:
+        spec, redactor = self._definition.spec, self.app.producer.redactor
+        return EncodedArguments.of(spec, encoded, self._signature.defaults, redactor)
 
     @property
     def _effective_session(self) -> Any:
@@ -124,8 +131,7 @@ class Enqueuer(Generic[Params, Result]):
         if not encoded:
             return []
         job_spec = self._job_spec
-        marked = with_secrets_marked(encoded)
-        arguments = EncodedArguments.of(self.spec, marked, self._signature.defaults, self._redactor)
+        arguments = self._with_limit_keys(with_secrets_marked(encoded))
         for hook in self.app.registry.on_enqueue:
             for text in encoded:
                 call = Call(job_spec.task, job_spec.queue, job_spec.priority, payload.load(text))

@@ -15,10 +15,10 @@ from typing import Any
 
 from stoker.app import Stoker
 from stoker.client import sessions
-from stoker.client.client import Producer
+from stoker.client.producer import Producer
 from stoker.job import Job
 from stoker.runtime.context import CurrentJob
-from stoker.runtime.registry import import_included
+from stoker.runtime.loading import import_included
 from stoker.serialization.job_spec import EncodedArguments, JobSpec
 from stoker.server import maintenance
 from stoker.server.claiming.capacity import Capacity
@@ -59,16 +59,10 @@ class EnqueuedCall:
 def isolated(app: Stoker) -> Iterator["Sandbox"]:
     """Put the app on a throwaway SQLite database for the length of the block."""
     import_included(app.settings)
-    settings, producer = app.settings, app.producer
     with tempfile.TemporaryDirectory(prefix="stoker-") as directory:
-        app.settings = settings.changed(database_url=Path(directory, "jobs.db"), queues=())
-        app.producer = _SandboxProducer(app.settings.changed(auto_migrate=True))
-        try:
-            with closing(Sandbox(app)) as jobs:
-                yield jobs
-        finally:
-            app.close()
-            app.settings, app.producer = settings, producer
+        own = {"database_url": Path(directory, "jobs.db"), "queues": (), "auto_migrate": True}
+        with app.redirected(_SandboxProducer, **own), closing(Sandbox(app)) as jobs:
+            yield jobs
 
 
 class Sandbox:

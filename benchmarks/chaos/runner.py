@@ -40,7 +40,7 @@ def run_chaos(database: str, jobs: int, faults: int, seed: int, directory: Path)
     with ExitStack() as stack:
         postgres = stack.enter_context(Postgres(durable=True)) if database == "postgres" else None
         url = postgres.create_database() if postgres else f"sqlite:///{directory / 'jobs.db'}"
-        workload.app.configure(workload.app.settings.changed(database_url=url))
+        workload.app.override(database_url=url)
         stack.callback(workload.app.close)
         cluster, operator = Cluster(Project(directory, url), rng), Operator(client_log, rng)
         stack.callback(cluster.kill_all)

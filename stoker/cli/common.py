@@ -5,17 +5,16 @@ from __future__ import annotations
 import gc
 import os
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
 from stoker.values import command_hints
 
 if TYPE_CHECKING:
-    from stoker.runtime.registry import App
+    from stoker.app import Stoker
     from stoker.settings import Settings
 
 database_option = click.option(
@@ -57,16 +56,14 @@ def quick_imports() -> Iterator[None]:
     gc.enable()
 
 
-def load(target: str, **changes: Any) -> App:
+def load(target: str, **changes: Any) -> Stoker:
     """Import the app from the working directory, and override its settings with `changes`."""
-    from stoker.runtime.registry import load_app
+    from stoker.runtime.loading import load_app
 
     sys.path.insert(0, os.getcwd())  # noqa: PTH109 (sys.path holds strings)
-    with warnings.catch_warnings():
-        if changes.get("database_url"):
-            warnings.filterwarnings("ignore", "No database URL is set")
-        app = load_app(target)
-    app.configure(app.settings.changed(**changes))
+    app = cast("Stoker", load_app(target))
+    app.override(**changes)
+    app.producer.warn_if_default()
     command_hints.note_source(app.settings.url, target, by_option=bool(changes.get("database_url")))
     return app
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, cast, get_origin
+from typing import Any, Literal, TypedDict, cast, get_origin
 
 from stoker.errors import ArgumentError, ConfigurationError, Fail, Retry, StokerError, find_raised
 from stoker.runtime.callables import is_async, is_generator
@@ -20,6 +20,9 @@ from stoker.values.task_spec import Backoff, OnExhausted, Rate, RetryOn, TaskSpe
 from stoker.values.text import checked_name, queue_name
 from stoker.values.times import Duration, seconds
 
+#: The settings that are the defaults of task options.
+DEFAULTED = ("retries", "rescues", "timeout")
+
 
 class TaskOptions(TypedDict, total=False):
     name: str | None
@@ -29,7 +32,7 @@ class TaskOptions(TypedDict, total=False):
     retries: int | None
     backoff: Backoff | None
     retry_on: RetryOn | None
-    on_exhausted: str | None
+    on_exhausted: Literal["fail", "delete"] | None
     timeout: Duration | None
     rescues: int | None
     concurrency: int | None
@@ -37,9 +40,11 @@ class TaskOptions(TypedDict, total=False):
     limit_key: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Definition:
     function: Callable[..., Any]
+    options: TaskOptions
+    #: Its options together with the defaults from the app's settings, which may change.
     spec: TaskSpec
     signature: Signature
     backoff: Callable[[int], Duration] | None
@@ -99,6 +104,7 @@ def define(function: Callable[..., Any], options: TaskOptions, settings: Setting
         backoff = given.get("backoff")
         return Definition(
             function,
+            options,
             spec,
             Signature(function, spec.name),
             backoff if callable(backoff) else None,

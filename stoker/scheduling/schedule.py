@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import tzinfo
 from enum import StrEnum
-from typing import Any, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from stoker.errors import ConfigurationError, StokerError
 from stoker.scheduling.cron import Cron
@@ -67,8 +67,8 @@ class ScheduleOptions(TypedDict, total=False):
     priority: int | None
     retries: int | None
     timeout: Duration | None
-    overlap: str | None
-    missed: str | None
+    overlap: Literal["skip", "allow"] | Overlap | None
+    missed: Literal["once", "skip", "all"] | Missed | None
 
 
 def schedule_spec(

@@ -4,13 +4,13 @@ import json
 import os
 import subprocess
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from stoker.errors import ConfigurationError
 from stoker.runtime import context, logs
-from stoker.runtime.registry import App, load_app
+from stoker.runtime.loading import load_app
+from stoker.runtime.registry import App
 from stoker.settings import Settings
 
 #: Each library's module, its record of what it has patched, and the call that does it.
@@ -64,11 +64,9 @@ def read_launch_line() -> tuple[str, Settings]:
 
 
 def load_with(target: str, settings: Settings) -> App:
-    with refusing_green_threads(), warnings.catch_warnings():
-        # The parent has already shown this warning.
-        warnings.filterwarnings("ignore", "No database URL is set")
+    with refusing_green_threads():
         app = load_app(target)
-    app.configure(settings)
+    app.override(**dict(settings))
     logs.configure(settings)
     return app
 

@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import make_url
 
 from stoker import ArgumentError, ConfigurationError, Fail, Retry, Stoker, StorageError, current_job
-from stoker.runtime.registry import load_app
+from stoker.runtime.loading import load_app
 from stoker.settings import Settings
 from tests.support.machine import free_port
 

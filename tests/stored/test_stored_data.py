@@ -28,7 +28,7 @@ def restored(request, project):
             database.execute((HERE / f"{request.param}.postgres.sql").read_text())
     forever = 100 * 365 * 86400
     project.define(TASKS, retention=forever, audit_retention=forever, **QUICK_RECOVERY)
-    project.module.app.configure(project.module.app.settings.changed(name="shop"))
+    project.module.app.configure(name="shop")
     return project
 
 

@@ -1,0 +1,170 @@
+"""Storing an app's new jobs, and reading their states."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from stoker.client.sessions import connection_of, is_async
+from stoker.client.waiting import Poller
+from stoker.errors import StokerError
+from stoker.redaction.redactor import DEFAULT_SECRET_NAMES
+from stoker.runtime import context
+from stoker.serialization.job_spec import EncodedArguments, JobSpec
+from stoker.settings import (
+    Settings,
+    warn_of_default_database,
+)
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from stoker.storage.database import Database
+    from stoker.storage.queries.job_rows import Status
+    from stoker.storage.queue.enqueue import Added
+    from stoker.storage.transaction import Transaction
+
+Result = TypeVar("Result")
+
+#: The most connections to PostgreSQL that a process opens. A worker for plain jobs has one.
+_APP_CONNECTIONS, _SHARED_WORKER_CONNECTIONS = 10, 4
+#: In seconds. Jobs that wait for other jobs must not keep the connections that those need.
+_WORKER_CONNECTION_LIFETIME = 10.0
+
+
+class Producer:
+    """Stores new jobs. It imports storage on first use, as most workers never need SQLAlchemy."""
+
+    #: Whether `app.lifespan` should start a server.
+    wants_server = True
+
+    def __init__(self, settings: Settings, *, is_default: bool = False) -> None:
+        self.poller = Poller(self._statuses)
+        self._settings = settings
+        self._was_closed = False
+        self.follow(settings, is_default=is_default)
+
+    def follow(self, settings: Settings, *, is_default: bool) -> None:
+        """`is_default` says that nobody chose the database."""
+        before, self._settings = self._settings, settings
+        if (before.url, before.auto_migrate) != (settings.url, settings.auto_migrate):
+            self.close()
+            vars(self).pop("database", None)
+            self._was_closed = False
+        self._is_default = is_default
+        self.redactor = settings.redactor
+        #: Whether every reader of the database knows which names this app hides.
+        self._names_are_shared = settings.secret_names == DEFAULT_SECRET_NAMES
+
+    @property
+    def is_in_use(self) -> bool:
+        return "database" in vars(self) and not self._was_closed
+
+    def warn_if_default(self) -> None:
+        if self._is_default:
+            self._is_default = False
+            warn_of_default_database(self._settings.url)
+
+    @cached_property
+    def database(self) -> Database:
+        from stoker.storage.database import Database
+        from stoker.storage.dialects.base import PoolLimits
+
+        self.warn_if_default()
+        pool = PoolLimits(size=_APP_CONNECTIONS)
+        if context.process.is_worker:
+            # A job waits for a connection for as long as it takes, or until it is stopped.
+            pool = PoolLimits(size=1, patience=math.inf, lifetime=_WORKER_CONNECTION_LIFETIME)
+        # Threads may get here together, and must end up with one pool.
+        opened: Database = vars(self).setdefault(
+            "database", Database(self._settings.url, migrate=self._settings.auto_migrate, pool=pool)
+        )
+        return opened
+
+    def enqueue(self, job_spec: JobSpec, arguments: EncodedArguments, session: Any) -> Added:
+        with self._beside_other_threads():
+            connection = self._prepare_to_write(session)
+            database, enqueue = self.database, self._storage.enqueue
+            added: Added = database.reconnecting(enqueue, database, job_spec, arguments, connection)
+            return added
+
+    def write(self, session: Any, work: Callable[[Transaction], Result]) -> Result:
+        def write() -> Result:
+            with self.transaction(session) as tx:
+                return work(tx)
+
+        with self._beside_other_threads():
+            return self.database.reconnecting(write)
+
+    def transaction(self, session: Any) -> AbstractContextManager[Transaction]:
+        return self.database.write(self._prepare_to_write(session))
+
+    def _beside_other_threads(self) -> AbstractContextManager[None]:
+        """An interrupt during a threaded job's write could leave its neighbours a lock held."""
+        job = context.running.get()
+        if not (job and job.is_threaded):
+            return nullcontext()
+        self.database.pool.size = _SHARED_WORKER_CONNECTIONS
+        return job.shield()
+
+    def _prepare_to_write(self, session: Any) -> Connection | None:
+        """Return the session's connection."""
+        _refuse_at_import()
+        connection = None if session is None else connection_of(session)
+        if not self._names_are_shared:
+            from stoker.storage.secret_names import add_before_enqueue
+
+            self._names_are_shared = add_before_enqueue(self.database, self._settings, connection)
+        return connection
+
+    async def run_async(self, session: Any, work: Callable[[Any], Result]) -> Result:
+        """Call `work` with the synchronous form of the session, without blocking the event loop."""
+        if context.process.is_worker and context.process.job is None:
+            self.database.pool.size = _SHARED_WORKER_CONNECTIONS
+        if hasattr(session, "session_factory"):
+            # In another thread, a scoped session would open a new session that nobody commits.
+            session = session()
+        if not is_async(session):
+            return await asyncio.to_thread(work, session)
+        # `run_sync` works on the loop's thread, which must not wait for an upgrade. On SQLite the
+        # upgrade may need the caller's own write lock, so there it is left to `work`.
+        if not (self.database.is_prepared or self.database.dialect.single_writer):
+            await asyncio.to_thread(self.database.prepare)
+        result: Result = await session.run_sync(work)
+        return result
+
+    def state(self, job_id: int) -> str | None:
+        from stoker.storage.queries import job_rows
+
+        read = partial(job_rows.states_and_runs, ids=[job_id])
+        found = self.database.read_with_retry(read, fixed_plans=True)
+        return found[job_id][0] if found else None
+
+    def _statuses(self, ids: Sequence[int]) -> dict[int, Status]:
+        from stoker.storage.queries import job_rows
+
+        return self.database.read_with_retry(partial(job_rows.statuses, ids=ids), fixed_plans=True)
+
+    def close(self) -> None:
+        if "database" in vars(self):
+            self._was_closed = True
+            self.database.close()
+
+    @cached_property
+    def _storage(self) -> Any:
+        # Cached, because an import statement would add to the cost of every enqueue.
+        from stoker.storage.queue import enqueue
+
+        return enqueue
+
+
+def _refuse_at_import() -> None:
+    if context.process.loading_app:
+        raise StokerError(
+            "A job was enqueued while its module was being imported, which every server and "
+            'worker would repeat. Move the call under `if __name__ == "__main__":`.'
+        )

@@ -1,0 +1,1 @@
+"""Stoker in a Flask app."""

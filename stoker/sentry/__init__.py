@@ -1,0 +1,1 @@
+"""Reporting failed jobs to Sentry."""
