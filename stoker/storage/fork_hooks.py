@@ -26,6 +26,9 @@ def _in_child() -> None:
         dialect.after_fork()
 
 
-os.register_at_fork(
-    before=_before_fork, after_in_parent=fork_guard.resume_other_threads, after_in_child=_in_child
-)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=fork_guard.resume_other_threads,
+        after_in_child=_in_child,
+    )

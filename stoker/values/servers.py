@@ -20,6 +20,14 @@ BETWEEN_JOBS = 0.25
 _FULL_CORE = 70
 
 
+class Load(NamedTuple):
+    #: Workers that a single job occupies.
+    busy_workers: int
+    #: Jobs that share a worker.
+    async_jobs: int
+    threaded_jobs: int
+
+
 class Liveness(StrEnum):
     ALIVE = "alive"
     SILENT = "silent"

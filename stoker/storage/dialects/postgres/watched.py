@@ -1,7 +1,7 @@
 """One of Stoker's own connections: what it knows of its server, and how long it has waited."""
 
 import math
-import select
+import selectors
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -57,7 +57,7 @@ class WatchedConnection(PipelinedConnection):
 
     def has_hung_up(self) -> bool:
         """An idle connection has something to read only once the server has hung up."""
-        return self.closed or bool(self._poller.poll(0))
+        return self.closed or bool(self._selector.select(0))
 
     def reports_read_only(self) -> bool | None:
         """What the server last said unasked. A pooler or PostgreSQL 13 says nothing."""
@@ -105,7 +105,8 @@ class WatchedConnection(PipelinedConnection):
             self.silent_since = self.silent_since or now
 
     @cached_property
-    def _poller(self) -> "select.poll":
-        poller = select.poll()
-        poller.register(self.pgconn.socket, select.POLLIN)
-        return poller
+    def _selector(self) -> selectors.BaseSelector:
+        # Unlike the default selector, these two need no descriptor of their own.
+        selector = getattr(selectors, "PollSelector", selectors.SelectSelector)()
+        selector.register(self.pgconn.socket, selectors.EVENT_READ)
+        return selector

@@ -1,6 +1,5 @@
 """A fair lock among the threads and processes that write to one SQLite file."""
 
-import fcntl
 import os
 import threading
 import time
@@ -11,6 +10,14 @@ from pathlib import Path
 
 from stoker.errors import StorageError
 from stoker.storage.dialects.base import LOCK_TIMEOUT
+
+try:
+    from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
+except ImportError:
+    # Windows runs no server whose heartbeat could starve, so SQLite's own lock is enough there.
+    _LOCKS_FILES = False
+else:
+    _LOCKS_FILES = True
 
 
 class WriteLock:
@@ -26,11 +33,13 @@ class WriteLock:
         deadline = time.monotonic() + LOCK_TIMEOUT
         if not self._threads.acquire(True, LOCK_TIMEOUT):
             raise self._timed_out()
+        if not _LOCKS_FILES:
+            return
         try:
             if self._file is None:
                 self._file = self._open()
             try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                flock(self._file, LOCK_EX | LOCK_NB)
             except BlockingIOError:
                 self._wait(self._file, deadline)
         except BaseException:
@@ -41,8 +50,8 @@ class WriteLock:
 
     def __exit__(self, *_: object) -> None:
         try:
-            assert self._file is not None
-            fcntl.flock(self._file, fcntl.LOCK_UN)
+            if self._file is not None:
+                flock(self._file, LOCK_UN)
         finally:
             self._threads.release()
 
@@ -76,7 +85,7 @@ class WriteLock:
 
         def take() -> None:
             try:
-                fcntl.flock(duplicate, fcntl.LOCK_EX)
+                flock(duplicate, LOCK_EX)
                 taken.set_result(None)
             except OSError as error:
                 taken.set_exception(error)
