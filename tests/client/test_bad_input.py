@@ -178,8 +178,12 @@ def test_an_enqueue_behind_the_callers_own_transaction_names_the_session(app, mo
 
 def test_with_no_url_the_default_file_is_named_in_a_warning(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    app = Stoker()
+    monkeypatch.chdir(tmp_path.parent)
     with pytest.warns(UserWarning, match=str(tmp_path / "stoker.db")):
-        Stoker()
+        app.task(name="nothing")(lambda: None).enqueue()
+    app.close()
+    assert (tmp_path / "stoker.db").exists()
 
 
 def test_a_missing_driver_says_what_to_install(monkeypatch):

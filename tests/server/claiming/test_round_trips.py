@@ -21,7 +21,9 @@ def cost_of_a_claim(claims, proxy, *arguments, **options):
     for _ in range(3):
         proxy.reset_counts()
         runs = claims.claim(*arguments, **options).runs
-    return len(runs), proxy.round_trips, len(proxy.statements)
+    # An exchange with no statement prepares one, once for each connection. That can come late,
+    # because the time that a scan took decides which statement reads the next heads.
+    return len(runs), sum(map(bool, proxy.exchanges)), len(proxy.statements)
 
 
 @on_postgres
