@@ -6,16 +6,19 @@ import tempfile
 import time
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import chdir, closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from stoker.admin.views.jobs import JobInfo
 from stoker.app import Stoker
 from stoker.client import sessions
 from stoker.client.producer import Producer
+from stoker.client.waiting import Poller, Wait
+from stoker.errors import JobFailed, WaitTimeout
 from stoker.job import Job
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.loading import import_included
@@ -28,12 +31,13 @@ from stoker.server.pool.outcomes import assignment, end_run
 from stoker.storage import sandbox
 from stoker.storage.dialects.sqlite.dialect import Sqlite
 from stoker.storage.maintenance import due_work, schedules
+from stoker.storage.queries import job_rows
 from stoker.storage.queue import outcomes, run_reports, servers
 from stoker.storage.queue.enqueue import Added
 from stoker.storage.transaction import Transaction
 from stoker.task import Task
 from stoker.values.runs import Run, RunReport
-from stoker.values.states import State
+from stoker.values.states import FINISHED, State
 from stoker.values.times import Duration, seconds, to_datetime
 from stoker.worker.execution import AppRuntime, Executor
 from stoker.worker.process_state import ProcessState
@@ -59,7 +63,7 @@ class EnqueuedCall:
 def isolated(app: Stoker) -> Iterator["Sandbox"]:
     """Put the app on a throwaway SQLite database for the length of the block."""
     import_included(app.settings)
-    with tempfile.TemporaryDirectory(prefix="stoker-") as directory:
+    with tempfile.TemporaryDirectory(prefix="stoker-", ignore_cleanup_errors=True) as directory:
         own = {"database_url": Path(directory, "jobs.db"), "queues": (), "auto_migrate": True}
         with app.redirected(_SandboxProducer, **own), closing(Sandbox(app)) as jobs:
             yield jobs
@@ -76,6 +80,7 @@ class Sandbox:
         self._planner = Planner(self._database, self._specs, ())
         with self._database.write() as tx:
             self._server = register(tx, "test", app)
+        app.producer.poller = _ImmediatePoller(app, self._server.id)
 
     def enqueued(self, task: Task[..., Any, Any] | None = None) -> list[EnqueuedCall]:
         """The jobs that wait to run, of one task or of all, oldest first."""
@@ -151,7 +156,7 @@ class Sandbox:
     def _execute(self, run: Run) -> None:
         definition = self._app.registry.tasks[run.lane.task]
         job = CurrentJob(assignment(0, run), _SandboxRuntime(self._app, run))
-        with closing(ProcessState()) as state:
+        with chdir("."), closing(ProcessState()) as state:
             try:
                 if definition.spec.is_async:
                     outcome = self._run_on_loop(job, self._executor.run_async(job))
@@ -162,6 +167,42 @@ class Sandbox:
         with self._database.write() as tx:
             end_run(run, outcome, definition.spec, tx.now - time.monotonic())
             outcomes.record(tx, [run])
+
+
+class _FailedForNow(JobFailed, WaitTimeout):
+    """The job has failed, and has not finished either, since a retry is to come."""
+
+
+class _ImmediatePoller(Poller):
+    """No job runs and no clock moves while a test waits, so waiting could never end."""
+
+    def __init__(self, app: Stoker, server_id: int) -> None:
+        self._app = app
+        self._server_id = server_id
+
+    def wait(self, wait: Wait) -> job_rows.Status | None:
+        with self._app.database.write() as tx:
+            # Otherwise the diagnosis would be that no server is alive.
+            servers.beat(tx, self._server_id, 0, 0)
+            status = job_rows.statuses(tx, [wait.job_id]).get(wait.job_id)
+        if status is None or status.state in FINISHED:
+            return status
+        raise _why_unfinished(self._app.admin.job(wait.job_id))
+
+    def add(self, wait: Wait) -> None:
+        wait.status.set_result(self.wait(wait))
+
+
+def _why_unfinished(job: JobInfo) -> WaitTimeout:
+    name, diagnosis = f"Job {job.id} ({job.task})", job.diagnosis
+    advice = "In a test, only jobs.run() runs jobs, and jobs.run(advance=...) moves the clock."
+    why = f"[{diagnosis.code}] {diagnosis.sentence} {advice}" if diagnosis else advice
+    error = WaitTimeout(f"{name} has not finished. {why}")
+    if job.error and job.state == State.SCHEDULED:
+        error = _FailedForNow(f"{name} failed: {job.error}\n{why}", job.id, job.state, job.error)
+        error.add_note(job.error.traceback)
+    error.diagnosis = diagnosis
+    return error
 
 
 class _SandboxExecutor(Executor):
