@@ -12,7 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 import stoker
-from stoker import JobFailed, Stoker, current_job
+from stoker import JobFailed, Stoker, WaitTimeout, current_job
 from stoker.dashboard import User, create_dashboard
 
 app = Stoker("postgres://127.0.0.1:1/production")
@@ -208,3 +208,31 @@ def test_a_due_job_runs_behind_more_blocked_keys_than_one_claim_checks(sqlite_ur
         assert len(jobs.run()) == 30
         task.enqueue_many({"user": user} for user in [*range(30), 99])
         assert len(jobs.run()) == 1
+
+
+@pytest.mark.parametrize("timeout", [None, 0, "1h"])
+def test_waiting_for_a_job_that_will_be_retried_raises_its_error_at_once(jobs, timeout):
+    job = flaky.enqueue()
+    jobs.run()
+    for wait in (job.wait, lambda timeout: asyncio.run(job.wait_async(timeout))):
+        with pytest.raises(JobFailed, match=r"failed: ValueError: 1\n\[retrying\]") as raised:
+            wait(timeout)
+        error = raised.value
+        assert (error.job_id, error.state, error.error.type) == (job.id, "scheduled", "ValueError")
+        assert isinstance(error, TimeoutError)
+        assert "in flaky" in error.__notes__[0]
+
+
+def test_waiting_for_any_other_unfinished_job_raises_its_diagnosis_at_once(jobs):
+    notify.enqueue(0)
+    limited, later = notify.enqueue(1), flaky.using(delay="2h").enqueue()
+    child = notify.using(after=later).enqueue(2)
+    jobs.run(advance=60)
+    new = flaky.enqueue()
+    codes = []
+    for job in (limited, later, child, new):
+        with pytest.raises(WaitTimeout, match=r"only jobs\.run\(\) runs jobs") as raised:
+            job.wait()
+        assert not isinstance(raised.value, JobFailed)
+        codes.append(raised.value.diagnosis.code)
+    assert codes == ["limited", "scheduled", "awaiting", "in_line"]
