@@ -35,6 +35,11 @@ class JobActions(Context):
     def delete(self, ids: Iterable[int | Target], state: str | None = None) -> ActionResult:
         return actions.act(self, Instruction(Action.DELETE, self.actor.name), ids, state)
 
+    def cancel(self, ids: Iterable[int | Target]) -> ActionResult:
+        """Delete those of the jobs that have not finished."""
+        instruction = Instruction(Action.DELETE, self.actor.name, unfinished_only=True)
+        return actions.act(self, instruction, ids, None)
+
     def restore(self, ids: Iterable[int | Target], state: str | None = None) -> ActionResult:
         """Undo a Delete: each job goes back to the state and the time that it had."""
         return actions.act(self, Instruction(Action.RESTORE, self.actor.name), ids, state)

@@ -32,6 +32,8 @@ class Instruction:
     corrected: Sequence[str] = ()
     #: Whether to skip a Scheduled job unless it is waiting for a retry.
     retries_only: bool = False
+    #: Whether to skip a job that has finished.
+    unfinished_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,6 +157,8 @@ class _Planner:
         ]
 
     def _mismatch(self, job: LockedJob, target: Target) -> SkipReason | None:
+        if self._instruction.unfinished_only and job.state in FINISHED:
+            return SkipReason(SkipCode.ALREADY_IN_STATE, (job.state,))
         if self._instruction.retries_only and target.state == State.SCHEDULED:
             if job.state != State.SCHEDULED:
                 return SkipReason(SkipCode.OTHER_STATE, (job.state, "a retry"))
