@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from stoker.admin.views.jobs import JobInfo
 from stoker.app import Stoker
@@ -22,6 +22,7 @@ from stoker.errors import JobFailed, WaitTimeout
 from stoker.job import Job
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.loading import import_included
+from stoker.serialization import payload
 from stoker.serialization.job_spec import EncodedArguments, JobSpec
 from stoker.server import maintenance
 from stoker.server.claiming.capacity import Capacity
@@ -35,7 +36,6 @@ from stoker.storage.queries import job_rows
 from stoker.storage.queue import outcomes, run_reports, servers
 from stoker.storage.queue.enqueue import Added
 from stoker.storage.transaction import Transaction
-from stoker.task import Task
 from stoker.values.runs import Run, RunReport
 from stoker.values.states import FINISHED, State
 from stoker.values.times import Duration, seconds, to_datetime
@@ -57,6 +57,11 @@ class EnqueuedCall:
     priority: int
     state: State
     due_at: datetime
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
 
 
 @contextmanager
@@ -82,15 +87,17 @@ class Sandbox:
             self._server = register(tx, "test", app)
         app.producer.poller = _ImmediatePoller(app, self._server.id)
 
-    def enqueued(self, task: Task[..., Any, Any] | None = None) -> list[EnqueuedCall]:
+    def enqueued(self, task: _Named | str | None = None) -> list[EnqueuedCall]:
         """The jobs that wait to run, of one task or of all, oldest first."""
         with self._database.read() as tx:
-            waiting = sandbox.waiting(tx, task.name if task else None)
+            waiting = sandbox.waiting(
+                tx, task if task is None or isinstance(task, str) else task.name
+            )
         return [
             EnqueuedCall(
                 Job(self._app, row.id),
                 row.task,
-                self._app.registry.tasks[row.task].signature.decode_named(row.args),
+                self._arguments(row.task, row.args),
                 row.queue,
                 -row.rank,
                 State(row.state),
@@ -123,6 +130,11 @@ class Sandbox:
     def close(self) -> None:
         with self._loop_thread:
             self._loop_thread.submit(self._loop.close).result()
+
+    def _arguments(self, task: str, stored: str) -> Any:
+        """They are plain JSON values if the task belongs to another service."""
+        definition = self._app.registry.tasks.get(task)
+        return definition.signature.decode_named(stored) if definition else payload.load(stored)
 
     def _run_on_loop(self, _job: CurrentJob, coroutine: Coroutine[Any, Any, Any]) -> Any:
         variables = contextvars.copy_context()
