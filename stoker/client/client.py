@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
+from weakref import WeakSet
 
 from stoker.client.producer import Producer
 from stoker.errors import ConfigurationError
@@ -22,11 +23,17 @@ if TYPE_CHECKING:
     from stoker.storage.database import Database
 
 
+class Follower(Protocol):
+    def follow(self, app: Client) -> None: ...
+
+
 class Client:
     """The base class of `Stoker`."""
 
     def __init__(self, settings: Settings) -> None:
         self.registry = Registry()
+        #: The app's dashboards, which are told whenever its settings may have changed.
+        self.followers: WeakSet[Follower] = WeakSet()
         self._own_settings = settings
         self._overrides: dict[str, Any] = {}
         # Resolved now, because the program may change its directory before the first job.
@@ -100,6 +107,8 @@ class Client:
             self.settings = settings
         self._own_settings = own
         self.producer.follow(self.settings, is_default=not self.names_database)
+        for follower in list(self.followers):
+            follower.follow(self)
 
     def close(self) -> None:
         """Close idle connections. The app opens new ones if it is used again."""
