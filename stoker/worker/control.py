@@ -11,7 +11,7 @@ from stoker.errors import Interrupted
 from stoker.runtime import context
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import App
-from stoker.worker import live_stack, protocol
+from stoker.worker import live_stack, protocol, signals
 from stoker.worker.execution import Executor
 from stoker.worker.job_resources import ThreadedJob, is_on_loop, own_thread
 from stoker.worker.pipe import SupervisorPipe
@@ -35,7 +35,7 @@ class ControlledRuntime(WorkerRuntime):
         self._wanted_stacks: dict[int, None] = {}
 
     def listen(self, descriptor: int) -> None:
-        signal.signal(protocol.INTERRUPT_SIGNAL, self._on_interrupt)
+        signal.signal(signals.INTERRUPT, self._on_interrupt)
         threading.Thread(
             target=self._serve, args=[descriptor], name="stoker-control", daemon=True
         ).start()
@@ -70,7 +70,7 @@ class ControlledRuntime(WorkerRuntime):
 
     def _serve(self, descriptor: int) -> None:
         # These signals must go to the main thread, where they interrupt a blocked call.
-        signal.pthread_sigmask(signal.SIG_BLOCK, [protocol.INTERRUPT_SIGNAL, signal.SIGALRM])
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signals.INTERRUPT, signal.SIGALRM])
         decoder = protocol.Decoder()
         # The descriptor's number comes from the supervisor, and may be too high for `select`.
         poller = select.poll()
@@ -117,7 +117,7 @@ class ControlledRuntime(WorkerRuntime):
     def _interrupt(self, job: CurrentJob) -> None:
         def signal_main_thread() -> None:
             if job.interruptible and not job.shields:
-                signal.pthread_kill(self._main_thread, protocol.INTERRUPT_SIGNAL)
+                signal.pthread_kill(self._main_thread, signals.INTERRUPT)
 
         if is_on_loop(job):
             self.shared_jobs.loop.call_soon_threadsafe(self.shared_jobs.cancel, job)

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Sequence
 
-from stoker.worker import protocol
+from stoker.worker import signals
 from stoker.worker.pipe import SupervisorPipe
 
 
@@ -35,12 +35,12 @@ class ProcessSetup:
             os.set_inheritable(descriptor, False)
         self.pipe = SupervisorPipe(outbox)
         faulthandler.enable(self.dump)
-        faulthandler.register(protocol.DUMP_SIGNAL, self.dump)
+        faulthandler.register(signals.DUMP, self.dump)
 
     def detach(self) -> None:
         self.pipe.forked = True
         faulthandler.disable()
-        faulthandler.register(protocol.DUMP_SIGNAL, 2)
+        faulthandler.register(signals.DUMP, 2)
         for descriptor in self._descriptors:
             os.close(descriptor)
 

@@ -18,8 +18,9 @@ from typing import Any
 from stoker.runtime import context
 from stoker.worker.job_resources import SharedJob
 
-#: As it is before `SharedProcess` wraps it.
-_fchdir = os.fchdir
+#: As it is before `SharedProcess` wraps it. `stoker.testing` also runs where it does not exist.
+_fchdir = getattr(os, "fchdir", None)
+_HAS_ALARMS = all(hasattr(signal, name) for name in ("alarm", "getitimer", "ITIMER_REAL"))
 _SHARED_DIRECTORY = (
     "Changing the working directory would change it for the other jobs in this worker. Use "
     "absolute paths or cwd=, or make this a plain task, which is neither async nor threaded."
@@ -35,20 +36,20 @@ class ProcessState:
         # Unlike a path, a descriptor still works when a deploy has moved the directory.
         self._directory: int | None = None
         with suppress(OSError):
-            self._directory = os.open(".", getattr(os, "O_PATH", os.O_RDONLY))
+            self._directory = _fchdir and os.open(".", getattr(os, "O_PATH", os.O_RDONLY))
         os.umask(umask := os.umask(0o077))
         self._umask = umask
-        self._has_timer = any(signal.getitimer(signal.ITIMER_REAL))
+        self._clears_alarm = _HAS_ALARMS and not any(signal.getitimer(signal.ITIMER_REAL))
         self._stdout, self._stderr = sys.stdout, sys.stderr
         self._descriptors = _descriptor(sys.stdout), _descriptor(sys.stderr)
 
     def restore(self) -> None:
         """It runs after every job, and setting these takes no longer than reading them would."""
-        if not self._has_timer:
+        if self._clears_alarm:
             signal.alarm(0)
         os.umask(self._umask)
         try:
-            if self._directory is not None:
+            if _fchdir and self._directory is not None:
                 _fchdir(self._directory)
             out, err = sys.stdout, sys.stderr
             if out is self._stdout and err is self._stderr and not (out.closed or err.closed):

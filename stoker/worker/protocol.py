@@ -4,7 +4,6 @@ A `ticket` identifies one run in these messages. Times are on the monotonic cloc
 processes of a machine share.
 """
 
-import signal
 from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple, get_args
@@ -12,11 +11,6 @@ from typing import NamedTuple, get_args
 import msgpack
 
 from stoker.runtime.context import Assignment
-
-#: Raises `Interrupted` in the job. It works even when the control thread cannot get the GIL.
-INTERRUPT_SIGNAL = signal.SIGUSR1
-#: Makes faulthandler write every thread's stack, which needs no GIL at all.
-DUMP_SIGNAL = signal.SIGUSR2
 
 #: A worker's pipes: for jobs, for orders, for its own messages, and for faulthandler.
 PIPES = 4

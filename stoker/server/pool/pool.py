@@ -5,7 +5,6 @@ import selectors
 import sys
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
 
 from stoker.errors import ConfigurationError
 from stoker.server.pool.children import Orphans
@@ -16,6 +15,7 @@ from stoker.server.pool.worker_handle import READY, STARTING, TAINTED, WorkerHan
 from stoker.server.pool.worker_process import WorkerProcess
 from stoker.settings import Settings
 from stoker.storage.retries import log_recovered, log_retry, note_failure
+from stoker.values.servers import Load
 from stoker.values.task_spec import Mode
 from stoker.values.text import plural
 from stoker.worker.protocol import Order
@@ -26,14 +26,6 @@ _PAUSE_AFTER_FAILED_START = 2.0
 #: This is long enough to load a large model.
 START_LIMIT = 600.0
 _MEMORY_CHECK_INTERVAL = 1.0
-
-
-class Load(NamedTuple):
-    #: Workers that a single job occupies.
-    busy_workers: int
-    #: Jobs that share a worker.
-    async_jobs: int
-    threaded_jobs: int
 
 
 class Pool:

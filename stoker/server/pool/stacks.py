@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from traceback import StackSummary
 
 from stoker.server.pool.worker_handle import WorkerHandle
-from stoker.worker import protocol, tracebacks
+from stoker.worker import protocol, signals, tracebacks
 
 #: A control thread that has not answered by then cannot get the GIL, so faulthandler is asked.
 _ANSWER_WAIT = 0.3
@@ -56,7 +56,7 @@ class Stacks:
                     requests.dump += dump
                     self._answer_from_dump(worker, requests)
                 else:
-                    worker.process.signal(protocol.DUMP_SIGNAL)
+                    worker.process.signal(signals.DUMP)
                 requests.deadline = now + _DUMP_WAIT
                 requests.dump_waits += 1
 

@@ -15,7 +15,7 @@ from stoker.values.runs import Outcome, Run
 from stoker.values.states import Isolation
 from stoker.values.task_spec import NEIGHBOUR_WAIT, Mode, TaskSpec
 from stoker.values.times import humanise
-from stoker.worker import protocol, tracebacks
+from stoker.worker import protocol, signals, tracebacks
 
 #: How long a shared worker gets to abandon a job that ignores its interrupt. For threads, it counts
 #: from the worker's last message, since the one that answers may wait long for its turn at the GIL.
@@ -170,7 +170,7 @@ class Stopper:
         stop.step, stop.deadline = _Step.INTERRUPTED, now + self._grace
         if stop.worker.role is Role.PLAIN:
             stop.worker.taint()
-            stop.worker.process.signal(protocol.INTERRUPT_SIGNAL)
+            stop.worker.process.signal(signals.INTERRUPT)
         else:
             stop.worker.process.order(protocol.Order.CANCEL, stop.ticket)
 

@@ -122,7 +122,7 @@ class WorkerProcess:
         return messages
 
     def read_dump(self) -> str:
-        """What faulthandler has written, after a crash or `DUMP_SIGNAL`."""
+        """What faulthandler has written, after a crash or `signals.DUMP`."""
         with suppress(BlockingIOError):
             return os.read(self._dump, 2**20).decode(errors="replace")
         return ""
