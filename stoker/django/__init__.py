@@ -1,12 +1,20 @@
 """Stoker in a Django project: add "stoker.django" to INSTALLED_APPS."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-from stoker.app import Stoker
+from stoker.errors import ConfigurationError
+from stoker.runtime.context import is_loading_app
+
+if find_spec("django") is None:
+    raise ConfigurationError("stoker.django needs Django. Install Stoker with its django extra.")
+
+from stoker.django.project_app import ProjectApp
+from stoker.django.startup import set_up_django
 
 #: The project's app. It gets its settings from Django's.
-app = Stoker()
+app = ProjectApp()
 
 # Loaded on first use, because they need Django's apps to be ready.
 _MODULES = {"Backend": "backend", "dashboard_urls": "dashboard"}
@@ -16,3 +24,7 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'stoker.django' has no attribute {name!r}")
     return getattr(import_module(f"stoker.django.{_MODULES[name]}"), name)
+
+
+if is_loading_app():
+    set_up_django()

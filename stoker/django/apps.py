@@ -1,12 +1,58 @@
-"""What happens when Django starts."""
+"""What happens when Django starts, and after it has migrated."""
+
+from importlib import import_module
+from typing import Any
 
 from django.apps import AppConfig
-from django.utils.module_loading import autodiscover_modules
+from django.db.models.signals import post_migrate
+
+from stoker.django import app, database, discovery
+from stoker.django.connections import look_after_connections
+from stoker.django.project_app import is_testing
+from stoker.errors import ConfigurationError
 
 
 class StokerConfig(AppConfig):
     name = "stoker.django"
     label = "stoker"
+    verbose_name = "Stoker"
+    #: The entry of DATABASES that holds the jobs, unless a URL is given.
+    alias: str
+
+    def import_models(self) -> None:
+        """The settings are read here, as the `ready` of an earlier app may declare schedules."""
+        super().import_models()
+        self.alias, keywords = database.stoker_settings()
+        try:
+            app.configure(**keywords)
+        except ConfigurationError as error:
+            raise ConfigurationError(f"In Django's STOKER setting: {error}") from None
+        if not app.names_database:
+            try:
+                app.configure(database.url_of(self.alias))
+            except ConfigurationError as error:
+                # Commands such as collectstatic must work without a database.
+                app.refuse_without_database(str(error))
 
     def ready(self) -> None:
-        autodiscover_modules("tasks")
+        modules = discovery.import_task_modules() + list(map(import_module, app.settings.include))
+        app.adopt(discovery.own_apps(modules))
+        for name in app.settings.include:
+            import_module(name)
+        database.share_sqlite(app.settings.url)
+        app.registry.on_worker_start.insert(0, lambda: look_after_connections(app))
+        post_migrate.connect(self._migrate, sender=self)
+
+    def _migrate(self, using: str, **_: Any) -> None:
+        from stoker.storage.database import Database
+
+        if is_testing():
+            # Django also sends this signal when it has emptied the tables after a test.
+            app.test_database.empty(app)
+        elif using == self.alias and app.names_database:
+            opened = Database(app.settings.url, migrate=True, patient=True)
+            try:
+                opened.prepare()
+                opened.build_indexes()
+            finally:
+                opened.close()

@@ -51,68 +51,6 @@ def test_the_shop_packs_an_order_and_shows_its_jobs_only_to_staff(example, datab
     assert "has stopped" in shop.output
 
 
-DJANGO_SESSION = """
-from contextlib import suppress
-from django.db import transaction
-from jobs import app
-from orders.models import Order
-from orders.tasks import place_order
-
-with suppress(KeyError), transaction.atomic():
-    place_order("rolled back")
-    raise KeyError
-place_order("tea")
-app.job(1).wait(60)
-print(list(Order.objects.values_list("item", "packed")), sum(app.admin.counts().values()))
-"""
-
-
-def test_django_enqueues_on_commit_and_its_jobs_use_models(example):
-    site = example("django_site")
-    django = [sys.executable, "-m", "django"]
-    settings = {"DJANGO_SETTINGS_MODULE": "site_settings"}
-    assert site.spawn([*django, "migrate", "--run-syncdb"], **settings).popen.wait(60) == 0
-    site.start("server", "jobs:app").wait_for("is ready")
-    shell = site.spawn([*django, "shell", "-c", DJANGO_SESSION], **settings)
-    shell.wait_for("[('tea', True)] 1")
-
-
-DJANGO_BREAKAGE = """
-from asgiref.sync import sync_to_async
-from django.db import connection
-
-def count_then_lose_the_connection() -> int:
-    count = Order.objects.count()
-    connection.connection.close()
-    return count
-
-plain = app.task(name="plain", retries=0)(count_then_lose_the_connection)
-
-@app.task(retries=0)
-async def awaited() -> int:
-    return await sync_to_async(count_then_lose_the_connection)()
-"""
-
-DJANGO_FROM_ELSEWHERE = """
-import os
-os.chdir("orders")
-from orders.tasks import awaited, plain
-print("Counted", [task.enqueue().wait(30) for task in (plain, plain, awaited, awaited)])
-"""
-
-
-def test_a_django_job_never_gets_the_broken_connection_of_the_one_before(example):
-    site = example("django_site")
-    with (site.directory / "orders/tasks.py").open("a") as tasks:
-        tasks.write(DJANGO_BREAKAGE)
-    django = [sys.executable, "-m", "django"]
-    settings = {"DJANGO_SETTINGS_MODULE": "site_settings"}
-    assert site.spawn([*django, "migrate", "--run-syncdb"], **settings).popen.wait(60) == 0
-    site.start("server", "jobs:app", "--workers", 1).wait_for("is ready")
-    shell = site.spawn([*django, "shell", "-c", DJANGO_FROM_ELSEWHERE], **settings)
-    shell.wait_for("Counted [0, 0, 0, 0]")
-
-
 def test_sentry_receives_a_failed_attempt_but_not_its_secrets(example):
     received = []
 

@@ -1,17 +1,22 @@
-from django.db import transaction
-from jobs import app
+import logging
 
 from orders.models import Order
+from stoker.django import app
+
+log = logging.getLogger(__name__)
 
 
 @app.task
 def pack_order(order_id: int) -> None:
-    Order.objects.filter(id=order_id).update(packed=True)
+    order = Order.objects.get(id=order_id)
+    log.info("Packing %s", order.item)
+    order.packed = True
+    order.save()
 
 
-@transaction.atomic
-def place_order(item: str) -> Order:
-    order = Order.objects.create(item=item)
-    # Enqueue only after the commit. Otherwise the job could start before the order exists.
-    transaction.on_commit(lambda: pack_order.enqueue(order.id))
-    return order
+@app.task
+async def count_unpacked() -> int:
+    return await Order.objects.filter(packed=False).acount()
+
+
+app.recurring("morning-count", count_unpacked, cron="0 7 * * *")

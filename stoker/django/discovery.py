@@ -1,0 +1,66 @@
+"""Importing the modules that declare a project's tasks, and finding the apps that they make."""
+
+import pkgutil
+import sys
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+
+from django.apps import apps
+from django.conf import settings
+
+from stoker.app import Stoker
+from stoker.django.project_app import Member
+from stoker.task import Task
+
+
+def import_task_modules() -> list[ModuleType]:
+    """Each app's `tasks`, and any other `tasks` or `jobs` of the project that uses Stoker."""
+    packages = [
+        config.name for config in apps.get_app_configs() if hasattr(config.module, "__path__")
+    ]
+    names = [f"{package}.tasks" for package in packages if find_spec(f"{package}.tasks")]
+    project = (settings.SETTINGS_MODULE or "").partition(".")[0]
+    if hasattr(sys.modules.get(project), "__path__"):
+        packages.append(project)
+    others = [f"{package}.{name}" for package in packages for name in ("jobs", "tasks")]
+    names += filter(_mentions_stoker, ["jobs", "tasks", *others])
+    return [module for name in dict.fromkeys(names) for module in _import_all(name)]
+
+
+def own_apps(modules: list[ModuleType]) -> list[Stoker]:
+    """The project's own `Stoker` objects, but for those that only enqueue for another service."""
+    # Ask the type, because asking the value would evaluate a lazy object.
+    values = [(type(value), value) for module in modules for value in vars(module).values()]
+    found = [value for kind, value in values if issubclass(kind, Stoker)]
+    found += [value.app for kind, value in values if issubclass(kind, Task)]
+    return [
+        app
+        for app in dict.fromkeys(found)
+        if not isinstance(app, Member)
+        and (app.registry.tasks or app.settings.include or not app.names_database)
+    ]
+
+
+def _mentions_stoker(name: str) -> bool:
+    """A module with such a name may be a script, which must not be run."""
+    spec = find_spec(name)
+    source = Path(spec.origin) if spec and spec.origin else None
+    return bool(source and source.is_file() and b"stoker" in source.read_bytes())
+
+
+def _import_all(name: str) -> Iterator[ModuleType]:
+    try:
+        module = import_module(name)
+    except ModuleNotFoundError as error:
+        # Some libraries ship tasks for those of their users who have Celery.
+        spec = find_spec(name)
+        if error.name == "celery" and spec and "-packages" in (spec.origin or ""):
+            return
+        raise
+    yield module
+    for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
+        if not child.name.startswith(("_", "test_", "tests", "conftest")):
+            yield from _import_all(f"{name}.{child.name}")
