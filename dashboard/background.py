@@ -56,4 +56,5 @@ def _restart() -> None:
             start(app, app.state.background.shared_settings.seen_address)
 
 
-os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_restart)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_restart)
