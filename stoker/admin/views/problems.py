@@ -24,6 +24,7 @@ class Trouble(StrEnum):
     OVERDUE = "overdue"
     LATE_SCHEDULE = "late_schedule"
     SKIPPING_SCHEDULE = "skipping_schedule"
+    AMBIGUOUS_SCHEDULE = "ambiguous_schedule"
     VACUUM_BLOCKED = "vacuum_blocked"
     FAILED_JOBS = "failed_jobs"
     PARENT_FAILED = "parent_failed"
