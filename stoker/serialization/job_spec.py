@@ -1,7 +1,7 @@
 """What an enqueue gives to storage: the options of new jobs, and their arguments."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from numbers import Integral
@@ -151,6 +151,22 @@ def build_job_spec(
         batch_id=batch_id,
         options=options.dump(),
     )
+
+
+def build_parents(
+    jobs: Sequence[Any] | None, when: object, batches: Sequence[int] = ()
+) -> Parents | None:
+    """Check `after=` as ids. `jobs` is None if it was not given."""
+    if jobs is None:
+        if when is not None:
+            raise ArgumentError("when needs a parent: give after as well.")
+        return None
+    for parent in jobs:
+        if not (type(parent) is int and 0 < parent < 2**63):
+            raise ArgumentError(f"after= takes jobs, their ids or batches, not {parent!r}.")
+    if not jobs and not batches:
+        raise ArgumentError("after= is empty. Leave it out for a job that waits for nothing.")
+    return Parents(tuple(jobs), tuple(batches), parse_enum(When, when or "succeeded", "when"))
 
 
 def checked_priority(value: object) -> int:
