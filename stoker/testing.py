@@ -80,6 +80,7 @@ class Sandbox:
         self._database = app.database
         # The loop has its own thread, since the test may be running an event loop too.
         self._loop, self._loop_thread = asyncio.Runner(), ThreadPoolExecutor(1)
+        self._has_loop = False
         self._executor = _SandboxExecutor(app.registry, self._run_on_loop)
         self._specs = app.registry.specs()
         self._planner = Planner(self._database, self._specs, ())
@@ -129,7 +130,8 @@ class Sandbox:
 
     def close(self) -> None:
         with self._loop_thread:
-            self._loop_thread.submit(self._loop.close).result()
+            if self._has_loop:
+                self._loop_thread.submit(self._loop.close).result()
 
     def _arguments(self, task: str, stored: str) -> Any:
         """They are plain JSON values if the task belongs to another service."""
@@ -138,6 +140,13 @@ class Sandbox:
 
     def _run_on_loop(self, _job: CurrentJob, coroutine: Coroutine[Any, Any, Any]) -> Any:
         variables = contextvars.copy_context()
+        if self._app.async_to_sync and not asyncio._get_running_loop():
+
+            async def run() -> Any:
+                return await coroutine
+
+            return variables.run(self._app.async_to_sync(run))
+        self._has_loop = True
         return self._loop_thread.submit(self._loop.run, coroutine, context=variables).result()
 
     def _follow_code(self) -> None:

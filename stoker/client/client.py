@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakSet
@@ -29,6 +29,9 @@ class Follower(Protocol):
 
 class Client:
     """The base class of `Stoker`."""
+
+    #: A framework's own way for a test to run an async job, if the test has no event loop.
+    async_to_sync: Callable[[Callable[[], Any]], Callable[[], Any]] | None = None
 
     def __init__(self, settings: Settings) -> None:
         self.registry = Registry()

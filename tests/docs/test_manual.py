@@ -15,6 +15,8 @@ from tests.support.project import Project
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+#: Their examples span several files, and the tests of those packages run them.
+NEED_A_PROJECT = {"django", "django-tasks", "flask"}
 
 
 def examples(page):
@@ -39,7 +41,9 @@ def test_the_quick_start_works_as_written(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES[1:] if examples(page)], ids=lambda page: page.stem
+    "page",
+    [page for page in PAGES[1:] if examples(page) and page.stem not in NEED_A_PROJECT],
+    ids=lambda page: page.stem,
 )
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
