@@ -41,8 +41,8 @@ class InvalidArguments(ArgumentError):
 def local_user(via: str) -> Actor:
     try:
         return Actor(getpass.getuser(), via)
-    except (KeyError, OSError):  # A container may run under a user id that has no name.
-        return Actor(f"uid {os.getuid()}", via)
+    except (ImportError, KeyError, OSError):  # A container's user id may have no name.
+        return Actor(f"uid {os.getuid()}" if hasattr(os, "getuid") else "unknown", via)
 
 
 def checked_id(value: object, noun: str) -> int:
