@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shlex
 import sys
 from typing import Any
 
@@ -45,8 +46,8 @@ class _RootGroup(click.Group):
         except StokerError as error:
             raise click.ClickException(output.escape(error)) from None
         except click.UsageError as error:
-            if found := re.search(r"extra argument \(([\w.]+:\w+)\)", error.message):
-                advice = f"To name your app, write --app {found[1]}"
+            if found := re.search(r"extra argument \(([\w.]+:\w+(\(.*\))?)\)", error.message):
+                advice = f"To name your app, write --app {shlex.quote(found[1])}"
                 raise click.UsageError(f"{error.message}. {advice}", error.ctx) from None
             raise
         finally:

@@ -7,21 +7,28 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import click
 
+from stoker.cli import output
+from stoker.errors import StokerError
 from stoker.values import command_hints
 
 if TYPE_CHECKING:
     from stoker.app import Stoker
+    from stoker.runtime.project import Project
     from stoker.settings import Settings
 
 database_option = click.option(
     "--database", metavar="URL", help="The database. Default: the app's, or STOKER_DATABASE_URL."
 )
 app_option = click.option(
-    "--app", "target", metavar="MODULE:APP", envvar="STOKER_APP", help="Use this app's settings."
+    "--app",
+    "target",
+    metavar="MODULE:APP",
+    envvar="STOKER_APP",
+    help="Use this app's settings. Default: STOKER_APP, or the app in pyproject.toml.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 limit_option = click.option("--limit", "-n", default=50, help="How many to list, up to 1,000.")
@@ -56,27 +63,80 @@ def quick_imports() -> Iterator[None]:
     gc.enable()
 
 
-def load(target: str, **changes: Any) -> Stoker:
-    """Import the app from the working directory, and override its settings with `changes`."""
-    from stoker.runtime.loading import load_app
+class Located(NamedTuple):
+    """An app that is ready to be imported, with the flags that override its settings."""
 
-    sys.path.insert(0, os.getcwd())  # noqa: PTH109 (sys.path holds strings)
-    app = cast("Stoker", load_app(target))
-    app.override(**changes)
-    app.producer.warn_if_default()
-    command_hints.note_source(app.settings.url, target, by_option=bool(changes.get("database_url")))
-    return app
+    target: str
+    flags: dict[str, Any]
+    #: The project that names the app, if the command line does not.
+    project: Project | None
+
+    def load(self) -> Stoker:
+        from stoker.runtime.loading import load_app
+
+        app = cast("Stoker", load_app(self.target, **self.flags))
+        app.producer.warn_if_default()
+        self.note_source(app.settings)
+        return app
+
+    def note_source(self, settings: Settings) -> None:
+        by_option = "database_url" in self.flags
+        app, program = (None, self.project.program) if self.project else (self.target, None)
+        command_hints.note_source(settings.url, app, program=program, by_option=by_option)
+
+
+def flags_of(database: str | None, **changes: Any) -> dict[str, Any]:
+    from stoker.values.urls import database_url
+
+    # A relative path is resolved here, before the working directory changes.
+    changes["database_url"] = None if database is None else database_url(database)
+    return {name: value for name, value in changes.items() if value is not None}
+
+
+def locate(target: str | None, flags: dict[str, Any]) -> Located | None:
+    """The app that the command line or STOKER_APP names, or else the project's."""
+    from pathlib import Path
+
+    from stoker.runtime.project import find_project
+
+    try:
+        directory = Path.cwd()
+    except FileNotFoundError:
+        return Located(target, flags, None) if target else None
+    if target:
+        sys.path.insert(0, str(directory))
+        return Located(target, flags, None)
+    # A program that runs these commands itself, as manage.py does, passes its project as `obj`.
+    context = click.get_current_context(silent=True)
+    if project := (context and context.find_root().obj) or find_project(directory):
+        project.enter()
+        return Located(project.target, flags, project)
+    return None
 
 
 def settings_for(target: str | None, database: str | None, **changes: Any) -> Settings:
+    """The settings for a command that can do without the app's code."""
     from stoker.settings import DEFAULT_DATABASE, Settings
 
-    if target:
-        return load(target, database_url=database, **changes).settings
-    settings = Settings.load(database_url=database, **changes)
+    flags = flags_of(database, **changes)
+    try:
+        if located := locate(target, flags):
+            return located.load().settings
+    except Exception as error:
+        # A container for the dashboard may have the pyproject.toml but not what the app needs.
+        if target or not (database or os.environ.get("STOKER_DATABASE_URL")):
+            raise
+        source = "--database" if database else "STOKER_DATABASE_URL"
+        reason = error if isinstance(error, StokerError) else f"{type(error).__name__}: {error}"
+        output.echo(
+            f"Using {source} without the project's app, which cannot be loaded. {reason}",
+            err=True,
+            fg="yellow",
+        )
+    settings = Settings.load(**flags)
     # Naming the default avoids its warning. A command that finds no database says where it looked.
     settings = settings.changed(database_url=settings.database_url or DEFAULT_DATABASE)
-    command_hints.note_source(settings.url, None, by_option=bool(database))
+    command_hints.note_source(settings.url, by_option=bool(database))
     return settings
 
 

@@ -5,16 +5,21 @@ from typing import Any
 import click
 
 from stoker.cli.common import (
+    Located,
     app_option,
     database_option,
-    load,
+    flags_of,
+    locate,
     options,
     quick_imports,
     settings_for,
 )
 from stoker.errors import StokerError
+from stoker.runtime.posix import require_posix
 
-_app_argument = click.argument("target", metavar="MODULE:APP", envvar="STOKER_APP")
+_app_options = options(
+    click.argument("named", metavar="[MODULE:APP]", required=False), app_option, database_option
+)
 _log_option = click.option("--log-format", metavar="text|json", help="Default: text.")
 _server_options = options(
     click.option("--queues", metavar="A,B", help="In order of preference. Default: all, in turn."),
@@ -41,10 +46,23 @@ _access_options = options(
 )
 
 
+def _app_to_serve(target: str | None, database: str | None, changes: dict[str, Any]) -> Located:
+    from stoker.runtime.project import EXAMPLE
+
+    require_posix()
+    if located := locate(target, flags_of(database, **changes)):
+        return located
+    raise click.UsageError(
+        "Name the app as MODULE:APP, set STOKER_APP, or add these lines to pyproject.toml:"
+        f"\n\n{EXAMPLE}"
+    )
+
+
 @click.command()
-@options(_app_argument, database_option, _server_options, _log_option)
-def server(target: str, database: str | None, **changes: Any) -> None:
+@options(_app_options, _server_options, _log_option)
+def server(named: str | None, target: str | None, database: str | None, **changes: Any) -> None:
     """Run a server: a supervisor and its workers."""
+    located = _app_to_serve(named or target, database, changes)
     with quick_imports():
         import logging
 
@@ -53,10 +71,10 @@ def server(target: str, database: str | None, **changes: Any) -> None:
         from stoker.server.startup import importing_app
 
     with importing_app(changes["log_format"]):
-        app = load(target, database_url=database, **changes)
+        app = located.load()
     logs.configure(app.settings)
     try:
-        Server(app, target).run()
+        Server(app, located.target).run()
     except StokerError as error:
         logging.getLogger("stoker").error("%s", error)
         exit_now(1)
@@ -64,8 +82,7 @@ def server(target: str, database: str | None, **changes: Any) -> None:
 
 
 @click.command()
-@click.argument("named", metavar="[MODULE:APP]", required=False)
-@options(database_option, app_option, _address_options, _access_options, _log_option)
+@options(_app_options, _address_options, _access_options, _log_option)
 def dashboard(
     named: str | None,
     target: str | None,
@@ -86,23 +103,29 @@ def dashboard(
 
 
 @click.command()
-@options(
-    _app_argument, database_option, _server_options, _address_options, _access_options, _log_option
-)
+@options(_app_options, _server_options, _address_options, _access_options, _log_option)
 def run(
-    target: str, database: str | None, host: str, port: int, auth: str | None, **changes: Any
+    named: str | None,
+    target: str | None,
+    database: str | None,
+    host: str,
+    port: int,
+    auth: str | None,
+    **changes: Any,
 ) -> None:
     """Run a server and the dashboard."""
+    located = _app_to_serve(named or target, database, changes)
+
     from stoker.cli import web
     from stoker.runtime import logs
     from stoker.server.embedded import EmbeddedServer
     from stoker.server.startup import importing_app
 
     with importing_app(changes["log_format"]):
-        settings = settings_for(target, database, **changes)
+        settings = located.load().settings
     logs.configure(settings)
     web.exit_on_signals()
-    with web.listen(host, port) as listener, EmbeddedServer(target, settings):
+    with web.listen(host, port) as listener, EmbeddedServer(located.target, settings):
         web.serve(listener, settings, auth)
 
 
@@ -110,6 +133,8 @@ def run(
 @_address_options
 def demo(host: str, port: int) -> None:
     """Run two servers, a small shop's jobs and the dashboard, on a throwaway database."""
+    require_posix()
+
     import ipaddress
 
     from stoker.cli import web

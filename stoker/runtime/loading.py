@@ -1,9 +1,12 @@
 """Finding an app by its name, as each of a server's processes does."""
 
+import ast
 import importlib
+import inspect
 import re
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -13,18 +16,20 @@ from stoker.runtime.registry import App
 from stoker.settings import Settings
 
 
-def load_app(target: str) -> App:
-    """Import "module:attribute", and the modules that the app includes."""
+def load_app(target: str, **overrides: Any) -> App:
+    """Load "module:attribute" or "module:factory()", and the modules that the app includes."""
     module_name, _, attribute = (part.strip() for part in target.partition(":"))
     module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
     if not all(re.fullmatch(r"[\w-]+", part) for part in module_name.split(".")):
         raise ConfigurationError(
-            f"Name the app as module:attribute, such as shop:app; not {target!r}."
+            "Name the app as module:attribute or module:factory(), such as shop:app; "
+            f"not {target!r}."
         )
     context.process.loading_app, began = True, time.monotonic()
     directory = _working_directory()
     try:
         app = _find_app(module_name, attribute or "app")
+        app.override(**overrides)
         import_included(app.settings)
         context.process.import_seconds = time.monotonic() - began
         if _working_directory() != directory:
@@ -42,13 +47,67 @@ def _working_directory() -> str | None:
 
 
 def _find_app(module_name: str, attribute: str) -> App:
-    module = _import(module_name)
-    if _is_app(app := getattr(module, attribute, None)):
+    module, name = _import(module_name), attribute.partition("(")[0].strip()
+    value, shown = getattr(module, name, None), f"{module_name}:{name}"
+    if name != attribute and callable(value) and not _app_in(value):
+        return _call_factory(value, attribute, f"{shown}()")
+    if name == attribute and (app := _app_in(value)):
         return app
-    apps = [name for name, value in vars(module).items() if _is_app(value)]
-    problem = "does not exist" if app is None else f"is a {type(app).__name__}, not a Stoker"
-    hint = f" Did you mean {module_name}:{apps[0]}?" if apps else ""
-    raise ConfigurationError(f"{module_name}:{attribute} {problem}.{hint}")
+    if inspect.isroutine(value):
+        raise ConfigurationError(
+            f'{shown} is a function, not a Stoker. If it makes the app, write "{shown}()".'
+        )
+    if _app_in(value):
+        raise ConfigurationError(f"{shown} is the app itself, so leave out the parentheses.")
+    names = [each for each, found in vars(module).items() if _is_app(found)]
+    names += [
+        f"{each}()" for each in vars(module) if re.fullmatch("(create|make)_(app|jobs)", each)
+    ]
+    problem = "does not exist." if value is None else f"is {_describe(value)}"
+    hint = f" Did you mean {module_name}:{names[0]}?" if names else ""
+    raise ConfigurationError(f"{shown} {problem}{hint}")
+
+
+def _call_factory(factory: Any, call: str, shown: str) -> App:
+    args, kwargs = _literal_arguments(call, shown)
+    try:
+        inspect.signature(factory, follow_wrapped=False).bind(*args, **kwargs)
+    except TypeError as error:
+        raise ConfigurationError(f"{shown} cannot be called like that: {error}.") from None
+    except ValueError:
+        pass  # A function written in C may have no signature.
+    made = factory(*args, **kwargs)
+    if inspect.iscoroutine(made):
+        made.close()
+        raise ConfigurationError(f"{shown} is async, but a factory must be a plain function.")
+    if app := _app_in(made):
+        return app
+    raise ConfigurationError(f"{shown} returned {_describe(made)}")
+
+
+def _literal_arguments(call: str, shown: str) -> tuple[list[Any], dict[str, Any]]:
+    with suppress(SyntaxError, ValueError, TypeError):
+        match ast.parse(call, mode="eval").body:
+            case ast.Call(ast.Name(), args, keywords) if all(each.arg for each in keywords):
+                named = {str(each.arg): ast.literal_eval(each.value) for each in keywords}
+                return list(map(ast.literal_eval, args)), named
+    raise ConfigurationError(
+        f"{shown} takes only literal arguments, as in \"{shown[:-1]}'dev', debug=True)\"."
+    )
+
+
+def _app_in(value: object) -> App | None:
+    """The value if it is an app, or the app of a Flask app."""
+    if isinstance(extensions := getattr(value, "extensions", None), dict):
+        value = extensions.get("stoker", value)
+    return value if _is_app(value) else None
+
+
+def _describe(value: object) -> str:
+    kind = "None" if value is None else f"a {type(value).__name__}"
+    if hasattr(value, "wsgi_app"):
+        return f"{kind} without a Stoker. Call stoker.flask.init_app() on it."
+    return f"{kind}, not a Stoker."
 
 
 def import_included(settings: Settings) -> None:

@@ -17,10 +17,10 @@ def main() -> None:
     with os.fdopen(int(sys.argv[1]), "w") as answer:
         os.set_inheritable(answer.fileno(), False)
         try:
-            target, settings = launch.read_launch_line()
+            target, overrides = launch.read_launch_line()
             start_thread("follow the parent", _follow_parent)
-            with importing_app(settings.log_format):
-                app = launch.load_with(target, settings)
+            with importing_app(overrides.get("log_format")):
+                app = launch.load_with(target, overrides)
             server = Server(app, target, embedded=True)
             server.run(on_ready=lambda: print("ready", file=answer, flush=True))
         except StokerError as error:

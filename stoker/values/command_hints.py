@@ -2,18 +2,31 @@
 
 import re
 import shlex
+from typing import NamedTuple
 
 _MAY_HOLD_PASSWORD = re.compile(r"postgresql://(?:[^/?]*:.*@|.*\?.*(?:pass|secret|key|%))", re.I)
-#: For each database URL that this process's command line did not spell out, the app that gave it.
-#: None stands for the environment or the default, which the next command finds by itself.
-_sources: dict[str, str | None] = {}
 
 
-def note_source(url: str, app: str | None, *, by_option: bool) -> None:
+class _Source(NamedTuple):
+    #: The app that the command line named. The next command finds any other source by itself.
+    app: str | None
+    #: What runs a command in the project that names the app.
+    program: str | None
+
+
+#: Where each database URL came from, unless this process's command line spelled it out.
+_sources: dict[str, _Source] = {}
+
+
+def note_source(
+    url: str, app: str | None = None, *, program: str | None = None, by_option: bool = False
+) -> None:
     if by_option:
         _sources.pop(url, None)
     else:
-        _sources[url] = app
+        # A factory's arguments may hold a password.
+        is_secret = re.search(r"\(.*(?:@|pass|secret|key|token)", app or "", re.I)
+        _sources[url] = _Source("MODULE:APP" if is_secret else app, program)
 
 
 def command(words: str, url: str, *, name_app: bool = True, name_database: bool = True) -> str:
@@ -21,10 +34,12 @@ def command(words: str, url: str, *, name_app: bool = True, name_database: bool 
     if url not in _sources:
         shown = name_database and not _MAY_HOLD_PASSWORD.match(url)
         return f"stoker {words} --database {shlex.quote(url) if shown else 'URL'}"
-    if app := _sources[url]:
+    app, program = _sources[url]
+    if app:
         return f"stoker {words} --app {shlex.quote(app) if name_app else 'MODULE:APP'}"
-    return f"stoker {words}"
+    return f"{program or 'stoker'} {words}"
 
 
 def server_command(url: str) -> str:
-    return f"stoker server {shlex.quote(_sources.get(url) or 'MODULE:APP')}"
+    app, program = _sources.get(url, (None, None))
+    return f"{program} server" if program else f"stoker server {shlex.quote(app or 'MODULE:APP')}"

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from stoker.errors import ConfigurationError
 from stoker.runtime import context, logs
@@ -22,7 +23,7 @@ _PATCHERS = (
 _NEEDED = {"os", "queue", "select", "selectors", "signal", "subprocess", "thread", "threading"}
 
 
-def launch_line(target: str, settings: Settings) -> bytes:
+def launch_line(target: str, settings: Settings | dict[str, Any]) -> bytes:
     """What a child needs to find the app. It holds the database URL, so it goes by pipe."""
     path = [os.path.abspath(entry) for entry in sys.path]  # noqa: PTH100 (links stay as they are)
     directory = context.process.directory_before_import
@@ -49,25 +50,24 @@ def spawn(
 
 
 def load_launched_app() -> tuple[str, App]:
-    target, settings = read_launch_line()
-    return target, load_with(target, settings)
+    target, overrides = read_launch_line()
+    return target, load_with(target, overrides)
 
 
-def read_launch_line() -> tuple[str, Settings]:
-    target, sys.path[:], given, *directory = json.loads(sys.stdin.buffer.readline())
+def read_launch_line() -> tuple[str, dict[str, Any]]:
+    target, sys.path[:], overrides, *directory = json.loads(sys.stdin.buffer.readline())
     if directory:
         # The import will change directory again, perhaps by a relative path.
         os.chdir(directory[0])
     # The app may look at its command line, as a script would.
     del sys.argv[1:]
-    return target, Settings.load(**given)
+    return target, overrides
 
 
-def load_with(target: str, settings: Settings) -> App:
+def load_with(target: str, overrides: dict[str, Any]) -> App:
     with refusing_green_threads():
-        app = load_app(target)
-    app.override(**dict(settings))
-    logs.configure(settings)
+        app = load_app(target, **overrides)
+    logs.configure(app.settings)
     return app
 
 
