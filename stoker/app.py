@@ -11,6 +11,7 @@ from stoker.batch import Batch
 from stoker.client.client import Client
 from stoker.errors import ConfigurationError, NotFound
 from stoker.job import Job
+from stoker.named_task import NamedTask
 from stoker.runtime.callables import check_hook
 from stoker.runtime.context import is_loading_app
 from stoker.runtime.definition import TaskOptions, define, importable_name
@@ -66,6 +67,14 @@ class Stoker(Client):
             return Task(self, definition)
 
         return register if function is None else register(function)
+
+    def task_named(self, name: str, *, allow_undeclared: bool = False) -> NamedTask:
+        """A task to enqueue without its code, by the rules that a server has declared for it.
+
+        If none has, enqueueing raises `NotFound`. With `allow_undeclared`, the job is stored
+        unchecked and with the default options, and waits for a server that has the task.
+        """
+        return NamedTask(self, name, allow_undeclared, {})
 
     def recurring(
         self,

@@ -1,6 +1,7 @@
 """The handle that `enqueue` returns."""
 
 import asyncio
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from stoker.client.client import Client
@@ -11,6 +12,7 @@ from stoker.values.states import FINISHED, State
 from stoker.values.times import Duration, humanise, python_number, seconds
 
 if TYPE_CHECKING:
+    from stoker.admin.views.jobs import Progress
     from stoker.storage.queries.job_rows import Status
 
 Result = TypeVar("Result", covariant=True)
@@ -32,6 +34,34 @@ class Job(Generic[Result]):
         if state is None:
             raise self._not_found()
         return State(state)
+
+    @property
+    def progress(self) -> "Progress | None":
+        """The `done` and `total` that it last reported, read from the database."""
+        from stoker.admin.views.jobs import Progress
+        from stoker.storage.queries import job_rows
+
+        read = partial(job_rows.progress, job_id=self._valid_id())
+        for done, total in self.app.database.read_with_retry(read, fixed_plans=True):
+            return None if done is None else Progress(done, total)
+        raise self._not_found()
+
+    def cancel(self) -> bool:
+        """Delete it unless it has finished, and return whether this call did.
+
+        A running job is told to stop, and becomes Deleted once its code has ended.
+        """
+        from stoker.values.actions import SkipCode, Skipped
+
+        if self.state in FINISHED:
+            return False
+        result = self.app.admin.cancel([self.id])
+        if Skipped(self.id, SkipCode.LOCKED.value) in result.skipped:
+            raise StorageError(f"Job {self.id} was not cancelled. {SkipCode.LOCKED.value}")
+        return bool(result.changed)
+
+    async def cancel_async(self) -> bool:
+        return await asyncio.to_thread(self.cancel)
 
     def wait(self, timeout: Duration | None = None) -> Result:
         """Its result. Raises `JobFailed` if it fails or is deleted, or a `TimeoutError`."""

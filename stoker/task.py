@@ -22,16 +22,26 @@ from stoker.batch import Batch
 from stoker.client.client import Client
 from stoker.errors import ArgumentError
 from stoker.job import Job
+from stoker.redaction.redactor import Redactor
 from stoker.runtime import tracing
 from stoker.runtime.callables import check_hook_ran
 from stoker.runtime.context import with_secrets_marked
 from stoker.runtime.definition import Definition
 from stoker.runtime.registry import Call
 from stoker.serialization import payload
-from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents, build_job_spec
-from stoker.values.states import State, When, parse_enum
+from stoker.serialization.job_spec import (
+    EncodedArguments,
+    JobSpec,
+    Parents,
+    build_job_spec,
+    build_parents,
+)
+from stoker.values.states import State
 from stoker.values.task_spec import TaskSpec, refuse_unknown
 from stoker.values.times import Duration
+
+if TYPE_CHECKING:
+    from stoker.admin.forms.by_name import StandIn
 
 Params = ParamSpec("Params")
 #: A direct call gives `Returned`, and a job gives `Result`. They differ for an async task.
@@ -58,8 +68,16 @@ class UsingOptions(TypedDict, total=False):
 class Enqueuer(Generic[Params, Result]):
     """A task with the options for its next jobs."""
 
-    def __init__(self, app: Client, definition: Definition, options: UsingOptions) -> None:
+    def __init__(
+        self,
+        app: Client,
+        definition: "Definition | StandIn",
+        options: UsingOptions,
+        redactor: Redactor | None = None,
+    ) -> None:
+        """Give `redactor` if the task's own app may hide more than this one does."""
         self.app = app
+        self._redactor = redactor
         self._definition = definition
         self._signature = definition.signature
         refuse_unknown(options, UsingOptions, "using()")
@@ -106,7 +124,7 @@ class Enqueuer(Generic[Params, Result]):
         return self._with_limit_keys(encoded)
 
     def _with_limit_keys(self, encoded: list[str]) -> EncodedArguments:
-        spec, redactor = self._definition.spec, self.app.producer.redactor
+        spec, redactor = self._definition.spec, self._redactor or self.app.producer.redactor
         return EncodedArguments.of(spec, encoded, self._signature.defaults, redactor)
 
     @property
@@ -204,20 +222,14 @@ class TaskDecorator(Protocol):
 
 def _parents(app: Client, after: Any, when: object) -> Parents | None:
     if after is None:
-        if when is not None:
-            raise ArgumentError("when needs a parent: give after as well.")
-        return None
-    jobs: list[int] = []
+        return build_parents(None, when)
+    jobs: list[Any] = []
     batches: list[int] = []
     for parent in after if isinstance(after, Iterable) and not isinstance(after, str) else [after]:
         if isinstance(parent, Job | Batch):
             if not parent.app.shares_database_with(app):
                 raise ArgumentError(f"after= got {parent!r}, which is in another database.")
             (batches if isinstance(parent, Batch) else jobs).append(parent.id)
-        elif type(parent) is int and 0 < parent < 2**63:
-            jobs.append(parent)
         else:
-            raise ArgumentError(f"after= takes jobs, their ids or batches, not {parent!r}.")
-    if not jobs and not batches:
-        raise ArgumentError("after= is empty. Leave it out for a job that waits for nothing.")
-    return Parents(tuple(jobs), tuple(batches), parse_enum(When, when or "succeeded", "when"))
+            jobs.append(parent)
+    return build_parents(jobs, when, batches)

@@ -2,11 +2,12 @@
 
 from fastapi import APIRouter, Depends
 
-from . import actions, alerts, audit, batches, jobs, models, overview, servers, tasks
+from . import actions, alerts, audit, batches, enqueuing, jobs, models, overview, servers, tasks
 
 router = APIRouter(
     generate_unique_id_function=lambda route: route.name,
     dependencies=[Depends(models.refuse_ignored_parameters)],
 )
-for _module in (jobs, actions, overview, servers, batches, tasks, alerts, audit):
+# `enqueuing` comes first, so that a path which it matches never leads to another route.
+for _module in (enqueuing, jobs, actions, overview, servers, batches, tasks, alerts, audit):
     router.include_router(_module.router)

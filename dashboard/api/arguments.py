@@ -8,14 +8,21 @@ from stoker.errors import ArgumentError
 from stoker.serialization import exact_json
 
 
-async def _exact_arguments(request: Request) -> Any:
-    """Read `args` again: FastAPI has made floats of its numbers, and one may be for a Decimal."""
+async def _exact_body(request: Request) -> Any:
+    """Read it again: FastAPI has made floats of its numbers, and one may be for a Decimal."""
     try:
-        body = exact_json.loads(await request.body() or "{}")
+        return exact_json.loads(await request.body() or "{}")
     except ArgumentError as error:
         raise ArgumentError(f"The body {error}.") from None
+
+
+#: The body's model still declares and checks it.
+ExactBody = Annotated[Any, Depends(_exact_body)]
+
+
+async def _exact_arguments(body: ExactBody) -> Any:
     return body.get("args") if isinstance(body, dict) else None
 
 
-#: The body's `args`, or None. The body's model still declares and checks it.
+#: The body's `args`, or None.
 ExactArguments = Annotated[Any, Depends(_exact_arguments)]

@@ -35,10 +35,6 @@ class Call(Body):
     priority: StrictInt | None = None
 
 
-class NewJob(Call):
-    delay: float | str | None = Field(None, description=DURATION)
-
-
 class NewSchedule(Call):
     name: str
     task: str
@@ -66,6 +62,11 @@ class Created(BaseModel):
 class Refusal(BaseModel):
     detail: str
     fields: dict[str, str] = Field({}, description="What is wrong with each argument, by name.")
+
+
+REFUSED: dict[int | str, dict[str, Any]] = {
+    422: {"model": Refusal, "description": "The input cannot be accepted"}
+}
 
 
 async def refuse_ignored_parameters(request: Request) -> None:

@@ -1,6 +1,6 @@
 """Tasks, and the schedules that run them."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import ConfigDict, Field, StrictBool, StrictInt
@@ -12,13 +12,9 @@ from stoker.admin.views.stats import Period, TaskInfo
 
 from ..common.context import AdminDep
 from .arguments import ExactArguments
-from .models import Call, Changed, Created, Cursor, Limit, NewJob, NewSchedule, PeriodName, Refusal
+from .models import REFUSED, Call, Changed, Created, Cursor, Limit, NewSchedule, PeriodName
 
 router = APIRouter()
-
-_REFUSED: dict[int | str, dict[str, Any]] = {
-    422: {"model": Refusal, "description": "The input cannot be accepted"}
-}
 
 _Sort = Annotated[str, Query(description="name, task or next. A - before it reverses the order.")]
 
@@ -56,14 +52,6 @@ def read_task_form(admin: AdminDep, name: str) -> TaskForm:
     return admin.task_form(name)
 
 
-@router.post("/tasks/{name:path}/run", tags=["tasks"], responses=_REFUSED)
-def run_task(
-    admin: AdminDep, name: str, args: ExactArguments, body: NewJob | None = None
-) -> Created:
-    options = body.model_dump(exclude={"args"}) if body else {}
-    return Created(id=admin.run_task(name, args, **options))
-
-
 @router.post("/tasks/{name:path}/pause", tags=["tasks"])
 def pause_task(admin: AdminDep, name: str) -> Changed:
     return Changed(changed=admin.pause_task(name))
@@ -91,7 +79,7 @@ def list_schedules(
     return admin.recurring(q, cursor=cursor, limit=limit, sort=sort)
 
 
-@router.post("/recurring", tags=["recurring"], responses=_REFUSED)
+@router.post("/recurring", tags=["recurring"], responses=REFUSED)
 def add_schedule(admin: AdminDep, args: ExactArguments, body: ScheduleToAdd) -> ScheduleInfo:
     """Add or replace a schedule without declaring it in code. Give `cron` or `every`."""
     return admin.add_recurring(kwargs=args, **body.model_dump(exclude={"args"}))
@@ -119,7 +107,7 @@ def read_schedule(admin: AdminDep, schedule: str) -> ScheduleInfo:
     return admin.schedule(schedule)
 
 
-@router.patch("/recurring/{schedule:path}", tags=["recurring"], responses=_REFUSED)
+@router.patch("/recurring/{schedule:path}", tags=["recurring"], responses=REFUSED)
 def edit_schedule(
     admin: AdminDep, schedule: str, args: ExactArguments, body: ScheduleChanges
 ) -> ScheduleInfo:

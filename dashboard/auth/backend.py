@@ -30,6 +30,9 @@ class AuthBackend(ABC):
     def api_message(self, request: Request) -> str:
         """What a refused API request is told."""
 
+    def takes_enqueuer_token(self, request: Request) -> bool:
+        return True
+
     async def page_context(self, request: Request) -> dict[str, object]:
         return {}
 
@@ -42,3 +45,8 @@ class AuthBackend(ABC):
         common = {"action_refused": is_action, "next": return_page.path_of(request)}
         context = common | await self.page_context(request) | context
         return render(request, self.template, status, **context)
+
+
+def bearer_token(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""

@@ -23,6 +23,9 @@ class LocalBackend(AuthBackend):
             "to localhost from its own machine."
         )
 
+    def takes_enqueuer_token(self, request: Request) -> bool:
+        return is_local(request)
+
     async def identify(self, request: Request) -> User | None:
         return User("local", "operator") if is_local(request) else None
 

@@ -2,20 +2,24 @@
 
 from functools import partial
 
+from anyio import to_thread
 from fastapi import Request, Response
 from fastapi.routing import iter_route_contexts
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.routing import compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from stoker.admin.auth.accounts import ENQUEUER_PREFIX, enqueuer_token
 from stoker.errors import StorageError
 
+from ..api import enqueuing
 from ..common import assets, errors, monitoring
-from ..common.context import USER_KEY, current_user, route_path
+from ..common.context import USER_KEY, current_user, database_of, route_path
 from ..common.rendering import is_partial
 from . import return_page
-from .backend import READ_METHODS, SIGN_OUT, AuthBackend
+from .backend import READ_METHODS, SIGN_OUT, AuthBackend, bearer_token
 from .origin import is_cross_site
 
 #: The router fails on an id of over 4,300 digits, and no real path is this long.
@@ -35,6 +39,16 @@ _SECURITY_HEADERS = {
 _CROSS_SITE = (
     "This request came from another site, so nothing was changed. If you sent it from the "
     "dashboard, have the proxy pass on the Host header with its port, or set STOKER_DASHBOARD_URL."
+)
+_CHALLENGE = 'Bearer realm="Stoker"'
+_FOR_ENQUEUERS = [
+    (method, compile_path(f"/api{route.path}")[0])
+    for route in iter_route_contexts(enqueuing.router.routes)
+    for method in route.methods or ()
+]
+_ONLY_ENQUEUEING = (
+    "It may only POST /api/tasks/NAME/run and /api/jobs, "
+    "and GET /api/jobs/ID/outcome and /api/outcomes."
 )
 
 
@@ -71,7 +85,10 @@ class AuthMiddleware:
             return None
         if (request.method, path) != ("POST", SIGN_OUT) and request.app.state.probe.is_frozen():
             raise HTTPException(503, errors.UNAVAILABLE)
-        if (request.method, path) not in self._public:
+        token = bearer_token(request)
+        if token.startswith(ENQUEUER_PREFIX) and self._backend.takes_enqueuer_token(request):
+            await _admit_enqueuer(request, token)
+        elif (request.method, path) not in self._public:
             user = request.scope[USER_KEY] = await self._backend.identify(request)
             if user is None:
                 return await self._challenge(request)
@@ -88,11 +105,23 @@ class AuthMiddleware:
 
     async def _challenge(self, request: Request) -> Response:
         response = await self._backend.refuse(request)
-        response.headers.setdefault("WWW-Authenticate", 'Bearer realm="Stoker"')
+        response.headers.setdefault("WWW-Authenticate", _CHALLENGE)
         if is_partial(request) and not request.state.authorize_failed:
             # Reload an open page whose session has ended, so that it shows how to sign in.
             response.headers["HX-Refresh"] = "true"
         return response
+
+
+async def _admit_enqueuer(request: Request, token: str) -> None:
+    """The request gets no user, so nothing that is meant for one can work or show."""
+    found = await to_thread.run_sync(enqueuer_token, database_of(request), token)
+    if found is None:
+        headers = {"WWW-Authenticate": _CHALLENGE}
+        raise HTTPException(401, "This token is unknown, or has been revoked.", headers)
+    path = route_path(request)
+    if not any(request.method == method and rule.match(path) for method, rule in _FOR_ENQUEUERS):
+        raise HTTPException(403, f"{found.name} is an enqueuer. {_ONLY_ENQUEUEING}")
+    request.scope[enqueuing.TOKEN_KEY] = found
 
 
 async def _send_with_headers(send: Send, cookie: str | None, message: Message) -> None:

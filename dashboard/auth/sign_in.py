@@ -17,7 +17,7 @@ from stoker.values.users import User
 from ..common.context import url
 from ..common.rendering import render
 from . import cookies
-from .backend import SIGN_OUT, AuthBackend
+from .backend import SIGN_OUT, AuthBackend, bearer_token
 from .local import is_local
 from .oidc import OidcFlow
 from .origin import client_address
@@ -51,10 +51,9 @@ class SignInBackend(AuthBackend):
         )
 
     async def identify(self, request: Request) -> User | None:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            request.state.has_link_token = self._sign_in.is_own_link(token.strip())
-            if user := await to_thread.run_sync(self._sign_in.user_for_token, token.strip()):
+        if token := bearer_token(request):
+            request.state.has_link_token = self._sign_in.is_own_link(token)
+            if user := await to_thread.run_sync(self._sign_in.user_for_token, token):
                 return user
         if cookies.may_have_session(request):
             return await to_thread.run_sync(self._session_user, request)

@@ -2,6 +2,8 @@
 
 import getpass
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 from stoker.errors import ArgumentError, NotFound
@@ -36,6 +38,17 @@ class InvalidArguments(ArgumentError):
         problems = " ".join(f"{name}: {problem}" for name, problem in fields.items())
         super().__init__(f"These arguments do not fit {task}. {problems}")
         self.fields = fields
+
+
+@contextmanager
+def naming_index(index: int | None) -> Iterator[None]:
+    """Say in an error which of many calls it is about."""
+    try:
+        yield
+    except (ArgumentError, NotFound) as error:
+        if index is not None:
+            error.args = (f"The call at index {index}: {error}",)
+        raise
 
 
 def local_user(via: str) -> Actor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -19,13 +20,11 @@ if TYPE_CHECKING:
     from stoker.storage.accounts import Account
 
 users = AdminGroup("users", help="Manage who signs in to the standalone dashboard.")
-tokens = AdminGroup("tokens", help="Manage bearer tokens for the standalone dashboard.")
+tokens = AdminGroup("tokens", help="Manage bearer tokens for the JSON API.")
 
 _ADD_OPERATOR = "users add NAME --role operator"
 
-role_option = click.option(
-    "--role", default="viewer", show_default=True, help="viewer or operator."
-)
+role_option = partial(click.option, "--role", default="viewer", show_default=True)
 
 
 @users.command("list")
@@ -37,7 +36,7 @@ def list_users(admin: Admin) -> None:
 
 @users.command()
 @click.argument("name")
-@role_option
+@role_option(help="viewer or operator.")
 def add(admin: Admin, name: str, role: str) -> None:
     """Add a user. The password is asked for, or read from a pipe."""
     with _announcing_lockout(admin, name, role):
@@ -80,7 +79,7 @@ def list_tokens(admin: Admin) -> None:
 
 @tokens.command()
 @click.argument("name")
-@role_option
+@role_option(help="viewer, operator, or enqueuer: it only enqueues and reads its jobs' outcomes.")
 def create(admin: Admin, name: str, role: str) -> None:
     """Create a token and print it. It cannot be shown again."""
     token = _accounts(admin).create_token(name, role)

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import Table, delete, exists, select, update
 
@@ -11,6 +11,8 @@ from stoker.storage.schema.admin import sessions, sign_in_attempts, tokens, user
 from stoker.storage.transaction import Transaction
 from stoker.values.times import to_datetime
 from stoker.values.users import Role
+
+TokenRole = Role | Literal["enqueuer"]
 
 _EXPIRING = (sessions, sign_in_attempts)
 
@@ -27,7 +29,7 @@ class Account:
     """A user or a token."""
 
     name: str
-    role: Role
+    role: TokenRole
     created_at: datetime
 
 
@@ -81,7 +83,7 @@ def token(tx: Transaction, digest: str) -> Account | None:
     return _account(row) if row else None
 
 
-def add_token(tx: Transaction, name: str, role: Role, digest: str) -> bool:
+def add_token(tx: Transaction, name: str, role: TokenRole, digest: str) -> bool:
     return _add(tx, tokens, name=name, role=role, digest=digest)
 
 

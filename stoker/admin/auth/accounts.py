@@ -3,24 +3,33 @@
 import hashlib
 import secrets
 import unicodedata
+from typing import NamedTuple
 
 from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
 from stoker.errors import ArgumentError, NotFound
 from stoker.storage import accounts
-from stoker.storage.accounts import Account
+from stoker.storage.accounts import Account, TokenRole
 from stoker.storage.database import Database
 from stoker.storage.queue import audit
 from stoker.values.actions import Actor
 from stoker.values.command_hints import command
 from stoker.values.text import checked_name, clean
-from stoker.values.users import checked_role
+from stoker.values.users import ROLES, checked_role
 
 MIN_PASSWORD_LENGTH = 8
 MAX_PASSWORD_LENGTH = 1_000
+#: It tells an enqueuer token from whatever else an application sends as a bearer token.
+ENQUEUER_PREFIX = "stoker_enqueuer_"
 
 _hasher = PasswordHasher()
+
+
+class EnqueuerToken(NamedTuple):
+    name: str
+    #: It marks the token's jobs. A later token with the same name has another.
+    key: str
 
 
 class Accounts:
@@ -83,9 +92,11 @@ class Accounts:
 
     def create_token(self, name: str, role: str) -> str:
         """Return the new token. Only its hash is stored, so it cannot be read again."""
-        name, allowed, token = account_name(name), checked_role(role), f"stoker_{new_secret()}"
+        name, allowed = account_name(name), _token_role(role)
+        token = f"{ENQUEUER_PREFIX if allowed == 'enqueuer' else 'stoker_'}{new_secret()}"
+        stored = _enqueuer_digest(token) if allowed == "enqueuer" else digest(token)
         with self._database.write() as tx:
-            if not accounts.add_token(tx, name, allowed, digest(token)):
+            if not accounts.add_token(tx, name, allowed, stored):
                 raise ArgumentError(f"There is already a token named {name}.")
             audit.record(tx, self._actor, "create token", f"{name} ({allowed})")
         return token
@@ -101,6 +112,24 @@ class Accounts:
         if not found:
             listing = command(f"{kind}s", self._database.url)
             raise NotFound(f"There is no {kind} named {name}. List them with: {listing}")
+
+
+def enqueuer_token(database: Database, token: str) -> EnqueuerToken | None:
+    account = database.read_with_retry(lambda tx: accounts.token(tx, _enqueuer_digest(token)))
+    return EnqueuerToken(f"{account.name} (token)", digest(token)[:24]) if account else None
+
+
+def _enqueuer_digest(token: str) -> str:
+    """Release 0.1.0 lets any token read everything, so it must never find these."""
+    return f"enqueuer {digest(token)}"
+
+
+def _token_role(typed: str) -> TokenRole:
+    if (role := typed.strip().lower()) == "enqueuer":
+        return "enqueuer"
+    if role not in ROLES:
+        raise ArgumentError(f"The role must be viewer, operator or enqueuer, not {typed!r}.")
+    return checked_role(role)
 
 
 def account_name(typed: str) -> str:

@@ -100,9 +100,9 @@ class SignIn:
         return own is not None and secrets.compare_digest(digest(token), digest(own))
 
     def user_for_token(self, token: str) -> User | None:
+        if user := token_user(self._database, token):
+            return user
         with self._database.read() as tx:
-            if account := accounts.token(tx, digest(token)):
-                return User(f"{account.name} (token)", account.role)
             return self._user_of_link(tx, token)
 
     def user_for_session(self, secret: str) -> User | None:
@@ -177,6 +177,15 @@ class SignIn:
             case SessionKind.LINK if self._allows_links and not accounts.has_users(tx):
                 return User(session.name, "operator")
         return None
+
+
+def token_user(database: Database, token: str) -> User | None:
+    """The viewer or operator for a token from `stoker tokens create`."""
+    with database.read() as tx:
+        account = accounts.token(tx, digest(token))
+    if account is None or account.role == "enqueuer":
+        return None
+    return User(f"{account.name} (token)", account.role)
 
 
 def _attempt_counters(

@@ -30,11 +30,13 @@ class DeclaredTask:
             )
         self.spec = declared.spec
         self.parameters = Parameters(declared.parameters, snapshot.redactor)
-        self._defaults = declared.defaults
+        self.defaults = declared.defaults
 
     def encode(self, arguments: Mapping[str, Any], from_text: bool) -> EncodedArguments:
-        text = self._text(self._checked(arguments, from_text))
-        return self._encoded(with_secrets_marked([text])[0])
+        return self._encoded(with_secrets_marked([self.text(arguments, from_text)])[0])
+
+    def text(self, arguments: Mapping[str, Any], from_text: bool = False) -> str:
+        return self._text(self._checked(arguments, from_text))
 
     def merge(
         self,
@@ -84,7 +86,7 @@ class DeclaredTask:
 
     def _encoded(self, text: str) -> EncodedArguments:
         redactor = self.parameters.redactor
-        return EncodedArguments.of(self.spec, [text], lambda: self._defaults, redactor)
+        return EncodedArguments.of(self.spec, [text], lambda: self.defaults, redactor)
 
 
 def _spelling(arguments: dict[str, Any], name: str) -> str | None:

@@ -113,6 +113,7 @@ _COLUMNS: dict[str, tuple[ColumnElement[Any], ...]] = {
         *(case((jobs.c.state.in_(_FINISHED), each)) for each in jobs.c[Status._fields[1:]]),
     ),
     "task": tuple(jobs.c["id", "task"]),
+    "progress": tuple(jobs.c["id", "progress_done", "progress_total"]),
     "seen": tuple(jobs.c["id", "state", "run"]),
 }
 
@@ -133,6 +134,11 @@ def statuses(tx: Transaction, ids: Sequence[int]) -> dict[int, Status]:
 
 def states_and_runs(tx: Transaction, ids: Sequence[int]) -> dict[int, tuple[str, int]]:
     return {job_id: (state, run) for job_id, state, run in _by_id(tx, "seen", ids)}
+
+
+def progress(tx: Transaction, job_id: int) -> list[tuple[float | None, float | None]]:
+    """Its `done` and `total`, if the job exists."""
+    return [(done, total) for _, done, total in _by_id(tx, "progress", [job_id])]
 
 
 def task_names(tx: Transaction, ids: Sequence[int]) -> dict[int, str]:

@@ -1,13 +1,23 @@
 """Creating jobs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, repeat
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Double, bindparam, case, cast, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    Select,
+    bindparam,
+    case,
+    cast,
+    func,
+    select,
+)
 from sqlalchemy.sql.dml import Insert
 from sqlalchemy.types import TypeEngine
 
@@ -23,6 +33,8 @@ from stoker.values.states import Isolation, UniqueUntil
 _OPTIONAL = ("delay", "at", "batch_id", "schedule_id", "options")
 _NONE_GIVEN = (None,) * len(_OPTIONAL)
 _optional = attrgetter(*_OPTIONAL)
+#: For a job that leaves out a column which others in its statement have, unless that is NULL.
+_DEFAULTS = {"rank": 0, "holds_key": False, "handling": int(Isolation.NONE)}
 
 
 @dataclass(slots=True)
@@ -57,18 +69,26 @@ class NewJobs:
             self._varying["watched"] = [each in self._watched for each in self._varying["id"]]
 
     def add(self, tx: Transaction) -> list[int]:
+        """Return the ids of the jobs that were created. A duplicate is left out."""
         links.lock_parents(tx, self._parent_jobs, self._parent_batches)
         statement = _insert(tx.dialect, tuple(self._shared), tuple(self._varying))
-        shared, ids = self._shared | tx.dialect.clock(), list(self._varying.get("id", ()))
+        shared, ids = self._shared | tx.dialect.clock(), list[int]()
+        has_keys = "unique_key" in self._shared or "unique_key" in self._varying
         for part in step_size.parts(list(map(len, self._varying["args"]))):
             rows = tx.dialect.bind_rows({name: each[part] for name, each in self._varying.items()})
-            if "id" in self._varying:
+            if "id" in self._varying and not has_keys:
                 tx.execute(statement, **shared, **rows)
+                ids += self._varying["id"][part]
             else:
                 # The database assigns ids in the order of the rows, but returns them in any order.
                 created = tx.execute(_returning_ids(tx.dialect, statement), **shared, **rows)
                 ids += sorted(created.scalars().all())
-        families = ((each.ids or ids, spec.after) for spec, each in self._groups if spec.after)
+        is_new = set(ids).__contains__
+        families = (
+            (list(filter(is_new, each.ids or ids)), spec.after)
+            for spec, each in self._groups
+            if spec.after
+        )
         links.add(tx, families, self._watched)
         tx.wake_servers()
         return ids
@@ -107,6 +127,43 @@ def add_jobs(tx: Transaction, job_spec: JobSpec, encoded: EncodedArguments) -> A
     return added
 
 
+def add_each(tx: Transaction, new: Sequence[tuple[JobSpec, EncodedArguments]]) -> list[Added]:
+    """Add single jobs, each with its own options and unique key, in a few statements."""
+    if len(new) == 1:
+        return [add_jobs(tx, *new[0])]
+    ids = tx.dialect.reserve_ids(tx.connection, jobs, len(new))
+    keys = [(job_spec.task, job_spec.unique_key or "") for job_spec, _ in new]
+    added: dict[int, Added] = {}
+    # In the order of their keys, so that two writers with the same keys cannot deadlock.
+    pending = sorted(range(len(new)), key=lambda n: (keys[n], n))
+    # If a duplicate has started or finished meanwhile, its key is free, so insert again.
+    while pending:
+        groups = [(new[n][0], replace(new[n][1], ids=[ids[n]])) for n in pending]
+        created = set(NewJobs(groups).add(tx))
+        added |= {n: Added([ids[n]]) for n in pending if ids[n] in created}
+        holders = _key_holders(tx, {keys[n] for n in pending if n not in added})
+        for n in pending:
+            if n not in added and keys[n] in holders:
+                added[n] = Added([holders[keys[n]]], duplicate=True)
+        pending = [n for n in pending if n not in added]
+    return [added[n] for n in range(len(new))]
+
+
+def _key_holders(tx: Transaction, keys: set[tuple[str, str]]) -> dict[tuple[str, str], int]:
+    if not keys:
+        return {}
+    rows = tx.execute(_holders(tx.dialect), **tx.bind(("task", "unique_key"), keys))
+    return {(task, key): job_id for task, key, job_id in rows if job_id}
+
+
+@per_dialect
+def _holders(dialect: Dialect) -> Select[Any]:
+    table, given = dialect.rows({name: jobs.c[name].type for name in ("task", "unique_key")})
+    same = (jobs.c[name] == value for name, value in given.items())
+    holder = select(jobs.c.id).where(sql("holds_key"), *same).correlate(table)
+    return select(*given.values(), holder.scalar_subquery()).select_from(table)
+
+
 def _add_one(tx: Transaction, job_spec: JobSpec, encoded: EncodedArguments) -> Added:
     while True:
         statement, parameters = _single_insert(tx.dialect, job_spec, encoded)
@@ -135,7 +192,7 @@ def _columns(
     shared, given = {}, [_shared(job_spec) for job_spec, _ in groups]
     sizes = [len(each.args) for each in parts]
     for name in sorted(set().union(*given)):
-        values = [each.get(name, 0 if name == "rank" else None) for each in given]
+        values = [each.get(name, _DEFAULTS.get(name)) for each in given]
         if values.count(values[0]) == len(values):
             shared[name] = values[0]
         else:
@@ -198,10 +255,14 @@ def _insert(dialect: Dialect, shared: tuple[str, ...], varying: tuple[str, ...])
     values = {"state": state, "created_at": now, "due_at": due_at, "listed_at": due_at} | given
     statement = dialect.upsert(jobs).inline()
     if varying:
-        statement = statement.from_select(list(values), select(*values.values()))
+        # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
+        statement = statement.from_select(
+            list(values), select(*values.values()).where(sql("1 = 1"))
+        )
     else:
         statement = statement.values(values)
-    built: Insert = statement.on_conflict_do_nothing() if "unique_key" in shared else statement
+    has_keys = "unique_key" in shared + varying
+    built: Insert = statement.on_conflict_do_nothing() if has_keys else statement
     return built
 
 

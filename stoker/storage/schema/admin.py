@@ -96,6 +96,9 @@ tokens = keyed_table(
     Index("stoker_tokens_digest", "digest", unique=True),
 )
 
+# The jobs whose outcomes an enqueuer token may read. Retention removes these rows with their jobs.
+token_jobs = keyed_table("stoker_token_jobs", key("job_id", Id), key("token"))
+
 sessions = keyed_table(
     "stoker_sessions",
     key("digest"),

@@ -292,6 +292,8 @@ schedules = serial_table(
     Column("cron", Text),
     required("timezone", Text),
     Column("every", Double),
+    # JSON: the cron expression and its `days`, where `cron` alone does not tell them.
+    Column("rule", Text),
     required("overlap", Text),
     required("missed", Text),
     # None while it is paused.

@@ -50,6 +50,7 @@ STEPS = [
     add_column("stoker_alerts", sa.Column("ending", sa.Text)),
     add_column("stoker_alerts", sa.Column("recovered", sa.Boolean)),
     add_column("stoker_alert_channels", sa.Column("seen_at", sa.Double)),
+    add_column("stoker_schedules", sa.Column("rule", sa.Text)),
     add_column("stoker_audit", sa.Column("listed", sa.Integer)),
     create_table(
         "stoker_audit_jobs",
@@ -82,6 +83,12 @@ STEPS = [
         sa.Column("queue", Name, primary_key=True),
         sa.Column("depth", sa.BigInteger, nullable=False),
         sa.Column("history", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
+    ),
+    create_table(
+        "stoker_token_jobs",
+        sa.Column("job_id", Id, primary_key=True, autoincrement=False),
+        sa.Column("token", Name, primary_key=True),
         sqlite_with_rowid=False,
     ),
     *cause_parts.STEPS,

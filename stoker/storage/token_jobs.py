@@ -1,0 +1,39 @@
+"""The jobs whose outcomes each enqueuer token may read."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from sqlalchemy import Integer, exists, literal, select
+
+from stoker.storage.schema.admin import token_jobs
+from stoker.storage.schema.queue import dependencies, jobs
+from stoker.storage.transaction import Transaction, sql
+from stoker.values.stored_json import parse
+
+
+def add(tx: Transaction, token: str, ids: Collection[int]) -> None:
+    given = tx.dialect.rows({"id": jobs.c.id.type})[1]
+    rows = select(given["id"], literal(token)).where(sql("1 = 1"))
+    statement = tx.dialect.upsert(token_jobs).from_select(["job_id", "token"], rows)
+    # In order, so that two requests which share duplicates cannot deadlock.
+    tx.execute(statement.on_conflict_do_nothing(), **tx.dialect.bind_rows({"id": sorted(ids)}))
+
+
+def among(tx: Transaction, token: str, ids: Sequence[int]) -> set[int]:
+    own = tx.among(token_jobs.c.job_id, ids), token_jobs.c.token == token
+    return set(tx.execute(select(token_jobs.c.job_id).where(*own)).scalars()) if ids else set()
+
+
+def same_calls(tx: Transaction, arguments: Mapping[int, str]) -> set[int]:
+    """Those of these jobs that have just these arguments, and no parent's result to read."""
+    if not arguments:
+        return set()
+    given = tx.dialect.rows({"id": jobs.c.id.type, "size": Integer()})[1]
+    query = select(jobs.c.id, jobs.c.args).where(
+        jobs.c.id == given["id"],
+        # So it reads no more than it was given.
+        tx.dialect.byte_length(jobs.c.args) == given["size"],
+        ~exists().where(dependencies.c.child_id == jobs.c.id),
+    )
+    sizes = [(job_id, len(text.encode())) for job_id, text in arguments.items()]
+    found = tx.execute(query, **tx.bind(("id", "size"), sizes))
+    return {job_id for job_id, text in found if parse(text) == parse(arguments[job_id])}
