@@ -37,6 +37,7 @@ class Client:
         self.registry = Registry()
         #: The app's dashboards, which are told whenever its settings may have changed.
         self.followers: WeakSet[Follower] = WeakSet()
+        self.was_configured = False
         self._own_settings = settings
         self._overrides: dict[str, Any] = {}
         # Resolved now, because the program may change its directory before the first job.
@@ -78,6 +79,7 @@ class Client:
                 "close() first to change the database on purpose."
             )
         self._apply(own)
+        self.was_configured = True
 
     def override(self, **settings: Any) -> None:
         """Set what wins over the app's own settings, even later ones, as a command's flags do."""
