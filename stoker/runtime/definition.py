@@ -24,10 +24,9 @@ from stoker.values.times import Duration, seconds
 DEFAULTED = ("retries", "rescues", "timeout")
 
 
-class TaskOptions(TypedDict, total=False):
-    name: str | None
-    queue: str | None
-    priority: int | None
+class RunOptions(TypedDict, total=False):
+    """How a task's jobs are run."""
+
     threaded: bool | None
     retries: int | None
     backoff: Backoff | None
@@ -38,6 +37,12 @@ class TaskOptions(TypedDict, total=False):
     concurrency: int | None
     rate: str | None
     limit_key: str | None
+
+
+class TaskOptions(RunOptions, total=False):
+    name: str | None
+    queue: str | None
+    priority: int | None
 
 
 @dataclass(slots=True)
