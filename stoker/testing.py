@@ -90,10 +90,11 @@ class Sandbox:
 
     def enqueued(self, task: _Named | str | None = None) -> list[EnqueuedCall]:
         """The jobs that wait to run, of one task or of all, oldest first."""
+        if not (task is None or isinstance(task, str)):
+            # The `name` of a Django task lacks its module.
+            task = getattr(task, "module_path", task.name)
         with self._database.read() as tx:
-            waiting = sandbox.waiting(
-                tx, task if task is None or isinstance(task, str) else task.name
-            )
+            waiting = sandbox.waiting(tx, task)
         return [
             EnqueuedCall(
                 Job(self._app, row.id),
