@@ -33,7 +33,7 @@ OPENAPI_RESPONSES: dict[int | str, dict[str, Any]] = {
     for status, meaning in {
         400: "The body cannot be read",
         401: "Not signed in",
-        403: "A viewer's write, or one from another site",
+        403: "The role does not allow it, or it is a write from another site",
         404: "No such record",
         413: TOO_LARGE,
         422: "The input cannot be accepted",

@@ -86,12 +86,26 @@ def show(admin: Admin, name: str, period: str) -> None:
 @queue_option
 @priority_option
 @click.option("--delay", metavar="TIME", help="Run it after a time such as 90 or 5m.")
+@click.option("--at", metavar="TIME", help="Run it at a time such as '2027-01-31 14:00 UTC'.")
+@click.option("--unique", metavar="KEY", help="Enqueue nothing if a job of the task has this key.")
+@click.option("--unique-until", metavar="WHEN", help="started (the default) or finished.")
+@click.option("--after", metavar="ID", type=int, multiple=True, help="Wait for this job.")
+@click.option("--when", metavar="WHEN", help="succeeded (the default), failed or finished.")
+@click.option("--timeout", metavar="TIME", help="Default: as the task declares.")
+@click.option("--retries", type=int, help="Default: as the task declares.")
 def run(admin: Admin, name: str, arguments: dict[str, str], **options: Any) -> None:
     """Enqueue a task by name. Lists and objects are written as JSON.
 
     NAME= takes the default, NAME=null is None, and NAME='""' is empty text.
     """
-    output.print_new_job(admin.run_task(name, arguments, from_text=True, **options))
+    from stoker.admin.enqueuing import Enqueuing, NamedCall
+
+    options["after"] = options["after"] or None
+    job = Enqueuing(admin).enqueue(NamedCall(name, arguments, options, from_text=True))
+    if job.duplicate:
+        output.print_result(asdict(job), f"Job {job.id} has that key, so nothing was enqueued.")
+    else:
+        output.print_new_job(job.id)
 
 
 @group.command()

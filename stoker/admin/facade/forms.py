@@ -1,12 +1,12 @@
 """Running a task by name, and the forms for its arguments."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 from stoker.admin.context import Context
+from stoker.admin.enqueuing import Enqueuing, NamedCall, RunOptions
 from stoker.admin.forms import corrections, fields, run_form
 from stoker.admin.views.forms import JobForm, TaskForm
-from stoker.values.times import Duration
 
 
 class TaskForms(Context):
@@ -26,14 +26,11 @@ class TaskForms(Context):
         arguments: Mapping[str, Any] | None = None,
         *,
         from_text: bool = False,
-        queue: str | None = None,
-        priority: int | None = None,
-        delay: Duration | None = None,
+        **options: Unpack[RunOptions],
     ) -> int:
         """Enqueue a task by name, and return the job's id. Raises `InvalidArguments`.
 
         Arguments are JSON values or, with `from_text`, strings as typed in a form.
         An empty string then leaves its argument out.
         """
-        options = {"queue": queue, "priority": priority, "delay": delay}
-        return run_form.run_task(self, name, arguments or {}, from_text, options)
+        return Enqueuing(self).enqueue(NamedCall(name, arguments or {}, options, from_text)).id

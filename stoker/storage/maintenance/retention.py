@@ -6,6 +6,7 @@ from sqlalchemy import Column, ColumnElement, delete, exists, func, select, tupl
 
 from stoker.storage.maintenance import rollups
 from stoker.storage.queue import step_size
+from stoker.storage.schema.admin import token_jobs
 from stoker.storage.schema.queue import batches, counts, dependencies, events, jobs, logs
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.states import State
@@ -20,6 +21,7 @@ _OWNED: tuple[tuple[Column[int], list[Column[str]]], ...] = (
     (logs.c.job_id, [logs.c.message]),
     (events.c.job_id, [events.c.error_message, events.c.error_traceback]),
     (dependencies.c.child_id, []),
+    (token_jobs.c.job_id, []),
 )
 #: Removing a row takes about as long as removing this many bytes.
 _BYTES_PER_ROW = 800
