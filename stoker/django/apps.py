@@ -8,8 +8,10 @@ from django.db.models.signals import post_migrate
 
 from stoker.django import app, database, discovery
 from stoker.django.connections import look_after_connections
-from stoker.django.project_app import is_testing
-from stoker.errors import ConfigurationError
+from stoker.django.project_app import PROGRAM
+from stoker.django.testing import is_testing
+from stoker.django.transactions import join_transactions
+from stoker.values.command_hints import note_source
 
 
 class StokerConfig(AppConfig):
@@ -22,24 +24,15 @@ class StokerConfig(AppConfig):
     def import_models(self) -> None:
         """The settings are read here, as the `ready` of an earlier app may declare schedules."""
         super().import_models()
-        self.alias, keywords = database.stoker_settings()
-        try:
-            app.configure(**keywords)
-        except ConfigurationError as error:
-            raise ConfigurationError(f"In Django's STOKER setting: {error}") from None
-        if not app.names_database:
-            try:
-                app.configure(database.url_of(self.alias))
-            except ConfigurationError as error:
-                # Commands such as collectstatic must work without a database.
-                app.refuse_without_database(str(error))
+        self.alias = database.configure(app)
 
     def ready(self) -> None:
         modules = discovery.import_task_modules() + list(map(import_module, app.settings.include))
-        app.adopt(discovery.own_apps(modules))
+        app.adopt(discovery.apps_in(modules))
         for name in app.settings.include:
             import_module(name)
-        database.share_sqlite(app.settings.url)
+        join_transactions(app, self.alias)
+        note_source(app.settings.url, program=PROGRAM)
         app.registry.on_worker_start.insert(0, lambda: look_after_connections(app))
         post_migrate.connect(self._migrate, sender=self)
 
@@ -48,7 +41,7 @@ class StokerConfig(AppConfig):
 
         if is_testing():
             # Django also sends this signal when it has emptied the tables after a test.
-            app.test_database.empty(app)
+            app.outbox.empty()
         elif using == self.alias and app.names_database:
             opened = Database(app.settings.url, migrate=True, patient=True)
             try:

@@ -8,15 +8,30 @@ from urllib.parse import quote, unquote, urlencode, urlsplit
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections
 
+from stoker.django.project_app import ProjectApp
 from stoker.errors import ConfigurationError
 from stoker.values import urls
 
 _ADVICE = 'Give the jobs a database of their own: STOKER = {"database_url": "postgresql://..."}.'
-#: In seconds. SQLite's waiting is not fair, so under load its usual 5 s can run out.
-_SQLITE_TIMEOUT = 30
 
 
-def stoker_settings() -> tuple[str, dict[str, Any]]:
+def configure(app: ProjectApp) -> str:
+    """Give the app its settings, and return the alias of the database that it shares."""
+    alias, keywords = _stoker_setting()
+    try:
+        app.configure(**keywords)
+    except ConfigurationError as error:
+        raise ConfigurationError(f"In Django's STOKER setting: {error}") from None
+    if not app.names_database:
+        try:
+            app.configure(url_of(alias))
+        except ConfigurationError as error:
+            # Commands such as collectstatic must work without a database.
+            app.refuse_without_database(str(error))
+    return alias
+
+
+def _stoker_setting() -> tuple[str, dict[str, Any]]:
     """The alias that STOKER names, and its other entries as keywords."""
     given = getattr(settings, "STOKER", None) or {}
     if not isinstance(given, Mapping):
@@ -73,26 +88,3 @@ def _postgres_url(database: Mapping[str, Any]) -> str:
         quote(str(options.pop(each, "")), safe="") for each in ("user", "password", "dbname")
     )
     return f"{base}{user}{password and ':'}{password}@/{name}?{urlencode(options, quote_via=quote)}"
-
-
-def share_sqlite(url: str) -> None:
-    """Have Django's transactions wait for the write lock, if Stoker writes to the same file.
-
-    A deferred transaction that reads and then writes fails at once if anyone wrote in between,
-    and a server's heartbeat always might have.
-    """
-    for alias in connections:
-        if connections[alias].vendor == "sqlite" and _is_at(alias, url):
-            options = connections.settings[alias]["OPTIONS"]
-            options.setdefault("transaction_mode", "IMMEDIATE")
-            options.setdefault("timeout", _SQLITE_TIMEOUT)
-            # Options are read on connecting, which another app's start-up may have done.
-            if connections[alias].connection:
-                connections[alias].close()
-
-
-def _is_at(alias: str, url: str) -> bool:
-    try:
-        return url_of(alias) == url
-    except ConfigurationError:
-        return False

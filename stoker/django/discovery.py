@@ -12,7 +12,6 @@ from django.apps import apps
 from django.conf import settings
 
 from stoker.app import Stoker
-from stoker.django.project_app import Member
 from stoker.task import Task
 
 
@@ -30,8 +29,8 @@ def import_task_modules() -> list[ModuleType]:
     return [module for name in dict.fromkeys(names) for module in _import_all(name)]
 
 
-def own_apps(modules: list[ModuleType]) -> list[Stoker]:
-    """The project's own `Stoker` objects, but for those that only enqueue for another service."""
+def apps_in(modules: list[ModuleType]) -> list[Stoker]:
+    """The apps that these use, but for those that only enqueue for another service."""
     # Ask the type, because asking the value would evaluate a lazy object.
     values = [(type(value), value) for module in modules for value in vars(module).values()]
     found = [value for kind, value in values if issubclass(kind, Stoker)]
@@ -39,8 +38,7 @@ def own_apps(modules: list[ModuleType]) -> list[Stoker]:
     return [
         app
         for app in dict.fromkeys(found)
-        if not isinstance(app, Member)
-        and (app.registry.tasks or app.settings.include or not app.names_database)
+        if app.registry.tasks or app.settings.include or not app.names_database
     ]
 
 

@@ -1,72 +1,36 @@
 """The one app of a Django project, of which a `Stoker()` that the project makes becomes a part."""
 
-import atexit
-import sys
-import threading
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Any
+from typing import Any, Unpack
+
+from asgiref.sync import async_to_sync
+from django.conf import settings as django_settings
 
 from stoker.app import Stoker
 from stoker.client.producer import Producer
+from stoker.django.testing import Outbox, is_testing
 from stoker.errors import ConfigurationError
+from stoker.scheduling.schedule import ScheduleOptions
 from stoker.settings import Settings
+from stoker.task import Task
 
 TARGET = "stoker.django:app"
+PROGRAM = "python manage.py stoker"
 
 
-def is_testing() -> bool:
-    """Whether a test runner has set up Django's test environment. No signal announces that."""
-    utils = sys.modules.get("django.test.utils")
-    return utils is not None and hasattr(getattr(utils, "_TestState", None), "saved_data")
-
-
-class _NeverInTests:
-    """An attribute that leads to the database. A test that reads it gets a throwaway one."""
+class _LeadsToDatabase:
+    """An attribute that, once Django runs tests, leads to the outbox instead."""
 
     def __set_name__(self, _owner: type, name: str) -> None:
         self._name = name
 
     def __get__(self, app: "Member", _owner: type) -> Any:
-        if is_testing():
-            app.test_database.use(app)
+        app.use_outbox_in_tests()
         return app.__dict__[self._name]
 
     def __set__(self, app: "Member", value: Any) -> None:
         app.__dict__[self._name] = value
-
-
-class _TestDatabase:
-    """Where jobs go in a test that is not inside `isolated`, as Django's mail goes to an outbox."""
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._is_changing = False
-        self._stack = ExitStack()
-        self._producer: Producer | None = None
-        atexit.register(self._stack.close)
-
-    def use(self, app: Stoker) -> None:
-        from stoker.testing import isolated
-
-        with self._lock:
-            if vars(app)["producer"].wants_server and not self._is_changing:
-                self._is_changing = True
-                try:
-                    self._stack.enter_context(isolated(app))
-                    self._producer = app.producer
-                finally:
-                    self._is_changing = False
-
-    def empty(self, app: Stoker) -> None:
-        with self._lock:
-            if vars(app)["producer"] is self._producer:
-                self._is_changing = True
-                try:
-                    self._stack.close()
-                finally:
-                    self._is_changing = False
 
 
 class _ProjectProducer(Producer):
@@ -83,11 +47,25 @@ class _ProjectProducer(Producer):
 
 
 class Member(Stoker):
-    """The project's app under one of its names."""
+    """The project's app under any of its names."""
 
-    producer: Any = _NeverInTests()
-    settings: Any = _NeverInTests()
-    test_database: _TestDatabase
+    producer: Any = _LeadsToDatabase()
+    settings: Any = _LeadsToDatabase()
+    outbox: Outbox
+
+    def use_outbox_in_tests(self) -> None:
+        if is_testing() and "outbox" in vars(self):
+            self.outbox.use()
+
+    # In these two the switch would otherwise come halfway through, and be undone.
+
+    def override(self, **settings: Any) -> None:
+        self.use_outbox_in_tests()
+        super().override(**settings)
+
+    def _apply(self, own: Settings) -> None:
+        self.use_outbox_in_tests()
+        super()._apply(own)
 
     def _import_path(self) -> str:
         return TARGET
@@ -95,35 +73,62 @@ class Member(Stoker):
 
 class ProjectApp(Member):
     def __init__(self) -> None:
-        self.test_database = _TestDatabase()
-        # Django's test environment may be set up already, and there is nothing to redirect yet.
-        vars(self).update(vars(Stoker()))
-        self.producer = self._project_producer = _ProjectProducer(
-            vars(self)["settings"], is_default=not self.names_database
-        )
+        super().__init__()
+        self._own_producer = _ProjectProducer(self.settings, is_default=not self.names_database)
+        self.producer = self._own_producer
+        self.outbox = Outbox(self)
+        # The job's queries then run on the test's thread, and so in the test's transaction.
+        self.async_to_sync = async_to_sync
+
+    def recurring(
+        self,
+        name: str,
+        task: Task[..., Any, Any],
+        *,
+        kwargs: Mapping[str, Any] | None = None,
+        **options: Unpack[ScheduleOptions],
+    ) -> None:
+        """Declare a schedule. A cron expression without `timezone=` is read in TIME_ZONE."""
+        if isinstance(options.get("cron"), str) and options.get("timezone") is None:
+            options["timezone"] = django_settings.TIME_ZONE
+        super().recurring(name, task, kwargs=kwargs, **options)
 
     def refuse_without_database(self, reason: str) -> None:
-        self._project_producer.why_no_database = reason
+        self._own_producer.why_no_database = reason
 
-    def adopt(self, others: Iterable[Stoker]) -> None:
+    def adopt(self, used: Sequence[Stoker]) -> None:
         """Take over the settings, tasks and hooks of these, and make them other names for this."""
-        defaults, chosen = dict(Settings.load()), dict[str, Any]()
-        for other in others:
-            for name, value in other._own_settings:
-                if name == "include":
-                    chosen[name] = (*chosen.get(name, self.settings.include), *value)
-                elif value != defaults[name] and chosen.setdefault(name, value) != value:
-                    raise ConfigurationError(
-                        f"A Django project has one Stoker app, but this one makes several that "
-                        f"differ in {name}. Use `from stoker.django import app` for all tasks."
-                    )
-        self.configure(**chosen)
+        others = [each for each in used if not isinstance(each, Member)]
+        # No task may silently move to another database than the one that its app would use.
+        stays = any(each.registry.tasks for each in used if each is self or not each.names_database)
+        if others:
+            self.configure(**self._chosen_by(others, stays))
         for other in others:
             other.registry.follow(other.settings, self.settings)
             self._take_registry(other)
+            self.followers |= other.followers
             other.close()
+            # Their tasks, and the project's modules, keep pointing at these objects.
+            vars(self).update(vars(other) | vars(self))
+            other.__dict__ = vars(self)
             other.__class__ = type(type(other).__name__, (Member, type(other)), {})
-            other.__dict__ = _updated(vars(self), vars(other))
+
+    def _chosen_by(self, others: Sequence[Stoker], stays: bool) -> dict[str, Any]:
+        defaults = dict(Settings.load())
+        chosen: dict[str, Any] = {"include": self.settings.include}
+        if stays and self.names_database:
+            chosen["database_url"] = self.settings.url
+        for other in others:
+            for name, value in other._own_settings:
+                if name == "include":
+                    chosen[name] += value
+                elif value != defaults[name] and chosen.setdefault(name, value) != value:
+                    raise ConfigurationError(
+                        f"A Django project has one Stoker app, but the one in {other._module_name} "
+                        f"has another {name} than the rest. Put the setting in STOKER instead. "
+                        "To enqueue for another service, use task_named() rather than @task."
+                    )
+        return chosen
 
     def _take_registry(self, other: Stoker) -> None:
         for definition in other.registry.tasks.values():
@@ -133,9 +138,3 @@ class ProjectApp(Member):
         for each in fields(self.registry):
             if isinstance(hooks := getattr(self.registry, each.name), list):
                 hooks.extend(getattr(other.registry, each.name))
-
-
-def _updated(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """The shared attributes, with those that only a subclass has."""
-    shared.update(own | shared)
-    return shared

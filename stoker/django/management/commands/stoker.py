@@ -2,13 +2,16 @@
 
 import argparse
 import os
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from stoker.cli import main
-from stoker.django.project_app import TARGET
+from stoker.django.project_app import PROGRAM, TARGET
+from stoker.runtime.project import Project
 
 
 class Command(BaseCommand):
@@ -16,14 +19,16 @@ class Command(BaseCommand):
     requires_system_checks = ()
 
     def run_from_argv(self, argv: list[str]) -> None:
-        # Django has applied these already.
-        own = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-        own.add_argument("--settings")
-        own.add_argument("--pythonpath")
-        _run(own.parse_known_args(argv[2:])[1], argv[0])
+        # Django has applied these already, but a command that a message advises needs them too.
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument("--settings")
+        parser.add_argument("--pythonpath")
+        known, args = parser.parse_known_args(argv[2:])
+        options = [f"--{name}={value}" for name, value in vars(known).items() if value]
+        _run(args, shlex.join([*_typed(argv[0]), "stoker", *options]))
 
     def print_help(self, prog_name: str, subcommand: str) -> None:
-        _run(["--help"], prog_name)
+        _run(["--help"], PROGRAM)
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("args", nargs=argparse.REMAINDER)
@@ -31,12 +36,19 @@ class Command(BaseCommand):
     def handle(self, *args: str, **_: Any) -> None:
         """For `call_command`, which must not end the process."""
         try:
-            _run(args, "manage.py")
+            _run(args, PROGRAM)
         except SystemExit as ended:
             if ended.code:
                 raise CommandError(f"stoker {' '.join(args[:1])} failed.") from None
 
 
-def _run(args: Sequence[str], script: str) -> None:
-    os.environ["STOKER_APP"] = TARGET
-    main(list(args), prog_name=f"{os.path.basename(script)} stoker")  # noqa: PTH119
+def _typed(script: str) -> list[str]:
+    if script.endswith("__main__.py"):
+        return ["python", "-m", "django"]
+    return ["python", script] if script.endswith(".py") else [Path(script).name]
+
+
+def _run(args: Sequence[str], program: str) -> None:
+    # Another name for the app would not set Django up in the workers.
+    os.environ.pop("STOKER_APP", None)
+    main(list(args), prog_name=program, obj=Project(TARGET, Path.cwd(), program))
