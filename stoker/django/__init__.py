@@ -17,7 +17,12 @@ from stoker.django.startup import set_up_django
 app = ProjectApp()
 
 # Loaded on first use, because they need Django's apps to be ready.
-_MODULES = {"Backend": "backend", "dashboard_urls": "dashboard"}
+_MODULES = {
+    "Backend": "backend",
+    "dashboard_urls": "dashboard",
+    "stoker_task": "task_registry",
+    "task_options": "task_registry",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -25,6 +25,9 @@ def set_up_django() -> None:
         raise ConfigurationError(
             f'Add "stoker.django" to INSTALLED_APPS in {settings.SETTINGS_MODULE}.'
         )
+    from stoker.django.task_registry import discover
+
+    discover()
     close_all()
 
 
