@@ -1,5 +1,6 @@
 """The commands that start servers and the dashboard."""
 
+from contextlib import closing
 from typing import Any
 
 import click
@@ -31,6 +32,9 @@ _server_options = options(
     click.option(
         "--preload/--no-preload", default=None, help="Import the app once, and fork the workers."
     ),
+    click.option(
+        "--reload", is_flag=True, help="Restart when a .py file is saved. For development."
+    ),
 )
 _address_options = options(
     click.option("--host", default="127.0.0.1", show_default=True),
@@ -60,9 +64,15 @@ def _app_to_serve(target: str | None, database: str | None, changes: dict[str, A
 
 @click.command()
 @options(_app_options, _server_options, _log_option)
-def server(named: str | None, target: str | None, database: str | None, **changes: Any) -> None:
+def server(
+    named: str | None, target: str | None, database: str | None, reload: bool, **changes: Any
+) -> None:
     """Run a server: a supervisor and its workers."""
     located = _app_to_serve(named or target, database, changes)
+    if reload:
+        from stoker.cli.reloading import serve_reloading
+
+        serve_reloading(located)
     with quick_imports():
         import logging
 
@@ -111,6 +121,7 @@ def run(
     host: str,
     port: int,
     auth: str | None,
+    reload: bool,
     **changes: Any,
 ) -> None:
     """Run a server and the dashboard."""
@@ -121,6 +132,11 @@ def run(
     from stoker.server.embedded import EmbeddedServer
     from stoker.server.startup import importing_app
 
+    if reload:
+        from stoker.cli.reloading import serve_reloading
+
+        with web.listen(host, port) as listener, closing(web.DashboardThread(listener, auth)) as ui:
+            serve_reloading(located, ui.follow)
     with importing_app(changes["log_format"]):
         settings = located.load().settings
     logs.configure(settings)

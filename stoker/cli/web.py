@@ -4,13 +4,17 @@ import os
 import signal
 import socket
 import sys
+import threading
 from functools import partial
+from typing import Any
 
 import uvicorn
 from uvicorn.importer import import_from_string
 
 from stoker.errors import ConfigurationError
 from stoker.settings import Settings
+
+_SERVER_ONLY = {"include", "release", "queues", "workers", "async_jobs", "threads", "queue_workers"}
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -35,6 +39,37 @@ def exit_on_signals() -> None:
 
 
 def serve(listener: socket.socket, settings: Settings, auth: str | None) -> None:
+    _server(listener, settings, auth).run([listener])
+
+
+class DashboardThread:
+    """A dashboard that outlasts job servers, and restarts only if the settings change."""
+
+    def __init__(self, listener: socket.socket, auth: str | None) -> None:
+        self._listener = listener
+        self._auth = auth
+        self._settings: dict[str, Any] = {}
+        self._running: tuple[uvicorn.Server, threading.Thread] | None = None
+
+    def follow(self, settings: Settings) -> None:
+        # A restart replaces the sign-in link, so the size of the pool must not cause one.
+        relevant = {name: value for name, value in settings if name not in _SERVER_ONLY}
+        if relevant != self._settings:
+            self.close()
+            server = _server(self._listener, settings, self._auth)
+            # uvicorn closes the sockets that it is given.
+            thread = threading.Thread(target=server.run, args=[[self._listener.dup()]], daemon=True)
+            thread.start()
+            self._settings, self._running = relevant, (server, thread)
+
+    def close(self) -> None:
+        if self._running:
+            server, thread = self._running
+            server.should_exit = True
+            thread.join(5)
+
+
+def _server(listener: socket.socket, settings: Settings, auth: str | None) -> uvicorn.Server:
     host, port = listener.getsockname()[:2]
     shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     # Imported by name, because the type checker does not see dashboard/ as part of `stoker`.
@@ -50,4 +85,4 @@ def serve(listener: socket.socket, settings: Settings, auth: str | None) -> None
         log_level="warning",
         timeout_graceful_shutdown=1,
     )
-    uvicorn.Server(config).run([listener])
+    return uvicorn.Server(config)

@@ -1,5 +1,9 @@
-"""The process of an embedded server. It stops when its parent closes its standard input."""
+"""The process of an embedded server. It stops when its parent closes its standard input.
 
+It answers with one line of JSON: its settings once it is ready, or why it could not start.
+"""
+
+import json
 import logging
 import os
 import signal
@@ -7,6 +11,7 @@ import sys
 from contextlib import suppress
 
 from stoker.errors import StokerError
+from stoker.runtime.declarations import Declarations
 from stoker.server.db_thread import start_thread
 from stoker.server.server import Server, exit_now
 from stoker.server.startup import importing_app
@@ -18,16 +23,19 @@ def main() -> None:
         os.set_inheritable(answer.fileno(), False)
         try:
             target, overrides = launch.read_launch_line()
+            expected = json.loads(sys.stdin.buffer.readline())
             start_thread("follow the parent", _follow_parent)
             with importing_app(overrides.get("log_format")):
                 app = launch.load_with(target, overrides)
+                if expected:
+                    Declarations(*expected).complete(app, target)
             server = Server(app, target, embedded=True)
-            server.run(on_ready=lambda: print("ready", file=answer, flush=True))
+            server.run(lambda: print(json.dumps(dict(app.settings)), file=answer, flush=True))
         except StokerError as error:
             logging.getLogger("stoker").error("%s", error)
             # The parent stops listening once the server is ready.
             with suppress(BrokenPipeError):
-                print(" ".join(str(error).split()), file=answer, flush=True)
+                print(json.dumps(" ".join(str(error).split())), file=answer, flush=True)
             exit_now(1)
         exit_now(0)
 

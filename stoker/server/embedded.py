@@ -3,6 +3,7 @@
 It is a child process, so that the program's own work cannot starve its heartbeat.
 """
 
+import json
 import logging
 import os
 import signal
@@ -11,10 +12,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import Self
+from typing import Any, Self
 
 from stoker.errors import StokerError
 from stoker.runtime import logs
+from stoker.runtime.declarations import Declarations
 from stoker.settings import Settings
 from stoker.worker import launch
 
@@ -24,10 +26,18 @@ _RESTART_AFTER = 2.0
 
 
 class EmbeddedServer:
-    def __init__(self, target: str, settings: Settings) -> None:
+    def __init__(
+        self,
+        target: str,
+        overrides: Settings | dict[str, Any],
+        expected: Declarations | None = None,
+    ) -> None:
         logs.keep_own_loggers_enabled()
-        self._launch_line = launch.launch_line(target, settings)
-        self._longest_shutdown = settings.shutdown_timeout + settings.stop_grace + 2
+        #: All the settings of the server, once it is ready.
+        self.settings: Settings | None = None
+        self._launch = launch.launch_line(target, overrides) + f"{json.dumps(expected)}\n".encode()
+        given = dict(overrides)
+        self._longest_shutdown = given["shutdown_timeout"] + given["stop_grace"] + 2
         self._stopping = threading.Event()
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
@@ -35,6 +45,10 @@ class EmbeddedServer:
     @property
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopping.is_set()
 
     def __enter__(self) -> Self:
         try:
@@ -89,12 +103,13 @@ class EmbeddedServer:
             with self._lock, os.fdopen(theirs, "w"):
                 if self._stopping.is_set():
                     return
-                process = self._process = launch.spawn("stoker.server", self._launch_line, [theirs])
-            answer = answers.readline().strip()
-        if answer != "ready":
+                process = self._process = launch.spawn("stoker.server", self._launch, [theirs])
+            answer = json.loads(answers.readline() or "null")
+        if not isinstance(answer, dict):
             self._reap(process)
             reason = "It was told to stop." if self._stopping.is_set() else "Its log says why."
             raise StokerError(f"The job server could not start. {answer or reason}")
+        self.settings = Settings.load(**answer)
 
     def _keep_alive(self) -> None:
         # An exit code of 0 is a stop that an operator asked for.

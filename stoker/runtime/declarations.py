@@ -1,0 +1,62 @@
+"""Making sure that a web app's job server has all that the web app has declared.
+
+An app factory may import tasks, or add schedules and hooks, which importing the app alone misses.
+"""
+
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+from stoker.errors import ConfigurationError
+from stoker.runtime.definition import importable_name
+from stoker.runtime.loading import load_app
+from stoker.runtime.registry import App
+
+
+class Declarations(NamedTuple):
+    names: list[str]
+    #: The modules that may have declared them, the likeliest first.
+    modules: list[str]
+
+    @classmethod
+    def of(cls, app: App, web_app: object) -> Self:
+        modules = [getattr(each.function, "__module__", "") for each in app.registry.tasks.values()]
+        for value in filter(None, [web_app, app]):
+            modules += [module for module, _ in globals_holding(value)]
+        known = (importable_name(module) for module in modules if module in sys.modules)
+        return cls(sorted(_declared(app)), list(dict.fromkeys(known)))
+
+    def complete(self, app: App, target: str) -> None:
+        """Add to the app's `include` the modules that declare what it lacks."""
+        missing = set(self.names) - _declared(app)
+        for module in self.modules:
+            if missing and module not in sys.modules:
+                include = app.settings.include
+                load_app(target, include=(*include, module))
+                if missing.isdisjoint(declared := _declared(app)):
+                    app.override(include=include)
+                missing -= declared
+        if missing:
+            raise ConfigurationError(
+                f"Its processes import {target} but do not call your app factory, so they would "
+                f"lack the {', the '.join(sorted(missing))}. Declare that at the top level of a "
+                "module, or call the factory there, as in `web = create_app()`."
+            )
+
+
+def globals_holding(value: object, first: str = "") -> Iterator[tuple[str, str]]:
+    """The module and name of each global that is this object."""
+    for module in dict.fromkeys([first, *sys.modules]):
+        for name, each in list(getattr(sys.modules.get(module), "__dict__", {}).items()):
+            if each is value:
+                yield importable_name(module), name
+
+
+def _declared(app: App) -> set[str]:
+    registry = app.registry
+    names = {f"task {name}" for name in registry.tasks}
+    names |= {f"schedule {name}" for name in registry.schedules}
+    for kind in ("around_run", "on_worker_start", "on_worker_stop"):
+        for hook in getattr(registry, kind):
+            names.add(f"{kind} hook {getattr(hook, '__name__', type(hook).__name__)}")
+    return names
