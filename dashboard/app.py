@@ -4,7 +4,7 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from importlib.metadata import version
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 from fastapi import Depends, FastAPI
 from starlette.middleware import Middleware
@@ -12,6 +12,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import Receive, Scope, Send
 
 from stoker.admin import Admin
+from stoker.client.client import Client
 from stoker.runtime import logs
 from stoker.settings import Settings
 from stoker.storage.database import Database
@@ -35,21 +36,20 @@ _TOKEN_SCHEME = {
 }
 
 
-@runtime_checkable
-class HasSettings(Protocol):
-    @property
-    def settings(self) -> Settings: ...
-
-
-class _Dashboard(FastAPI):
-    #: The `Stoker` that it was made for. When `testing.isolated` gives that app another database,
-    #: the dashboard must switch too, or a test would act on jobs in the real one.
-    source_app: HasSettings | None = None
-
+class Dashboard(FastAPI):
     def use_database(self, settings: Settings, database: Database) -> None:
         self.state.database = database
         self.state.admin = Admin(database, settings, Actor("dashboard", "page"))
         self.state.probe = monitoring.DatabaseProbe(database)
+
+    def follow(self, app: Client) -> None:
+        """Take the settings that `configure` or `testing.isolated` has given the app."""
+        if app.settings != self.state.admin.settings:
+            self.state.background.stop()
+            self.state.background.join(timeout=1)
+            self.state.database.close()
+            self.use_database(app.settings, Database(app.settings.url, migrate=False))
+            background.renew(self, in_test=not app.producer.wants_server)
 
     def openapi(self) -> dict[str, Any]:
         """`AuthMiddleware` checks tokens, where FastAPI cannot see it."""
@@ -59,29 +59,31 @@ class _Dashboard(FastAPI):
         return document
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        settings = self.source_app.settings if self.source_app else None
-        if settings and settings.url != self.state.admin.settings.url:
-            self.state.database.close()
-            self.use_database(settings, Database(settings.url, migrate=False))
         # FastAPI is about to overwrite scope["app"], but `authorize` must see the host app.
         scope[HOST_KEY] = scope.get("app", self)
         await super().__call__(scope, receive, send)
 
 
 def create_dashboard(
-    app: HasSettings | Settings | str | os.PathLike[str], *, authorize: Authorize
+    app: Client | Settings | str | os.PathLike[str], *, authorize: Authorize
 ) -> FastAPI:
     """An ASGI app to mount, for a `Stoker`, its settings or just its database's URL.
 
     `authorize(request)` is a plain or async function. It lets someone in by returning a `User`.
     """
+    return build_mounted(app, HostedBackend(authorize))
+
+
+def build_mounted(
+    app: Client | Settings | str | os.PathLike[str], backend: AuthBackend
+) -> Dashboard:
     logs.keep_own_loggers_enabled()
-    source_app = None
-    if isinstance(app, HasSettings):
-        source_app, app = app, app.settings
-    settings = app if isinstance(app, Settings) else Settings.load(database_url=app)
-    dashboard = build_app(settings, Database(settings.url, migrate=False), HostedBackend(authorize))
-    dashboard.source_app = source_app
+    if not isinstance(app, Client):
+        settings = app if isinstance(app, Settings) else Settings.load(database_url=app)
+        return build_app(settings, Database(settings.url, migrate=False), backend)
+    database = Database(app.settings.url, migrate=False)
+    dashboard = build_app(app.settings, database, backend, in_test=not app.producer.wants_server)
+    app.followers.add(dashboard)
     return dashboard
 
 
@@ -91,7 +93,8 @@ def build_app(
     backend: AuthBackend,
     address: str | None = None,
     while_serving: AbstractContextManager[None] | None = None,
-) -> _Dashboard:
+    in_test: bool = False,
+) -> Dashboard:
     """`while_serving` is entered during the lifespan, which runs only if the app is not mounted."""
 
     @asynccontextmanager
@@ -101,7 +104,7 @@ def build_app(
         app.state.background.stop()
         app.state.database.close()
 
-    app = _Dashboard(
+    app = Dashboard(
         title="Stoker",
         version=version("stoker"),
         openapi_url="/api/openapi.json",
@@ -114,7 +117,7 @@ def build_app(
         dependencies=[Depends(errors.refuse_unstorable_text)],
         form_limits={"max_part_size": errors.MAX_BODY_BYTES, "max_files": 0},
         middleware=[
-            Middleware(PrefixMiddleware, settings.public_path),
+            Middleware(PrefixMiddleware),
             Middleware(AuthMiddleware, backend),
             Middleware(RequestBodyLimitMiddleware, errors.MAX_BODY_BYTES),
         ],
@@ -130,5 +133,5 @@ def build_app(
         pages.router, include_in_schema=False, dependencies=[Depends(background.note_address)]
     )
     app.include_router(api_reference.router, include_in_schema=False)
-    background.start(app, address)
+    background.start(app, address, in_test=in_test)
     return app

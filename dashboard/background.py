@@ -18,14 +18,20 @@ _apps: weakref.WeakSet[FastAPI] = weakref.WeakSet()
 _paused: list[BackgroundThread] = []
 
 
-def start(app: FastAPI, address: str | None) -> None:
+def start(app: FastAPI, address: str | None, *, in_test: bool) -> None:
+    # A server or worker that imports the host's module does not serve its dashboard.
+    if not (is_loading_app() or in_test):
+        weakref.finalize(app, lambda state: state.background.stop(), app.state)
+        _apps.add(app)
+    renew(app, address)
+
+
+def renew(app: FastAPI, address: str | None = None, *, in_test: bool = False) -> None:
+    """Make a thread for the present settings. It does not run for a test's jobs: it would alert."""
     thread = BackgroundThread(app.state.database, app.state.admin.settings, in_server=False)
     thread.shared_settings.seen_address = address
     app.state.background = thread
-    # A server or worker that imports the host's module does not serve its dashboard.
-    if not is_loading_app():
-        weakref.finalize(app, thread.stop)
-        _apps.add(app)
+    if app in _apps and not in_test:
         thread.start()
 
 
@@ -53,7 +59,7 @@ def _restart() -> None:
     _paused.clear()
     for app in list(_apps):
         if app.state.background.is_running:
-            start(app, app.state.background.shared_settings.seen_address)
+            renew(app, app.state.background.shared_settings.seen_address)
 
 
 if hasattr(os, "register_at_fork"):

@@ -7,33 +7,34 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 class PrefixMiddleware:
     """Sets `root_path` to the public prefix, and `path` to that prefix plus the route's path."""
 
-    def __init__(self, app: ASGIApp, public: str) -> None:
+    def __init__(self, app: ASGIApp) -> None:
         self._app = app
-        self._public = public
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
-            root = self._public or scope.get("root_path", "").rstrip("/")
-            path = root + (self._route_path(scope).rstrip("/") or "/")
+            public = scope["app"].state.admin.settings.public_path
+            root = public or scope.get("root_path", "").rstrip("/")
+            path = root + (_route_path(scope, public).rstrip("/") or "/")
             scope = {**scope, "root_path": root, "path": path}
         await self._app(scope, receive, send)
 
-    def _route_path(self, scope: Scope) -> str:
-        path: str = scope["path"]
-        if root := scope.get("root_path", "").rstrip("/"):
-            # A host with FastAPI(root_path=...) has a prefix that the path may not carry.
-            mount = root.removeprefix(scope.get("app_root_path", "").rstrip("/"))
-            return path.removeprefix(root if _is_under(path, root) else mount)
-        if not self._public or not _is_under(path, self._public):
-            return path
-        # A prefix can be named like a page. With the prefix /jobs, the path /jobs/failed comes from
-        # a proxy that strips the prefix, and /jobs/queues from one that does not.
-        routes = iter_route_contexts(scope["app"].routes)
-        segments = {_first_segment(route.path or "/") for route in routes}
-        rest = path.removeprefix(self._public)
-        if _first_segment(path) in segments and not (rest and _first_segment(rest) in segments):
-            return path
-        return rest
+
+def _route_path(scope: Scope, public: str) -> str:
+    path: str = scope["path"]
+    if root := scope.get("root_path", "").rstrip("/"):
+        # A host with FastAPI(root_path=...) has a prefix that the path may not carry.
+        mount = root.removeprefix(scope.get("app_root_path", "").rstrip("/"))
+        return path.removeprefix(root if _is_under(path, root) else mount)
+    if not public or not _is_under(path, public):
+        return path
+    # A prefix can be named like a page. With the prefix /jobs, the path /jobs/failed comes from
+    # a proxy that strips the prefix, and /jobs/queues from one that does not.
+    routes = iter_route_contexts(scope["app"].routes)
+    segments = {_first_segment(route.path or "/") for route in routes}
+    rest = path.removeprefix(public)
+    if _first_segment(path) in segments and not (rest and _first_segment(rest) in segments):
+        return path
+    return rest
 
 
 def _is_under(path: str, prefix: str) -> bool:

@@ -8,12 +8,12 @@ from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from stoker.errors import ConfigurationError
 from stoker.values.text import MAX_NAME_LENGTH, trim
 from stoker.values.users import ROLES, User
 
 from ..common.errors import error_response
 from ..common.rendering import is_partial
+from ..mounting import check_authorize
 from .backend import AuthBackend
 
 Authorize = Callable[[Request], User | Awaitable[User | None] | None]
@@ -29,11 +29,7 @@ class HostedBackend(AuthBackend):
     template = "auth/hosted.html"
 
     def __init__(self, authorize: Authorize) -> None:
-        if not callable(authorize):
-            raise ConfigurationError(
-                "authorize must be a function that takes the request and returns "
-                f'User(name, "viewer" or "operator") or None, not {authorize!r}.'
-            )
+        check_authorize(authorize)
         self._authorize = authorize
 
     def api_message(self, request: Request) -> str:
