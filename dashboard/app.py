@@ -30,8 +30,9 @@ _TOKEN_SCHEME = {
     "type": "http",
     "scheme": "bearer",
     "description": (
-        "A token from `stoker tokens create`. A dashboard that is mounted in an application "
-        "accepts what that application's `authorize` function does instead."
+        "A token from `stoker tokens create`. An enqueuer token works on every dashboard, but only "
+        "for the routes tagged enqueue. In place of the other tokens, a dashboard from "
+        "`create_dashboard` accepts what its `authorize` function does."
     ),
 }
 

@@ -17,12 +17,13 @@ from a2wsgi import ASGIMiddleware
 from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 
-from stoker.admin.auth.sign_in import SignIn
+from stoker.admin.auth.sign_in import token_user
 from stoker.client.client import Client
 from stoker.values.command_hints import command
 from stoker.values.users import User
 
 from .app import Dashboard, build_mounted
+from .auth.backend import bearer_token
 from .auth.hosted import HostedBackend
 from .common import assets, monitoring
 from .common.context import database_of, settings_of
@@ -95,6 +96,7 @@ def _leads_to_login(status: int, visit: Visit) -> bool:
 class _Backend(HostedBackend):
     """The host has already run its `authorize`. Scripts, which have no session, send a token."""
 
+    # The API reference then explains tokens.
     kind = "sign-in"
 
     def __init__(self) -> None:
@@ -110,10 +112,8 @@ class _Backend(HostedBackend):
 
     async def _user(self, request: Request) -> User | None:
         verdict: User | None = request.scope["wsgi_environ"]["stoker.verdict"]
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if verdict is None and scheme.lower() == "bearer":
-            sign_in = SignIn(database_of(request), settings_of(request))
-            return await run_in_threadpool(sign_in.user_for_token, token.strip())
+        if verdict is None and (token := bearer_token(request)):
+            return await run_in_threadpool(token_user, database_of(request), token)
         return verdict
 
 

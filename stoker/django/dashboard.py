@@ -53,13 +53,14 @@ def dashboard_urls(*, authorize: Authorize = staff) -> tuple[Any, str | None, st
         from stoker.dashboard import bridge
 
         mount = request.META.get("SCRIPT_NAME", "").rstrip("/") + request.path_info
+        headers = {name.lower(): value for name, value in request.headers.items()}
         visit = bridge.Visit(
             method=request.method or "GET",
             scheme=request.scheme or "http",
             root=mount.removesuffix(stoker_path).rstrip("/"),
             path="/" + stoker_path.lstrip("/"),
             query=request.GET.urlencode(),
-            headers={name.lower(): value for name, value in request.headers.items()},
+            headers=headers | {"host": request.get_host()},
             body=request.read(bridge.BODY_BYTES),
         )
 

@@ -134,8 +134,8 @@ def test_superusers_act_staff_read_and_others_are_refused():
     assert delete(signed_in("editor"), job).status_code == 403
     assert delete(signed_in("root"), job, Origin="https://other.example").status_code == 403
     assert job.state == "enqueued"
-    assert delete(signed_in("root"), job, Origin="http://testserver", Host="testserver").json()
-    assert (job.state, app.admin.audit().entries[0].actor) == ("deleted", "root")
+    assert delete(signed_in("root"), job, Origin="http://testserver").json()
+    assert (job.state, app.admin.audit().items[0].actor) == ("deleted", "root")
 
 
 @override_settings(

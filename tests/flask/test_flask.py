@@ -86,7 +86,7 @@ def test_a_form_passes_the_apps_hooks_but_not_from_another_site(jobs):
     refused = post("/ops/tâches/actions", data=form, headers={"Sec-Fetch-Site": "cross-site"})
     assert (refused.status_code, job.state) == (403, "enqueued")
     post("/ops/tâches/actions", data=form)
-    assert (job.state, jobs.admin.audit().entries[0].actor) == ("deleted", "dana")
+    assert (job.state, jobs.admin.audit().items[0].actor) == ("deleted", "dana")
     page = app.test_client().get("/ops/tâches/jobs/deleted?q=é", "http://localhost/site")
     assert 'href="/site/ops/t%C3%A2ches/queues"' in page.text
     assert 'value="é"' in page.text
