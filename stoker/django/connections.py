@@ -44,7 +44,7 @@ def _shrink_pools() -> list[int]:
 class _Care:
     def __init__(self, query_threads: int) -> None:
         #: The number of running jobs that use each query thread.
-        self.users = {ThreadSensitiveContext(): 0 for _ in range(query_threads)}  # type: ignore[no-untyped-call]
+        self.users = {ThreadSensitiveContext(): 0 for _ in range(query_threads)}
         #: The connections that `tidy` has not met, as on a thread that a job started.
         self._strays: dict[Any, threading.Thread] = {}
 

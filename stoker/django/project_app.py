@@ -13,7 +13,6 @@ from stoker.django.testing import Outbox, is_testing
 from stoker.errors import ConfigurationError
 from stoker.scheduling.schedule import ScheduleOptions
 from stoker.settings import Settings
-from stoker.task import Task
 
 TARGET = "stoker.django:app"
 PROGRAM = "python manage.py stoker"
@@ -83,15 +82,17 @@ class ProjectApp(Member):
     def recurring(
         self,
         name: str,
-        task: Task[..., Any, Any],
+        task: Any,
         *,
         kwargs: Mapping[str, Any] | None = None,
         **options: Unpack[ScheduleOptions],
     ) -> None:
         """Declare a schedule. A cron expression without `timezone=` is read in TIME_ZONE."""
+        from stoker.django.task_registry import stoker_task
+
         if isinstance(options.get("cron"), str) and options.get("timezone") is None:
             options["timezone"] = django_settings.TIME_ZONE
-        super().recurring(name, task, kwargs=kwargs, **options)
+        super().recurring(name, stoker_task(task), kwargs=kwargs, **options)
 
     def refuse_without_database(self, reason: str) -> None:
         self._own_producer.why_no_database = reason

@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import django
@@ -11,6 +12,7 @@ from django.conf import ENVIRONMENT_VARIABLE, settings
 
 from stoker.django.connections import close_all
 from stoker.errors import ConfigurationError
+from stoker.runtime import context
 
 _DEFAULT_IN_MANAGE = re.compile(rf"""{ENVIRONMENT_VARIABLE}['"]\s*,\s*['"]([\w.]+)['"]""")
 
@@ -25,10 +27,22 @@ def set_up_django() -> None:
         raise ConfigurationError(
             f'Add "stoker.django" to INSTALLED_APPS in {settings.SETTINGS_MODULE}.'
         )
-    from stoker.django.task_registry import discover
-
-    discover()
+    find_remaining_tasks()
     close_all()
+
+
+def find_remaining_tasks() -> None:
+    """A web process also has the tasks of the modules that its views import."""
+    from stoker.django import app, task_registry
+
+    task_registry.discover()
+    if (urls := getattr(settings, "ROOT_URLCONF", None)) and not context.process.is_worker:
+        known = set(app.registry.tasks)
+        import_module(urls)
+        found = (each.function for name, each in app.registry.tasks.items() if name not in known)
+        modules = sorted({function.__module__ for function in found})
+        # Workers then import just these, and are spared the views.
+        app.configure(include=[*app.settings.include, *modules])
 
 
 def _settings_named_by_manage_py() -> str:

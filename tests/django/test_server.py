@@ -85,7 +85,7 @@ place_order("tea")
 app.job(1).wait(60)
 answers["unpacked"] = count_unpacked.enqueue().wait(60)
 answers["log"] = [line.message for line in app.admin.log(1).lines]
-answers["zone"] = [each.timezone for each in app.admin.recurring()]
+answers["zone"] = [each.timezone for each in app.admin.recurring().items]
 answers["queries"] = run(count * 2)
 if connection.vendor == "postgresql":
     connection.cursor().execute(

@@ -108,17 +108,20 @@ def test_a_projects_own_app_is_the_one_that_is_served(site):
         """,
     )
     site.add("tasks.py", "raise SystemExit('A script that has nothing to do with jobs.')")
+    site.add("orders/views.py", "from stoker.django import app\n@app.task\ndef viewed(): return 7")
+    site.add("shop/urls.py", "import orders.views")
     site.manage("migrate")
     # The settings module is the one that manage.py names.
     site.start("server", "stoker.django:app").wait_for("is ready")
     assert site.ask("""
         import jobs
+        from orders.views import viewed
         from orders.tasks import pack_order
-        answers["result"] = jobs.unpacked.enqueue().wait(60)
+        answers["result"] = [task.enqueue().wait(60) for task in (jobs.unpacked, viewed)]
         answers["retries"] = pack_order.spec.retries
         answers["urls"] = [jobs.app.settings.url, jobs.billing.settings.url]
     """) == {
-        "result": 0,
+        "result": [0, 7],
         "retries": 3,
         "urls": [site.url, f"sqlite:///{site.directory}/billing.db"],
     }

@@ -11,6 +11,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from stoker.cli import main
 from stoker.django.project_app import PROGRAM, TARGET
+from stoker.django.startup import find_remaining_tasks
 from stoker.runtime.project import Project
 
 
@@ -51,4 +52,5 @@ def _typed(script: str) -> list[str]:
 def _run(args: Sequence[str], program: str) -> None:
     # Another name for the app would not set Django up in the workers.
     os.environ.pop("STOKER_APP", None)
+    find_remaining_tasks()
     main(list(args), prog_name=program, obj=Project(TARGET, Path.cwd(), program))
