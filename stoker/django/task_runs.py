@@ -5,6 +5,7 @@ from collections.abc import Callable
 from traceback import format_exception
 from typing import Any
 
+from asgiref.sync import sync_to_async
 from django.utils import timezone
 from django.utils.functional import SimpleLazyObject
 
@@ -35,15 +36,16 @@ def job_function(api: TaskApi, task: Any, backend: Any) -> Callable[..., Any]:
         return value
 
     async def run_async(*args: Any, **kwargs: Any) -> Any:
+        # With `asend`, receivers would not see the error in `sys.exc_info()`.
         attempt = _Attempt(api, task, backend, args, kwargs)
-        await started.asend_robust(sender, task_result=attempt.running)
+        await sync_to_async(started.send_robust)(sender, task_result=attempt.running)
         try:
             value = as_json(await task.func(*attempt.context, *args, **kwargs))
         except BaseException as error:
             if attempt.is_last(error):
-                await finished.asend_robust(sender, task_result=attempt.failed(error))
+                await sync_to_async(finished.send_robust)(sender, task_result=attempt.failed(error))
             raise
-        await finished.asend_robust(sender, task_result=attempt.succeeded(value))
+        await sync_to_async(finished.send_robust)(sender, task_result=attempt.succeeded(value))
         return value
 
     function: Any = functools.wraps(task.func)(run_async if is_async(task.func) else run)
@@ -122,5 +124,6 @@ class _Attempt:
 
 def _lazy(load: Callable[[], Any], **known: Any) -> Any:
     lazy = SimpleLazyObject(load)
-    vars(lazy).update(known)
+    # Django asks each attribute of a lazy object for `_mask_wrapped`, which must not load this one.
+    vars(lazy).update(known, _mask_wrapped=True)
     return lazy
