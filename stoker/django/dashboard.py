@@ -67,7 +67,10 @@ def dashboard_urls(*, authorize: Authorize = staff) -> tuple[Any, str | None, st
         def verdict() -> Any:
             return authorize(request) or _refusal(request, visit)
 
-        return bridge.respond(app, visit, verdict, partial(_response, request))
+        response: HttpResponseBase = bridge.respond(
+            app, visit, verdict, partial(_response, request)
+        )
+        return response
 
     # On SQLite, a request's transaction may hold the write lock that the dashboard needs.
     for alias in settings.DATABASES:

@@ -59,7 +59,8 @@ def mount_dashboard(flask_app: Flask, jobs: Stoker, authorize: Authorize, prefix
             headers={name.lower(): value for name, value in request.headers},
             body=request.get_data(),
         )
-        return bridge.respond(jobs, visit, verdict, _response)
+        response: AnyResponse = bridge.respond(jobs, visit, verdict, _response)
+        return response
 
     flask_app.register_blueprint(blueprint)
 
