@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import click
@@ -122,7 +122,7 @@ def settings_for(target: str | None, database: str | None, **changes: Any) -> Se
     try:
         if located := locate(target, flags):
             return located.load().settings
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         # A container for the dashboard may have the pyproject.toml but not what the app needs.
         if target or not (database or os.environ.get("STOKER_DATABASE_URL")):
             raise
@@ -159,7 +159,9 @@ class AdminCommand(click.Command):
             from stoker.storage.database import Database
 
         params = {name: value for name, value in ctx.params.items() if name != "as_json"}
-        settings = settings_for(params.pop("target"), params.pop("database"))
+        # What the app prints at import must not get into JSON or a token that a script reads.
+        with redirect_stdout(sys.stderr):
+            settings = settings_for(params.pop("target"), params.pop("database"))
         ctx.obj = Admin(Database(settings.url, migrate=False), settings, local_user("cli"))
         assert self.callback
         return ctx.invoke(self.callback, ctx.obj, **params)

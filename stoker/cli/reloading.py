@@ -2,9 +2,10 @@
 
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from stoker.cli import sources, web
@@ -31,13 +32,16 @@ def serve_reloading(located: Located, on_ready: OnReady = lambda _: None) -> NoR
     log.info("Watching the Python files in %s.", ", ".join(map(str, folders)))
     saves = sources.changes(folders)
     changed = next(saves)
-    while True:
-        for file in changed:
-            sources.forget_bytecode(file)
-        with _running(located, on_ready):
-            changed = next(saves)
-            more = f" and {len(changed) - 1} more" if changed[1:] else ""
-            log.info("Reloading, because %s%s changed.", os.path.relpath(changed[0]), more)
+    # watchfiles raises this in place of the exit that a signal's handler asks for.
+    with suppress(KeyboardInterrupt):
+        while True:
+            for file in changed:
+                sources.forget_bytecode(file)
+            with _running(located, on_ready):
+                changed = next(saves)
+                more = f" and {len(changed) - 1} more" if changed[1:] else ""
+                log.info("Reloading, because %s%s changed.", os.path.relpath(changed[0]), more)
+    sys.exit(0)
 
 
 @contextmanager

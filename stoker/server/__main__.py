@@ -8,6 +8,7 @@ import logging
 import os
 import signal
 import sys
+import traceback
 from contextlib import suppress
 
 from stoker.errors import StokerError
@@ -15,6 +16,7 @@ from stoker.runtime.declarations import Declarations
 from stoker.server.db_thread import start_thread
 from stoker.server.server import Server, exit_now
 from stoker.server.startup import importing_app
+from stoker.values.frames import is_library
 from stoker.worker import launch
 
 
@@ -37,7 +39,20 @@ def main() -> None:
             with suppress(BrokenPipeError):
                 print(json.dumps(" ".join(str(error).split())), file=answer, flush=True)
             exit_now(1)
+        except Exception as error:
+            _print_traceback(error)
+            exit_now(1)
         exit_now(0)
+
+
+def _print_traceback(error: Exception) -> None:
+    """Start at the app's own code, without the frames that led to its import."""
+    entry = error.__traceback__
+    while entry and is_library(entry.tb_frame.f_code.co_filename):
+        entry = entry.tb_next
+    if entry or isinstance(error, SyntaxError):
+        error.__traceback__ = entry
+    traceback.print_exception(error)
 
 
 def _follow_parent() -> None:

@@ -34,7 +34,7 @@ def test_each_save_replaces_the_server_and_the_dashboard_stays(local):
     save(source + "def (")
     run = local.start("run", "shop:app", "--reload", "--port", 0, PYTHONDONTWRITEBYTECODE="")
     run.wait_for("after the next save")
-    assert "SyntaxError" in run.output
+    assert "SyntaxError" in run.output and "importlib" not in run.output
 
     save(source)
     run.wait_for("token=")
@@ -53,6 +53,12 @@ def test_each_save_replaces_the_server_and_the_dashboard_stays(local):
     started = descendants(run)
     run.kill()
     all_end(started)
+
+
+def test_a_signal_ends_the_wait_for_a_save(local):
+    server = local.start("server", "nowhere:app", "--reload")
+    server.wait_for("after the next save")
+    assert (server.stop(), "no module nowhere" in server.output) == (0, True)
 
 
 def test_only_the_projects_own_python_files_count(tmp_path, monkeypatch):
