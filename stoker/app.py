@@ -14,7 +14,9 @@ from stoker.job import Job
 from stoker.named_task import NamedTask
 from stoker.runtime.callables import check_hook
 from stoker.runtime.context import is_loading_app
-from stoker.runtime.definition import TaskOptions, define, importable_name
+from stoker.runtime.declarations import Declarations, globals_holding
+from stoker.runtime.definition import TaskOptions, define
+from stoker.runtime.posix import require_posix
 from stoker.runtime.registry import Call
 from stoker.scheduling.schedule import ScheduleOptions, schedule_spec
 from stoker.settings import LogFormat, LogLevel, Settings
@@ -74,7 +76,7 @@ class Stoker(Client):
         If none has, enqueueing raises `NotFound`. With `allow_undeclared`, the job is stored
         unchecked and with the default options, and waits for a server that has the task.
         """
-        return NamedTask(self, name, allow_undeclared, {})
+        return NamedTask.of(self, name, allow_undeclared)
 
     def recurring(
         self,
@@ -127,20 +129,22 @@ class Stoker(Client):
         return hook
 
     @asynccontextmanager
-    async def lifespan(self, _web_app: object = None) -> AsyncIterator[None]:
+    async def lifespan(self, web_app: object = None) -> AsyncIterator[None]:
         """Run a server for as long as a web app: `FastAPI(lifespan=app.lifespan)`."""
-        from stoker.server.embedded import EmbeddedServer
-
         if not self.producer.wants_server:
             yield
             return
+        require_posix()
+
+        from stoker.server.embedded import EmbeddedServer
+
         if is_loading_app():
             raise ConfigurationError(
                 "The web app was started while its module was being imported, which its job server "
                 'would repeat without end. Move uvicorn.run() under `if __name__ == "__main__":`.'
             )
         self.producer.warn_if_default()
-        server = EmbeddedServer(self._import_path(), self.settings)
+        server = EmbeddedServer(self._import_path(), self.settings, Declarations.of(self, web_app))
         try:
             with server.stopping_on_signals():
                 await asyncio.to_thread(server.start)
@@ -150,12 +154,11 @@ class Stoker(Client):
 
     def _import_path(self) -> str:
         """This object as module:attribute, by which other processes import it."""
-        for name in dict.fromkeys([self._module_name, *sys.modules]):
-            for attribute, value in list(getattr(sys.modules.get(name), "__dict__", {}).items()):
-                if value is self:
-                    return f"{importable_name(name)}:{attribute}"
+        for module, attribute in globals_holding(self, first=self._module_name):
+            return f"{module}:{attribute}"
         raise ConfigurationError(
-            "A server's processes import the app, so it must be a global of some module."
+            "A server's processes import the app, so it must be a global of some module. In an "
+            "app factory, create the Stoker outside the function and call configure() inside it."
         )
 
     def __repr__(self) -> str:

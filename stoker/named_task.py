@@ -1,37 +1,35 @@
 """Enqueueing a task by its name, for a service that does not have its code."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from stoker.client.client import Client
 from stoker.job import Job
+from stoker.runtime.definition import TaskOptions, define
 from stoker.task import Enqueuer, UsingOptions
-from stoker.values.task_spec import TaskSpec, refuse_unknown
 from stoker.values.text import checked_name
 
 
 class NamedTask:
     """It looks the task up at each enqueue, so it can be made at import and outlives a deploy."""
 
-    def __init__(
-        self, app: Client, name: str, allow_undeclared: bool, options: UsingOptions
-    ) -> None:
-        self.app = app
-        self.name = checked_name(name, "A task's name")
+    def __init__(self, draft: Enqueuer[..., Any], allow_undeclared: bool) -> None:
+        """`draft` has the name but no code. It checks and keeps the options."""
+        self.app = draft.app
+        self.name = draft.spec.name
+        self._draft = draft
         self._allow_undeclared = allow_undeclared
-        self._options = options
 
-    @property
-    def spec(self) -> TaskSpec:
-        return self._enqueuer().spec
+    @classmethod
+    def of(cls, app: Client, name: str, allow_undeclared: bool) -> "NamedTask":
+        # With a rescue, since only the real task can refuse `retries=`.
+        options = TaskOptions(name=checked_name(name, "A task's name"), rescues=1)
+        return cls(Enqueuer(app, define(lambda: None, options, app.settings), {}), allow_undeclared)
 
     def using(self, **options: Unpack[UsingOptions]) -> "NamedTask":
         """Set options for the jobs enqueued through the result."""
-        refuse_unknown(options, UsingOptions, "using()")
-        if isinstance(after := options.get("after"), Iterator):
-            options["after"] = list(after)
-        return NamedTask(self.app, self.name, self._allow_undeclared, self._options | options)
+        return NamedTask(self._draft.using(**options), self._allow_undeclared)
 
     def enqueue(self, /, *args: Any, **kwargs: Any) -> Job[Any]:
         """Arguments go by name, unless this app has the task's code."""
@@ -48,16 +46,18 @@ class NamedTask:
         return await (await asyncio.to_thread(self._enqueuer)).enqueue_many_async(calls)
 
     def _enqueuer(self) -> Enqueuer[..., Any]:
-        app, own = self.app, self.app.registry.tasks
+        app, own, options = self.app, self.app.registry.tasks, self._draft.options
         if self.name in own:
-            return Enqueuer(app, own[self.name], self._options)
-        from stoker.admin.forms import by_name
+            return Enqueuer(app, own[self.name], options)
+        from stoker.admin.forms.by_name import StandIn, look_up
 
         # Under `isolated` there is no server to declare it.
         takes_any_name = self._allow_undeclared or not app.producer.wants_server
-        found = by_name.look_up(app.database, app.settings, self.name, takes_any_name)
-        redactor = found.declared.parameters.redactor if found.declared else None
-        return Enqueuer(app, own.get(found.spec.name, found), self._options, redactor)
+        declared = look_up(app.database, app.settings, self.name, takes_any_name)
+        if declared is None:
+            return Enqueuer(app, StandIn(self._draft.spec, None), options)
+        found = own.get(declared.spec.name) or StandIn(declared.spec, declared)
+        return Enqueuer(app, found, options, declared.parameters.redactor)
 
     def __repr__(self) -> str:
         return f"<NamedTask {self.name}>"

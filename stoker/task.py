@@ -89,7 +89,7 @@ class Enqueuer(Generic[Params, Result]):
         after = _parents(app, given.pop("after", None), given.pop("when", None))
         batch_id = self._batch.id if self._batch else None
         self._job_spec = build_job_spec(self.spec, after=after, batch_id=batch_id, **given)
-        self._options = options
+        self.options = options
 
     @property
     def spec(self) -> TaskSpec:
@@ -99,7 +99,7 @@ class Enqueuer(Generic[Params, Result]):
         """Set options for the jobs enqueued through the result."""
         if isinstance(after := options.get("after"), Iterator):
             options["after"] = list(after)
-        return Enqueuer(self.app, self._definition, self._options | options)
+        return Enqueuer(self.app, self._definition, self.options | options)
 
     def enqueue(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Job[Result]:
         return self._submit([self._signature.encode(args, kwargs)], self._session)[0]

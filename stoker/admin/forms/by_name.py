@@ -9,7 +9,6 @@ from stoker.admin.context import Context, naming_index
 from stoker.admin.forms.calls import DeclaredTask
 from stoker.admin.forms.run_form import declared_task
 from stoker.errors import ArgumentError, NotFound
-from stoker.runtime.definition import define
 from stoker.serialization.codec import UNTYPED
 from stoker.serialization.inspection import Refused, describe_type
 from stoker.settings import Settings
@@ -19,8 +18,9 @@ from stoker.values.task_spec import TaskSpec
 
 #: For how many seconds a declaration is used without reading it again.
 _FRESH_FOR = 1.0
-#: For each database, the tasks that were looked up lately and when they expire.
-_recent: WeakKeyDictionary[Database, tuple[float, dict[str, "StandIn"]]] = WeakKeyDictionary()
+_Declarations = dict[str, DeclaredTask | None]
+#: For each database, when the tasks that were looked up lately expire, and those tasks.
+_recent: WeakKeyDictionary[Database, tuple[float, _Declarations]] = WeakKeyDictionary()
 
 
 class StandIn:
@@ -64,21 +64,20 @@ class StandIn:
         return self.declared.defaults if self.declared else {}
 
 
-def look_up(database: Database, settings: Settings, name: str, allow_undeclared: bool) -> StandIn:
+def look_up(
+    database: Database, settings: Settings, name: str, allow_undeclared: bool
+) -> DeclaredTask | None:
     expires_at, found = _recent.get(database, (0.0, {}))
     if time.monotonic() >= expires_at:
         _, found = _recent[database] = time.monotonic() + _FRESH_FOR, {}
-    if (task := found.get(name)) and (task.declared or allow_undeclared):
-        return task
-    try:
-        declared = database.reconnecting(declared_task, Context(database, settings), name)
-        task = StandIn(declared.spec, declared)
-    except NotFound as error:
-        if not allow_undeclared:
-            raise NotFound(
-                f"{error} A server with its code must have started on {database.location}. "
-                "To enqueue before that, give task_named() allow_undeclared=True."
-            ) from None
-        task = StandIn(define(lambda: None, {"name": name}, settings).spec, None)
-    found[name] = task
-    return task
+    if name not in found or not (found[name] or allow_undeclared):
+        try:
+            found[name] = database.reconnecting(declared_task, Context(database, settings), name)
+        except NotFound as error:
+            if not allow_undeclared:
+                raise NotFound(
+                    f"{error} A server with its code must have started on {database.location}. "
+                    "To enqueue before that, give task_named() allow_undeclared=True."
+                ) from None
+            found[name] = None
+    return found[name]
