@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from stoker.app import Stoker
     from stoker.batch import Batch
     from stoker.job import Job
+    from stoker.named_task import NamedTask
     from stoker.runtime.context import CurrentJob, current_job, is_loading_app
     from stoker.runtime.registry import Call
     from stoker.scheduling.cron import Cron
@@ -43,6 +44,7 @@ __all__ = [
     "Interrupted",
     "Job",
     "JobFailed",
+    "NamedTask",
     "NotFound",
     "ResultNotStored",
     "Retry",
@@ -66,6 +68,7 @@ _MODULES = {
     "Cron": "scheduling.cron",
     "CurrentJob": "runtime.context",
     "Job": "job",
+    "NamedTask": "named_task",
     "State": "values.states",
     "Stoker": "app",
     "Task": "task",
