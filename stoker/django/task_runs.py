@@ -43,7 +43,10 @@ def job_function(api: TaskApi, task: Any, backend: Any) -> Callable[..., Any]:
             value = as_json(await task.func(*attempt.context, *args, **kwargs))
         except BaseException as error:
             if attempt.is_last(error):
+                frames = error.__traceback__
                 await sync_to_async(finished.send_robust)(sender, task_result=attempt.failed(error))
+                # asgiref has raised it again in the thread, which added its own frame.
+                error.__traceback__ = frames
             raise
         await sync_to_async(finished.send_robust)(sender, task_result=attempt.succeeded(value))
         return value

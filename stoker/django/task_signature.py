@@ -29,7 +29,7 @@ class JsonSignature(Signature):
         """`function` wraps the task's own function."""
         super().__init__(function, task_name)
         self._result = UNTYPED
-        if inspect.unwrap(function) is not vars(function)["__wrapped__"]:
+        if hasattr(vars(function)["__wrapped__"], "__wrapped__"):
             # A decorator may supply arguments or take its own, so any call may be right.
             self._arguments = UNTYPED
             self._rest = self._rest or "*args"
