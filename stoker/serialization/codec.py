@@ -193,6 +193,8 @@ def _unstorable(value: Any) -> Refused:
         except Exception:
             if isinstance(leaf, str):
                 return BrokenText("got text with a lone surrogate, which is not valid Unicode.")
+            if type(leaf).__name__ == "__proxy__":
+                return Refused("got lazy text, which cannot be stored as JSON. Pass str() of it.")
             advice = conversion_advice(leaf) or (
                 "Pass its id and load it inside the task, or convert it to plain data."
             )
