@@ -66,7 +66,7 @@ class Redactor:
     def secrets(self, text: str | None) -> KnownSecrets:
         """The secret values in stored arguments, in the spellings that a message might use."""
         found = self._find_in_stored(text)
-        return _in_all_spellings(found) if found else _NO_SECRETS
+        return in_all_spellings(found) if found else _NO_SECRETS
 
     def likely_secrets(self, *texts: str | None) -> KnownSecrets:
         """Like `secrets`, for results, checkpoints and defaults.
@@ -76,7 +76,7 @@ class Redactor:
         found = self._find_in_stored(*texts)
         if doubtful := {each for each in found if not _CREDENTIAL.fullmatch(each)}:
             found -= doubtful - self._without_key._find_in_stored(*texts)
-        return _in_all_spellings(found)
+        return in_all_spellings(found)
 
     @cached_property
     def _without_key(self) -> "Redactor":
@@ -241,7 +241,7 @@ def _readings(written: str) -> tuple[str, ...]:
     return written, written.strip("\\'\""), unquote(written), unquote_plus(written)
 
 
-def _in_all_spellings(secrets: set[str]) -> KnownSecrets:
+def in_all_spellings(secrets: set[str]) -> KnownSecrets:
     spellings = (each for secret in secrets for each in _spellings(secret))
     return KnownSecrets({each for each in spellings if len(each.strip()) >= _SHORTEST_SECRET})
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -43,6 +43,10 @@ class Runtime:
 
     def secret_defaults(self, task: str) -> Sequence[str]:
         return ()
+
+    def relay(self, job: CurrentJob, report: bytes) -> bool:
+        """Give a report to the supervisor's error tracker, and say whether that was possible."""
+        return False
 
     def deliver_interrupt(self, job: CurrentJob) -> None:
         """Raise the interrupt that a shield deferred. It is called when the last shield ends."""
@@ -195,6 +199,8 @@ class _Process:
     #: The working directory before `load_app`, if the import has left it.
     directory_before_import: str | None = None
     is_worker = False
+    #: It sees the stored arguments of new jobs, so that an error tracker can hide their secrets.
+    on_arguments: Callable[[list[str]], None] | None = None
 
 
 #: The attribute of a thread that holds the job that started it, even after that job has ended.
@@ -209,6 +215,8 @@ def running_job() -> CurrentJob | None:
 
 def with_secrets_marked(arguments: list[str]) -> list[str]:
     """Mark the running job's secrets in the stored arguments of the jobs that it enqueues."""
+    if process.on_arguments:
+        process.on_arguments(arguments)
     job = running_job()
     return list(map(job.mark_secret_copies, arguments)) if job else arguments
 

@@ -4,13 +4,14 @@ import inspect
 from collections.abc import Callable
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, Protocol
 
 from stoker.errors import ConfigurationError
 from stoker.runtime import context
 from stoker.runtime.callables import hook_error, is_async
 from stoker.runtime.definition import DEFAULTED, Definition, define
+from stoker.runtime.tracker import Tracker
 from stoker.serialization import results
 from stoker.serialization.codec import UNTYPED
 from stoker.serialization.type_hints import signature_of
@@ -35,7 +36,7 @@ class Call:
     args: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Registry:
     tasks: dict[str, Definition] = field(default_factory=dict)
     schedules: dict[str, "ScheduleSpec"] = field(default_factory=dict)
@@ -44,6 +45,7 @@ class Registry:
     on_enqueue: list[Callable[[Call], object]] = field(default_factory=list)
     on_worker_start: list[Callable[[], object]] = field(default_factory=list)
     on_worker_stop: list[Callable[[], object]] = field(default_factory=list)
+    tracker: Tracker | None = None
 
     def add_task(self, definition: Definition) -> None:
         name = definition.spec.name
@@ -77,6 +79,7 @@ class Registry:
             raise mistake()
         takes_job = bool(signature_of(hook).parameters)
 
+        @wraps(hook, updated=())
         def manager_for(job: context.CurrentJob) -> Any:
             # A decorator hides what kind of function it is, so only calling it tells.
             returned = hook(job) if takes_job else hook()

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from stoker.admin.jobs.parts import update_parts
+from stoker.runtime.tracker import Failure
 from stoker.scheduling.schedule import ScheduleSpec
 from stoker.server.db_thread import start_thread
 from stoker.server.retention import Retention
@@ -21,10 +22,12 @@ from stoker.storage.database import Database
 from stoker.storage.maintenance import due_work, scheduler, schedules
 from stoker.storage.maintenance.due_work import DueWork, Poller
 from stoker.storage.maintenance.pacing import Pace
+from stoker.storage.queries import job_rows
 from stoker.storage.queue import batches, bulk_actions, continuations, outcomes, servers
 from stoker.storage.retries import attempting, log_recovered, log_retry
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import ServerRecord
+from stoker.values.states import State
 from stoker.values.text import plural
 
 log = logging.getLogger("stoker")
@@ -82,11 +85,16 @@ def time_to_next(due: DueWork, now: float) -> float:
 
 class Maintenance:
     def __init__(
-        self, database: Database, settings: Settings, declared: Sequence[ScheduleSpec]
+        self,
+        database: Database,
+        settings: Settings,
+        declared: Sequence[ScheduleSpec],
+        on_failure: Callable[[Failure], None] = lambda _failure: None,
     ) -> None:
         self._database = database
         self._settings = settings
         self._declared = declared
+        self._on_failure = on_failure
         self._ended_successors = 0
         self._poller = Poller()
         self._retention = Retention(database, settings)
@@ -207,6 +215,10 @@ class Maintenance:
             with self._database.write() as tx:
                 dead = [other for other in expired if servers.declare_dead(tx, other)]
                 rescued = outcomes.rescue_orphans(tx)
+                rows = job_rows.listed(tx, rescued) if rescued else []
+            for job in (row for row in rows if row.state == State.FAILED):
+                error = job.error_type or "", job.error_message or ""
+                self._on_failure(Failure(job.id, job.task, job.queue, job.failures + 1, *error))
             for other in dead:
                 log.warning(
                     "Server %s is silent past its timeout, and is declared dead.", other.name

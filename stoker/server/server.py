@@ -167,6 +167,7 @@ class Server:
             self._background.join(timeout=min(deadline - self._clock(), 0.5))
             self._database.close()
         pool.watchdog.close()
+        supervisor.tracker.close()
         if heartbeat.server:
             log.info("Server %s has stopped.", heartbeat.name)
         return stored

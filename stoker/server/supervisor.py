@@ -27,6 +27,7 @@ from stoker.server.pool.worker_handle import READY, WorkerHandle
 from stoker.server.recorder import Recorder
 from stoker.server.recording.writes import Recorded
 from stoker.server.stop_requests import StopRequests
+from stoker.server.tracker_thread import TrackerThread
 from stoker.storage.database import Database
 from stoker.values.states import Isolation
 from stoker.values.task_spec import Mode
@@ -44,9 +45,11 @@ class Supervisor:
         self._clock = clock
         self._selector = selectors.DefaultSelector()
         self.inbox = Inbox(self._selector)
+        self.tracker = TrackerThread(app.registry.tracker)
         self.pool = Pool(settings, launch.launch_line(target, settings), self._selector, self._read)
         self.heartbeat = Heartbeat(app, database, self.inbox, clock, self._heartbeat_answered)
-        self.maintenance = Maintenance(database, settings, list(app.registry.schedules.values()))
+        schedules = list(app.registry.schedules.values())
+        self.maintenance = Maintenance(database, settings, schedules, self.tracker.add)
         planner = Planner(database, specs, settings.queues)
         self.claimer = Claimer(database, planner, self.inbox, clock, self.maintenance.note_change)
         self.recorder = Recorder(database, self.inbox, clock, self._recorded)
@@ -54,7 +57,7 @@ class Supervisor:
         self._growth = Growth(settings, self.pool)
         self._usage = Usage(settings.heartbeat_interval, self.inbox, settings.preload)
         self._stacks = Stacks()
-        self._stopper = Stopper(specs, settings.stop_grace, self._stacks)
+        self._stopper = Stopper(specs, settings.stop_grace, self._stacks, self.tracker.add)
         self._collector = Collector(
             specs,
             clock,
@@ -64,6 +67,7 @@ class Supervisor:
             self._stopper,
             self._stacks,
             self.claimer.capacity_freed,
+            self.tracker.add,
         )
         self._stop_requests = StopRequests(
             database, self.inbox, clock, self.pool, self._stopper, self._stacks, self.recorder

@@ -66,6 +66,7 @@ class Executor:
     def __init__(
         self, registry: Registry, run_on_loop: Callable[[CurrentJob, Coroutine[Any, Any, Any]], Any]
     ) -> None:
+        self._registry = registry
         self._tasks = registry.tasks
         self._hooks = registry.around_run
         self._run_on_loop = run_on_loop
@@ -174,6 +175,8 @@ class Executor:
         finished = time.monotonic()
         # Whatever a job raises once it has been interrupted is a consequence of that.
         stopped = job.interrupted or (job.stopping and find_raised(error, Interrupted) is not None)
+        if self._registry.tracker and not stopped:
+            self._registry.tracker.job_raised(job, error, decoded)
         described = astuple(tracebacks.describe(error, job.hide_secrets))
         delay: float | None = 10.0
         note = ""

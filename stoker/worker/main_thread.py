@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,10 @@ class Worker:
     def start(self) -> None:
         self._call_hooks("on_worker_start", self._registry.on_worker_start)
         if tracing.is_active():
-            self._registry.around_run.insert(0, tracing.running)
+            url = self.runtime.app.settings.url
+            self._registry.around_run.insert(0, partial(tracing.running, url))
+        if self._registry.tracker:
+            self._registry.tracker.start_worker()
         patches.install(JobLog(self.runtime))
         # What the import and the hooks have set up is meant to last.
         self._state, self._current_loop = ProcessState(), CurrentLoop()

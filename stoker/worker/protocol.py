@@ -17,7 +17,7 @@ PIPES = 4
 READ_SIZE = 2**16
 #: A supervisor starts its workers from the code on disk, which an upgrade may have replaced. So it
 #: passes on its version in this variable. Raise the version whenever a message changes.
-VERSION_VARIABLE, VERSION = "_STOKER_PROTOCOL", "4"
+VERSION_VARIABLE, VERSION = "_STOKER_PROTOCOL", "5"
 
 
 class RunPlain(NamedTuple):
@@ -130,6 +130,12 @@ class Checkpoint(NamedTuple):
     text: str
 
 
+class Report(NamedTuple):
+    """For the app's error tracker, which alone can read it."""
+
+    data: bytes
+
+
 #: File, line and function.
 Frame = tuple[str, int, str]
 #: Tasks, threads or processes that work for a job: a heading, whether the job is waiting for them,
@@ -148,7 +154,7 @@ class Stack(NamedTuple):
 RunEnded = Succeeded | Failed | Unstarted
 RunNews = Tainted | Log | Progress | Checkpoint | Stack
 StartNews = Forked | Ready | CannotStart
-Message = RunPlain | RunShared | Control | Quit | StartNews | Received | RunEnded | RunNews
+Message = RunPlain | RunShared | Control | Quit | StartNews | Received | RunEnded | RunNews | Report
 
 _TYPES = get_args(Message)
 _TAGS = {kind: tag for tag, kind in enumerate(_TYPES)}

@@ -48,6 +48,10 @@ class WorkerRuntime(AppRuntime):
         finally:
             job.end_shield()
 
+    def relay(self, job: CurrentJob, report: bytes) -> bool:
+        self.report(job, protocol.Report(report))
+        return not self.pipe.forked
+
     def finish(self, outcome: protocol.RunEnded) -> None:
         if self._unsent_progress and (last := self._unsent_progress.pop(outcome.ticket, None)):
             self.pipe.send(protocol.Progress(outcome.ticket, *last))

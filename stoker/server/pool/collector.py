@@ -37,6 +37,7 @@ class Collector:
         stopper: Stopper,
         stacks: Stacks,
         on_capacity_freed: Callable[[], None],
+        on_report: Callable[[bytes], None],
     ) -> None:
         #: Seconds per run, by task. A task that is missing has not been measured yet.
         self.mean_durations: dict[str, float] = {}
@@ -52,6 +53,7 @@ class Collector:
         self._stopper = stopper
         self._stacks = stacks
         self._on_capacity_freed = on_capacity_freed
+        self._on_report = on_report
 
     @property
     def next_read_at(self) -> float:
@@ -184,6 +186,8 @@ class Collector:
         if isinstance(message, protocol.RunNews):
             if run := worker.runs.get(message.ticket):
                 self._handle_news(worker, run, message)
+        elif isinstance(message, protocol.Report):
+            self._on_report(message.data)
         elif isinstance(message, protocol.Received):
             worker.confirm()
         elif isinstance(message, protocol.Ready):

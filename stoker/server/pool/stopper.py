@@ -8,6 +8,7 @@ from enum import Enum, auto
 from functools import partial
 from traceback import StackSummary
 
+from stoker.runtime.tracker import Failure
 from stoker.server.pool.outcomes import fail, release, timeout_of
 from stoker.server.pool.stacks import Stacks
 from stoker.server.pool.worker_handle import KILLED, Role, WorkerHandle
@@ -78,10 +79,17 @@ class _Stop:
 
 
 class Stopper:
-    def __init__(self, specs: Mapping[str, TaskSpec], grace: float, stacks: Stacks) -> None:
+    def __init__(
+        self,
+        specs: Mapping[str, TaskSpec],
+        grace: float,
+        stacks: Stacks,
+        on_failure: Callable[[Failure], None],
+    ) -> None:
         self._specs = specs
         self._grace = grace
         self._stacks = stacks
+        self._on_failure = on_failure
         self._stops: dict[Run, _Stop] = {}
         self._draining = False
         self._check_timeouts_at = 0.0
@@ -135,8 +143,12 @@ class Stopper:
             self._end(run, stop, run.retry_in)
         elif interrupted:
             release(run, *(Reason.SHUTDOWN if self._draining else Reason.NEIGHBOUR).value)
-        if stop and stop.step is not _Step.NONE and not worker.runs:
-            worker.taint()
+        if stop and stop.step is not _Step.NONE:
+            if stop.reason is Reason.TIMEOUT and run.outcome == Outcome.SUCCEEDED:
+                message = "It ran past its timeout, but went on and succeeded."
+                self._report(run, stop.stack, "JobTimeout", message)
+            if not worker.runs:
+                worker.taint()
 
     def worker_died(self, worker: WorkerHandle, runs: list[Run], exit_code: int) -> None:
         """Decide the outcome of each run that was under way in it."""
@@ -216,6 +228,12 @@ class Stopper:
         spec = self._specs[run.lane.task]
         error = tracebacks.error_at(stack, error_type, message)
         fail(run, spec, error, spec.delay_after(run.attempt) if delay is None else delay)
+        self._report(run, stack, error_type, message)
+
+    def _report(self, run: Run, stack: StackSummary, error_type: str, message: str) -> None:
+        job = run.job_id, run.lane.task, run.lane.queue, run.attempt
+        survived = run.outcome == Outcome.SUCCEEDED
+        self._on_failure(Failure(*job, error_type, message, tuple(stack), survived))
 
 
 def _reason_for_neighbours(worker: WorkerHandle) -> Reason:
