@@ -1,5 +1,6 @@
 """What happens when Django starts, and after it has migrated."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -27,6 +28,9 @@ class StokerConfig(AppConfig):
         self.alias = database.configure(app)
 
     def ready(self) -> None:
+        if sys.argv[1:2] == ["stoker"] and "--reload" in sys.argv:
+            # This process only watches, and must outlive a mistake in a tasks.py.
+            return
         modules = discovery.import_task_modules() + list(map(import_module, app.settings.include))
         app.adopt(discovery.apps_in(modules))
         for name in app.settings.include:

@@ -63,6 +63,7 @@ class _Care:
                 if is_shared:
                     if connection.errors_occurred and not connection.is_usable():
                         connection.close()
+                    connection.errors_occurred = False
                 elif connection.in_atomic_block:
                     # Nothing will leave this block, and Django refuses to reconnect inside one.
                     del connections[connection.alias]

@@ -1,6 +1,7 @@
 """Keeping the jobs of a Django project's tests out of its real database."""
 
 import atexit
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -24,7 +25,10 @@ class Outbox:
         self._is_changing = False
         self._stack = ExitStack()
         self._producer: object = None
+        self._inherited: object = None
         atexit.register(self.empty)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._leave_to_parent)
 
     def use(self) -> None:
         self._change(self._open)
@@ -35,7 +39,7 @@ class Outbox:
     def _open(self) -> None:
         from stoker.testing import isolated
 
-        if self._app.producer.wants_server:
+        if self._app.producer.wants_server or self._app.producer is self._inherited:
             self._stack.enter_context(isolated(self._app))
             self._producer = self._app.producer
 
@@ -43,6 +47,11 @@ class Outbox:
         # A test's own `isolated` may be open inside this one.
         if self._app.producer is self._producer:
             self._stack.close()
+
+    def _leave_to_parent(self) -> None:
+        """Each process of `test --parallel` needs its own, and must not delete its parent's."""
+        self._inherited, self._producer = self._producer, None
+        self._parents_stack = self._stack.pop_all()
 
     def _change(self, change: Callable[[], None]) -> None:
         # A change reads the app's attributes, each of which calls `use` again.

@@ -1,4 +1,9 @@
 from django.contrib import admin
 from django.urls import path
 
-urlpatterns = [path("admin/", admin.site.urls)]
+from stoker.django import dashboard_urls
+
+urlpatterns = [
+    path("admin/", admin.site.urls),
+    path("jobs/", dashboard_urls()),
+]

@@ -1,6 +1,5 @@
 """Finding a declared task by a name as it was typed."""
 
-
 from stoker.admin.context import Context
 from stoker.admin.forms.calls import DeclaredTask
 from stoker.admin.search.names import task_name

@@ -52,9 +52,15 @@ def test_one_job_takes_every_option(scene, api):
     parent = scene.send.enqueue()
     body = {
         "args": {"customer_id": 7},
-        "unique": 7, "unique_until": " Finished", "after": parent.id, "when": "FAILED",
-        "at": "2099-01-31T14:00:00.000+01:00", "queue": "Slow", "priority": 3,
-        "timeout": "5m", "retries": 1,
+        "unique": 7,
+        "unique_until": " Finished",
+        "after": parent.id,
+        "when": "FAILED",
+        "at": "2099-01-31T14:00:00.000+01:00",
+        "queue": "Slow",
+        "priority": 3,
+        "timeout": "5m",
+        "retries": 1,
     }
     first, second = (api.post(RUN, json=body).json() for _ in range(2))
     assert (first["duplicate"], second) == (False, {"id": first["id"], "duplicate": True})
@@ -164,7 +170,10 @@ def test_a_token_reads_and_waits_for_only_its_own_jobs(scene, api, billing, acco
     scene.overwrite(Job(scene.app, failed), progress_done=1, progress_total=4)
     assert outcome(done).json()["result"] == {"used": "[hidden]", "sent": 1}
     assert outcome(failed).json() == {
-        "id": failed, "task": "shop.report", "state": "failed", "result": None,
+        "id": failed,
+        "task": "shop.report",
+        "state": "failed",
+        "result": None,
         "error": {"type": "ValueError", "message": "boom"},
         "progress": {"done": 1, "total": 4},
     }
