@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from stoker.client.client import Client
-from stoker.client.sessions import connection_of, on_rollback
+from stoker.client.rollbacks import Rollbacks
 from stoker.errors import ArgumentError
 from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents
 from stoker.values.text import checked_name
@@ -35,6 +35,7 @@ class Batch:
         self.session = session
         self._id: int | None = None
         self._rolled_back = threading.Event()
+        self._rollbacks = Rollbacks()
         self._spare_ids: list[int] = []
         self._job_ids: set[int] = set()
         #: Its jobs that wait for the batch itself, directly or through other jobs.
@@ -131,7 +132,11 @@ class Batch:
 
         with self._lock:
             ids = [self._spare_ids.pop() for _ in range(min(count, len(self._spare_ids)))]
-        if short := count - len(ids):
+        if not (short := count - len(ids)):
+            # It may be in a savepoint by now. Only a framework's is known without a query.
+            if session is None:
+                self._watch(None)
+        else:
             # Reserve as many again as it has, so that a large batch needs few round trips.
             spare = min(len(self._job_ids), _MOST_SPARE_IDS)
             reserved = self._reserve(session, partial(batches.reserve_job_ids, count=short + spare))
@@ -142,17 +147,21 @@ class Batch:
 
     def _reserve(self, session: Any, reserve: Callable[["Transaction"], Reserved]) -> Reserved:
         reserved = self.app.producer.write(session, reserve)
-        if session is not None:
-            # A rollback may release the reserved ids, so the batch must not use them then.
-            on_rollback(connection_of(session), self._rolled_back.set)
+        self._watch(session)
         return reserved
+
+    def _watch(self, session: Any) -> None:
+        # A rollback may release the reserved ids, and undoes the rows that the jobs are about.
+        if (session := self.app.producer.joined(session)) is not None:
+            self._rollbacks.watch(session, self._rolled_back.set)
 
     def _write(self, session: Any) -> None:
         from stoker.storage.queue import batches, enqueue
 
+        self._rollbacks.notice()
         if self._rolled_back.is_set():
             raise ArgumentError(
-                f"The session of the batch {self.name} was rolled back inside its block, "
+                f"A transaction of the batch {self.name} was rolled back inside its block, "
                 "so none of its jobs is written."
             )
         # The dict keeps the order of first use, so parents are written before their children.

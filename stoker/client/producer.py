@@ -7,9 +7,10 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from stoker.client.sessions import connection_of, is_async
+from stoker.client import sessions
 from stoker.client.waiting import Poller
 from stoker.errors import StokerError
 from stoker.redaction.redactor import DEFAULT_SECRET_NAMES
@@ -19,6 +20,8 @@ from stoker.settings import (
     Settings,
     warn_of_default_database,
 )
+from stoker.values.states import FINISHED
+from stoker.values.urls import SQLITE
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -56,6 +59,11 @@ class Producer:
             vars(self).pop("database", None)
             self._was_closed = False
         self._is_default = is_default
+        if settings.url.startswith(SQLITE) and not is_default:
+            from stoker.storage.dialects.sqlite import wal_bug
+
+            # A process that never enqueues may still write to the file.
+            wal_bug.guard(Path(settings.url.removeprefix(SQLITE)))
         self.redactor = settings.redactor
         #: Whether every reader of the database knows which names this app hides.
         self._names_are_shared = settings.secret_names == DEFAULT_SECRET_NAMES
@@ -79,11 +87,20 @@ class Producer:
         if context.process.is_worker:
             # A job waits for a connection for as long as it takes, or until it is stopped.
             pool = PoolLimits(size=1, patience=math.inf, lifetime=_WORKER_CONNECTION_LIFETIME)
+        database = Database(self._settings.url, migrate=self._settings.auto_migrate, pool=pool)
+        database.current_transaction = self._current_connection
         # Threads may get here together, and must end up with one pool.
-        opened: Database = vars(self).setdefault(
-            "database", Database(self._settings.url, migrate=self._settings.auto_migrate, pool=pool)
-        )
+        opened: Database = vars(self).setdefault("database", database)
         return opened
+
+    def joined(self, session: Any) -> Any:
+        """The given session, or else that of a framework's transaction on the jobs' database."""
+        return sessions.current() if session is None and self.database.joinable() else session
+
+    def _current_connection(self) -> Connection | None:
+        session = sessions.current()
+        is_usable = session is not None and sessions.can_hold_jobs(session)
+        return sessions.connection_of(session) if is_usable else None
 
     def enqueue(self, job_spec: JobSpec, arguments: EncodedArguments, session: Any) -> Added:
         with self._beside_other_threads():
@@ -100,6 +117,13 @@ class Producer:
         with self._beside_other_threads():
             return self.database.reconnecting(write)
 
+    def read(self, work: Callable[[Transaction], Result]) -> Result:
+        """It also sees the jobs of a framework's transaction that the caller is in."""
+        if not (connection := self.database.joinable()):
+            return self.database.read_with_retry(work)
+        with self.database.read_in(connection) as tx:
+            return work(tx)
+
     def transaction(self, session: Any) -> AbstractContextManager[Transaction]:
         return self.database.write(self._prepare_to_write(session))
 
@@ -112,13 +136,17 @@ class Producer:
         return job.shield()
 
     def _prepare_to_write(self, session: Any) -> Connection | None:
-        """Return the session's connection."""
+        """Return the connection of the transaction that the write joins."""
         _refuse_at_import()
-        connection = None if session is None else connection_of(session)
+        if session is not None:
+            connection: Connection | None = sessions.connection_of(session)
+        else:
+            connection = self.database.joinable() if sessions.framework else None
         if not self._names_are_shared:
             from stoker.storage.secret_names import add_before_enqueue
 
-            self._names_are_shared = add_before_enqueue(self.database, self._settings, connection)
+            is_stored = add_before_enqueue(self.database, self._settings, connection)
+            self._names_are_shared = is_stored and not self.database.locked_by_caller()
         return connection
 
     async def run_async(self, session: Any, work: Callable[[Any], Result]) -> Result:
@@ -128,21 +156,41 @@ class Producer:
         if hasattr(session, "session_factory"):
             # In another thread, a scoped session would open a new session that nobody commits.
             session = session()
-        if not is_async(session):
-            return await asyncio.to_thread(work, session)
         # `run_sync` works on the loop's thread, which must not wait for an upgrade. On SQLite the
         # upgrade may need the caller's own write lock, so there it is left to `work`.
-        if not (self.database.is_prepared or self.database.dialect.single_writer):
+        if hasattr(session, "run_sync") and not (
+            self.database.is_prepared or self.database.dialect.single_writer
+        ):
             await asyncio.to_thread(self.database.prepare)
-        result: Result = await session.run_sync(work)
-        return result
+        return await sessions.run_async(session, work)
 
     def state(self, job_id: int) -> str | None:
         from stoker.storage.queries import job_rows
 
         read = partial(job_rows.states_and_runs, ids=[job_id])
         found = self.database.read_with_retry(read, fixed_plans=True)
+        if not found and self.database.joinable():
+            found = self.read(read)
         return found[job_id][0] if found else None
+
+    def check_can_wait(self, job_id: int) -> None:
+        """Refuse a wait that could end only after the caller's own transaction."""
+        from stoker.storage.queries import job_rows
+
+        if not self.database.joinable():
+            return
+        read = partial(job_rows.states_and_runs, ids=[job_id])
+        if self.database.locked_by_caller():
+            is_blocked = any(row[0] not in FINISHED for row in self.read(read).values())
+            reason = "SQLite lets no server write until then"
+        else:
+            is_blocked = not self.database.read_with_retry(read) and bool(self.read(read))
+            reason = "it was enqueued in that transaction"
+        if is_blocked:
+            raise StokerError(
+                f"Job {job_id} cannot finish before your open transaction is committed, because "
+                f"{reason}. Wait for it after the atomic() block, or in transaction.on_commit()."
+            )
 
     def _statuses(self, ids: Sequence[int]) -> dict[int, Status]:
         from stoker.storage.queries import job_rows

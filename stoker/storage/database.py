@@ -11,7 +11,7 @@ from typing import Any, TypeVar, TypeVarTuple
 from sqlalchemy import Connection, Executable
 from sqlalchemy.exc import DBAPIError
 
-from stoker.errors import DatabaseNotReady, StokerError, StorageError
+from stoker.errors import ArgumentError, DatabaseNotReady, StokerError, StorageError
 from stoker.storage import fork_hooks, migrations
 from stoker.storage.dialects import caller_transaction
 from stoker.storage.dialects.base import LOCK_TIMEOUT, Contention, Dialect, Disconnected, PoolLimits
@@ -55,13 +55,14 @@ class Database:
         self._patient = patient
         self._id: str | None = None
         self._admitted_to: str | None = None
+        #: Gives the connection of a framework's transaction that the calling code is in.
+        self.current_transaction: Callable[[], Connection | None] | None = None
         self._errors = (DBAPIError, OSError, self.dialect.driver_error)
         fork_hooks.dialects.add(self.dialect)
 
     def read(self, *, fixed_plans: bool = False) -> AbstractContextManager[Transaction]:
         """On PostgreSQL, each of its statements sees what was committed when that one began."""
-        self.prepare()
-        return self._transaction(fixed_plans=fixed_plans)
+        return self._own_or_current(fixed_plans=fixed_plans)
 
     def write(
         self, callers: Connection | None = None, *, fixed_plans: bool = False
@@ -69,16 +70,18 @@ class Database:
         """Given a caller's connection, work in its transaction, which the caller commits."""
         if callers is not None:
             return self._in_caller_transaction(callers)
-        self.prepare()
-        return self._transaction(write=True, fixed_plans=fixed_plans)
+        return self._own_or_current(write=True, fixed_plans=fixed_plans)
+
+    def read_in(self, callers: Connection) -> AbstractContextManager[Transaction]:
+        """Read what the caller's transaction sees."""
+        return self._in_caller_transaction(callers, write=False)
 
     def autocommit(self) -> AbstractContextManager[Transaction]:
         """Run fixed-plan statements that each commit alone, and need no BEGIN.
 
         `now` may come from this machine's clock. On SQLite, use it only for reading.
         """
-        self.prepare()
-        return self._transaction(fixed_plans=True, autocommit=True)
+        return self._own_or_current(fixed_plans=True, autocommit=True)
 
     def write_with_retry(self, work: Callable[[Transaction], Result]) -> Result:
         """Do the work in one transaction, and again after `Contention` or `Disconnected`."""
@@ -118,6 +121,10 @@ class Database:
         self.write_with_retry(work)
 
     def insert_directly(self, statement: Executable, parameters: dict[str, Any]) -> int | None:
+        if self.current_transaction and (callers := self.locked_by_caller()):
+            with self.write(callers) as tx:
+                result = tx.execute(statement, **parameters)
+                return result.lastrowid if result.rowcount else None
         if self._id is None:
             self.prepare()
         try:
@@ -125,14 +132,44 @@ class Database:
         except self._errors as error:
             raise self._storage_error(error, may_have_committed=True) from error
 
+    def joinable(self) -> Connection | None:
+        """The connection of the current transaction, if that is on this database."""
+        connection = self.current_transaction and self.current_transaction()
+        return connection if connection and not self._other_database(connection) else None
+
+    def locked_by_caller(self) -> Connection | None:
+        """The same, if Stoker's own connections could wait for it. They must not be used then."""
+        connection = self.joinable() if self.dialect.single_writer else None
+        return connection if connection and self.dialect.locks_out(connection) else None
+
+    def _own_or_current(
+        self, *, write: bool = False, fixed_plans: bool, autocommit: bool = False
+    ) -> AbstractContextManager[Transaction]:
+        if self.current_transaction and (callers := self.locked_by_caller()):
+            return self._in_caller_transaction(callers, write=write)
+        self.prepare()
+        return self._transaction(write=write, fixed_plans=fixed_plans, autocommit=autocommit)
+
+    def _other_database(self, connection: Connection) -> str | None:
+        with caller_transaction.borrowing(connection):
+            return self.dialect.other_database(connection, self.prepare, self._read_row)
+
     @contextmanager
-    def _in_caller_transaction(self, connection: Connection) -> Iterator[Transaction]:
+    def _in_caller_transaction(
+        self, connection: Connection, *, write: bool = True
+    ) -> Iterator[Transaction]:
+        if other := self._other_database(connection):
+            raise ArgumentError(
+                f"session= points at another database ({other}), "
+                f"but the jobs are kept in {self.location}."
+            )
         dialect = self.dialect
         with caller_transaction.borrowing(connection):
-            dialect.check_caller(connection, self._prepare_for_caller, self._read_row)
+            if dialect.single_writer:
+                self._prepare_for_caller(connection)
             with (
-                caller_transaction.atomically(connection, dialect),
-                dialect.joining(connection),
+                caller_transaction.atomically(connection, dialect) if write else nullcontext(),
+                dialect.joining(connection, write=write),
             ):
                 now = dialect.clock().get("now", time.time())
                 yield Transaction(connection, dialect, lambda: now)
@@ -161,6 +198,8 @@ class Database:
         """Check the schema, creating or upgrading it if allowed, and return the database's id."""
         if (database_id := self._id) is not None:
             return database_id
+        if callers := self.locked_by_caller():
+            return self._prepare_for_caller(callers)
         with self._translating_errors():
             if not self.dialect.open(create=self._migrate):
                 raise self._missing()
@@ -225,9 +264,16 @@ class Database:
     def _read_row(self, query: Executable) -> Any:
         return self.read_with_retry(lambda tx: tx.execute(query).one(), fixed_plans=True)
 
-    def _prepare_for_caller(self, connection: Connection | None) -> str:
-        if connection is None or self._id is not None:
+    def _prepare_for_caller(self, connection: Connection) -> str:
+        dialect = self.dialect
+        if self._id is not None or not dialect.locks_out(connection):
             return self.prepare()
+        # A read in the caller's transaction would keep SQLite from waiting for the write lock.
+        with self._translating_errors():
+            if dialect.reads_beside_writer() and dialect.open(create=False):
+                self._id = self._inspect()
+        if self._id is not None:
+            return self._id
         # The id is not remembered, because the caller may still roll the schema back.
         if database_id := migrations.inspect(connection, self.location):
             return database_id

@@ -25,9 +25,9 @@ def waiting(tx: Transaction, task: str | None) -> Sequence[Any]:
 
 
 @contextmanager
-def noting_new_jobs(tx: Transaction) -> Iterator[Created]:
+def noting_new_jobs(tx: Transaction, created: Any = None) -> Iterator[Any]:
     """Collect the ids of the rows that the block inserts, so that `undo` can remove them."""
-    created: Created = {}
+    created = {} if created is None else created
     tx.execute(text("CREATE TEMP TABLE created (name, id)"))
     for table in (jobs, batches, dependencies):
         tx.execute(

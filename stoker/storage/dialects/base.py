@@ -30,8 +30,8 @@ LOCK_TIMEOUT = 30
 
 Built = TypeVar("Built")
 Shape = TypeVarTuple("Shape")
-#: Readies the schema on the given connection, or else on Stoker's own, and returns its id.
-Prepare = Callable[[Connection | None], str]
+#: Readies the schema, and returns the database's id.
+Prepare = Callable[[], str]
 #: Runs a query on one of Stoker's own connections, and returns its one row.
 ReadRow = Callable[[Executable], Any]
 
@@ -161,8 +161,10 @@ class Dialect(ABC):
     def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]: ...
 
     @abstractmethod
-    def check_caller(self, connection: Connection, prepare: Prepare, read_row: ReadRow) -> None:
-        """Check that a caller's connection is to this database, and make it fit to enqueue on."""
+    def other_database(
+        self, connection: Connection, prepare: Prepare, read_row: ReadRow
+    ) -> str | None:
+        """Name the database of a caller's connection, unless it is this one."""
 
     @abstractmethod
     def begin_for_caller(self, connection: Connection) -> bool:
@@ -229,7 +231,15 @@ class Dialect(ABC):
         """Return sentences to add to the driver's message."""
         return ""
 
-    def joining(self, connection: Connection) -> AbstractContextManager[object]:
+    def locks_out(self, connection: Connection) -> bool:
+        """Whether a caller's connection is in a transaction for which our own writes could wait."""
+        return False
+
+    def reads_beside_writer(self) -> bool:
+        """Whether our own connections can read now, without first waiting for a writer."""
+        return True
+
+    def joining(self, connection: Connection, *, write: bool) -> AbstractContextManager[object]:
         """Within it, a caller's transaction finds the same tables as Stoker's own do."""
         return nullcontext()
 

@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import psycopg
 import sqlalchemy as sa
+from psycopg.pq import TransactionStatus
 from sqlalchemy import Connection, TwoPhaseTransaction, event
 from sqlalchemy.exc import SQLAlchemyError
 
-from stoker.errors import ArgumentError, StorageError
+from stoker.errors import StorageError
 from stoker.storage import threads
 from stoker.storage.dialects.base import Prepare, ReadRow
+from stoker.storage.dialects.borrowed import Borrowed
+from stoker.storage.dialects.caller_transaction import describe
 from stoker.storage.dialects.postgres.connections import WAKE, PostgresConnections
 from stoker.storage.schema.queue import meta
 
@@ -28,21 +32,19 @@ class _Identity(NamedTuple):
 class PostgresCallers(PostgresConnections):
     """The part of `Postgres` that works on connections that are not Stoker's."""
 
-    #: The schema that holds Stoker's tables. These two are known once `check_caller` has run.
+    #: The schema that holds Stoker's tables. These two are known once `other_database` has run.
     _schema = ""
     _identity: _Identity | None = None
 
-    def check_caller(self, connection: Connection, prepare: Prepare, read_row: ReadRow) -> None:
-        if connection.info.get("stoker") is self:
-            return
-        database_id = prepare(None)
-        is_postgres = connection.dialect.name == "postgresql"
-        if not (is_postgres and self._is_ours(connection, database_id, read_row)):
-            raise ArgumentError(
-                f"session= points at another database ({connection.engine.url.set(query={})}), "
-                f"but the jobs are kept in {self.location}."
-            )
-        connection.info["stoker"] = self
+    def other_database(
+        self, connection: Connection, prepare: Prepare, read_row: ReadRow
+    ) -> str | None:
+        if connection.dialect.name != "postgresql":
+            return describe(connection)
+        verdicts = connection.info.setdefault("stoker", WeakKeyDictionary())
+        if self not in verdicts:
+            verdicts[self] = self._is_ours(connection, prepare(), read_row)
+        return None if verdicts[self] else describe(connection)
 
     def _is_ours(self, connection: Connection, database_id: str, read_row: ReadRow) -> bool:
         if self._identity and self._identify(connection) == self._identity:
@@ -61,24 +63,21 @@ class PostgresCallers(PostgresConnections):
         return _Identity(*connection.execute(_IDENTITY, {"schema": self._schema}).one())
 
     def begin_for_caller(self, connection: Connection) -> bool:
-        if not getattr(connection.connection.dbapi_connection, "autocommit", False):
+        pooled = connection.connection
+        if not getattr(pooled.dbapi_connection, "autocommit", False):
             return False
-        # The caller may have sent BEGIN by hand. If so, a local setting outlasts its statement.
-        connection.execute(sa.select(sa.func.set_config("stoker.joined", "on", True)))
-        if autocommits := not connection.scalar(
-            sa.select(sa.func.current_setting("stoker.joined", True))
-        ):
+        if autocommits := not _has_begun(connection):
             connection.exec_driver_sql("BEGIN")
         return autocommits
 
     @contextmanager
-    def joining(self, connection: Connection) -> Iterator[None]:
+    def joining(self, connection: Connection, *, write: bool) -> Iterator[None]:
         # A transaction that has sent a notification cannot be prepared.
         is_two_phase = isinstance(connection.get_transaction(), TwoPhaseTransaction)
         if is_two_phase and not event.contains(connection, "commit_twophase", self._wake_soon):
             event.listen(connection, "commit_twophase", self._wake_soon)
         # The notification is delivered at the commit, and takes no round trip of its own here.
-        join = _JOIN[not is_two_phase and self.should_wake()]
+        join = _JOIN[write and not is_two_phase and self.should_wake()]
         # Qualifying names in statements is not enough, since the triggers use the search path too.
         theirs, swapped, _ = connection.execute(join, {"schema": self._schema}).one()
         if swapped is None:
@@ -89,7 +88,7 @@ class PostgresCallers(PostgresConnections):
             yield
         except BaseException:
             # If the transaction is aborted, its rollback restores the path.
-            with suppress(SQLAlchemyError):
+            with suppress(Exception):
                 connection.execute(restore)
             raise
         connection.execute(restore)
@@ -126,6 +125,16 @@ _JOIN = {
     """)
     for wake in (True, False)
 }
+
+
+def _has_begun(connection: Connection) -> bool:
+    """Whether the caller has sent BEGIN on a connection that autocommits."""
+    pooled: Any = connection.connection
+    if isinstance(pooled, Borrowed):
+        return bool(pooled.driver_connection.info.transaction_status != TransactionStatus.IDLE)
+    # Not every driver says. In a transaction, a local setting outlasts its statement.
+    connection.execute(sa.select(sa.func.set_config("stoker.joined", "on", True)))
+    return bool(connection.scalar(sa.select(sa.func.current_setting("stoker.joined", True))))
 
 
 def _stored_id(connection: Connection, schema: str) -> str | None:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Double, QueuePool, bindparam, create_engine
+from sqlalchemy import Double, Pool, QueuePool, bindparam, create_engine, event
 
 from stoker.errors import StorageError
 from stoker.storage.dialects.base import LOCK_TIMEOUT, Dialect, compiled
@@ -24,12 +24,15 @@ _FIRST_PAUSE = 0.001
 _PAUSE_AFTER_CHANGE = 0.1
 _LONGEST_PAUSE = 1.0
 _FILE_CHECK_INTERVAL = 0.01
-_WAL_LIMIT = 8 * 2**20
 _INSERTS_PER_SIZE_CHECK = 50
 #: Frequent checkpoints let the log reuse its disk blocks. Syncing a growing file costs much more.
 _INSERTS_PER_CHECKPOINT = 200
 
 log = logging.getLogger("stoker")
+
+
+class _Own(sqlite3.Connection):
+    """One of Stoker's own connections."""
 
 
 class SqliteConnections(Dialect):
@@ -68,9 +71,12 @@ class SqliteConnections(Dialect):
             hide_parameters=True,
         )
         wal_bug.guard(path)
+        # A pool may hold connections that were opened before that.
+        if wal_bug.HAS_WAL_RESET_BUG and not event.contains(Pool, "checkout", _guard_pooled):
+            event.listen(Pool, "checkout", _guard_pooled)
 
     def _connect(self, mode: str = "rw") -> sqlite3.Connection:
-        driver = sqlite3.connect(
+        driver = _Own(
             f"{self.path.as_uri()}?mode={mode}",
             uri=True,
             timeout=LOCK_TIMEOUT,
@@ -79,7 +85,7 @@ class SqliteConnections(Dialect):
         )
         driver.executescript(
             "PRAGMA synchronous=FULL; PRAGMA temp_store=MEMORY; PRAGMA wal_autocheckpoint=0;"
-            f"PRAGMA journal_size_limit={_WAL_LIMIT}"
+            f"PRAGMA journal_size_limit={wal_bug.WAL_LIMIT}"
         )
         return driver
 
@@ -165,7 +171,7 @@ class SqliteConnections(Dialect):
 
     def _checkpoint_if_long(self) -> None:
         with suppress(FileNotFoundError):
-            if self._wal.stat().st_size > _WAL_LIMIT:
+            if self._wal.stat().st_size > wal_bug.WAL_LIMIT:
                 self._checkpoint()
 
     def _checkpoint(self) -> None:
@@ -231,3 +237,11 @@ class SqliteConnections(Dialect):
         self._listening = threading.Lock()
         self._lock.close()
         self._lock = WriteLock(self.path)
+
+
+def _guard_pooled(driver: Any, record: Any, _proxy: object) -> None:
+    # A connection is examined once, and again only after another file has been added.
+    is_sqlite = "sqlite" in type(driver).__module__ and not isinstance(driver, _Own)
+    if is_sqlite and record.info.get("stoker_files") != len(wal_bug.guarded_files):
+        record.info["stoker_files"] = len(wal_bug.guarded_files)
+        wal_bug.examine(driver)

@@ -1,6 +1,7 @@
 """SQLite's own SQL: rows as JSON, sequences, and joining a caller's session."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,10 +10,10 @@ from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.types import TypeEngine
 
-from stoker.errors import ArgumentError
 from stoker.storage.dialects.base import Prepare, ReadRow
+from stoker.storage.dialects.caller_transaction import describe, savepoint
+from stoker.storage.dialects.sqlite import wal_bug
 from stoker.storage.dialects.sqlite.connections import SqliteConnections
-from stoker.storage.dialects.sqlite.wal_bug import disable_checkpoints, file_of
 
 
 class Sqlite(SqliteConnections):
@@ -67,22 +68,32 @@ class Sqlite(SqliteConnections):
         last = connection.execute(_ADVANCE_SEQUENCE, {"name": table.name, "by": count}).scalar_one()
         return list(range(last - count + 1, last + 1))
 
-    def check_caller(self, connection: Connection, prepare: Prepare, read_row: ReadRow) -> None:
+    def other_database(
+        self, connection: Connection, prepare: Prepare, read_row: ReadRow
+    ) -> str | None:
         if connection.info.get("stoker") is self:
-            return
+            return None
+        if connection.dialect.name != "sqlite":
+            return describe(connection)
+        pooled: Any = connection.connection
+        theirs = wal_bug.file_of(pooled.dbapi_connection)
         # A copy of the file holds the same stored id, so the files themselves are compared.
-        theirs = file_of(connection.connection) if connection.dialect.name == "sqlite" else None
-        if not (theirs and self.path.exists() and theirs.samefile(self.path)):
-            raise ArgumentError(
-                f"session= points at another database ({theirs or connection.engine.url!s}), "
-                f"but the jobs are kept in {self.location}."
-            )
-        disable_checkpoints(connection.connection, connection)
-        # A caller who has written holds the write lock, which our own connection would wait for.
+        if not wal_bug.is_same_file(theirs, self.path):
+            return theirs or "SQLite in memory"
+        wal_bug.take_over_checkpoints(pooled.dbapi_connection, self.path)
+        connection.info["stoker"] = self
+        return None
+
+    def locks_out(self, connection: Connection) -> bool:
         driver: Any = connection.connection.driver_connection
-        prepare(connection if driver.in_transaction else None)
-        if not driver.in_transaction:
-            connection.info["stoker"] = self
+        return bool(driver.in_transaction)
+
+    def reads_beside_writer(self) -> bool:
+        return self._wal.exists()
+
+    def joining(self, connection: Connection, *, write: bool) -> AbstractContextManager[object]:
+        # An error does not abort a SQLite transaction, so the caller could commit half a write.
+        return savepoint(connection) if write else nullcontext()
 
     def begin_for_caller(self, connection: Connection) -> bool:
         driver: Any = connection.connection.driver_connection
