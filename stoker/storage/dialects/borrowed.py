@@ -94,4 +94,6 @@ def _engine(scheme: str, paramstyle: str) -> Engine:
         f"{scheme}://", poolclass=NullPool, paramstyle=paramstyle, hide_parameters=True
     )
     engine.dialect.is_disconnect = lambda *_: False  # type: ignore[method-assign]
+    # Only SQLite's is needed, for a migration, and its driver knows it without a connection.
+    engine.dialect.server_version_info = getattr(engine.dialect.dbapi, "sqlite_version_info", None)
     return engine
