@@ -9,21 +9,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir, closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from stoker.admin.views.jobs import JobInfo
 from stoker.app import Stoker
-from stoker.client import sessions
-from stoker.client.producer import Producer
+from stoker.client.sandbox_producer import SandboxProducer
 from stoker.client.waiting import Poller, Wait
 from stoker.errors import JobFailed, WaitTimeout
 from stoker.job import Job
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.loading import import_included
 from stoker.serialization import payload
-from stoker.serialization.job_spec import EncodedArguments, JobSpec
 from stoker.server import maintenance
 from stoker.server.claiming.capacity import Capacity
 from stoker.server.claiming.planner import Planner
@@ -34,8 +31,6 @@ from stoker.storage.dialects.sqlite.dialect import Sqlite
 from stoker.storage.maintenance import due_work, schedules
 from stoker.storage.queries import job_rows
 from stoker.storage.queue import outcomes, run_reports, servers
-from stoker.storage.queue.enqueue import Added
-from stoker.storage.transaction import Transaction
 from stoker.values.runs import Run, RunReport
 from stoker.values.states import FINISHED, State
 from stoker.values.times import Duration, seconds, to_datetime
@@ -70,7 +65,7 @@ def isolated(app: Stoker) -> Iterator["Sandbox"]:
     import_included(app.settings)
     with tempfile.TemporaryDirectory(prefix="stoker-", ignore_cleanup_errors=True) as directory:
         own = {"database_url": Path(directory, "jobs.db"), "queues": (), "auto_migrate": True}
-        with app.redirected(_SandboxProducer, **own), closing(Sandbox(app)) as jobs:
+        with app.redirected(SandboxProducer, **own), closing(Sandbox(app)) as jobs:
             yield jobs
 
 
@@ -252,24 +247,3 @@ class _SandboxRuntime(AppRuntime):
     def _store(self, report: RunReport) -> None:
         with self._database.write() as tx:
             run_reports.store(tx, [report])
-
-
-class _SandboxProducer(Producer):
-    """It takes a session on any database: jobs are written here, and undone if that rolls back."""
-
-    wants_server = False
-
-    def enqueue(self, job_spec: JobSpec, arguments: EncodedArguments, session: Any) -> Added:
-        with self.transaction(session) as tx:
-            return self._storage.add_jobs(tx, job_spec, arguments)  # type: ignore[no-any-return]
-
-    @contextmanager
-    def transaction(self, session: Any) -> Iterator[Transaction]:
-        connection = None if session is None else sessions.connection_of(session)
-        with super().transaction(None) as tx:
-            if connection is None:
-                yield tx
-                return
-            with sandbox.noting_new_jobs(tx) as ids:
-                yield tx
-        sessions.on_rollback(connection, partial(sandbox.undo, self.database, ids))
