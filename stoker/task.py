@@ -157,8 +157,11 @@ class Enqueuer(Generic[Params, Result]):
                     check_hook_ran("on_enqueue", hook, returned)
         if not tracing.is_active():
             return self._store(job_spec, arguments, session)
-        with tracing.enqueuing(job_spec, len(encoded)) as traced:
-            return self._store(traced, arguments, session)
+        with tracing.enqueuing(job_spec, len(encoded), self.app.settings.url) as traced:
+            jobs = self._store(traced, arguments, session)
+            if len(jobs) == 1:
+                tracing.note_job_id(jobs[0].id)
+            return jobs
 
     def _store(
         self, job_spec: JobSpec, arguments: EncodedArguments, session: Any

@@ -14,6 +14,7 @@ from stoker.admin.enqueuing import (
     Outcome,
     RunOptions,
 )
+from stoker.errors import ArgumentError
 from stoker.values.actions import Actor
 
 from ..common.context import USER_KEY, admin_of
@@ -26,12 +27,7 @@ TOKEN_KEY = "stoker.enqueuer"
 router = APIRouter(tags=["enqueue"])
 
 _Ids = Annotated[
-    str,
-    Query(
-        pattern=r"^ *[0-9]{1,19}( *, *[0-9]{1,19})* *$",
-        description=f"Up to {MAX_OUTCOMES} ids, with commas between them.",
-        examples=["12,13"],
-    ),
+    str, Query(description=f"Up to {MAX_OUTCOMES}, with commas between them.", examples=["12,13"])
 ]
 
 
@@ -102,4 +98,7 @@ def read_outcome(enqueuing: _EnqueuingDep, job_id: int) -> Outcome:
 @router.get("/outcomes")
 def read_outcomes(enqueuing: _EnqueuingDep, ids: _Ids) -> list[Outcome]:
     """Jobs that are not found are left out."""
-    return enqueuing.outcomes(list(map(int, ids.split(","))))
+    listed = ids.replace(",", " ").split()
+    if not all(each.isdecimal() and len(each) < 20 for each in listed):
+        raise ArgumentError("ids takes the ids of jobs with commas between them, such as 12,13.")
+    return enqueuing.outcomes(list(map(int, listed)))

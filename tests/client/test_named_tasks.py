@@ -79,8 +79,8 @@ def test_sessions_batches_parents_and_the_async_forms_work(scene, service):
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_python_values_arrive_as_the_task_declares_them(scene, service):
-    def typed(at: datetime, sum: Decimal, key: UUID, plan: Plan, card: Card, pair: tuple[int, str]):
-        arrived.update(at=at, sum=sum, key=key, plan=plan, card=card, pair=pair)
+    def typed(at: datetime, sum: Decimal, key: UUID, plan: Plan, card: Card, by: dict[int, date]):
+        arrived.update(at=at, sum=sum, key=key, plan=plan, card=card, by=by)
 
     arrived = {}
     given = {
@@ -89,7 +89,7 @@ def test_python_values_arrive_as_the_task_declares_them(scene, service):
         "key": UUID(int=7),
         "plan": Plan.FREE,
         "card": Card(holder="Ada", code="8642"),
-        "pair": (1, "a"),
+        "by": {1: date(2027, 1, 2)},
     }
     scene.app.task(name="typed")(typed)
     with closing(Sandbox(scene.app)) as worker:

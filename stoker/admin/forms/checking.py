@@ -100,6 +100,8 @@ class Checker(Schemas):
     def _fit_object(self, value: dict[Any, Any], option: Schema, path: Path) -> dict[str, Any]:
         of_keys = schemas.of_keys(option)
         takes_any_text = of_keys == schemas.of_keys({})
+        if not takes_any_text:
+            value = _with_text_keys(value, path)
         for key in value:
             try:
                 self.fit(key, {} if takes_any_text and type(key) is str else of_keys)
@@ -125,6 +127,17 @@ def suggestion(misspelt: str, known: Sequence[str]) -> str:
     if close := get_close_matches(misspelt.lower(), by_spelling, n=1):
         return f"The nearest is {by_spelling[close[0]]!r}"
     return f"It has: {', '.join(known) or 'none'}"
+
+
+def _with_text_keys(value: dict[Any, Any], path: Path) -> dict[Any, Any]:
+    """Keys such as numbers, as JSON spells them. Their declared type turns them back."""
+    try:
+        keys = payload.load(UNTYPED.dump(dict.fromkeys(value)))
+    except Refused as refusal:
+        raise Misfit(refusal.reason.rstrip("."), path) from None
+    if len(keys) < len(value):
+        raise Misfit("has two keys that are the same as text", path)
+    return dict(zip(keys, value.values(), strict=True))
 
 
 def _most_telling(misfits: list[Misfit]) -> Misfit:

@@ -49,7 +49,7 @@ def test_a_token_is_printed_alone_and_only_once(database, stoker, launch):
     [
         (["users", "add", "dana"], "A password needs 8"),
         (["users", "remove", "dana"], "There is no user named dana"),
-        (["tokens", "create", "ci", "--role", "admin"], "viewer or operator"),
+        (["tokens", "create", "ci", "--role", "admin"], "viewer, operator or enqueuer"),
         (["tokens", "create", " "], "non-empty"),
     ],
 )
