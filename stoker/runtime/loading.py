@@ -15,6 +15,8 @@ from stoker.runtime import context
 from stoker.runtime.registry import App
 from stoker.settings import Settings
 
+_FACTORY_NAME = re.compile("(create|make)_(app|jobs|stoker)")
+
 
 def load_app(target: str, **overrides: Any) -> App:
     """Load "module:attribute" or "module:factory()", and the modules that the app includes."""
@@ -59,13 +61,12 @@ def _find_app(module_name: str, attribute: str) -> App:
         )
     if _app_in(value):
         raise ConfigurationError(f"{shown} is the app itself, so leave out the parentheses.")
-    names = [each for each, found in vars(module).items() if _is_app(found)]
-    names += [
-        f"{each}()" for each in vars(module) if re.fullmatch("(create|make)_(app|jobs)", each)
-    ]
+    # A factory comes first, because the Stoker beside it has no settings until it is called.
+    names = [f"{each}()" for each in vars(module) if _FACTORY_NAME.fullmatch(each)]
+    names += [each for each, found in vars(module).items() if _is_app(found)]
+    hint = " or ".join(f"{module_name}:{each}" for each in names[:2])
     problem = "does not exist." if value is None else f"is {_describe(value)}"
-    hint = f" Did you mean {module_name}:{names[0]}?" if names else ""
-    raise ConfigurationError(f"{shown} {problem}{hint}")
+    raise ConfigurationError(f"{shown} {problem}" + (hint and f" Did you mean {hint}?"))
 
 
 def _call_factory(factory: Any, call: str, shown: str) -> App:

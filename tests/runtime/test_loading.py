@@ -63,7 +63,7 @@ def test_a_factory_makes_the_app_and_flags_win_over_it(factories, attribute, nam
     [
         ("create_jobs", 'write "factories:create_jobs()"'),
         ("jobs()", "leave out the parentheses"),
-        ("create_job()", "does not exist. Did you mean factories:"),
+        ("create_job()", "does not exist. Did you mean factories:create_jobs() or"),
         ("nothing()", "returned None, not a Stoker"),
         ("bare_web()", "init_app"),
         ("later()", "is async"),
