@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stoker.errors import ConfigurationError
 from stoker.runtime.context import is_loading_app
@@ -12,6 +12,10 @@ if find_spec("django") is None:
 
 from stoker.django.project_app import ProjectApp
 from stoker.django.startup import set_up_django
+
+if TYPE_CHECKING:
+    from stoker.django.task_registry import stoker_task as stoker_task
+    from stoker.django.task_registry import task_options as task_options
 
 #: The project's app. It gets its settings from Django's.
 app = ProjectApp()

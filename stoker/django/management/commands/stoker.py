@@ -52,5 +52,6 @@ def _typed(script: str) -> list[str]:
 def _run(args: Sequence[str], program: str) -> None:
     # Another name for the app would not set Django up in the workers.
     os.environ.pop("STOKER_APP", None)
-    find_remaining_tasks()
+    if "--reload" not in args:
+        find_remaining_tasks()
     main(list(args), prog_name=program, obj=Project(TARGET, Path.cwd(), program))
