@@ -1,0 +1,38 @@
+"""Enqueueing inside Django's transactions."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.django.site import Site
+
+pytestmark = pytest.mark.slow
+
+TASKS = """
+from django.db import transaction
+
+@app.task
+def remember(password: str = ""): ...
+
+@app.task
+def place_in_job():
+    for undo in (True, False):
+        with transaction.atomic():
+            Order.objects.create(item=str(Order.objects.count()))
+            remember.using(delay=600).enqueue()
+            transaction.set_rollback(undo)
+"""
+OTHER = "DATABASES['other'] = {'ENGINE': 'django.db.backends.sqlite3', 'NAME': 'other.db'}"
+
+
+def test_enqueues_join_atomic(tmp_path, database_url):
+    with closing(Site(tmp_path, database_url)) as site:
+        site.add("shop/settings.py", OTHER)
+        site.add("orders/tasks.py", TASKS)
+        site.add("cases.py", Path(__file__).with_name("transaction_cases.py").read_text())
+        site.manage("migrate", "orders")
+        server = site.spawn([sys.executable, "manage.py", "stoker", "server"])
+        server.wait_for("is ready")
+        site.manage("shell", "-c", "import cases")
