@@ -12,7 +12,9 @@ from stoker.serialization.job_spec import JobOptions, JobSpec
 
 Operation = Literal["enqueue", "run"]
 #: A URL with one host. With several, nothing here tells which of them is in use.
-_SERVER = re.compile(r"postgresql://(?:.*@)?(?:\[([\w:.]+)\]|([\w.-]+))(?::(\d+))?(?:[/?][^@]*)?")
+_SERVER = re.compile(
+    r"postgresql://(?:[^@/?]*@)?(?:\[([\w:.]+)\]|([\w.-]+))(?::(\d+))?(?:[/?][^@]*)?"
+)
 
 
 def is_active() -> bool:

@@ -1,5 +1,6 @@
 """The events that Sentry gets for failures, one for each."""
 
+import logging
 import sys
 from itertools import dropwhile
 from pathlib import Path
@@ -11,6 +12,7 @@ from sentry_sdk.utils import event_from_exception
 
 from stoker.error_info import ErrorInfo
 from stoker.redaction.log_fields import Redacted
+from stoker.runtime.context import running_job
 from stoker.runtime.tracker import Failure
 from stoker.values.frames import is_library
 from stoker.worker.tracebacks import is_in_worker
@@ -65,7 +67,7 @@ def of_failure(failure: Failure) -> Event:
 def process(event: Event, hint: Hint) -> Event | None:
     """Keep Sentry's logging integration from reporting a failure a second time."""
     if record := hint.get("log_record"):
-        if record.name == "stoker" and any(type(each) is ErrorInfo for each in record.args or ()):
+        if _repeats_failure(record):
             return None
         # Only the real exception has a stack, and is known again if the job goes on to raise it.
         logged, error = record.exc_info and record.exc_info[1], sys.exception()
@@ -74,3 +76,9 @@ def process(event: Event, hint: Hint) -> Event | None:
             event["exception"] = real["exception"]
             hint.update(real_hint)
     return event
+
+
+def _repeats_failure(record: logging.LogRecord) -> bool:
+    if record.name in ("django.tasks", "django_tasks") and (job := running_job()):
+        return f"id={job.id} " in record.getMessage()
+    return record.name == "stoker" and any(type(each) is ErrorInfo for each in record.args or ())

@@ -98,6 +98,7 @@ def _begin_scope(job_id: int, task: str, queue: str, attempt: int) -> None:
     sentry_sdk.Scope.set_isolation_scope(scope)
     sentry_sdk.Scope.set_current_scope(current)
     scope.clear_breadcrumbs()
+    current.clear_breadcrumbs()
     scope.set_new_propagation_context()
     scope.set_tags({"task": task, "job_id": str(job_id), "attempt": str(attempt), "queue": queue})
     scope.set_context("job", {"id": job_id, "task": task, "attempt": attempt, "queue": queue})

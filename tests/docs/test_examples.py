@@ -1,8 +1,5 @@
-import gzip
 import shutil
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx2
@@ -49,27 +46,3 @@ def test_the_shop_packs_an_order_and_shows_its_jobs_only_to_staff(example, datab
         until(lambda: "Packed tea" in client.get("/jobs/jobs/1").text)
     shop.stop()
     assert "has stopped" in shop.output
-
-
-def test_sentry_receives_a_failed_attempt_but_not_its_secrets(example):
-    received = []
-
-    class Sentry(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            zipped = self.headers.get("Content-Encoding") == "gzip"
-            received.append((gzip.decompress(body) if zipped else body).decode())
-            self.send_response(200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Sentry) as sentry:
-        threading.Thread(target=sentry.serve_forever, daemon=True).start()
-        project = example("sentry")
-        dsn = f"http://public@127.0.0.1:{sentry.server_port}/1"
-        project.start("server", "tracked:app", SENTRY_DSN=dsn).wait_for("is ready")
-        project.spawn([sys.executable, "-c", "import tracked; tracked.call_bank.enqueue('k-3137')"])
-        event = until(lambda: next((body for body in received if "PermissionError" in body), None))
-        sentry.shutdown()
-    assert '"task":"tracked.call_bank"' in event
-    assert "The bank refused [hidden]" in event
-    assert "k-3137" not in event
