@@ -136,6 +136,7 @@ class ProjectApp(Member):
             self.registry.add_task(definition)
         for schedule in other.registry.schedules.values():
             self.registry.add_schedule(schedule)
+        self.registry.tracker = self.registry.tracker or other.registry.tracker
         for each in fields(self.registry):
             if isinstance(hooks := getattr(self.registry, each.name), list):
                 hooks.extend(getattr(other.registry, each.name))
