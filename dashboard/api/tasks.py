@@ -16,6 +16,7 @@ from .models import REFUSED, Call, Changed, Created, Cursor, Limit, NewSchedule,
 
 router = APIRouter()
 
+_DAYS = "both or either. It is required if `cron` sets both of its day fields."
 _Sort = Annotated[str, Query(description="name, task or next. A - before it reverses the order.")]
 
 
@@ -24,6 +25,7 @@ class ScheduleToAdd(NewSchedule):
         json_schema_extra={"examples": [{"name": "NAME", "task": "TASK", "cron": "0 3 * * *"}]}
     )
 
+    days: str | None = Field(None, description=_DAYS)
     replace: StrictBool = Field(True, description="If false, a name that is in use is refused.")
 
 
@@ -34,6 +36,7 @@ class ScheduleChanges(Call):
 
     task: str | None = None
     cron: str | None = None
+    days: str | None = Field(None, description=_DAYS)
     every: float | str | None = None
     timezone: str | None = None
     retries: StrictInt | None = None

@@ -1,6 +1,7 @@
 """Adding and editing a schedule."""
 
 import hashlib
+import time
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,24 +10,28 @@ from fastapi import APIRouter, Request, Response
 
 from stoker.admin.schedule_edits import NameInUse
 from stoker.admin.views.schedules import ScheduleForm, ScheduleInfo
-from stoker.errors import ArgumentError, ConfigurationError
+from stoker.errors import ArgumentError, ConfigurationError, StokerError
 from stoker.scheduling import timezones
+from stoker.scheduling.ambiguity import AmbiguousCron
 from stoker.scheduling.cron import Cron
+from stoker.scheduling.cron_days import parse_days
 from stoker.scheduling.recurrence import Recurrence
-from stoker.scheduling.schedule import ScheduleOptions
+from stoker.scheduling.schedule import TIMING_OPTIONS, ScheduleOptions
 from stoker.serialization.job_spec import checked_priority
 from stoker.values.task_spec import time_limit, whole_number
 from stoker.values.text import checked_name, queue_name
+from stoker.values.times import to_datetime
 
-from ..common.context import AdminDep
+from ..common.context import AdminDep, url
 from .forms import Checks, Submitted, SubmittedDep, as_number, optional
 from .links import Links
-from .responses import page, redirect
+from .responses import fragment, page, redirect
 
 router = APIRouter()
 
 _OPTIONS = tuple(ScheduleOptions.__annotations__)
 _UNITS = {"d": 86400, "h": 3600, "m": 60}
+_TIMES_PREVIEWED = 3
 
 
 @router.get("/new")
@@ -37,6 +42,13 @@ def new_page(request: Request, admin: AdminDep, task: str = "") -> Response:
 @router.get("/{schedule_id:int}/edit")
 def edit_page(request: Request, admin: AdminDep, schedule_id: int) -> Response:
     return _form_page(request, admin.schedule_form(schedule_id), Submitted(), 200)
+
+
+@router.get("/preview")
+def preview(request: Request) -> Response:
+    shown = _preview(Submitted(dict(request.query_params)))
+    back = url(request, "/recurring")
+    return fragment(request, "parts/schedule_preview.html", "Next times", back, preview=shown)
 
 
 @router.post("/new")
@@ -59,7 +71,7 @@ def add(request: Request, admin: AdminDep, sent: SubmittedDep) -> Response:
             **_options(sent),
         )
     except (ArgumentError, ConfigurationError) as error:
-        refused = sent.refused(error, form.arguments, checks)
+        refused = _refused(sent, error, form, checks)
         if isinstance(error, NameInUse):
             refused = replace(refused, error="", errors=refused.errors | {"name": str(error)})
         return _form_page(request, form, refused, 422)
@@ -83,9 +95,39 @@ def edit(request: Request, admin: AdminDep, schedule_id: int, sent: SubmittedDep
         )
     except (ArgumentError, ConfigurationError) as error:
         is_current = sent.text("version") == _version(form.schedule)
-        refused = sent.refused(error, form.arguments, _checks(sent) if is_current else None)
+        refused = _refused(sent, error, form, _checks(sent) if is_current else None)
         return _form_page(request, form, refused, 422)
     return redirect(request, Links(request).schedule(schedule_id))
+
+
+def _refused(
+    sent: Submitted, error: StokerError, form: ScheduleForm, checks: Checks | None
+) -> Submitted:
+    refused = sent.refused(error, form.arguments, checks)
+    if not isinstance(error, AmbiguousCron):
+        return refused
+    # The preview spells out the readings.
+    field = "cron" if "?" in (_rule(sent).cron or "") else "days"
+    return replace(refused, error="", errors=refused.errors | {field: "Choose a reading below."})
+
+
+def _rule(sent: Submitted) -> Recurrence:
+    options = _options(sent)
+    return Recurrence.of(**{name: options.get(name) for name in TIMING_OPTIONS})
+
+
+def _preview(sent: Submitted) -> dict[str, object]:
+    """What the typed rule means. It is empty for an invalid one, which may be half typed."""
+    try:
+        rule, now = _rule(sent), time.time()
+    except ConfigurationError:
+        return {}
+    upcoming = rule.upcoming(rule.next_after(now), _TIMES_PREVIEWED) if rule.cron else []
+    return {
+        "ambiguity": rule.ambiguity(now),
+        "description": rule.describe(),
+        "times": [to_datetime(at).astimezone(timezones.zone(rule.timezone)) for at in upcoming],
+    }
 
 
 def _has_another_task(sent: Submitted) -> bool:
@@ -101,6 +143,8 @@ def _chosen(task: str) -> str:
 
 def _options(sent: Submitted) -> dict[str, Any]:
     options: dict[str, Any] = {name: sent.text(name) for name in _OPTIONS if name in sent.values}
+    if options.get("every"):
+        options.pop("days", None)
     return options | {
         name: as_number(options[name]) for name in ("priority", "retries") if options.get(name)
     }
@@ -114,6 +158,7 @@ def _checks(sent: Submitted) -> Checks:
 
     return {
         "cron": cron,
+        "days": optional(parse_days),
         "every": optional(lambda text: Recurrence.of(every=text)),
         "timezone": optional(timezones.zone),
         "queue": optional(queue_name),
@@ -144,12 +189,14 @@ def _version(schedule: ScheduleInfo | None) -> str:
 
 def _form_page(request: Request, form: ScheduleForm, sent: Submitted, status: int) -> Response:
     chosen = {"task": form.arguments.task} if form.arguments else {}
+    submitted = replace(sent, values=_as_typed(form.schedule) | chosen | sent.values)
     return page(
         request,
         "schedule_form.html",
         status,
         form=form,
-        submitted=replace(sent, values=_as_typed(form.schedule) | chosen | sent.values),
+        submitted=submitted,
+        preview=_preview(submitted),
         task_changed=status == 200 and bool(sent.values),
         version=_version(form.schedule),
         zones=timezones.names(),

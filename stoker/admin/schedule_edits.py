@@ -91,7 +91,9 @@ def edit(
         if any(options.get(rule) is not None for rule in ("cron", "every")):
             kept |= {"cron": None, "every": None}
         if isinstance(options.get("cron"), Cron):
-            kept["timezone"] = None
+            kept |= {"timezone": None, "days": None}
+        if options.get("every") is not None:
+            kept["days"] = None
         new = schedule_spec(old.name, spec, encoded, **kept | dict(options))
         before, after = ({"task": each.task, **each.as_options()} for each in (old, new))
         changed = [name for name in before if before[name] != after[name]]

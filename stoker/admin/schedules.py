@@ -157,6 +157,8 @@ def _info(
         args=args,
         description=rule.describe(),
         cron=rule.cron,
+        days=rule.days,
+        ambiguity=rule.ambiguity(now),
         every=rule.every,
         timezone=rule.timezone,
         overlap=spec.overlap,

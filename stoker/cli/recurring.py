@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ group = AdminGroup("recurring", help="List, add, edit, trigger, pause and resume
 
 _OPTIONS = (
     click.option("--cron", help="Five fields, or six with seconds first."),
+    click.option("--days", help="both or either, if --cron sets both of its day fields."),
     click.option("--every", metavar="TIME", help="An interval such as 30 or 5m."),
     click.option("--timezone", help="For --cron. Default: UTC."),
     queue_option,
@@ -30,6 +32,16 @@ _OPTIONS = (
     click.option("--overlap", help="skip or allow. Default: skip."),
     click.option("--missed", help="once, skip or all. Default: once."),
 )
+
+
+@contextmanager
+def _naming_the_option() -> Iterator[None]:
+    from stoker.scheduling.ambiguity import AmbiguousCron
+
+    try:
+        yield
+    except AmbiguousCron as error:
+        raise AmbiguousCron(str(error).replace('days="', '--days="')) from None
 
 
 @group.command("list")
@@ -67,6 +79,7 @@ def _schedule_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--replace/--no-replace", default=True, help="If the name is in use. Default: replace."
 )
+@_naming_the_option()
 def add(
     admin: Admin, name: str, task: str, arguments: dict[str, str], replace: bool, **options: Any
 ) -> None:
@@ -97,6 +110,7 @@ def add(
     ),
     help="Give an option its default again.",
 )
+@_naming_the_option()
 def edit(
     admin: Admin, schedule: str, arguments: dict[str, str], reset: tuple[str, ...], **options: Any
 ) -> None:
@@ -150,6 +164,8 @@ def _status(schedule: ScheduleInfo) -> str:
         return "paused"
     if schedule.overdue_by:
         return f"overdue by {duration(schedule.overdue_by)}"
+    if schedule.ambiguity and not schedule.skips_in_a_row:
+        return "ambiguous"
     return f"skipped {schedule.skips_in_a_row:,} in a row" if schedule.skips_in_a_row else "on time"
 
 
@@ -164,6 +180,8 @@ def _print_schedule(schedule: ScheduleInfo) -> None:
             "Status": _status(schedule),
             "When": schedule.description,
             "Cron": schedule.cron and f"{schedule.cron} ({schedule.timezone})",
+            "Days": schedule.days,
+            "Attention": (found := schedule.ambiguity) and f"{found}\n{found.meanwhile}",
             "Next": "\n".join(filter(None, map(local_time, schedule.next_times))) or None,
             f"In {schedule.timezone}": "\n".join(in_zone if schedule.cron else ()) or None,
             "Task": schedule.task,

@@ -5,21 +5,19 @@ is such a time in seconds since 1970-01-01 00:00, and every other time is a Unix
 """
 
 import math
-import re
 from bisect import bisect_left, bisect_right
 from collections import deque
 from copy import copy
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-
-from cronsim import CronSim, CronSimError
+from functools import lru_cache
 
 from stoker.errors import ArgumentError, ConfigurationError
-from stoker.scheduling import cron_parser, timezones
+from stoker.scheduling import cron_parser, cron_words, timezones
+from stoker.scheduling.cron_days import Days, Matcher, parse_days
 from stoker.values import times
 
 _DAY = 86400
 _EPOCH = datetime(1970, 1, 1)
-_ORDINAL_ENDINGS = {"1": "st", "2": "nd", "3": "rd"}
 
 
 class Cron:
@@ -27,21 +25,26 @@ class Cron:
 
     A time that daylight saving skips fires when the gap ends. A time that it repeats fires twice
     only if the second, minute or hour field has a star, range or step.
+
+    If both day fields are set, `days` says whether a date must match "both" or "either". No new
+    schedule is stored without that choice.
     """
 
-    def __init__(self, expression: str, timezone: str | tzinfo = "UTC") -> None:
+    def __init__(
+        self, expression: str, timezone: str | tzinfo = "UTC", *, days: Days | None = None
+    ) -> None:
         if not isinstance(expression, str):
             raise ConfigurationError(f'cron must be text such as "30 2 * * *", not {expression!r}.')
         self._zone = timezones.zone(timezone)
         self._parsed = cron_parser.parse(expression)
-        try:
-            self._sim = CronSim(self._parsed.numeric, _EPOCH)
-            next(self._sim)
-        except (CronSimError, StopIteration):
+        days = parse_days(days)
+        self._sim = Matcher(self._parsed, days, _EPOCH)
+        self._days = days if self._sim.sets_both_fields else None
+        if next(self._sim, None) is None:
             raise ConfigurationError(
                 f"cron {self.expression!r} never fires: "
                 "no date fits its day-of-month, month and day-of-week fields."
-            ) from None
+            )
         self._hours = sorted(self._sim.hours)
         self._minutes = sorted(self._sim.minutes)
         self._seconds = sorted(self._sim.seconds)
@@ -53,6 +56,25 @@ class Cron:
     @property
     def timezone(self) -> str:
         return str(self._zone)
+
+    @property
+    def days(self) -> Days | None:
+        """None if it was not chosen, or makes no difference."""
+        return self._days
+
+    @property
+    def default_days(self) -> Days:
+        """How it fires without `days`."""
+        return self._sim.default
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return "?" in self.expression or (self._sim.sets_both_fields and not self.days)
+
+    @property
+    def has_relative_days(self) -> bool:
+        """Whether it has the likes of 15W or L-1."""
+        return bool(self._parsed.relative_days)
 
     @property
     def is_interval(self) -> bool:
@@ -72,9 +94,7 @@ class Cron:
 
     def describe(self) -> str:
         """The expression in plain English, with the zone wherever it matters."""
-        words = self._sim.explain()
-        # cronsim ends every ordinal above nine in "th".
-        words = re.sub(r"(?<!1)([123])th\b", lambda d: d[1] + _ORDINAL_ENDINGS[d[1]], words)
+        words = cron_words.describe(self._parsed, self._sim)
         hourly_in_utc = self._zone is UTC and self._parsed.numeric.endswith(" * * * *")
         return words if hourly_in_utc else f"{words} ({self.timezone})"
 
@@ -165,10 +185,15 @@ class Cron:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Cron):
             return NotImplemented
-        return (self.expression, self.timezone) == (other.expression, other.timezone)
+        return repr(self) == repr(other)
 
     def __hash__(self) -> int:
-        return hash((self.expression, self.timezone))
+        return hash(repr(self))
 
     def __repr__(self) -> str:
-        return f"Cron({self.expression!r}, timezone={self.timezone!r})"
+        days = f", days={self.days!r}" if self.days else ""
+        return f"Cron({self.expression!r}, timezone={self.timezone!r}{days})"
+
+
+#: Schedules are read from the database again and again, and parsing their expressions is slow.
+cached_cron = lru_cache(maxsize=16384)(Cron)

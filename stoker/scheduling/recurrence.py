@@ -1,13 +1,14 @@
 """When a schedule falls due, by cron or at a fixed interval. Times are epoch seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import tzinfo
-from functools import lru_cache
 from typing import Self
 
 from stoker.errors import ArgumentError, ConfigurationError
-from stoker.scheduling import timezones
-from stoker.scheduling.cron import Cron
+from stoker.scheduling import ambiguity, timezones
+from stoker.scheduling.ambiguity import Ambiguity
+from stoker.scheduling.cron import Cron, cached_cron
+from stoker.scheduling.cron_days import Days, parse_days
 from stoker.values import times
 from stoker.values.text import plural
 
@@ -16,8 +17,6 @@ _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 _INTERVAL_WAITS = 10
 _REPEATING_CRON_WAITS = 600
 _TIME_OF_DAY_WAITS = 3 * 3600
-#: Schedules are read from the database again and again, and parsing their expressions is slow.
-_cached_cron = lru_cache(maxsize=16384)(Cron)
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class Recurrence:
     cron: str | None
     timezone: str
     every: float | None
+    days: Days | None = None
 
     @classmethod
     def of(
@@ -42,20 +42,46 @@ class Recurrence:
         cron: str | Cron | None = None,
         timezone: str | tzinfo | None = None,
         every: times.Duration | None = None,
+        days: Days | None = None,
     ) -> Self:
         """Check and normalise what a user gave."""
         if (cron is None) == (every is None):
             raise ConfigurationError("A schedule needs exactly one of cron= and every=.")
         zone = "UTC" if timezone is None else str(timezones.zone(timezone))
+        days = parse_days(days)
         if cron is None:
+            if days:
+                raise ConfigurationError("days= goes with cron=, and not with every=.")
             return cls(None, zone, _interval(every))
         if not isinstance(cron, Cron):
-            cron = Cron(cron, zone)
+            cron = Cron(cron, zone, days=days)
         elif zone not in ("UTC", cron.timezone):
             raise ConfigurationError(
                 f"timezone={zone!r} contradicts {cron!r}. Give the zone to the Cron alone."
             )
-        return cls(cron.expression, cron.timezone, None)
+        elif days and cron.days not in (None, days):
+            raise ConfigurationError(f"days={days!r} contradicts {cron!r}.")
+        elif days:
+            cron = Cron(cron.expression, cron.timezone, days=days)
+        return cls(cron.expression, cron.timezone, None, cron.days)
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return not self.every and self._cron.is_ambiguous
+
+    def ambiguity(self, now: float) -> Ambiguity | None:
+        return None if self.every else ambiguity.of(self._cron, now)
+
+    def simplified(self) -> Self:
+        """The same times, with no ? and with `days` only if it changes them."""
+        if not self.cron:
+            return self
+        days = self.days if self.days and self.days != self._cron.default_days else None
+        return replace(self, cron=self.cron.replace("?", "*"), days=days)
+
+    @property
+    def has_relative_days(self) -> bool:
+        return not self.every and self._cron.has_relative_days
 
     def next_after(self, due: float) -> float:
         return self._step(due, 1) if self.every else float(self._cron.next_timestamp(due))
@@ -106,7 +132,7 @@ class Recurrence:
 
     @property
     def _cron(self) -> Cron:
-        return _cached_cron(self.cron or "", self.timezone)
+        return cached_cron(self.cron or "", self.timezone, days=self.days)
 
     def _step(self, due: float, steps: int) -> float:
         interval = steps * (self.every or 0.0)

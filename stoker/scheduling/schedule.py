@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from stoker.errors import ConfigurationError, StokerError
 from stoker.scheduling.cron import Cron
+from stoker.scheduling.cron_days import Days
 from stoker.scheduling.recurrence import Recurrence
 from stoker.serialization.job_spec import EncodedArguments, JobOptions, build_job_spec
 from stoker.values.states import parse_enum
@@ -16,6 +17,7 @@ from stoker.values.times import Duration
 
 #: The most runs that missed="all" makes up for.
 MAX_CATCH_UP = 100
+TIMING_OPTIONS = ("cron", "days", "timezone", "every")
 
 
 class Overlap(StrEnum):
@@ -48,6 +50,7 @@ class ScheduleSpec:
         rule, own = self.recurrence, JobOptions.load(self.options)
         return ScheduleOptions(
             cron=rule.cron,
+            days=rule.days,
             timezone=rule.timezone,
             every=rule.every,
             queue=self.queue,
@@ -61,6 +64,7 @@ class ScheduleSpec:
 
 class ScheduleOptions(TypedDict, total=False):
     cron: str | Cron | None
+    days: Days | None
     timezone: str | tzinfo | None
     every: Duration | None
     queue: str | None
@@ -80,7 +84,7 @@ def schedule_spec(
         refuse_unknown(options, ScheduleOptions, "It")
         given: dict[str, Any] = dict(options)
         overlap, missed = given.pop("overlap", None), given.pop("missed", None)
-        timing = {key: given.pop(key, None) for key in ("cron", "timezone", "every")}
+        timing = {key: given.pop(key, None) for key in TIMING_OPTIONS}
         job_spec = build_job_spec(task, **given)
         return ScheduleSpec(
             name=name,

@@ -9,6 +9,14 @@ from zoneinfo import ZoneInfo, available_timezones
 from stoker.errors import ConfigurationError
 
 _OFFSET = re.compile(r"(?:utc|gmt)?([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?", re.ASCII)
+#: CLDR keeps a zone's first name for ever.
+_RENAMED = {
+    "America/Godthab": "America/Nuuk",
+    "Asia/Calcutta": "Asia/Kolkata",
+    "Asia/Katmandu": "Asia/Kathmandu",
+    "Asia/Rangoon": "Asia/Yangon",
+    "Europe/Kiev": "Europe/Kyiv",
+}
 
 
 def zone(value: object) -> tzinfo:
@@ -23,7 +31,7 @@ def zone(value: object) -> tzinfo:
         raise ConfigurationError(
             f'timezone must be a name such as "Europe/Berlin", or a ZoneInfo, not {value!r}.'
         )
-    typed = "_".join(name.lower().split())
+    typed = _folded(name)
     if typed in ("utc", "z"):
         return UTC
     if offset := _OFFSET.fullmatch(typed.replace("_", "")):
@@ -44,7 +52,16 @@ def _names() -> dict[str, str]:
     return {name.lower(): name for name in available_timezones() - {"localtime"}}
 
 
+def _folded(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
 def _advice(typed: str) -> str:
+    from tzlocal.windows_tz import win_tz
+
+    for windows_id, name in win_tz.items():
+        if _folded(windows_id) == typed:
+            return f"It is a Windows id. Use the IANA name {_RENAMED.get(name, name)!r}."
     cities = sorted(name for name in _names() if name.endswith(f"/{typed}"))
     # Never suggest an abbreviation: CEST and EST look alike, but are hours apart.
     places = [name for name, spelled in _names().items() if not spelled.isupper()]

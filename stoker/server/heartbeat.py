@@ -13,14 +13,20 @@ from stoker.runtime import context
 from stoker.runtime.registry import App
 from stoker.server.db_thread import DatabaseThread, Inbox
 from stoker.server.lease import Lease
-from stoker.server.pool.pool import Load
 from stoker.storage import secret_names
 from stoker.storage.database import Database
 from stoker.storage.maintenance import schedules
 from stoker.storage.queue import servers, tasks
 from stoker.storage.retries import failing_steps, log_recovered, log_retry
 from stoker.storage.transaction import Transaction
-from stoker.values.servers import Command, PoolSettings, PoolSummary, ServerRecord, WorkerReport
+from stoker.values.servers import (
+    Command,
+    Load,
+    PoolSettings,
+    PoolSummary,
+    ServerRecord,
+    WorkerReport,
+)
 from stoker.values.times import Clock
 
 log = logging.getLogger("stoker")
@@ -31,7 +37,7 @@ _REPLACING_FOR = 5
 _ACTION = "send a heartbeat"
 
 
-def register(tx: Transaction, name: str, app: App) -> ServerRecord:
+def register(tx: Transaction, name: str, app: App, *, again: bool = False) -> ServerRecord:
     """Add the server's row, and bring the stored tasks and schedules in line with its code."""
     registry, settings = app.registry, app.settings
     declared = [
@@ -40,7 +46,8 @@ def register(tx: Transaction, name: str, app: App) -> ServerRecord:
     ]
     secret_names.add(tx, settings)
     tasks.declare(tx, settings.name, declared)
-    schedules.save(tx, settings.name, list(registry.schedules.values()), in_code=True)
+    store = schedules.restore if again else partial(schedules.save, in_code=True)
+    store(tx, settings.name, list(registry.schedules.values()))
     pool = PoolSettings(
         settings.threads,
         settings.queue_workers,
@@ -165,7 +172,9 @@ class Heartbeat:
         busy_workers, async_jobs, _ = pool.load
         self._database.dialect.reserve_connection()
         with self._database.write() as tx:
-            server = known or register(tx, self.name, self._app)
+            server = known or register(
+                tx, self.name, self._app, again=self._confirmed_at is not None
+            )
             if known is None and server.workers != pool.size:
                 # A resize lasts until the process ends, even if it was declared dead meanwhile.
                 servers.resize(tx, server.id, pool.size)

@@ -20,6 +20,7 @@ def find_problems(snapshot: Snapshot) -> list[Problem]:
         *islice(failing.failing_tasks(snapshot), MAX_PER_KIND),
         *failing.overdue_runs(snapshot),
         *waiting.late_or_skipping_schedules(snapshot),
+        *waiting.ambiguous_schedules(snapshot),
         *failing.failed_jobs(snapshot),
         *waiting.blocked_continuations(snapshot),
         *waiting.pauses(snapshot),

@@ -11,6 +11,8 @@ from stoker.admin.search.terms import MAX_TERMS
 from stoker.admin.snapshot import Snapshot, by_listing, jobs_by
 from stoker.admin.views.jobs import Listing
 from stoker.admin.views.problems import Problem, Trouble
+from stoker.storage.maintenance import schedules
+from stoker.storage.maintenance.stored_rules import is_hidden
 from stoker.storage.queries import job_rows, summaries
 from stoker.values.states import UNFINISHED, State
 from stoker.values.text import plural
@@ -71,6 +73,8 @@ def late_or_skipping_schedules(snapshot: Snapshot) -> Iterator[Problem]:
             remedy = (
                 f"Only a live server of the app {each.app} fires it. Check that one is running."
             )
+            if is_hidden(each.spec.recurrence):
+                remedy += " A server of Stoker 0.1.0 cannot read its rule."
             yield problem_of(
                 Trouble.LATE_SCHEDULE, each.id, sentence, remedy, link, since=each.next_at
             )
@@ -92,6 +96,19 @@ def late_or_skipping_schedules(snapshot: Snapshot) -> Iterator[Problem]:
                 link,
                 *map(links.job, filter(None, [each.last_job_id])),
                 since=each.last_fired_at,
+            )
+
+
+def ambiguous_schedules(snapshot: Snapshot) -> Iterator[Problem]:
+    for each in schedules.ambiguous(snapshot.tx, MAX_PER_KIND):
+        if found := each.spec.recurrence.ambiguity(snapshot.now):
+            where = "Change it in the code." if each.in_code else "Edit the schedule."
+            yield problem_of(
+                Trouble.AMBIGUOUS_SCHEDULE,
+                each.id,
+                f"The schedule {each.spec.name} may not fire when it was meant to: {found.problem}",
+                " ".join([*found.choices, where, found.meanwhile]),
+                links.schedule(each.id, each.spec.name),
             )
 
 

@@ -5,6 +5,8 @@ from datetime import datetime
 from typing import Any, Literal
 
 from stoker.admin.views.forms import TaskForm
+from stoker.scheduling.ambiguity import Ambiguity
+from stoker.scheduling.cron_days import Days
 from stoker.values.states import State
 
 
@@ -34,6 +36,10 @@ class ScheduleInfo:
     #: The rule in words.
     description: str
     cron: str | None
+    #: Whether a date must match both of its day fields or either. None unless both are set.
+    days: Days | None
+    #: What is wrong and how to fix it, if its expression can be read in two ways.
+    ambiguity: Ambiguity | None
     every: float | None
     timezone: str
     overlap: str

@@ -9,6 +9,7 @@ from stoker.redaction.redactor import Redactor
 from stoker.scheduling.schedule import MAX_CATCH_UP, Missed, Overlap
 from stoker.serialization.job_spec import EncodedArguments, JobOptions, JobSpec, Parents
 from stoker.storage.maintenance.schedules import IN_USE, StoredSchedule, stored
+from stoker.storage.maintenance.stored_rules import is_hidden
 from stoker.storage.queue import batches, step_size, transitions
 from stoker.storage.queue.enqueue import NewJobs, add_jobs
 from stoker.storage.queue.transitions import Transition
@@ -132,12 +133,16 @@ def _due_times(
     spec = schedule.spec
     assert schedule.next_at is not None
     keep = MAX_CATCH_UP if spec.missed == Missed.ALL else 1
-    elapsed = spec.recurrence.due_times(schedule.next_at, now, keep)
+    first = schedule.next_at
+    if is_hidden(spec.recurrence):
+        # If release 0.1.0 resumed it by its id, this is a time of another reading.
+        first = spec.recurrence.next_after(first - 1)
+    elapsed = spec.recurrence.due_times(first, now, keep)
     times = elapsed.latest
     if spec.missed == Missed.SKIP:
         times = [due_at for due_at in times if due_at >= on_time_from]
     if missed := elapsed.count - len(times):
-        entries.append(FiringRow(schedule.id, schedule.next_at, "missed", None, missed))
+        entries.append(FiringRow(schedule.id, first, "missed", None, missed))
     return _Due(schedule, times, elapsed.next_at)
 
 

@@ -8,18 +8,21 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, delete, func, select, update
 
 from stoker.errors import ConfigurationError
-from stoker.scheduling.recurrence import Recurrence
+from stoker.scheduling.ambiguity import AmbiguousCron
 from stoker.scheduling.schedule import Missed, Overlap, ScheduleSpec
+from stoker.storage.maintenance import stored_rules
+from stoker.storage.maintenance.stored_rules import HIDDEN
 from stoker.storage.queue import step_size
 from stoker.storage.schema.queue import declarations, firings, schedules, servers
-from stoker.storage.transaction import Transaction
+from stoker.storage.transaction import Transaction, sql
 from stoker.values.servers import ServerRecord
 
 #: A schedule that is declared again within this many seconds, as in a restart, keeps its due time.
 _BRIEF_RETIREMENT = 3600
 #: A last firing that is this many seconds in the future shows that the clock was set back.
 CLOCK_SLACK = 10
-IN_USE = schedules.c.retired_at.is_(None)
+_REFUSALS_SHOWN = 10
+IN_USE = schedules.c.retired_at.is_(None) | (schedules.c.retired_at == sql(repr(HIDDEN)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +54,41 @@ def find(
 def save(tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: bool) -> None:
     """Add or replace schedules. Each keeps its pause, and its due time unless its rule changed."""
     tx.lock("schedules")
+    _refuse_ambiguous(tx, app, [spec for spec in specs if spec.recurrence.is_ambiguous])
+    _save_in_parts(tx, app, specs, in_code=in_code)
+
+
+def restore(tx: Transaction, app: str, specs: Sequence[ScheduleSpec]) -> None:
+    """Store again what a running server declares. It was accepted when that server started."""
+    tx.lock("schedules")
+    _save_in_parts(tx, app, specs, in_code=True)
+
+
+def _refuse_ambiguous(tx: Transaction, app: str, specs: Sequence[ScheduleSpec]) -> None:
+    """Only a schedule that is already stored with the same rule may stay ambiguous."""
+    if not specs:
+        return
+    named = tx.among(schedules.c.name, [spec.name for spec in specs])
+
+    def key(spec: ScheduleSpec) -> object:
+        # Release 0.1.0 stored each ? as a star.
+        return spec.name, spec.recurrence.simplified(), spec.recurrence.days
+
+    existing = find(tx, schedules.c.app == app, named)
+    accepted = {key(old.spec) for old in existing if not _is_long_gone(old, tx.now)}
+    if new := [spec for spec in specs if key(spec) not in accepted]:
+        lines = [
+            f"Schedule {each.name}: {each.recurrence.ambiguity(tx.now)}"
+            for each in new[:_REFUSALS_SHOWN]
+        ]
+        if len(new) > len(lines):
+            lines.append(f"{len(new) - len(lines):,} more are ambiguous.")
+        raise AmbiguousCron("\n".join(lines))
+
+
+def _save_in_parts(
+    tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: bool
+) -> None:
     for part in step_size.parts([len(spec.args) for spec in specs]):
         _save(tx, app, specs[part], in_code=in_code)
     tx.wake_servers()
@@ -61,7 +99,7 @@ def _save(tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: 
     existing = {old.spec.name: old for old in find(tx, schedules.c.app == app, named, lock=True)}
     added, changed = [], []
     for spec in specs:
-        row = _columns(spec) | {"in_code": in_code, "retired_at": None}
+        row = _columns(spec) | {"in_code": in_code}
         old = existing.get(spec.name)
         if old is None:
             next_at = spec.recurrence.next_after(tx.now)
@@ -78,13 +116,13 @@ def _save(tx: Transaction, app: str, specs: Sequence[ScheduleSpec], *, in_code: 
 
 def too_far_ahead(tx: Transaction, app: str, *conditions: ColumnElement[bool]) -> dict[int, float]:
     """By id, new due times for the schedules that a wrong clock has left in the future."""
-    query = select(*schedules.c["id", "next_at", "cron", "timezone", "every"]).where(
+    query = select(*schedules.c["id", "next_at"], *stored_rules.COLUMNS).where(
         schedules.c.app == app, schedules.c.next_at.is_not(None), IN_USE, *conditions
     )
 
     @cache
     def corrected(next_at: float, *columns: Any) -> float | None:
-        rule = Recurrence(*columns)
+        rule = stored_rules.read(*columns)
         return rule.next_after(tx.now) if rule.is_too_far_ahead(next_at, tx.now) else None
 
     return {row.id: at for row in tx.execute(query).all() if (at := corrected(*row[1:]))}
@@ -111,7 +149,20 @@ def take_over(tx: Transaction, server: ServerRecord, specs: Sequence[ScheduleSpe
     tx.lock("schedules")
     by_name = _declared(server.app).group_by(declarations.c.name)
     own = set(tx.execute(by_name.having(func.max(servers.c.id) == server.id)).scalars())
-    save(tx, server.app, [spec for spec in specs if spec.name in own], in_code=True)
+    restore(tx, server.app, [spec for spec in specs if spec.name in own])
+
+
+def ambiguous(tx: Transaction, count: int) -> list[StoredSchedule]:
+    # Most expressions end in a star, and many schedules share one.
+    suspect = schedules.c.cron.not_like("% *") | schedules.c.rule.like("%?%")
+    rules = tx.execute(select(*stored_rules.COLUMNS).where(IN_USE, suspect).distinct()).all()
+    found = {tuple(each) for each in rules if stored_rules.read(*each).is_ambiguous}
+    if not found:
+        return []
+    alike = tx.among(schedules.c.cron, list({each[0] for each in found}))
+    rows = tx.execute(select(schedules.c.id, *stored_rules.COLUMNS).where(IN_USE, alike))
+    ids = sorted(row.id for row in rows if tuple(row[1:]) in found)
+    return find(tx, tx.among(schedules.c.id, ids[:count]))
 
 
 def is_declared(tx: Transaction, schedule: StoredSchedule) -> bool:
@@ -147,7 +198,7 @@ def stored(row: Any) -> StoredSchedule:
         task=row.task,
         queue=row.queue,
         priority=row.priority,
-        recurrence=Recurrence(row.cron, row.timezone, row.every),
+        recurrence=stored_rules.read(row.cron, row.timezone, row.every, row.rule, row.retired_at),
         overlap=Overlap(row.overlap),
         missed=Missed(row.missed),
         args=row.args,
@@ -155,18 +206,23 @@ def stored(row: Any) -> StoredSchedule:
         options=row.options,
     )
     own = {name: getattr(row, name) for name in StoredSchedule.__slots__ if name != "spec"}
+    if row.retired_at == HIDDEN:
+        own["retired_at"] = None
     return StoredSchedule(spec=spec, **own)
 
 
 def _columns(spec: ScheduleSpec) -> dict[str, Any]:
-    rule = spec.recurrence
     plain = {name: getattr(spec, name) for name in ScheduleSpec.__slots__ if name != "recurrence"}
-    return plain | {"cron": rule.cron, "timezone": rule.timezone, "every": rule.every}
+    return plain | stored_rules.columns(spec.recurrence)
+
+
+def _is_long_gone(old: StoredSchedule, now: float) -> bool:
+    return old.retired_at is not None and now - old.retired_at > _BRIEF_RETIREMENT
 
 
 def _next_after_change(old: StoredSchedule, spec: ScheduleSpec, now: float) -> float | None:
-    long_gone = old.retired_at is not None and now - old.retired_at > _BRIEF_RETIREMENT
-    if old.paused or (old.spec.recurrence == spec.recurrence and not long_gone):
+    fires_alike = old.spec.recurrence.simplified() == spec.recurrence.simplified()
+    if old.paused or (fires_alike and not _is_long_gone(old, now)):
         return old.next_at
     return spec.recurrence.next_after(now)
 
