@@ -42,7 +42,7 @@ class Job(Generic[Result]):
         from stoker.storage.queries import job_rows
 
         read = partial(job_rows.progress, job_id=self._valid_id())
-        for done, total in self.app.database.read_with_retry(read, fixed_plans=True):
+        for done, total in self.app.producer.read(read):
             return None if done is None else Progress(done, total)
         raise self._not_found()
 
@@ -56,12 +56,14 @@ class Job(Generic[Result]):
         if self.state in FINISHED:
             return False
         result = self.app.admin.cancel([self.id])
+        if Skipped(self.id, SkipCode.NOT_FOUND.value) in result.skipped:
+            raise self._not_found()
         if Skipped(self.id, SkipCode.LOCKED.value) in result.skipped:
             raise StorageError(f"Job {self.id} was not cancelled. {SkipCode.LOCKED.value}")
         return bool(result.changed)
 
     async def cancel_async(self) -> bool:
-        return await asyncio.to_thread(self.cancel)
+        return await self.app.producer.run_async(None, lambda _session: self.cancel())
 
     def wait(self, timeout: Duration | None = None) -> Result:
         """Its result. Raises `JobFailed` if it fails or is deleted, or a `TimeoutError`."""

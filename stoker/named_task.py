@@ -1,6 +1,5 @@
 """Enqueueing a task by its name, for a service that does not have its code."""
 
-import asyncio
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
@@ -36,14 +35,17 @@ class NamedTask:
         return self._enqueuer().enqueue(*args, **kwargs)
 
     async def enqueue_async(self, /, *args: Any, **kwargs: Any) -> Job[Any]:
-        return await (await asyncio.to_thread(self._enqueuer)).enqueue_async(*args, **kwargs)
+        return await (await self._enqueuer_async()).enqueue_async(*args, **kwargs)
 
     def enqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[Job[Any]]:
         """One job for each dict of arguments, all in one transaction."""
         return self._enqueuer().enqueue_many(calls)
 
     async def enqueue_many_async(self, calls: Iterable[Mapping[str, Any]]) -> list[Job[Any]]:
-        return await (await asyncio.to_thread(self._enqueuer)).enqueue_many_async(calls)
+        return await (await self._enqueuer_async()).enqueue_many_async(calls)
+
+    async def _enqueuer_async(self) -> Enqueuer[..., Any]:
+        return await self.app.producer.run_async(None, lambda _session: self._enqueuer())
 
     def _enqueuer(self) -> Enqueuer[..., Any]:
         app, own, options = self.app, self.app.registry.tasks, self._draft.options
