@@ -41,6 +41,8 @@ def task_options(**options: Unpack[RunOptions]) -> Callable[[Decorated], Decorat
     refuse_unknown(options, RunOptions, "task_options()")
 
     def decorate(task: Any) -> Any:
+        if isinstance(task, Task):
+            raise ConfigurationError(f"{task.name} takes its options in @app.task(...).")
         function = task.func if task_api.of_task(task) else task
         setattr(function, _OPTIONS, getattr(function, _OPTIONS, {}) | options)
         if known := _by_function.get(function):

@@ -45,12 +45,13 @@ def read(job_id: int) -> StoredJob | None:
 
     def work(tx: Transaction) -> StoredJob | None:
         for row in job_rows.whole(tx, [job_id]):
-            is_eventful = row.run > 1 or row.failures or row.state == State.DELETED
+            usual_runs = 1 if row.state in (State.PROCESSING, State.SUCCEEDED) else 0
+            is_eventful = row.run > usual_runs or row.state == State.DELETED
             events = job_rows.history(tx, job_id, _MOST_EVENTS, latest=True) if is_eventful else []
             return StoredJob(row, events)
         return None
 
-    return app.database.read_with_retry(work)
+    return app.producer.read(work)
 
 
 def task_result(api: TaskApi, declared: Any, backend: Any, job: StoredJob) -> Any:

@@ -1,0 +1,6 @@
+from .api import task
+
+
+@task
+def forgotten():
+    pass

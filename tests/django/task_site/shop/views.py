@@ -1,0 +1,8 @@
+from .api import task
+
+urlpatterns = []
+
+
+@task
+def in_views():
+    return "found"
