@@ -51,7 +51,8 @@ def read(job_id: int) -> StoredJob | None:
             return StoredJob(row, events)
         return None
 
-    return app.producer.read(work)
+    job: StoredJob | None = app.producer.read(work)
+    return job
 
 
 def task_result(api: TaskApi, declared: Any, backend: Any, job: StoredJob) -> Any:
