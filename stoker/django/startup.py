@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -18,7 +19,9 @@ _DEFAULT_IN_MANAGE = re.compile(rf"""{ENVIRONMENT_VARIABLE}['"]\s*,\s*['"]([\w.]
 
 
 def set_up_django() -> None:
-    if apps.loading or apps.ready:
+    # Django is on its way if the settings module itself is what imports Stoker.
+    spec = getattr(sys.modules.get(os.environ.get(ENVIRONMENT_VARIABLE, "")), "__spec__", None)
+    if apps.loading or apps.ready or getattr(spec, "_initializing", False):
         return
     if not (settings.configured or os.environ.get(ENVIRONMENT_VARIABLE)):
         os.environ[ENVIRONMENT_VARIABLE] = _settings_named_by_manage_py()

@@ -107,6 +107,7 @@ def test_a_projects_own_app_is_the_one_that_is_served(site):
             return Order.objects.filter(packed=False).count()
         """,
     )
+    site.add("shop/settings.py", "import stoker.django")
     site.add("tasks.py", "raise SystemExit('A script that has nothing to do with jobs.')")
     site.add("orders/views.py", "from stoker.django import app\n@app.task\ndef viewed(): return 7")
     site.add("shop/urls.py", "import orders.views")

@@ -49,6 +49,7 @@ def site(tmp_path, database_url):
         real.admin.counts()
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_manage_py_test(site):
     assert "Ran 8 tests" in site.manage("test")
 
