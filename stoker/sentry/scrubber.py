@@ -1,10 +1,8 @@
 """Hiding secrets in whatever a process sends to Sentry."""
 
-import os
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any
 
 from stoker.redaction.copies import distinctive_secrets
@@ -24,7 +22,6 @@ _PROTOCOL = {
     *("level", "severity_text", "status", "type", "platform", "sdk", "modules"),
     *("release", "environment", "abs_path", "filename", "function", "module"),
 }
-_STOKER = f"{Path(__file__).parents[1]}{os.sep}"
 _LONGEST_REMEMBERED = 10_000
 
 apps: list[App] = []
@@ -106,8 +103,8 @@ def _without_stokers_variables(frames: list[dict[str, Any]]) -> list[dict[str, A
     """Stoker's frames, and those of the libraries that it calls, hold the data of any job."""
     kept, is_inside = [], False
     for frame in frames:
-        path = frame.get("abs_path") or ""
-        is_inside = path.startswith(_STOKER) or (is_inside and is_library(path))
+        module, path = frame.get("module") or "", frame.get("abs_path") or ""
+        is_inside = module.startswith("stoker.") or (is_inside and is_library(path))
         kept.append({key: frame[key] for key in frame if not (is_inside and key == "vars")})
     return kept
 
