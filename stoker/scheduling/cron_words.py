@@ -31,6 +31,7 @@ def describe(parsed: Expression, matcher: Matcher) -> str:
             words += f", {months}"
     # Without its start, */2 would read as the 2nd, the 4th and so on.
     words = re.sub(r"(every \w+ day of month)(?! from)", r"\1 from 1 through 31", words)
+    words = re.sub(r"every day of month from (\d+ through \d+)", r"days \1 of the month", words)
     words = re.sub(r"(?<=very )second(?= (second|minute|hour|day))", "2nd", words)
     # cronsim ends every ordinal above nine in "th".
     return re.sub(r"(?<!1)([123])th\b", lambda d: d[1] + _ORDINAL_ENDINGS[d[1]], words)

@@ -139,3 +139,10 @@ def test_an_app_s_tests_refuse_what_a_server_would():
         app.recurring("patch", task, cron=PATCH_DAY)
         with pytest.raises(ConfigurationError, match="two ways"):
             jobs.run()
+
+
+def test_a_due_time_that_the_old_release_chose_by_its_own_reading_does_not_fire(sqlite_url):
+    new = Deployment(sqlite_url, patch={"cron": PATCH_DAY, "days": "both"})
+    new.at(0, lambda tx: tx.execute(update(queue.schedules).values(next_at=NOON + 36000)))
+    new.fire(36001, 5 * DAY + 36000)
+    assert new.firings() == [("enqueued", 5 * DAY + 36000, 1)]

@@ -183,6 +183,8 @@ class Reader:
             weekdays.append(nth_weekday(WEEKDAYS.index(name), int(n or 0) - 1))
         days += [nth_day(-1) for _ in self.take("the last")]
         plain = self.numbers("day of month", 1, 31) | set(map(int, self.take(r"the (\d+)th")))
+        for first, last in self.take(r"days (\d+) through (\d+)"):
+            plain.update(range(int(first), int(last) + 1))
         plain |= set(map(int, self.take(rf"(?:{'|'.join(f'(?<={m})' for m in MONTHS[1:])}) (\d+)")))
         days += [on_days(plain)] if plain else []
         weekdays += [on_weekdays(named)] if (named := self.names(WEEKDAYS)) else []
