@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import ConfigDict, Field, StrictBool, StrictInt
 
+from stoker.admin.search.parser import listing
 from stoker.admin.views.actions import ActionReport, Consequence, Operation
 from stoker.values.actions import Target
 from stoker.values.states import Action
@@ -66,38 +67,38 @@ class Confirmation(Body):
 @router.post("/jobs/requeue")
 def requeue_jobs(admin: AdminDep, body: Requeue, args: ExactArguments) -> ActionReport:
     """Run jobs again now. Without a `state`, those that have succeeded are skipped."""
-    result = admin.requeue(body.targets(), body.state, args=args, from_text=body.from_text)
+    result = admin.requeue(body.targets(), listing(body.state), args=args, from_text=body.from_text)
     return ActionReport.of(result)
 
 
 @router.post("/jobs/delete")
 def delete_jobs(admin: AdminDep, body: Selection) -> ActionReport:
     """Move jobs to Deleted, and stop those that are running."""
-    return ActionReport.of(admin.delete(body.targets(), body.state))
+    return ActionReport.of(admin.delete(body.targets(), listing(body.state)))
 
 
 @router.post("/jobs/restore")
 def restore_jobs(admin: AdminDep, body: Selection) -> ActionReport:
     """Put deleted jobs back as they were."""
-    return ActionReport.of(admin.restore(body.targets(), body.state))
+    return ActionReport.of(admin.restore(body.targets(), listing(body.state)))
 
 
 @router.post("/jobs/edit")
 def edit_jobs(admin: AdminDep, body: Move) -> ActionReport:
     """Move waiting or failed jobs to another queue, priority or time."""
-    return ActionReport.of(admin.edit(body.targets(), body.state, **body.destination()))
+    return ActionReport.of(admin.edit(body.targets(), listing(body.state), **body.destination()))
 
 
 @router.post("/jobs/preview")
 def preview_action(admin: AdminDep, body: Preview) -> list[Consequence]:
     """Say what else an action would do, such as start a child. Nothing changes."""
-    return admin.preview(body.action, body.targets(), body.state, **body.destination())
+    return admin.preview(body.action, body.targets(), listing(body.state), **body.destination())
 
 
 @router.post("/operations")
 def propose_operation(admin: AdminDep, body: Proposal) -> Operation:
     """Record and count the jobs that match now. Nothing changes until it is confirmed."""
-    return admin.propose(body.action, body.q, body.state, **body.destination())
+    return admin.propose(body.action, body.q, listing(body.state), **body.destination())
 
 
 @router.post("/operations/{operation_id}/confirm")

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, cast
 
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
 from stoker.admin.context import PAGE_SIZE
+from stoker.admin.facade.words import Direction
 from stoker.admin.search.parser import listing
 from stoker.admin.views.failures import FailureGroup
 from stoker.admin.views.jobs import JobInfo, JobPage, RunLog, Stack, Suggestion
@@ -41,7 +42,7 @@ def list_jobs(
     order: Order = None,
 ) -> JobPage:
     """Follow `next` until it is null: a search that runs out of time gives a short page."""
-    return admin.jobs(state, q, cursor=cursor, limit=limit, order=order)
+    return admin.jobs(listing(state), q, cursor=cursor, limit=limit, order=cast(Direction, order))
 
 
 @router.get("/counts")
@@ -53,7 +54,7 @@ def count_jobs(admin: AdminDep) -> dict[str, int]:
 @router.get("/jobs/export", response_class=JsonLines)
 def export_jobs(admin: AdminDep, state: ListName = None, q: Search = "") -> JsonLines:
     """Every match, as one JSON object on each line."""
-    lines = admin.export(q, state)
+    lines = admin.export(q, listing(state))
 
     def chunks() -> Iterator[str]:
         # Starlette fetches each chunk on a thread, which is too slow to do for each line.
@@ -76,7 +77,7 @@ def group_failures(
     limit: Limit = PAGE_SIZE,
 ) -> list[FailureGroup]:
     """The largest causes, each split into `parts` by its masked messages."""
-    return admin.failure_groups(state, limit=limit, catch_up=False)
+    return admin.failure_groups(listing(state), limit=limit, catch_up=False)
 
 
 @router.get("/jobs/{job_id}")

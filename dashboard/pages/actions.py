@@ -105,7 +105,7 @@ def propose(
     q: str = "",
 ) -> Response:
     back = Links(request).jobs(listing(state), q)
-    propose_matches = partial(admin.propose, action, q, state, as_listed=True)
+    propose_matches = partial(admin.propose, action, q, listing(state), as_listed=True)
     if action != Action.EDIT:
         return operation_response(request, propose_matches(), back)
     address = url(request, "/operations", state=state, q=q)

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from stoker.admin import Admin
+from stoker.admin.facade.words import Direction
 from stoker.admin.search.parser import QUALIFIERS, listing
 from stoker.admin.search.planner import common_lists
 from stoker.admin.search.terms import terms
@@ -79,7 +80,7 @@ def _groups(admin: Admin, shown: Listing, query: str) -> list[FailureGroup]:
     return [each for each in groups if not query or f"{query} ".startswith(f"{each.query} ")]
 
 
-def _order(sort: str) -> str | None:
+def _order(sort: str) -> Direction | None:
     """A list has one column to sort by. An age grows as its time goes back."""
     if not (sort := sort.strip().lower()):
         return None

@@ -46,7 +46,7 @@ def resume(request: Request, admin: AdminDep, name: Annotated[str, Form()]) -> R
 
 
 def task_response(
-    request: Request, admin: Admin, name: str, period: str, status: int = 200, **context: object
+    request: Request, admin: Admin, name: str, period: Period, status: int = 200, **context: object
 ) -> Response:
     task = admin.task(name, period)
     chart = admin.chart(period, task=task.name)

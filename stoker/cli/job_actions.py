@@ -14,6 +14,7 @@ from stoker.values.times import seconds
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
+    from stoker.admin.facade.words import StateName
     from stoker.admin.views.actions import Consequence, Operation
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
@@ -30,7 +31,7 @@ def run_action(
     admin: Admin,
     action: Action,
     ids: tuple[int, ...],
-    state: str | None,
+    state: StateName | None,
     query: str,
     everything: bool,
     yes: bool,

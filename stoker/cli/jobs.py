@@ -19,6 +19,7 @@ from stoker.values.text import plural
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
+    from stoker.admin.facade.words import Direction, StateName
     from stoker.admin.views.failures import FailureGroup, FailurePart
     from stoker.admin.views.jobs import JobSummary
 
@@ -73,11 +74,11 @@ job_argument = click.argument("job_id", metavar="ID", type=_job_id)
 def list_jobs(
     admin: Admin,
     words: tuple[str, ...],
-    state: str | None,
+    state: StateName | None,
     query: str,
     limit: int,
     cursor: str | None,
-    order: str | None,
+    order: Direction | None,
 ) -> None:
     """List or search jobs. This is the default."""
     search = " ".join([query, *words])
@@ -108,7 +109,7 @@ def counts(admin: Admin) -> None:
 @group.command()
 @click.option("--state", "-s", default="failed", help="failed (the default) or retries.")
 @limit_option
-def failures(admin: Admin, state: str, limit: int) -> None:
+def failures(admin: Admin, state: StateName, limit: int) -> None:
     """Group failures by cause, and split each cause by message."""
     groups = admin.failure_groups(state, limit=limit)
     headings = ("Jobs", "Search", "First seen", "Last seen", "Message")
@@ -148,7 +149,7 @@ def stack(admin: Admin, job_id: int) -> None:
 @click.argument("words", metavar="[SEARCH]...", nargs=-1)
 @state_option
 @query_option
-def export(admin: Admin, words: tuple[str, ...], state: str | None, query: str) -> None:
+def export(admin: Admin, words: tuple[str, ...], state: StateName | None, query: str) -> None:
     """Print every matching job as JSON Lines, with full arguments, results and errors."""
     search = " ".join([query, *words])
     first = admin.jobs(state, search, limit=1, time_limit=0)

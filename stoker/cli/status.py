@@ -15,6 +15,7 @@ from stoker.errors import StorageError
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
+    from stoker.admin.facade.words import PeriodName
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _MAX_BARS = 60
@@ -23,7 +24,7 @@ _COLOURS = {"error": "red", "warning": "yellow", "hint": "cyan"}
 
 @click.command(cls=AdminCommand)
 @period_option("hour")
-def status(admin: Admin, period: str) -> None:
+def status(admin: Admin, period: PeriodName) -> None:
     """Show job counts, servers and recent throughput."""
     headline, chart = admin.headline(), admin.chart(period)
     if output.wants_json():

@@ -17,6 +17,7 @@ from stoker.values.states import Isolation
 
 if TYPE_CHECKING:
     from stoker.admin import Admin
+    from stoker.admin.facade.words import PeriodName
     from stoker.admin.views.forms import FormField
     from stoker.admin.views.stats import Percentiles, TaskInfo
 
@@ -37,7 +38,7 @@ priority_option = click.option("--priority", type=int, help="Higher goes first."
 
 @group.command("list")
 @period_option("day")
-def list_tasks(admin: Admin, period: str) -> None:
+def list_tasks(admin: Admin, period: PeriodName) -> None:
     """List the tasks with their runs and times. This is the default."""
     tasks = admin.tasks(period)
     rows = [{"Task": task.name} | _facts(task) for task in tasks]
@@ -49,7 +50,7 @@ def list_tasks(admin: Admin, period: str) -> None:
 @group.command()
 @click.argument("name")
 @period_option("day")
-def show(admin: Admin, name: str, period: str) -> None:
+def show(admin: Admin, name: str, period: PeriodName) -> None:
     """Show a task's statistics, options and parameters."""
     task = admin.task(name, period)
     fields = admin.task_form(task.name).fields if task.spec else []

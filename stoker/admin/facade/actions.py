@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Unpack
 
 from stoker.admin.context import Context
+from stoker.admin.facade.words import ActionName, StateName
 from stoker.admin.jobs import actions, bulk, edits, operations
 from stoker.admin.jobs.edits import Destination
 from stoker.admin.views.actions import Consequence, Operation
@@ -19,7 +20,7 @@ class JobActions(Context):
     def requeue(
         self,
         ids: Iterable[int | Target],
-        state: str | None = None,
+        state: StateName | None = None,
         *,
         args: Mapping[str, Any] | None = None,
         from_text: bool = False,
@@ -32,7 +33,7 @@ class JobActions(Context):
             return actions.correct(self, ids, state, args, from_text)
         return actions.act(self, Instruction(Action.REQUEUE, self.actor.name), ids, state)
 
-    def delete(self, ids: Iterable[int | Target], state: str | None = None) -> ActionResult:
+    def delete(self, ids: Iterable[int | Target], state: StateName | None = None) -> ActionResult:
         return actions.act(self, Instruction(Action.DELETE, self.actor.name), ids, state)
 
     def cancel(self, ids: Iterable[int | Target]) -> ActionResult:
@@ -40,14 +41,14 @@ class JobActions(Context):
         instruction = Instruction(Action.DELETE, self.actor.name, unfinished_only=True)
         return actions.act(self, instruction, ids, None)
 
-    def restore(self, ids: Iterable[int | Target], state: str | None = None) -> ActionResult:
+    def restore(self, ids: Iterable[int | Target], state: StateName | None = None) -> ActionResult:
         """Undo a Delete: each job goes back to the state and the time that it had."""
         return actions.act(self, Instruction(Action.RESTORE, self.actor.name), ids, state)
 
     def edit(
         self,
         ids: Iterable[int | Target],
-        state: str | None = None,
+        state: StateName | None = None,
         **destination: Unpack[Destination],
     ) -> ActionResult:
         """Move waiting or failed jobs to another `queue`, `priority` or time (`at`)."""
@@ -56,9 +57,9 @@ class JobActions(Context):
 
     def preview(
         self,
-        action: str,
+        action: ActionName,
         ids: Iterable[int | Target],
-        state: str | None = None,
+        state: StateName | None = None,
         **destination: Unpack[Destination],
     ) -> list[Consequence]:
         """What an `Action` on these jobs would do that may not be expected. Nothing changes."""
@@ -68,9 +69,9 @@ class JobActions(Context):
 
     def propose(
         self,
-        action: str,
+        action: ActionName,
         query: str = "",
-        state: str | None = None,
+        state: StateName | None = None,
         *,
         as_listed: bool = False,
         **destination: Unpack[Destination],

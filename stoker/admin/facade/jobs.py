@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from stoker.admin.context import PAGE_SIZE, Context
+from stoker.admin.facade.words import Direction, StateName
 from stoker.admin.jobs import detail, failures, lists
 from stoker.admin.search import suggestions
 from stoker.admin.snapshot import by_listing, take_snapshot
@@ -44,25 +45,25 @@ class JobQueries(Context):
 
     def jobs(
         self,
-        state: str | None = None,
+        state: StateName | None = None,
         query: str = "",
         *,
         cursor: str | None = None,
         limit: int = PAGE_SIZE,
         time_limit: float = 2.0,
         tracebacks: bool = False,
-        order: str | None = None,
+        order: Direction | None = None,
     ) -> JobPage:
         """One page. A search stops at its time limit."""
         return lists.page(self, state, query, cursor, limit, time_limit, tracebacks, order)
 
     def search(
-        self, query: str = "", state: str | None = None, *, order: str | None = None
+        self, query: str = "", state: StateName | None = None, *, order: Direction | None = None
     ) -> Iterator[JobSummary]:
         """Every match, however long that takes. A bad query raises at once."""
         return lists.all_matches(self, state, query, order)
 
-    def export(self, query: str = "", state: str | None = None) -> Iterator[str]:
+    def export(self, query: str = "", state: StateName | None = None) -> Iterator[str]:
         """Every match as JSON Lines, with whole values. A bad query raises at once."""
         return lists.export(self, state, query)
 
@@ -71,7 +72,7 @@ class JobQueries(Context):
         return suggestions.suggest(self, query)
 
     def failure_groups(
-        self, state: str = "failed", *, limit: int = 50, catch_up: bool = True
+        self, state: StateName = "failed", *, limit: int = 50, catch_up: bool = True
     ) -> list[FailureGroup]:
         """The largest groups of jobs with one cause, in "failed" or "retries", with their parts.
 

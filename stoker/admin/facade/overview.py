@@ -2,6 +2,7 @@
 
 from stoker.admin import pausing, problems, stats
 from stoker.admin.context import Context
+from stoker.admin.facade.words import PeriodName
 from stoker.admin.search import names
 from stoker.admin.snapshot import take_snapshot
 from stoker.admin.views.problems import Problem
@@ -26,7 +27,7 @@ class Overview(Context):
         return stats.headline(self)
 
     def chart(
-        self, period: str = "hour", *, queue: str | None = None, task: str | None = None
+        self, period: PeriodName = "hour", *, queue: str | None = None, task: str | None = None
     ) -> Chart:
         """Series for a `Period`: "minutes", "hour", "day" or "week"."""
         return stats.chart(self, period, queue, task)
@@ -46,10 +47,10 @@ class Overview(Context):
         with take_snapshot(self) as snapshot:
             return names.unused_queue_warning(snapshot, queue_name(name))
 
-    def tasks(self, period: str = "day") -> list[TaskInfo]:
+    def tasks(self, period: PeriodName = "day") -> list[TaskInfo]:
         return stats.tasks(self, period)
 
-    def task(self, name: str, period: str = "day") -> TaskInfo:
+    def task(self, name: str, period: PeriodName = "day") -> TaskInfo:
         return stats.tasks(self, period, name)[0]
 
     def pause_task(self, name: str) -> bool:
