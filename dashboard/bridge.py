@@ -28,6 +28,7 @@ from .auth.hosted import HostedBackend
 from .common import assets, monitoring
 from .common.context import database_of, settings_of
 from .common.errors import MAX_BODY_BYTES
+from .green_threads import confine_event_loops
 
 HostResponse = TypeVar("HostResponse")
 
@@ -123,6 +124,7 @@ _building = threading.Lock()
 
 def _dashboard_of(app: Client) -> Dashboard:
     app.producer.warn_if_default()
+    confine_event_loops()
     with _building:
         if app not in _dashboards:
             _dashboards[app] = build_mounted(app, _Backend())
