@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from stoker.admin import Admin
 from stoker.admin.views.forms import JobForm
+from stoker.admin.views.stats import Period
 from stoker.errors import ArgumentError
 from stoker.values.actions import Target
 from stoker.values.states import State, parse_enum
@@ -33,7 +34,7 @@ def run(
     slug: str,
     sent: SubmittedDep,
     name: str = "",
-    period: str = "hour",
+    period: Period = Period.HOUR,
 ) -> Response:
     form = admin.task_form(name or slug)
     try:
