@@ -1,5 +1,6 @@
 """Hiding secrets in whatever a process sends to Sentry."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
@@ -22,6 +23,9 @@ _PROTOCOL = {
     *("level", "severity_text", "status", "type", "platform", "sdk", "modules"),
     *("release", "environment", "abs_path", "filename", "function", "module"),
 }
+#: A request to the dashboard has arguments whose secrets are never learned if it is refused.
+_BODIES = ("data", "http.request.body.data")
+_HAS_ARGUMENTS = re.compile(r"""(?:^|['"&])(?:args\\?['"] ?:|arg\.\w|other_arguments)""")
 _LONGEST_REMEMBERED = 10_000
 
 apps: list[App] = []
@@ -85,6 +89,8 @@ class Scrubber:
         if self._redactor.is_secret_field(name, value):
             return HIDDEN
         if name == "db.params" and self._job_has_secrets:
+            return HIDDEN
+        if name in _BODIES and _HAS_ARGUMENTS.search(str(value)):
             return HIDDEN
         if isinstance(value, Mapping):
             return {self.text(str(key)): self._app_data(item, key) for key, item in value.items()}

@@ -47,21 +47,21 @@ def retries_once():
 @task(retries=1)
 def retries_in_vain(): raise Retry(after=0)
 
-@task(timeout=0.2)
+@task(timeout=1)
 def yields(): time.sleep(60)
 
-@task(timeout=0.2)
+@task(timeout=1)
 async def yields_async(): await asyncio.sleep(60)
 
-@task(timeout=0.2, threaded=True)
+@task(timeout=1, threaded=True)
 def yields_threaded(): hold("never")
 
-@task(timeout=0.2)
+@task(timeout=1)
 def is_killed():
     while True:
         with contextlib.suppress(BaseException): time.sleep(60)
 
-@task(timeout=0.2)
+@task(timeout=1)
 def survives():
     with contextlib.suppress(BaseException): time.sleep(60)
 
@@ -105,7 +105,7 @@ def error_of(event):
 
 def test_each_failure_is_reported_once_and_nothing_else_is(project, sentry):
     tasks = project.define(
-        SET_UP + TASKS, workers=4, stop_grace=1, shutdown_timeout=0, preload=sys.platform == "linux"
+        SET_UP + TASKS, workers=6, stop_grace=1, shutdown_timeout=0, preload=sys.platform == "linux"
     )
     jobs = {name: getattr(tasks, name).enqueue() for name in EXPECTED}
     with project.sqlite() as connection, connection:

@@ -87,6 +87,8 @@ if __name__ == "__main__":
         plain.using(session=session, delay=600).enqueue(given)
         short.using(session=session, delay=600).enqueue(given[:3])
         session.commit()
+    for body in ({"args": {"login": given[:3]}}, {"arg.login": given[:3]}):
+        sentry_sdk.capture_event({"message": "Refused form", "request": {"data": body}})
     try:
         raise RuntimeError(f"The view failed: {os.environ['DATABASE_PASSWORD']} at {url}")
     except RuntimeError:
@@ -120,7 +122,7 @@ def test_no_secret_reaches_sentry_by_any_route(project, sentry):
     assert TOKEN.encode().hex() not in text
     for arrived in ("The view failed", "used.txt", "call [hidden]", "true [hidden]", "select ?"):
         assert arrived in text
-    assert len(sentry.events()) == 12
+    assert len(sentry.events()) == 14
     failure = sentry.events("plain")[-1]
     assert "Refused [hidden]" in [each["value"] for each in failure["exception"]["values"]]
     [later] = sentry.events("later")
