@@ -88,14 +88,16 @@ class Producer:
             # A job waits for a connection for as long as it takes, or until it is stopped.
             pool = PoolLimits(size=1, patience=math.inf, lifetime=_WORKER_CONNECTION_LIFETIME)
         database = Database(self._settings.url, migrate=self._settings.auto_migrate, pool=pool)
-        database.current_transaction = self._current_connection
+        database.callers.find_current = self._current_connection
         # Threads may get here together, and must end up with one pool.
         opened: Database = vars(self).setdefault("database", database)
         return opened
 
     def joined(self, session: Any) -> Any:
         """The given session, or else that of a framework's transaction on the jobs' database."""
-        return sessions.current() if session is None and self.database.joinable() else session
+        return (
+            sessions.current() if session is None and self.database.callers.current() else session
+        )
 
     def _current_connection(self) -> Connection | None:
         session = sessions.current()
@@ -119,9 +121,9 @@ class Producer:
 
     def read(self, work: Callable[[Transaction], Result]) -> Result:
         """It also sees the jobs of a framework's transaction that the caller is in."""
-        if not (connection := self.database.joinable()):
+        if not (connection := self.database.callers.current()):
             return self.database.read_with_retry(work)
-        with self.database.read_in(connection) as tx:
+        with self.database.callers.join(connection, write=False) as tx:
             return work(tx)
 
     def transaction(self, session: Any) -> AbstractContextManager[Transaction]:
@@ -141,12 +143,12 @@ class Producer:
         if session is not None:
             connection: Connection | None = sessions.connection_of(session)
         else:
-            connection = self.database.joinable() if sessions.framework else None
+            connection = self.database.callers.current() if sessions.framework else None
         if not self._names_are_shared:
             from stoker.storage.secret_names import add_before_enqueue
 
             is_stored = add_before_enqueue(self.database, self._settings, connection)
-            self._names_are_shared = is_stored and not self.database.locked_by_caller()
+            self._names_are_shared = is_stored and not self.database.callers.holding_lock()
         return connection
 
     async def run_async(self, session: Any, work: Callable[[Any], Result]) -> Result:
@@ -169,18 +171,22 @@ class Producer:
 
         read = partial(job_rows.states_and_runs, ids=[job_id])
         found = self.database.read_with_retry(read, fixed_plans=True)
-        if not found and self.database.joinable():
+        if not found and self.database.callers.current():
             found = self.read(read)
         return found[job_id][0] if found else None
+
+    def holds_write_lock(self) -> bool:
+        """Whether the caller is in a transaction that keeps servers from writing."""
+        return sessions.current() is not None and self.database.callers.holding_lock() is not None
 
     def check_can_wait(self, job_id: int) -> None:
         """Refuse a wait that could end only after the caller's own transaction."""
         from stoker.storage.queries import job_rows
 
-        if not self.database.joinable():
+        if not self.database.callers.current():
             return
         read = partial(job_rows.states_and_runs, ids=[job_id])
-        if self.database.locked_by_caller():
+        if self.holds_write_lock():
             is_blocked = any(row[0] not in FINISHED for row in self.read(read).values())
             reason = "SQLite lets no server write until then"
         else:

@@ -36,7 +36,8 @@ _marks = itertools.count(time.time_ns())
 class Rollbacks:
     """SQLAlchemy and Django tell of a rollback at once. A driver is asked, in `notice`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, outlives_connections: bool = False) -> None:
+        self._outlives_connections = outlives_connections
         self._driver_logs: set[_DriverLog] = set()
 
     def watch(self, session: Any, undo: Undo) -> None:
@@ -49,6 +50,8 @@ class Rollbacks:
             log = _driver_logs.setdefault(id(borrowed.driver_connection), _DriverLog(borrowed))
             self._driver_logs.add(log)
             log.add(borrowed, undo)
+            if self._outlives_connections:
+                borrowed.before_close(log.notice)
         else:
             connection = sessions.connection_of(session)
             if not connection.in_transaction():

@@ -22,7 +22,7 @@ class SandboxProducer(Producer):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._rollbacks = Rollbacks()
+        self._rollbacks = Rollbacks(outlives_connections=True)
 
     def joined(self, session: Any) -> Any:
         return sessions.current() if session is None else session

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from stoker.errors import ArgumentError
@@ -111,10 +110,6 @@ async def run_async(session: Any, work: Callable[[Any], Result]) -> Result:
             raise _unsupported(session)
         return cast(Result, await session.run_sync(work))
     return await _to_its_end(partial(work, session))
-
-
-def on_rollback(connection: Connection, undo: Callable[[], None]) -> None:
-    import_module("stoker.client.rollbacks").Rollbacks().watch(connection, undo)
 
 
 def is_async(session: Any) -> bool:

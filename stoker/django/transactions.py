@@ -77,6 +77,9 @@ class _Transactions:
             wal_bug.take_over_checkpoints(connection.connection, path)
             # By default, a block that reads and then writes fails if a server commits in between.
             connection.transaction_mode = connection.transaction_mode or "IMMEDIATE"
+            if "timeout" not in connection.settings_dict["OPTIONS"]:
+                # SQLite's waiting is unfair, so among many writers its usual 5 s can run out.
+                connection.connection.execute("PRAGMA busy_timeout = 30000")
 
     def _session_of_coroutine(self) -> Any:
         if session := self._open_on(threading.current_thread()):

@@ -11,9 +11,9 @@ from typing import Any, TypeVar, TypeVarTuple
 from sqlalchemy import Connection, Executable
 from sqlalchemy.exc import DBAPIError
 
-from stoker.errors import ArgumentError, DatabaseNotReady, StokerError, StorageError
+from stoker.errors import DatabaseNotReady, StokerError, StorageError
 from stoker.storage import fork_hooks, migrations
-from stoker.storage.dialects import caller_transaction
+from stoker.storage.callers import Callers
 from stoker.storage.dialects.base import LOCK_TIMEOUT, Contention, Dialect, Disconnected, PoolLimits
 from stoker.storage.migrations.steps import IndexBuild
 from stoker.storage.retries import log_recovered, log_retry
@@ -55,8 +55,7 @@ class Database:
         self._patient = patient
         self._id: str | None = None
         self._admitted_to: str | None = None
-        #: Gives the connection of a framework's transaction that the calling code is in.
-        self.current_transaction: Callable[[], Connection | None] | None = None
+        self.callers = Callers(self.dialect, self.prepare, self._prepare_for_caller, self._read_row)
         self._errors = (DBAPIError, OSError, self.dialect.driver_error)
         fork_hooks.dialects.add(self.dialect)
 
@@ -69,12 +68,8 @@ class Database:
     ) -> AbstractContextManager[Transaction]:
         """Given a caller's connection, work in its transaction, which the caller commits."""
         if callers is not None:
-            return self._in_caller_transaction(callers)
+            return self.callers.join(callers)
         return self._own_or_current(write=True, fixed_plans=fixed_plans)
-
-    def read_in(self, callers: Connection) -> AbstractContextManager[Transaction]:
-        """Read what the caller's transaction sees."""
-        return self._in_caller_transaction(callers, write=False)
 
     def autocommit(self) -> AbstractContextManager[Transaction]:
         """Run fixed-plan statements that each commit alone, and need no BEGIN.
@@ -121,7 +116,7 @@ class Database:
         self.write_with_retry(work)
 
     def insert_directly(self, statement: Executable, parameters: dict[str, Any]) -> int | None:
-        if self.current_transaction and (callers := self.locked_by_caller()):
+        if callers := self.callers.holding_lock():
             with self.write(callers) as tx:
                 result = tx.execute(statement, **parameters)
                 return result.lastrowid if result.rowcount else None
@@ -132,47 +127,13 @@ class Database:
         except self._errors as error:
             raise self._storage_error(error, may_have_committed=True) from error
 
-    def joinable(self) -> Connection | None:
-        """The connection of the current transaction, if that is on this database."""
-        connection = self.current_transaction and self.current_transaction()
-        return connection if connection and not self._other_database(connection) else None
-
-    def locked_by_caller(self) -> Connection | None:
-        """The same, if Stoker's own connections could wait for it. They must not be used then."""
-        connection = self.joinable() if self.dialect.single_writer else None
-        return connection if connection and self.dialect.locks_out(connection) else None
-
     def _own_or_current(
         self, *, write: bool = False, fixed_plans: bool, autocommit: bool = False
     ) -> AbstractContextManager[Transaction]:
-        if self.current_transaction and (callers := self.locked_by_caller()):
-            return self._in_caller_transaction(callers, write=write)
+        if callers := self.callers.holding_lock():
+            return self.callers.join(callers, write=write)
         self.prepare()
         return self._transaction(write=write, fixed_plans=fixed_plans, autocommit=autocommit)
-
-    def _other_database(self, connection: Connection) -> str | None:
-        with caller_transaction.borrowing(connection):
-            return self.dialect.other_database(connection, self.prepare, self._read_row)
-
-    @contextmanager
-    def _in_caller_transaction(
-        self, connection: Connection, *, write: bool = True
-    ) -> Iterator[Transaction]:
-        if other := self._other_database(connection):
-            raise ArgumentError(
-                f"session= points at another database ({other}), "
-                f"but the jobs are kept in {self.location}."
-            )
-        dialect = self.dialect
-        with caller_transaction.borrowing(connection):
-            if dialect.single_writer:
-                self._prepare_for_caller(connection)
-            with (
-                caller_transaction.atomically(connection, dialect) if write else nullcontext(),
-                dialect.joining(connection, write=write),
-            ):
-                now = dialect.clock().get("now", time.time())
-                yield Transaction(connection, dialect, lambda: now)
 
     def is_refusal(self, error: Exception) -> bool:
         """Whether a write failed for what it held, rather than for the state of the database."""
@@ -198,7 +159,7 @@ class Database:
         """Check the schema, creating or upgrading it if allowed, and return the database's id."""
         if (database_id := self._id) is not None:
             return database_id
-        if callers := self.locked_by_caller():
+        if callers := self.callers.holding_lock():
             return self._prepare_for_caller(callers)
         with self._translating_errors():
             if not self.dialect.open(create=self._migrate):

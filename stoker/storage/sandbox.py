@@ -1,16 +1,17 @@
 """What `stoker.testing` needs of its throwaway SQLite database."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import delete, select, text
 
-from stoker.errors import StorageError
 from stoker.storage.database import Database
 from stoker.storage.schema.queue import batches, dependencies, jobs
 from stoker.storage.transaction import Transaction
 from stoker.values.states import State
+from stoker.values.urls import SQLITE
 
 #: The ids of new rows, by their table's name.
 Created = dict[str, list[int]]
@@ -25,9 +26,8 @@ def waiting(tx: Transaction, task: str | None) -> Sequence[Any]:
 
 
 @contextmanager
-def noting_new_jobs(tx: Transaction, created: Any = None) -> Iterator[Any]:
+def noting_new_jobs(tx: Transaction, created: Created) -> Iterator[None]:
     """Collect the ids of the rows that the block inserts, so that `undo` can remove them."""
-    created = {} if created is None else created
     tx.execute(text("CREATE TEMP TABLE created (name, id)"))
     for table in (jobs, batches, dependencies):
         tx.execute(
@@ -36,7 +36,7 @@ def noting_new_jobs(tx: Transaction, created: Any = None) -> Iterator[Any]:
                 f"BEGIN INSERT INTO created VALUES ('{table.name}', new.id); END"
             )
         )
-    yield created
+    yield
     for name, row_id in tx.execute(text("SELECT name, id FROM created")).all():
         created.setdefault(name, []).append(row_id)
     for table in (jobs, batches, dependencies):
@@ -46,7 +46,9 @@ def noting_new_jobs(tx: Transaction, created: Any = None) -> Iterator[Any]:
 
 def undo(database: Database, created: Created) -> None:
     # The sandbox may be gone by the time that a fixture rolls back.
-    with suppress(StorageError), database.write() as tx:
+    if not Path(database.url.removeprefix(SQLITE)).exists():
+        return
+    with database.write() as tx:
         for name, ids in created.items():
             table = jobs.metadata.tables[name]
             tx.execute(delete(table).where(tx.among(table.c.id, ids)))

@@ -11,6 +11,7 @@ from psycopg.rows import dict_row
 from psycopg.types.string import TextLoader
 
 from stoker import ArgumentError, NotFound, Stoker
+from stoker.storage.dialects import borrowed
 from stoker.testing import isolated
 from tests.support.machine import until
 
@@ -95,6 +96,20 @@ def test_with_autocommit_each_write_commits_whole_unless_the_caller_began(app, p
         ping.using(session=connection).enqueue()
         connection.execute("ROLLBACK")
         assert total(app) == 5
+
+
+def test_an_interrupt_leaves_no_transaction_of_stokers_open(app, ping, database_url, monkeypatch):
+    def interrupt(cursor, text, parameters=()):
+        if text.startswith("INSERT"):
+            raise KeyboardInterrupt
+        execute(cursor, text, parameters)
+
+    execute = borrowed._Cursor.execute
+    monkeypatch.setattr(borrowed._Cursor, "execute", interrupt)
+    with connect(database_url, autocommit=True) as connection:
+        with pytest.raises(KeyboardInterrupt):
+            ping.using(session=connection).enqueue()
+        assert not in_transaction(connection)
 
 
 @on_sqlite
@@ -204,6 +219,9 @@ def test_isolated_removes_the_jobs_of_a_rollback(app, ping, database_url):
         connection.execute("ROLLBACK TO mine")
         connection.commit()
         assert [call.job for call in jobs.enqueued()] == [kept]
+        if database_url.startswith("postgres"):
+            ping.using(session=connection).enqueue()
+            connection.rollback()
         connection.close()
         assert jobs.run() == [kept]
 

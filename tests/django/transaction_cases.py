@@ -215,9 +215,8 @@ def case_sqlite_is_shared_safely():
     name = str(connection.settings_dict["NAME"])
     with closing(sqlite3.connect(name)) as raw:
         for each in (raw, connection.cursor()):
-            assert (
-                each.execute("PRAGMA wal_autocheckpoint").fetchone() == (0,)
-            ) == HAS_WAL_RESET_BUG
+            [pages] = each.execute("PRAGMA wal_autocheckpoint").fetchone()
+            assert (pages == 0) == HAS_WAL_RESET_BUG
     write = f"import sqlite3; sqlite3.connect({name!r}, timeout=0).execute('BEGIN IMMEDIATE')"
     with atomic():
         # Closing any descriptor of the file would drop all of this process's locks on it.

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple
 
 from sqlalchemy import Connection, Engine, NullPool, create_engine
@@ -38,7 +39,7 @@ class Borrowed:
 
     def connection(self) -> Connection:
         # The engine never connects, so it asks the database nothing and installs no handlers.
-        return Connection(_engine(self.scheme, self.paramstyle), self)  # type: ignore[arg-type]
+        return _Connection(_engine(self.scheme, self.paramstyle), self)  # type: ignore[arg-type]
 
     def run(self, text: str, parameters: Any = ()) -> Result:
         """Run a statement with plain rows and types, however the caller has set up its own."""
@@ -52,17 +53,25 @@ class Borrowed:
         """Return that number, or None if it cannot be read now. This begins no transaction."""
         raise NotImplementedError
 
+    def before_close(self, call: Callable[[], None]) -> None:
+        """Have this called while the connection is still open, if the driver allows that."""
+
     def cursor(self) -> "_Cursor":
         return _Cursor(self)
 
     def rollback(self) -> None:
         """SQLAlchemy may call this after an error, but the transaction is the caller's."""
 
-    def invalidate(self, *_: object, **__: object) -> None:
-        """Nor may it close the connection."""
+
+class _Connection(Connection):
+    def invalidate(self, exception: BaseException | None = None) -> None:
+        """After an interrupt it would close the caller's connection, and refuse to clean up."""
 
 
 class _Cursor:
+    #: With psycopg2, SQLAlchemy would log and clear the notices of the caller's connection.
+    connection = SimpleNamespace(notices=None)
+
     def __init__(self, borrowed: Borrowed) -> None:
         self._borrowed = borrowed
 
@@ -93,6 +102,7 @@ def _engine(scheme: str, paramstyle: str) -> Engine:
     engine = create_engine(
         f"{scheme}://", poolclass=NullPool, paramstyle=paramstyle, hide_parameters=True
     )
+    # Its own check would read what only a real connection has.
     engine.dialect.is_disconnect = lambda *_: False  # type: ignore[method-assign]
     # Only SQLite's is needed, for a migration, and its driver knows it without a connection.
     engine.dialect.server_version_info = getattr(engine.dialect.dbapi, "sqlite_version_info", None)

@@ -1,6 +1,8 @@
 """A caller's psycopg connection."""
 
 import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -54,6 +56,16 @@ class BorrowedPsycopg(Borrowed):
         if not result.ntuples or int(result.get_value(0, 0)) != self._backend:
             return None
         return int(result.get_value(0, 1) or 0)
+
+    def before_close(self, call: Callable[[], None]) -> None:
+        driver = self.driver_connection
+
+        def close() -> Any:
+            call()
+            return type(driver).close(driver)
+
+        with suppress(AttributeError):
+            driver.close = close
 
 
 class BorrowedAsyncPsycopg(BorrowedPsycopg):
