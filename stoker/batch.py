@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from stoker.client.client import Client
 from stoker.client.rollbacks import Rollbacks
+from stoker.client.sessions import is_django
 from stoker.errors import ArgumentError
 from stoker.serialization.job_spec import EncodedArguments, JobSpec, Parents
 from stoker.values.text import checked_name
@@ -133,9 +134,9 @@ class Batch:
         with self._lock:
             ids = [self._spare_ids.pop() for _ in range(min(count, len(self._spare_ids)))]
         if not (short := count - len(ids)):
-            # It may be in a savepoint by now. Only a framework's is known without a query.
-            if session is None:
-                self._watch(None)
+            # It may be in a savepoint by now, which only Django tells without a query.
+            if session is None or is_django(session):
+                self._watch(session)
         else:
             # Reserve as many again as it has, so that a large batch needs few round trips.
             spare = min(len(self._job_ids), _MOST_SPARE_IDS)
