@@ -99,6 +99,7 @@ class App(Protocol):
 
     registry: Registry
     settings: Settings
+    producer: Any
 
     def read_parent_results(self, job_id: int) -> list[tuple[str, str | None]]: ...
 

@@ -99,7 +99,7 @@ class WorkerRuntime(AppRuntime):
             os._exit(1)
 
     def _may_wait(self) -> bool:
-        return not self.pipe.forked
+        return not (self.pipe.forked or self.app.producer.holds_write_lock())
 
     def _collect_garbage(self) -> None:
         """Free the locals of a failed job, which its exception often keeps alive in a cycle.

@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+from stoker.storage.dialects.sqlite.wal_bug import HAS_WAL_RESET_BUG
+
 PAGE = Path(__file__).parents[2] / "docs/process-hooks.md"
 PATCHED = [
     "concurrent.futures.thread.ThreadPoolExecutor.submit",
@@ -14,6 +16,8 @@ PATCHED = [
     "subprocess.Popen.__init__",
     "threading.Thread.start",
 ]
+#: The guard against lost pages.
+ON_SQLITE = ["sqlite3.connect", "sqlite3.dbapi2.connect"] if HAS_WAL_RESET_BUG else []
 SETTINGS = {"workers": 1}
 TASKS = '''
 import concurrent.futures.thread, io, threading
@@ -60,16 +64,17 @@ def log_past_the_supported_hooks(password: str):
 '''
 
 
-def test_a_worker_replaces_only_the_documented_methods(tasks):
-    assert tasks.replaced.enqueue().wait(30) == PATCHED
+def test_a_worker_replaces_only_the_documented_methods(served, tasks):
+    guard = ON_SQLITE if served.url.startswith("sqlite") else []
+    assert tasks.replaced.enqueue().wait(30) == sorted(PATCHED + guard)
     for name in PATCHED:
         assert f"`{'.'.join(name.split('.')[-2:])}`" in PAGE.read_text()
 
 
-def test_an_app_that_enqueues_has_nothing_replaced(local):
+def test_an_app_that_enqueues_has_only_the_sqlite_guard(local):
     name = local.define(TASKS).__name__
     script = f"from {name} import replaced; replaced.enqueue(); print('replaced:', replaced())"
-    local.spawn([sys.executable, "-c", script]).wait_for("replaced: []")
+    local.spawn([sys.executable, "-c", script]).wait_for(f"replaced: {ON_SQLITE}")
 
 
 def test_records_are_redacted_whatever_their_logger_handler_and_factory(tasks):
