@@ -32,7 +32,6 @@ def test_enqueues_join_atomic(tmp_path, database_url):
         site.add("shop/settings.py", OTHER)
         site.add("orders/tasks.py", TASKS)
         site.add("cases.py", Path(__file__).with_name("transaction_cases.py").read_text())
-        site.manage("migrate", "orders")
         server = site.spawn([sys.executable, "manage.py", "stoker", "server"])
         server.wait_for("is ready")
         site.manage("shell", "-c", "import cases")

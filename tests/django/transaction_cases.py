@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 from asgiref.sync import ThreadSensitiveContext, async_to_sync, sync_to_async
+from django.core.management import call_command
 from django.db import IntegrityError, connection, connections, transaction
 from django.db.transaction import TransactionManagementError, atomic
 from django.test.utils import CaptureQueriesContext
@@ -226,5 +227,6 @@ def case_sqlite_is_shared_safely():
         )
 
 
+call_command("migrate", "orders")
 for case in [each for name, each in globals().copy().items() if name.startswith("case_")]:
     case()
