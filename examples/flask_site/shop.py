@@ -61,8 +61,9 @@ def create_app(config: dict[str, Any] | None = None) -> Flask:
     with app.app_context():
         db.create_all()
         jobs.configure(database_url=db.engine.url)
-        # With --preload, forked workers must not share the connection that made the tables.
-        db.engine.dispose()
+        if stoker.is_loading_app():
+            # With --preload, forked workers must not share the connection that made the tables.
+            db.engine.dispose()
     stoker.flask.init_app(app, jobs, authorize=staff_member)
     return app
 
