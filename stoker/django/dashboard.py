@@ -34,16 +34,13 @@ def staff(request: HttpRequest) -> User | None:
     user = request.user
     if not (user.is_active and getattr(user, "is_staff", False)):
         return None
-    return User(
-        user.get_username(), "operator" if getattr(user, "is_superuser", False) else "viewer"
-    )
+    may_act = getattr(user, "is_superuser", False)
+    return User(user.get_username(), "operator" if may_act else "viewer")
 
 
 def dashboard_urls(*, authorize: Authorize = staff) -> tuple[Any, str | None, str | None]:
     """`authorize(request)` gets Django's request, and lets someone in by returning a `User`."""
     check_mount(authorize, extra="django")
-    if inspect.iscoroutinefunction(authorize):
-        authorize = async_to_sync(authorize)
 
     # The dashboard itself refuses anonymous visitors, and actions that come from other sites.
     @csrf_exempt
@@ -64,12 +61,8 @@ def dashboard_urls(*, authorize: Authorize = staff) -> tuple[Any, str | None, st
             body=request.read(bridge.BODY_BYTES),
         )
 
-        def verdict() -> Any:
-            return authorize(request) or _refusal(request, visit)
-
-        response: HttpResponseBase = bridge.respond(
-            app, visit, verdict, partial(_response, request)
-        )
+        verdict, convert = partial(_verdict, authorize, request, visit), partial(_response, request)
+        response: HttpResponseBase = bridge.respond(app, visit, verdict, convert)
         return response
 
     # On SQLite, a request's transaction may hold the write lock that the dashboard needs.
@@ -82,9 +75,10 @@ def dashboard_urls(*, authorize: Authorize = staff) -> tuple[Any, str | None, st
     return include((routes, "stoker"))
 
 
-def _refusal(request: HttpRequest, visit: Visit) -> HttpResponseBase | None:
-    if not hasattr(request, "user"):
-        return None
+def _verdict(authorize: Authorize, request: HttpRequest, visit: Visit) -> Any:
+    call = async_to_sync(authorize) if inspect.iscoroutinefunction(authorize) else authorize
+    if (verdict := call(request)) or not hasattr(request, "user"):
+        return verdict
     if request.user.is_authenticated:
         raise PermissionDenied("Your account may not open the job dashboard.")
     from django.contrib.auth.views import redirect_to_login  # It imports models.
