@@ -69,6 +69,12 @@ class Client:
         **settings: Any,
     ) -> None:
         """Change settings before the first use, as an app factory does. Tasks follow them."""
+        if database_url is not None and not self.producer.wants_server:
+            try:
+                urls.database_url(database_url)
+            except ConfigurationError:
+                # A test's factory often gives an in-memory database, and its jobs need none.
+                database_url = None
         own = self._own_settings.changed(
             database_url=database_url, log_level=log_level, log_format=log_format, **settings
         )

@@ -21,6 +21,9 @@ def database_url(url: object) -> str:
     """The URL without its driver, and with an absolute path if it names a SQLite file."""
     if isinstance(url, os.PathLike):
         return _sqlite(os.fspath(url))
+    if getattr(url, "drivername", "").startswith("sqlite"):
+        # SQLAlchemy would percent-encode the path, which would then name another file.
+        return _sqlite(getattr(url, "database", None) or "")
     text = url.render_as_string(False) if hasattr(url, "render_as_string") else str(url)
     if _FILE_NAME.fullmatch(text.strip()):
         return _sqlite(text.strip())
