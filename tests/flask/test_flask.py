@@ -102,8 +102,11 @@ def test_mistakes_are_named(jobs):
 def test_the_example_under_isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shop = runpy.run_path(shutil.copy(EXAMPLE, tmp_path), run_name="shop")
-    client = shop["create_app"]({"PASSWORD": "secret"}).test_client()
+    shop["create_app"]({"SQLALCHEMY_DATABASE_URI": f"sqlite:///{tmp_path}/café.db"})
+    assert shop["jobs"].settings.url == f"sqlite:///{tmp_path}/café.db"
     with isolated(shop["jobs"]) as sandbox:
+        config = {"PASSWORD": "secret", "SQLALCHEMY_DATABASE_URI": "sqlite:///:memory:"}
+        client = shop["create_app"](config).test_client()
         order = client.post("/orders", data={"item": "tea"}).location
         sandbox.run()
         assert client.get(order).json == {"item": "tea", "packed": True}
