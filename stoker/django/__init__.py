@@ -14,18 +14,18 @@ from stoker.django.project_app import ProjectApp
 from stoker.django.startup import set_up_django
 
 if TYPE_CHECKING:
-    from stoker.django.task_registry import stoker_task as stoker_task
-    from stoker.django.task_registry import task_options as task_options
+    from stoker.django.backend.registry import stoker_task as stoker_task
+    from stoker.django.backend.registry import task_options as task_options
 
 #: The project's app. It gets its settings from Django's.
 app = ProjectApp()
 
 # Loaded on first use, because they need Django's apps to be ready.
 _MODULES = {
-    "Backend": "backend",
+    "Backend": "backend.backend",
     "dashboard_urls": "dashboard",
-    "stoker_task": "task_registry",
-    "task_options": "task_registry",
+    "stoker_task": "backend.registry",
+    "task_options": "backend.registry",
 }
 
 

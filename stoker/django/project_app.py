@@ -88,7 +88,7 @@ class ProjectApp(Member):
         **options: Unpack[ScheduleOptions],
     ) -> None:
         """Declare a schedule. A cron expression without `timezone=` is read in TIME_ZONE."""
-        from stoker.django.task_registry import stoker_task
+        from stoker.django.backend.registry import stoker_task
 
         if isinstance(options.get("cron"), str) and options.get("timezone") is None:
             options["timezone"] = django_settings.TIME_ZONE

@@ -36,9 +36,10 @@ def set_up_django() -> None:
 
 def find_remaining_tasks() -> None:
     """A web process also has the tasks of the modules that its views import."""
-    from stoker.django import app, task_registry
+    from stoker.django import app
+    from stoker.django.backend import registry
 
-    task_registry.discover()
+    registry.discover()
     if (urls := getattr(settings, "ROOT_URLCONF", None)) and not context.process.is_worker:
         known = set(app.registry.tasks)
         import_module(urls)

@@ -12,7 +12,8 @@ from shop import tasks
 from shop.api import PACKAGE, api, exceptions, signals, task
 
 from stoker import ConfigurationError, JobFailed, ResultNotStored
-from stoker.django import Backend, app, stoker_task, task_options, task_results
+from stoker.django import Backend, app, stoker_task, task_options
+from stoker.django.backend import results
 from stoker.testing import isolated
 
 
@@ -127,7 +128,7 @@ class Cases(TestCase):
 
     def test_a_job_is_read_only_for_fields_that_the_worker_lacks(self):
         heard = self.listen(lambda result: result)
-        with mock.patch.object(task_results, "read", side_effect=AssertionError) as read:
+        with mock.patch.object(results, "read", side_effect=AssertionError) as read:
             result = tasks.fetch.enqueue("good")
             self.jobs.run()
             assert (heard[-1].id, heard[-1].args, heard[-1].return_value) == (

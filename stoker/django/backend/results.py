@@ -14,7 +14,7 @@ from django.utils import timezone
 from django.utils.functional import SimpleLazyObject
 
 from stoker.django import app
-from stoker.django.task_api import TaskApi
+from stoker.django.backend.packages import TaskApi
 from stoker.errors import ResultNotStored
 from stoker.serialization import results
 from stoker.serialization.codec import UNTYPED

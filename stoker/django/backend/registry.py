@@ -8,8 +8,9 @@ from typing import Any, TypeVar, Unpack, cast
 
 from django.conf import settings
 
-from stoker.django import app, task_api
-from stoker.django.task_api import TaskApi
+from stoker.django import app
+from stoker.django.backend import packages
+from stoker.django.backend.packages import TaskApi
 from stoker.errors import ConfigurationError
 from stoker.runtime.callables import is_async
 from stoker.runtime.definition import RunOptions, TaskOptions, define, importable_name
@@ -43,7 +44,7 @@ def task_options(**options: Unpack[RunOptions]) -> Callable[[Decorated], Decorat
     def decorate(task: Any) -> Any:
         if isinstance(task, Task):
             raise ConfigurationError(f"{task.name} takes its options in @app.task(...).")
-        function = task.func if task_api.of_task(task) else task
+        function = task.func if packages.of_task(task) else task
         setattr(function, _OPTIONS, getattr(function, _OPTIONS, {}) | options)
         if known := _by_function.get(function):
             _define(known.api, known.declared)
@@ -56,7 +57,7 @@ def stoker_task(task: Any) -> Task[..., Any, Any]:
     """Stoker's own task for a Django task, with `using(unique=...)` and `enqueue_many`."""
     if isinstance(task, Task):
         return task
-    if (api := task_api.of_task(task)) is None:
+    if (api := packages.of_task(task)) is None:
         raise ConfigurationError(f"{task!r} is not a task. Put @task or @app.task on it.")
     known = register(api, task)
     if has_own_options(task, known.declared):
@@ -91,7 +92,7 @@ def named(name: str) -> Registered | None:
 
 def discover() -> None:
     """Register the tasks that a web process would import. Call it after `django.setup()`."""
-    apis = [api for api in task_api.installed() if _own_backends(api)]
+    apis = [api for api in packages.installed() if _own_backends(api)]
     if not apis:
         return
     for middleware in settings.MIDDLEWARE or ():
@@ -112,8 +113,8 @@ def _own_backends(api: TaskApi) -> dict[str, Any]:
 
 
 def _define(api: TaskApi, declared: Any) -> Registered:
-    from stoker.django.task_runs import job_function
-    from stoker.django.task_signature import JsonSignature
+    from stoker.django.backend.runs import job_function
+    from stoker.django.backend.signature import JsonSignature
 
     own = _own_backends(api)
     backend = own.get(declared.backend) or next(iter(own.values()), None) or declared.get_backend()

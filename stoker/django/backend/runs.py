@@ -9,9 +9,10 @@ from asgiref.sync import sync_to_async
 from django.utils import timezone
 from django.utils.functional import SimpleLazyObject
 
-from stoker.django import app, task_results
-from stoker.django.task_api import TaskApi
-from stoker.django.task_signature import as_json
+from stoker.django import app
+from stoker.django.backend import results
+from stoker.django.backend.packages import TaskApi
+from stoker.django.backend.signature import as_json
 from stoker.errors import Interrupted, NotFound
 from stoker.runtime.callables import is_async
 from stoker.runtime.context import current_job
@@ -101,7 +102,7 @@ class _Attempt:
         def load() -> Any:
             stored = self._stored
             all_errors = {"errors": [*stored.errors[:earlier], *errors]}
-            return task_results.changed(stored, **known | all_errors)
+            return results.changed(stored, **known | all_errors)
 
         return _lazy(
             load,
@@ -120,9 +121,9 @@ class _Attempt:
 
     @functools.cached_property
     def _stored(self) -> Any:
-        if (job := task_results.read(self._job.id)) is None:
+        if (job := results.read(self._job.id)) is None:
             raise NotFound(f"Job {self._job.id} no longer exists.")
-        return task_results.task_result(self._api, self._task, self._backend, job)
+        return results.task_result(self._api, self._task, self._backend, job)
 
 
 def _lazy(load: Callable[[], Any], **known: Any) -> Any:

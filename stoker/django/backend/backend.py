@@ -1,4 +1,4 @@
-"""The backend for `django.tasks`, and for its backport."""
+"""The class that TASKS names."""
 
 import re
 from collections.abc import Mapping
@@ -10,24 +10,24 @@ from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.utils import timezone
 
-from stoker.django import task_api, task_registry, task_results
+from stoker.django.backend import packages, registry, results
 from stoker.errors import ArgumentError
 from stoker.runtime.definition import RunOptions
 from stoker.values.task_spec import refuse_unknown
 from stoker.values.text import trim
 
-if not task_api.installed():
+if not packages.installed():
     raise ImportError("Stoker's task backend needs Django 6, or `pip install django-tasks`.")
 
 _NOT_INSTALLED = 'stoker.django.Backend needs "stoker.django" in INSTALLED_APPS.'
 
 
-class Backend(task_api.installed()[0].base_backend):  # type: ignore[misc]
+class Backend(packages.installed()[0].base_backend):  # type: ignore[misc]
     supports_defer = supports_priority = supports_async_task = supports_get_result = True
 
     def __init__(self, alias: str, params: dict[str, Any]) -> None:
         super().__init__(alias, params)
-        self._api = task_api.of_caller()
+        self._api = packages.of_caller()
         self.task_class = self._api.base.Task
         self.task_defaults = {name.lower(): value for name, value in self.options.items()}
         try:
@@ -38,14 +38,14 @@ class Backend(task_api.installed()[0].base_backend):  # type: ignore[misc]
     def validate_task(self, task: Any) -> None:
         """Django calls this for each task that is declared, which is how Stoker learns of it."""
         self._api.base_backend.validate_task(self, task)
-        task_registry.register(self._api, task)
+        registry.register(self._api, task)
 
     def enqueue(self, task: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         self._require_app()
         self._api.base_backend.validate_task(self, task)
-        known = task_registry.register(self._api, task)
+        known = registry.register(self._api, task)
         enqueuer = known.task.enqueue
-        if task_registry.has_own_options(task, known.declared):
+        if registry.has_own_options(task, known.declared):
             at = task.run_after
             if at and timezone.is_naive(at):
                 at = timezone.make_aware(at, timezone.get_default_timezone())
@@ -72,14 +72,14 @@ class Backend(task_api.installed()[0].base_backend):  # type: ignore[misc]
         self._require_app()
         missing = self._api.exceptions.TaskResultDoesNotExist
         text = str(result_id).strip()
-        if not (re.fullmatch("[0-9]{1,18}", text) and (job := task_results.read(int(text)))):
+        if not (re.fullmatch("[0-9]{1,18}", text) and (job := results.read(int(text)))):
             raise missing(trim(text, 100))
-        if (known := task_registry.named(job.row.task)) is None:
+        if (known := registry.named(job.row.task)) is None:
             raise missing(
                 f"Job {text} is of {job.row.task}, which is no Django task that this process has "
                 "imported."
             )
-        return task_results.task_result(self._api, known.declared, self, job)
+        return results.task_result(self._api, known.declared, self, job)
 
     def check(self, **_options: Any) -> list[checks.CheckMessage]:
         return [] if self._has_app else [checks.Error(_NOT_INSTALLED, id="stoker.E101")]
