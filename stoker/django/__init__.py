@@ -10,23 +10,18 @@ from stoker.runtime.context import is_loading_app
 if find_spec("django") is None:
     raise ConfigurationError("stoker.django needs Django. Install Stoker with its django extra.")
 
-from stoker.django.project_app import ProjectApp
+from stoker.django.backend.registry import stoker_task, task_options
+from stoker.django.project_app import app
 from stoker.django.startup import set_up_django
 
 if TYPE_CHECKING:
-    from stoker.django.backend.registry import stoker_task as stoker_task
-    from stoker.django.backend.registry import task_options as task_options
+    from stoker.django.backend.backend import Backend
+    from stoker.django.dashboard import dashboard_urls
 
-#: The project's app. It gets its settings from Django's.
-app = ProjectApp()
+__all__ = ["Backend", "app", "dashboard_urls", "stoker_task", "task_options"]
 
-# Loaded on first use, because they need Django's apps to be ready.
-_MODULES = {
-    "Backend": "backend.backend",
-    "dashboard_urls": "dashboard",
-    "stoker_task": "backend.registry",
-    "task_options": "backend.registry",
-}
+# Loaded on first use, because they need Django's settings.
+_MODULES = {"Backend": "backend.backend", "dashboard_urls": "dashboard"}
 
 
 def __getattr__(name: str) -> Any:
@@ -35,5 +30,6 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"stoker.django.{_MODULES[name]}"), name)
 
 
+app.task_of = stoker_task
 if is_loading_app():
     set_up_django()

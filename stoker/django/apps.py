@@ -7,9 +7,9 @@ from typing import Any
 from django.apps import AppConfig
 from django.db.models.signals import post_migrate
 
-from stoker.django import app, database, discovery
+from stoker.django import database, discovery
 from stoker.django.connections import look_after_connections
-from stoker.django.project_app import PROGRAM
+from stoker.django.project_app import PROGRAM, app
 from stoker.django.testing import is_testing
 from stoker.django.transactions import join_transactions
 from stoker.values.command_hints import note_source

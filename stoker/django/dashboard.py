@@ -19,7 +19,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.debug import sensitive_post_parameters
 
 from stoker.dashboard.mounting import check_mount
-from stoker.django import app
+from stoker.django.project_app import app
 from stoker.values.users import User
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """The one app of a Django project, of which a `Stoker()` that the project makes becomes a part."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any, Unpack
 
@@ -71,6 +71,9 @@ class Member(Stoker):
 
 
 class ProjectApp(Member):
+    #: Gives Stoker's task for a Django task. The code that does so depends on this module.
+    task_of: Callable[[Any], Any]
+
     def __init__(self) -> None:
         super().__init__()
         self._own_producer = _ProjectProducer(self.settings, is_default=not self.names_database)
@@ -88,11 +91,9 @@ class ProjectApp(Member):
         **options: Unpack[ScheduleOptions],
     ) -> None:
         """Declare a schedule. A cron expression without `timezone=` is read in TIME_ZONE."""
-        from stoker.django.backend.registry import stoker_task
-
         if isinstance(options.get("cron"), str) and options.get("timezone") is None:
             options["timezone"] = django_settings.TIME_ZONE
-        super().recurring(name, stoker_task(task), kwargs=kwargs, **options)
+        super().recurring(name, self.task_of(task), kwargs=kwargs, **options)
 
     def refuse_without_database(self, reason: str) -> None:
         self._own_producer.why_no_database = reason
@@ -140,3 +141,7 @@ class ProjectApp(Member):
         for each in fields(self.registry):
             if isinstance(hooks := getattr(self.registry, each.name), list):
                 hooks.extend(getattr(other.registry, each.name))
+
+
+#: The project's app. It gets its settings from Django's.
+app = ProjectApp()

@@ -11,7 +11,9 @@ import django
 from django.apps import apps
 from django.conf import ENVIRONMENT_VARIABLE, settings
 
+from stoker.django.backend import registry
 from stoker.django.connections import close_all
+from stoker.django.project_app import app
 from stoker.errors import ConfigurationError
 from stoker.runtime import context
 
@@ -36,9 +38,6 @@ def set_up_django() -> None:
 
 def find_remaining_tasks() -> None:
     """A web process also has the tasks of the modules that its views import."""
-    from stoker.django import app
-    from stoker.django.backend import registry
-
     registry.discover()
     if (urls := getattr(settings, "ROOT_URLCONF", None)) and not context.process.is_worker:
         known = set(app.registry.tasks)

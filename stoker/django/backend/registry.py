@@ -8,9 +8,9 @@ from typing import Any, TypeVar, Unpack, cast
 
 from django.conf import settings
 
-from stoker.django import app
 from stoker.django.backend import packages
 from stoker.django.backend.packages import TaskApi
+from stoker.django.project_app import app
 from stoker.errors import ConfigurationError
 from stoker.runtime.callables import is_async
 from stoker.runtime.definition import RunOptions, TaskOptions, define, importable_name

@@ -13,8 +13,8 @@ from django.conf import settings
 from django.utils import timezone
 from django.utils.functional import SimpleLazyObject
 
-from stoker.django import app
 from stoker.django.backend.packages import TaskApi
+from stoker.django.project_app import app
 from stoker.errors import ResultNotStored
 from stoker.serialization import results
 from stoker.serialization.codec import UNTYPED

@@ -9,10 +9,10 @@ from asgiref.sync import sync_to_async
 from django.utils import timezone
 from django.utils.functional import SimpleLazyObject
 
-from stoker.django import app
 from stoker.django.backend import results
 from stoker.django.backend.packages import TaskApi
 from stoker.django.backend.signature import as_json
+from stoker.django.project_app import app
 from stoker.errors import Interrupted, NotFound
 from stoker.runtime.callables import is_async
 from stoker.runtime.context import current_job
