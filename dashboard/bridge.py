@@ -6,6 +6,7 @@ Those frameworks import this module at their first such request, because FastAPI
 import asyncio
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from io import BytesIO
 from itertools import chain
@@ -19,6 +20,8 @@ from starlette.concurrency import run_in_threadpool
 
 from stoker.admin.auth.sign_in import token_user
 from stoker.client.client import Client
+from stoker.errors import StorageError
+from stoker.storage.database import Database
 from stoker.values.command_hints import command
 from stoker.values.users import User
 
@@ -101,7 +104,7 @@ class _Backend(HostedBackend):
     kind = "sign-in"
 
     def __init__(self) -> None:
-        super().__init__(self._user)
+        super().__init__(_verdict)
 
     def api_message(self, request: Request) -> str:
         words, url = "tokens create NAME --role viewer", settings_of(request).url
@@ -111,11 +114,15 @@ class _Backend(HostedBackend):
             f"Create one with: {command(words, url, name_app=False, name_database=False)}"
         )
 
-    async def _user(self, request: Request) -> User | None:
-        verdict: User | None = request.scope["wsgi_environ"]["stoker.verdict"]
-        if verdict is None and (token := bearer_token(request)):
+    async def identify(self, request: Request) -> User | None:
+        user = await super().identify(request)
+        if user is None and (token := bearer_token(request)):
             return await run_in_threadpool(token_user, database_of(request), token)
-        return verdict
+        return user
+
+
+async def _verdict(request: Request) -> Any:
+    return request.scope["wsgi_environ"]["stoker.verdict"]
 
 
 _dashboards: WeakKeyDictionary[Client, Dashboard] = WeakKeyDictionary()
@@ -125,6 +132,10 @@ _building = threading.Lock()
 def _dashboard_of(app: Client) -> Dashboard:
     app.producer.warn_if_default()
     confine_event_loops()
+    if app not in _dashboards and app.settings.auto_migrate:
+        # In a new project this may be the app's first use. If it fails, the pages say why.
+        with suppress(StorageError), closing(Database(app.settings.url, migrate=True)) as database:
+            database.prepare()
     with _building:
         if app not in _dashboards:
             _dashboards[app] = build_mounted(app, _Backend())

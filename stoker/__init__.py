@@ -20,6 +20,7 @@ from stoker.errors import (
 if TYPE_CHECKING:
     from stoker import testing
     from stoker.admin.alerts import Alerts
+    from stoker.admin.views.jobs import Progress
     from stoker.app import Stoker
     from stoker.batch import Batch
     from stoker.job import Job
@@ -46,6 +47,7 @@ __all__ = [
     "JobFailed",
     "NamedTask",
     "NotFound",
+    "Progress",
     "ResultNotStored",
     "Retry",
     "State",
@@ -69,6 +71,7 @@ _MODULES = {
     "CurrentJob": "runtime.context",
     "Job": "job",
     "NamedTask": "named_task",
+    "Progress": "admin.views.jobs",
     "State": "values.states",
     "Stoker": "app",
     "Task": "task",

@@ -1,13 +1,17 @@
 """Enqueueing a task by its name, for a service that does not have its code."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from stoker.client.client import Client
+from stoker.errors import NotFound
 from stoker.job import Job
 from stoker.runtime.definition import TaskOptions, define
 from stoker.task import Enqueuer, UsingOptions
 from stoker.values.text import checked_name
+
+if TYPE_CHECKING:
+    from stoker.admin.forms.calls import DeclaredTask
 
 
 class NamedTask:
@@ -31,7 +35,6 @@ class NamedTask:
         return NamedTask(self._draft.using(**options), self._allow_undeclared)
 
     def enqueue(self, /, *args: Any, **kwargs: Any) -> Job[Any]:
-        """Arguments go by name, unless this app has the task's code."""
         return self._enqueuer().enqueue(*args, **kwargs)
 
     async def enqueue_async(self, /, *args: Any, **kwargs: Any) -> Job[Any]:
@@ -51,15 +54,32 @@ class NamedTask:
         app, own, options = self.app, self.app.registry.tasks, self._draft.options
         if self.name in own:
             return Enqueuer(app, own[self.name], options)
-        from stoker.admin.forms.by_name import StandIn, look_up
+        from stoker.admin.forms.by_name import StandIn
 
-        # Under `isolated` there is no server to declare it.
-        takes_any_name = self._allow_undeclared or not app.producer.wants_server
-        declared = look_up(app.database, app.settings, self.name, takes_any_name)
+        declared = self._declared()
         if declared is None:
             return Enqueuer(app, StandIn(self._draft.spec, None), options)
         found = own.get(declared.spec.name) or StandIn(declared.spec, declared)
         return Enqueuer(app, found, options, declared.parameters.redactor)
+
+    def _declared(self) -> "DeclaredTask | None":
+        from stoker.admin.forms.by_name import look_up
+
+        app = self.app
+        # Under `isolated` there is no server to declare it.
+        may_be_missing = self._allow_undeclared or not app.producer.wants_server
+        try:
+            declared = look_up(app.database, app.settings, self.name, may_be_missing)
+        except NotFound as error:
+            if may_be_missing:
+                return None
+            raise NotFound(
+                f"{error} A server with its code must have started on {app.database.location}. "
+                "To enqueue before that, give task_named() allow_undeclared=True."
+            ) from None
+        # "send" may be a task that is still to come, and not short for "emails.send".
+        is_short = declared.spec.name.lower() != self.name.lower()
+        return None if is_short and self._allow_undeclared else declared
 
     def __repr__(self) -> str:
         return f"<NamedTask {self.name}>"

@@ -1,16 +1,17 @@
 """Enqueueing by name and reading the outcomes, which is all that an enqueuer token may do."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from stoker.admin.context import MAX_ID, Context, naming_index, not_found
+from stoker.admin.forms.by_name import look_up
 from stoker.admin.forms.calls import DeclaredTask
+from stoker.admin.forms.run_form import declared_task
 from stoker.admin.jobs.edits import due_time
-from stoker.admin.search.names import task_name
 from stoker.admin.snapshot import take_snapshot
 from stoker.admin.views.jobs import Progress
 from stoker.errors import ArgumentError, NotFound
@@ -24,7 +25,7 @@ from stoker.storage.transaction import Transaction
 from stoker.values.states import State
 from stoker.values.task_spec import refuse_unknown
 from stoker.values.text import plural
-from stoker.values.times import Duration, to_datetime
+from stoker.values.times import Duration
 
 MAX_JOBS = 10_000
 #: Each may have a result of the largest size.
@@ -111,16 +112,10 @@ class Enqueuing:
 
     def _enqueue(self, calls: Sequence[NamedCall], is_list: bool) -> list[Enqueued]:
         new: list[_Job] = []
-        with take_snapshot(self._context) as snapshot:
-            declared = cache(lambda name: DeclaredTask(snapshot, task_name(snapshot, name)))
-            tasks = []
-            for index, call in enumerate(calls):
-                with naming_index(index if is_list else None):
-                    tasks.append(declared(call.task))
-            now = to_datetime(snapshot.now)
-        # Checking many calls takes a while, so no transaction is open for it.
-        for index, (call, task) in enumerate(zip(calls, tasks, strict=True)):
+        declared, now = cache(self._declared), cache(self._context.now)
+        for index, call in enumerate(calls):
             with naming_index(index if is_list else None):
+                task = declared(call.task)
                 encoded = task.encode(call.arguments, call.from_text)
                 new.append((_job_spec(task, call.options, now), encoded))
 
@@ -131,6 +126,12 @@ class Enqueuing:
             return added
 
         return self._context.database.write_with_retry(write)
+
+    def _declared(self, name: str) -> DeclaredTask:
+        if self._token:
+            # For a service, reading it each time would double the round trips.
+            return look_up(self._context.database, self._context.settings, name)
+        return declared_task(self._context, name)
 
     def _check_parents(self, tx: Transaction, new: list[_Job], is_list: bool) -> None:
         """A child can read its parents' results, so a token may name only its own jobs."""
@@ -164,11 +165,13 @@ class Enqueuing:
         return not_found("job", f"{which} that this token enqueued" if self._token else which)
 
 
-def _job_spec(task: DeclaredTask, options: Mapping[str, Any], now: datetime) -> JobSpec:
+def _job_spec(
+    task: DeclaredTask, options: Mapping[str, Any], now: Callable[[], datetime]
+) -> JobSpec:
     refuse_unknown(options, RunOptions, "A job")
     given = dict(options)
     if isinstance(at := given.get("at"), str):
-        given["at"] = due_time(at, now)
+        given["at"] = due_time(at, now())
     after = given.pop("after", None)
     parents = after if after is None or isinstance(after, list | tuple) else [after]
     after = build_parents(parents, given.pop("when", None))

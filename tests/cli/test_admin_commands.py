@@ -112,6 +112,20 @@ def test_bulk_action_asks_with_the_count_before_anything_moves(scene, stoker):
     assert scene.admin.counts()["scheduled"] == 2
 
 
+def test_a_task_is_run_with_every_option(scene, stoker):
+    scene.server()
+    parent = scene.send.enqueue()
+    line = (
+        f"tasks run send --unique k --unique-until Finished --after {parent.id} --when failed "
+        "--at '2099-01-31 14:00 UTC' --timeout 5m --retries 1"
+    )
+    job = scene.admin.job(stoker(f"{line} --json")["id"])
+    assert (job.due_at.year, job.timeout, job.retries) == (2099, 300, 1)
+    assert [(each.id, each.when) for each in job.parents] == [(parent.id, "failed")]
+    assert f"Job {job.id} has that key" in stoker(line)
+    assert "stoker_enqueuer_" in stoker("tokens create checkout --role enqueuer")
+
+
 def test_control_commands_change_what_they_name(scene, stoker):
     scene.server()
     job_id = stoker("tasks run report customer_id=42 month=2027-01-31 --json")["id"]

@@ -47,7 +47,7 @@ def service(scene):
 def test_a_job_follows_the_declared_rules_and_gives_a_plain_result(scene, service):
     task, calls = service.task_named(" Billing.Charge "), []
     service.on_enqueue(calls.append)
-    job = task.using(unique="order-7").enqueue(order_id=7, pin="8642")
+    job = task.using(unique="order-7").enqueue(7, pin="8642")
     info = scene.admin.job(job.id)
     assert (info.task, info.queue, info.priority) == ("billing.charge", "billing", 5)
     assert (info.limit_key, info.args) == ("eu-7", {"order_id": 7, "pin": "[hidden]"})
@@ -101,9 +101,19 @@ def test_python_values_arrive_as_the_task_declares_them(scene, service):
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_a_bad_call_is_refused_by_name_and_nothing_is_stored(scene, service):
+    @scene.app.task(name="total")
+    def total(*numbers: list[int]): ...
+
+    scene.app.task(name="untyped")(lambda first, *rest: None)
+    scene.server("web-2:1")
     task = service.task_named("billing.charge")
     for call, message in [
-        (lambda: task.enqueue(7), r"by name: enqueue\(order_id=...\)"),
+        (lambda: task.enqueue(7, "eu", None, 1), "only these by position: order_id, region, pin"),
+        (lambda: task.enqueue(7, order_id=7), "order_id=.* given twice"),
+        (lambda: task.enqueue(True), "order_id: It must be a whole number"),
+        (lambda: task.enqueue(7, "\ud800"), "region: It has a lone surrogate"),
+        (lambda: service.task_named("total").enqueue([1, 2]), "none by position"),
+        (lambda: service.task_named("untyped").enqueue(1, [2]), "by position: first.$"),
         (lambda: task.enqueue(order_id="x"), "order_id: It must be a whole number"),
         (lambda: task.enqueue(order=7), "nearest is 'order_id'"),
         (lambda: task.enqueue_many([{"order_id": 1}, {}]), "index 1: .*order_id"),
@@ -126,6 +136,8 @@ def test_a_service_may_be_deployed_first_and_follows_later_deploys(scene, servic
     info = scene.admin.job(early.id)
     assert info.diagnosis.code == "unknown_task"
     assert info.args == {"day": "2027-01-02", "pin": "[hidden]"}
+    short = service.task_named("charge", allow_undeclared=True).enqueue(order_id=7)
+    assert scene.admin.job(short.id).task == "charge"
     with pytest.raises(NotFound, match="No server has declared"):
         service.task_named("billing.refund").enqueue()
     scene.task("billing.refund", queue="refunds")

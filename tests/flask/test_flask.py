@@ -92,6 +92,19 @@ def test_a_form_passes_the_apps_hooks_but_not_from_another_site(jobs):
     assert 'value="é"' in page.text
 
 
+@pytest.mark.parametrize("auto_migrate", [True, False])
+def test_the_first_request_makes_the_tables_if_the_app_may(tmp_path, auto_migrate):
+    jobs = Stoker(tmp_path / "jobs.db", auto_migrate=auto_migrate)
+    get = site(jobs, lambda request: None).test_client().get
+    assert get("/jobs/healthz").status_code == (200 if auto_migrate else 503)
+    # A token that cannot be checked is not a wrong one.
+    script = get("/jobs/api/jobs", headers={"Authorization": "Bearer stoker_unknown"})
+    assert script.status_code == (401 if auto_migrate else 503)
+    for dashboard in jobs.followers:
+        dashboard.state.background.stop()
+        dashboard.state.database.close()
+
+
 def test_mistakes_are_named(jobs):
     with pytest.raises(ConfigurationError, match="not a Stoker and a Flask"):
         init_app(jobs, Flask("site"))

@@ -6,6 +6,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from stoker import Fail, Stoker
 from stoker.runtime import tracing
+from stoker.storage.queries import job_rows
 from stoker.testing import isolated
 
 
@@ -65,3 +66,14 @@ def test_spans_have_the_attributes_of_the_messaging_conventions_and_no_arguments
 )
 def test_a_span_names_the_server_only_if_the_url_leaves_no_doubt(url, server):
     assert list(tracing._server(url).values()) == server
+
+
+def test_a_task_enqueued_by_name_passes_on_its_trace(spans):
+    app = Stoker("sqlite:///unused.db")
+    with isolated(app):
+        job = app.task_named("billing.charge").using(queue="money").enqueue(card="4242")
+        with app.database.read() as tx:
+            (row,) = job_rows.whole(tx, [job.id])
+    (span,) = spans()
+    assert span.attributes["stoker.task"] == "billing.charge"
+    assert f"{span.context.trace_id:032x}" in row.options

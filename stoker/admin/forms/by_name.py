@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
-from stoker.admin.context import Context, naming_index
+from stoker.admin.context import Context, naming_index, not_found
 from stoker.admin.forms.calls import DeclaredTask
 from stoker.admin.forms.run_form import declared_task
 from stoker.errors import ArgumentError, NotFound
@@ -36,11 +36,7 @@ class StandIn:
 
     def encode(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str:
         if args:
-            first = self.declared.parameters.names[:1] if self.declared else []
-            raise ArgumentError(
-                f"This app does not have the code of {self.spec.name}, so give its arguments by "
-                f"name: enqueue({''.join(first) or 'name'}=...)."
-            )
+            kwargs = self._by_name(args, kwargs)
         if self.declared:
             return self.declared.text(kwargs)
         if not all(isinstance(name, str) and name not in MARKERS for name in kwargs):
@@ -50,6 +46,19 @@ class StandIn:
         except Refused as refusal:
             place = ".".join(map(str, refusal.path)) or "The call"
             raise ArgumentError(f"{self.spec.name}: {place} {refusal.reason}") from None
+
+    def _by_name(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        names = self.declared.parameters.positional_names() if self.declared else []
+        if len(args) > len(names):
+            known = f"only these by position: {', '.join(names)}" if names else "none by position"
+            raise ArgumentError(
+                f"Give the arguments of {self.spec.name} by name. "
+                f"Without its code, this app can give {known}."
+            )
+        named = dict(zip(names, args, strict=False))
+        for name in named.keys() & kwargs.keys():
+            raise ArgumentError(f"{self.spec.name}({name}=...) was given twice.")
+        return {**named, **kwargs}
 
     def encode_many(self, calls: Iterable[Mapping[str, Any]]) -> list[str]:
         texts = []
@@ -65,19 +74,19 @@ class StandIn:
 
 
 def look_up(
-    database: Database, settings: Settings, name: str, allow_undeclared: bool
-) -> DeclaredTask | None:
+    database: Database, settings: Settings, name: str, may_be_missing: bool = False
+) -> DeclaredTask:
+    """The task as declared at most a second ago. With `may_be_missing`, `NotFound` is as old."""
     expires_at, found = _recent.get(database, (0.0, {}))
     if time.monotonic() >= expires_at:
         _, found = _recent[database] = time.monotonic() + _FRESH_FOR, {}
-    if name not in found or not (found[name] or allow_undeclared):
-        try:
-            found[name] = database.reconnecting(declared_task, Context(database, settings), name)
-        except NotFound as error:
-            if not allow_undeclared:
-                raise NotFound(
-                    f"{error} A server with its code must have started on {database.location}. "
-                    "To enqueue before that, give task_named() allow_undeclared=True."
-                ) from None
-            found[name] = None
-    return found[name]
+    if task := found.get(name):
+        return task
+    if may_be_missing and name in found:
+        raise not_found("task", name)
+    try:
+        task = found[name] = database.reconnecting(declared_task, Context(database, settings), name)
+    except NotFound:
+        found[name] = None
+        raise
+    return task

@@ -14,8 +14,11 @@ from stoker.redaction.job_redactor import JobRedactor
 from stoker.redaction.redactor import HIDDEN, Redactor
 from stoker.serialization.json_schema import without_secret_defaults
 from stoker.values.stored_json import MARKERS, parse, to_text, unwrap
+from stoker.values.text import clean
 
 NO_LONGER_TAKEN = "The task no longer has this parameter. Give it no value, to remove it."
+_SIMPLE_TYPES = {int: "integer", str: "string", bool: "boolean", type(None): "null"}
+_WITHOUT_RULES = {"type", "title", "description", "default"}
 
 
 class Checked(NamedTuple):
@@ -33,10 +36,19 @@ class Parameters:
         self.checker = Checker(self.schema)
         self.names: list[str] = list(self.schema["properties"])
         self.required: list[str] = self.schema.get("required", [])
+        #: Each name with the types that fit it as they are. The checker costs ten times as much.
+        self._simple = {(name, kind) for name in self.names for kind in self._simple_types(name)}
 
     def schema_of(self, name: str) -> Any:
         """False if the task has no such parameter."""
         return name not in MARKERS and schemas.at_key(self.schema, name)
+
+    def positional_names(self) -> list[str]:
+        """They end at `*args`, which the schema shows as an optional list without a default."""
+        for index, (name, schema) in enumerate(self.schema["properties"].items()):
+            if schema.get("type") == "array" and not ("default" in schema or name in self.required):
+                return self.names[:index]
+        return self.names
 
     def typed_text(self, name: str) -> TypedText:
         return TypedText(self.checker, self.schema_of(name))
@@ -60,6 +72,9 @@ class Parameters:
         arguments: dict[str, Any] = parse(stored) if stored else {}
         problems = {}
         for name, value in given.items():
+            if not (from_text or stored) and self._is_simple(name, value):
+                arguments[name] = value
+                continue
             schema, is_typed = self.schema_of(name), from_text and isinstance(value, str)
             if schema is False and name not in originals:
                 problems[name] = f"There is no such parameter. {suggestion(name, self.names)}."
@@ -73,13 +88,25 @@ class Parameters:
                     problems[name] = self._message(misfit, stored)
                 else:
                     arguments[name] = self.checker.with_secrets_marked(plain, [schema])
-        problems |= {name: NO_LONGER_TAKEN for name in arguments if self.schema_of(name) is False}
+        kept = (name for name in originals if name in arguments)
+        problems |= {name: NO_LONGER_TAKEN for name in kept if self.schema_of(name) is False}
         for name in self.required:
             if name not in arguments:
                 can_be_empty = from_text and self.typed_text(name).takes("")
                 advice = ' Type "" for empty text.' if can_be_empty else ""
                 problems.setdefault(name, f"A value is required.{advice}")
         return Checked(arguments, problems)
+
+    def _simple_types(self, name: str) -> list[type]:
+        options = self.checker.options(self.schema_of(name))
+        if not all(each.keys() <= _WITHOUT_RULES for each in options):
+            return []
+        taken = [each.get("type") for each in options]
+        return [kind for kind, word in _SIMPLE_TYPES.items() if word in taken or taken == [None]]
+
+    def _is_simple(self, name: str, value: Any) -> bool:
+        kind = type(value)
+        return (name, kind) in self._simple and (kind is not str or clean(value) == value)
 
     def _message(self, misfit: Misfit, stored: str | None) -> str:
         """It names keys, and a secret in one of them has been put back by now."""

@@ -11,6 +11,7 @@ from sqlalchemy import select
 from stoker import Stoker
 from stoker.admin.auth.accounts import Accounts
 from stoker.admin.enqueuing import Enqueuing, NamedCall
+from stoker.admin.forms import by_name
 from stoker.dashboard import create_dashboard, standalone
 from stoker.job import Job
 from stoker.storage.maintenance import retention
@@ -114,7 +115,11 @@ def test_a_bad_job_is_named_by_its_index_and_none_is_stored(scene, api):
 
 
 @pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
-def test_statements_do_not_grow_with_the_jobs_and_racing_requests_share_each_key(scene, proxy):
+def test_round_trips_do_not_grow_with_the_jobs_and_racing_requests_share_each_key(
+    scene, proxy, monkeypatch
+):
+    monkeypatch.setattr(by_name, "_FRESH_FOR", 600)
+
     def calls(keys):
         return [
             NamedCall("shop.report", {"customer_id": n}, {"unique": n, "priority": n}) for n in keys
@@ -125,8 +130,9 @@ def test_statements_do_not_grow_with_the_jobs_and_racing_requests_share_each_key
         for size in (2, 4, 300):
             proxy.reset_counts()
             enqueuing.enqueue_many(calls(range(size)))
-            counts.append(proxy.statements)
+            counts.append(proxy.round_trips)
     assert counts[2] <= counts[1]
+    assert "stoker_tasks" not in " ".join(proxy.statements)
     keys = range(1000, 1300)
     with ThreadPoolExecutor(4) as pool:
         requests = [calls(keys), calls(reversed(keys))] * 2
