@@ -82,6 +82,11 @@ def test_a_stored_one_fires_as_before_and_needs_attention_until_it_is_settled(da
     assert not problems(settled)
 
 
+def test_one_that_retired_while_its_server_was_down_does_not_stop_that_server(sqlite_url):
+    stored_by_old_release(sqlite_url, PATCH_DAY, retired_at=NOON)
+    assert len(problems(Deployment(sqlite_url, 2 * DAY, patch={"cron": PATCH_DAY}))) == 1
+
+
 def test_a_running_server_may_bring_its_ambiguous_definition_back(sqlite_url):
     stored_by_old_release(sqlite_url, PATCH_DAY)
     upgraded = Deployment(sqlite_url, 1, patch={"cron": PATCH_DAY})

@@ -74,8 +74,8 @@ def _refuse_ambiguous(tx: Transaction, app: str, specs: Sequence[ScheduleSpec]) 
         # Release 0.1.0 stored each ? as a star.
         return spec.name, spec.recurrence.simplified(), spec.recurrence.days
 
-    existing = find(tx, schedules.c.app == app, named)
-    accepted = {key(old.spec) for old in existing if not _is_long_gone(old, tx.now)}
+    # A retired one counts, because its server may only have been down while others ran.
+    accepted = {key(old.spec) for old in find(tx, schedules.c.app == app, named)}
     if new := [spec for spec in specs if key(spec) not in accepted]:
         lines = [
             f"Schedule {each.name}: {each.recurrence.ambiguity(tx.now)}"
@@ -216,13 +216,10 @@ def _columns(spec: ScheduleSpec) -> dict[str, Any]:
     return plain | stored_rules.columns(spec.recurrence)
 
 
-def _is_long_gone(old: StoredSchedule, now: float) -> bool:
-    return old.retired_at is not None and now - old.retired_at > _BRIEF_RETIREMENT
-
-
 def _next_after_change(old: StoredSchedule, spec: ScheduleSpec, now: float) -> float | None:
     fires_alike = old.spec.recurrence.simplified() == spec.recurrence.simplified()
-    if old.paused or (fires_alike and not _is_long_gone(old, now)):
+    is_long_gone = old.retired_at is not None and now - old.retired_at > _BRIEF_RETIREMENT
+    if old.paused or (fires_alike and not is_long_gone):
         return old.next_at
     return spec.recurrence.next_after(now)
 
