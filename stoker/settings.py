@@ -26,7 +26,9 @@ from stoker.values.users import allow_list_entries
 DAY = 86400.0
 DEFAULT_DATABASE = Path("stoker.db")
 
-LogLevel = Literal["debug", "info", "warning", "error", "critical"]
+_Level = Literal["debug", "info", "warning", "error", "critical"]
+#: Python's own names for the levels are in capitals.
+LogLevel = _Level | Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"]
 LogFormat = Literal["text", "json"]
 
 
@@ -143,7 +145,7 @@ class Settings(BaseSettings):
 
     secret_names: Names = tuple(DEFAULT_SECRET_NAMES)
     environment: str = ""
-    log_level: Annotated[LogLevel, AnyCase] = "info"
+    log_level: Annotated[_Level, AnyCase] = "info"
     log_format: Annotated[LogFormat, AnyCase] = "text"
 
     dashboard_url: Annotated[str, AfterValidator(urls.base_address)] | None = None
