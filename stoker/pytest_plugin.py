@@ -31,7 +31,10 @@ def stoker_app(request: pytest.FixtureRequest) -> Stoker:
     from stoker.runtime.loading import load_app
 
     target = _target(request.path.parent, request.config.invocation_params.dir)
-    return _configured_already(target) or cast("Stoker", load_app(target))
+    app = _configured_already(target) or cast("Stoker", load_app(target))
+    # Even if the factory only adds hooks, the next test must not call it again.
+    app.was_configured = True
+    return app
 
 
 def _target(tests: Path, working_directory: Path) -> str:

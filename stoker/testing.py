@@ -186,7 +186,7 @@ class Sandbox:
             outcomes.record(tx, [run])
 
 
-class _FailedForNow(JobFailed, WaitTimeout):
+class AttemptFailed(JobFailed, WaitTimeout):
     """The job has failed, and has not finished either, since a retry is to come."""
 
 
@@ -216,7 +216,7 @@ def _why_unfinished(job: JobInfo) -> WaitTimeout:
     why = f"[{diagnosis.code}] {diagnosis.sentence} {advice}" if diagnosis else advice
     error = WaitTimeout(f"{name} has not finished. {why}")
     if job.error and job.state == State.SCHEDULED:
-        error = _FailedForNow(f"{name} failed: {job.error}\n{why}", job.id, job.state, job.error)
+        error = AttemptFailed(f"{name} failed: {job.error}\n{why}", job.id, job.state, job.error)
         error.add_note(job.error.traceback)
     error.diagnosis = diagnosis
     return error

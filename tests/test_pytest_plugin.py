@@ -43,6 +43,24 @@ def test_the_tests_own_settings_stay(shop, stoker_jobs):
     assert len(stoker_jobs.run(advance="1h")) == 3
 """
 
+HOOKED = """
+from stoker import Stoker
+
+jobs = Stoker()
+
+def create_jobs():
+    jobs.on_enqueue(lambda call: None)
+    return jobs
+"""
+
+HOOKED_TESTS = """
+import pytest
+
+@pytest.mark.parametrize("again", range(2))
+def test_a_factory_that_configures_nothing_is_called_once(stoker_app, again):
+    assert len(stoker_app.registry.on_enqueue) == 1
+"""
+
 
 def test_the_app_comes_from_pyproject_or_a_fixture_or_else_the_error_says_how(tmp_path):
     example, _, override = re.split(
@@ -52,6 +70,9 @@ def test_the_app_comes_from_pyproject_or_a_fixture_or_else_the_error_says_how(tm
         "shop/pyproject.toml": '[tool.stoker]\napp = "shop:create_jobs()"',
         "shop/src/shop.py": SHOP,
         "shop/tests/test_shop.py": SHOP_TESTS,
+        "hooked/pyproject.toml": '[tool.stoker]\napp = "hooked:create_jobs()"',
+        "hooked/hooked.py": HOOKED,
+        "hooked/test_hooked.py": HOOKED_TESTS,
         "manual/test_manual.py": example + override,
         "unnamed/test_unnamed.py": "def test_lost(stoker_jobs): ...",
     }
@@ -65,6 +86,6 @@ def test_the_app_comes_from_pyproject_or_a_fixture_or_else_the_error_says_how(tm
         capture_output=True,
         text=True,
     )
-    assert "4 passed, 1 error" in done.stdout, done.stdout + done.stderr
+    assert "6 passed, 1 error" in done.stdout, done.stdout + done.stderr
     assert re.search("test_lost _+\nStoker cannot tell which app to test", done.stdout)
     assert not list(tmp_path.rglob("*.db"))
