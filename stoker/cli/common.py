@@ -71,6 +71,10 @@ class Located(NamedTuple):
     #: The project that names the app, if the command line does not.
     project: Project | None
 
+    @property
+    def is_imported(self) -> bool:
+        return self.target.partition(":")[0] in sys.modules
+
     def load(self) -> Stoker:
         from stoker.runtime.loading import load_app
 
@@ -114,17 +118,22 @@ def locate(target: str | None, flags: dict[str, Any]) -> Located | None:
     return None
 
 
-def settings_for(target: str | None, database: str | None, **changes: Any) -> Settings:
+def settings_for(
+    target: str | None, database: str | None, *, is_probe: bool = False, **changes: Any
+) -> Settings:
     """The settings for a command that can do without the app's code."""
     from stoker.settings import DEFAULT_DATABASE, Settings
 
     flags = flags_of(database, **changes)
+    can_do_without = not target and (database or os.environ.get("STOKER_DATABASE_URL"))
     try:
-        if located := locate(target, flags):
+        located = locate(target, flags)
+        # A probe runs every few seconds, in the server's memory, and an app may be large.
+        if located and not (is_probe and can_do_without and not located.is_imported):
             return located.load().settings
     except (Exception, SystemExit) as error:
         # A container for the dashboard may have the pyproject.toml but not what the app needs.
-        if target or not (database or os.environ.get("STOKER_DATABASE_URL")):
+        if not can_do_without:
             raise
         source = "--database" if database else "STOKER_DATABASE_URL"
         reason = error if isinstance(error, StokerError) else f"{type(error).__name__}: {error}"
@@ -161,7 +170,9 @@ class AdminCommand(click.Command):
         params = {name: value for name, value in ctx.params.items() if name != "as_json"}
         # What the app prints at import must not get into JSON or a token that a script reads.
         with redirect_stdout(sys.stderr):
-            settings = settings_for(params.pop("target"), params.pop("database"))
+            settings = settings_for(
+                params.pop("target"), params.pop("database"), is_probe=self.name == "health"
+            )
         ctx.obj = Admin(Database(settings.url, migrate=False), settings, local_user("cli"))
         assert self.callback
         return ctx.invoke(self.callback, ctx.obj, **params)

@@ -58,6 +58,12 @@ def test_a_database_alone_will_do_where_the_app_cannot_be_imported(stoker, tmp_p
     assert stoker("users", "--app", "store:app", "--database", url).exit_code == 1
 
 
+def test_a_health_check_imports_the_app_only_to_find_the_database(stoker, tmp_path):
+    checked = stoker("health", env={"STOKER_DATABASE_URL": "x.db"})
+    assert (f"{tmp_path}/x.db" in checked.output, "store" in sys.modules) == (True, False)
+    assert f"{tmp_path}/jobs.db" in stoker("health").output
+
+
 def test_with_no_app_anywhere_a_server_shows_the_lines_to_add(stoker, tmp_path):
     (tmp_path / "pyproject.toml").unlink()
     result = stoker("server")
