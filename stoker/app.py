@@ -16,6 +16,7 @@ from stoker.runtime.callables import check_hook
 from stoker.runtime.context import is_loading_app
 from stoker.runtime.declarations import Declarations, globals_holding
 from stoker.runtime.definition import TaskOptions, define
+from stoker.runtime.loading import note_directory_of
 from stoker.runtime.posix import require_posix
 from stoker.runtime.registry import Call
 from stoker.scheduling.schedule import ScheduleOptions, schedule_spec
@@ -144,7 +145,9 @@ class Stoker(Client):
                 'would repeat without end. Move uvicorn.run() under `if __name__ == "__main__":`.'
             )
         self.producer.warn_if_default()
-        server = EmbeddedServer(self._import_path(), self.settings, Declarations.of(self, web_app))
+        target = self._import_path()
+        note_directory_of(target)
+        server = EmbeddedServer(target, self.settings, Declarations.of(self, web_app))
         try:
             with server.stopping_on_signals():
                 await asyncio.to_thread(server.start)

@@ -1,16 +1,18 @@
-"""Making sure that a web app's job server has all that the web app has declared.
+"""Giving a web app's job server what the web app has declared.
 
 An app factory may import tasks, or add schedules and hooks, which importing the app alone misses.
 """
 
+import logging
 import sys
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
-from stoker.errors import ConfigurationError
 from stoker.runtime.definition import importable_name
 from stoker.runtime.loading import load_app
 from stoker.runtime.registry import App
+
+log = logging.getLogger("stoker")
 
 
 class Declarations(NamedTuple):
@@ -32,15 +34,20 @@ class Declarations(NamedTuple):
         for module in self.modules:
             if missing and module not in sys.modules:
                 include = app.settings.include
-                load_app(target, include=(*include, module))
+                try:
+                    load_app(target, include=(*include, module))
+                except (Exception, SystemExit) as error:
+                    log.error("The job server cannot import %s: %r", module, error)
+                    app.override(include=include)
                 if missing.isdisjoint(declared := _declared(app)):
                     app.override(include=include)
                 missing -= declared
         if missing:
-            raise ConfigurationError(
-                f"Its processes import {target} but do not call your app factory, so they would "
-                f"lack the {', the '.join(sorted(missing))}. Declare that at the top level of a "
-                "module, or call the factory there, as in `web = create_app()`."
+            # Refusing would take down the web app, perhaps over what only it needs.
+            log.error(
+                "The job server runs without the %s, because it only imports modules. Declare that "
+                "at the top level of one, or call your factory there, as in `web = create_app()`.",
+                ", the ".join(sorted(missing)),
             )
 
 
@@ -58,5 +65,7 @@ def _declared(app: App) -> set[str]:
     names |= {f"schedule {name}" for name in registry.schedules}
     for kind in ("around_run", "on_worker_start", "on_worker_stop"):
         for hook in getattr(registry, kind):
-            names.add(f"{kind} hook {getattr(hook, '__name__', type(hook).__name__)}")
+            named = hook if hasattr(hook, "__name__") else type(hook)
+            module = importable_name(getattr(named, "__module__", ""))
+            names.add(f"{kind} hook {module}.{named.__name__}")
     return names

@@ -3,6 +3,7 @@
 import ast
 import importlib
 import inspect
+import os
 import re
 import sys
 import time
@@ -39,6 +40,15 @@ def load_app(target: str, **overrides: Any) -> App:
         return app
     finally:
         context.process.loading_app = False
+
+
+def note_directory_of(target: str) -> None:
+    """uvicorn imports from the working directory, which that import may since have changed."""
+    package = sys.modules.get(re.split("[.:]", target)[0])
+    if "" in sys.path and package and (file := getattr(package, "__file__", None)):
+        root = str(Path(file).parents[hasattr(package, "__path__")])
+        if root in sys.path_importer_cache and root not in map(os.path.abspath, sys.path):
+            context.process.directory_before_import = root
 
 
 def _working_directory() -> str | None:

@@ -25,8 +25,9 @@ _NEEDED = {"os", "queue", "select", "selectors", "signal", "subprocess", "thread
 
 def launch_line(target: str, settings: Settings | dict[str, Any]) -> bytes:
     """What a child needs to find the app. It holds the database URL, so it goes by pipe."""
-    path = [os.path.abspath(entry) for entry in sys.path]  # noqa: PTH100 (links stay as they are)
     directory = context.process.directory_before_import
+    # Links stay as they are.
+    path = [os.path.abspath(entry or directory or "") for entry in sys.path]  # noqa: PTH100
     return json.dumps([target, path, dict(settings), *filter(None, [directory])]).encode() + b"\n"
 
 

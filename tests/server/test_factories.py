@@ -1,20 +1,21 @@
 """`app.lifespan` in a web app that a factory makes."""
 
+import json
 import sys
 
+from stoker.runtime import context, loading
+from stoker.worker.launch import launch_line
 from tests.support.machine import free_port
 
 FACTORY = """
-import os
 from fastapi import FastAPI
 from shop import app as jobs
 
 def create_app():
     jobs.configure(workers=1, retries=0)
-    import greetings
+    import greetings, web_only
 
-    if os.environ["SCHEDULE"]:
-        jobs.recurring("daily", greetings.greet, every="1d")
+    jobs.recurring("daily", greetings.greet, every="1d")
     return FastAPI(lifespan=jobs.lifespan)
 """
 GREETINGS = """
@@ -24,18 +25,35 @@ from shop import app
 def greet():
     return app.settings.retries
 """
+WEB_ONLY = """
+import stoker
+from shop import app
+
+assert not stoker.is_loading_app()
+app.task(name="elsewhere")(lambda: None)
+"""
 
 
-def test_the_server_has_what_the_factory_imports_or_refuses_to_start(local):
+def test_the_server_has_what_the_factory_imports_and_names_what_it_lacks(local):
     app = local.define("", "shop").app
-    (local.directory / "web.py").write_text(FACTORY)
-    (local.directory / "greetings.py").write_text(GREETINGS)
-
-    def start(**environment):
-        uvicorn = [sys.executable, "-m", "uvicorn", "--port", str(free_port())]
-        return local.spawn([*uvicorn, "--factory", "web:create_app"], **environment)
-
-    working, refused = start(SCHEDULE=""), start(SCHEDULE="yes")
+    files = {"web": FACTORY, "greetings": GREETINGS, "web_only": WEB_ONLY}
+    for name, source in files.items():
+        (local.directory / f"{name}.py").write_text(source)
+    uvicorn = [sys.executable, "-m", "uvicorn", "--port", str(free_port())]
+    web = local.spawn([*uvicorn, "--factory", "web:create_app"])
     assert app.task(name="greetings.greet")(lambda: None).enqueue().wait(40) == 0
-    refused.wait_for("would lack the schedule daily")
-    working.stop()
+    web.wait_for("runs without the schedule daily, the task elsewhere,")
+    web.stop()
+
+
+def test_a_server_starts_where_uvicorn_found_an_app_that_changes_directory(tmp_path, monkeypatch):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "moving.py").write_text("import os; os.chdir('data')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", ["", *sys.path])
+    monkeypatch.setattr(context.process, "directory_before_import", None)
+    __import__("moving")
+    loading.note_directory_of("moving:app")
+    del sys.modules["moving"]
+    _, path, _, directory = json.loads(launch_line("moving:app", {}))
+    assert path[0] == directory == str(tmp_path)
