@@ -5,7 +5,8 @@ import re
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager
-from typing import Any, ParamSpec, TypeVar, Unpack, overload
+from typing import Any, ClassVar, ParamSpec, TypeVar, Unpack, overload
+from weakref import WeakKeyDictionary
 
 from stoker.batch import Batch
 from stoker.client.client import Client
@@ -31,6 +32,10 @@ EnqueueHook = TypeVar("EnqueueHook", bound=Callable[[Call], object])
 
 
 class Stoker(Client):
+    #: For a framework that makes one app of many: those so far, in order, and a hook for the rest.
+    _instances: ClassVar["WeakKeyDictionary[Stoker, None]"] = WeakKeyDictionary()
+    _on_created: ClassVar[list[Callable[["Stoker"], None]]] = []
+
     def __init__(
         self,
         database_url: object = None,
@@ -47,6 +52,9 @@ class Stoker(Client):
         )
         #: The module that created the app, which is the first place to look for its name.
         self._module_name: str = sys._getframe(1).f_globals.get("__name__", "")
+        self._instances[self] = None
+        for hook in self._on_created:
+            hook(self)
 
     @overload
     def task(

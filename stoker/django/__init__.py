@@ -5,14 +5,12 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from stoker.errors import ConfigurationError
-from stoker.runtime.context import is_loading_app
 
 if find_spec("django") is None:
     raise ConfigurationError("stoker.django needs Django. Install Stoker with its django extra.")
 
 from stoker.django.backend.registry import stoker_task, task_options
 from stoker.django.project_app import app
-from stoker.django.startup import set_up_django
 
 if TYPE_CHECKING:
     from stoker.django.backend.backend import Backend
@@ -31,5 +29,3 @@ def __getattr__(name: str) -> Any:
 
 
 app.task_of = stoker_task
-if is_loading_app():
-    set_up_django()

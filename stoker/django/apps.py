@@ -1,11 +1,13 @@
-"""What happens when Django starts, and after it has migrated."""
+"""What happens when Django starts, and when it migrates."""
 
+import logging
 import sys
 from importlib import import_module
 from typing import Any
 
 from django.apps import AppConfig
-from django.db.models.signals import post_migrate
+from django.core import checks
+from django.db.models.signals import post_migrate, pre_migrate
 
 from stoker.django import database, discovery
 from stoker.django.connections import look_after_connections
@@ -33,23 +35,34 @@ class StokerConfig(AppConfig):
             return
         modules = discovery.import_task_modules() + list(map(import_module, app.settings.include))
         app.adopt(discovery.apps_in(modules))
+        app.adopt_all_without_url()
         for name in app.settings.include:
             import_module(name)
         join_transactions(app, self.alias)
         note_source(app.settings.url, program=PROGRAM)
-        app.registry.on_worker_start.insert(0, lambda: look_after_connections(app))
-        post_migrate.connect(self._migrate, sender=self)
+        look_after_connections(app)
+        # Stoker's tables come first, since a data migration may enqueue.
+        pre_migrate.connect(self._migrate, sender=self)
+        # Django also sends this signal when it has emptied the tables after a test.
+        post_migrate.connect(lambda **_: app.outbox.empty(), sender=self, weak=False)
+        checks.register(_check_database)
+        # Under a root logger at INFO, it would add nine lines to `migrate` and two to each test.
+        alembic = logging.getLogger("alembic")
+        alembic.setLevel(alembic.level or logging.WARNING)
 
     def _migrate(self, using: str, **_: Any) -> None:
         from stoker.storage.database import Database
 
-        if is_testing():
-            # Django also sends this signal when it has emptied the tables after a test.
-            app.outbox.empty()
-        elif using == self.alias and app.names_database:
+        if using == self.alias and app.names_database and not is_testing():
             opened = Database(app.settings.url, migrate=True, patient=True)
             try:
                 opened.prepare()
                 opened.build_indexes()
             finally:
                 opened.close()
+
+
+def _check_database(**_: Any) -> list[checks.Warning]:
+    if app.names_database or is_testing():
+        return []
+    return [checks.Warning(app.producer.why_no_database, id="stoker.W001")]

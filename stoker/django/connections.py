@@ -16,10 +16,14 @@ _QUERY_THREADS = 10
 
 
 def look_after_connections(app: Stoker) -> None:
-    """Only workers call this, so that a job in a test never closes the test's connection."""
-    care = _Care(min([_QUERY_THREADS, *_shrink_pools()]))
-    connection_created.connect(care.note_opened, weak=False)
-    app.registry.around_run.insert(0, lambda _job: _AroundJob(care))
+    """Only workers do so, so that a job in a test never closes the test's connection."""
+
+    def start() -> None:
+        care = _Care(min([_QUERY_THREADS, *_shrink_pools()]))
+        connection_created.connect(care.note_opened, weak=False)
+        app.registry.around_run.insert(0, lambda _job: _AroundJob(care))
+
+    app.registry.on_worker_start.insert(0, start)
 
 
 def close_all() -> None:

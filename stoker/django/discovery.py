@@ -1,6 +1,7 @@
 """Importing the modules that declare a project's tasks, and finding the apps that they make."""
 
 import pkgutil
+import re
 import sys
 from collections.abc import Iterator
 from importlib import import_module
@@ -14,18 +15,21 @@ from django.conf import settings
 from stoker.app import Stoker
 from stoker.task import Task
 
+_MAKES_APP = rb"(?m)^\w[\w :]*= *(stoker\.)?Stoker\("
+
 
 def import_task_modules() -> list[ModuleType]:
-    """Each app's `tasks`, and any other `tasks` or `jobs` of the project that uses Stoker."""
+    """Each app's `tasks`, and the other modules in which a project usually makes its app."""
     packages = [
         config.name for config in apps.get_app_configs() if hasattr(config.module, "__path__")
     ]
     names = [f"{package}.tasks" for package in packages if find_spec(f"{package}.tasks")]
+    others = ["jobs", "tasks", *(f"{package}.jobs" for package in packages)]
     project = (settings.SETTINGS_MODULE or "").partition(".")[0]
-    if hasattr(sys.modules.get(project), "__path__"):
-        packages.append(project)
-    others = [f"{package}.{name}" for package in packages for name in ("jobs", "tasks")]
-    names += filter(_mentions_stoker, ["jobs", "tasks", *others])
+    for child in pkgutil.iter_modules(getattr(sys.modules.get(project), "__path__", [])):
+        if child.name in ("jobs", "tasks") or _has(f"{project}.{child.name}", _MAKES_APP):
+            others.append(f"{project}.{child.name}")
+    names += [name for name in others if _has(name, b"stoker")]
     return [module for name in dict.fromkeys(names) for module in _import_all(name)]
 
 
@@ -42,11 +46,11 @@ def apps_in(modules: list[ModuleType]) -> list[Stoker]:
     ]
 
 
-def _mentions_stoker(name: str) -> bool:
+def _has(name: str, pattern: bytes) -> bool:
     """A module with such a name may be a script, which must not be run."""
     spec = find_spec(name)
     source = Path(spec.origin) if spec and spec.origin else None
-    return bool(source and source.is_file() and b"stoker" in source.read_bytes())
+    return bool(source and source.is_file() and re.search(pattern, source.read_bytes()))
 
 
 def _import_all(name: str) -> Iterator[ModuleType]:

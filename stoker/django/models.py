@@ -1,1 +1,1 @@
-"""Empty, since Stoker migrates its own tables. Django sends post_migrate only to apps with one."""
+"""Empty, since Stoker migrates its own tables. Django sends its signals only to apps with one."""

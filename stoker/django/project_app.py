@@ -5,7 +5,6 @@ from dataclasses import fields
 from typing import Any, Unpack
 
 from asgiref.sync import async_to_sync
-from django.conf import settings as django_settings
 
 from stoker.app import Stoker
 from stoker.client.producer import Producer
@@ -36,8 +35,8 @@ class _ProjectProducer(Producer):
     """It refuses where another app would fall back on a file in the working directory."""
 
     why_no_database = (
-        'Stoker has no database yet. Add "stoker.django" to INSTALLED_APPS, and use it only once '
-        "django.setup() has run."
+        'Stoker has no database yet. Add "stoker.django" to INSTALLED_APPS, and use manage.py or '
+        "set DJANGO_SETTINGS_MODULE. In a script, call django.setup() first."
     )
 
     def warn_if_default(self) -> None:
@@ -51,6 +50,18 @@ class Member(Stoker):
     producer: Any = _LeadsToDatabase()
     settings: Any = _LeadsToDatabase()
     outbox: Outbox
+    #: Gives Stoker's task for a Django task. The code that does so depends on this module.
+    task_of: Callable[[Any], Any]
+
+    def recurring(
+        self,
+        name: str,
+        task: Any,
+        *,
+        kwargs: Mapping[str, Any] | None = None,
+        **options: Unpack[ScheduleOptions],
+    ) -> None:
+        super().recurring(name, self.task_of(task), kwargs=kwargs, **options)
 
     def use_outbox_in_tests(self) -> None:
         if is_testing() and "outbox" in vars(self):
@@ -71,9 +82,6 @@ class Member(Stoker):
 
 
 class ProjectApp(Member):
-    #: Gives Stoker's task for a Django task. The code that does so depends on this module.
-    task_of: Callable[[Any], Any]
-
     def __init__(self) -> None:
         super().__init__()
         self._own_producer = _ProjectProducer(self.settings, is_default=not self.names_database)
@@ -82,21 +90,19 @@ class ProjectApp(Member):
         # The job's queries then run on the test's thread, and so in the test's transaction.
         self.async_to_sync = async_to_sync
 
-    def recurring(
-        self,
-        name: str,
-        task: Any,
-        *,
-        kwargs: Mapping[str, Any] | None = None,
-        **options: Unpack[ScheduleOptions],
-    ) -> None:
-        """Declare a schedule. A cron expression without `timezone=` is read in TIME_ZONE."""
-        if isinstance(options.get("cron"), str) and options.get("timezone") is None:
-            options["timezone"] = django_settings.TIME_ZONE
-        super().recurring(name, self.task_of(task), kwargs=kwargs, **options)
-
     def refuse_without_database(self, reason: str) -> None:
         self._own_producer.why_no_database = reason
+
+    def adopt_all_without_url(self) -> None:
+        """Wherever and whenever such an app is made, it must not fall back on stoker.db."""
+
+        def offer(other: Stoker) -> None:
+            if other._own_settings.database_url in (None, Settings.load().database_url):
+                self.adopt([other])
+
+        for other in list(self._instances):
+            offer(other)
+        self._on_created.append(offer)
 
     def adopt(self, used: Sequence[Stoker]) -> None:
         """Take over the settings, tasks and hooks of these, and make them other names for this."""
@@ -119,7 +125,7 @@ class ProjectApp(Member):
         defaults = dict(Settings.load())
         chosen: dict[str, Any] = {"include": self.settings.include}
         if stays and self.names_database:
-            chosen["database_url"] = self.settings.url
+            chosen["database_url"] = self._own_settings.database_url
         for other in others:
             for name, value in other._own_settings:
                 if name == "include":

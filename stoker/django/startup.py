@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -11,29 +10,38 @@ import django
 from django.apps import apps
 from django.conf import ENVIRONMENT_VARIABLE, settings
 
+from stoker.app import Stoker
 from stoker.django.backend import registry
-from stoker.django.connections import close_all
-from stoker.django.project_app import app
-from stoker.errors import ConfigurationError
+from stoker.django.connections import close_all, look_after_connections
+from stoker.django.project_app import Member, app
+from stoker.django.testing import is_testing
 from stoker.runtime import context
 
 _DEFAULT_IN_MANAGE = re.compile(rf"""{ENVIRONMENT_VARIABLE}['"]\s*,\s*['"]([\w.]+)['"]""")
 
 
-def set_up_django() -> None:
-    # Django is on its way if the settings module itself is what imports Stoker.
-    spec = getattr(sys.modules.get(os.environ.get(ENVIRONMENT_VARIABLE, "")), "__spec__", None)
-    if apps.loading or apps.ready or getattr(spec, "_initializing", False):
-        return
-    if not (settings.configured or os.environ.get(ENVIRONMENT_VARIABLE)):
-        os.environ[ENVIRONMENT_VARIABLE] = _settings_named_by_manage_py()
-    django.setup()
-    if not apps.is_installed("stoker.django"):
-        raise ConfigurationError(
-            f'Add "stoker.django" to INSTALLED_APPS in {settings.SETTINGS_MODULE}.'
-        )
-    find_remaining_tasks()
-    close_all()
+def set_up_django(loaded: Stoker | None) -> bool:
+    """Say whether the project has Stoker installed. `loaded` is the app that a command wants."""
+    # A start that has failed halfway cannot be repeated.
+    if apps.loading and not apps.ready:
+        return False
+    try:
+        if not _is_installed():
+            return False
+    except ModuleNotFoundError:
+        # The variable may be meant for another program.
+        if loaded and loaded.names_database and loaded is not app:
+            return False
+        raise
+    if not apps.ready:
+        django.setup()
+    if loaded and not is_testing():
+        find_remaining_tasks()
+        if not isinstance(loaded, Member):
+            look_after_connections(loaded)
+    if context.process.is_worker:
+        close_all()
+    return True
 
 
 def find_remaining_tasks() -> None:
@@ -48,12 +56,23 @@ def find_remaining_tasks() -> None:
         app.configure(include=[*app.settings.include, *modules])
 
 
-def _settings_named_by_manage_py() -> str:
+def _is_installed() -> bool:
+    if settings.configured:
+        return _has_entry(settings)
+    name = os.environ.get(ENVIRONMENT_VARIABLE) or _settings_named_by_manage_py()
+    if name and _has_entry(import_module(name)):
+        os.environ[ENVIRONMENT_VARIABLE] = name
+        return True
+    return False
+
+
+def _has_entry(source: object) -> bool:
+    return any(name.startswith("stoker.django") for name in getattr(source, "INSTALLED_APPS", ()))
+
+
+def _settings_named_by_manage_py() -> str | None:
     with suppress(OSError):
         named = set(_DEFAULT_IN_MANAGE.findall(Path("manage.py").read_text(errors="replace")))
         if len(named) == 1:
             return str(named.pop())
-    raise ConfigurationError(
-        f"Stoker cannot tell which Django settings to use. Set {ENVIRONMENT_VARIABLE}, "
-        "or run the command as: python manage.py stoker ..."
-    )
+    return None

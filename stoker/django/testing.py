@@ -11,9 +11,11 @@ from stoker.app import Stoker
 
 
 def is_testing() -> bool:
-    """Whether a test runner has set up Django's test environment. No signal announces that."""
+    """Whether Django is on its test databases. No signal announces that."""
     utils = sys.modules.get("django.test.utils")
-    return utils is not None and hasattr(getattr(utils, "_TestState", None), "saved_data")
+    return utils is not None and (
+        hasattr(getattr(utils, "_TestState", None), "saved_data") or sys.argv[1:2] == ["testserver"]
+    )
 
 
 class Outbox:

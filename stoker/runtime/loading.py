@@ -1,7 +1,7 @@
 """Finding an app by its name, as each of a server's processes does."""
 
 import ast
-import importlib
+import importlib.util
 import inspect
 import os
 import re
@@ -31,7 +31,7 @@ def load_app(target: str, **overrides: Any) -> App:
     context.process.loading_app, began = True, time.monotonic()
     directory = _working_directory()
     try:
-        app = _find_app(module_name, attribute or "app")
+        app = _find_with_django(module_name, attribute or "app")
         app.override(**overrides)
         import_included(app.settings)
         context.process.import_seconds = time.monotonic() - began
@@ -56,6 +56,27 @@ def _working_directory() -> str | None:
         return str(Path.cwd())
     except FileNotFoundError:
         return None
+
+
+def _find_with_django(module_name: str, attribute: str) -> App:
+    """The module goes first, since it may prepare the path or the variables that Django needs."""
+    try:
+        app = _find_app(module_name, attribute)
+    except Exception as error:
+        if type(error).__module__ != "django.core.exceptions" or not _set_up_django(None):
+            raise
+        app = _find_app(module_name, attribute)
+    if not module_name.startswith("stoker.demo"):
+        _set_up_django(app)
+    return app
+
+
+def _set_up_django(app: App | None) -> bool:
+    """Whether this is a project that has "stoker.django" installed."""
+    is_named = "DJANGO_SETTINGS_MODULE" in os.environ or Path("manage.py").exists()
+    if sys.modules.get("django") or (is_named and importlib.util.find_spec("django")):
+        return bool(importlib.import_module("stoker.django.startup").set_up_django(app))
+    return False
 
 
 def _find_app(module_name: str, attribute: str) -> App:

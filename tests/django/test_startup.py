@@ -28,6 +28,7 @@ STOKER = {"Database": "other"}
 """
 
 QUESTIONS = """
+import io
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connections
@@ -50,7 +51,8 @@ answer("instance", pack_order.enqueue, Order(id=1))
 wrong = {"typo": {"WORKRES": 1}, "alias": {"database": "x"}, "list": [1]}
 for name, settings.STOKER in wrong.items():
     answer(name, configure, app)
-call_command("check")
+call_command("check", stderr=(warnings := io.StringIO()))
+answers["check"] = warnings.getvalue()
 call_command("makemigrations", "--check")
 """
 
@@ -85,6 +87,7 @@ def test_the_database_comes_from_the_settings_or_is_refused_on_use(site):
     for name, words in {
         "memory": "is in memory",
         "enqueue": "DATABASES['other'] is MySQL. Give the jobs a database of their own",
+        "check": "(stoker.W001) Stoker runs on SQLite or PostgreSQL",
         "instance": "Order",
         "typo": "STOKER setting: There is no setting workres. Did you mean workers?",
         "alias": "must be an alias in DATABASES",
@@ -112,17 +115,21 @@ def test_a_projects_own_app_is_the_one_that_is_served(site):
     site.add("orders/views.py", "from stoker.django import app\n@app.task\ndef viewed(): return 7")
     site.add("shop/urls.py", "import orders.views")
     site.manage("migrate")
+    own = "from stoker import Stoker\napp = Stoker()\n@app.task\ndef count(): return 8"
+    site.add("shop/stoker.py", own)
+    site.add("late.py", f"from orders.models import Order\n{own}")
     # The settings module is the one that manage.py names.
-    site.start("server", "stoker.django:app").wait_for("is ready")
+    site.start("server", "late:app").wait_for("is ready")
     assert site.ask("""
-        import jobs
+        import jobs, late, shop.stoker
         from orders.views import viewed
         from orders.tasks import pack_order
-        answers["result"] = [task.enqueue().wait(60) for task in (jobs.unpacked, viewed)]
+        tasks = (jobs.unpacked, viewed, late.count, shop.stoker.count)
+        answers["result"] = [task.enqueue().wait(60) for task in tasks]
         answers["retries"] = pack_order.spec.retries
         answers["urls"] = [jobs.app.settings.url, jobs.billing.settings.url]
     """) == {
-        "result": [0, 7],
+        "result": [0, 7, 8, 8],
         "retries": 3,
         "urls": [site.url, f"sqlite:///{site.directory}/billing.db"],
     }

@@ -1,5 +1,7 @@
 import logging
 
+from django.conf import settings
+
 from orders.models import Order
 from stoker.django import app
 
@@ -19,4 +21,4 @@ async def count_unpacked() -> int:
     return await Order.objects.filter(packed=False).acount()
 
 
-app.recurring("morning-count", count_unpacked, cron="0 7 * * *")
+app.recurring("morning-count", count_unpacked, cron="0 7 * * *", timezone=settings.TIME_ZONE)

@@ -11,7 +11,6 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from stoker.cli import main
 from stoker.django.project_app import PROGRAM, TARGET
-from stoker.django.startup import find_remaining_tasks
 from stoker.runtime.project import Project
 
 
@@ -50,8 +49,6 @@ def _typed(script: str) -> list[str]:
 
 
 def _run(args: Sequence[str], program: str) -> None:
-    # Another name for the app would not set Django up in the workers.
+    # It may name the app of another project.
     os.environ.pop("STOKER_APP", None)
-    if "--reload" not in args:
-        find_remaining_tasks()
     main(list(args), prog_name=program, obj=Project(TARGET, Path.cwd(), program))
