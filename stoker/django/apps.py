@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.core import checks
 from django.db.models.signals import post_migrate, pre_migrate
 
@@ -33,11 +33,7 @@ class StokerConfig(AppConfig):
         if sys.argv[1:2] == ["stoker"] and "--reload" in sys.argv:
             # This process only watches, and must outlive a mistake in a tasks.py.
             return
-        modules = discovery.import_task_modules() + list(map(import_module, app.settings.include))
-        app.adopt(discovery.apps_in(modules))
-        app.adopt_all_without_url()
-        for name in app.settings.include:
-            import_module(name)
+        self._find_tasks()
         join_transactions(app, self.alias)
         note_source(app.settings.url, program=PROGRAM)
         look_after_connections(app)
@@ -49,6 +45,18 @@ class StokerConfig(AppConfig):
         # Under a root logger at INFO, it would add nine lines to `migrate` and two to each test.
         alembic = logging.getLogger("alembic")
         alembic.setLevel(alembic.level or logging.WARNING)
+
+    def _find_tasks(self) -> None:
+        # A module that is written for workers may call django.setup(), which would raise here.
+        vars(apps)["populate"] = lambda _installed: None
+        try:
+            modules = discovery.import_task_modules()
+            app.adopt(discovery.apps_in([*modules, *map(import_module, app.settings.include)]))
+            app.adopt_all_without_url()
+            for name in app.settings.include:
+                import_module(name)
+        finally:
+            del vars(apps)["populate"]
 
     def _migrate(self, using: str, **_: Any) -> None:
         from stoker.storage.database import Database

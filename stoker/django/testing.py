@@ -9,12 +9,14 @@ from contextlib import ExitStack
 
 from stoker.app import Stoker
 
+_IS_TESTSERVER = sys.argv[1:2] == ["testserver"]
+
 
 def is_testing() -> bool:
     """Whether Django is on its test databases. No signal announces that."""
     utils = sys.modules.get("django.test.utils")
-    return utils is not None and (
-        hasattr(getattr(utils, "_TestState", None), "saved_data") or sys.argv[1:2] == ["testserver"]
+    return _IS_TESTSERVER or (
+        utils is not None and hasattr(getattr(utils, "_TestState", None), "saved_data")
     )
 
 

@@ -129,7 +129,7 @@ def test_jobs_of_each_mode_get_sound_connections(site):
     site.add("stock/models.py", "from django.db import connection; connection.cursor()")
     site.manage("migrate")
     options = ["--settings", "other_settings", "--pythonpath=elsewhere"]
-    server = site.spawn([sys.executable, "manage.py", "stoker", "server", *options])
+    server = site.spawn([sys.executable, "manage.py", "stoker", *options, "server"])
     server.wait_for("is ready, with up to 1 worker")
     assert site.ask(SESSION, DJANGO_SETTINGS_MODULE="other_settings", PYTHONPATH="elsewhere") == {
         "unpacked": 0,

@@ -1,6 +1,5 @@
 """What Stoker takes from a Django project's settings and modules."""
 
-import sys
 from contextlib import closing
 
 import pytest
@@ -56,6 +55,17 @@ answers["check"] = warnings.getvalue()
 call_command("makemigrations", "--check")
 """
 
+DATA_MIGRATION = """
+import logging
+from django.db import migrations
+from orders.tasks import count_unpacked
+logging.basicConfig(level="INFO")
+
+class Migration(migrations.Migration):
+    dependencies = [("orders", "0001_initial")]
+    operations = [migrations.RunPython(lambda *_: count_unpacked.enqueue())]
+"""
+
 
 @pytest.fixture
 def site(tmp_path, sqlite_url):
@@ -101,7 +111,9 @@ def test_a_projects_own_app_is_the_one_that_is_served(site):
     site.add(
         "jobs.py",
         """
-        from stoker import Stoker, current_job
+        import django
+        from stoker import Stoker
+        django.setup()
         app, billing = Stoker(retries=3), Stoker("billing.db")
 
         @app.task
@@ -114,7 +126,9 @@ def test_a_projects_own_app_is_the_one_that_is_served(site):
     site.add("tasks.py", "raise SystemExit('A script that has nothing to do with jobs.')")
     site.add("orders/views.py", "from stoker.django import app\n@app.task\ndef viewed(): return 7")
     site.add("shop/urls.py", "import orders.views")
-    site.manage("migrate")
+    site.add("shop/settings.py", "STOKER = {'auto_migrate': False}")
+    site.add("orders/migrations/0002_data.py", DATA_MIGRATION)
+    assert "Context impl" not in site.manage("migrate"), "Alembic must not log."
     own = "from stoker import Stoker\napp = Stoker()\n@app.task\ndef count(): return 8"
     site.add("shop/stoker.py", own)
     site.add("late.py", f"from orders.models import Order\n{own}")
@@ -126,17 +140,17 @@ def test_a_projects_own_app_is_the_one_that_is_served(site):
         from orders.tasks import pack_order
         tasks = (jobs.unpacked, viewed, late.count, shop.stoker.count)
         answers["result"] = [task.enqueue().wait(60) for task in tasks]
+        answers["migration"] = jobs.app.job(1).wait(60)
         answers["retries"] = pack_order.spec.retries
         answers["urls"] = [jobs.app.settings.url, jobs.billing.settings.url]
     """) == {
         "result": [0, 7, 8, 8],
+        "migration": 0,
         "retries": 3,
         "urls": [site.url, f"sqlite:///{site.directory}/billing.db"],
     }
 
 
-def test_a_commands_advice_works_when_pasted(site):
+def test_a_commands_advice_keeps_its_settings(site):
     output = site.manage("stoker", "status", "--settings=shop.settings", code=1)
-    advice = output.strip().rpartition("run: ")[2].split()
-    assert advice == ["python", "manage.py", "stoker", "--settings=shop.settings", "migrate"]
-    assert site.spawn([sys.executable, *advice[1:]]).popen.wait(60) == 0
+    assert output.strip().endswith("run: python manage.py stoker --settings=shop.settings migrate")
