@@ -69,7 +69,7 @@ class Client:
         **settings: Any,
     ) -> None:
         """Change settings before the first use, as an app factory does. Tasks follow them."""
-        if database_url is not None and not self.producer.wants_server:
+        if database_url is not None and self.producer.is_isolated:
             try:
                 urls.database_url(database_url)
             except ConfigurationError:

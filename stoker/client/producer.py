@@ -20,7 +20,6 @@ from stoker.settings import (
     Settings,
     warn_of_default_database,
 )
-from stoker.values.states import FINISHED
 from stoker.values.urls import SQLITE
 
 if TYPE_CHECKING:
@@ -42,7 +41,8 @@ _WORKER_CONNECTION_LIFETIME = 10.0
 class Producer:
     """Stores new jobs. It imports storage on first use, as most workers never need SQLAlchemy."""
 
-    #: Whether `app.lifespan` should start a server.
+    #: Whether the app is inside `stoker.testing.isolated`.
+    is_isolated = False
     wants_server = True
 
     def __init__(self, settings: Settings, *, is_default: bool = False) -> None:
@@ -120,11 +120,7 @@ class Producer:
             return self.database.reconnecting(write)
 
     def read(self, work: Callable[[Transaction], Result]) -> Result:
-        """It also sees the jobs of a framework's transaction that the caller is in."""
-        if not (connection := self.database.callers.current()):
-            return self.database.read_with_retry(work)
-        with self.database.callers.join(connection, write=False) as tx:
-            return work(tx)
+        return self.database.read_with_retry(work, fixed_plans=True)
 
     def transaction(self, session: Any) -> AbstractContextManager[Transaction]:
         return self.database.write(self._prepare_to_write(session))
@@ -169,10 +165,7 @@ class Producer:
     def state(self, job_id: int) -> str | None:
         from stoker.storage.queries import job_rows
 
-        read = partial(job_rows.states_and_runs, ids=[job_id])
-        found = self.database.read_with_retry(read, fixed_plans=True)
-        if not found and self.database.callers.current():
-            found = self.read(read)
+        found = self.read(partial(job_rows.states_and_runs, ids=[job_id]))
         return found[job_id][0] if found else None
 
     def holds_write_lock(self) -> bool:
@@ -181,18 +174,12 @@ class Producer:
 
     def check_can_wait(self, job_id: int) -> None:
         """Refuse a wait that could end only after the caller's own transaction."""
-        from stoker.storage.queries import job_rows
-
-        if not self.database.callers.current():
-            return
-        read = partial(job_rows.states_and_runs, ids=[job_id])
-        if self.holds_write_lock():
-            is_blocked = any(row[0] not in FINISHED for row in self.read(read).values())
-            reason = "SQLite lets no server write until then"
-        else:
-            is_blocked = not self.database.read_with_retry(read) and bool(self.read(read))
-            reason = "it was enqueued in that transaction"
-        if is_blocked:
+        if self.database.callers.hold_back(job_id):
+            reason = (
+                "SQLite lets no server write until then"
+                if self.database.dialect.single_writer
+                else "that transaction has enqueued or changed it"
+            )
             raise StokerError(
                 f"Job {job_id} cannot finish before your open transaction is committed, because "
                 f"{reason}. Wait for it after the atomic() block, or in transaction.on_commit()."
@@ -201,7 +188,9 @@ class Producer:
     def _statuses(self, ids: Sequence[int]) -> dict[int, Status]:
         from stoker.storage.queries import job_rows
 
-        return self.database.read_with_retry(partial(job_rows.statuses, ids=ids), fixed_plans=True)
+        # Under REPEATABLE READ, the caller's transaction would never see the job finish.
+        with self.database.callers.left_out():
+            return self.read(partial(job_rows.statuses, ids=ids))
 
     def close(self) -> None:
         if "database" in vars(self):

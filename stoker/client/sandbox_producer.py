@@ -18,6 +18,7 @@ from stoker.storage.transaction import Transaction
 class SandboxProducer(Producer):
     """It takes a session on any database: jobs are written here, and undone if that rolls back."""
 
+    is_isolated = True
     wants_server = False
 
     def __init__(self, settings: Settings) -> None:

@@ -1,21 +1,21 @@
-"""A database: opening it, its transactions, and its errors."""
+"""A database: opening it, and choosing the transaction in which to work."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
 
 from sqlalchemy import Connection, Executable
-from sqlalchemy.exc import DBAPIError
 
-from stoker.errors import DatabaseNotReady, StokerError, StorageError
+from stoker.errors import DatabaseNotReady, StorageError
 from stoker.storage import fork_hooks, migrations
 from stoker.storage.callers import Callers
 from stoker.storage.dialects.base import LOCK_TIMEOUT, Contention, Dialect, Disconnected, PoolLimits
 from stoker.storage.migrations.steps import IndexBuild
+from stoker.storage.own_transactions import OwnTransactions
 from stoker.storage.retries import log_recovered, log_retry
 from stoker.storage.transaction import Transaction
 from stoker.values.command_hints import command
@@ -31,7 +31,7 @@ _UPGRADE_TIMEOUT = 10
 _INDEX_RETRY_AFTER = 600
 
 
-class Database:
+class Database(OwnTransactions):
     """Nothing connects until the first transaction. Safe to share between threads."""
 
     def __init__(
@@ -49,14 +49,11 @@ class Database:
         """
         self.url = url
         self.pool = pool or PoolLimits()
-        self.dialect = _dialect(url, idle_limit, self.pool)
-        self.location = self.dialect.location
+        super().__init__(_dialect(url, idle_limit, self.pool))
         self._migrate = migrate
         self._patient = patient
-        self._id: str | None = None
         self._admitted_to: str | None = None
-        self.callers = Callers(self.dialect, self.prepare, self._prepare_for_caller, self._read_row)
-        self._errors = (DBAPIError, OSError, self.dialect.driver_error)
+        self.callers = Callers(self.dialect, self._prepare_for_caller, self._identify)
         fork_hooks.dialects.add(self.dialect)
 
     def read(self, *, fixed_plans: bool = False) -> AbstractContextManager[Transaction]:
@@ -109,17 +106,14 @@ class Database:
     def write_if(
         self, has_work: Callable[[Transaction], bool], work: Callable[[Transaction], object]
     ) -> None:
-        """Read first, so that an idle process takes no write lock."""
+        """Read first, so that an idle process takes no write lock. It commits at once if it can."""
         with self.read() as tx:
             if not has_work(tx):
                 return
-        self.write_with_retry(work)
+        with self.callers.left_out():
+            self.write_with_retry(work)
 
     def insert_directly(self, statement: Executable, parameters: dict[str, Any]) -> int | None:
-        if callers := self.callers.holding_lock():
-            with self.write(callers) as tx:
-                result = tx.execute(statement, **parameters)
-                return result.lastrowid if result.rowcount else None
         if self._id is None:
             self.prepare()
         try:
@@ -130,17 +124,14 @@ class Database:
     def _own_or_current(
         self, *, write: bool = False, fixed_plans: bool, autocommit: bool = False
     ) -> AbstractContextManager[Transaction]:
-        if callers := self.callers.holding_lock():
-            return self.callers.join(callers, write=write)
+        if callers := self.callers.current():
+            return (
+                self.callers.join_whole(callers)
+                if write
+                else self.callers.join(callers, write=False)
+            )
         self.prepare()
         return self._transaction(write=write, fixed_plans=fixed_plans, autocommit=autocommit)
-
-    def is_refusal(self, error: Exception) -> bool:
-        """Whether a write failed for what it held, rather than for the state of the database."""
-        driver = self.dialect.engine.dialect.loaded_dbapi
-        cause = getattr(error.__cause__, "orig", error.__cause__)
-        refusals = (driver.DataError, driver.IntegrityError, driver.ProgrammingError)
-        return isinstance(cause, refusals) or not isinstance(error, StokerError | MemoryError)
 
     def keeps_settings(self) -> bool:
         self.prepare()
@@ -222,8 +213,12 @@ class Database:
                     deadline += 60
                 time.sleep(0.2)
 
-    def _read_row(self, query: Executable) -> Any:
-        return self.read_with_retry(lambda tx: tx.execute(query).one(), fixed_plans=True)
+    def _identify(self, query: Executable, stand_in: Connection | None) -> tuple[str, Any]:
+        if stand_in and (database_id := migrations.inspect(stand_in, self.location)):
+            return database_id, stand_in.execute(query).one()
+        with self.callers.left_out():
+            row = self.read_with_retry(lambda tx: tx.execute(query).one(), fixed_plans=True)
+        return self.prepare(), row
 
     def _prepare_for_caller(self, connection: Connection) -> str:
         dialect = self.dialect
@@ -244,54 +239,6 @@ class Database:
 
         upgrade.in_one_transaction(connection)
         return self._prepare_for_caller(connection)
-
-    @contextmanager
-    def _transaction(
-        self, *, write: bool = False, fixed_plans: bool = False, autocommit: bool = False
-    ) -> Iterator[Transaction]:
-        dialect, may_have_committed = self.dialect, False
-        try:
-            with (
-                dialect.delaying_forks(),
-                dialect.write_lock() if write else nullcontext(),
-                dialect.connect(fixed_plans=fixed_plans) as connection,
-            ):
-                # Behind a pooler, only a transaction can carry the settings that statements need.
-                begins = not (autocommit and dialect.keeps_settings)
-                driver, now = connection.connection.driver_connection, time.time()
-                began = dialect.begin(driver, write=write) if begins else lambda: now
-                may_have_committed = not begins
-                yield Transaction(connection, dialect, began)
-                may_have_committed = write or autocommit
-                dialect.finish(driver, commit=begins)
-        except StokerError:
-            raise
-        except self._errors as error:
-            raise self._storage_error(error, may_have_committed=may_have_committed) from error
-
-    @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except StokerError:
-            raise
-        except self._errors as error:
-            raise self._storage_error(error) from error
-
-    def _storage_error(self, error: Exception, *, may_have_committed: bool = False) -> StorageError:
-        cause = getattr(error, "orig", None) or error
-        # Only the first line is kept. Later ones can quote the row, with its secret arguments.
-        reason = str(cause).strip().partition("\n")[0]
-        if self.dialect.is_contention(cause):
-            return Contention(f"Another transaction on {self.location} was in the way: {reason}")
-        # The database may come back empty or replaced, so the next use checks its schema again.
-        self._id = None
-        message = f"Cannot use the database {self.location}: {reason}{self.dialect.advice(cause)}"
-        if (is_lost := self.dialect.is_disconnect(cause)) and may_have_committed:
-            return StorageError(f"{message.rstrip('.')}. The write may or may not be stored.")
-        if is_lost or self.dialect.is_read_only(cause):
-            return Disconnected(message)
-        return StorageError(message)
 
     def _missing(self) -> DatabaseNotReady:
         return DatabaseNotReady(

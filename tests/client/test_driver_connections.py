@@ -195,8 +195,10 @@ def test_an_async_connection_works_and_is_left_alone_once_cancelled(app, ping, d
     assert total(app) == 2
 
 
-def test_a_new_connection_to_a_known_address_takes_two_round_trips(postgres_url, proxy):
-    counts = []
+def test_a_connection_like_stokers_own_is_all_that_it_needs(postgres_url, proxy):
+    """Callers may hold every backend of a pooler, so another connection could wait for ever."""
+    with closing(Stoker(postgres_url)) as app:
+        app.database.prepare()
     with closing(Stoker(proxy.route(postgres_url))) as app:
         ping = app.task(name="ping")(lambda: None)
         for _ in range(2):
@@ -204,8 +206,9 @@ def test_a_new_connection_to_a_known_address_takes_two_round_trips(postgres_url,
                 connection.execute("SELECT 1")
                 proxy.reset_counts()
                 ping.using(session=connection).enqueue()
-                counts.append(proxy.round_trips)
-    assert counts[1] == 2
+                round_trips = proxy.round_trips
+        assert (round_trips, app.database.is_prepared) == (2, False)
+        assert total(app) == 2
 
 
 def test_isolated_removes_the_jobs_of_a_rollback(app, ping, database_url):

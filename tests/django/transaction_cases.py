@@ -5,14 +5,19 @@ import sqlite3
 import subprocess
 import sys
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from unittest.mock import patch
 
 import pytest
 from asgiref.sync import ThreadSensitiveContext, async_to_sync, sync_to_async
 from django.core.management import call_command
 from django.db import IntegrityError, connection, connections, transaction
 from django.db.transaction import TransactionManagementError, atomic
-from django.test.utils import CaptureQueriesContext
+from django.http import Http404, HttpResponse
+from django.test import AsyncClient, Client
+from django.test.utils import CaptureQueriesContext, override_settings
+from django.urls import path
 from orders.models import Order
 from orders.tasks import pack_order, place_in_job, remember
 
@@ -57,12 +62,54 @@ def case_the_first_use_may_be_a_read_or_an_action_inside_a_write():
             job.wait()
         with pytest.raises(StokerError, match="before your open transaction"):
             async_to_sync(job.wait_async)()
-    job = later.enqueue()
-    with atomic():
-        Order.objects.create(item="tea")
-        assert app.admin.delete([job.id]).changed == [job.id]
-        assert app.admin.job(job.id).state == "deleted"
-    assert job.state == "deleted"
+
+
+def case_actions_are_part_of_the_transaction():
+    old = later.using(unique="old").enqueue()
+    with leaves(0), rolled_back():
+        new = later.enqueue()
+        assert app.admin.job(new.id).state == "scheduled"
+        assert (new.cancel(), old.cancel(), old.state) == (True, True, "deleted")
+        assert app.admin.restore([old.id]).changed == [old.id]
+        with pytest.raises(StokerError, match="before your open transaction"):
+            old.wait()
+        app.admin.add_recurring("undone", remember.name, cron="0 7 * * *")
+        with pytest.raises(ZeroDivisionError), app.database.write() as tx:
+            tx.connection.exec_driver_sql("DELETE FROM orders_order")
+            raise ZeroDivisionError
+        assert Order.objects.filter(item="undone").exists()
+        if not IS_SQLITE:
+            assert connection.cursor().execute("SHOW lock_timeout").fetchone() == ("0",)
+    assert "undone" not in [each.name for each in app.admin.recurring().items]
+    assert old.cancel()
+
+
+def case_postgres_can_wait_for_a_committed_job_whatever_the_snapshot():
+    if not IS_SQLITE:
+        with atomic():
+            connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            Order.objects.create(item="tea")
+            with ThreadPoolExecutor(1) as thread:
+                job = thread.submit(remember.enqueue).result()
+            assert job.wait(30) is None
+
+
+def order_view(request):
+    later.enqueue()
+    if "refuse" in request.GET:
+        raise Http404
+    return HttpResponse()
+
+
+urlpatterns = [path("", order_view)]
+
+
+@override_settings(ROOT_URLCONF=__name__, ALLOWED_HOSTS=["*"], DEBUG=False)
+def case_atomic_requests():
+    with patch.dict(connection.settings_dict, ATOMIC_REQUESTS=True):
+        for get in (Client().get, async_to_sync(AsyncClient().get)):
+            with leaves(1):
+                assert [get(url).status_code for url in ("/", "/?refuse")] == [200, 404]
 
 
 def case_a_job_starts_after_the_commit_and_sees_the_row():

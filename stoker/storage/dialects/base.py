@@ -30,10 +30,9 @@ LOCK_TIMEOUT = 30
 
 Built = TypeVar("Built")
 Shape = TypeVarTuple("Shape")
-#: Readies the schema, and returns the database's id.
-Prepare = Callable[[], str]
-#: Runs a query on one of Stoker's own connections, and returns its one row.
-ReadRow = Callable[[Executable], Any]
+#: Readies the schema, and returns the database's id and a query's one row. It uses the given
+#: connection in place of Stoker's own, if the schema there is up to date.
+Identify = Callable[[Executable, Connection | None], tuple[str, Any]]
 
 
 class Contention(StorageError):
@@ -95,6 +94,8 @@ class Dialect(ABC):
     elapsed: ColumnElement[float] = literal_column("0", Double)
     #: SQL that wakes idle servers when the transaction commits. None if they notice by themselves.
     wake_call: ColumnElement[Any] | None = None
+    #: SQL for whether a job must wait for the end of the transaction that asks.
+    waits_for_commit: ColumnElement[Any]
     #: Whether triggers append to `count_changes` rather than update `counts`.
     defers_counts = False
     #: Whether one write transaction keeps all other writers waiting.
@@ -161,14 +162,16 @@ class Dialect(ABC):
     def reserve_ids(self, connection: Connection, table: Table, count: int) -> list[int]: ...
 
     @abstractmethod
-    def other_database(
-        self, connection: Connection, prepare: Prepare, read_row: ReadRow
-    ) -> str | None:
+    def other_database(self, connection: Connection, identify: Identify) -> str | None:
         """Name the database of a caller's connection, unless it is this one."""
 
     @abstractmethod
     def begin_for_caller(self, connection: Connection) -> bool:
         """Begin a transaction if the connection autocommits, and return whether it does."""
+
+    @abstractmethod
+    def joining(self, connection: Connection, *, write: bool) -> AbstractContextManager[float]:
+        """Within it, a caller's transaction finds Stoker's tables. It gives the time."""
 
     @abstractmethod
     def changes(self) -> Iterator[bool]:
@@ -239,9 +242,9 @@ class Dialect(ABC):
         """Whether our own connections can read now, without first waiting for a writer."""
         return True
 
-    def joining(self, connection: Connection, *, write: bool) -> AbstractContextManager[object]:
-        """Within it, a caller's transaction finds the same tables as Stoker's own do."""
-        return nullcontext()
+    def insert_for_caller(self, connection: Connection, insert: Any, values: Any) -> int | None:
+        """Insert one row without `joining`, and return its id. None says that it cannot."""
+        return None
 
     def clock(self) -> dict[str, float]:
         return {}

@@ -26,7 +26,7 @@ from stoker.storage.dialects.postgres.pipeline import PipelinedConnection
 from stoker.storage.dialects.postgres.pool import Pool, Pooled
 from stoker.storage.dialects.postgres.watched import WatchedConnection
 
-_NOW = "date_part('epoch', statement_timestamp())"
+NOW = "date_part('epoch', statement_timestamp())"
 WAKE = "CAST(pg_notify('stoker', '') AS text)"
 #: Seconds between notifications, which are throttled because NOTIFY makes commits take turns.
 #: A server that has been woken keeps polling for a while, so it finds the jobs that follow.
@@ -49,7 +49,7 @@ class PostgresConnections(Dialect):
     """The part of `Postgres` that manages connections and their settings."""
 
     driver_error = psycopg.Error
-    now = literal_column(_NOW, Double)
+    now = literal_column(NOW, Double)
     wake_call = literal_column(WAKE)
 
     def __init__(self, url: str, idle_limit: float, limits: PoolLimits) -> None:
@@ -142,8 +142,8 @@ class PostgresConnections(Dialect):
             driver.request(f"SELECT {self._local_settings}")
         if not driver.began and driver.fixed_plans:
             # These reads are frequent and rarely need the time, so it is fetched on demand.
-            return cache(lambda: float(driver.request(f"SELECT {_NOW}").rows()[0][0]))
-        began = driver.request(f"SELECT {_NOW}")
+            return cache(lambda: float(driver.request(f"SELECT {NOW}").rows()[0][0]))
+        began = driver.request(f"SELECT {NOW}")
         return lambda: float(began.rows()[0][0])
 
     def request(self, driver: Any, text: str, parameters: dict[str, Any]) -> Reply:

@@ -14,6 +14,7 @@ from sqlalchemy.dialects.postgresql import array, insert
 from sqlalchemy.types import TypeEngine
 
 from stoker.errors import StorageError
+from stoker.storage.dialects.borrowed import Borrowed
 from stoker.storage.dialects.postgres.callers import PostgresCallers
 
 log = logging.getLogger("stoker")
@@ -63,7 +64,9 @@ class Postgres(PostgresCallers):
         return connection.execute(_LOCKS[wait], {"name": f"stoker {name}"}).scalar() is not False
 
     def limit_lock_wait(self, connection: Connection, seconds: float) -> None:
-        connection.execute(sa.select(sa.func.set_config("lock_timeout", f"{seconds}s", True)))
+        # In a caller's transaction, it would also limit the caller's later statements.
+        if not isinstance(connection.connection, Borrowed):
+            connection.execute(sa.select(sa.func.set_config("lock_timeout", f"{seconds}s", True)))
 
     def limit_waits(self, driver: Any, lock: float, statement: float | None) -> None:
         more = f", set_config('statement_timeout', '{statement}s', true)" if statement else ""

@@ -1,7 +1,7 @@
 """SQLite's own SQL: rows as JSON, sequences, and joining a caller's session."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.types import TypeEngine
 
-from stoker.storage.dialects.base import Prepare, ReadRow
+from stoker.storage.dialects.base import Identify
 from stoker.storage.dialects.caller_transaction import describe, savepoint
 from stoker.storage.dialects.sqlite import wal_bug
 from stoker.storage.dialects.sqlite.connections import SqliteConnections
@@ -18,6 +18,7 @@ from stoker.storage.dialects.sqlite.connections import SqliteConnections
 
 class Sqlite(SqliteConnections):
     seeks_by_id = False
+    waits_for_commit = sa.literal_column("finished_at IS NULL")
     lookup = "CROSS JOIN stoker_jobs found ON found.id IN (SELECT id {query})"
 
     def upsert(self, table: Table) -> Any:
@@ -68,9 +69,7 @@ class Sqlite(SqliteConnections):
         last = connection.execute(_ADVANCE_SEQUENCE, {"name": table.name, "by": count}).scalar_one()
         return list(range(last - count + 1, last + 1))
 
-    def other_database(
-        self, connection: Connection, prepare: Prepare, read_row: ReadRow
-    ) -> str | None:
+    def other_database(self, connection: Connection, identify: Identify) -> str | None:
         if connection.info.get("stoker") is self:
             return None
         if connection.dialect.name != "sqlite":
@@ -91,9 +90,11 @@ class Sqlite(SqliteConnections):
     def reads_beside_writer(self) -> bool:
         return self._wal.exists()
 
-    def joining(self, connection: Connection, *, write: bool) -> AbstractContextManager[object]:
+    @contextmanager
+    def joining(self, connection: Connection, *, write: bool) -> Iterator[float]:
         # An error does not abort a SQLite transaction, so the caller could commit half a write.
-        return savepoint(connection) if write else nullcontext()
+        with savepoint(connection) if write else nullcontext():
+            yield self.clock()["now"]
 
     def begin_for_caller(self, connection: Connection) -> bool:
         driver: Any = connection.connection.driver_connection
