@@ -94,7 +94,8 @@ async def refuse_unstorable_text(request: Request) -> None:
     while pending:
         match value := pending.pop():
             case str() if clean(value) != value:
-                raise ArgumentError(f"Text cannot hold NUL or a lone surrogate: {trim(value, 80)}")
+                # The text is not quoted, since it may be a secret.
+                raise ArgumentError("Text cannot hold NUL or a lone surrogate.")
             case dict():
                 pending += value.items()
             case list() | tuple():

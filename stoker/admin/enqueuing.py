@@ -14,6 +14,7 @@ from stoker.admin.forms.run_form import declared_task
 from stoker.admin.jobs.edits import due_time
 from stoker.admin.snapshot import take_snapshot
 from stoker.admin.views.jobs import Progress
+from stoker.error_info import ErrorInfo
 from stoker.errors import ArgumentError, NotFound
 from stoker.redaction.job_redactor import JobRedactor
 from stoker.serialization.job_spec import EncodedArguments, JobSpec, build_job_spec, build_parents
@@ -23,6 +24,7 @@ from stoker.storage.queries.job_rows import JobRow
 from stoker.storage.queue import audit, enqueue
 from stoker.storage.transaction import Transaction
 from stoker.values.states import State
+from stoker.values.stored_json import UNSTORED, is_marked, parse
 from stoker.values.task_spec import refuse_unknown
 from stoker.values.text import plural
 from stoker.values.times import Duration
@@ -180,11 +182,16 @@ def _job_spec(
 
 def _outcome(row: JobRow, redactor: JobRedactor) -> Outcome:
     error, done = redactor.error(row.error_type, row.error_message), row.progress_done
+    result = redactor.value(row.result)
+    if row.result and is_marked(parse(row.result), UNSTORED):
+        # What is stored is the reason, which a service would take for the result.
+        error = ErrorInfo("ResultNotStored", result, "")
+        result = None
     return Outcome(
         id=row.id,
         task=row.task,
         state=State(row.state),
-        result=redactor.value(row.result),
+        result=result,
         error=OutcomeError(error.type, error.message) if error else None,
         progress=None if done is None else Progress(done, row.progress_total),
     )

@@ -107,9 +107,11 @@ def test_a_bad_job_is_named_by_its_index_and_none_is_stored(scene, api):
         (report(when="failed"), 422, "index 1: when needs a parent"),
         (report(when="sucess", after=1), 422, "jobs.1.when"),
         (report(uniq="a"), 422, "jobs.1.uniq"),
+        (report("hunter2\0"), 422, "Text cannot hold NUL"),
     ]:
         reply = api.post("/jobs", json={"jobs": [report(), bad]})
         assert (reply.status_code, message in reply.json()["detail"]) == (status, True), reply.text
+        assert "hunter2" not in reply.text
     assert "10,000 jobs" in api.post("/jobs", json={"jobs": [{"task": "a"}] * 10_001}).text
     assert scene.found() == []
 
@@ -198,6 +200,15 @@ def test_a_token_reads_and_waits_for_only_its_own_jobs(scene, api, billing, acco
         scene_jobs = retention.expired_jobs(tx, State.FAILED, -60, retention.START)
         retention.remove_jobs(tx, State.FAILED, scene_jobs)
         assert failed not in tx.execute(select(token_jobs.c.job_id)).scalars().all()
+
+
+@on_sqlite
+def test_the_reason_for_a_missing_result_is_not_given_as_the_result(scene, api):
+    job = scene.send.enqueue()
+    scene.succeed(job, '{"$unstored": "It is too large."}')
+    outcome = api.get(f"/jobs/{job.id}/outcome").json()
+    assert (outcome["state"], outcome["result"]) == ("succeeded", None)
+    assert outcome["error"] == {"type": "ResultNotStored", "message": "It is too large."}
 
 
 def test_a_token_reads_a_duplicate_only_if_it_could_have_made_that_job(scene, api, billing):
