@@ -140,7 +140,7 @@ class Stoker(Client):
     @asynccontextmanager
     async def lifespan(self, web_app: object = None) -> AsyncIterator[None]:
         """Run a server for as long as a web app: `FastAPI(lifespan=app.lifespan)`."""
-        if not self.producer.wants_server:
+        if self.producer.is_isolated:
             yield
             return
         require_posix()
