@@ -1,7 +1,9 @@
 """The app that a project names under `[tool.stoker]` in its pyproject.toml."""
 
 import os
+import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,6 +35,10 @@ def find_project(start: Path) -> Project | None:
     for directory in (start, *start.parents):
         if target := _target_in(directory / "pyproject.toml"):
             return Project(target, directory)
+        # Anyone can put a file in a folder such as /tmp, and the code that it names would be run.
+        with suppress(OSError):
+            if directory.parent.stat().st_mode & stat.S_ISVTX:
+                break
     return None
 
 

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from stoker.cli import main
-from stoker.runtime.project import EXAMPLE, Project
+from stoker.runtime.project import EXAMPLE, Project, find_project
 from stoker.values.command_hints import note_source, server_command
 
 APP = "import stoker\nprint('hello')\ndef create(file):\n    return stoker.Stoker(file)"
@@ -95,3 +95,11 @@ except ConfigurationError as error:
 def test_on_windows_a_server_says_where_it_can_run():
     lines = subprocess.check_output([sys.executable, "-c", ON_WINDOWS], text=True).splitlines()
     assert ["WSL or Docker" in line for line in lines] == [True] * 4
+
+
+def test_a_file_that_anyone_could_have_left_above_the_folder_is_not_used(tmp_path):
+    (tmp_path / "pyproject.toml").write_text(EXAMPLE)
+    (own := tmp_path / "own").mkdir()
+    assert find_project(own).directory == tmp_path
+    tmp_path.chmod(0o1777)
+    assert (find_project(own), find_project(tmp_path).directory) == (None, tmp_path)
