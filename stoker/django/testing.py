@@ -43,7 +43,7 @@ class Outbox:
     def _open(self) -> None:
         from stoker.testing import isolated
 
-        if self._app.producer.wants_server or self._app.producer is self._inherited:
+        if not self._app.producer.is_isolated or self._app.producer is self._inherited:
             self._stack.enter_context(isolated(self._app))
             self._producer = self._app.producer
 
