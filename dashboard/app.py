@@ -50,7 +50,7 @@ class Dashboard(FastAPI):
             self.state.background.join(timeout=1)
             self.state.database.close()
             self.use_database(app.settings, Database(app.settings.url, migrate=False))
-            background.renew(self, in_test=not app.producer.wants_server)
+            background.renew(self, in_test=app.producer.is_isolated)
 
     def openapi(self) -> dict[str, Any]:
         """`AuthMiddleware` checks tokens, where FastAPI cannot see it."""
@@ -83,7 +83,7 @@ def build_mounted(
         settings = app if isinstance(app, Settings) else Settings.load(database_url=app)
         return build_app(settings, Database(settings.url, migrate=False), backend)
     database = Database(app.settings.url, migrate=False)
-    dashboard = build_app(app.settings, database, backend, in_test=not app.producer.wants_server)
+    dashboard = build_app(app.settings, database, backend, in_test=app.producer.is_isolated)
     app.followers.add(dashboard)
     return dashboard
 

@@ -67,7 +67,7 @@ class NamedTask:
 
         app = self.app
         # Under `isolated` there is no server to declare it.
-        may_be_missing = self._allow_undeclared or not app.producer.wants_server
+        may_be_missing = self._allow_undeclared or app.producer.is_isolated
         try:
             declared = look_up(app.database, app.settings, self.name, may_be_missing)
         except NotFound as error:

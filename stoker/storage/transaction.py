@@ -29,7 +29,7 @@ class Transaction:
 
     def at(self, now: float) -> "Transaction":
         """The same transaction, as if it had begun at another time."""
-        return Transaction(self.connection, self.dialect, lambda: now)
+        return type(self)(self.connection, self.dialect, lambda: now)
 
     def execute(
         self, statement: Executable, /, **parameters: Any

@@ -101,7 +101,11 @@ def enqueue(
     connection: Connection | None = None,
 ) -> Added:
     """Create the jobs in one transaction: our own, or that of the caller's connection."""
-    is_simple = connection is None and len(encoded.args) == 1 and job_spec.after is None
+    is_single = len(encoded.args) == 1 and job_spec.after is None
+    if connection and is_single and job_spec.unique_key is None:
+        insert = _single_insert(database.dialect, job_spec, encoded)
+        return Added([database.callers.insert(connection, *insert)])
+    is_simple = is_single and connection is None
     # A unique job may wait for an uncommitted duplicate, so it needs the session's lock timeout.
     if is_simple and (job_spec.unique_key is None or database.keeps_settings()):
         if job_id := database.insert_directly(*_single_insert(database.dialect, job_spec, encoded)):
