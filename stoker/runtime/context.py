@@ -58,6 +58,8 @@ class Runtime:
 class CurrentJob:
     # Defaults live on the class, since most jobs never touch them.
     interrupted = False
+    #: True from just before the interrupt, if a timeout is the reason for it.
+    timed_out = False
     #: True while the job's code runs, until it is interrupted. A run is interrupted only once.
     interruptible = False
     shields = 0

@@ -17,8 +17,6 @@ class Failure(NamedTuple):
     message: str
     #: Where the job was, outermost first.
     frames: tuple[FrameSummary, ...] = ()
-    #: Whether the job caught its timeout's interrupt, and then succeeded.
-    survived: bool = False
 
 
 class Tracker(Protocol):

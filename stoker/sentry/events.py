@@ -55,13 +55,9 @@ def of_failure(failure: Failure) -> Event:
         exception["stacktrace"] = {"frames": frames}
     # A job may be anywhere when its time or its memory runs out, so the stack must not group it.
     fingerprint = [failure.task, failure.error_type]
-    if failure.error_type == "WorkerDied" or failure.survived:
+    if failure.error_type == "WorkerDied":
         fingerprint.append(failure.message)
-    return {
-        "level": "warning" if failure.survived else "error",
-        "exception": {"values": [exception]},
-        "fingerprint": fingerprint,
-    }
+    return {"level": "error", "exception": {"values": [exception]}, "fingerprint": fingerprint}
 
 
 def process(event: Event, hint: Hint) -> Event | None:

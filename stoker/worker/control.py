@@ -105,6 +105,8 @@ class ControlledRuntime(WorkerRuntime):
             self.checkpoint_stored(ticket)
         elif order == Order.SHOW_STACK:
             self._wanted_stacks[ticket] = None
+        elif order == Order.TIMED_OUT and job:
+            job.timed_out = True
         elif order == Order.CANCEL and job:
             self._wanted_stacks.pop(ticket, None)
             job.interrupted = True

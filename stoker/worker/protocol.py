@@ -44,6 +44,8 @@ class Order(IntEnum):
     ABANDON = auto()
     SHOW_STACK = auto()
     CHECKPOINT_STORED = auto()
+    #: The interrupt that follows is for the job's timeout.
+    TIMED_OUT = auto()
 
 
 class Control(NamedTuple):

@@ -18,6 +18,11 @@ class TaskApi:
         self.signals: Any = import_module(f"{package}.signals")
         self.exceptions: Any = import_module(f"{package}.exceptions")
         self.base_backend: Any = import_module(f"{package}.backends.base").BaseTaskBackend
+        self._own_receivers = set(map(id, vars(self.signals).values()))
+
+    def has_app_receivers(self, signal: Any) -> bool:
+        """Whether anything listens but the package's own receivers, which only log."""
+        return any(key[0] not in self._own_receivers for key, *_ in signal.receivers)
 
 
 _load = cache(TaskApi)

@@ -93,8 +93,8 @@ def task_result(api: TaskApi, declared: Any, backend: Any, job: StoredJob) -> An
 
 def changed(frozen: Any, **changes: Any) -> Any:
     """A copy. `replace` would validate it, and refuse a queue that an operator has chosen."""
-    copy = object.__new__(type(frozen))
-    for name in (field.name for field in fields(frozen)):
+    copy = object.__new__(frozen.__class__)
+    for name in (field.name for field in fields(copy)):
         object.__setattr__(copy, name, changes.get(name, getattr(frozen, name)))
     return copy
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from asgiref.sync import sync_to_async
 from django.utils import timezone
-from django.utils.functional import SimpleLazyObject
+from django.utils.functional import SimpleLazyObject, empty
 
 from stoker.django.backend import results
 from stoker.django.backend.packages import TaskApi
@@ -36,20 +36,30 @@ def job_function(api: TaskApi, task: Any, backend: Any) -> Callable[..., Any]:
         finished.send_robust(sender, task_result=attempt.succeeded(value))
         return value
 
+    async def send(signal: Any, result: Any) -> None:
+        # A thread costs more than a short job, and only the app's receivers may block.
+        if api.has_app_receivers(signal):
+            await sync_to_async(signal.send_robust)(sender, task_result=result)
+        else:
+            signal.send_robust(sender, task_result=result)
+
     async def run_async(*args: Any, **kwargs: Any) -> Any:
-        # With `asend`, receivers would not see the error in `sys.exc_info()`.
         attempt = _Attempt(api, task, backend, args, kwargs)
-        await sync_to_async(started.send_robust)(sender, task_result=attempt.running)
+        await send(started, attempt.running)
         try:
             value = as_json(await task.func(*attempt.context, *args, **kwargs))
         except BaseException as error:
             if attempt.is_last(error):
                 frames = error.__traceback__
-                await sync_to_async(finished.send_robust)(sender, task_result=attempt.failed(error))
+                # Django mails the admins here. After a timeout, the job's own thread may be stuck.
+                on_thread = sync_to_async(
+                    finished.send_robust, thread_sensitive=not current_job().timed_out
+                )
+                await on_thread(sender, task_result=attempt.failed(error))
                 # asgiref has raised it again in the thread, which added its own frame.
                 error.__traceback__ = frames
             raise
-        await sync_to_async(finished.send_robust)(sender, task_result=attempt.succeeded(value))
+        await send(finished, attempt.succeeded(value))
         return value
 
     function: Any = functools.wraps(task.func)(run_async if is_async(task.func) else run)
@@ -65,69 +75,71 @@ class _Attempt:
     def __init__(
         self, api: TaskApi, task: Any, backend: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
-        self._api, self._task, self._backend, self._job = api, task, backend, current_job()
-        self._call = {"args": list(args), "kwargs": kwargs}
+        self._api, self._job = api, (job := current_job())
+
+        def read() -> Any:
+            if (stored := results.read(job.id)) is None:
+                raise NotFound(f"Job {job.id} no longer exists.")
+            return results.task_result(api, task, backend, stored)
+
+        self._stored = stored = _Lazy(read, {})
+        names = {"func": task.func, "name": task.name, "module_path": task.module_path}
+        self._known = {
+            "id": str(job.id),
+            "task": _Lazy(lambda: stored.task, names),
+            "backend": backend.alias,
+            "args": list(args),
+            "kwargs": kwargs,
+            "attempts": job.attempt,
+        }
         self.running = self._result("RUNNING", finished_at=None)
         self.context = (
             [api.base.TaskContext(task_result=self.running)] if task.takes_context else []
         )
 
     def is_last(self, error: BaseException) -> bool:
-        """Whether the job has failed for good. Only its server knows that of a stopped job."""
+        """Whether the job has failed for good."""
         job = self._job
-        if job.interrupted or isinstance(error, Interrupted):
+        is_stopped = job.interrupted or isinstance(error, Interrupted)
+        if (is_stopped and not job.timed_out) or isinstance(error, GeneratorExit):
             return False
         definition = app.registry.tasks[job.task]
-        retries = JobOptions.load(job.stored_options).retries_for(definition.spec)
-        return job.attempt > retries or definition.delay_before_retry(error, job.attempt)[0] is None
+        if job.attempt > JobOptions.load(job.stored_options).retries_for(definition.spec):
+            return True
+        return not is_stopped and definition.delay_before_retry(error, job.attempt)[0] is None
 
     def succeeded(self, value: Any) -> Any:
-        result = self._result("SUCCESSFUL", finished_at=timezone.now(), _return_value=value)
-        vars(result)["return_value"] = value
-        return result
+        now = timezone.now()
+        return self._result("SUCCESSFUL", finished_at=now, return_value=value, _return_value=value)
 
     def failed(self, error: BaseException) -> Any:
+        kind = TimeoutError if self._job.interrupted else type(error)
         own = self._api.base.TaskError(
-            exception_class_path=f"{type(error).__module__}.{type(error).__qualname__}",
+            exception_class_path=f"{kind.__module__}.{kind.__qualname__}",
             traceback=self._job.hide_secrets("".join(format_exception(error))),
         )
         return self._result("FAILED", own, finished_at=timezone.now())
 
     def _result(self, status: str, *errors: Any, **outcome: Any) -> Any:
-        task, earlier = self._task, self._job.attempt - 1
-        known = {"status": self._api.base.TaskResultStatus[status], **self._call, **outcome}
+        stored, earlier = self._stored, self._job.attempt - 1
+        known = self._known | outcome
+        known["status"] = self._api.base.TaskResultStatus[status]
+        known["is_finished"] = status != "RUNNING"
         if not earlier:
             known["errors"] = list(errors)
 
         def load() -> Any:
-            stored = self._stored
-            all_errors = {"errors": [*stored.errors[:earlier], *errors]}
-            return results.changed(stored, **known | all_errors)
+            exact = {"task": stored.task, "errors": [*stored.errors[:earlier], *errors]}
+            return results.changed(stored, **known | exact)
 
-        return _lazy(
-            load,
-            id=str(self._job.id),
-            backend=self._backend.alias,
-            attempts=self._job.attempt,
-            is_finished=status != "RUNNING",
-            task=_lazy(
-                lambda: self._stored.task,
-                func=task.func,
-                name=task.name,
-                module_path=task.module_path,
-            ),
-            **known,
-        )
-
-    @functools.cached_property
-    def _stored(self) -> Any:
-        if (job := results.read(self._job.id)) is None:
-            raise NotFound(f"Job {self._job.id} no longer exists.")
-        return results.task_result(self._api, self._task, self._backend, job)
+        return _Lazy(load, known)
 
 
-def _lazy(load: Callable[[], Any], **known: Any) -> Any:
-    lazy = SimpleLazyObject(load)
-    # Django asks each attribute of a lazy object for `_mask_wrapped`, which must not load this one.
-    vars(lazy).update(known, _mask_wrapped=True)
-    return lazy
+class _Lazy(SimpleLazyObject):  # type: ignore[type-arg]
+    """It is loaded only for an attribute that is not known."""
+
+    # Django's own method is slow, and only hides the special methods that the loaded object lacks.
+    __getattribute__ = object.__getattribute__
+
+    def __init__(self, load: Callable[[], Any], known: dict[str, Any]) -> None:
+        vars(self).update(known, _setupfunc=load, _wrapped=empty)

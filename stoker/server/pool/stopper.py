@@ -103,6 +103,7 @@ class Stopper:
             return
         stop = self._stops[run] = _Stop(worker, ticket, reason)
         if reason is Reason.TIMEOUT:
+            worker.process.order(protocol.Order.TIMED_OUT, ticket)
             self._stacks.ask(worker, ticket, now, partial(_keep_stack, stop))
         else:
             self._interrupt(stop, now)
@@ -142,13 +143,9 @@ class Stopper:
         if interrupted and stop:
             self._end(run, stop, run.retry_in)
         elif interrupted:
-            release(run, *(Reason.SHUTDOWN if self._draining else Reason.NEIGHBOUR).value)
-        if stop and stop.step is not _Step.NONE:
-            if stop.reason is Reason.TIMEOUT and run.outcome == Outcome.SUCCEEDED:
-                message = "It ran past its timeout, but went on and succeeded."
-                self._report(run, stop.stack, "JobTimeout", message)
-            if not worker.runs:
-                worker.taint()
+            self._release(run, *(Reason.SHUTDOWN if self._draining else Reason.NEIGHBOUR).value)
+        if stop and stop.step is not _Step.NONE and not worker.runs:
+            worker.taint()
 
     def worker_died(self, worker: WorkerHandle, runs: list[Run], exit_code: int) -> None:
         """Decide the outcome of each run that was under way in it."""
@@ -156,10 +153,11 @@ class Stopper:
             if stop := self._stops.pop(run, None):
                 self._end(run, stop, None)
             elif worker.state is KILLED:
-                release(run, *_reason_for_neighbours(worker).value)
+                self._release(run, *_reason_for_neighbours(worker).value)
             elif len(runs) > 1:
                 note = f"The worker that it shared {describe_exit(worker, exit_code)}"
-                release(run, Outcome.RELEASED, note, _isolation_after_crash(worker, run, exit_code))
+                isolation = _isolation_after_crash(worker, run, exit_code)
+                self._release(run, Outcome.RELEASED, note, isolation)
             else:
                 stack = tracebacks.frames_of_dump(worker.process.read_dump())
                 message = f"Its worker process {describe_exit(worker, exit_code)}."
@@ -219,8 +217,19 @@ class Stopper:
             self._fail(
                 run, stop.stack, "JobTimeout", f"Timed out after {humanise(timeout)}.", delay
             )
-        else:
+        elif stop.reason in (Reason.REQUEST, Reason.SUPERSEDED):
+            # An operator or another server has decided what becomes of the job.
             release(run, *stop.reason.value)
+        else:
+            self._release(run, *stop.reason.value)
+
+    def _release(
+        self, run: Run, outcome: Outcome, note: str, isolation: Isolation = Isolation.NONE
+    ) -> None:
+        release(run, outcome, note, isolation)
+        if self._specs[run.lane.task].rescues == 0:
+            error_type = "ServerLost" if outcome == Outcome.LOST else "Interrupted"
+            self._report(run, StackSummary(), error_type, f"{note}, and it runs at most once.")
 
     def _fail(
         self, run: Run, stack: StackSummary, error_type: str, message: str, delay: float | None
@@ -232,8 +241,7 @@ class Stopper:
 
     def _report(self, run: Run, stack: StackSummary, error_type: str, message: str) -> None:
         job = run.job_id, run.lane.task, run.lane.queue, run.attempt
-        survived = run.outcome == Outcome.SUCCEEDED
-        self._on_failure(Failure(*job, error_type, message, tuple(stack), survived))
+        self._on_failure(Failure(*job, error_type, message, tuple(stack)))
 
 
 def _reason_for_neighbours(worker: WorkerHandle) -> Reason:
