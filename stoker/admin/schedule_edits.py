@@ -14,6 +14,7 @@ from stoker.admin.views.schedules import ScheduleForm, ScheduleInfo
 from stoker.errors import ArgumentError, ConfigurationError
 from stoker.redaction.names import DEFAULT_SECRET_NAMES
 from stoker.redaction.redactor import HIDDEN
+from stoker.runtime.context import process
 from stoker.scheduling.cron import Cron
 from stoker.scheduling.schedule import ScheduleSpec, schedule_spec
 from stoker.serialization.job_spec import EncodedArguments
@@ -56,7 +57,8 @@ def add(
             declaring_app = tasks.known(tx, [spec.name])[spec.name].app
         app = declaring_app if app == "default" else app
     else:
-        spec, encoded = task.spec, task.encode_arguments(kwargs)
+        own: Schedulable = process.task_of(task)
+        spec, encoded = own.spec, own.encode_arguments(kwargs)
     schedule = schedule_spec(name, spec, encoded, **options)
     with context.database.write() as tx:
         tx.lock("schedules")

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from stoker.errors import ConfigurationError
+from stoker.runtime.context import process
 
 if find_spec("django") is None:
     raise ConfigurationError("stoker.django needs Django. Install Stoker with its django extra.")
@@ -28,4 +29,4 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"stoker.django.{_MODULES[name]}"), name)
 
 
-app.task_of = stoker_task
+process.task_of = stoker_task

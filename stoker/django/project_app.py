@@ -1,6 +1,6 @@
 """The one app of a Django project, of which a `Stoker()` that the project makes becomes a part."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, Unpack
 
@@ -10,6 +10,7 @@ from stoker.app import Stoker
 from stoker.client.producer import Producer
 from stoker.django.testing import Outbox, is_testing
 from stoker.errors import ConfigurationError
+from stoker.runtime.context import process
 from stoker.scheduling.schedule import ScheduleOptions
 from stoker.settings import Settings
 
@@ -50,8 +51,6 @@ class Member(Stoker):
     producer: Any = _LeadsToDatabase()
     settings: Any = _LeadsToDatabase()
     outbox: Outbox
-    #: Gives Stoker's task for a Django task. The code that does so depends on this module.
-    task_of: Callable[[Any], Any]
 
     def recurring(
         self,
@@ -61,7 +60,7 @@ class Member(Stoker):
         kwargs: Mapping[str, Any] | None = None,
         **options: Unpack[ScheduleOptions],
     ) -> None:
-        super().recurring(name, self.task_of(task), kwargs=kwargs, **options)
+        super().recurring(name, process.task_of(task), kwargs=kwargs, **options)
 
     def use_outbox_in_tests(self) -> None:
         if is_testing() and "outbox" in vars(self):

@@ -46,13 +46,12 @@ def set_up_django(loaded: Stoker | None) -> bool:
 
 def find_remaining_tasks() -> None:
     """A web process also has the tasks of the modules that its views import."""
-    registry.discover()
-    if (urls := getattr(settings, "ROOT_URLCONF", None)) and not context.process.is_worker:
+    # Workers are spared the views, unless those may connect to the signals of Django's tasks.
+    if not context.process.is_worker or registry.is_in_use():
         known = set(app.registry.tasks)
-        import_module(urls)
+        registry.discover()
         found = (each.function for name, each in app.registry.tasks.items() if name not in known)
         modules = sorted({function.__module__ for function in found})
-        # Workers then import just these, and are spared the views.
         app.configure(include=[*app.settings.include, *modules])
 
 

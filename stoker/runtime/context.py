@@ -203,6 +203,8 @@ class _Process:
     is_worker = False
     #: It sees the stored arguments of new jobs, so that an error tracker can hide their secrets.
     on_arguments: Callable[[list[str]], None] | None = None
+    #: It gives Stoker's task for a framework's, such as Django's.
+    task_of: Callable[[Any], Any] = staticmethod(lambda task: task)
 
 
 #: The attribute of a thread that holds the job that started it, even after that job has ended.

@@ -42,7 +42,7 @@ def remember(secrets: Iterable[str]) -> None:
 def remember_arguments(arguments: Sequence[str]) -> None:
     redactor = _redactor()
     for stored in arguments[-(_recent.maxlen or 0) :]:
-        if secrets := redactor.secrets(stored):
+        if secrets := redactor.likely_secrets(stored):
             remember(secrets)
 
 
@@ -123,7 +123,8 @@ def _redactor() -> Redactor:
 
 @lru_cache(maxsize=16)
 def _passwords(url: str) -> Sequence[str]:
-    return DEFAULT_REDACTOR.secrets(to_text(url))
+    """One that is also the name of the user or the database is an ordinary word in events."""
+    return [each for each in DEFAULT_REDACTOR.secrets(to_text(url)) if url.count(each) < 2]
 
 
 _fragments = lru_cache(maxsize=4)(Fragments)

@@ -35,6 +35,7 @@ def test_tasks_in_djangos_test_cases(local, api):
     assert tests.popen.wait(100) == 0, tests.output
 
 
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
 def test_tasks_on_a_server(project):
     python = python_in(project, APIS[0])
     server = python("-m", "django", "stoker", "server")
@@ -42,3 +43,4 @@ def test_tasks_on_a_server(project):
     script = python("with_a_server.py")
     assert script.popen.wait(100) == 0, script.output
     assert "hunter2" not in server.output
+    assert ("state=FAILED" in server.output, "state=RUNNING" in server.output) == (True, False)

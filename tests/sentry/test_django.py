@@ -9,10 +9,12 @@ pytestmark = pytest.mark.slow
 
 SETTINGS = """
 import logging, sentry_sdk, stoker.sentry
+from sentry_sdk.integrations.django import DjangoIntegration
 from sentry_sdk.integrations.logging import LoggingIntegration
 from stoker.django import app
 
-sentry_sdk.init(traces_sample_rate=1, integrations=[LoggingIntegration(event_level=logging.ERROR)])
+integrations = [DjangoIntegration(), LoggingIntegration(event_level=logging.ERROR)]
+sentry_sdk.init(traces_sample_rate=1, integrations=integrations, auto_enabling_integrations=False)
 stoker.sentry.install(app)
 TASKS = {"default": {"BACKEND": "stoker.django.Backend"}}
 STOKER = {"retries": 0, "workers": 1}

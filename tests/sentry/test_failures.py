@@ -13,7 +13,8 @@ if "pytest" not in sys.modules:
     import sentry_sdk, stoker.sentry
     from sentry_sdk.integrations.logging import LoggingIntegration
 
-    sentry_sdk.init(integrations=[LoggingIntegration(event_level=logging.ERROR)])
+    logs = LoggingIntegration(event_level=logging.ERROR)
+    sentry_sdk.init(integrations=[logs], auto_enabling_integrations=False)
     sentry_sdk.set_tag("site", "eu")
     stoker.sentry.install(app)
     stoker.sentry.install(app)
@@ -61,10 +62,6 @@ def is_killed():
     while True:
         with contextlib.suppress(BaseException): time.sleep(60)
 
-@task(timeout=1)
-def survives():
-    with contextlib.suppress(BaseException): time.sleep(60)
-
 @task()
 def segfaults(): ctypes.string_at(0)
 
@@ -80,6 +77,9 @@ def runs_out_of_memory(): os.kill(os.getpid(), signal.SIGKILL)
 def waits():
     mark("waits")
     hold("never")
+
+@task(rescues=0)
+def at_most_once(): waits()
 """
 
 EXPECTED = {
@@ -92,7 +92,7 @@ EXPECTED = {
     "yields_async": ["JobTimeout"],
     "yields_threaded": ["JobTimeout"],
     "is_killed": ["JobTimeout"],
-    "survives": ["JobTimeout"],
+    "at_most_once": ["Interrupted"],
     "segfaults": ["WorkerDied"],
     "exits": ["Last words", "WorkerDied"],
     "runs_out_of_memory": ["WorkerDied"],
@@ -114,10 +114,10 @@ def test_each_failure_is_reported_once_and_nothing_else_is(project, sentry):
     # Jobs go on while Sentry does not answer, and the stopping server waits for it.
     sentry.answering.clear()
     server = project.server(SENTRY_DSN=sentry.dsn)
-    until(lambda: len(project.marks("waits")) == 2)
+    until(lambda: len(project.marks("waits")) == 3)
     tasks.app.admin.delete([deleted.id])
     until(lambda: deleted.state == "deleted" and tasks.app.admin.counts()["failed"] == 11)
-    until(lambda: jobs["survives"].state == jobs["retries_once"].state == "succeeded")
+    until(lambda: jobs["retries_once"].state == "succeeded")
     server.signal(signal.SIGTERM)
     server.wait_for("waits was interrupted. Its server shut down")
     sentry.answering.set()
@@ -134,7 +134,6 @@ def test_each_failure_is_reported_once_and_nothing_else_is(project, sentry):
     for name in ("raises", "yields", "yields_async", "yields_threaded", "is_killed", "segfaults"):
         assert errors[name][0]["stacktrace"]["frames"][0]["function"] == name
     assert sentry.events("yields")[0]["fingerprint"] == ["yields", "JobTimeout"]
-    assert sentry.events("survives")[0]["level"] == "warning"
     assert "memory ran out" in errors["runs_out_of_memory"][0]["value"]
 
 

@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from stoker import Stoker
+from stoker.sentry import scrubber
 from tests.support.machine import until
 
 pytestmark = pytest.mark.slow
@@ -22,13 +24,15 @@ cache = {}
 if "pytest" not in sys.modules:
     import sentry_sdk, stoker.sentry
     from sentry_sdk.integrations.logging import LoggingIntegration
+    from sentry_sdk.integrations.sqlalchemy import SqlalchemyIntegration
 
     stoker.sentry.install(app)
     sentry_sdk.init(
         traces_sample_rate=1,
         max_value_length=400,
         attach_stacktrace=True,
-        integrations=[LoggingIntegration(event_level=logging.ERROR)],
+        auto_enabling_integrations=False,
+        integrations=[LoggingIntegration(event_level=logging.ERROR), SqlalchemyIntegration()],
         before_send=lambda event, hint: event | {"extra": {**event["extra"], "own": str(hint)}},
     )
 
@@ -96,16 +100,16 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
 def test_no_secret_reaches_sentry_by_any_route(project, sentry):
-    if is_postgres := project.url.startswith("postgresql"):
-        project.url += f"{'&' if '?' in project.url else '?'}password=Zq8database"
+    project.url += f"{'&' if '?' in project.url else '?'}password=Zq8database"
     tasks = project.define(TASKS, workers=1)
     server = project.server(SENTRY_DSN=sentry.dsn)
     web = project.spawn(
         [sys.executable, tasks.__file__],
         SENTRY_DSN=sentry.dsn,
         GIVEN=TOKEN,
-        DATABASE_PASSWORD="Zq8database" if is_postgres else "",
+        DATABASE_PASSWORD="Zq8database",
     )
     tasks.plain.enqueue(TOKEN)
     until(lambda: tasks.app.admin.counts()["failed"])
@@ -129,3 +133,10 @@ def test_no_secret_reaches_sentry_by_any_route(project, sentry):
     assert (later["breadcrumbs"]["values"], "ends" in later["tags"]) == ([], False)
     [frame] = later["exception"]["values"][0]["stacktrace"]["frames"]
     assert json.dumps(frame["vars"]) == json.dumps({"order": "'order-7'", "left": "'[hidden]'"})
+
+
+def test_ordinary_words_stay_in_the_web_apps_events(monkeypatch):
+    monkeypatch.setattr(scrubber, "apps", [Stoker("postgresql://shop:shop@127.0.0.1/shop")])
+    scrubber.remember_arguments(['{"key": "reports/may.pdf"}'])
+    event = {"message": "shop.views failed at /reports/may.pdf"}
+    assert scrubber.Scrubber().payload(event) == event

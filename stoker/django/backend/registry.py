@@ -92,20 +92,21 @@ def named(name: str) -> Registered | None:
 
 def discover() -> None:
     """Register the tasks that a web process would import. Call it after `django.setup()`."""
-    apis = [api for api in packages.installed() if _own_backends(api)]
-    if not apis:
-        return
     for middleware in settings.MIDDLEWARE or ():
         import_module(middleware.rpartition(".")[0])
     if urls := getattr(settings, "ROOT_URLCONF", None):
         import_module(urls)
-    for api in apis:
-        if len(_own_backends(api)) < len(api.backends.settings):
+    for api in packages.installed():
+        if 0 < len(_own_backends(api)) < len(api.backends.settings):
             # using(backend=...) may send a task here that was declared for another backend.
             for module in list(sys.modules.values()):
                 for value in list(getattr(module, "__dict__", {}).values()):
                     if issubclass(type(value), api.base.Task):
                         register(api, value)
+
+
+def is_in_use() -> bool:
+    return any(map(_own_backends, packages.installed()))
 
 
 def _own_backends(api: TaskApi) -> dict[str, Any]:

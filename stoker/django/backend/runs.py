@@ -15,7 +15,7 @@ from stoker.django.backend.signature import as_json
 from stoker.django.project_app import app
 from stoker.errors import Interrupted, NotFound
 from stoker.runtime.callables import is_async
-from stoker.runtime.context import current_job
+from stoker.runtime.context import current_job, process
 from stoker.serialization.job_spec import JobOptions
 from stoker.serialization.type_hints import signature_of
 
@@ -23,6 +23,9 @@ from stoker.serialization.type_hints import signature_of
 def job_function(api: TaskApi, task: Any, backend: Any) -> Callable[..., Any]:
     """What Stoker calls for each job. A receiver that raises is logged, and changes no outcome."""
     sender, started, finished = type(backend), api.signals.task_started, api.signals.task_finished
+    if process.is_worker and not api.signals.logger.level:
+        # Django's two lines for each job would cost more than a short job, and fill its page.
+        api.signals.logger.setLevel("WARNING")
 
     def run(*args: Any, **kwargs: Any) -> Any:
         attempt = _Attempt(api, task, backend, args, kwargs)

@@ -6,7 +6,7 @@ from unittest import mock
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.db import models, transaction
+from django.db import connection, models, transaction
 from django.test import TestCase, override_settings
 from shop import tasks
 from shop.api import PACKAGE, api, exceptions, signals, task
@@ -200,6 +200,15 @@ class Cases(TestCase):
         assert self.ran(tasks.add.get_result(job.id)).return_value == job.wait() == 2
         with self.assertRaisesMessage(ConfigurationError, "would be lost"):
             stoker_task(tasks.add.using(priority=1))
+        added = app.admin.add_recurring("more", tasks.add, every="1h", kwargs={"a": 1})
+        assert added.task == "shop.tasks.add"
+
+    def test_receivers_of_an_async_task_may_query(self):
+        heard = self.listen(
+            lambda result: connection.cursor().execute("SELECT 1") and result.status
+        )
+        self.ran(tasks.fetch.enqueue("good"))
+        assert heard == ["READY", "RUNNING", "SUCCESSFUL"]
 
     def test_the_setting_can_be_overridden(self):
         inline = {"BACKEND": f"{PACKAGE}.backends.immediate.ImmediateBackend", "QUEUES": []}

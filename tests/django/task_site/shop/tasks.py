@@ -57,7 +57,7 @@ def on_thread():
 
 
 @task(backend="patient")
-@task_options(rescues=0, timeout=0.2)
+@task_options(rescues=0, timeout=1)
 def hang():
     time.sleep(60)
 
