@@ -170,7 +170,10 @@ def _is_a(value: Any, module: str, name: str) -> bool:
 
 
 def _unsupported(session: Any) -> ArgumentError:
+    kind = type(session)
+    # Every driver has a class of this name.
+    given = f"one of {kind.__module__}" if kind.__name__ == "Connection" else describe_type(session)
     return ArgumentError(
         "session= takes a SQLAlchemy Session, AsyncSession or Connection, or a connection of "
-        f"psycopg, sqlite3 or Django, not {describe_type(session)}."
+        f"psycopg, sqlite3 or Django, not {given}."
     )

@@ -207,8 +207,18 @@ def test_a_connection_like_stokers_own_is_all_that_it_needs(postgres_url, proxy)
                 proxy.reset_counts()
                 ping.using(session=connection).enqueue()
                 round_trips = proxy.round_trips
-        assert (round_trips, app.database.is_prepared) == (2, False)
+        assert (round_trips, app.database.is_prepared) == (1, False)
         assert total(app) == 2
+
+
+@on_postgres
+def test_a_two_phase_transaction_can_be_prepared(app, ping, database_url):
+    with psycopg.connect(database_url) as connection:
+        connection.tpc_begin(database_url)
+        ping.using(session=connection).enqueue()
+        connection.tpc_prepare()
+        connection.tpc_commit()
+    assert total(app) == 1
 
 
 def test_isolated_removes_the_jobs_of_a_rollback(app, ping, database_url):

@@ -55,7 +55,7 @@ def test_calls_take_few_round_trips(task, proxy):
     assert proxy.round_trips == 1
 
 
-def test_a_session_takes_two_round_trips_and_a_new_connection_one_more(task, proxy):
+def test_a_session_takes_one_round_trip_and_a_new_connection_one_more(task, proxy):
     engine = create_engine(for_sqlalchemy(task.app.settings.url), poolclass=NullPool)
     for _ in range(2):
         with Session(engine) as session:
@@ -63,8 +63,8 @@ def test_a_session_takes_two_round_trips_and_a_new_connection_one_more(task, pro
             proxy.reset_counts()
             task.using(session=session).enqueue()
             first = proxy.round_trips
-            assert round_trips(proxy, task.using(session=session).enqueue) == 2
-    assert first == 3
+            assert round_trips(proxy, task.using(session=session).enqueue) == 1
+    assert first == 2
 
 
 @pytest.mark.parametrize("kind", ["sync", "async"])

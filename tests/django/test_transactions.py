@@ -24,12 +24,15 @@ def place_in_job():
             remember.using(delay=600).enqueue()
             transaction.set_rollback(undo)
 """
-OTHER = "DATABASES['other'] = {'ENGINE': 'django.db.backends.sqlite3', 'NAME': 'other.db'}"
+SETTINGS = """
+from sqlite3 import connect
+DATABASES["other"] = {"ENGINE": "django.db.backends.sqlite3", "NAME": "other.db"}
+"""
 
 
 def test_enqueues_join_atomic(tmp_path, database_url):
     with closing(Site(tmp_path, database_url)) as site:
-        site.add("shop/settings.py", OTHER)
+        site.add("shop/settings.py", SETTINGS)
         site.add("orders/tasks.py", TASKS)
         site.add("cases.py", Path(__file__).with_name("transaction_cases.py").read_text())
         server = site.spawn([sys.executable, "manage.py", "stoker", "server"])

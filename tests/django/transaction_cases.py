@@ -20,6 +20,7 @@ from django.test.utils import CaptureQueriesContext, override_settings
 from django.urls import path
 from orders.models import Order
 from orders.tasks import pack_order, place_in_job, remember
+from shop import settings
 
 from stoker import ArgumentError, Stoker, StokerError
 from stoker.django import app
@@ -261,8 +262,8 @@ def case_sqlite_is_shared_safely():
     if not IS_SQLITE:
         return
     name = str(connection.settings_dict["NAME"])
-    with closing(sqlite3.connect(name)) as raw:
-        for each in (raw, connection.cursor()):
+    with closing(sqlite3.connect(name)) as raw, closing(settings.connect(name)) as by_name:
+        for each in (raw, by_name, connection.cursor()):
             [pages] = each.execute("PRAGMA wal_autocheckpoint").fetchone()
             assert (pages == 0) == HAS_WAL_RESET_BUG
     write = f"import sqlite3; sqlite3.connect({name!r}, timeout=0).execute('BEGIN IMMEDIATE')"

@@ -126,7 +126,8 @@ class PostgresCallers(PostgresConnections):
         """Whether to send a notification now. It is delivered at the commit."""
         # A transaction that has sent one cannot be prepared.
         if not isinstance(connection.get_transaction(), TwoPhaseTransaction):
-            return self.should_wake()
+            is_two_phase = getattr(connection.connection.driver_connection, "_tpc", None)
+            return not is_two_phase and self.should_wake()
         if not event.contains(connection, "commit_twophase", self._wake_soon):
             event.listen(connection, "commit_twophase", self._wake_soon)
         return False

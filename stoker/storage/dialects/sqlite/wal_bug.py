@@ -7,11 +7,13 @@ a thread makes safe ones for them.
 
 import os
 import sqlite3
+import sys
 import threading
 import time
 from contextlib import closing, suppress
 from functools import wraps
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from stoker.storage import threads
@@ -89,7 +91,10 @@ def _wrap_connect() -> None:
             examine(driver)
         return driver
 
-    sqlite3.connect = sqlite3.dbapi2.connect = connect
+    # Besides sqlite3 itself, this finds each `from sqlite3 import connect` that has already run.
+    for module in list(sys.modules.values()):
+        if type(module) is ModuleType and vars(module).get("connect") is unguarded:
+            vars(module)["connect"] = connect
 
 
 def _keep_logs_short() -> None:
