@@ -43,7 +43,6 @@ class Producer:
 
     #: Whether the app is inside `stoker.testing.isolated`.
     is_isolated = False
-    wants_server = True
 
     def __init__(self, settings: Settings, *, is_default: bool = False) -> None:
         self.poller = Poller(self._statuses)

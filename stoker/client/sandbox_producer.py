@@ -19,7 +19,6 @@ class SandboxProducer(Producer):
     """It takes a session on any database: jobs are written here, and undone if that rolls back."""
 
     is_isolated = True
-    wants_server = False
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)

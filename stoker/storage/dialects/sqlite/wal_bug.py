@@ -91,9 +91,11 @@ def _wrap_connect() -> None:
             examine(driver)
         return driver
 
-    # Besides sqlite3 itself, this finds each `from sqlite3 import connect` that has already run.
-    for module in list(sys.modules.values()):
-        if type(module) is ModuleType and vars(module).get("connect") is unguarded:
+    sqlite3.connect = sqlite3.dbapi2.connect = connect
+    # This finds each `from sqlite3 import connect` that has already run.
+    for name, module in sys.modules.copy().items():
+        is_plain = type(module) is ModuleType and name != "_sqlite3"
+        if is_plain and vars(module).get("connect") is unguarded:
             vars(module)["connect"] = connect
 
 
