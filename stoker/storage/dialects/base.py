@@ -30,8 +30,7 @@ LOCK_TIMEOUT = 30
 
 Built = TypeVar("Built")
 Shape = TypeVarTuple("Shape")
-#: Readies the schema, and returns the database's id and a query's one row. It uses the given
-#: connection in place of Stoker's own, if the schema there is up to date.
+#: Readies the schema, and returns the database's id and a query's row. A connection may stand in.
 Identify = Callable[[Executable, Connection | None], tuple[str, Any]]
 
 
