@@ -58,6 +58,8 @@ def add(
         app = declaring_app if app == "default" else app
     else:
         own: Schedulable = process.task_of(task)
+        if not hasattr(own, "encode_arguments"):
+            raise ArgumentError(f"A schedule takes a task or a task's name, not {task!r}.")
         spec, encoded = own.spec, own.encode_arguments(kwargs)
     schedule = schedule_spec(name, spec, encoded, **options)
     with context.database.write() as tx:

@@ -7,12 +7,13 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import click
 
 from stoker.cli import output
-from stoker.errors import StokerError
+from stoker.errors import ConfigurationError, StokerError
 from stoker.values import command_hints
 
 if TYPE_CHECKING:
@@ -99,8 +100,6 @@ def flags_of(database: str | None, **changes: Any) -> dict[str, Any]:
 
 def locate(target: str | None, flags: dict[str, Any]) -> Located | None:
     """The app that the command line or STOKER_APP names, or else the project's."""
-    from pathlib import Path
-
     from stoker.runtime.project import find_project
 
     try:
@@ -143,6 +142,11 @@ def settings_for(
             fg="yellow",
         )
     settings = Settings.load(**flags)
+    if not (settings.database_url or DEFAULT_DATABASE.exists()) and Path("manage.py").exists():
+        raise ConfigurationError(
+            "In a Django project, write: python manage.py stoker COMMAND. "
+            "Otherwise add --app MODULE:APP or --database URL."
+        )
     # Naming the default avoids its warning. A command that finds no database says where it looked.
     settings = settings.changed(database_url=settings.database_url or DEFAULT_DATABASE)
     command_hints.note_source(settings.url, by_option=bool(database))

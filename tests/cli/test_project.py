@@ -103,3 +103,11 @@ def test_a_file_that_anyone_could_have_left_above_the_folder_is_not_used(tmp_pat
     assert find_project(own).directory == tmp_path
     tmp_path.chmod(0o1777)
     assert (find_project(own), find_project(tmp_path).directory) == (None, tmp_path)
+
+
+def test_beside_manage_py_no_command_makes_a_database_that_django_would_not_use(stoker, tmp_path):
+    (tmp_path / "pyproject.toml").unlink()
+    (tmp_path / "src/store/manage.py").touch()
+    assert "write: python manage.py stoker" in stoker("migrate").stderr
+    assert not list(tmp_path.rglob("*.db"))
+    assert stoker("migrate", "--database", "own.db").exit_code == 0

@@ -170,3 +170,8 @@ def test_an_isolated_service_sees_its_calls_and_uses_the_code_that_it_has(tmp_pa
         assert job.wait() == Receipt(day=date(2027, 1, 7))
         assert jobs.enqueued("billing.refund") == [call]
     assert not (tmp_path / "never.db").exists()
+
+
+def test_a_schedule_takes_the_name_itself(scene, service):
+    with pytest.raises(ArgumentError, match="a task's name, not <NamedTask charge>"):
+        service.admin.add_recurring("hourly", service.task_named("charge"), every="1h")
