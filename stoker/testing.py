@@ -64,7 +64,8 @@ def isolated(app: Stoker) -> Iterator["Sandbox"]:
     """Put the app on a throwaway SQLite database for the length of the block."""
     import_included(app.settings)
     with tempfile.TemporaryDirectory(prefix="stoker-", ignore_cleanup_errors=True) as directory:
-        own = {"database_url": Path(directory, "jobs.db"), "queues": (), "auto_migrate": True}
+        sandbox.create(path := Path(directory, "jobs.db"))
+        own = {"database_url": path, "queues": (), "auto_migrate": True}
         with app.redirected(SandboxProducer, **own), closing(Sandbox(app)) as jobs:
             yield jobs
 

@@ -1,9 +1,13 @@
 """What `stoker.testing` needs of its throwaway SQLite database."""
 
+import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
 from sqlalchemy import delete, select, text
 
@@ -17,6 +21,22 @@ from stoker.values.urls import SQLITE
 Created = dict[str, list[int]]
 
 _WAITING = (State.SCHEDULED, State.AWAITING, State.ENQUEUED)
+
+
+def create(path: Path) -> None:
+    """Copy an empty database, since migrating a new one would double the cost of a test."""
+    path.write_bytes(_empty_file())
+    with closing(sqlite3.Connection(path, isolation_level=None)) as connection:
+        connection.execute("UPDATE stoker_meta SET database_id = ?", [str(uuid4())])
+
+
+@cache
+def _empty_file() -> bytes:
+    with TemporaryDirectory(prefix="stoker-") as directory:
+        path = Path(directory, "empty.db")
+        with closing(Database(f"{SQLITE}{path}", migrate=True)) as database:
+            database.prepare()
+        return path.read_bytes()
 
 
 def waiting(tx: Transaction, task: str | None) -> Sequence[Any]:
