@@ -193,8 +193,6 @@ def _unstorable(value: Any) -> Refused:
         except Exception:
             if isinstance(leaf, str):
                 return BrokenText("got text with a lone surrogate, which is not valid Unicode.")
-            if type(leaf).__name__ == "__proxy__":
-                return Refused("got lazy text, which cannot be stored as JSON. Pass str() of it.")
             advice = conversion_advice(leaf) or (
                 "Pass its id and load it inside the task, or convert it to plain data."
             )
@@ -204,6 +202,8 @@ def _unstorable(value: Any) -> Refused:
 
 def conversion_advice(value: Any) -> str:
     """For what has more than one plain form, such as a Series with its labels."""
+    if hasattr(type(value), "values_list"):
+        return 'Convert it with list(), as in list(rows.values_list("pk", flat=True)).'
     methods = [f".{name}()" for name in ("tolist", "to_dict") if hasattr(type(value), name)]
     return f"Convert it with {' or '.join(methods)}." if methods else ""
 

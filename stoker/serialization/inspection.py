@@ -69,6 +69,11 @@ class Traits:
     is_leaf: bool
 
 
+def is_lazy_text(kind: type) -> bool:
+    """Django's `gettext_lazy` and `reverse_lazy` give a proxy that has the methods of a str."""
+    return kind.__name__ == "__proxy__" and hasattr(kind, "casefold")
+
+
 def _traits_of(kind: type) -> Traits:
     bases = {f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__}
     found = (
@@ -78,7 +83,7 @@ def _traits_of(kind: type) -> Traits:
         issubclass(kind, Mapping),
         dataclasses.is_dataclass(kind),
         hasattr(kind, "__pydantic_fields__"),
-        not bases.isdisjoint(_SCALARS),
+        not bases.isdisjoint(_SCALARS) or is_lazy_text(kind),
         not bases.isdisjoint(_ARRAYS) or issubclass(kind, LIKE_LISTS),
     )
     return Traits(*found, is_leaf=not any(found))

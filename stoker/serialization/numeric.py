@@ -1,6 +1,6 @@
-"""Converting the values of numpy and pandas to Python's own, where that changes nothing.
+"""Converting values of numpy and pandas, and Django's lazy text, to equal ones of Python's own.
 
-Neither library is imported: a value of theirs can exist only if the app has done so.
+None of these libraries is imported: a value of theirs can exist only if the app has done so.
 """
 
 import copy
@@ -19,6 +19,7 @@ from stoker.serialization.inspection import (
     Refused,
     TooLarge,
     describe_type,
+    is_lazy_text,
     traits_of,
 )
 
@@ -82,6 +83,8 @@ def _items(array: Any, path: Path) -> Any:
 def _scalar(value: Any, path: Path) -> Any:
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
+    if is_lazy_text(type(value)):
+        return str(value)
     plain: Any
     if isinstance(value, datetime | timedelta):
         plain = _from_pandas_time(value)
