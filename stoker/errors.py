@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 Error = TypeVar("Error", bound=BaseException)
 
+_NO_REASON = "The job asked to be retried"
+
 
 class StokerError(Exception):
     """A problem whose message names the cause; it needs no traceback."""
@@ -65,8 +67,15 @@ class Retry(Exception):
     ) -> None:
         if after is None and isinstance(message, Real | timedelta):
             message, after = "", message
-        super().__init__(message or "The job asked to be retried")
+        super().__init__(message or _NO_REASON)
         self.after = after
+
+    def __str__(self) -> str:
+        """Without a message, the error being handled is the reason that people look for."""
+        cause = self.__cause__ if self.__suppress_context__ else self.__context__
+        if cause is None or self.args != (_NO_REASON,):
+            return super().__str__()
+        return f"{type(cause).__name__}: {cause}"
 
 
 class Fail(Exception):

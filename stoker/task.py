@@ -176,24 +176,27 @@ class Enqueuer(Generic[Params, Result]):
 
 
 class _UnsupportedMethod:
-    """Points users of other job queues to `enqueue`. A `__getattr__` would slow every lookup."""
+    """Points users of other job queues to ours. A `__getattr__` would slow every lookup."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(
+        self, advice: str = "task.enqueue(...), or task.using(delay=60).enqueue(...) for options"
+    ) -> None:
+        self._advice = advice
+
+    def __set_name__(self, _owner: type, name: str) -> None:
         self._name = name
 
     def __get__(self, _task: object, _owner: type) -> NoReturn:
-        raise AttributeError(
-            f"A task has no {self._name}(). Use task.enqueue(...), or "
-            "task.using(delay=60).enqueue(...) for options."
-        )
+        raise AttributeError(f"A task has no {self._name}(). Use {self._advice}.")
 
 
 class Task(Enqueuer[Params, Result], Generic[Params, Returned, Result]):
     """A registered function. Calling it runs the function directly."""
 
     if not TYPE_CHECKING:
-        delay, apply_async = _UnsupportedMethod("delay"), _UnsupportedMethod("apply_async")
-        defer, send = _UnsupportedMethod("defer"), _UnsupportedMethod("send")
+        delay, apply_async, delay_on_commit, defer, send = (_UnsupportedMethod() for _ in range(5))
+        s, si = (_UnsupportedMethod("task.using(after=job).enqueue(...)") for _ in range(2))
+        retry = _UnsupportedMethod("raise stoker.Retry(after=60)")
 
     def __init__(self, app: Client, definition: Definition) -> None:
         functools.update_wrapper(self, definition.function, updated=())

@@ -21,6 +21,22 @@ _LONGEST_DEFAULT_DELAY = 3600
 #: A threaded job that cannot be interrupted waits this long for the other jobs of its worker.
 NEIGHBOUR_WAIT = 300.0
 
+#: For an option of Celery's: an option of ours, which says where the advice applies, and any
+#: advice other than to use that one.
+_FROM_CELERY = {
+    "autoretry_for": ("retry_on", ""),
+    "bind": ("name", "Drop it and self, and call current_job()."),
+    "countdown": ("delay", ""),
+    "default_retry_delay": ("backoff", ""),
+    "eta": ("at", ""),
+    "ignore_result": ("name", "Drop it, and return None."),
+    "max_retries": ("retries", ""),
+    "rate_limit": ("rate", ""),
+    "retry_backoff": ("backoff", ""),
+    "soft_time_limit": ("timeout", ""),
+    "time_limit": ("timeout", ""),
+}
+
 
 class Mode(StrEnum):
     """How a server runs a job."""
@@ -42,7 +58,10 @@ def refuse_unknown(given: Mapping[str, object], options: type, subject: str) -> 
     """Raise if `given` has a key that the TypedDict `options` does not declare."""
     if unknown := given.keys() - options.__annotations__.keys():
         known = ", ".join(options.__annotations__)
-        raise ArgumentError(f"{subject} has no option {min(unknown)}. The options are: {known}.")
+        name = min(unknown)
+        ours, advice = _FROM_CELERY.get(name, ("", ""))
+        advice = f" {advice or f'Use {ours}=.'}" if ours in options.__annotations__ else ""
+        raise ArgumentError(f"{subject} has no option {name}.{advice} The options are: {known}.")
 
 
 def whole_number(value: object, what: str, lowest: int = 0) -> int:

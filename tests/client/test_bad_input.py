@@ -9,9 +9,19 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import make_url
 
-from stoker import ArgumentError, ConfigurationError, Fail, Retry, Stoker, StorageError, current_job
+from stoker import (
+    ArgumentError,
+    ConfigurationError,
+    Fail,
+    JobFailed,
+    Retry,
+    Stoker,
+    StorageError,
+    current_job,
+)
 from stoker.runtime.loading import load_app
 from stoker.settings import Settings
+from stoker.testing import isolated
 from tests.support.machine import free_port
 
 only_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -43,7 +53,7 @@ def report(customer_id: int, note: str = ""):
         (lambda task: task.using(when="failed"), "after"),
         (lambda task: task.using(after=[]), "empty"),
         (lambda task: task.using(after=1, when="sometimes"), "succeeded, failed, finished"),
-        (lambda task: task.using(countdown=5), "no option countdown"),
+        (lambda task: task.using(countdown=5), "no option countdown. Use delay="),
     ],
 )
 def test_a_bad_call_is_refused_by_name_and_stores_nothing(app, enqueue, cause):
@@ -66,7 +76,9 @@ def test_a_bad_call_is_refused_by_name_and_stores_nothing(app, enqueue, cause):
         ({"limit_key": "{client}", "concurrency": 1}, "client"),
         ({"limit_key": "customer_id", "concurrency": 1}, 'braces: "{customer_id}"'),
         ({"retry_on": "ValueError"}, "retry_on"),
-        ({"max_retries": 1}, "no option max_retries"),
+        ({"max_retries": 1}, "no option max_retries. Use retries="),
+        ({"bind": True}, "no option bind.*current_job"),
+        ({"countdown": 1}, "no option countdown. The options"),
     ],
 )
 def test_a_bad_task_option_is_refused_at_registration(app, options, cause):
@@ -131,7 +143,9 @@ def test_the_name_of_a_sqlite_file_stands_for_its_url(name):
 
 
 @only_sqlite
-@pytest.mark.parametrize("method", ["delay", "apply_async", "defer", "send"])
+@pytest.mark.parametrize(
+    "method", ["delay", "apply_async", "delay_on_commit", "defer", "send", "s"]
+)
 def test_a_method_of_another_job_queue_points_to_enqueue(app, method):
     task = app.task(report)
     assert not hasattr(task, method)
@@ -298,3 +312,18 @@ def test_a_malformed_limit_key_is_refused_for_a_task_that_takes_any_keyword(app)
 def test_an_error_controls_the_retry_however_it_is_written_or_grouped(app, error, delay):
     app.task(name="steered", backoff=5, retry_on=ConnectionError)(report)
     assert app.registry.tasks["steered"].delay_before_retry(error, 1) == (delay, "")
+
+
+@only_sqlite
+def test_a_retry_without_a_message_names_its_cause_and_hides_secrets(app):
+    @app.task(name="mail", retries=0)
+    def mail(password: str, reason: str = ""):
+        raise Retry(reason, after=1) from ConnectionError(f"refused {password}")
+
+    with isolated(app) as jobs:
+        bare, explained = mail.enqueue("correct-horse"), mail.enqueue("correct-horse", "busy")
+        jobs.run()
+        with pytest.raises(JobFailed, match=r"Retry: ConnectionError: refused (?!correct)"):
+            bare.wait()
+        with pytest.raises(JobFailed, match=r"Retry: busy$"):
+            explained.wait()

@@ -58,7 +58,9 @@ def stoker_task(task: Any) -> Task[..., Any, Any]:
     if isinstance(task, Task):
         return task
     if (api := packages.of_task(task)) is None:
-        raise ConfigurationError(f"{task!r} is not a task. Put @task or @app.task on it.")
+        raise ConfigurationError(
+            f"{task!r} is not a task. Pass a function with @task or @app.task on it."
+        )
     known = register(api, task)
     if has_own_options(task, known.declared):
         raise ConfigurationError(
