@@ -103,6 +103,9 @@ class Http:
     def run_task(self, task: str, arguments: dict[str, Any]) -> None:
         self._post(f"/api/tasks/{task}/run", json={"args": arguments})
 
+    def enqueue_many(self, jobs: list[dict[str, Any]]) -> int:
+        return len(self._post("/api/jobs", json={"jobs": jobs}).json()["jobs"])
+
     def page(self, query: str) -> int:
         return len(self.get("/api/jobs", params={"q": query}).json()["items"])
 

@@ -1,11 +1,15 @@
 """Times each feature through each interface that offers it, at a small size and ten times that."""
 
 import random
+import sqlite3
 import string
 import time
 from collections.abc import Callable
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from typing import Any
+
+import psycopg
 
 from benchmarks.harness import sample_data
 from benchmarks.harness.backends import DATABASES
@@ -16,7 +20,9 @@ from benchmarks.harness.runner import Runner, progress
 from benchmarks.harness.step_timer import StepTimer, expect
 from benchmarks.harness.timing import wait_until
 from benchmarks.workload.tasks import LOG_LINES
+from stoker import Stoker
 from stoker.values.runs import MAX_LOG_LINES
+from stoker.values.urls import SQLITE
 
 _GROWTH = 10
 _NOTE = "Growth is the second time over the first: 1 is linear for a job, and flat for a call."
@@ -122,6 +128,30 @@ def _unique(deployment: Deployment, timer: StepTimer, count: int) -> None:
     timer.record_server_time("run", deployment.drain(numbers), count)
 
 
+def _other_services(deployment: Deployment, timer: StepTimer, count: int) -> None:
+    with deployment.server():
+        deployment.finish(deployment.enqueue("empty", 1), 1)
+    url, calls = deployment.app.settings.url, [{"number": n} for n in range(count)]
+    with closing(Stoker(url)) as service:
+        task = service.task_named("empty")
+        task.enqueue(number=0)
+        with timer.timing("enqueue by name", count):
+            for call in calls:
+                task.enqueue(**call)
+        with timer.timing("enqueue_many by name", count):
+            task.enqueue_many(calls)
+    timer.call("run by name", lambda via: via.run_task("empty", calls[0]))
+    keyed = [{"task": "empty", "args": call, "unique": call["number"]} for call in calls]
+    with timer.timing("enqueue many, each with a key", count, "HTTP"):
+        expect(timer.http.enqueue_many(keyed), count, "Enqueueing")
+    is_sqlite = url.startswith(SQLITE)
+    driver = sqlite3.connect(url.removeprefix(SQLITE)) if is_sqlite else psycopg.connect(url)
+    with closing(driver), timer.timing("enqueue on a driver's connection, and commit", count):
+        for call in calls:
+            deployment.tasks["empty"].using(session=driver).enqueue(**call)
+            driver.commit()
+
+
 def _limits(deployment: Deployment, timer: StepTimer, count: int) -> None:
     took = deployment.drain(deployment.enqueue("four_at_once", count))
     timer.record_server_time("run with concurrency=4", took, count)
@@ -215,6 +245,7 @@ _FEATURES: dict[str, tuple[Callable[[Deployment, StepTimer, int], None], int]] =
     "retries": (_retries, 300),
     "arguments": (_large_arguments, 10),
     "unique": (_unique, 1_000),
+    "services": (_other_services, 1_000),
     "limits": (_limits, 1_000),
     "queues": (_queues, 3_000),
     "batches": (_batches, 10_000),
