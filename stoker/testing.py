@@ -2,11 +2,12 @@
 
 import asyncio
 import contextvars
+import sys
 import tempfile
 import time
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import chdir, closing, contextmanager
+from contextlib import ExitStack, chdir, closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -174,7 +175,7 @@ class Sandbox:
     def _execute(self, run: Run) -> None:
         definition = self._app.registry.tasks[run.lane.task]
         job = CurrentJob(assignment(0, run), _SandboxRuntime(self._app, run))
-        with chdir("."), closing(ProcessState()) as state:
+        with chdir("."), closing(ProcessState()) as state, _django_kept_open():
             try:
                 if definition.spec.is_async:
                     outcome = self._run_on_loop(job, self._executor.run_async(job))
@@ -185,6 +186,19 @@ class Sandbox:
         with self._database.write() as tx:
             end_run(run, outcome, definition.spec, tx.now - time.monotonic())
             outcomes.record(tx, [run])
+
+
+@contextmanager
+def _django_kept_open() -> Iterator[None]:
+    """A job or hook that closes old connections would otherwise end the test's transaction."""
+    db = sys.modules.get("django.db")
+    with ExitStack() as stack:
+        if db and sys.modules["django.conf"].settings.configured:
+            for each in db.connections.all(initialized_only=True):
+                if each.in_atomic_block:
+                    each.close_if_unusable_or_obsolete = lambda: None
+                    stack.callback(vars(each).pop, "close_if_unusable_or_obsolete", None)
+        yield
 
 
 class AttemptFailed(JobFailed, WaitTimeout):

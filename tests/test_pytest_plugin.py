@@ -74,6 +74,7 @@ def test_the_app_comes_from_pyproject_or_a_fixture_or_else_the_error_says_how(tm
         "hooked/hooked.py": HOOKED,
         "hooked/test_hooked.py": HOOKED_TESTS,
         "manual/test_manual.py": example + override,
+        "alone/test_alone.py": example,
         "unnamed/test_unnamed.py": "def test_lost(stoker_jobs): ...",
     }
     for name, text in files.items():
@@ -86,6 +87,6 @@ def test_the_app_comes_from_pyproject_or_a_fixture_or_else_the_error_says_how(tm
         capture_output=True,
         text=True,
     )
-    assert "6 passed, 1 error" in done.stdout, done.stdout + done.stderr
+    assert "7 passed, 1 error" in done.stdout, done.stdout + done.stderr
     assert re.search("test_lost _+\nStoker cannot tell which app to test", done.stdout)
     assert not list(tmp_path.rglob("*.db"))

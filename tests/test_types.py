@@ -27,10 +27,11 @@ app.admin.jobs({"retries"|"retry"})
 app.admin.jobs(order={"desc"|"down"})
 app.admin.requeue([1], {State.FAILED|"faild"})
 app.admin.propose({"delete"|"remove"})
+Actor("dana", {"python"|"script"})
 app.admin.chart({"week"|"month"})
 """
 APP = """
-from stoker import Cron, State, Stoker
+from stoker import Actor, Cron, State, Stoker
 app = Stoker()
 @app.task
 def task() -> None: ...

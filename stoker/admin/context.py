@@ -9,7 +9,7 @@ from datetime import datetime
 from stoker.errors import ArgumentError, NotFound
 from stoker.settings import Settings
 from stoker.storage.database import Database
-from stoker.values.actions import Actor
+from stoker.values.actions import Actor, Via
 from stoker.values.times import to_datetime
 
 PAGE_SIZE = 50
@@ -51,7 +51,7 @@ def naming_index(index: int | None) -> Iterator[None]:
         raise
 
 
-def local_user(via: str) -> Actor:
+def local_user(via: Via) -> Actor:
     try:
         return Actor(getpass.getuser(), via)
     except (ImportError, KeyError, OSError):  # A container's user id may have no name.

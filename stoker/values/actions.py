@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from stoker.values.states import State
 from stoker.values.times import to_datetime
+
+Via = Literal["page", "api", "cli", "python"]
 
 
 class Target(NamedTuple):
@@ -88,7 +90,7 @@ class ActionResult:
 
 @dataclass(frozen=True, slots=True)
 class Actor:
-    """Who acts, and through what: "page", "api", "cli" or "python"."""
+    """Who acts, and through what."""
 
     name: str
-    via: str
+    via: Via
