@@ -104,6 +104,9 @@ def _response(request: HttpRequest, reply: Reply) -> HttpResponseBase:
             response.cookies.load(value)
         else:
             response[name] = value
+    if "Location" in response:
+        # Django's test client, and some middleware, expect this of every redirect.
+        vars(response)["url"] = response["Location"]
     return response
 
 

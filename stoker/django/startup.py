@@ -44,6 +44,13 @@ def set_up_django(loaded: Stoker | None) -> bool:
     return True
 
 
+def app_of_script(module: str) -> Stoker:
+    """Settings from `settings.configure()` reach a new process only through the script itself."""
+    if not settings.configured:
+        import_module(module)
+    return app
+
+
 def find_remaining_tasks() -> None:
     """A web process also has the tasks of the modules that its views import."""
     # Workers are spared the views, unless those may connect to the signals of Django's tasks.

@@ -154,6 +154,11 @@ def test_authorize_replaces_the_staff_check():
     assert statuses == {"viewer": 200, "king": 401, "denied": 403, "elsewhere": 302, "": 302}
 
 
+def test_a_redirect_of_the_dashboard_has_a_url_as_djangos_do():
+    response = Client().get("/own/jobs", headers={"x-role": "viewer"})
+    assert response.url == response["Location"]
+
+
 def test_a_token_needs_no_session():
     from stoker.admin.auth.accounts import Accounts
     from stoker.values.actions import Actor

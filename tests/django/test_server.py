@@ -143,3 +143,24 @@ def test_jobs_of_each_mode_get_sound_connections(site):
         "items": [45, 0],
     }
     assert server.stop() == 0
+
+
+SCRIPT = """
+from django.conf import settings
+from django.core.management import execute_from_command_line
+
+database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "site.db"}
+settings.configure(DATABASES={"default": database}, INSTALLED_APPS=["stoker.django", "orders"])
+if __name__ == "__main__":
+    execute_from_command_line()
+"""
+
+
+def test_workers_get_the_settings_that_a_script_configures(tmp_path):
+    with closing(Site(tmp_path, f"sqlite:///{tmp_path}/site.db")) as site:
+        site.add("single.py", SCRIPT)
+        site.add("orders/tasks.py", "@app.task(retries=0)\ndef one(): return 1")
+        (tmp_path / "manage.py").unlink()
+        site.spawn([sys.executable, "single.py", "stoker", "server", "--workers", "1"])
+        ask = "import single, django; django.setup(); from orders.tasks import one\n"
+        site.python("-c", ask + "assert one.enqueue().wait(60) == 1")

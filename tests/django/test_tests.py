@@ -59,7 +59,10 @@ def test_pytest_django_with_an_explicit_url(site):
     site.add(
         "orders/tests.py",
         """
+        from django.db import close_old_connections
+
         def test_the_fixture(db, stoker_jobs):
+            app.task(close_old_connections).enqueue()
             place_order("tea")
             stoker_jobs.run()
             assert Order.objects.get().packed

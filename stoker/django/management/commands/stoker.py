@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from stoker.cli import main
@@ -25,7 +26,7 @@ class Command(BaseCommand):
         parser.add_argument("--pythonpath")
         known, args = parser.parse_known_args(argv[2:])
         options = [f"--{name}={value}" for name, value in vars(known).items() if value]
-        _run(args, shlex.join([*_typed(argv[0]), "stoker", *options]))
+        _run(args, shlex.join([*_typed(argv[0]), "stoker", *options]), _target(argv[0]))
 
     def print_help(self, prog_name: str, subcommand: str) -> None:
         _run(["--help"], PROGRAM)
@@ -48,7 +49,13 @@ def _typed(script: str) -> list[str]:
     return ["python", script] if script.endswith(".py") else [Path(script).name]
 
 
-def _run(args: Sequence[str], program: str) -> None:
+def _target(script: str) -> str:
+    if settings.configured and not settings.SETTINGS_MODULE and Path(script).suffix == ".py":
+        return f"stoker.django.startup:app_of_script({Path(script).stem!r})"
+    return TARGET
+
+
+def _run(args: Sequence[str], program: str, target: str = TARGET) -> None:
     # It may name the app of another project.
     os.environ.pop("STOKER_APP", None)
-    main(list(args), prog_name=program, obj=Project(TARGET, Path.cwd(), program))
+    main(list(args), prog_name=program, obj=Project(target, Path.cwd(), program))
