@@ -34,7 +34,7 @@ def list_users(admin: Admin) -> None:
     _print_accounts(_accounts(admin).users(), empty)
 
 
-@users.command()
+@users.command(may_be_first=True)
 @click.argument("name")
 @role_option(help="viewer or operator.")
 def add(admin: Admin, name: str, role: str) -> None:
@@ -77,7 +77,7 @@ def list_tokens(admin: Admin) -> None:
     _print_accounts(_accounts(admin).tokens(), empty)
 
 
-@tokens.command()
+@tokens.command(may_be_first=True)
 @click.argument("name")
 @role_option(help="viewer, operator, or enqueuer: it only enqueues and reads its jobs' outcomes.")
 def create(admin: Admin, name: str, role: str) -> None:

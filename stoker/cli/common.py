@@ -161,8 +161,10 @@ def advised(words: str) -> str:
 class AdminCommand(click.Command):
     """Takes --json, --database and --app, and passes an `Admin` as the first argument."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, may_be_first: bool = False, **kwargs: Any) -> None:
+        """With `may_be_first`, it readies an app's database as the app's first job would."""
         super().__init__(*args, **kwargs)
+        self._may_be_first = may_be_first
         options(app_option, database_option, json_option)(self)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -177,7 +179,10 @@ class AdminCommand(click.Command):
             settings = settings_for(
                 params.pop("target"), params.pop("database"), is_probe=self.name == "health"
             )
-        ctx.obj = Admin(Database(settings.url, migrate=False), settings, local_user("cli"))
+        # A URL that was typed may be mistyped, and must not become a new database.
+        is_apps = settings.auto_migrate and command_hints.is_from_app(settings.url)
+        database = Database(settings.url, migrate=self._may_be_first and is_apps)
+        ctx.obj = Admin(database, settings, local_user("cli"))
         assert self.callback
         return ctx.invoke(self.callback, ctx.obj, **params)
 

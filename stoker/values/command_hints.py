@@ -29,6 +29,10 @@ def note_source(
         _sources[url] = _Source("MODULE:APP" if is_secret else app, program)
 
 
+def is_from_app(url: str) -> bool:
+    return any(_sources.get(url, ()))
+
+
 def command(words: str, url: str, *, name_app: bool = True, name_database: bool = True) -> str:
     """What may not be shown, such as a URL with a password, becomes a placeholder."""
     if url not in _sources:

@@ -111,3 +111,15 @@ def test_beside_manage_py_no_command_makes_a_database_that_django_would_not_use(
     assert "write: python manage.py stoker" in stoker("migrate").stderr
     assert not list(tmp_path.rglob("*.db"))
     assert stoker("migrate", "--database", "own.db").exit_code == 0
+
+
+def test_adding_a_user_may_come_first_but_only_on_the_apps_own_database(stoker, tmp_path):
+    add = ("users", "add", "dana", "--role", "operator")
+    for flags, env in (
+        (["--database", "typo.db"], {}),
+        ([], {"STOKER_AUTO_MIGRATE": "false"}),
+    ):
+        assert "no up-to-date" in stoker(*add, *flags, input="long enough", env=env).stderr
+    assert not list(tmp_path.rglob("*.db"))
+    assert stoker(*add, input="long enough").exit_code == 0
+    assert "dana" in stoker("users").stdout
