@@ -132,16 +132,17 @@ def _other_services(deployment: Deployment, timer: StepTimer, count: int) -> Non
     with deployment.server():
         deployment.finish(deployment.enqueue("empty", 1), 1)
     url, calls = deployment.app.settings.url, [{"number": n} for n in range(count)]
+    name = deployment.tasks["empty"].name
     with closing(Stoker(url)) as service:
-        task = service.task_named("empty")
+        task = service.task_named(name)
         task.enqueue(number=0)
         with timer.timing("enqueue by name", count):
             for call in calls:
                 task.enqueue(**call)
         with timer.timing("enqueue_many by name", count):
             task.enqueue_many(calls)
-    timer.call("run by name", lambda via: via.run_task("empty", calls[0]))
-    keyed = [{"task": "empty", "args": call, "unique": call["number"]} for call in calls]
+    timer.call("run by name", lambda via: via.run_task(name, calls[0]))
+    keyed = [{"task": name, "args": call, "unique": call["number"]} for call in calls]
     with timer.timing("enqueue many, each with a key", count, "HTTP"):
         expect(timer.http.enqueue_many(keyed), count, "Enqueueing")
     is_sqlite = url.startswith(SQLITE)
