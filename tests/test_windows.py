@@ -21,6 +21,7 @@ remove(signal, '''SIGKILL SIGSTOP SIGCONT SIGUSR1 SIGUSR2 SIGALRM SIGHUP SIGCHLD
 remove(select, "poll POLLIN POLLOUT")
 remove(selectors, "PollSelector")
 remove(time, "tzset")
+os.process_cpu_count = os.cpu_count
 sys.modules.update(dict.fromkeys(["fcntl", "resource", "termios", "pwd", "grp", "inotify_simple"]))
 """
 

@@ -154,7 +154,8 @@ if __name__ == "__main__":
     print([job.wait(60) for job in made], "fastapi" in sys.modules)
 """
     )
-    url = {"SHOP_SQLALCHEMY_DATABASE_URI": project.url}
+    # Before version 2.1, SQLAlchemy would choose psycopg2.
+    url = {"SHOP_SQLALCHEMY_DATABASE_URI": project.url.replace("://", "+psycopg://")}
     server = project.start("server", "kinds:create_app()", "--workers", 1, "--preload", **url)
     server.wait_for("is ready")
     project.spawn([sys.executable, "kinds.py"], **url).wait_for("[1, 1, 1, 1, 1, 1] False")
