@@ -15,7 +15,7 @@ def remove(module, names):
 
 remove(os, '''fork forkpty register_at_fork killpg setsid getpgid getuid geteuid getgid fchdir
     fchmod fchown chown pread pwrite uname nice wait3 wait4 waitid mkfifo sched_getaffinity
-    set_blocking getloadavg O_NOFOLLOW O_CLOEXEC O_NONBLOCK O_PATH WNOHANG''')
+    set_blocking getloadavg O_NOFOLLOW O_CLOEXEC O_PATH WNOHANG''')
 remove(signal, '''SIGKILL SIGSTOP SIGCONT SIGUSR1 SIGUSR2 SIGALRM SIGHUP SIGCHLD SIGQUIT SIGPIPE
     alarm getitimer setitimer ITIMER_REAL pthread_kill pthread_sigmask siginterrupt''')
 remove(select, "poll POLLIN POLLOUT")

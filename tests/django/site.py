@@ -42,7 +42,7 @@ class Site(Project):
     def ask(self, source, **environment):
         """Run code in Django's shell, and give what it has put in `answers`."""
         self.add("question.py", f"answers = {{}}\n{textwrap.dedent(source)}")
-        show = "import json, question; print(json.dumps(question.answers, default=str))"
+        show = "import json, question; print('@@', json.dumps(question.answers, default=str))"
         output = self.manage("shell", "-c", show, **environment)
         (self.directory / "question.py").unlink()
-        return json.loads(output.splitlines()[-1])
+        return json.loads(output.rpartition("@@ ")[2].splitlines()[0])

@@ -47,6 +47,7 @@ with transaction.atomic():
     sign_in.enqueue(os.environ["GIVEN"])
     crash.enqueue()
 sentry_sdk.capture_message("In the view")
+sentry_sdk.flush(60)
 """
 
 
@@ -56,8 +57,8 @@ def test_two_calls_in_djangos_settings_report_each_failure_once(tmp_path, databa
     site.add("shop/settings.py", SETTINGS)
     site.add("orders/tasks.py", TASKS)
     try:
-        migrate = "from django.core.management import call_command; call_command('migrate')"
-        site.ask(migrate + VIEW, SENTRY_DSN=sentry.dsn, GIVEN="Zq1aaaaaZq2")
+        site.manage("migrate")
+        site.ask(VIEW, SENTRY_DSN=sentry.dsn, GIVEN="Zq1aaaaaZq2")
         server = site.spawn(
             [sys.executable, "manage.py", "stoker", "server"], SENTRY_DSN=sentry.dsn
         )
