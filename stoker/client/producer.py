@@ -78,6 +78,12 @@ class Producer:
 
     @cached_property
     def database(self) -> Database:
+        # An interrupt during the imports would leave SQLAlchemy broken for the job's neighbours.
+        job = context.running.get()
+        with job.shield() if job and job.is_threaded else nullcontext():
+            return self._open()
+
+    def _open(self) -> Database:
         from stoker.storage.database import Database
         from stoker.storage.dialects.base import PoolLimits
 

@@ -1,9 +1,13 @@
 import asyncio
+from contextvars import copy_context
+from types import SimpleNamespace
 
 import pytest
 
 from stoker import JobFailed, NotFound, Stoker, current_job
 from stoker.job import Job
+from stoker.runtime import context
+from stoker.storage.database import Database
 from stoker.testing import isolated
 
 
@@ -47,3 +51,14 @@ def test_progress_and_cancel_work_in_an_isolated_test():
         assert [(each.done, each.total) for each in (*seen, job.progress)] == [(3, 4), (3, 4)]
         with pytest.raises(JobFailed, match="was deleted"):
             unwanted.wait()
+
+
+def test_a_threaded_job_cannot_be_interrupted_while_it_loads_storage(sqlite_url, monkeypatch):
+    job, shields = current_job(), []
+    job.is_threaded = True
+    monkeypatch.setattr(Database, "__init__", lambda *_, **__: shields.append(job.shields))
+    monkeypatch.setattr(Database, "callers", SimpleNamespace(), raising=False)
+    variables = copy_context()
+    variables.run(context.running.set, job)
+    variables.run(lambda: Stoker(sqlite_url).database)
+    assert (shields, job.shields) == ([1], 0)
