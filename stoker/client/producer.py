@@ -16,10 +16,7 @@ from stoker.errors import StokerError
 from stoker.redaction.redactor import DEFAULT_SECRET_NAMES
 from stoker.runtime import context
 from stoker.serialization.job_spec import EncodedArguments, JobSpec
-from stoker.settings import (
-    Settings,
-    warn_of_default_database,
-)
+from stoker.settings import Settings, warn_of_default_database
 from stoker.values.urls import SQLITE
 
 if TYPE_CHECKING:
@@ -79,8 +76,7 @@ class Producer:
     @cached_property
     def database(self) -> Database:
         # An interrupt during the imports would leave SQLAlchemy broken for the job's neighbours.
-        job = context.running.get()
-        with job.shield() if job and job.is_threaded else nullcontext():
+        with job.shield() if (job := _threaded_job()) else nullcontext():
             return self._open()
 
     def _open(self) -> Database:
@@ -132,8 +128,7 @@ class Producer:
 
     def _beside_other_threads(self) -> AbstractContextManager[None]:
         """An interrupt during a threaded job's write could leave its neighbours a lock held."""
-        job = context.running.get()
-        if not (job and job.is_threaded):
+        if not (job := _threaded_job()):
             return nullcontext()
         self.database.pool.size = _SHARED_WORKER_CONNECTIONS
         return job.shield()
@@ -208,6 +203,11 @@ class Producer:
         from stoker.storage.queue import enqueue
 
         return enqueue
+
+
+def _threaded_job() -> context.CurrentJob | None:
+    job = context.running.get()
+    return job if job and job.is_threaded else None
 
 
 def _refuse_at_import() -> None:
