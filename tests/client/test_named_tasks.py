@@ -151,7 +151,7 @@ def test_it_costs_the_round_trips_of_any_enqueue(postgres_url, proxy, monkeypatc
         worker.task(name="billing.charge")(charge)
         with worker.database.write() as tx:
             register(tx, "web-1:1", worker)
-        for _ in range(8):
+        for _ in range(2):
             proxy.reset_counts()
             app.task_named("billing.charge").enqueue(order_id=1)
         assert proxy.round_trips == 1

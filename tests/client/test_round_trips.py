@@ -30,19 +30,16 @@ def task(postgres_url, proxy):
 
 
 def round_trips(proxy, call):
-    """The fewest of several tries, since the driver prepares each statement once."""
-    counts = []
-    for _ in range(5):
-        proxy.reset_counts()
-        call()
-        counts.append(proxy.round_trips)
-    return min(counts)
+    call()
+    proxy.reset_counts()
+    call()
+    return proxy.round_trips
 
 
 def test_calls_take_few_round_trips(task, proxy):
     job = task.enqueue()
     assert proxy.round_trips == 5
-    keys = iter("abcde")
+    keys = iter("ab")
     assert round_trips(proxy, task.enqueue) == 1
     assert round_trips(proxy, lambda: task.using(unique=next(keys)).enqueue()) == 1
     assert round_trips(proxy, task.using(unique="a").enqueue) <= 2
@@ -53,6 +50,17 @@ def test_calls_take_few_round_trips(task, proxy):
     with pytest.raises(JobFailed):
         job.wait()
     assert proxy.round_trips == 1
+
+
+def test_an_enqueue_takes_one_round_trip_whether_or_not_it_wakes_the_servers(
+    task, proxy, monkeypatch
+):
+    task.enqueue()
+    for wakes in (False, False, True, True, False, True):
+        monkeypatch.setattr(task.app.database.dialect, "should_wake", lambda wakes=wakes: wakes)
+        proxy.reset_counts()
+        task.enqueue()
+        assert (proxy.round_trips, "pg_notify" in proxy.statements[-1]) == (1, wakes)
 
 
 def test_a_session_takes_one_round_trip_and_a_new_connection_one_more(task, proxy):

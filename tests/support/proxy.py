@@ -9,6 +9,7 @@ from queue import SimpleQueue
 
 #: ReadyForQuery, with the status "idle".
 _OUTSIDE_A_TRANSACTION = b"Z\0\0\0\5I"
+_IDLE_TEST = "SHOW transaction_read_only"
 
 
 class Proxy:
@@ -51,7 +52,12 @@ class Proxy:
 
     @property
     def round_trips(self):
-        return len(self.exchanges)
+        """Those that recur with every call. The two kinds that it leaves out depend on timing.
+
+        An exchange with no statement prepares one, once for each connection, and time decides when
+        each form of a statement is first used. A pool also tests a connection that has been idle.
+        """
+        return sum(each not in ([], [_IDLE_TEST]) for each in list(self.exchanges))
 
     @property
     def statements(self):

@@ -17,13 +17,11 @@ on_postgres = pytest.mark.parametrize("database_url", ["postgres"], indirect=Tru
 
 
 def cost_of_a_claim(claims, proxy, *arguments, **options):
-    """The jobs, round trips and statements of a claim, once its statements are prepared."""
+    """The jobs, round trips and statements of a claim that is not the server's first."""
     for _ in range(3):
         proxy.reset_counts()
         runs = claims.claim(*arguments, **options).runs
-    # An exchange with no statement prepares one, once for each connection. That can come late,
-    # because the time that a scan took decides which statement reads the next heads.
-    return len(runs), sum(map(bool, proxy.exchanges)), len(proxy.statements)
+    return len(runs), proxy.round_trips, len(proxy.statements)
 
 
 @on_postgres
