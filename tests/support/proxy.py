@@ -52,12 +52,8 @@ class Proxy:
 
     @property
     def round_trips(self):
-        """Those that recur with every call. The two kinds that it leaves out depend on timing.
-
-        An exchange with no statement prepares one, once for each connection, and time decides when
-        each form of a statement is first used. A pool also tests a connection that has been idle.
-        """
-        return sum(each not in ([], [_IDLE_TEST]) for each in list(self.exchanges))
+        """It leaves out a pool's test of an idle connection, which depends on timing."""
+        return sum(each != [_IDLE_TEST] for each in list(self.exchanges))
 
     @property
     def statements(self):
@@ -164,12 +160,18 @@ class _DelayLine:
 
 
 class _Requests:
-    """Reads what a client sends to PostgreSQL. A Query or a Sync message ends a round trip."""
+    """Reads what a client sends to PostgreSQL. A Query or a Sync message ends a round trip.
+
+    It leaves out one that only prepares a statement for the first time on its connection. Some
+    statements have several forms, and timing decides which call is the first to need each.
+    """
 
     def __init__(self):
         self._unread = bytearray()
         self._prepared = {}
         self._statements = []
+        self._ever_prepared = set()
+        self._prepares_anew = False
 
     def feed(self, data):
         unread = self._unread
@@ -184,10 +186,15 @@ class _Requests:
             del unread[:end]
             if kind == b"P":
                 self._prepared[fields[0]] = fields[1].decode()
+                # One with no name is only parsed, for a single use.
+                if fields[0] and (statement := (fields[1], fields[2])) not in self._ever_prepared:
+                    self._ever_prepared.add(statement)
+                    self._prepares_anew = True
             elif kind == b"B":
                 self._statements.append(self._prepared[fields[1]])
             elif kind == b"Q":
                 self._statements.append(fields[0].decode())
             if kind in (b"Q", b"S"):
-                yield self._statements
-                self._statements = []
+                if self._statements or not self._prepares_anew:
+                    yield self._statements
+                self._statements, self._prepares_anew = [], False
