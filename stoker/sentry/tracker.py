@@ -53,7 +53,7 @@ class SentryTracker:
         if find_raised(error, Fail) or not find_raised(error, Retry):
             return False
         spec = self._app.registry.tasks[job.task].spec
-        return job.attempt <= JobOptions.load(job.stored_options).retries_for(spec)
+        return JobOptions.load(job.stored_options).has_retry_after(job.attempt, spec)
 
     def start_server(self) -> None:
         clients.init_from_environment()

@@ -49,6 +49,9 @@ class JobOptions(NamedTuple):
         # A deploy may have made the task at most once (rescues=0) since the job was enqueued.
         return task.retries if self.retries is None or task.rescues == 0 else self.retries
 
+    def has_retry_after(self, attempt: int, task: TaskSpec) -> bool:
+        return attempt <= self.retries_for(task)
+
 
 NO_OPTIONS = JobOptions()
 

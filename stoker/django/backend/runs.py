@@ -107,7 +107,7 @@ class _Attempt:
         if (is_stopped and not job.timed_out) or isinstance(error, GeneratorExit):
             return False
         definition = app.registry.tasks[job.task]
-        if job.attempt > JobOptions.load(job.stored_options).retries_for(definition.spec):
+        if not JobOptions.load(job.stored_options).has_retry_after(job.attempt, definition.spec):
             return True
         return not is_stopped and definition.delay_before_retry(error, job.attempt)[0] is None
 

@@ -52,7 +52,7 @@ def end_run(run: Run, message: protocol.RunEnded, spec: TaskSpec, clock_offset: 
 
 def fail(run: Run, spec: TaskSpec, error: ErrorInfo, delay: float | None) -> None:
     """End it as a failed attempt, retried after `delay` if it has a retry left."""
-    used_up = run.attempt > JobOptions.load(run.options).retries_for(spec)
+    used_up = not JobOptions.load(run.options).has_retry_after(run.attempt, spec)
     run.outcome = Outcome.FAILED
     run.error = error
     run.retry_in = None if used_up else delay
