@@ -32,6 +32,7 @@ EnqueueHook = TypeVar("EnqueueHook", bound=Callable[[Call], object])
 
 
 class Stoker(Client):
+    job_type: ClassVar[Any] = Job
     #: For a framework that makes one app of many: those so far, in order, and a hook for the rest.
     _instances: ClassVar["WeakKeyDictionary[Stoker, None]"] = WeakKeyDictionary()
     _on_created: ClassVar[list[Callable[["Stoker"], None]]] = []

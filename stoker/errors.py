@@ -1,4 +1,4 @@
-"""The exceptions that Stoker raises, and those that a job raises to control its retries."""
+"""The exceptions that Stoker raises, and those that a job raises to control its runs."""
 
 from datetime import timedelta
 from numbers import Real
@@ -80,6 +80,38 @@ class Retry(Exception):
 
 class Fail(Exception):
     """Raise in a job to fail it at once, skipping its remaining retries."""
+
+
+class Snooze(Exception):
+    """Raise in a job to run it again `after` a delay. That is no failure, and uses no retry."""
+
+    def __init__(self, after: str | float | timedelta) -> None:
+        super().__init__(after)
+        self.after = after
+
+
+class StepError(StokerError, Fail):
+    """A job has used a step or a wait in a way that no retry could fix."""
+
+
+class SignalTimeoutError(Fail, TimeoutError):
+    """No signal came in time. That is stored, so a retry would only raise it again."""
+
+
+class ChildFailed(JobFailed, Fail):
+    """The children of a fan-out have ended, and not all succeeded. `job_id` is the first such."""
+
+
+class SignalRefused(StokerError):
+    """The job would never get this signal."""
+
+
+class Suspended(BaseException):
+    """Ends a run whose job has to wait. It is not an `Exception`, so most handlers let it pass."""
+
+    def __init__(self, message: str, wait: Any = None) -> None:
+        super().__init__(message)
+        self.wait = wait
 
 
 class Interrupted(BaseException):

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from stoker.client.client import Client
 from stoker.client.waiting import Wait, pauses
-from stoker.error_info import ErrorInfo
 from stoker.errors import JobFailed, NotFound, StorageError, WaitTimeout
+from stoker.runtime.context import running_job, with_secrets_marked
+from stoker.serialization import payload
+from stoker.values.actions import Actor, SkipCode, Skipped
 from stoker.values.states import FINISHED, State
+from stoker.values.text import checked_name
 from stoker.values.times import Duration, humanise, python_number, seconds
 
 if TYPE_CHECKING:
@@ -51,8 +54,6 @@ class Job(Generic[Result]):
 
         A running job is told to stop, and becomes Deleted once its code has ended.
         """
-        from stoker.values.actions import SkipCode, Skipped
-
         if self.state in FINISHED:
             return False
         result = self.app.admin.cancel([self.id])
@@ -64,6 +65,23 @@ class Job(Generic[Result]):
 
     async def cancel_async(self) -> bool:
         return await self.app.producer.run_async(None, lambda _session: self.cancel())
+
+    def signal(self, name: str, value: Any = None, *, session: Any = None) -> None:
+        """Give the job the value for its `wait_for(name)`, now or when it gets there.
+
+        Raises `SignalRefused` if the job would never get it. Repeating a signal does nothing.
+        """
+        from stoker.storage.queue import signals
+
+        job_id, name = self._valid_id(), checked_name(name, "A signal's name")
+        [stored] = with_secrets_marked([payload.dump(value, "signal()")])
+        actor = Actor(f"job {job.id}" if (job := running_job()) else "app", "python")
+        self.app.producer.write(session, lambda tx: signals.send(tx, job_id, name, stored, actor))
+
+    async def signal_async(self, name: str, value: Any = None, *, session: Any = None) -> None:
+        await self.app.producer.run_async(
+            session, lambda own: self.signal(name, value, session=own)
+        )
 
     def wait(self, timeout: Duration | None = None) -> Result:
         """Its result. Raises `JobFailed` if it fails or is deleted, or a `TimeoutError`."""
@@ -99,9 +117,7 @@ class Job(Generic[Result]):
         if status.state == State.SUCCEEDED:
             return cast(Result, self.app.registry.decode_result(status.task, status.result))
         ended = "failed" if status.state == State.FAILED else "was deleted"
-        error = None
-        if status.error_type:
-            error = ErrorInfo(status.error_type, status.error_message, status.error_traceback)
+        error = status.error
         message = f"Job {self.id} ({status.task}) {ended}{f': {error}' if error else '.'}"
         raise JobFailed(message, self.id, State(status.state), error)
 

@@ -7,7 +7,7 @@ from stoker.client.client import Client
 from stoker.errors import NotFound
 from stoker.job import Job
 from stoker.runtime.definition import TaskOptions, define
-from stoker.task import Enqueuer, UsingOptions
+from stoker.task import Enqueuer, UsingOptions, Writer
 from stoker.values.text import checked_name
 
 if TYPE_CHECKING:
@@ -46,6 +46,11 @@ class NamedTask:
 
     async def enqueue_many_async(self, calls: Iterable[Mapping[str, Any]]) -> list[Job[Any]]:
         return await (await self._enqueuer_async()).enqueue_many_async(calls)
+
+    def enqueue_children(
+        self, parent: int, calls: Iterable[Mapping[str, Any]], write: Writer
+    ) -> list[Job[Any]]:
+        return self._enqueuer().enqueue_children(parent, calls, write)
 
     async def _enqueuer_async(self) -> Enqueuer[..., Any]:
         return await self.app.producer.run_async(None, lambda _session: self._enqueuer())

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import (
     TYPE_CHECKING,
@@ -25,12 +26,13 @@ from stoker.job import Job
 from stoker.redaction.redactor import Redactor
 from stoker.runtime import tracing
 from stoker.runtime.callables import check_hook_ran
-from stoker.runtime.context import with_secrets_marked
+from stoker.runtime.context import running_job, with_secrets_marked
 from stoker.runtime.definition import Definition
 from stoker.runtime.registry import Call
 from stoker.serialization import payload
 from stoker.serialization.job_spec import (
     EncodedArguments,
+    JobOptions,
     JobSpec,
     Parents,
     build_job_spec,
@@ -48,6 +50,8 @@ Params = ParamSpec("Params")
 Returned = TypeVar("Returned")
 Result = TypeVar("Result")
 Parent = Job[Any] | Batch | int
+#: It stores new jobs, and gives their ids.
+Writer = Callable[[JobSpec, EncodedArguments], list[int]]
 
 
 class UsingOptions(TypedDict, total=False):
@@ -118,6 +122,21 @@ class Enqueuer(Generic[Params, Result]):
             self._effective_session, lambda session: self._submit(self._encode_many(calls), session)
         )
 
+    def enqueue_children(
+        self, parent: int, calls: Iterable[Mapping[str, Any]], write: Writer
+    ) -> list[Job[Result]]:
+        """For a fan-out, which writes the jobs itself."""
+        for option in ("after", "batch", "session", "unique"):
+            if self.options.get(option) is not None:
+                raise ArgumentError(f"Its children cannot have {option}=.")
+        options = JobOptions.load(self._job_spec.options)._replace(parent=parent)
+        job_spec = replace(self._job_spec, options=options.dump())
+        return self._create(
+            job_spec,
+            self._encode_many(calls),
+            lambda *jobs: [Job(self.app, job_id) for job_id in write(*jobs)],
+        )
+
     def encode_arguments(self, kwargs: Mapping[str, Any] | None = None) -> EncodedArguments:
         """The arguments of one job as they would be stored, for a schedule."""
         encoded = with_secrets_marked([self._signature.encode((), kwargs or {})])
@@ -146,9 +165,19 @@ class Enqueuer(Generic[Params, Result]):
         return encoded
 
     def _submit(self, encoded: list[str], session: Any) -> list[Job[Result]]:
+        if job := running_job():
+            job.check_enqueue(self._job_spec.task)
+        return self._create(self._job_spec, encoded, self._store, session)
+
+    def _create(
+        self,
+        job_spec: JobSpec,
+        encoded: list[str],
+        store: Callable[..., list[Job[Result]]],
+        *more: Any,
+    ) -> list[Job[Result]]:
         if not encoded:
             return []
-        job_spec = self._job_spec
         arguments = self._with_limit_keys(with_secrets_marked(encoded))
         for hook in self.app.registry.on_enqueue:
             for text in encoded:
@@ -156,9 +185,9 @@ class Enqueuer(Generic[Params, Result]):
                 if (returned := hook(call)) is not None:
                     check_hook_ran("on_enqueue", hook, returned)
         if not tracing.is_active():
-            return self._store(job_spec, arguments, session)
+            return store(job_spec, arguments, *more)
         with tracing.enqueuing(job_spec, len(encoded), self.app.settings.url) as traced:
-            jobs = self._store(traced, arguments, session)
+            jobs = store(traced, arguments, *more)
             if len(jobs) == 1:
                 tracing.note_job_id(jobs[0].id)
             return jobs

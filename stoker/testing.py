@@ -37,7 +37,7 @@ from stoker.values.states import FINISHED, State
 from stoker.values.times import Duration, seconds, to_datetime
 from stoker.worker.execution import AppRuntime, Executor
 from stoker.worker.process_state import ProcessState
-from stoker.worker.protocol import Failed
+from stoker.worker.protocol import Failed, Waiting
 
 #: `run` gives up after this many jobs, since jobs that enqueue themselves would never let it end.
 MAX_RUNS = 100_000
@@ -240,7 +240,7 @@ def _why_unfinished(job: JobInfo) -> WaitTimeout:
 class _SandboxExecutor(Executor):
     def failure(
         self, job: CurrentJob, started: float, error: BaseException, decoded: bool
-    ) -> Failed:
+    ) -> Failed | Waiting:
         # Here it is someone's Ctrl-C, meant for the tests.
         if isinstance(error, KeyboardInterrupt):
             raise error
@@ -252,6 +252,11 @@ class _SandboxRuntime(AppRuntime):
         super().__init__(app)
         self._database = app.database
         self._run = run
+        #: The test itself may be in a transaction.
+        self._outer_depth = app.producer.transaction_depth()
+
+    def is_in_transaction(self) -> bool:
+        return bool(self.app.producer.transaction_depth() > self._outer_depth)
 
     def progress(self, job: CurrentJob, done: float, total: float | None) -> None:
         self._store(RunReport(job.id, self._run.number, progress=(done, total)))

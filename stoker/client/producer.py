@@ -168,6 +168,12 @@ class Producer:
         found = self.read(partial(job_rows.states_and_runs, ids=[job_id]))
         return found[job_id][0] if found else None
 
+    @staticmethod
+    def transaction_depth() -> int:
+        """How many of a framework's transactions and savepoints the caller is in."""
+        session = sessions.current()
+        return 0 if session is None else max(len(session.atomic_blocks), 1)
+
     def holds_write_lock(self) -> bool:
         """Whether the caller is in a transaction that keeps servers from writing."""
         return sessions.current() is not None and self.database.callers.holding_lock() is not None

@@ -14,15 +14,16 @@ from stoker.errors import ArgumentError, Interrupted
 from stoker.redaction.copies import distinctive_secrets, may_hold_copies, record_copies
 from stoker.redaction.known_secrets import KnownSecrets
 from stoker.redaction.redactor import DEFAULT_REDACTOR
+from stoker.runtime.steps import StepCalls, Steps
 from stoker.serialization import payload
 from stoker.serialization.job_spec import JobOptions
 from stoker.values.times import to_datetime
 
-#: A run as a worker gets it: ticket, job id, task, queue, attempt, due time, arguments, options
-#: and checkpoint. The ticket identifies the run in the messages that the worker sends back.
-Assignment = tuple[int, int, str, str, int, float, str, str | None, str | None]
+#: A run as a worker gets it: ticket, job id, task, queue, attempt, due time, arguments, options,
+#: checkpoint and run number. The ticket identifies the run in the messages that the worker sends.
+Assignment = tuple[int, int, str, str, int, float, str, str | None, str | None, int]
 #: A job may store a new page token at every step, so only the latest secrets are kept.
-_CHECKPOINTS_REMEMBERED = 20
+_VALUES_REMEMBERED = 20
 
 
 class Runtime:
@@ -41,6 +42,9 @@ class Runtime:
     def parent_results(self, job: CurrentJob) -> list[Any]:
         return []
 
+    def open_steps(self, job: CurrentJob) -> Steps:
+        return Steps()
+
     def secret_defaults(self, task: str) -> Sequence[str]:
         return ()
 
@@ -55,7 +59,7 @@ class Runtime:
         """In a child that the job forked, exit as Python would for this uncaught error."""
 
 
-class CurrentJob:
+class CurrentJob(StepCalls):
     # Defaults live on the class, since most jobs never touch them.
     interrupted = False
     #: True from just before the interrupt, if a timeout is the reason for it.
@@ -63,15 +67,17 @@ class CurrentJob:
     #: True while the job's code runs, until it is interrupted. A run is interrupted only once.
     interruptible = False
     shields = 0
-    #: The error if its code did not run. It fails the job even if a hook catches it.
-    never_ran: Exception | None = None
+    #: It ends the run if that would otherwise succeed, since the job or a hook has caught it.
+    pending_error: BaseException | None = None
+    #: True while its hooks are entered, before its own code runs.
+    is_in_hooks = False
     is_threaded = False
     _parent_results: list[Any] | None = None
     _argument_secrets: KnownSecrets | None = None
     _secrets: KnownSecrets | None = None
     _copyable_secrets: KnownSecrets | None = None
     _parent_secrets: Sequence[str] = ()
-    _checkpoint_secrets: tuple[KnownSecrets, ...] = ()
+    _stored_secrets: tuple[KnownSecrets, ...] = ()
 
     def __init__(self, assignment: Assignment, runtime: Runtime) -> None:
         self.runtime = runtime
@@ -85,7 +91,15 @@ class CurrentJob:
             self.stored_args,
             self.stored_options,
             self._checkpoint,
+            self.run,
         ) = assignment
+
+    def open_steps(self) -> Steps:
+        return self.runtime.open_steps(self)
+
+    def check_enqueue(self, task: str) -> None:
+        if not self.is_in_hooks and JobOptions.load(self.stored_options).has_waited:
+            self.steps.check_enqueue(task)
 
     @property
     def due_at(self) -> datetime:
@@ -108,7 +122,7 @@ class CurrentJob:
     @property
     def last_checkpoint(self) -> Any:
         """The value last given to `checkpoint`, in this run or an earlier one, or None."""
-        self._note_checkpoint()
+        self.note_secrets(self._checkpoint)
         return payload.load(self._checkpoint)
 
     @property
@@ -133,9 +147,9 @@ class CurrentJob:
 
     def _with_other_secrets(self, given: KnownSecrets) -> KnownSecrets:
         defaults = self.runtime.secret_defaults(self.task)
-        if defaults or self._parent_secrets or self._checkpoint_secrets:
+        if defaults or self._parent_secrets or self._stored_secrets:
             return KnownSecrets(
-                set(given).union(defaults, self._parent_secrets, *self._checkpoint_secrets)
+                set(given).union(defaults, self._parent_secrets, *self._stored_secrets)
             )
         return given
 
@@ -144,10 +158,11 @@ class CurrentJob:
         self._parent_secrets = self.runtime.redactor.likely_secrets(*stored)
         self._secrets = self._copyable_secrets = None
 
-    def _note_checkpoint(self) -> None:
-        found = self.runtime.redactor.likely_secrets(self._checkpoint)
+    def note_secrets(self, *stored: str | None) -> None:
+        """Learn the secrets in a checkpoint, or in the value of a step or a wait."""
+        found = self.runtime.redactor.likely_secrets(*stored)
         if found and not self.secrets.distinct.issuperset(found):
-            self._checkpoint_secrets = (*self._checkpoint_secrets, found)[-_CHECKPOINTS_REMEMBERED:]
+            self._stored_secrets = (*self._stored_secrets, found)[-_VALUES_REMEMBERED:]
             self._secrets = self._copyable_secrets = None
 
     def hide_secrets(self, text: str) -> str:
@@ -171,7 +186,7 @@ class CurrentJob:
     def checkpoint(self, value: Any) -> None:
         """Store a JSON value that later runs read as `last_checkpoint`."""
         self._checkpoint = self.mark_secret_copies(payload.dump(value, "checkpoint()"))
-        self._note_checkpoint()
+        self.note_secrets(self._checkpoint)
         self.runtime.checkpoint(self, self._checkpoint)
 
     @contextmanager
@@ -228,7 +243,7 @@ def with_secrets_marked(arguments: list[str]) -> list[str]:
 def current_job() -> CurrentJob:
     """The job that is running. Outside one, a harmless stand-in whose id is 0."""
     return running_job() or CurrentJob(
-        (0, 0, "", "", 1, datetime.now(UTC).timestamp(), "{}", None, None), Runtime()
+        (0, 0, "", "", 1, datetime.now(UTC).timestamp(), "{}", None, None, 0), Runtime()
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from stoker.errors import ConfigurationError
 from stoker.runtime import context
@@ -100,6 +100,8 @@ class App(Protocol):
     registry: Registry
     settings: Settings
     producer: Any
+    #: The class `Job`, which a step may return.
+    job_type: ClassVar[Any]
 
     def read_parent_results(self, job_id: int) -> list[tuple[str, str | None]]: ...
 

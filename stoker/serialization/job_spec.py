@@ -28,6 +28,10 @@ class JobOptions(NamedTuple):
     due_at: float | None = None
     #: OpenTelemetry's context at the enqueue.
     trace: dict[str, str] | None = None
+    #: The job whose fan-out made it.
+    parent: int | None = None
+    #: Whether a wait has ended one of its runs, so that a later run may be replaying.
+    has_waited: bool | None = None
 
     def dump(self) -> str | None:
         given = {name: value for name, value in self._asdict().items() if value is not None}

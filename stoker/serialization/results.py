@@ -35,15 +35,15 @@ def encode(codec: Codec, value: Any, task: str, hide: Callable[[str], str]) -> s
             else:
                 raise
             change = "trimmed" if isinstance(refusal, TooLarge) else "escaped"
-            log.warning("The result of %s was %s. %s", task, change, _explain(value, refusal))
+            log.warning("The result of %s was %s. %s", task, change, explain(value, refusal))
             return text
     except Exception as error:
-        why = hide(_explain(value, error))
+        why = hide(explain(value, error))
     log.warning("The result of %s was not stored. %s", task, why)
     return to_text({UNSTORED: why})
 
 
-def _explain(value: Any, error: Exception) -> str:
+def explain(value: Any, error: Exception) -> str:
     path: Path = ()
     # Looking into the value runs the user's code, which may raise.
     with suppress(Exception):

@@ -46,13 +46,13 @@ def arguments_adapter(
 
 
 def result_adapter(function: Callable[..., Any]) -> "TypeAdapter[Any]":
-    return _optional_adapter(hint_or_any(function, signature_of(function).return_annotation))
+    return optional_adapter(hint_or_any(function, signature_of(function).return_annotation))
 
 
 def why_ignored(function: Callable[..., Any], annotation: Any) -> str | None:
     """Why the annotation counts as Any, as the end of a sentence, if the user can fix that."""
     try:
-        _optional_adapter(_supported(_resolve(function, annotation), {}))
+        optional_adapter(_supported(_resolve(function, annotation), {}))
     except NameError as error:
         return (
             f"{error.name} is not defined in the task's module at run time: "
@@ -64,7 +64,7 @@ def why_ignored(function: Callable[..., Any], annotation: Any) -> str | None:
     return None
 
 
-def _optional_adapter(hint: Any) -> "TypeAdapter[Any]":
+def optional_adapter(hint: Any) -> "TypeAdapter[Any]":
     from pydantic import TypeAdapter
 
     return TypeAdapter(_union(hint, None), config={"extra": "forbid"})
@@ -75,7 +75,7 @@ def hint_or_any(function: Callable[..., Any], annotation: Any) -> Any:
         return Any
     try:
         hint = _supported(_resolve(function, annotation), {})
-        return hint if _optional_adapter(hint).pydantic_complete else Any
+        return hint if optional_adapter(hint).pydantic_complete else Any
     except Exception:
         return Any
 

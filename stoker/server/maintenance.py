@@ -23,7 +23,7 @@ from stoker.storage.maintenance import due_work, scheduler, schedules
 from stoker.storage.maintenance.due_work import DueWork, Poller
 from stoker.storage.maintenance.pacing import Pace
 from stoker.storage.queries import job_rows
-from stoker.storage.queue import batches, bulk_actions, continuations, outcomes, servers
+from stoker.storage.queue import batches, bulk_actions, continuations, outcomes, servers, waits
 from stoker.storage.retries import attempting, log_recovered, log_retry
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import ServerRecord
@@ -69,6 +69,10 @@ def due_steps(
         steps["release continuations"] = partial(
             continuations.advance, first_parent=due.finished_parent, first_link=due.stale_link
         )
+    if due.next_timeout and due.next_timeout[0] <= now:
+        steps["time out waits"] = partial(waits.time_out, start=due.next_timeout)
+    if due.closed_fan_out:
+        steps["end fan-outs"] = partial(waits.wake_after_fan_outs, first_batch=due.closed_fan_out)
     if due.operation_running:
         steps["carry out a bulk action"] = bulk_actions.take_step
     if due.failure_change is not None:
@@ -79,8 +83,8 @@ def due_steps(
 
 
 def time_to_next(due: DueWork, now: float) -> float:
-    times = (due.next_schedule_due, due.next_job_due)
-    return min((at - now for at in times if at is not None and at > now), default=math.inf)
+    times = (due.next_schedule_due, due.next_job_due, due.next_timeout and due.next_timeout[0])
+    return min((at - now for at in times if at and at > now), default=math.inf)
 
 
 class Maintenance:
@@ -123,8 +127,8 @@ class Maintenance:
         """Give it the server's row as of the last heartbeat. With None, it pauses."""
         self._server = server
 
-    def note_results(self, *, any_failed: bool) -> None:
-        if any_failed or self._wake_on_result.is_set():
+    def note_results(self, *, any_due_soon: bool) -> None:
+        if any_due_soon or self._wake_on_result.is_set():
             self._wake.set()
 
     def note_change(self) -> None:

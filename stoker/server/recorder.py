@@ -115,6 +115,11 @@ class Recorder:
         self._backlog.report(run, RunReport(run.job_id, run.number, progress=(done, total)))
         self._send_within(_REPORT_INTERVAL)
 
+    def set_step(self, run: Run, name: str | None) -> None:
+        run.step = name
+        self._backlog.report(run, RunReport(run.job_id, run.number, step=name or ""))
+        self._send_within(0)
+
     def set_checkpoint(self, run: Run, text: str, on_stored: Callable[[], None]) -> None:
         report = RunReport(run.job_id, run.number, checkpoint=text, on_stored=on_stored)
         self._backlog.report(run, report)

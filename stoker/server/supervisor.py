@@ -217,7 +217,7 @@ class Supervisor:
             self.claimer.capacity_freed()
 
     def _recorded(self, recorded: Recorded) -> None:
-        self.maintenance.note_results(any_failed=recorded.any_failed)
+        self.maintenance.note_results(any_due_soon=recorded.any_due_soon)
         self.claimer.slots_freed(recorded.tasks)
 
     def _held_ids(self) -> set[int]:

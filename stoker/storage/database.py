@@ -121,6 +121,11 @@ class Database(OwnTransactions):
         except self._errors as error:
             raise self._storage_error(error, may_have_committed=True) from error
 
+    def write_directly(self, statement: Executable, parameters: dict[str, Any]) -> list[Any]:
+        self.prepare()
+        with self._translating_errors():
+            return self.dialect.write_directly(statement, parameters)
+
     def _own_or_current(
         self, *, write: bool = False, fixed_plans: bool, autocommit: bool = False
     ) -> AbstractContextManager[Transaction]:

@@ -54,7 +54,7 @@ class SkipCode(Enum):
     SUCCEEDED = "It has succeeded. Name the state succeeded to run it again."
     HAD_SUCCEEDED = "It had succeeded. Restore it, or name the state deleted to run it again."
     UNIQUE_KEY_HELD = "Job {} holds its unique key."
-    STILL_RUNNING = "Its arguments cannot be changed while it runs."
+    STILL_RUNNING = "Its arguments and steps cannot be changed while it runs."
     NOT_DELETED = "It is {}, not deleted."
     DELETED_BY_RULE = "No operator deleted it: it was not needed. Requeue runs it anyway."
     AT_MOST_ONCE = "It had started, and its task runs at most once. Requeue runs it again anyway."

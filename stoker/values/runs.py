@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import NamedTuple, Self
 
 from stoker.error_info import ErrorInfo
+from stoker.values.steps import Wait
 
 MAX_LOG_LINES = 1_000
 #: The memory that a run or a report takes besides its text.
@@ -23,6 +24,8 @@ class Outcome(IntEnum):
     LOST = 3
     #: It was claimed, but its code never ran.
     UNSTARTED = 4
+    #: The job sleeps, snoozes, or waits for a signal or for its children.
+    WAITING = 5
 
 
 class Lane(NamedTuple):
@@ -77,6 +80,9 @@ class Run:
     #: For a released run: the least `Isolation` of the job's later runs.
     isolation: int = 0
     note: str = ""
+    #: The step that it was last seen in, and the wait with which it ended.
+    step: str | None = None
+    wait: Wait | None = None
 
     def size(self) -> int:
         """The bytes of memory that it takes once it has ended."""
@@ -112,6 +118,8 @@ class RunReport:
     progress: tuple[float, float | None] | None = None
     checkpoint: str | None = None
     stack: str | None = None
+    #: The step that it is in, or "" once it is in none.
+    step: str | None = None
     logs: Sequence[LogLine] = ()
     last_stored_line: int = 0
     #: Tells the job that its checkpoint is stored.
@@ -126,6 +134,7 @@ class RunReport:
         if earlier:
             self.progress = self.progress or earlier.progress
             self.stack = earlier.stack if self.stack is None else self.stack
+            self.step = earlier.step if self.step is None else self.step
             if self.checkpoint is None:
                 self.checkpoint, self.on_stored = earlier.checkpoint, earlier.on_stored
         return self

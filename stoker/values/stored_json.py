@@ -16,7 +16,9 @@ COPIES = "copies"
 INSIDE = "inside"
 #: The detail that says how many arguments a decorated task got by position.
 BY_POSITION = "by_position"
-_DETAILS = frozenset({COPIES, INSIDE, BY_POSITION})
+#: The detail that names the type of a step's value, where no annotation does.
+TYPE = "type"
+_DETAILS = frozenset({COPIES, INSIDE, BY_POSITION, TYPE})
 MARKERS = (SECRET, UNSTORED, DETAILED)
 _DETAILED_START = f'{{"{DETAILED}":['
 _SURELY_READABLE = 4000

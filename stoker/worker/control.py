@@ -5,12 +5,14 @@ import os
 import select
 import signal
 import threading
+from collections.abc import Iterator
 from types import FrameType
 
 from stoker.errors import Interrupted
 from stoker.runtime import context
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import App
+from stoker.values.text import MAX_NAME_LENGTH
 from stoker.worker import live_stack, protocol, signals
 from stoker.worker.execution import Executor
 from stoker.worker.job_resources import ThreadedJob, is_on_loop, own_thread
@@ -22,6 +24,7 @@ from stoker.worker.shared_jobs import SharedJobs
 
 #: A loop that has not cancelled a task within this time is taken to be blocked.
 _BLOCKED_AFTER = 0.25
+_STEP_MESSAGE_SIZE = 4 * MAX_NAME_LENGTH + 32
 
 
 class ControlledRuntime(WorkerRuntime):
@@ -91,7 +94,15 @@ class ControlledRuntime(WorkerRuntime):
                     self.pipe.send(live_stack.take(job, self.shared_jobs.running))
                 continue
             self.flush_progress()
+            self.pipe.send_while_room(self._changed_steps(), _STEP_MESSAGE_SIZE)
             self.shared_jobs.report_vanished()
+
+    def _changed_steps(self) -> Iterator[protocol.InStep]:
+        """Looking now and then costs quick steps nothing, and only slow ones are worth showing."""
+        for job in [context.process.job, *self.shared_jobs.running.values()]:
+            if job and job.used_steps and (name := job.used_steps.current) != job.reported_step:
+                job.reported_step = name
+                yield protocol.InStep(job.ticket, name)
 
     def _job(self, ticket: int) -> CurrentJob | None:
         plain = context.process.job

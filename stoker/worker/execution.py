@@ -18,16 +18,25 @@ from dataclasses import astuple
 from functools import partial
 from typing import Any
 
-from stoker.errors import ArgumentError, Fail, Interrupted, StokerError, StorageError, find_raised
+from stoker.errors import (
+    ArgumentError,
+    Fail,
+    Interrupted,
+    StepError,
+    StokerError,
+    StorageError,
+    find_raised,
+)
 from stoker.runtime import context
 from stoker.runtime.callables import holds_unfinished_generator, is_unfinished_generator
 from stoker.runtime.context import CurrentJob, Runtime
 from stoker.runtime.definition import Definition
 from stoker.runtime.registry import App, Registry
+from stoker.runtime.steps import Steps
 from stoker.values.stored_json import to_text
 from stoker.values.text import trim
-from stoker.worker import tracebacks
-from stoker.worker.protocol import Failed, RunEnded, Succeeded
+from stoker.worker import endings, tracebacks
+from stoker.worker.protocol import Failed, RunEnded, Succeeded, Waiting
 
 #: Ruling these out first saves time on most jobs.
 _USUAL_RESULTS = frozenset([type(None), bool, int, float, str, list, dict])
@@ -40,6 +49,20 @@ class AppRuntime(Runtime):
         self.app = app
         self.redactor = app.settings.redactor
         self._secret_defaults: dict[str, Sequence[str]] = {}
+
+    def open_steps(self, job: CurrentJob) -> Steps:
+        # An interrupt during the imports would leave them broken for the job's neighbours.
+        with job.shield():
+            from stoker.worker.steps.run import RunSteps
+            from stoker.worker.steps.store import Store
+
+            store = vars(self).get("_store") or vars(self).setdefault(
+                "_store", Store(self.app.producer.database)
+            )
+        return RunSteps(self.app, store, job, self.is_in_transaction)
+
+    def is_in_transaction(self) -> bool:
+        return bool(self.app.producer.transaction_depth())
 
     def secret_defaults(self, task: str) -> Sequence[str]:
         if task not in self._secret_defaults:
@@ -90,8 +113,8 @@ class Executor:
                     value = self._result(job, value)
             finally:
                 job.interruptible = False
-            if job.never_ran:
-                raise job.never_ran
+            if job.pending_error:
+                raise job.pending_error
         except BaseException as error:
             return self.failure(job, started, error, decoded)
         return _success(job, started, definition.signature.encode_result(value, job.hide_secrets))
@@ -111,10 +134,14 @@ class Executor:
                     value = await self._await_in(job, (hook(job) for hook in self._hooks), call)
                 else:
                     value = self._checked(job, await _awaited(definition.function(*args, **kwargs)))
+            except Exception:
+                if job.used_steps:
+                    await job.used_steps.settle()
+                raise
             finally:
                 job.interruptible = False
-            if job.never_ran:
-                raise job.never_ran
+            if job.pending_error:
+                raise job.pending_error
         except BaseException as error:
             return self.failure(job, started, error, decoded)
         return _success(job, started, definition.signature.encode_result(value, job.hide_secrets))
@@ -130,13 +157,15 @@ class Executor:
     def _call_in_hooks(self, job: CurrentJob, call: Callable[[], Any]) -> Any:
         """Async hooks wrap only what is awaited, so here they come inside the plain ones."""
         async_only = []
+        job.is_in_hooks = True
         with ExitStack() as stack:
             for hook in self._hooks:
                 if hasattr(manager := hook(job), "__enter__"):
                     stack.enter_context(manager)
                 else:
                     async_only.append(manager)
-            return self._result(job, call(), async_only)
+            with _OwnCode(job):
+                return self._result(job, call(), async_only)
         return None
 
     def _result(self, job: CurrentJob, returned: Any, managers: Sequence[Any] = ()) -> Any:
@@ -147,13 +176,15 @@ class Executor:
     async def _await_in(
         self, job: CurrentJob, managers: Iterable[Any], call: Callable[[], Any]
     ) -> Any:
+        job.is_in_hooks = True
         async with AsyncExitStack() as stack:
             for manager in managers:
                 if isinstance(manager, AbstractAsyncContextManager):
                     await stack.enter_async_context(manager)
                 else:
                     stack.enter_context(manager)
-            return self._checked(job, await _awaited(call()))
+            with _OwnCode(job):
+                return self._checked(job, await _awaited(call()))
         return None
 
     def _checked(self, job: CurrentJob, value: Any) -> Any:
@@ -161,18 +192,25 @@ class Executor:
             is_unfinished_generator(value)
             or (self._tasks[job.task].wraps_generator and holds_unfinished_generator(value))
         ):
-            job.never_ran = Fail(
+            job.pending_error = Fail(
                 f"{job.task} returned a generator, whose code nothing runs. A task cannot yield: "
                 "do the work in a loop, and return a list if you need the values."
             )
-            raise job.never_ran
+            raise job.pending_error
         return value
 
     def failure(
         self, job: CurrentJob, started: float, error: BaseException, decoded: bool
-    ) -> Failed:
+    ) -> Failed | Waiting:
         job.runtime.exit_if_forked(job, error)
-        finished = time.monotonic()
+        finished, job.pending_error = time.monotonic(), None
+        if job.used_steps:
+            job.used_steps.close()
+        if endings.is_wait(error):
+            try:
+                return Waiting(job.ticket, started, finished, endings.wait_of(error))
+            except ArgumentError as invalid:
+                error = StepError(str(invalid)).with_traceback(error.__traceback__)
         # Whatever a job raises once it has been interrupted is a consequence of that.
         stopped = job.interrupted or (job.stopping and find_raised(error, Interrupted) is not None)
         if self._registry.tracker and not stopped:
@@ -184,7 +222,23 @@ class Executor:
             own_error = error if decoded and not stopped else None
             delay, note = definition.delay_before_retry(own_error, job.attempt)
         note = trim(job.hide_secrets(note), 500)
-        return Failed(job.ticket, started, finished, described, delay, note, interrupted=stopped)
+        step = endings.step_of(error)
+        return Failed(job.ticket, started, finished, described, delay, note, stopped, step)
+
+
+class _OwnCode:
+    """Around a job's code inside its hooks. They see a wait as a return, and so commit."""
+
+    def __init__(self, job: CurrentJob) -> None:
+        self._job = job
+
+    def __enter__(self) -> None:
+        self._job.is_in_hooks = False
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
+        if is_wait := error is not None and endings.is_wait(error):
+            self._job.pending_error = error
+        return is_wait
 
 
 def _is_awaitable(value: Any) -> bool:
@@ -202,5 +256,7 @@ async def _awaited(value: Any) -> Any:
 
 
 def _success(job: CurrentJob, started: float, result: str | None) -> Succeeded:
+    if job.used_steps:
+        job.used_steps.close()
     result = result and job.mark_secret_copies(result)
     return Succeeded(job.ticket, started, time.monotonic(), result)

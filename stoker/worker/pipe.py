@@ -46,14 +46,14 @@ class SupervisorPipe:
         with self._lock:
             self._write(self._pack(protocol.tagged(message)))
 
-    def send_while_room(self, messages: Iterator[Message]) -> None:
-        """Send small messages, many to a write. It never waits, and takes only those it sends."""
+    def send_while_room(self, messages: Iterator[Message], size: int = _SMALL_MESSAGE) -> None:
+        """Send messages of up to `size` bytes. It never waits, and takes only those it sends."""
         if self.forked or not self._lock.acquire(blocking=False):
             return
         try:
             poller = select.poll()
             poller.register(self._descriptor, select.POLLOUT)
-            while poller.poll(0) and (some := list(islice(messages, _ATOMIC // _SMALL_MESSAGE))):
+            while poller.poll(0) and (some := list(islice(messages, _ATOMIC // size))):
                 self._write(b"".join(map(self._pack, map(protocol.tagged, some))))
         finally:
             self._lock.release()

@@ -6,7 +6,7 @@ processes of a machine share.
 
 from collections.abc import Sequence
 from enum import IntEnum, auto
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import msgpack
 
@@ -17,7 +17,7 @@ PIPES = 4
 READ_SIZE = 2**16
 #: A supervisor starts its workers from the code on disk, which an upgrade may have replaced. So it
 #: passes on its version in this variable. Raise the version whenever a message changes.
-VERSION_VARIABLE, VERSION = "_STOKER_PROTOCOL", "5"
+VERSION_VARIABLE, VERSION = "_STOKER_PROTOCOL", "6"
 
 
 class RunPlain(NamedTuple):
@@ -97,6 +97,16 @@ class Failed(NamedTuple):
     note: str
     #: Whether the run was being stopped. The supervisor knows why, and decides how it ends.
     interrupted: bool
+    #: The step that raised the error.
+    step: str | None = None
+
+
+class Waiting(NamedTuple):
+    ticket: int
+    started: float
+    finished: float
+    #: The fields of a `Wait`.
+    wait: tuple[Any, ...]
 
 
 class Unstarted(NamedTuple):
@@ -127,6 +137,11 @@ class Progress(NamedTuple):
     total: float | None
 
 
+class InStep(NamedTuple):
+    ticket: int
+    name: str | None
+
+
 class Checkpoint(NamedTuple):
     ticket: int
     text: str
@@ -153,8 +168,8 @@ class Stack(NamedTuple):
 
 
 #: The last message about a run.
-RunEnded = Succeeded | Failed | Unstarted
-RunNews = Tainted | Log | Progress | Checkpoint | Stack
+RunEnded = Succeeded | Failed | Waiting | Unstarted
+RunNews = Tainted | Log | Progress | InStep | Checkpoint | Stack
 StartNews = Forked | Ready | CannotStart
 Message = RunPlain | RunShared | Control | Quit | StartNews | Received | RunEnded | RunNews | Report
 

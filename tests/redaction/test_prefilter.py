@@ -160,7 +160,7 @@ def test_a_job_marks_the_same_copies_as_a_full_search():
     marked = 0
     for _ in range(2000):
         args, result = samples.stored(), to_text({"said": samples.text()})
-        job = CurrentJob((0, 0, "", "", 1, 0, args, None, None), Runtime())
+        job = CurrentJob((0, 0, "", "", 1, 0, args, None, None, 1), Runtime())
         secrets = distinctive_secrets(redactor.likely_secrets(args))
         assert job.mark_secret_copies(result) == record_copies(result, secrets, redactor)
         marked += job.mark_secret_copies(result) != result

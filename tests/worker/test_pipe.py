@@ -23,7 +23,7 @@ class Ends:
         self._decoder = protocol.Decoder()
 
     def job(self, ticket):
-        return CurrentJob((ticket, ticket, "task", "", 1, 0, "{}", None, None), self.runtime)
+        return CurrentJob((ticket, ticket, "task", "", 1, 0, "{}", None, None, 1), self.runtime)
 
     def read(self):
         messages = []

@@ -18,6 +18,7 @@ from stoker.runtime.callables import is_async
 from stoker.runtime.context import current_job, process
 from stoker.serialization.job_spec import JobOptions
 from stoker.serialization.type_hints import signature_of
+from stoker.worker.endings import is_wait
 
 
 def job_function(api: TaskApi, task: Any, backend: Any) -> Callable[..., Any]:
@@ -104,7 +105,7 @@ class _Attempt:
         """Whether the job has failed for good."""
         job = self._job
         is_stopped = job.interrupted or isinstance(error, Interrupted)
-        if (is_stopped and not job.timed_out) or isinstance(error, GeneratorExit):
+        if (is_stopped and not job.timed_out) or isinstance(error, GeneratorExit) or is_wait(error):
             return False
         definition = app.registry.tasks[job.task]
         if not JobOptions.load(job.stored_options).has_retry_after(job.attempt, definition.spec):

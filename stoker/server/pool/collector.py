@@ -143,7 +143,7 @@ class Collector:
         self._pool.remove(worker)
         ended = [*worker.withheld, *worker.take_back(list(worker.runs))]
         # A job that succeeded may have started a daemon on purpose.
-        spared = (Outcome.UNSTARTED, Outcome.SUCCEEDED)
+        spared = (Outcome.UNSTARTED, Outcome.SUCCEEDED, Outcome.WAITING)
         if starts := [run.started_at for run in ended if run.outcome not in spared]:
             worker.process.kill_orphans(now + offset - min(starts))
         self._recorder.add(ended)
@@ -199,6 +199,8 @@ class Collector:
     def _handle_news(self, worker: WorkerHandle, run: Run, news: protocol.RunNews) -> None:
         if isinstance(news, protocol.Progress):
             self._recorder.set_progress(run, news.done, news.total)
+        elif isinstance(news, protocol.InStep):
+            self._recorder.set_step(run, news.name)
         elif isinstance(news, protocol.Checkpoint):
             answer = partial(worker.process.order, protocol.Order.CHECKPOINT_STORED, news.ticket)
             self._recorder.set_checkpoint(run, news.text, on_stored=answer)
@@ -211,5 +213,5 @@ class Collector:
 
 def _take_space(messages: list[protocol.Message]) -> bool:
     """Whether a read has brought what cannot be dropped, or a part of some large message."""
-    kept = protocol.Succeeded | protocol.Failed | protocol.Checkpoint
+    kept = protocol.Succeeded | protocol.Failed | protocol.Waiting | protocol.Checkpoint
     return not messages or any(isinstance(message, kept) for message in messages)

@@ -5,6 +5,7 @@ from stoker.runtime.context import Assignment
 from stoker.serialization.job_spec import JobOptions
 from stoker.values.runs import Outcome, Run
 from stoker.values.states import Isolation
+from stoker.values.steps import Wait
 from stoker.values.task_spec import OnExhausted, TaskSpec
 from stoker.worker import protocol
 
@@ -23,6 +24,7 @@ def assignment(ticket: int, run: Run) -> Assignment:
         run.args,
         run.options,
         run.checkpoint,
+        run.number,
     )
 
 
@@ -45,8 +47,10 @@ def end_run(run: Run, message: protocol.RunEnded, spec: TaskSpec, clock_offset: 
     if isinstance(message, protocol.Succeeded):
         run.outcome = _SUCCEEDED
         run.result = message.result
+    elif isinstance(message, protocol.Waiting):
+        run.outcome, run.wait, run.step = Outcome.WAITING, Wait(*message.wait), None
     else:
-        run.note = message.note
+        run.note, run.step = message.note, message.step
         fail(run, spec, ErrorInfo(*message.error), message.retry_in)
 
 

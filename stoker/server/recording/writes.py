@@ -1,6 +1,7 @@
 """One write of outcomes, reports and logs. These functions run on the recorder's thread."""
 
 import logging
+import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,9 +9,11 @@ from functools import partial
 from typing import NamedTuple, Self
 
 from stoker.error_info import ErrorInfo
+from stoker.errors import StorageError
+from stoker.serialization.job_spec import JobOptions
 from stoker.server.recording.log_buffer import Logs
 from stoker.storage.database import Database
-from stoker.storage.queue import outcomes, run_reports, transitions
+from stoker.storage.queue import outcomes, run_reports, transitions, waits
 from stoker.values.runs import MAX_LOG_LINES, Outcome, Run, RunReport
 from stoker.values.stored_json import UNSTORED, to_text
 
@@ -24,7 +27,8 @@ _LOG_WAIT = 3.0
 #: result or error, and before its job is failed instead.
 _STRIP_AFTER = 5.0
 _FAIL_AFTER = 60.0
-_SUCCEEDED, _FAILED = Outcome.SUCCEEDED.value, Outcome.FAILED.value
+_SUCCEEDED = Outcome.SUCCEEDED.value
+_FAILED_OR_WAITING = (Outcome.FAILED.value, Outcome.WAITING.value)
 
 
 @dataclass(slots=True)
@@ -45,15 +49,16 @@ class Write:
 class Recorded(NamedTuple):
     """What a stored write means for the rest of the server."""
 
-    #: The tasks of the attempts that ended.
+    #: The tasks of the runs that ended by themselves.
     tasks: set[str]
-    any_failed: bool
+    #: Whether a retry or the end of a wait may come before maintenance would next look.
+    any_due_soon: bool
 
     @classmethod
     def of(cls, runs: list[Run]) -> Self:
-        failed = {run.lane.task for run in runs if run.outcome == _FAILED}
         succeeded = {run.lane.task for run in runs if run.outcome == _SUCCEEDED}
-        return cls(succeeded | failed, bool(failed))
+        others = [run for run in runs if run.outcome in _FAILED_OR_WAITING]
+        return cls(succeeded | {run.lane.task for run in others}, any(map(_is_due_soon, others)))
 
 
 class Retried(NamedTuple):
@@ -84,6 +89,7 @@ def store(database: Database, write: Write, *, first_try: bool = True) -> None:
         if others:
             superseded = outcomes.record(tx, runs)
         reply = outcomes.succeed(tx, runs) if runs and not others else None
+        ready_parents = waits.find_ready(tx, _parents(runs))
     for run, lines in write.logs.items():
         run.last_stored_line = lines[-1].number
     # Reading the count only after the commit saves a round trip.
@@ -91,6 +97,10 @@ def store(database: Database, write: Write, *, first_try: bool = True) -> None:
         with database.write() as tx:
             tx.limit_waits(lock=_LOCK_WAIT)
             superseded = outcomes.record(tx, runs)
+    # Maintenance would wake them too, only later.
+    if ready := ready_parents():
+        with suppress(StorageError), database.write() as tx:
+            waits.wake(tx, ready)
     dropped = set(superseded)
     for run in dropped.union(runs if log.isEnabledFor(logging.DEBUG) else others):
         _log_outcome(run, superseded=run in dropped)
@@ -118,6 +128,17 @@ def retry(database: Database, write: Write, refused_for: float) -> Retried:
     return Retried(locked)
 
 
+def _is_due_soon(run: Run) -> bool:
+    """Maintenance looks at least once a second."""
+    return not run.wait or (run.wait.until(run.finished_at) or math.inf) < run.finished_at + 1
+
+
+def _parents(runs: list[Run]) -> set[int]:
+    """The jobs that may be waiting for these runs, as children of their fan-outs."""
+    options = (each for each in {run.options for run in runs} if each and '"parent"' in each)
+    return {parent for each in options if (parent := JobOptions.load(each).parent)}
+
+
 def _substitutes(write: Write, refused_for: float) -> Iterator[Write]:
     """What to store in place of one run's refused write, from the smallest loss to the largest."""
     if refused_for < _STRIP_AFTER:
@@ -132,7 +153,13 @@ def _substitutes(write: Write, refused_for: float) -> Iterator[Write]:
         elif result:
             yield Write([replace(run, result=result)])
         if refused_for >= _FAIL_AFTER and run.outcome != Outcome.UNSTARTED:
-            yield Write([replace(run, outcome=Outcome.FAILED, error=error, note="", retry_in=None)])
+            yield Write(
+                [
+                    replace(
+                        run, outcome=Outcome.FAILED, error=error, note="", retry_in=None, wait=None
+                    )
+                ]
+            )
 
 
 def _log_outcome(run: Run, *, superseded: bool) -> None:
@@ -142,6 +169,8 @@ def _log_outcome(run: Run, *, superseded: bool) -> None:
         emit(logging.WARNING, "%s was superseded; this run's outcome is dropped.", task)
     elif run.outcome == Outcome.SUCCEEDED:
         emit(logging.DEBUG, "%s succeeded.", task)
+    elif run.outcome == Outcome.WAITING:
+        emit(logging.DEBUG, "%s is waiting.", task)
     elif run.outcome == Outcome.FAILED:
         level, then = (
             (logging.ERROR, "no retry") if run.retry_in is None else (logging.WARNING, "will retry")

@@ -125,6 +125,10 @@ class Dialect(ABC):
         """
 
     @abstractmethod
+    def write_directly(self, statement: Executable, parameters: dict[str, Any]) -> list[Any]:
+        """The same for any one statement, which wakes no server. Return its rows."""
+
+    @abstractmethod
     def upsert(self, table: Table) -> Any:
         """Return an insert that has the `on_conflict_*` methods."""
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from sqlalchemy import Double, Select, bindparam, select, tuple_, update
+from sqlalchemy import Double, Select, bindparam, exists, select, tuple_, update
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.maintenance.cursor import Cursor, Position, first_entry
@@ -11,7 +11,16 @@ from stoker.storage.maintenance.open_batches import SWEEP_SIZE, OpenBatches
 from stoker.storage.maintenance.parts import ChangeCursor
 from stoker.storage.maintenance.schedules import IN_USE
 from stoker.storage.queue import bulk_actions, step_size
-from stoker.storage.schema.queue import NEWLY_FINISHED, dependencies, jobs, schedules
+from stoker.storage.schema.queue import (
+    AWAITED_AND_FINISHED,
+    MAY_TIME_OUT,
+    NEWLY_FINISHED,
+    batches,
+    dependencies,
+    jobs,
+    schedules,
+    steps,
+)
 from stoker.storage.transaction import Transaction, in_state, sql
 from stoker.values.states import State
 
@@ -25,7 +34,12 @@ _FIRST_SCHEDULED = first_entry(
 _FIRST_SCHEDULE = first_entry((schedules.c.app == bindparam("app")) & IN_USE, schedules.c.next_at)
 _FIRST_FINISHED_PARENT = first_entry(sql(NEWLY_FINISHED), jobs.c.id)
 _FIRST_STALE_LINK = first_entry(sql("stale"), dependencies.c.id)
-_FIRST_AWAITING = first_entry(in_state(State.AWAITING), *_LISTED)
+# Without links, the Awaiting jobs all wait for signals or fan-outs, and none for a result.
+_FIRST_AWAITING = first_entry(
+    in_state(State.AWAITING) & exists(select(dependencies.c.id)), *_LISTED
+)
+_FIRST_TIMEOUT = first_entry(sql(MAY_TIME_OUT), steps.c.until, steps.c.job_id)
+_FIRST_CLOSED_FAN_OUT = first_entry(sql(AWAITED_AND_FINISHED), batches.c.id)
 
 
 class DueWork(NamedTuple):
@@ -43,6 +57,10 @@ class DueWork(NamedTuple):
     operation_running: bool
     #: Whether a continuation or a batch is waiting, so that a job's result may create more work.
     follows_results: bool
+    #: The time and job of the first wait for a signal that will time out.
+    next_timeout: Position | None
+    #: The first closed batch whose job has yet to be woken.
+    closed_fan_out: int | None
 
     @property
     def next_job_due(self) -> float | None:
@@ -60,6 +78,8 @@ class Poller:
         self._failures = ChangeCursor()
         self._awaiting = Cursor(_FIRST_AWAITING)
         self._batches = OpenBatches(sweep_size)
+        self._timeouts = Cursor(_FIRST_TIMEOUT)
+        self._fan_outs = Cursor(_FIRST_CLOSED_FAN_OUT)
         self._until = math.inf
 
     def read(self, tx: Transaction, app: str) -> DueWork:
@@ -67,6 +87,8 @@ class Poller:
         self._scheduled.request(tx, until=self._until)
         for each in (self._parents, self._links, self._failures, self._awaiting, self._batches):
             each.request(tx)
+        self._timeouts.request(tx)
+        self._fan_outs.request(tx)
         operation_running = bulk_actions.any_running(tx)
         self._until = tx.now + _LOOK_AHEAD
         return DueWork(
@@ -78,6 +100,8 @@ class Poller:
             self._batches.read(tx.now),
             operation_running,
             bool(self._awaiting.read()) or self._batches.follows_results,
+            self._timeouts.read(tx.now),
+            (self._fan_outs.read() or [None])[0],
         )
 
 
@@ -90,7 +114,8 @@ def enqueue_due(tx: Transaction, start: Position = (0, 0)) -> bool:
     """Move Scheduled jobs that are due to Enqueued. Return whether there were any."""
     rows = tx.fetch(_due(tx.dialect), at=start[0], id=start[1], **tx.dialect.clock())
     if ids := step_size.jobs_to_update(tx, [job_id for (job_id,) in rows]):
-        tx.send(update(jobs).where(tx.among(jobs.c.id, ids)).values(state=sql("'enqueued'")))
+        due = update(jobs).where(tx.among(jobs.c.id, ids))
+        tx.send(due.values(state=sql("'enqueued'"), waits_for=None))
         tx.wake_servers()
     return bool(ids)
 

@@ -7,7 +7,7 @@ from sqlalchemy import Column, ColumnElement, delete, exists, func, select, tupl
 from stoker.storage.maintenance import rollups
 from stoker.storage.queue import step_size
 from stoker.storage.schema.admin import token_jobs
-from stoker.storage.schema.queue import batches, counts, dependencies, events, jobs, logs
+from stoker.storage.schema.queue import batches, counts, dependencies, events, jobs, logs, steps
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.states import State
 
@@ -20,6 +20,7 @@ PER_STEP = 2_000
 _OWNED: tuple[tuple[Column[int], list[Column[str]]], ...] = (
     (logs.c.job_id, [logs.c.message]),
     (events.c.job_id, [events.c.error_message, events.c.error_traceback]),
+    (steps.c.job_id, [steps.c.value]),
     (dependencies.c.child_id, []),
     (token_jobs.c.job_id, []),
 )
@@ -111,14 +112,17 @@ def _first_that_fit(tx: Transaction, ids: list[int]) -> list[int]:
 
 def _needed_by_child(link: ColumnElement[bool]) -> ColumnElement[bool]:
     """Whether a child may still run and read this parent. A failed child can be requeued."""
-    child = jobs.alias("child")
-    may_run = sql("child.state || '' NOT IN ('succeeded', 'deleted')")
     return (
         exists()
-        .where(link, child.c.id == dependencies.c.child_id, may_run)
-        .correlate_except(dependencies, child)
+        .where(link, _reader.c.id == dependencies.c.child_id, _MAY_RUN)
+        .correlate_except(dependencies, _reader)
     )
 
 
-_IS_AWAITED = _needed_by_child(dependencies.c.parent_batch_id == batches.c.id)
+_reader = jobs.alias("reader")
+_MAY_RUN = sql("reader.state || '' NOT IN ('succeeded', 'deleted')")
+# By a continuation, or by the job whose fan-out it is.
+_IS_AWAITED = _needed_by_child(dependencies.c.parent_batch_id == batches.c.id) | exists().where(
+    _reader.c.id == batches.c.job_id, _MAY_RUN
+).correlate(batches)
 _IS_REMOVABLE = ~exists().where(jobs.c.batch_id == batches.c.id) & ~_IS_AWAITED

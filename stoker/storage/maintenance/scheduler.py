@@ -10,7 +10,7 @@ from stoker.scheduling.schedule import MAX_CATCH_UP, Missed, Overlap
 from stoker.serialization.job_spec import EncodedArguments, JobOptions, JobSpec, Parents
 from stoker.storage.maintenance.schedules import IN_USE, StoredSchedule, stored
 from stoker.storage.maintenance.stored_rules import is_hidden
-from stoker.storage.queue import batches, step_size, transitions
+from stoker.storage.queue import batches, step_size, steps, transitions
 from stoker.storage.queue.enqueue import NewJobs, add_jobs
 from stoker.storage.queue.transitions import Transition
 from stoker.storage.schema.queue import OPEN_IN_SCHEDULE, firings, jobs, schedules
@@ -171,9 +171,9 @@ def _overlapping_jobs(tx: Transaction, schedule_ids: Sequence[int]) -> dict[int,
     if not schedule_ids:
         return {}
     unfinished = (sql(OPEN_IN_SCHEDULE), tx.among(jobs.c.schedule_id, schedule_ids))
-    retrying = transitions.lock(
-        tx, *unfinished, has_state_unindexed(State.SCHEDULED), jobs.c.failures > 0
-    )
+    is_retry = has_state_unindexed(State.SCHEDULED), jobs.c.failures > 0, jobs.c.waits_for.is_(None)
+    # A job with stored steps has done part of its work, which the next job would not finish.
+    retrying = transitions.lock(tx, *unfinished, *is_retry, ~steps.HAS_STEPS)
     message = "Its retry gave way to the schedule's next run."
     transitions.apply(tx, [Transition(job, State.DELETED, "gave_way", message) for job in retrying])
     # A waiting job of the schedule's former task is ignored, since no server may ever run it.

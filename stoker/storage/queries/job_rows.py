@@ -17,6 +17,7 @@ from sqlalchemy import (
     select,
 )
 
+from stoker.error_info import ErrorInfo
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import batches, dependencies, events, jobs, logs, schedules
 from stoker.storage.transaction import Transaction, sql
@@ -47,6 +48,8 @@ class JobRow(NamedTuple):
     progress_done: float | None
     progress_total: float | None
     options: str | None
+    waits_for: str | None
+    step: str | None
     error_type: str | None
     error_message: str | None
     #: Abridged, in a row that is read for a list.
@@ -68,6 +71,12 @@ class Status(NamedTuple):
     error_message: str
     error_traceback: str
 
+    @property
+    def error(self) -> ErrorInfo | None:
+        if not self.error_type:
+            return None
+        return ErrorInfo(self.error_type, self.error_message, self.error_traceback)
+
 
 class Event(NamedTuple):
     id: int
@@ -86,6 +95,7 @@ class Event(NamedTuple):
     error_message: str | None
     error_traceback: str | None
     silent_since: float | None
+    step: str | None
 
 
 class Relation(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from stoker.storage.queue import edits, limits, restores, servers, step_size, transitions
+from stoker.storage.queue import edits, limits, restarts, restores, servers, step_size, transitions
 from stoker.storage.queue.batches import reopen_batches
 from stoker.storage.queue.stale_links import mark_stale
 from stoker.storage.queue.transitions import LockedJob, Transition
@@ -30,6 +30,8 @@ class Instruction:
     #: For a Requeue with corrected arguments: the columns to change, and the arguments' names.
     columns: Mapping[str, Any] = field(default_factory=dict)
     corrected: Sequence[str] = ()
+    #: For a Requeue: the position of the first of the job's steps that it discards.
+    from_position: int | None = None
     #: Whether to skip a Scheduled job unless it is waiting for a retry.
     retries_only: bool = False
     #: Whether to skip a job that has finished.
@@ -92,6 +94,7 @@ def act(
 
     limits.hold_slots(tx, planner.slots_in_doubt(planned))
     transitions.apply(tx, planned)
+    restarts.update_steps(tx, planned, instruction.from_position)
     _tell_relatives(tx, planned)
     return result
 
@@ -137,7 +140,7 @@ class _Planner:
         elif is_unnamed_success(target, deletion.state if deletion else job.state):
             return SkipReason(SkipCode.HAD_SUCCEEDED if deletion else SkipCode.SUCCEEDED)
         else:
-            plan = self._requeue(job, due_at)
+            plan = self._requeue(job, due_at, deletion.state if deletion else job.state)
         if isinstance(plan, SkipReason):
             return plan
         if plan.state and (owner := self._owner(job)):
@@ -162,7 +165,7 @@ class _Planner:
         if self._instruction.retries_only and target.state == State.SCHEDULED:
             if job.state != State.SCHEDULED:
                 return SkipReason(SkipCode.OTHER_STATE, (job.state, "a retry"))
-            if not job.failures:
+            if not job.failures or job.waits_for:
                 return SkipReason(SkipCode.NOT_A_RETRY)
         return mismatch(job.state, job.run, job.stop_request, target)
 
@@ -174,11 +177,12 @@ class _Planner:
         actor = self._instruction.actor
         return Transition(job, State.DELETED, "deleted", f"Deleted by {actor}.", actor=actor)
 
-    def _requeue(self, job: LockedJob, due_at: float) -> Transition | SkipReason:
+    def _requeue(self, job: LockedJob, due_at: float, was: str | None) -> Transition | SkipReason:
         instruction = self._instruction
-        if job.state == State.PROCESSING and instruction.columns:
+        is_altered = bool(instruction.columns) or instruction.from_position is not None
+        if job.state == State.PROCESSING and is_altered:
             return SkipReason(SkipCode.STILL_RUNNING)
-        if job.state == State.ENQUEUED and not instruction.columns:
+        if job.state == State.ENQUEUED and not is_altered:
             return SkipReason(SkipCode.ALREADY_IN_STATE, (job.state,))
         if self._is_on_live_server(job):
             return self._request_stop(job)
@@ -186,9 +190,10 @@ class _Planner:
         holds_key = job.holds_key or (job.unique_key is not None and job.state in FINISHED)
         changes = transitions.reset_attempts(job, max(due_at, self._now), holds_key=holds_key)
         message = f"Requeued by {instruction.actor}."
+        if is_altered or was == State.SUCCEEDED:
+            # A checkpoint, like a step, records progress that no longer counts.
+            changes |= {**instruction.columns, "checkpoint": None, restarts.COLUMN: job.run}
         if instruction.columns:
-            # A checkpoint records progress with the old arguments.
-            changes |= {**instruction.columns, "checkpoint": None}
             message += f" Changed arguments: {', '.join(instruction.corrected)}."
         state = State.SCHEDULED if due_at > self._now else State.ENQUEUED
         return Transition(job, state, "requeued", message, changes, actor=instruction.actor)

@@ -19,8 +19,9 @@ def reserve_job_ids(tx: Transaction, count: int) -> list[int]:
     return tx.dialect.reserve_ids(tx.connection, jobs, count)
 
 
-def create(tx: Transaction, batch_id: int, name: str, size: int) -> None:
-    row = {"id": batch_id, "name": name, "size": size, "outcome": "unfinished"}
+def create(tx: Transaction, batch_id: int, name: str, size: int, job_id: int | None = None) -> None:
+    """For a fan-out, give the job that makes it."""
+    row = {"id": batch_id, "name": name, "size": size, "outcome": "unfinished", "job_id": job_id}
     tx.send(insert(batches).values(created_at=tx.dialect.now, **row), **tx.dialect.clock())
 
 
@@ -50,30 +51,38 @@ def reopen_batches(tx: Transaction, ids: Collection[int]) -> None:
 
 
 def _has_jobs(*states: State) -> Exists:
-    listed = jobs.c.state.in_([sql(f"'{state}'") for state in states])
-    return exists().where(jobs.c.batch_id == batches.c.id, listed)
+    listed = _member.c.state.in_([sql(f"'{state}'") for state in states])
+    return exists().where(_IS_MEMBER, listed).correlate(batches)
 
 
+# With its own name, so that a query of jobs can contain these conditions.
+_member = jobs.alias("member")
+_IS_MEMBER = _member.c.batch_id == batches.c.id
 # Any Awaiting job in a closable batch is stranded, and so counts as failed.
 _HAS_FAILURES = _has_jobs(State.FAILED, State.AWAITING) | _has_jobs(State.DELETED).where(
-    ~jobs.c.unneeded
+    ~_member.c.unneeded
 )
-_HAS_AWAITING_JOBS_THAT_MAY_RUN = exists().where(
-    jobs.c.batch_id == batches.c.id, sql(AWAITING_IN_BATCH), jobs.c.stranded == false()
+_HAS_AWAITING_JOBS_THAT_MAY_RUN = (
+    exists()
+    .where(_IS_MEMBER, sql(AWAITING_IN_BATCH), _member.c.stranded == false())
+    .correlate(batches)
 )
 # It looks from the end, since a batch that is draining has dead index entries at its front. The
 # range keeps `state` in the ORDER BY, and so the planner on the batch's index.
 _LAST_ENQUEUED_JOB = (
-    select(jobs.c.id)
-    .where(jobs.c.batch_id == batches.c.id, sql("state BETWEEN 'enqueued' AND 'enqueued'"))
-    .order_by(jobs.c.state.desc(), jobs.c.id.desc())
-    .limit(1)
+    select(_member.c.id)
+    .where(_IS_MEMBER, sql("state BETWEEN 'enqueued' AND 'enqueued'"))
+    .order_by(_member.c.state.desc(), _member.c.id.desc())
+    .limit(sql("1"))
+    .correlate(batches)
     .scalar_subquery()
 )
-#: It reads `outcome`, since the planner might read all open batches through `finished_at`.
-CLOSABLE = (batches.c.outcome == sql("'unfinished'")) & case(
+#: Whether none of a batch's jobs can run any more.
+HAS_ENDED = case(
     (_LAST_ENQUEUED_JOB.is_not(None), false()),
     else_=~_has_jobs(*(state for state in UNFINISHED if state != State.AWAITING))
     & ~_HAS_AWAITING_JOBS_THAT_MAY_RUN
     & ~(_has_jobs(State.AWAITING) & RECHECKING_FAILURES),
 )
+#: It reads `outcome`, since the planner might read all open batches through `finished_at`.
+CLOSABLE = (batches.c.outcome == sql("'unfinished'")) & HAS_ENDED

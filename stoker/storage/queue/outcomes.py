@@ -8,7 +8,7 @@ from sqlalchemy import Update, and_, exists, null, select
 
 from stoker.error_info import ErrorInfo
 from stoker.storage.dialects.base import Dialect, Reply, per_dialect
-from stoker.storage.queue import run_stats, transitions
+from stoker.storage.queue import run_stats, steps, transitions, waits
 from stoker.storage.queue.run_reports import update_running
 from stoker.storage.queue.servers import by_id as servers_by_id
 from stoker.storage.queue.transitions import LockedJob, Transition
@@ -37,17 +37,19 @@ def record(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
         refused = _not_succeeded(tx, successes)
         others += refused
         locked |= _lock(tx, refused)
-    planned, ended, stale = [], [], []
+    planned, ended, waiting, stale = [], [], [], []
     for run in others:
         job = locked.get(run.job_id)
         if job and job.state == State.PROCESSING and job.run == run.number:
             planned.append(_end_run(job, run, tx.now))
             ended.append(run)
+            waiting += [run] if run.wait and job.stop_request is None else []
         elif job and run.outcome != Outcome.UNSTARTED:
             stale.append((job, run))
     superseded = _not_yet_recorded(tx, stale)
     planned += [_supersede(job, run) for job, run in superseded]
     transitions.apply(tx, planned)
+    waits.store(tx, waiting)
     run_stats.add(tx, ended)
     return [run for _, run in superseded]
 
@@ -83,8 +85,10 @@ def rescue_orphans(tx: Transaction) -> list[int]:
     # This is separate from declaring a server dead, since its last claim may commit after that.
     orphans = transitions.lock(tx, _ORPHANED, limit=_RESCUES_PER_STEP)
     owners = servers_by_id(tx, [job.server_id for job in orphans])
+    # A job that makes progress deserves more rescues.
+    advanced = steps.stored_in_last_run(tx, [job.id for job in orphans if job.losses])
     planned = []
-    for job in orphans:
+    for job in (job._replace(losses=0) if job.id in advanced else job for job in orphans):
         owner = owners.get(job.server_id)
         rescue = _rescue(job, f"Server {owner.name if owner else job.server_id} was lost")
         since = owner.seen_at if owner and owner.declared_dead else None
@@ -130,13 +134,15 @@ def _end_run(job: LockedJob, run: Run, now: float) -> Transition:
         transition = _fail(job, run)
     elif run.outcome == Outcome.LOST:
         transition = _rescue(job, run.note)
+    elif run.outcome == Outcome.WAITING:
+        transition = waits.begin(job, run)
     elif run.outcome == Outcome.SUCCEEDED:
         # Only a pending Delete keeps a current run's success from being stored.
         message = transitions.FINISHED_BEFORE_STOP
         transition = Transition(job, State.SUCCEEDED, None, message, {"result": run.result})
     else:
         transition = _release(job, run)
-    return _or_as_requested(replace(transition, at=run.finished_at), now)
+    return _or_as_requested(replace(transition, at=run.finished_at, step=run.step), now)
 
 
 def _fail(job: LockedJob, run: Run) -> Transition:
@@ -202,7 +208,9 @@ def _or_as_requested(transition: Transition, now: float) -> Transition:
         state, kind = State.ENQUEUED, "requeued"
         changes = transitions.reset_attempts(job, now, holds_key=job.holds_key)
     message = f"{ended}; {kind} as requested."
-    return Transition(job, state, kind, message, changes, error, at=transition.at)
+    return Transition(
+        job, state, kind, message, changes, error, at=transition.at, step=transition.step
+    )
 
 
 def _supersede(job: LockedJob, run: Run) -> Transition:

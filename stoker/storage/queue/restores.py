@@ -66,7 +66,8 @@ def plan(
     if state in FINISHED:
         changes = {"finished_at": deletion.finished_at, "listed_at": deletion.finished_at}
     else:
-        changes = _unique_key(job, has_started=was == State.PROCESSING or job.failures > 0)
+        has_started = was == State.PROCESSING or job.failures > 0 or job.waits_for is not None
+        changes = _unique_key(job, has_started=has_started) | {"waits_for": job.waits_for}
     return Transition(job, state, "restored", message, changes, actor=actor)
 
 

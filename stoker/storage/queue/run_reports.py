@@ -1,4 +1,4 @@
-"""What a job reports while it runs: progress, checkpoints, log lines and its stack."""
+"""What a job reports while it runs: progress, checkpoints, its step, log lines and its stack."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from stoker.values.states import State
 
 _PROGRESS = ("id", "run", "progress_done", "progress_total")
 _CHECKPOINT = ("id", "run", "checkpoint")
+_STEP = ("id", "run", "step")
 _STACK = ("job_id", "run", "stack")
 _LOG_LINE = ("job_id", "run", *LogLine._fields)
 _LINE_RANGE = ("job_id", "run", "above", "up_to")
@@ -29,7 +30,9 @@ class StackRequest(NamedTuple):
 def store(tx: Transaction, reports: Collection[RunReport]) -> None:
     """Queue at most one statement for each kind of report."""
     if progress := [(r.job_id, r.number, *r.progress) for r in reports if r.progress]:
-        _request(tx, _set_progress(tx.dialect), _PROGRESS, progress)
+        _request(tx, _set(tx.dialect, _PROGRESS), _PROGRESS, progress)
+    if moved := [(r.job_id, r.number, r.step or None) for r in reports if r.step is not None]:
+        _request(tx, _set(tx.dialect, _STEP), _STEP, moved)
     if saved := [(r.job_id, r.number, r.checkpoint) for r in reports if r.checkpoint is not None]:
         _request(tx, _set_checkpoint(tx.dialect), _CHECKPOINT, saved)
     if taken := [(r.job_id, r.number, r.stack) for r in reports if r.stack is not None]:
@@ -92,9 +95,9 @@ def update_running(
 
 
 @per_dialect
-def _set_progress(dialect: Dialect) -> Executable:
-    running, given = update_running(dialect, _PROGRESS)
-    return running.values({name: given[name] for name in _PROGRESS[2:]})
+def _set(dialect: Dialect, names: tuple[str, ...]) -> Executable:
+    running, given = update_running(dialect, names)
+    return running.values({name: given[name] for name in names[2:]})
 
 
 @per_dialect

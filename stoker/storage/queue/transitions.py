@@ -40,6 +40,7 @@ class LockedJob(NamedTuple):
     #: The `continuations` module explains these two.
     stranded: bool
     unneeded: bool
+    waits_for: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,13 +59,15 @@ class Transition:
     listed_as: State | None = None
     #: When a run is taken from a server that is not alive: that server's last sign of life.
     silent_since: float | None = None
+    #: The step in which its run ended.
+    step: str | None = None
 
 
 #: How the history begins to describe a run that succeeded while its job was being deleted.
 FINISHED_BEFORE_STOP = "It finished before it could be stopped"
 NO_ERROR = dict.fromkeys(("cause", "error_type", "error_message", "error_traceback"))
 _NOT_STARTED = dict.fromkeys(
-    ("started_at", "finished_at", "server_id", "progress_done", "progress_total")
+    ("started_at", "finished_at", "server_id", "progress_done", "progress_total", "step")
 )
 _LOCKED = select(*jobs.c[LockedJob._fields])
 
@@ -125,6 +128,8 @@ def _row(transition: Transition, now: float) -> dict[str, Any]:
         row |= {"state": transition.state, "stop_request": None}
         if transition.job.stranded or transition.job.unneeded:
             row |= {"stranded": False, "unneeded": False}
+        if transition.job.waits_for and transition.state != State.DELETED:
+            row["waits_for"] = None
         if transition.state in FINISHED:
             at = transition.at or now
             row |= {"finished_at": at, "listed_at": at, "holds_key": False}
@@ -152,6 +157,7 @@ def _event(transition: Transition, now: float) -> dict[str, Any]:
         "actor": transition.actor,
         "message": transition.message,
         "silent_since": transition.silent_since,
+        "step": transition.step,
     } | _error_columns(transition.error)
 
 

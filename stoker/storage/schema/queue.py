@@ -80,6 +80,8 @@ OPEN_IN_SCHEDULE = "schedule_id IS NOT NULL AND finished_at IS NULL"
 AWAITING_IN_BATCH = "batch_id IS NOT NULL AND state = 'awaiting'"
 # Dependencies on a parent that had failed, and may have been requeued since.
 REVIVING = "stale AND outcome = 'failed'"
+AWAITED_AND_FINISHED = "awaited AND finished_at IS NOT NULL"
+MAY_TIME_OUT = "status = 'waiting' AND until IS NOT NULL"
 
 jobs = serial_table(
     "stoker_jobs",
@@ -127,6 +129,12 @@ jobs = serial_table(
     required("args", Text),
     Column("result", Text),
     Column("checkpoint", Text),
+    # The key of the wait that ended its last run, while it waits. Delete keeps it for a Restore.
+    Column("waits_for", Name),
+    # The step that its run was last seen in.
+    Column("step", Text),
+    # Its run number when an operator last discarded steps, which changes its idempotency keys.
+    Column("restarted_after", Integer),
     partial_index("stoker_jobs_lanes", "queue task handling rank due_at id", ENQUEUED),
     partial_index("stoker_jobs_listed", "state listed_at id", NOT_ENQUEUED),
     partial_index("stoker_jobs_keyed", "queue task handling limit_key rank due_at id", KEYED),
@@ -159,6 +167,8 @@ events = serial_table(
     *_error_columns(),
     # For a run that was taken from a silent or dead server: that server's last sign of life.
     Column("silent_since", Double),
+    # The step in which the run ended.
+    Column("step", Text),
     Index("stoker_events_job", "job_id", "id"),
 )
 
@@ -210,7 +220,33 @@ batches = serial_table(
     Column("finished_at", Double),
     # 'unfinished', 'succeeded' (every job did) or 'failed'.
     required("outcome", Text),
+    # For a fan-out: the job that made it, and whether that job must be woken when it has finished.
+    Column("job_id", Id),
+    Column("awaited", Boolean),
     Index("stoker_batches_finished", "finished_at"),
+    partial_index("stoker_batches_awaited", "id", AWAITED_AND_FINISHED),
+)
+
+# What a job remembers between its runs. `values/steps.py` explains the keys and the statuses.
+steps = Table(
+    "stoker_steps",
+    metadata,
+    key("job_id", Id),
+    key("key"),
+    required("name", Text),
+    required("status", Name),
+    Column("position", Integer),
+    # The run that stored it.
+    required("run", Integer),
+    required("started_at", Double),
+    Column("finished_at", Double),
+    # When a sleep ends, or a wait for a signal times out.
+    Column("until", Double),
+    Column("batch_id", Id),
+    # Who sent the signal, or cut the sleep short.
+    Column("actor", Text),
+    Column("value", Text),
+    partial_index("stoker_steps_timeouts", "until job_id", MAY_TIME_OUT),
 )
 
 servers = serial_table(

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg import sql
@@ -25,6 +25,8 @@ from stoker.storage.dialects.postgres.connector import CannotConnect, Connector
 from stoker.storage.dialects.postgres.pipeline import PipelinedConnection
 from stoker.storage.dialects.postgres.pool import Pool, Pooled
 from stoker.storage.dialects.postgres.watched import WatchedConnection
+
+Result = TypeVar("Result")
 
 NOW = "date_part('epoch', statement_timestamp())"
 WAKE = "CAST(pg_notify('stoker', '') AS text)"
@@ -167,17 +169,23 @@ class PostgresConnections(Dialect):
 
     def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
         text = _returning_id(self, statement, self.should_wake())
+        return self._directly(text, parameters, _first_id)
+
+    def write_directly(self, statement: Any, parameters: dict[str, Any]) -> list[Any]:
+        return self._directly(compiled(self, statement)[0], parameters, psycopg.Cursor.fetchall)
+
+    def _directly(self, text: str, parameters: Any, read: Callable[[Any], Result]) -> Result:
         pooled = self._take(fixed_plans=True)
         try:
             if self._url.schema and not pooled.driver.keeps_settings:
                 # Statements that are sent together share a transaction, and so this search path.
                 pooled.driver.request(f"SELECT {self._local_settings}")
-            result: Any = pooled.driver.insert_cursor.execute(text, parameters).pgresult
+            result = read(pooled.driver.insert_cursor.execute(text, parameters))
         except BaseException as error:
             self._give_back_after(error, pooled)
             raise
         self._pool.give_back(pooled)
-        return int(result.get_value(0, 0)) if result.ntuples else None
+        return result
 
     def close(self) -> None:
         self._pool.discard_all()
@@ -236,6 +244,11 @@ class PostgresConnections(Dialect):
             and not isinstance(error, CannotConnect)
             and (error.sqlstate or "08").startswith(("08", "57P"))
         )
+
+
+def _first_id(cursor: Any) -> int | None:
+    result = cursor.pgresult
+    return int(result.get_value(0, 0)) if result.ntuples else None
 
 
 @per_dialect

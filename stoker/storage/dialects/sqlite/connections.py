@@ -154,14 +154,21 @@ class SqliteConnections(Dialect):
 
     def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
         with fork_guard.delaying_forks(), self._lock:
-            self._check_file()
-            self._inserts += 1
-            if self._inserts % _INSERTS_PER_CHECKPOINT == 0:
-                self._checkpoint()
-            elif self._inserts % _INSERTS_PER_SIZE_CHECK == 1:
-                self._checkpoint_if_long()
-            cursor = self._direct_connection().execute(compiled(self, statement)[0], parameters)
+            cursor = self._directly(statement, parameters)
             return cursor.lastrowid if cursor.rowcount else None
+
+    def write_directly(self, statement: Any, parameters: dict[str, Any]) -> list[Any]:
+        with fork_guard.delaying_forks(), self._lock:
+            return self._directly(statement, parameters).fetchall()
+
+    def _directly(self, statement: Any, parameters: dict[str, Any]) -> sqlite3.Cursor:
+        self._check_file()
+        self._inserts += 1
+        if self._inserts % _INSERTS_PER_CHECKPOINT == 0:
+            self._checkpoint()
+        elif self._inserts % _INSERTS_PER_SIZE_CHECK == 1:
+            self._checkpoint_if_long()
+        return self._direct_connection().execute(compiled(self, statement)[0], parameters)
 
     def _direct_connection(self) -> sqlite3.Connection:
         """Return the connection for single inserts. The caller must hold the write lock."""

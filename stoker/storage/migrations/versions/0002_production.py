@@ -1,4 +1,4 @@
-"""More for operators to see and repair, and PostgreSQL can publish and promptly vacuum."""
+"""Jobs that remember, more for operators to see and repair, and a prompter vacuum."""
 
 import sqlalchemy as sa
 
@@ -36,6 +36,7 @@ _QUEUE = {
     "autovacuum_vacuum_cost_limit": 1000,
     "vacuum_index_cleanup": "on",
 }
+_MAY_TIME_OUT = sa.text("status = 'waiting' AND until IS NOT NULL")
 
 STEPS = [
     add_column("stoker_servers", sa.Column("failing", sa.Text)),
@@ -91,6 +92,37 @@ STEPS = [
         sa.Column("token", Name, primary_key=True),
         sqlite_with_rowid=False,
     ),
+    add_column("stoker_jobs", sa.Column("waits_for", Name)),
+    add_column("stoker_jobs", sa.Column("step", sa.Text)),
+    add_column("stoker_jobs", sa.Column("restarted_after", sa.Integer)),
+    add_column("stoker_events", sa.Column("step", sa.Text)),
+    add_column("stoker_batches", sa.Column("job_id", Id)),
+    add_column("stoker_batches", sa.Column("awaited", sa.Boolean)),
+    create_index(
+        "stoker_batches_awaited", "stoker_batches", "id", "awaited AND finished_at IS NOT NULL"
+    ),
+    create_table(
+        "stoker_steps",
+        sa.Column("job_id", Id, primary_key=True, autoincrement=False),
+        sa.Column("key", Name, primary_key=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("status", Name, nullable=False),
+        sa.Column("position", sa.Integer),
+        sa.Column("run", sa.Integer, nullable=False),
+        sa.Column("started_at", sa.Double, nullable=False),
+        sa.Column("finished_at", sa.Double),
+        sa.Column("until", sa.Double),
+        sa.Column("batch_id", Id),
+        sa.Column("actor", sa.Text),
+        sa.Column("value", sa.Text),
+        sa.Index(
+            "stoker_steps_timeouts",
+            "until",
+            "job_id",
+            sqlite_where=_MAY_TIME_OUT,
+            postgresql_where=_MAY_TIME_OUT,
+        ),
+    ),
     *cause_parts.STEPS,
     # A publication refuses deletes from a table with no key, and a key would slow every enqueue.
     execute(
@@ -100,6 +132,7 @@ STEPS = [
     _tune("stoker_jobs", **_QUEUE),
     _tune("stoker_dependencies", **_QUEUE),
     _tune("stoker_batches", **_QUEUE),
+    _tune("stoker_steps", **_QUEUE),
     _tune("stoker_schedules", **_QUEUE),
     _tune("stoker_permits", **_QUEUE),
     _tune("stoker_counts", **_QUEUE),

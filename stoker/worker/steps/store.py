@@ -1,0 +1,75 @@
+"""How a job's steps reach the database. An outage is waited out, as it must not repeat a step."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Literal, TypeVar
+
+from stoker.errors import StorageError
+from stoker.runtime.context import CurrentJob
+from stoker.runtime.steps import run_blocking
+from stoker.storage.database import Database
+from stoker.storage.queue import steps
+from stoker.storage.queue.steps import Finished, Stored
+from stoker.storage.transaction import Transaction
+from stoker.worker.steps.batcher import Batcher
+
+Answer = TypeVar("Answer")
+
+_RETRY_AFTER = 0.25
+
+
+class Store:
+    """The jobs of a worker share one."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._reader = Batcher(partial(steps.read, database))
+        self._writer = Batcher(partial(steps.store, database))
+
+    async def read(self, job: CurrentJob, is_async: bool) -> Stored:
+        reader = self._reader
+        return await self._ask(
+            job, partial(reader.call, job.id), is_async and partial(reader.submit, job.id)
+        )
+
+    async def write(self, job: CurrentJob, call: Finished, is_async: bool) -> bool:
+        """Return False if the run has been superseded, and so nothing was stored."""
+        writer, size = self._writer, len(call.value or "")
+        return await self._ask(
+            job, partial(writer.call, call, size), is_async and partial(writer.submit, call, size)
+        )
+
+    def transact(
+        self, job: CurrentJob, work: Callable[[Transaction], Answer], *, write: bool
+    ) -> Answer:
+        """The work must be safe to repeat, since a commit's reply may be lost."""
+
+        def attempt() -> Answer:
+            with self.database.write() if write else self.database.autocommit() as tx:
+                return work(tx)
+
+        return run_blocking(self._ask(job, attempt, False))
+
+    async def _ask(
+        self,
+        job: CurrentJob,
+        call: Callable[[], Answer],
+        submit: Callable[[], Future[Answer]] | Literal[False],
+    ) -> Answer:
+        while True:
+            # An interrupt must not come between a step's effect and its record.
+            job.shields += 1
+            try:
+                return await asyncio.wrap_future(submit()) if submit else call()
+            except StorageError as error:
+                if self.database.is_refusal(error):
+                    raise
+            finally:
+                job.end_shield()
+            if submit:
+                await asyncio.sleep(_RETRY_AFTER)
+            else:
+                time.sleep(_RETRY_AFTER)
