@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypedDict, cast, get_origin
+from typing import Any, Literal, Protocol, TypedDict, cast, get_origin
 
 from stoker.errors import ArgumentError, ConfigurationError, Fail, Retry, StokerError, find_raised
 from stoker.runtime.callables import is_async, is_generator
@@ -24,6 +24,13 @@ from stoker.values.times import Duration, seconds
 DEFAULTED = ("retries", "rescues", "timeout")
 
 
+class Named(Protocol):
+    """A task, with or without its code."""
+
+    @property
+    def name(self) -> str: ...
+
+
 class RunOptions(TypedDict, total=False):
     """How a task's jobs are run."""
 
@@ -37,6 +44,9 @@ class RunOptions(TypedDict, total=False):
     concurrency: int | None
     rate: str | None
     limit_key: str | None
+    fair_key: str | None
+    on_failure: Named | str | None
+    retention: Duration | None
 
 
 class TaskOptions(RunOptions, total=False):
@@ -58,8 +68,9 @@ class Definition:
     wraps_generator: bool
 
     def limit_key_defaults(self) -> dict[str, Any]:
-        """Only the defaults that the limit key needs, since others may be secrets."""
-        fields = template_fields(self.spec.limit_key) if self.spec.limit_key else []
+        """Only the defaults that the limit key and fair key need, since others may be secrets."""
+        templates = filter(None, (self.spec.limit_key, self.spec.fair_key))
+        fields = {field for template in templates for field in template_fields(template)}
         return {name: value for name, value in self.signature.defaults().items() if name in fields}
 
     def delay_before_retry(
@@ -166,14 +177,30 @@ def _spec(
         rate=Rate.parse(given["rate"]) if "rate" in given else None,
         limit_key=given.get("limit_key"),
         threaded=given.get("threaded", False),
+        fair_key=given.get("fair_key"),
+        on_failure=_handler_name(given["on_failure"]) if "on_failure" in given else None,
+        retention=seconds(given["retention"], "retention") if "retention" in given else None,
     )
     if not isinstance(spec.threaded, bool):
         raise ArgumentError(f"threaded must be True or False, not {spec.threaded!r}.")
     if spec.threaded and spec.is_async:
         raise ArgumentError("An async task already shares a worker. Leave out threaded=True.")
-    if spec.limit_key is not None:
-        _check_limit_key(spec, function)
+    if spec.limit_key is not None and not spec.limited:
+        raise ArgumentError("limit_key scopes a limit: give concurrency or rate as well.")
+    for option in ("limit_key", "fair_key"):
+        if option in given:
+            _check_template(option, given[option], function)
     return spec
+
+
+def _handler_name(handler: object) -> str:
+    name = getattr(handler, "name", handler)
+    if not isinstance(name, str):
+        raise ArgumentError(
+            "on_failure takes a function with @app.task on it, or a task's name, "
+            f"not {getattr(handler, '__name__', handler)!r}."
+        )
+    return checked_name(name, "on_failure")
 
 
 def _delays(backoff: object) -> tuple[float, ...]:
@@ -196,18 +223,15 @@ def _retry_predicate(retry_on: Any) -> Callable[[BaseException], bool]:
     return lambda error: find_raised(error, *classes) is not None
 
 
-def _check_limit_key(spec: TaskSpec, function: Callable[..., Any]) -> None:
-    if not spec.limited:
-        raise ArgumentError("limit_key scopes a limit: give concurrency or rate as well.")
+def _check_template(option: str, template: str, function: Callable[..., Any]) -> None:
     parameters = signature_of(function).parameters
-    template = cast(str, spec.limit_key)
     fields = template_fields(template)
     if not fields and template.strip().partition(".")[0] in parameters:
         raise ArgumentError(
-            f"limit_key {template!r} would be the same for every job. "
+            f"{option} {template!r} would be the same for every job. "
             f'Put the parameter in braces: "{{{template.strip()}}}".'
         )
     if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         for field in fields:
             if field not in parameters:
-                raise ArgumentError(f"limit_key names {field}, which is not a parameter.")
+                raise ArgumentError(f"{option} names {field}, which is not a parameter.")

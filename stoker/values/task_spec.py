@@ -132,6 +132,11 @@ class TaskSpec:
     rate: Rate | None
     limit_key: str | None
     threaded: bool = False
+    fair_key: str | None = None
+    #: The name of the task that is enqueued when a job of this one fails for good.
+    on_failure: str | None = None
+    #: For how many seconds its finished jobs are kept, if not as long as the settings say.
+    retention: float | None = None
 
     @property
     def limited(self) -> bool:
