@@ -23,6 +23,16 @@ def template_fields(template: str, option: KeyOption = "limit_key") -> list[str]
     return list(dict.fromkeys(path[0] for _, path in _pieces(template, option) if path))
 
 
+def keys_of(
+    template: str | None, option: KeyOption, args: list[str], defaults: Mapping[str, Any]
+) -> list[str] | None:
+    """Each job's key, or None if there is no template."""
+    if template is None:
+        return None
+    # "#" stands in for an empty key, which in storage means that a job has no key.
+    return [limit_key(template, text, defaults, option) or "#" for text in args]
+
+
 def limit_key(
     template: str, text: str, defaults: Mapping[str, Any], option: KeyOption = "limit_key"
 ) -> str:
