@@ -59,7 +59,8 @@ def advance(tx: Transaction, first_parent: int | None = 0, first_link: int | Non
     _set_watched(tx, finished, False)
     mark_stale(tx, parent_ids=finished)
     children = _refresh(tx, _lock_stale_links(tx, finished, first_link))
-    _update_children(tx, [child for child in children if child.state == State.AWAITING])
+    # A job that waits for a signal or a fan-out has started, so its parents no longer matter.
+    _update_children(tx, [c for c in children if c.state == State.AWAITING and not c.waits_for])
     return bool(finished or children)
 
 

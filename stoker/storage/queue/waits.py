@@ -142,7 +142,9 @@ _IS_READY = (
     & ~exists().where(
         _IS_ITS_WAIT,
         has_status(Status.WAITING),
-        ~exists().where(batches.c.id == steps.c.batch_id, HAS_ENDED).correlate(steps),
+        # Retention may remove the batch while its job is deleted, and that ends the wait too.
+        steps.c.batch_id.is_(None)
+        | exists().where(batches.c.id == steps.c.batch_id, ~HAS_ENDED).correlate(steps),
     )
 )
 

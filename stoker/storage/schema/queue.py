@@ -73,6 +73,7 @@ meta = Table(
 ENQUEUED = "state = 'enqueued'"
 NOT_ENQUEUED = "state <> 'enqueued'"
 KEYED = "state = 'enqueued' AND limit_key IS NOT NULL"
+HAS_FAIR_KEY = "state = 'enqueued' AND fair_key IS NOT NULL"
 HAS_CAUSE = "cause IS NOT NULL AND state IN ('failed', 'scheduled')"
 RETRYING = "cause IS NOT NULL AND state = 'scheduled'"
 NEWLY_FINISHED = "watched AND finished_at IS NOT NULL"
@@ -135,9 +136,11 @@ jobs = serial_table(
     Column("step", Text),
     # Its run number when an operator last discarded steps, which changes its idempotency keys.
     Column("restarted_after", Integer),
+    Column("fair_key", Name),
     partial_index("stoker_jobs_lanes", "queue task handling rank due_at id", ENQUEUED),
     partial_index("stoker_jobs_listed", "state listed_at id", NOT_ENQUEUED),
     partial_index("stoker_jobs_keyed", "queue task handling limit_key rank due_at id", KEYED),
+    partial_index("stoker_jobs_fair", "queue task handling rank fair_key due_at id", HAS_FAIR_KEY),
     partial_index("stoker_jobs_causes", "state task cause listed_at id", HAS_CAUSE),
     partial_index("stoker_jobs_retrying", "listed_at id", RETRYING),
     partial_index("stoker_jobs_unique", "task unique_key", "holds_key", unique=True),
@@ -317,6 +320,11 @@ permits = keyed_table(
     Index("stoker_permits_expiry", "expires_at"),
 )
 
+# The fair key that had the last turn in a lane, as JSON by rank. All servers go on from there.
+turns = keyed_table(
+    "stoker_turns", key("queue"), key("task"), key("handling", Integer), required("last_keys", Text)
+)
+
 schedules = serial_table(
     "stoker_schedules",
     required("app", Name),
@@ -343,6 +351,7 @@ schedules = serial_table(
     Column("limit_key", Text),
     Column("options", Text),
     required("args", Text),
+    Column("fair_key", Text),
     Index("stoker_schedules_name", "app", "name", unique=True),
     Index("stoker_schedules_next", "app", "next_at"),
 )

@@ -1,5 +1,6 @@
 """Making a fan-out's children, and collecting their results. All of it blocks."""
 
+import time
 from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import islice
@@ -16,6 +17,8 @@ from stoker.storage.queue.fan_outs import Children, FanOut
 from stoker.values.states import UNFINISHED, State
 from stoker.values.steps import MAX_ARGUMENT_BYTES, MAX_CHILDREN, Record, Status
 from stoker.worker.steps.store import Store
+
+_PAUSE = 0.02
 
 
 class FanOutCall:
@@ -68,6 +71,8 @@ class FanOutCall:
                 fan_outs.requeue_children, fan_out=self._fan_out, batch_id=batch_id, after=after
             )
             after = self._transact(requeue, write=True)
+            # Other writers get their turn, such as one that has locked a child.
+            time.sleep(0 if after is None else _PAUSE)
         children = self._transact(partial(fan_outs.children, batch_id=batch_id), write=False)
         if not children.keys().isdisjoint(UNFINISHED):
             return None

@@ -19,6 +19,10 @@ from stoker.worker.steps.batcher import Batcher
 Answer = TypeVar("Answer")
 
 _RETRY_AFTER = 0.25
+_LOCKED = (
+    "A step cannot be stored, because an open transaction holds SQLite's write lock. "
+    "If it is the job's own, commit it inside the step."
+)
 
 
 class Store:
@@ -67,6 +71,9 @@ class Store:
             except StorageError as error:
                 if self.database.is_refusal(error):
                     raise
+                # The lock may be the job's own, and then waiting would never end.
+                if getattr(error.__cause__, "sqlite_errorname", "") == "SQLITE_BUSY":
+                    raise StorageError(_LOCKED) from None
             finally:
                 job.end_shield()
             if submit:

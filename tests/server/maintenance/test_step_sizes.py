@@ -104,7 +104,8 @@ def test_among_many_open_batches_a_poll_checks_those_that_changed(scene, upkeep,
     jobs = scene.send.enqueue_many([{}] * 3000)
     server.sql("UPDATE stoker_jobs SET batch_id = id")
     server.sql(
-        "INSERT INTO stoker_batches SELECT id, 'one', 1, 1, NULL, 'unfinished', NULL, NULL FROM stoker_jobs"
+        "INSERT INTO stoker_batches (id, name, size, created_at, outcome) "
+        "SELECT id, 'one', 1, 1, 'unfinished' FROM stoker_jobs"
     )
     poller = Poller()
 

@@ -123,6 +123,22 @@ STEPS = [
             postgresql_where=_MAY_TIME_OUT,
         ),
     ),
+    add_column("stoker_jobs", sa.Column("fair_key", Name)),
+    add_column("stoker_schedules", sa.Column("fair_key", sa.Text)),
+    create_index(
+        "stoker_jobs_fair",
+        "stoker_jobs",
+        "queue, task, handling, rank, fair_key, due_at, id",
+        "state = 'enqueued' AND fair_key IS NOT NULL",
+    ),
+    create_table(
+        "stoker_turns",
+        sa.Column("queue", Name, primary_key=True),
+        sa.Column("task", Name, primary_key=True),
+        sa.Column("handling", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("last_keys", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
+    ),
     *cause_parts.STEPS,
     # A publication refuses deletes from a table with no key, and a key would slow every enqueue.
     execute(
@@ -134,6 +150,7 @@ STEPS = [
     _tune("stoker_batches", **_QUEUE),
     _tune("stoker_steps", **_QUEUE),
     _tune("stoker_schedules", **_QUEUE),
+    _tune("stoker_turns", **_QUEUE),
     _tune("stoker_permits", **_QUEUE),
     _tune("stoker_counts", **_QUEUE),
     _tune("stoker_count_changes", **_QUEUE),
