@@ -29,11 +29,16 @@ class Action(StrEnum):
     DELETE = "delete"
     RESTORE = "restore"
     EDIT = "edit"
+    WAKE = "wake"
 
     @property
     def verb(self) -> str:
         """The word for operators. An edit moves a job to another queue, priority or time."""
         return "move" if self == Action.EDIT else self.value
+
+    @property
+    def participle(self) -> str:
+        return "woken" if self == Action.WAKE else f"{self.verb}d"
 
 
 class When(StrEnum):

@@ -64,6 +64,15 @@ def with_another_detail(text: str, detail: dict[str, Any]) -> str:
     return f"{text.removesuffix('}]}')},{to_text(detail)[1:]}]}}"
 
 
+def as_field(name: str, text: str | None) -> str | None:
+    """The value of a step or a signal under its name, which may say that it is a secret."""
+    if text is None:
+        return None
+    value, details = split_details(text)
+    field = f"{{{to_text(name)}:{value}}}"
+    return with_details(field, details) if details else field
+
+
 def readable(text: str) -> str:
     """Raise if the text holds an integer of thousands of digits, which cannot be read back."""
     if len(text) > _SURELY_READABLE:

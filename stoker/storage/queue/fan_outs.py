@@ -88,7 +88,9 @@ def requeue_children(tx: Transaction, fan_out: FanOut, batch_id: int, after: int
 
 def _lock_run(tx: Transaction, fan_out: FanOut) -> None:
     current = jobs.c.id == fan_out.job_id, jobs.c.run == fan_out.run
-    if not transitions.lock(tx, *current, has_state_unindexed(State.PROCESSING), wait=True):
+    locked = transitions.lock(tx, *current, has_state_unindexed(State.PROCESSING), wait=True)
+    # A Delete with children would miss those that were made while the run was being stopped.
+    if not locked or locked[0].stop_request == Action.DELETE:
         raise Superseded
 
 

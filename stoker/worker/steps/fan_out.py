@@ -16,6 +16,7 @@ from stoker.storage.queue import fan_outs
 from stoker.storage.queue.fan_outs import Children, FanOut
 from stoker.values.states import UNFINISHED, State
 from stoker.values.steps import MAX_ARGUMENT_BYTES, MAX_CHILDREN, Record, Status
+from stoker.values.stored_json import as_field
 from stoker.worker.steps.store import Store
 
 _PAUSE = 0.02
@@ -91,7 +92,7 @@ class FanOutCall:
 
     def decode(self, value: str | None) -> list[Any]:
         task, *results = (value or "").split("\n")
-        self._job.note_secrets(*filter(None, results))
+        self._job.note_secrets(*(as_field(self._fan_out.name, each) for each in results if each))
         try:
             return [self._app.registry.decode_result(task, each or None) for each in results]
         except ResultNotStored as error:

@@ -20,6 +20,7 @@ from stoker.serialization import payload, results
 from stoker.storage.queue.fan_outs import Superseded
 from stoker.storage.queue.steps import Finished, Stored
 from stoker.values.steps import MAX_STEPS, MAX_STORED_BYTES, Kind, Record, Status, Wait
+from stoker.values.stored_json import as_field
 from stoker.values.times import Duration, seconds, timestamp
 from stoker.worker.endings import note_step
 from stoker.worker.steps import values
@@ -76,7 +77,7 @@ class RunSteps(Steps):
             raise
         finally:
             del self._rules.running[name]
-        self._job.note_secrets(text)
+        self._job.note_secrets(as_field(name, text))
         return values.decode(self._app, function, text)
 
     async def sleep(self, name: str, length: Duration | datetime, is_async: bool) -> None:
@@ -96,7 +97,7 @@ class RunSteps(Steps):
         # This only gives it a place among the job's steps, which is not worth waiting for a lock.
         if record.status == Status.EARLY and not self._app.producer.holds_write_lock():
             await self._write(key, name, record.value, is_async)
-        self._job.note_secrets(record.value)
+        self._job.note_secrets(as_field(name, record.value))
         return payload.load(record.value)
 
     async def fan_out(self, name: str, task: Any, calls: Calls, is_async: bool) -> list[Any]:
