@@ -32,10 +32,14 @@ class JobOptions(NamedTuple):
     parent: int | None = None
     #: Whether a wait has ended one of its runs, so that a later run may be replaying.
     has_waited: bool | None = None
+    #: For a debounced job: the most seconds by which calls may push it back after its creation.
+    debounce_max: float | None = None
+    #: In its stored form, which `serialization/meta.py` reads.
+    meta: dict[str, Any] | None = None
 
     def dump(self) -> str | None:
         given = {name: value for name, value in self._asdict().items() if value is not None}
-        return json.dumps(given) if given else None
+        return json.dumps(given, ensure_ascii=False) if given else None
 
     @classmethod
     def load(cls, text: str | None) -> "JobOptions":
