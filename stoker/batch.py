@@ -190,4 +190,5 @@ def _concatenate(parts: list[EncodedArguments]) -> EncodedArguments:
         [key for part in parts for key in part.limit_keys or ()] or None,
         [job_id for part in parts for job_id in part.ids or ()],
         parts[0].redactor,
+        [key for part in parts for key in part.fair_keys or ()] or None,
     )

@@ -8,7 +8,7 @@ from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from stoker.errors import ConfigurationError
-from stoker.runtime import context
+from stoker.runtime import context, failure_handlers
 from stoker.runtime.callables import hook_error, is_async
 from stoker.runtime.definition import DEFAULTED, Definition, define
 from stoker.runtime.tracker import Tracker
@@ -51,6 +51,7 @@ class Registry:
         name = definition.spec.name
         if name in self.tasks and not _is_reimport(self.tasks[name].function, definition.function):
             raise ConfigurationError(f"Two tasks are named {name}. Give one of them another name=.")
+        failure_handlers.check_new(definition, self.tasks)
         self.tasks[name] = definition
 
     def follow(self, before: Settings, now: Settings) -> None:

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from stoker.errors import ArgumentError
 from stoker.redaction.redactor import DEFAULT_REDACTOR, Redactor
-from stoker.serialization.limit_keys import limit_key
+from stoker.serialization.limit_keys import keys_of
 from stoker.values.states import UniqueUntil, When, parse_enum
 from stoker.values.task_spec import MAX_COUNT, TaskSpec, time_limit, whole_number
 from stoker.values.text import queue_name, storable_key
@@ -100,6 +100,7 @@ class EncodedArguments:
     ids: list[int] | None = None
     #: Previews of long arguments are redacted when written, since half a secret cannot be found.
     redactor: Redactor = DEFAULT_REDACTOR
+    fair_keys: list[str] | None = None
 
     @classmethod
     def of(
@@ -109,13 +110,13 @@ class EncodedArguments:
         defaults: Callable[[], Mapping[str, Any]],
         redactor: Redactor,
     ) -> Self:
-        """Add each job's limit key, if the task has a template for one."""
-        if task.limit_key is None:
+        """Add each job's limit key and fair key, if the task has templates for them."""
+        if task.limit_key is None and task.fair_key is None:
             return cls(args, None, None, redactor)
         fallback = defaults()
-        # "#" stands in for an empty key, which in storage means that a job has no key.
-        keys = [limit_key(task.limit_key, text, fallback) or "#" for text in args]
-        return cls(args, keys, None, redactor)
+        limit_keys = keys_of(task.limit_key, "limit_key", args, fallback)
+        fair_keys = keys_of(task.fair_key, "fair_key", args, fallback)
+        return cls(args, limit_keys, None, redactor, fair_keys)
 
 
 def build_job_spec(

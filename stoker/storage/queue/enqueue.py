@@ -191,6 +191,9 @@ def _columns(
     if any(each.limit_keys for each in parts):
         keys = (each.limit_keys or repeat(None, len(each.args)) for each in parts)
         varying["limit_key"] = list(chain.from_iterable(keys))
+    if any(each.fair_keys for each in parts):
+        keys = (each.fair_keys or repeat(None, len(each.args)) for each in parts)
+        varying["fair_key"] = list(chain.from_iterable(keys))
     if any(each.ids for each in parts):
         varying["id"] = [job_id for each in parts for job_id in each.ids or ()]
     shared, given = {}, [_shared(job_spec) for job_spec, _ in groups]
@@ -213,6 +216,8 @@ def _single_insert(
         given["preview"] = preview(encoded.args[0], encoded.redactor)
     if encoded.limit_keys:
         given["limit_key"] = encoded.limit_keys[0]
+    if encoded.fair_keys:
+        given["fair_key"] = encoded.fair_keys[0]
     if encoded.ids:
         given["id"] = encoded.ids[0]
     statement = _insert(dialect, tuple(given), ())
