@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 from stoker.client.client import Client
 from stoker.client.waiting import Wait, pauses
 from stoker.errors import JobFailed, NotFound, StorageError, WaitTimeout
+from stoker.runtime import job_waits
 from stoker.runtime.context import running_job, with_secrets_marked
 from stoker.serialization import payload
 from stoker.values.actions import Actor, SkipCode, Skipped
@@ -86,7 +87,8 @@ class Job(Generic[Result]):
     def wait(self, timeout: Duration | None = None) -> Result:
         """Its result. Raises `JobFailed` if it fails or is deleted, or a `TimeoutError`."""
         self.app.producer.check_can_wait(self._valid_id())
-        status = self.app.producer.poller.wait(Wait(self._valid_id(), pauses(timeout)))
+        with job_waits.noting(self.app.settings.url, self.id):
+            status = self.app.producer.poller.wait(Wait(self._valid_id(), pauses(timeout)))
         if status and status.state not in FINISHED:
             raise self._timeout_error(timeout)
         return self._result(status)
@@ -94,8 +96,9 @@ class Job(Generic[Result]):
     async def wait_async(self, timeout: Duration | None = None) -> Result:
         self.app.producer.check_can_wait(self._valid_id())
         wait = Wait(self._valid_id(), pauses(timeout))
-        self.app.producer.poller.add(wait)
-        status = await asyncio.wrap_future(wait.status)
+        with job_waits.noting(self.app.settings.url, self.id):
+            self.app.producer.poller.add(wait)
+            status = await asyncio.wrap_future(wait.status)
         if status and status.state not in FINISHED:
             raise await asyncio.to_thread(self._timeout_error, timeout)
         return self._result(status)
