@@ -25,7 +25,7 @@ from stoker.serialization import payload
 from stoker.server import maintenance
 from stoker.server.claiming.capacity import Capacity
 from stoker.server.claiming.planner import Planner
-from stoker.server.heartbeat import register
+from stoker.server.heartbeat import declare_tasks, register
 from stoker.server.pool.outcomes import assignment, end_run
 from stoker.storage import sandbox
 from stoker.storage.dialects.sqlite.dialect import Sqlite
@@ -150,8 +150,10 @@ class Sandbox:
     def _follow_code(self) -> None:
         """A test may define or import tasks and schedules after the block has begun."""
         registry = self._app.registry
-        self._specs.update(registry.specs())
         with self._database.write() as tx:
+            if (specs := registry.specs()) != self._specs:
+                declare_tasks(tx, self._app)
+                self._specs.update(specs)
             schedules.save(tx, self._server.app, list(registry.schedules.values()), in_code=True)
 
     def _next_run(self) -> tuple[Run | None, float]:

@@ -72,6 +72,11 @@ class CurrentJob(StepCalls):
     #: True while its hooks are entered, before its own code runs.
     is_in_hooks = False
     is_threaded = False
+    #: When the run began, on the monotonic clock.
+    started = 0.0
+    #: The database URL, job and start of each `Job.wait()` that it is in, and their last report.
+    open_waits: dict[object, tuple[str, int, float]] | None = None
+    reported_waits = ""
     _parent_results: list[Any] | None = None
     _argument_secrets: KnownSecrets | None = None
     _secrets: KnownSecrets | None = None

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from stoker.runtime import context
+from stoker.runtime import context, failure_handlers
 from stoker.runtime.registry import App
 from stoker.server.db_thread import DatabaseThread, Inbox
 from stoker.server.lease import Lease
@@ -37,15 +37,20 @@ _REPLACING_FOR = 5
 _ACTION = "send a heartbeat"
 
 
+def declare_tasks(tx: Transaction, app: App) -> None:
+    failure_handlers.check_all(app.registry.tasks)
+    declared = [
+        tasks.TaskDeclaration(each.spec, each.signature.json_schema(), each.limit_key_defaults())
+        for each in app.registry.tasks.values()
+    ]
+    tasks.declare(tx, app.settings.name, declared)
+
+
 def register(tx: Transaction, name: str, app: App, *, again: bool = False) -> ServerRecord:
     """Add the server's row, and bring the stored tasks and schedules in line with its code."""
     registry, settings = app.registry, app.settings
-    declared = [
-        tasks.TaskDeclaration(each.spec, each.signature.json_schema(), each.limit_key_defaults())
-        for each in registry.tasks.values()
-    ]
     secret_names.add(tx, settings)
-    tasks.declare(tx, settings.name, declared)
+    declare_tasks(tx, app)
     store = schedules.restore if again else partial(schedules.save, in_code=True)
     store(tx, settings.name, list(registry.schedules.values()))
     pool = PoolSettings(

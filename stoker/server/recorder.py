@@ -120,6 +120,10 @@ class Recorder:
         self._backlog.report(run, RunReport(run.job_id, run.number, step=name or ""))
         self._send_within(0)
 
+    def set_blocked_on(self, run: Run, text: str) -> None:
+        self._backlog.report(run, RunReport(run.job_id, run.number, blocked_on=text))
+        self._send_within(0)
+
     def set_checkpoint(self, run: Run, text: str, on_stored: Callable[[], None]) -> None:
         report = RunReport(run.job_id, run.number, checkpoint=text, on_stored=on_stored)
         self._backlog.report(run, report)

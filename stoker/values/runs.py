@@ -53,6 +53,8 @@ class Run:
     checkpoint: str | None
     lane: Lane
     server_id: int
+    #: When the job expires unless it has started, on the monotonic clock.
+    expires_at: float | None = None
 
     #: Its expected seconds if it may be prefetched, and otherwise infinity.
     cost: float = math.inf
@@ -120,6 +122,8 @@ class RunReport:
     stack: str | None = None
     #: The step that it is in, or "" once it is in none.
     step: str | None = None
+    #: The jobs for which it is in `Job.wait()`, or "" once there are none.
+    blocked_on: str | None = None
     logs: Sequence[LogLine] = ()
     last_stored_line: int = 0
     #: Tells the job that its checkpoint is stored.
@@ -127,7 +131,8 @@ class RunReport:
 
     def size(self) -> int:
         """The bytes of memory that it takes, without its logs."""
-        return _BYTES_PER_RUN + self.checkpoint.__sizeof__() + self.stack.__sizeof__()
+        size = _BYTES_PER_RUN + self.checkpoint.__sizeof__() + self.stack.__sizeof__()
+        return size + len(self.blocked_on or "")
 
     def after(self, earlier: Self | None) -> Self:
         """Add what an earlier report of the run says and this one does not."""
@@ -135,6 +140,7 @@ class RunReport:
             self.progress = self.progress or earlier.progress
             self.stack = earlier.stack if self.stack is None else self.stack
             self.step = earlier.step if self.step is None else self.step
+            self.blocked_on = earlier.blocked_on if self.blocked_on is None else self.blocked_on
             if self.checkpoint is None:
                 self.checkpoint, self.on_stored = earlier.checkpoint, earlier.on_stored
         return self

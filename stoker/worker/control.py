@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from types import FrameType
 
 from stoker.errors import Interrupted
-from stoker.runtime import context
+from stoker.runtime import context, job_waits
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import App
 from stoker.values.text import MAX_NAME_LENGTH
@@ -95,6 +95,7 @@ class ControlledRuntime(WorkerRuntime):
                 continue
             self.flush_progress()
             self.pipe.send_while_room(self._changed_steps(), _STEP_MESSAGE_SIZE)
+            self.pipe.send_while_room(self._changed_waits(), select.PIPE_BUF)
             self.shared_jobs.report_vanished()
 
     def _changed_steps(self) -> Iterator[protocol.InStep]:
@@ -103,6 +104,14 @@ class ControlledRuntime(WorkerRuntime):
             if job and job.used_steps and (name := job.used_steps.current) != job.reported_step:
                 job.reported_step = name
                 yield protocol.InStep(job.ticket, name)
+
+    def _changed_waits(self) -> Iterator[protocol.BlockedOn]:
+        for job in [context.process.job, *self.shared_jobs.running.values()]:
+            if job and job.open_waits is not None:
+                text = job_waits.report(job, self.app.settings.url)
+                if text != job.reported_waits:
+                    job.reported_waits = text
+                    yield protocol.BlockedOn(job.ticket, text)
 
     def _job(self, ticket: int) -> CurrentJob | None:
         plain = context.process.job

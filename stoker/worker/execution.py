@@ -97,7 +97,7 @@ class Executor:
     def run_plain(self, job: CurrentJob) -> RunEnded:
         """The caller must give it a fresh copy of the context, since it sets the running job."""
         context.running.set(job)
-        started = time.monotonic()
+        started = job.started = time.monotonic()
         decoded = False
         try:
             definition = self._definition(job)
@@ -121,7 +121,7 @@ class Executor:
 
     async def run_async(self, job: CurrentJob) -> RunEnded:
         context.running.set(job)
-        started = time.monotonic()
+        started = job.started = time.monotonic()
         decoded = False
         try:
             definition = self._definition(job)

@@ -53,7 +53,7 @@ class SupervisorPipe:
         try:
             poller = select.poll()
             poller.register(self._descriptor, select.POLLOUT)
-            while poller.poll(0) and (some := list(islice(messages, _ATOMIC // size))):
+            while poller.poll(0) and (some := list(islice(messages, _ATOMIC // size or 1))):
                 self._write(b"".join(map(self._pack, map(protocol.tagged, some))))
         finally:
             self._lock.release()

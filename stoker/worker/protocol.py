@@ -142,6 +142,13 @@ class InStep(NamedTuple):
     name: str | None
 
 
+class BlockedOn(NamedTuple):
+    """The jobs for which a run is in `Job.wait()`."""
+
+    ticket: int
+    text: str
+
+
 class Checkpoint(NamedTuple):
     ticket: int
     text: str
@@ -169,7 +176,7 @@ class Stack(NamedTuple):
 
 #: The last message about a run.
 RunEnded = Succeeded | Failed | Waiting | Unstarted
-RunNews = Tainted | Log | Progress | InStep | Checkpoint | Stack
+RunNews = Tainted | Log | Progress | InStep | BlockedOn | Checkpoint | Stack
 StartNews = Forked | Ready | CannotStart
 Message = RunPlain | RunShared | Control | Quit | StartNews | Received | RunEnded | RunNews | Report
 

@@ -14,6 +14,7 @@ from stoker.values.states import State
 _PROGRESS = ("id", "run", "progress_done", "progress_total")
 _CHECKPOINT = ("id", "run", "checkpoint")
 _STEP = ("id", "run", "step")
+_BLOCKED_ON = ("id", "run", "blocked_on")
 _STACK = ("job_id", "run", "stack")
 _LOG_LINE = ("job_id", "run", *LogLine._fields)
 _LINE_RANGE = ("job_id", "run", "above", "up_to")
@@ -33,6 +34,9 @@ def store(tx: Transaction, reports: Collection[RunReport]) -> None:
         _request(tx, _set(tx.dialect, _PROGRESS), _PROGRESS, progress)
     if moved := [(r.job_id, r.number, r.step or None) for r in reports if r.step is not None]:
         _request(tx, _set(tx.dialect, _STEP), _STEP, moved)
+    waiting = (r for r in reports if r.blocked_on is not None)
+    if blocked := [(r.job_id, r.number, r.blocked_on or None) for r in waiting]:
+        _request(tx, _set(tx.dialect, _BLOCKED_ON), _BLOCKED_ON, blocked)
     if saved := [(r.job_id, r.number, r.checkpoint) for r in reports if r.checkpoint is not None]:
         _request(tx, _set_checkpoint(tx.dialect), _CHECKPOINT, saved)
     if taken := [(r.job_id, r.number, r.stack) for r in reports if r.stack is not None]:

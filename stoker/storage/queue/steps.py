@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Double, Executable, bindparam, delete, exists, select
+from sqlalchemy import ColumnElement, Double, Executable, Select, bindparam, delete, exists, select
 
 from stoker.storage.database import Database
 from stoker.storage.dialects.base import Dialect, per_dialect
@@ -52,6 +52,13 @@ def read(database: Database, job_ids: Sequence[int]) -> list[Stored]:
     return [found[job_id] for job_id in job_ids]
 
 
+def current_runs(database: Database, job_ids: Sequence[int]) -> list[int | None]:
+    """For each of these jobs, the run that may store steps, if any."""
+    with database.callers.left_out(), database.autocommit() as tx:
+        runs = dict(tx.fetch(_runs(tx.dialect), **tx.dialect.bind_rows({"id": job_ids})))
+    return [runs.get(job_id) for job_id in job_ids]
+
+
 def store(database: Database, calls: Sequence[Finished]) -> list[bool]:
     """Commit them in one statement. Say of each whether its run is still the job's current one."""
     dialect = database.dialect
@@ -93,14 +100,17 @@ def has_status(status: Status) -> ColumnElement[bool]:
 
 
 @per_dialect
-def _records(dialect: Dialect) -> Executable:
+def _runs(dialect: Dialect) -> Select[Any]:
     given = select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
     run = sql(f"CASE WHEN {has_state_unindexed(State.PROCESSING)} THEN {jobs.name}.run END")
-    return (
-        select(jobs.c.id, run, jobs.c.restarted_after, *steps.c[("key", *Record._fields)])
-        .select_from(jobs.outerjoin(steps, dialect.leading(steps.c.job_id, jobs.c.id)))
-        .where(dialect.among_selected(jobs.c.id, given))
-    )
+    return select(jobs.c.id, run).where(dialect.among_selected(jobs.c.id, given))
+
+
+@per_dialect
+def _records(dialect: Dialect) -> Executable:
+    records = jobs.outerjoin(steps, dialect.leading(steps.c.job_id, jobs.c.id))
+    columns = jobs.c.restarted_after, *steps.c[("key", *Record._fields)]
+    return _runs(dialect).add_columns(*columns).select_from(records)
 
 
 @per_dialect

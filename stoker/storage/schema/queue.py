@@ -76,6 +76,8 @@ KEYED = "state = 'enqueued' AND limit_key IS NOT NULL"
 HAS_FAIR_KEY = "state = 'enqueued' AND fair_key IS NOT NULL"
 HAS_CAUSE = "cause IS NOT NULL AND state IN ('failed', 'scheduled')"
 RETRYING = "cause IS NOT NULL AND state = 'scheduled'"
+# Jobs that wait. The state is not named, so that no query for a state can choose this index.
+MAY_EXPIRE = "expires_at IS NOT NULL AND finished_at IS NULL AND server_id IS NULL"
 NEWLY_FINISHED = "watched AND finished_at IS NOT NULL"
 OPEN_IN_SCHEDULE = "schedule_id IS NOT NULL AND finished_at IS NULL"
 AWAITING_IN_BATCH = "batch_id IS NOT NULL AND state = 'awaiting'"
@@ -132,10 +134,14 @@ jobs = serial_table(
     Column("checkpoint", Text),
     # The key of the wait that ended its last run, while it waits. Delete keeps it for a Restore.
     Column("waits_for", Name),
+    # It is deleted unless it has started by then. The end of a run, or a Requeue, clears this.
+    Column("expires_at", Double),
     # The step that its run was last seen in.
     Column("step", Text),
     # Its run number when an operator last discarded steps, which changes its idempotency keys.
     Column("restarted_after", Integer),
+    # JSON: a run's number, and then the jobs for which that run is in `Job.wait()`.
+    Column("blocked_on", Text),
     Column("fair_key", Name),
     partial_index("stoker_jobs_lanes", "queue task handling rank due_at id", ENQUEUED),
     partial_index("stoker_jobs_listed", "state listed_at id", NOT_ENQUEUED),
@@ -146,6 +152,7 @@ jobs = serial_table(
     partial_index("stoker_jobs_unique", "task unique_key", "holds_key", unique=True),
     partial_index("stoker_jobs_batch", "batch_id state id", "batch_id IS NOT NULL"),
     partial_index("stoker_jobs_stranded", "batch_id state stranded", AWAITING_IN_BATCH),
+    partial_index("stoker_jobs_expiring", "expires_at id", MAY_EXPIRE),
     partial_index("stoker_jobs_schedule", "schedule_id", OPEN_IN_SCHEDULE),
     partial_index("stoker_jobs_watched", "id", NEWLY_FINISHED),
 )
@@ -300,6 +307,10 @@ tasks = Table(
     required("defaults", Text),
     # A histogram of recent successful runs.
     Column("recent_times", Text),
+    # Copies from `spec` that every server obeys. Release 0.1.0 would drop them from there.
+    Column("on_failure", Name),
+    Column("retention", Double),
+    Column("failed_retention", Double),
 )
 
 # `kind` is 'queue' or 'task'.

@@ -28,6 +28,8 @@ from stoker.worker.steps.fan_out import FanOutCall
 from stoker.worker.steps.rules import Rules
 from stoker.worker.steps.store import Store
 
+#: Seconds for which an answer of the database holds, and after which it may be stale on arrival.
+_TRUSTED_FOR, _SLOW_ANSWER = 0.1, 0.5
 _step_name: ContextVar[str | None] = ContextVar("stoker: step", default=None)
 
 
@@ -44,6 +46,8 @@ class RunSteps(Steps):
         self._room = MAX_STORED_BYTES
         #: The wait that ended the last run. Until this run has reached it, it is replaying.
         self._last_wait: str | None = None
+        #: When the run was last known to be its job's current one.
+        self._current_at = job.started
         self._rules = Rules(job)
 
     @property
@@ -65,6 +69,7 @@ class RunSteps(Steps):
                 text = record.value
             else:
                 self._check_can_store(f'The step "{name}"')
+                await self._check_is_current(is_async)
                 began, token = time.monotonic(), _step_name.set(name)
                 try:
                     value = await _result(name, call(), is_async)
@@ -163,14 +168,13 @@ class RunSteps(Steps):
         self, key: str, is_async: bool, even_in_first_run: bool = False
     ) -> Record | None:
         if not self._is_read and (self._job.run > 1 or even_in_first_run):
-            stored = await self._store.read(self._job, is_async)
+            asked_at, stored = time.monotonic(), await self._store.read(self._job, is_async)
+            self._confirm(asked_at, stored.run == self._job.run)
             if not self._is_read:
                 self._take(stored)
         return self._stored.records.get(key)
 
     def _take(self, stored: Stored) -> None:
-        if stored.run != self._job.run:
-            self._refuse_as_superseded()
         self._stored, self._is_read = stored, True
         if self._job.run > 1:
             placed = {each.position: key for key, each in stored.records.items() if each.position}
@@ -188,6 +192,16 @@ class RunSteps(Steps):
                 f"{subject} is inside a transaction, whose rollback would undo work that is on "
                 "record. Move atomic() into the step's function."
             )
+
+    async def _check_is_current(self, is_async: bool) -> None:
+        """After slow code or a freeze, another run may have made the step already."""
+        if (now := time.monotonic()) > self._current_at + _TRUSTED_FOR:
+            self._confirm(now, await self._store.is_current(self._job, is_async))
+
+    def _confirm(self, asked_at: float, is_current: bool) -> None:
+        if not is_current:
+            self._refuse_as_superseded()
+        self._current_at = min(time.monotonic(), asked_at + _SLOW_ANSWER)
 
     def _encode(self, name: str, function: Callable[..., Any], value: Any) -> str | None:
         try:
@@ -213,8 +227,7 @@ class RunSteps(Steps):
                 f'With "{name}", the values of this job\'s steps are more than {limit}.'
             )
         call = Finished(job.id, job.run, key, name, position or self._next_position(), took, text)
-        if not await self._store.write(job, call, is_async):
-            self._refuse_as_superseded()
+        self._confirm(time.monotonic(), await self._store.write(job, call, is_async))
 
     def _next_position(self) -> int:
         if (position := next(self._positions)) > MAX_STEPS:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from stoker.errors import StorageError
 from stoker.runtime.context import CurrentJob
@@ -31,20 +31,18 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._reader = Batcher(partial(steps.read, database))
+        self._checker = Batcher(partial(steps.current_runs, database))
         self._writer = Batcher(partial(steps.store, database))
 
     async def read(self, job: CurrentJob, is_async: bool) -> Stored:
-        reader = self._reader
-        return await self._ask(
-            job, partial(reader.call, job.id), is_async and partial(reader.submit, job.id)
-        )
+        return await self._batched(job, self._reader, is_async, job.id)
+
+    async def is_current(self, job: CurrentJob, is_async: bool) -> bool:
+        return await self._batched(job, self._checker, is_async, job.id) == job.run
 
     async def write(self, job: CurrentJob, call: Finished, is_async: bool) -> bool:
         """Return False if the run has been superseded, and so nothing was stored."""
-        writer, size = self._writer, len(call.value or "")
-        return await self._ask(
-            job, partial(writer.call, call, size), is_async and partial(writer.submit, call, size)
-        )
+        return await self._batched(job, self._writer, is_async, call, len(call.value or ""))
 
     def transact(
         self, job: CurrentJob, work: Callable[[Transaction], Answer], *, write: bool
@@ -56,6 +54,12 @@ class Store:
                 return work(tx)
 
         return run_blocking(self._ask(job, attempt, False))
+
+    async def _batched(
+        self, job: CurrentJob, batcher: Batcher[Any, Answer], is_async: bool, *request: Any
+    ) -> Answer:
+        submit = is_async and partial(batcher.submit, *request)
+        return await self._ask(job, partial(batcher.call, *request), submit)
 
     async def _ask(
         self,
