@@ -87,7 +87,7 @@ class Job(Generic[Result]):
     def wait(self, timeout: Duration | None = None) -> Result:
         """Its result. Raises `JobFailed` if it fails or is deleted, or a `TimeoutError`."""
         self.app.producer.check_can_wait(self._valid_id())
-        with job_waits.noting(self.app.settings.url, self.id):
+        with job_waits.noting(self.app.settings, self.id):
             status = self.app.producer.poller.wait(Wait(self._valid_id(), pauses(timeout)))
         if status and status.state not in FINISHED:
             raise self._timeout_error(timeout)
@@ -96,7 +96,7 @@ class Job(Generic[Result]):
     async def wait_async(self, timeout: Duration | None = None) -> Result:
         self.app.producer.check_can_wait(self._valid_id())
         wait = Wait(self._valid_id(), pauses(timeout))
-        with job_waits.noting(self.app.settings.url, self.id):
+        with job_waits.noting(self.app.settings, self.id):
             self.app.producer.poller.add(wait)
             status = await asyncio.wrap_future(wait.status)
         if status and status.state not in FINISHED:

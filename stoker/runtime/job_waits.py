@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from stoker.runtime.context import CurrentJob, running_job
+from stoker.settings import Settings
 
 #: A run reports no more jobs than these.
 MOST_REPORTED = 10_000
@@ -13,13 +14,15 @@ _WORTH_REPORTING_AFTER = 0.5
 
 
 @contextmanager
-def noting(database_url: str, job_id: int) -> Iterator[None]:
+def noting(settings: Settings, job_id: int) -> Iterator[None]:
     """Within it, the running job, if there is one, counts as waiting for this job."""
-    job, key = running_job(), object()
+    if not (job := running_job()):
+        yield
+        return
     # Several threads of one job may get here at once.
-    waits = vars(job).setdefault("open_waits", {}) if job else {}
+    waits, key = vars(job).setdefault("open_waits", {}), object()
     try:
-        waits[key] = database_url, job_id, time.monotonic()
+        waits[key] = settings.url, job_id, time.monotonic()
         yield
     finally:
         waits.pop(key, None)
