@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol, TypedDict, cast, get_origin
 from stoker.errors import ArgumentError, ConfigurationError, Fail, Retry, StokerError, find_raised
 from stoker.runtime.callables import is_async, is_generator
 from stoker.serialization.job_spec import DEFAULT_QUEUE, checked_priority
-from stoker.serialization.limit_keys import template_fields
+from stoker.serialization.limit_keys import KeyOption, template_fields
 from stoker.serialization.signature import Signature
 from stoker.serialization.type_hints import signature_of
 from stoker.settings import Settings
@@ -223,9 +223,9 @@ def _retry_predicate(retry_on: Any) -> Callable[[BaseException], bool]:
     return lambda error: find_raised(error, *classes) is not None
 
 
-def _check_template(option: str, template: str, function: Callable[..., Any]) -> None:
+def _check_template(option: KeyOption, template: str, function: Callable[..., Any]) -> None:
     parameters = signature_of(function).parameters
-    fields = template_fields(template)
+    fields = template_fields(template, option)
     if not fields and template.strip().partition(".")[0] in parameters:
         raise ArgumentError(
             f"{option} {template!r} would be the same for every job. "
