@@ -18,6 +18,7 @@ QUALIFIERS = {
 }
 #: What the pages call an action, where the log has another word for it.
 _SYNONYMS = {"move": "edit", "moved": "edit", "undo": "restore", "ran": "run"}
+_SYNONYMS |= {"woke": "wake", "woken": "wake", "signalled": "signal"}
 
 
 @dataclass(slots=True)

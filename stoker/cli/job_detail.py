@@ -52,6 +52,7 @@ def print_job(job: JobInfo) -> None:
             "Timeout": duration(job.timeout),
             "Unique key": job.unique_key,
             "Limit key": job.limit_key,
+            "Fair key": job.fair_key,
             "Batch": f"{job.batch.id} ({job.batch.name})" if job.batch else None,
             "Schedule": job.schedule.name if job.schedule else None,
             "Parents": _relatives(job.parents, job.more_parents),

@@ -4,7 +4,7 @@ from typing import Any
 
 from stoker.error_info import ErrorInfo
 from stoker.redaction.known_secrets import KnownSecrets
-from stoker.redaction.redactor import Redactor
+from stoker.redaction.redactor import HIDDEN, Redactor
 
 
 class JobRedactor:
@@ -24,6 +24,11 @@ class JobRedactor:
         """A result or checkpoint, which may hold secrets of its own and copies of them."""
         own = self._redactor.likely_secrets(stored)
         return self._redactor.redact(stored, own + self._secrets if own else self._secrets)
+
+    def field(self, name: str, stored: str | None) -> Any:
+        """The value of a step or a signal. Its name counts like that of an argument."""
+        shown = self.value(stored)
+        return HIDDEN if shown is not None and self._redactor.is_secret_name(name) else shown
 
     def text(self, text: str) -> str:
         return self._redactor.scrub(text, self._secrets)

@@ -60,6 +60,9 @@ class SkipCode(Enum):
     AT_MOST_ONCE = "It had started, and its task runs at most once. Requeue runs it again anyway."
     CANNOT_MOVE = "It is {}. Only a waiting or failed job can be moved."
     HAS_NO_TIME = "It is {}, so it has no time to change. Requeue it first."
+    NOT_ASLEEP = "It is {}, and neither sleeps nor has snoozed."
+    NEEDS_SIGNAL = "It waits for a signal, so only that signal wakes it."
+    NEEDS_CHILDREN = "It waits for its children, so it wakes once they have ended."
     NOTHING_TO_CHANGE = "It is already there."
 
 

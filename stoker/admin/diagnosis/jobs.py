@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from stoker.admin.diagnosis import enqueued, links
+from stoker.admin.diagnosis import enqueued, links, waits
+from stoker.admin.diagnosis.waits import from_now as from_now
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Code, Diagnosis, Listing
+from stoker.redaction.job_redactor import JobRedactor
 from stoker.serialization.job_spec import NO_OPTIONS, JobOptions
 from stoker.storage.maintenance import rollups
 from stoker.storage.queries import job_rows
@@ -36,7 +38,8 @@ def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]
     rows = [row for row in rows if row.state not in FINISHED]
     snapshot.load_tasks({row.task for row in rows})
     found = enqueued.diagnose(snapshot, [row for row in rows if row.state == State.ENQUEUED])
-    awaiting = [row.id for row in rows if row.state == State.AWAITING]
+    found |= waits.diagnose(snapshot, rows)
+    awaiting = [row.id for row in rows if row.state == State.AWAITING and not row.wait]
     blockers = job_rows.blockers(snapshot.tx, awaiting)
     failed = filter(None, map(failed_parent, blockers.values()))
     batch_ids = list({parent.id for parent in failed if parent.is_batch})
@@ -49,7 +52,7 @@ def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]
     for row in rows:
         if row.state == State.PROCESSING:
             found[row.id] = _processing(snapshot, row)
-        elif row.state == State.SCHEDULED:
+        elif row.state == State.SCHEDULED and not row.wait:
             found[row.id] = _scheduled(snapshot, row)
         if row.losses:
             lost = f"Lost {plural(row.losses, 'server')} while running this job."
@@ -57,14 +60,17 @@ def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]
     return found
 
 
-def timeout_and_retries(snapshot: Snapshot, row: JobRow) -> tuple[float | None, int | None]:
-    """The job's timeout and retries: its own, or else its task's."""
+def options_of(row: JobRow) -> JobOptions:
     try:
-        own = JobOptions.load(row.options)
+        return JobOptions.load(row.options)
     except (ValueError, AttributeError):
         # A job whose row is damaged must still be shown.
-        own = NO_OPTIONS
-    spec = snapshot.spec(row.task)
+        return NO_OPTIONS
+
+
+def timeout_and_retries(snapshot: Snapshot, row: JobRow) -> tuple[float | None, int | None]:
+    """The job's timeout and retries: its own, or else its task's."""
+    own, spec = options_of(row), snapshot.spec(row.task)
     if spec is None:
         return own.timeout, own.retries
     return own.timeout_for(spec), own.retries_for(spec)
@@ -92,10 +98,6 @@ def silent_or_gone(snapshot: Snapshot, server: ServerRecord | None) -> str:
         return "has been silent since the clock was set back"
     silent = f"has been silent for {humanise(snapshot.now - server.seen_at)}"
     return f"{silent} and is presumed dead" if is_presumed_dead(snapshot, server) else silent
-
-
-def from_now(snapshot: Snapshot, at: float) -> str:
-    return f"in {humanise(at - snapshot.now)}" if at > snapshot.now + 0.5 else "any moment now"
 
 
 def failed_parent(parents: Sequence[Relation]) -> Relation | None:
@@ -172,6 +174,10 @@ def _processing(snapshot: Snapshot, row: JobRow) -> Diagnosis:
     usual, overdue = snapshot.usual_and_overdue(row.task)
     usually = "" if usual is None else f"; usually {humanise(usual)}"
     sentence = f"Running for {humanise(elapsed)}{usually}."
+    if row.step:
+        sentence += (
+            f' It is in the step "{JobRedactor(snapshot.redactor, row.args).text(row.step)}".'
+        )
     ends_at = None if timeout is None else row.listed_at + timeout
     remedy = "" if ends_at is None else f"It times out {from_now(snapshot, ends_at)}."
     if elapsed <= overdue:

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from stoker.admin.context import Context
 from stoker.admin.facade.words import ActionName, StateName
-from stoker.admin.jobs import actions, bulk, edits, operations
+from stoker.admin.jobs import actions, bulk, edits, operations, signals
 from stoker.admin.jobs.edits import Destination
 from stoker.admin.views.actions import Consequence, Operation
 from stoker.storage.queue.actions import Instruction
@@ -24,17 +24,37 @@ class JobActions(Context):
         *,
         args: Mapping[str, Any] | None = None,
         from_text: bool = False,
+        from_step: str | None = None,
     ) -> ActionResult:
         """Run jobs again now. Without a `state`, those that have succeeded are skipped.
 
-        `args` changes some arguments of a single job, and is read as in `run_task`.
+        `args` changes some arguments of a single job, and is read as in `run_task`. `from_step`
+        discards a single job's stored steps from that one on, so that they run again.
         """
+        actions.check_options(Action.REQUEUE, args is not None, from_step)
+        if from_step is not None:
+            return actions.restart(self, ids, state, from_step)
         if args is not None:
             return actions.correct(self, ids, state, args, from_text)
         return actions.act(self, Instruction(Action.REQUEUE, self.actor.name), ids, state)
 
-    def delete(self, ids: Iterable[int | Target], state: StateName | None = None) -> ActionResult:
-        return actions.act(self, Instruction(Action.DELETE, self.actor.name), ids, state)
+    def delete(
+        self, ids: Iterable[int | Target], state: StateName | None = None, *, children: bool = False
+    ) -> ActionResult:
+        """With `children`, also the unfinished children of their fan-outs, at any depth."""
+        instruction = Instruction(Action.DELETE, self.actor.name, children=children)
+        return actions.act(self, instruction, ids, state)
+
+    def wake(self, ids: Iterable[int | Target], state: StateName | None = None) -> ActionResult:
+        """End the sleep or the snooze of jobs now."""
+        return actions.act(self, Instruction(Action.WAKE, self.actor.name), ids, state)
+
+    def signal(self, job_id: int, name: str, value: Any = None, *, from_text: bool = False) -> bool:
+        """Like `Job.signal`, in the operator's name. Return whether that woke the job.
+
+        With `from_text`, the value is what a person typed: JSON, or else plain text.
+        """
+        return signals.send(self, job_id, name, value, from_text)
 
     def cancel(self, ids: Iterable[int | Target]) -> ActionResult:
         """Delete those of the jobs that have not finished."""
@@ -60,12 +80,18 @@ class JobActions(Context):
         action: ActionName,
         ids: Iterable[int | Target],
         state: StateName | None = None,
+        *,
+        args: Mapping[str, Any] | None = None,
+        from_step: str | None = None,
+        children: bool = False,
         **destination: Unpack[Destination],
     ) -> list[Consequence]:
         """What an `Action` on these jobs would do that may not be expected. Nothing changes."""
         action = parse_enum(Action, action, "action")
         edit = edits.checked_edit(self, action, **destination)
-        return actions.preview(self, action, edit, ids, state)
+        return actions.preview(
+            self, action, edit, ids, state, args is not None, from_step, children
+        )
 
     def propose(
         self,

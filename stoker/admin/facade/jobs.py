@@ -9,6 +9,7 @@ from stoker.admin.search import suggestions
 from stoker.admin.snapshot import by_listing, take_snapshot
 from stoker.admin.views.failures import FailureGroup
 from stoker.admin.views.jobs import JobInfo, JobPage, JobSummary, RunLog, Stack, Suggestion
+from stoker.admin.views.steps import StepPage
 from stoker.values.states import State
 
 
@@ -20,6 +21,17 @@ class JobQueries(Context):
 
     def job(self, job_id: int) -> JobInfo:
         return detail.job(self, job_id)
+
+    def steps(
+        self,
+        job_id: int,
+        *,
+        name: str | None = None,
+        cursor: str | None = None,
+        limit: int = PAGE_SIZE,
+    ) -> StepPage:
+        """One page of a job's steps, oldest first. With a `name`, that one with its whole value."""
+        return detail.step_page(self, job_id, name, cursor, limit)
 
     def log(self, job_id: int, run: int | None = None, *, after: int = 0) -> RunLog:
         """The log lines of a run, by default the latest, whose numbers are above `after`."""

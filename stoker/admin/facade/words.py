@@ -8,6 +8,6 @@ from stoker.values.states import Action, State
 
 _Unfinished = Literal["scheduled", "retries", "awaiting", "enqueued", "processing"]
 StateName = Literal[_Unfinished, "succeeded", "failed", "deleted", "all"] | State | Listing
-ActionName = Literal["requeue", "delete", "restore", "edit"] | Action
+ActionName = Literal["requeue", "delete", "restore", "edit", "wake"] | Action
 PeriodName = Literal["minutes", "hour", "day", "week"] | Period
 Direction = Literal["asc", "desc"]

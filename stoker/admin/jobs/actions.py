@@ -8,7 +8,9 @@ from typing import Any
 
 from stoker.admin.context import MAX_ID, Context
 from stoker.admin.forms import corrections
-from stoker.admin.jobs.consequences import Consequences
+from stoker.admin.jobs import detail, steps
+from stoker.admin.jobs.consequences import Consequences, discarded
+from stoker.admin.jobs.fan_outs import unfinished_children
 from stoker.admin.search import parser
 from stoker.admin.search.planner import state_of
 from stoker.admin.snapshot import take_snapshot
@@ -33,40 +35,60 @@ def act(
 ) -> ActionResult:
     targets = _checked_targets(ids, state)
     instruction = replace(instruction, retries_only=parser.listing(state) == Listing.RETRIES)
-    pending = _storable(targets)
-    audit_id: int | None = None
+    entry = _AuditedAction(context, _described(_storable(targets), instruction))
+    entry.apply(instruction, targets)
+    if instruction.children:
+        # Parents go first, or their deleted children would wake them to fail. Those that were
+        # deleted before count too, so that a Delete which was cut short can be repeated.
+        with context.database.read() as tx:
+            given = subjects(tx, [target.id for target in _storable(targets)])
+        deleted = [job.id for job in given.values() if job.is_deleted and job.has_steps]
+        cancel = Instruction(Action.DELETE, instruction.actor, unfinished_only=True)
+        for children in unfinished_children(context, deleted):
+            entry.apply(cancel, [Target(each) for each in children if each not in given])
+    return entry.result
 
-    def step(tx: Transaction, start: int, last_try: bool) -> tuple[StepResult, int]:
-        part = actions.next_step(tx, pending[start : start + actions.JOBS_PER_STEP])
-        done = actions.act(tx, instruction, part)
-        entry = audit_id or audit.record(
-            tx, context.actor, instruction.action, _described(pending, instruction), 0
+
+class _AuditedAction:
+    """Changes jobs in short transactions, under one entry of the audit log."""
+
+    def __init__(self, context: Context, description: str) -> None:
+        self._context, self._description = context, description
+        self._audit_id: int | None = None
+        self.result = ActionResult()
+
+    def apply(self, instruction: Instruction, targets: list[Target]) -> None:
+        pending, result = _storable(targets), self.result
+        # An id that is too large for the database is never tried, and keeps this reason.
+        reasons = {target.id: SkipReason(SkipCode.NOT_FOUND) for target in targets}
+        deadline = time.monotonic() + _RETRY_LOCKED_FOR
+        while pending:
+            last_try = time.monotonic() > deadline
+            locked: set[int] = set()
+            start = 0
+            while some := pending[start : start + actions.JOBS_PER_STEP]:
+                work = partial(self._step, instruction, some, last_try)
+                done, self._audit_id = self._context.database.write_with_retry(work)
+                start += len(done.changed) + len(done.skipped)
+                result.changed.extend(done.changed)
+                result.stopping.extend(done.stopping)
+                reasons |= done.skipped
+                locked |= done.locked
+                for job_id in done.changed:
+                    del reasons[job_id]
+            pending = [] if last_try else [target for target in pending if target.id in locked]
+            time.sleep(0.05 if pending else 0)
+        result.skipped.extend(Skipped(job_id, why.sentence) for job_id, why in reasons.items())
+
+    def _step(
+        self, instruction: Instruction, targets: list[Target], last_try: bool, tx: Transaction
+    ) -> tuple[StepResult, int]:
+        done = actions.act(tx, instruction, actions.next_step(tx, targets))
+        entry = self._audit_id or audit.record(
+            tx, self._context.actor, instruction.action, self._description, 0
         )
         audit.add_jobs(tx, entry, done.changed, done.skipped if last_try else done.skipped_for_good)
         return done, entry
-
-    result = ActionResult()
-    # An id that is too large for the database is never tried, and keeps this reason.
-    reasons = {target.id: SkipReason(SkipCode.NOT_FOUND) for target in targets}
-    deadline = time.monotonic() + _RETRY_LOCKED_FOR
-    while pending:
-        last_try = time.monotonic() > deadline
-        locked: set[int] = set()
-        start = 0
-        while start < len(pending):
-            work = partial(step, start=start, last_try=last_try)
-            done, audit_id = context.database.write_with_retry(work)
-            start += len(done.changed) + len(done.skipped)
-            result.changed.extend(done.changed)
-            result.stopping.extend(done.stopping)
-            reasons |= done.skipped
-            locked |= done.locked
-        pending = [] if last_try else [target for target in pending if target.id in locked]
-        time.sleep(0.05 if pending else 0)
-    for job_id in result.changed:
-        del reasons[job_id]
-    result.skipped.extend(Skipped(job_id, why.sentence) for job_id, why in reasons.items())
-    return result
 
 
 def correct(
@@ -77,10 +99,7 @@ def correct(
     from_text: bool,
 ) -> ActionResult:
     """Requeue one job with some of its arguments changed."""
-    targets = _checked_targets(ids, state)
-    if len(targets) != 1:
-        raise ArgumentError(f"Arguments are changed for one job at a time, not {len(targets)}.")
-    (target,) = targets
+    target = _only(_checked_targets(ids, state), "Arguments are changed")
     found = corrections.corrected(context, target.id, arguments, from_text)
     # The merge holds only for the run whose arguments it read.
     target = target._replace(run=found.target.run if target.run is None else target.run)
@@ -90,17 +109,73 @@ def correct(
     return act(context, instruction, [target], state)
 
 
+def restart(
+    context: Context, ids: Iterable[int | Target], state: str | None, name: str
+) -> ActionResult:
+    """Requeue one job from one of its steps."""
+    target, instruction = _from_step(context, ids, state, name)
+    return act(context, instruction, [target], state)
+
+
 def preview(
-    context: Context, action: Action, edit: Edit, ids: Iterable[int | Target], state: str | None
+    context: Context,
+    action: Action,
+    edit: Edit,
+    ids: Iterable[int | Target],
+    state: str | None,
+    has_arguments: bool,
+    from_step: str | None,
+    children: bool,
 ) -> list[Consequence]:
-    found = Consequences(action, edit)
+    check_options(action, has_arguments, from_step, children)
     targets = _storable(_checked_targets(ids, state))
+    first, name = 0 if has_arguments else None, ""
+    if from_step is not None:
+        target, instruction = _from_step(context, targets, state, from_step)
+        targets, first, name = [target], instruction.from_position, instruction.from_step
+    found, lost = Consequences(action, edit, first, children), []
     with take_snapshot(context) as snapshot:
         jobs = subjects(snapshot.tx, [target.id for target in targets])
         for target in targets:
             if (job := jobs.get(target.id)) and not _would_be_skipped(action, job, target):
                 found.add(snapshot, job)
-    return found.finish(context)
+                if first and job.state != State.PROCESSING:
+                    lost = discarded(snapshot, job.id, name, first)
+    return [*lost, *found.finish(context)]
+
+
+def check_options(
+    action: Action, has_arguments: bool, from_step: str | None, children: bool = False
+) -> None:
+    if has_arguments and from_step is not None:
+        raise ArgumentError("New arguments start a job afresh, so it cannot start from a step too.")
+    if (has_arguments or from_step is not None) and action != Action.REQUEUE:
+        raise ArgumentError(f"Arguments or a step go with requeue, not with {action}.")
+    if children and action != Action.DELETE:
+        raise ArgumentError(f"children goes with delete, not with {action}.")
+
+
+def _from_step(
+    context: Context, ids: Iterable[int | Target], state: str | None, name: str
+) -> tuple[Target, Instruction]:
+    target = _only(_checked_targets(ids, state), "A step is chosen")
+    with take_snapshot(context) as snapshot:
+        row = detail.read_row(snapshot.tx, target.id)
+        name, first = steps.starting_point(snapshot, row, name)
+    # Naming a step asks to repeat work, so a success needs no other word. The position holds only
+    # for the run at which it was read.
+    succeeded = State.SUCCEEDED if row.state == State.SUCCEEDED else None
+    run = row.run if target.run is None else target.run
+    instruction = Instruction(
+        Action.REQUEUE, context.actor.name, from_position=first, from_step=name
+    )
+    return Target(row.id, target.state or succeeded, run), instruction
+
+
+def _only(targets: list[Target], what: str) -> Target:
+    if len(targets) != 1:
+        raise ArgumentError(f"{what} for one job at a time, not {len(targets)}.")
+    return targets[0]
 
 
 def _would_be_skipped(action: Action, job: Subject, target: Target) -> bool:
@@ -134,4 +209,8 @@ def _described(targets: list[Target], instruction: Instruction) -> str:
     jobs = f"job {listed}" if len(targets) == 1 else f"{plural(len(targets), 'job')}: {listed}"
     if instruction.corrected:
         return f"{jobs}, changing {', '.join(instruction.corrected)}"
+    if instruction.from_step:
+        return f'{jobs}, from the step "{instruction.from_step}"'
+    if instruction.children:
+        return f"{jobs}, with children"
     return f"{jobs}, to {instruction.edit}" if instruction.action == Action.EDIT else jobs

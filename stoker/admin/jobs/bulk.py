@@ -81,7 +81,8 @@ def propose_undo(context: Context, operation_id: int) -> Operation:
                 tx, entry = snapshot.tx, deletion.audit_id or 0
                 if not (ids := audit.changed_jobs(tx, entry, after, _TARGETS_AT_ONCE)):
                     return
-                chosen = proposal.add(snapshot, filter(_is_deleted, subjects(tx, ids).values()))
+                deleted = (job for job in subjects(tx, ids).values() if job.is_deleted)
+                chosen = proposal.add(snapshot, deleted)
             yield from chosen
             after = ids[-1]
 
@@ -94,9 +95,11 @@ class _Proposal:
         self._context, self._action, self._edit = context, action, edit
         self._consequences = Consequences(action, edit)
         self._states: Counter[State] = Counter()
-        self._not_restorable = 0
+        self._refused = 0
         #: For a Delete or a Restore: the jobs that are, or will again be, Awaiting.
         self._children: list[Target] = []
+        #: Those of them that wait for a signal or a fan-out, and not for parents.
+        self._started: list[Target] = []
 
     def add(self, snapshot: Snapshot, jobs: Iterable[Subject]) -> list[Target]:
         """Return the targets that the action can change, except the children that it keeps."""
@@ -104,13 +107,15 @@ class _Proposal:
         chosen: list[Target] = []
         for job in jobs:
             if not self._consequences.add(snapshot, job):
-                self._not_restorable += 1
+                self._refused += 1
                 continue
             # A job that is still being stopped is restored like one that has been deleted.
             state = State.DELETED if self._action == Action.RESTORE else State(job.state)
             self._states[state] += 1
-            is_kept = keeps_children and job.was == State.AWAITING
-            (self._children if is_kept else chosen).append(Target(job.id, state, job.run))
+            kept = self._started if job.waits_for else self._children
+            (kept if keeps_children and job.was == State.AWAITING else chosen).append(
+                Target(job.id, state, job.run)
+            )
         return chosen
 
     def store(self, description: str, targets: Iterator[Target]) -> Operation:
@@ -120,10 +125,13 @@ class _Proposal:
         self._store_targets(stored, targets)
         # Between two steps, a server would start the child of a deleted parent. So children are
         # deleted before their parents, which have lower ids, and restored after them.
-        children = iter(sorted(self._children))
+        # A fan-out is the reverse: a deleted child would wake its parent to fail.
+        children = iter([*sorted(self._started, reverse=True), *sorted(self._children)])
         self._store_targets(stored, children, in_front=self._action == Action.DELETE)
         found = self._consequences.finish(context)
-        refused = plural(self._not_restorable, "job")
+        why = "that only Requeue can bring back"
+        if self._action == Action.WAKE:
+            why = "with no sleep or snooze to end"
         return replace(
             operations.operation(context, stored),
             consequences=found,
@@ -131,9 +139,7 @@ class _Proposal:
                 each.jobs for each in found if each.effect == Effect.POSSIBLY_ABORTED
             ),
             states=dict(self._states.most_common()),
-            note=f"This leaves out {refused} that only Requeue can bring back."
-            if self._not_restorable
-            else "",
+            note=f"This leaves out {plural(self._refused, 'job')} {why}." if self._refused else "",
         )
 
     def _store_targets(
@@ -144,14 +150,11 @@ class _Proposal:
                 bulk_actions.add_targets(tx, operation_id, part, in_front=in_front)
 
 
-def _is_deleted(job: Subject) -> bool:
-    """A running job counts if its server has been asked to stop it for a Delete."""
-    return job.state == State.DELETED or job.stop_request == Action.DELETE
-
-
 def _is_already_done(action: Action, state: State) -> bool:
     if action == Action.RESTORE:
         return state != State.DELETED
+    if action == Action.WAKE:
+        return state != State.SCHEDULED
     return (action, state) in ((Action.DELETE, State.DELETED), (Action.REQUEUE, State.ENQUEUED))
 
 

@@ -2,16 +2,19 @@
 
 import time
 
-from stoker.admin.context import Context, checked_id, not_found
-from stoker.admin.diagnosis.jobs import diagnose, timeout_and_retries
+from stoker.admin.context import Context, checked_id, not_found, page_size
+from stoker.admin.diagnosis.jobs import diagnose, options_of, timeout_and_retries
+from stoker.admin.jobs import steps
 from stoker.admin.jobs.history import history
 from stoker.admin.jobs.run_times import run_times
 from stoker.admin.jobs.summaries import common_fields
+from stoker.admin.search import cursors
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.jobs import JobInfo, LogEntry, Ref, Relative, RunLog, Stack
+from stoker.admin.views.steps import StepPage
 from stoker.errors import ArgumentError, NotFound
 from stoker.redaction.job_redactor import JobRedactor
-from stoker.storage.queries import job_rows
+from stoker.storage.queries import job_rows, step_rows
 from stoker.storage.queries.job_rows import JobRow, Relation
 from stoker.storage.queue import audit, run_reports
 from stoker.storage.transaction import Transaction
@@ -27,7 +30,7 @@ _STACK_TIMEOUT = 15.0
 def job(context: Context, job_id: int) -> JobInfo:
     while True:
         with take_snapshot(context) as snapshot:
-            row = _row(snapshot.tx, job_id)
+            row = read_row(snapshot.tx, job_id)
             info = _info(snapshot, row)
             # On PostgreSQL the job can change between two statements. If it did, read it again.
             seen = job_rows.states_and_runs(snapshot.tx, [job_id])
@@ -35,17 +38,39 @@ def job(context: Context, job_id: int) -> JobInfo:
             return info
 
 
+def step_page(
+    context: Context, job_id: int, name: str | None, cursor: str | None, limit: int
+) -> StepPage:
+    start = cursors.decode(cursor, [int, str]) if cursor else (0, "")
+    following = None
+    with take_snapshot(context) as snapshot:
+        tx = snapshot.tx
+        row = read_row(tx, job_id)
+        if name is None:
+            keys = step_rows.keys_after(tx, job_id, start, page_size(limit) + 1)
+            records = step_rows.read(tx, job_id, keys[:limit])
+            if len(keys) > limit and records:
+                following = cursors.encode(records[-1].position or step_rows.LAST, records[-1].key)
+            unstored = [] if following else steps.without_record(tx, row)
+        else:
+            records, unstored = steps.named(snapshot, row, name)
+        stored = steps.stored_values([*records, *steps.latest(tx, job_id)])
+        redactor = JobRedactor(snapshot.redactor, row.args, *stored)
+        return StepPage(steps.described(snapshot, row, redactor, records, unstored), following)
+
+
 def log(context: Context, job_id: int, run: int | None, after: int) -> RunLog:
     with take_snapshot(context) as snapshot:
         tx = snapshot.tx
-        row = _row(tx, job_id)
+        row = read_row(tx, job_id)
         if run is None:
             run = _last_started(tx, row)
         elif not 0 < whole_number(run, "run") <= row.run:
             raise NotFound(f"Job {job_id} has no run {run}.")
         lines = run_reports.log(tx, job_id, run)
-        # The checkpoint and result count too: a job may log a secret before storing it there.
-        redactor = JobRedactor(snapshot.redactor, row.args, row.checkpoint, row.result)
+        # What it has stored counts too: a job may log a secret before storing it.
+        stored = row.checkpoint, row.result, *steps.stored_values(steps.latest(tx, job_id))
+        redactor = JobRedactor(snapshot.redactor, row.args, *stored)
     shown = [
         LogEntry(
             line.number,
@@ -63,7 +88,7 @@ def log(context: Context, job_id: int, run: int | None, after: int) -> RunLog:
 
 def request_stack(context: Context, job_id: int) -> Stack:
     with context.database.write() as tx:
-        row = _row(tx, job_id)
+        row = read_row(tx, job_id)
         if row.state != State.PROCESSING:
             raise ArgumentError(f"Job {job_id} has no stack: it is {row.state}, not running.")
         if not _is_running(Snapshot(context, tx), row):
@@ -82,7 +107,7 @@ def stack(context: Context, job_id: int, wait: float) -> Stack | None:
 
 def _stack(context: Context, job_id: int) -> Stack | None:
     with take_snapshot(context) as snapshot:
-        row = _row(snapshot.tx, job_id)
+        row = read_row(snapshot.tx, job_id)
         asked = run_reports.stack(snapshot.tx, job_id)
         if asked is None:
             return None
@@ -105,7 +130,7 @@ def _is_running(snapshot: Snapshot, row: JobRow) -> bool:
     return row.state == State.PROCESSING and snapshot.is_alive(snapshot.server(row.server_id))
 
 
-def _row(tx: Transaction, job_id: int) -> JobRow:
+def read_row(tx: Transaction, job_id: int) -> JobRow:
     for row in job_rows.whole(tx, [checked_id(job_id, "job")]):
         return row
     raise not_found("job", job_id)
@@ -113,7 +138,10 @@ def _row(tx: Transaction, job_id: int) -> JobRow:
 
 def _info(snapshot: Snapshot, row: JobRow) -> JobInfo:
     tx = snapshot.tx
-    redactor = JobRedactor(snapshot.redactor, row.args)
+    records = steps.latest(tx, row.id)
+    redactor = JobRedactor(snapshot.redactor, row.args, *steps.stored_values(records))
+    shown = steps.described(snapshot, row, redactor, records, steps.without_record(tx, row))
+    parent = options_of(row).parent
     parents = job_rows.parents(tx, row.id, _MOST_RELATIVES + 1)
     children = job_rows.children(tx, row.id, _MOST_RELATIVES + 1)
     entries, runs = history(snapshot, row, redactor, bool(parents))
@@ -130,10 +158,15 @@ def _info(snapshot: Snapshot, row: JobRow) -> JobInfo:
         checkpoint=redactor.value(row.checkpoint),
         unique_key=row.unique_key and redactor.text(row.unique_key),
         limit_key=row.limit_key and redactor.text(row.limit_key),
+        fair_key=row.fair_key and redactor.text(row.fair_key),
         timeout=timeout,
         retries=retries,
         history=entries,
         runs=runs,
+        steps=shown,
+        more_steps=steps.count_beyond(tx, row.id, records),
+        step=next((each.name for each in reversed(shown) if each.is_current), None),
+        parent=Ref(parent, job_rows.task_names(tx, [parent]).get(parent, "")) if parent else None,
         parents=list(map(_relative, parents[:_MOST_RELATIVES])),
         children=list(map(_relative, children[:_MOST_RELATIVES])),
         more_parents=len(parents) > _MOST_RELATIVES,

@@ -59,6 +59,7 @@ class _HistoryBuilder:
         self._runs: list[RunInfo] = []
         self._ordinal = 0
         self._state: State | None = None
+        self._is_asleep = False
 
     def begin(self, row: JobRow, queue: str | None, due_at: float, has_parents: bool) -> None:
         state, message = State.ENQUEUED, f"Enqueued on {queue}." if queue else "Enqueued."
@@ -88,7 +89,8 @@ class _HistoryBuilder:
     def add_implied(self, state: State, seen: Event | JobRow) -> None:
         """Add the steps that have no event, up to the state in which the job was seen."""
         if self._state == State.SCHEDULED and state in (State.ENQUEUED, *_HAS_STARTED):
-            self._enter(HistoryEntry(State.ENQUEUED, to_datetime(seen.due_at), "due", "Fell due."))
+            message = "Woke up." if self._is_asleep else "Fell due."
+            self._enter(HistoryEntry(State.ENQUEUED, to_datetime(seen.due_at), "due", message))
         if state in _HAS_STARTED and self._state not in _HAS_STARTED and seen.started_at:
             self._start(seen, seen.started_at)
         if state == State.SUCCEEDED and self._state == State.PROCESSING and seen.finished_at:
@@ -177,8 +179,9 @@ class _HistoryBuilder:
                 outcome=entry.kind,
                 message=entry.message,
                 error=entry.error,
+                step=entry.step,
             )
-        self._state = entry.state
+        self._state, self._is_asleep = entry.state, entry.kind == "waiting"
 
     def _entry(self, event: Event) -> HistoryEntry:
         of_a_run = event.from_state in (State.PROCESSING, None)
@@ -188,6 +191,7 @@ class _HistoryBuilder:
             kind=event.kind,
             message=self._redactor.text(event.message),
             actor=event.actor,
+            step=event.step and self._redactor.text(event.step),
             server=self._snapshot.server_ref(event.server_id) if of_a_run else None,
             run=event.run if of_a_run else None,
             error=self._redactor.error(

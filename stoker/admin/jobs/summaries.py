@@ -24,15 +24,29 @@ def summaries(snapshot: Snapshot, rows: Sequence[JobRow]) -> list[JobSummary]:
         redactor = JobRedactor(snapshot.redactor, row.args)
         common = common_fields(snapshot, row, diagnoses.get(row.id))
         common["duration"] = durations.get(row.id)
+        common["step"] = current_step(redactor, row)
         shown.append(JobSummary(args=redactor.args(), error=listed_error(redactor, row), **common))
     return shown
 
 
 def listed_error(redactor: JobRedactor, row: JobRow) -> ErrorInfo | None:
-    if row.error_type is None:
-        return None
-    message = trim(redactor.text(row.error_message or ""), _LISTED_MESSAGE_LENGTH)
-    return ErrorInfo(row.error_type, message, redactor.text(row.error_traceback or ""))
+    return short_error(redactor, row.error_type, row.error_message, row.error_traceback)
+
+
+def short_error(
+    redactor: JobRedactor, kind: str | None, message: str | None, traceback: str | None = None
+) -> ErrorInfo | None:
+    error = redactor.error(kind, message, traceback)
+    return error and ErrorInfo(
+        error.type, trim(error.message, _LISTED_MESSAGE_LENGTH), error.traceback
+    )
+
+
+def current_step(redactor: JobRedactor, row: JobRow) -> str | None:
+    if row.state == State.PROCESSING and row.step:
+        return redactor.text(row.step)
+    name = row.waits_for.partition(":")[2] if row.wait and row.waits_for else ""
+    return redactor.text(name) if name else None
 
 
 def common_fields(snapshot: Snapshot, row: JobRow, diagnosis: Diagnosis | None) -> dict[str, Any]:
@@ -47,6 +61,7 @@ def common_fields(snapshot: Snapshot, row: JobRow, diagnosis: Diagnosis | None) 
         "run": row.run,
         "failures": row.failures,
         "diagnosis": diagnosis,
+        "waits_for": row.wait,
         "server": snapshot.server_ref(row.server_id),
         "progress": None if done is None else Progress(done, row.progress_total),
         "batch_id": row.batch_id,

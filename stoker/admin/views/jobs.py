@@ -5,8 +5,10 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
 
+from stoker.admin.views.steps import StepInfo
 from stoker.error_info import ErrorInfo
 from stoker.values.states import State
+from stoker.values.steps import Kind
 
 
 class Listing(StrEnum):
@@ -41,6 +43,10 @@ class Code(StrEnum):
     RETRYING = "retrying"
     AWAITING = "awaiting"
     PARENT_FAILED = "parent_failed"
+    SLEEPING = "sleeping"
+    SNOOZED = "snoozed"
+    AWAITING_SIGNAL = "awaiting_signal"
+    AWAITING_CHILDREN = "awaiting_children"
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +80,7 @@ class Diagnosis:
 
 @dataclass(frozen=True, slots=True)
 class Ref:
-    """A server, batch or schedule."""
+    """A server, batch, schedule or job. A job's name is its task."""
 
     id: int
     name: str
@@ -103,6 +109,10 @@ class JobSummary:
     args: Any
     error: ErrorInfo | None
     diagnosis: Diagnosis | None
+    #: What it waits for between two runs, if it does.
+    waits_for: Kind | None
+    #: The name of the step or the wait that it is in. A `JobInfo` also has the one it failed in.
+    step: str | None
     server: Ref | None
     progress: Progress | None
     batch_id: int | None
@@ -123,14 +133,16 @@ class HistoryEntry:
     state: State | None
     at: datetime
     #: created, due, started, succeeded, failed, interrupted, lost, requeued, deleted, restored,
-    #: edited, released, unneeded, gave_way, stop_requested, superseded, or omitted for a gap in a
-    #: long history.
+    #: edited, released, unneeded, gave_way, stop_requested, superseded, waiting, woken, or omitted
+    #: for a gap in a long history.
     kind: str
     message: str
     actor: str | None = None
     server: Ref | None = None
     run: int | None = None
     error: ErrorInfo | None = None
+    #: The step in which a run ended.
+    step: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +157,7 @@ class RunInfo:
     waited: float
     #: Seconds from its start to `silent_since`, or else to its end, or to now.
     duration: float
-    #: running, succeeded, failed, interrupted, lost, requeued or deleted.
+    #: running, succeeded, failed, waiting, interrupted, lost, requeued or deleted.
     outcome: str
     message: str
     error: ErrorInfo | None
@@ -156,6 +168,8 @@ class RunInfo:
     release: str | None = None
     #: When its server was last heard from, if it went silent during the run.
     silent_since: datetime | None = None
+    #: The step in which it ended.
+    step: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,12 +194,18 @@ class JobInfo(JobSummary):
     checkpoint: Any
     unique_key: str | None
     limit_key: str | None
+    fair_key: str | None
     #: These two are the job's own values, or else those last declared for its task.
     timeout: float | None
     retries: int | None
     #: Both lists are oldest first. Of a very long history, only the start and the end are given.
     history: list[HistoryEntry]
     runs: list[RunInfo]
+    #: Its latest steps and waits, then its early signals. `Admin.steps` has the `more_steps` too.
+    steps: list[StepInfo]
+    more_steps: int
+    #: The job whose fan-out made it. `parents` and `children` are those of `after=`.
+    parent: Ref | None
     parents: list[Relative]
     children: list[Relative]
     more_parents: bool

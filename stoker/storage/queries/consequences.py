@@ -7,9 +7,10 @@ from sqlalchemy import Exists, Select, exists, or_, select
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.queue import restores
+from stoker.storage.queue.steps import HAS_STEPS
 from stoker.storage.schema.queue import batches, dependencies, jobs
 from stoker.storage.transaction import Transaction, has_state_unindexed, sql
-from stoker.values.states import State
+from stoker.values.states import Action, State
 
 
 class Subject(NamedTuple):
@@ -25,10 +26,17 @@ class Subject(NamedTuple):
     batch_id: int | None
     task: str
     handling: int
+    waits_for: str | None
+    has_steps: bool
     #: Whether it has parents that have not ended as it needs them to.
     lacks_parents: bool
     #: Its state or, if it is deleted, the state of its `Deletion`.
     was: str | None
+
+    @property
+    def is_deleted(self) -> bool:
+        """A running job counts if its server has been asked to stop it for a Delete."""
+        return self.state == State.DELETED or self.stop_request == Action.DELETE
 
 
 class Child(NamedTuple):
@@ -48,8 +56,9 @@ _HAS_UNMET_LINK = or_(
     # It needs a success or a failure, and no parent has had one.
     _has_link("condition <> 'finished'") & ~_has_link("outcome = condition"),
 )
+_AWAITS_PARENTS = has_state_unindexed(State.AWAITING) & jobs.c.waits_for.is_(None)
 # Most jobs have no links, and so cost one lookup.
-_LACKS_PARENTS = _has_link("true") & (has_state_unindexed(State.AWAITING) | _HAS_UNMET_LINK)
+_LACKS_PARENTS = _has_link("true") & (_AWAITS_PARENTS | _HAS_UNMET_LINK)
 
 
 def subjects(tx: Transaction, ids: Sequence[int]) -> dict[int, Subject]:
@@ -70,7 +79,7 @@ def awaiting_children(
     """The Awaiting children of these jobs, and of these batches unless they have succeeded."""
     links = dependencies.c
     query = select(jobs.c.id, jobs.c.task, links.condition, jobs.c.batch_id).limit(limit)
-    query = query.where(jobs.c.id == links.child_id, has_state_unindexed(State.AWAITING))
+    query = query.where(jobs.c.id == links.child_id, _AWAITS_PARENTS)
     found: list[Child] = []
     if job_ids:
         of_jobs = (links.parent_id.is_not(None), tx.among(links.parent_id, job_ids))
@@ -86,5 +95,5 @@ def awaiting_children(
 @per_dialect
 def _subjects(dialect: Dialect) -> Select[Any]:
     given = select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
-    columns = (*jobs.c[Subject._fields[:-2]], _LACKS_PARENTS, jobs.c.state.label("was"))
+    columns = (*jobs.c[Subject._fields[:-3]], HAS_STEPS, _LACKS_PARENTS, jobs.c.state.label("was"))
     return select(*columns).where(dialect.among_selected(jobs.c.id, given))

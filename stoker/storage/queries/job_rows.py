@@ -21,7 +21,8 @@ from stoker.error_info import ErrorInfo
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import batches, dependencies, events, jobs, logs, schedules
 from stoker.storage.transaction import Transaction, sql
-from stoker.values.states import FINISHED
+from stoker.values.states import FINISHED, State
+from stoker.values.steps import Kind
 
 
 class JobRow(NamedTuple):
@@ -38,6 +39,7 @@ class JobRow(NamedTuple):
     server_id: int | None
     stop_request: str | None
     limit_key: str | None
+    fair_key: str | None
     batch_id: int | None
     schedule_id: int | None
     created_at: float
@@ -59,6 +61,10 @@ class JobRow(NamedTuple):
     result: str | None = None
     checkpoint: str | None = None
     unique_key: str | None = None
+
+    @property
+    def wait(self) -> Kind | None:
+        return wait_kind(self.state, self.waits_for)
 
 
 class Status(NamedTuple):
@@ -126,6 +132,11 @@ _COLUMNS: dict[str, tuple[ColumnElement[Any], ...]] = {
     "progress": tuple(jobs.c["id", "progress_done", "progress_total"]),
     "seen": tuple(jobs.c["id", "state", "run"]),
 }
+
+
+def wait_kind(state: str | None, waits_for: str | None) -> Kind | None:
+    """What a job waits for between two runs. A deleted one keeps its `waits_for` for a Restore."""
+    return Kind.of(waits_for) if waits_for and state in (State.SCHEDULED, State.AWAITING) else None
 
 
 def listed(tx: Transaction, ids: Sequence[int], *, tracebacks: bool = False) -> list[JobRow]:

@@ -6,7 +6,16 @@ from typing import Any
 
 from sqlalchemy import select
 
-from stoker.storage.queue import edits, limits, restarts, restores, servers, step_size, transitions
+from stoker.storage.queue import (
+    edits,
+    limits,
+    restarts,
+    restores,
+    servers,
+    step_size,
+    transitions,
+    waits,
+)
 from stoker.storage.queue.batches import reopen_batches
 from stoker.storage.queue.stale_links import mark_stale
 from stoker.storage.queue.transitions import LockedJob, Transition
@@ -15,6 +24,7 @@ from stoker.storage.transaction import Transaction, sql
 from stoker.values.actions import NO_EDIT, Edit, SkipCode, SkipReason, Target
 from stoker.values.servers import Liveness, ServerRecord
 from stoker.values.states import FINISHED, Action, State
+from stoker.values.steps import Kind
 
 #: How many jobs one transaction changes: enough to be quick, too few to hold up the queue.
 JOBS_PER_STEP = 500
@@ -30,8 +40,11 @@ class Instruction:
     #: For a Requeue with corrected arguments: the columns to change, and the arguments' names.
     columns: Mapping[str, Any] = field(default_factory=dict)
     corrected: Sequence[str] = ()
-    #: For a Requeue: the position of the first of the job's steps that it discards.
+    #: For a Requeue: the position and the name of the first of the job's steps that it discards.
     from_position: int | None = None
+    from_step: str = ""
+    #: For a Delete: whether the unfinished children of the jobs' fan-outs follow them.
+    children: bool = False
     #: Whether to skip a Scheduled job unless it is waiting for a retry.
     retries_only: bool = False
     #: Whether to skip a job that has finished.
@@ -133,6 +146,8 @@ class _Planner:
             return skip
         if instruction.action == Action.EDIT:
             return edits.plan(job, instruction.edit, instruction.actor, self._now)
+        if instruction.action == Action.WAKE:
+            return self._wake(job)
         if instruction.action == Action.RESTORE:
             plan = restores.plan(job, deletion, instruction.actor, self._now)
         elif instruction.action == Action.DELETE:
@@ -169,6 +184,15 @@ class _Planner:
                 return SkipReason(SkipCode.NOT_A_RETRY)
         return mismatch(job.state, job.run, job.stop_request, target)
 
+    def _wake(self, job: LockedJob) -> Transition | SkipReason:
+        actor = self._instruction.actor
+        if job.waits_for and job.state == State.SCHEDULED:
+            return waits.woken(job, min(job.due_at, self._now), f"Woken by {actor}.", actor)
+        if job.waits_for and job.state == State.AWAITING:
+            is_signal = Kind.of(job.waits_for) == Kind.SIGNAL
+            return SkipReason(SkipCode.NEEDS_SIGNAL if is_signal else SkipCode.NEEDS_CHILDREN)
+        return SkipReason(SkipCode.NOT_ASLEEP, (job.state,))
+
     def _delete(self, job: LockedJob) -> Transition | SkipReason:
         if job.state == State.DELETED:
             return SkipReason(SkipCode.ALREADY_IN_STATE, (job.state,))
@@ -195,6 +219,8 @@ class _Planner:
             changes |= {**instruction.columns, "checkpoint": None, restarts.COLUMN: job.run}
         if instruction.columns:
             message += f" Changed arguments: {', '.join(instruction.corrected)}."
+        if instruction.from_step:
+            message += f' It starts from the step "{instruction.from_step}".'
         state = State.SCHEDULED if due_at > self._now else State.ENQUEUED
         return Transition(job, state, "requeued", message, changes, actor=instruction.actor)
 

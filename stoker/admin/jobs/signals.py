@@ -1,0 +1,40 @@
+"""An operator's signal to a job."""
+
+import json
+from typing import Any
+
+from stoker.admin.context import Context, checked_id
+from stoker.errors import ArgumentError
+from stoker.serialization import exact_json, payload
+from stoker.storage.queue import signals
+from stoker.values.text import checked_name
+
+
+def send(context: Context, job_id: int, name: str, value: Any, from_text: bool) -> bool:
+    job_id, name = checked_id(job_id, "job"), checked_name(name, "A signal's name")
+    stored = payload.dump(_typed(value) if from_text else value, "The signal")
+    return context.database.write_with_retry(
+        lambda tx: signals.send(tx, job_id, name, stored, context.actor)
+    )
+
+
+def from_json(text: str | bytes) -> Any:
+    """Nothing at all is null."""
+    if not text.strip():
+        return None
+    try:
+        # Its errors say what is wrong, but its numbers are for typed parameters.
+        exact_json.loads(text)
+    except ArgumentError as error:
+        raise ArgumentError(f"The signal's value {error}.") from None
+    return json.loads(text)
+
+
+def _typed(text: str) -> Any:
+    """What a person typed: JSON, or else plain text unless it looks like a try at JSON."""
+    try:
+        return from_json(text)
+    except ArgumentError:
+        if text.lstrip().startswith(("{", "[", '"')):
+            raise
+        return text.strip()
