@@ -44,6 +44,12 @@ class ScheduleSpec:
     limit_key: str | None
     #: A dumped `JobOptions`.
     options: str | None
+    fair_key: str | None = None
+
+    def arguments(self) -> EncodedArguments:
+        """The arguments of one of its jobs."""
+        limit_keys, fair_keys = ([key] if key else None for key in (self.limit_key, self.fair_key))
+        return EncodedArguments([self.args], limit_keys, fair_keys=fair_keys)
 
     def as_options(self) -> "ScheduleOptions":
         """The options from which `schedule_spec` would make it again."""
@@ -97,6 +103,7 @@ def schedule_spec(
             args=arguments.args[0],
             limit_key=arguments.limit_keys[0] if arguments.limit_keys else None,
             options=job_spec.options,
+            fair_key=arguments.fair_keys[0] if arguments.fair_keys else None,
         )
     except StokerError as error:
         raise ConfigurationError(f"Schedule {name}: {error}") from None

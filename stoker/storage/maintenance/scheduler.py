@@ -1,6 +1,7 @@
 """Turning a schedule's due times into jobs."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import delete, func, select
@@ -162,8 +163,7 @@ def _job(
         schedule_id=schedule.id,
         options=JobOptions.load(spec.options)._replace(due_at=due_at).dump(),
     )
-    keys = None if spec.limit_key is None else [spec.limit_key]
-    return job_spec, EncodedArguments([spec.args], keys, ids, redactor)
+    return job_spec, replace(spec.arguments(), ids=ids, redactor=redactor)
 
 
 def _overlapping_jobs(tx: Transaction, schedule_ids: Sequence[int]) -> dict[int, int]:

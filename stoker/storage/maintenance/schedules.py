@@ -204,6 +204,7 @@ def stored(row: Any) -> StoredSchedule:
         args=row.args,
         limit_key=row.limit_key,
         options=row.options,
+        fair_key=row.fair_key,
     )
     own = {name: getattr(row, name) for name in StoredSchedule.__slots__ if name != "spec"}
     if row.retired_at == HIDDEN:
