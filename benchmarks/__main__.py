@@ -16,8 +16,8 @@ from benchmarks.harness.backends import DATABASES, Backends
 from benchmarks.harness.processes import LOCAL
 from benchmarks.harness.report import Report
 from benchmarks.harness.runner import QUICK, Runner, Sizes, matches, progress
-from benchmarks.libraries.contenders import ALL
-from benchmarks.suites import features, pages, peers, production, scale, workers
+from benchmarks.libraries.contenders import ALL, DBOS
+from benchmarks.suites import features, pages, peers, production, scale, steps, workers
 
 SUITES = {
     "peers": peers,
@@ -26,10 +26,11 @@ SUITES = {
     "features": features,
     "production": production,
     "workers": workers,
+    "steps": steps,
 }
 _COUNT = click.IntRange(1)
 _CHOICES = {f"Scenarios of {name}": suite.SCENARIOS for name, suite in SUITES.items()} | {
-    "Contenders": list(dict.fromkeys(each.name for each in ALL))
+    "Contenders": list(dict.fromkeys(each.name for each in (*ALL, DBOS)))
 }
 
 
@@ -58,7 +59,9 @@ def _list_option(*names: str, help: str, callback: Any = _split) -> Any:
 @_list_option("--size", "scales", help="For production: small, large. Default: both.")
 @click.option("--jobs", type=_COUNT, help="Jobs in a drain. Default: 50,000.")
 @click.option("--backlog", type=click.IntRange(1_000), help="A full database. Default: 1,000,000.")
-@click.option("--rounds", type=_COUNT, help="For a median. Default: 3; production, workers 1.")
+@click.option(
+    "--rounds", type=_COUNT, help="For a median. Default: 3; production, workers, steps 1."
+)
 @click.option("--samples", type=_COUNT, help="Requests for each page. Default: 20.")
 @click.option("--factor", type=click.FloatRange(0.01), help="Scales all other sizes. Default: 1.")
 @click.option("--quick", is_flag=True, help="Tiny sizes, only to see that everything runs.")

@@ -22,6 +22,7 @@ class Deployment:
         self.app = app
         self.admin = app.admin
         self.tasks = declare(app)
+        self.target = "benchmarks.workload.server_app:app"
         self.times = times
         self._env = {
             "STOKER_DATABASE_URL": app.settings.url,
@@ -60,7 +61,7 @@ class Deployment:
     def server(
         self, *options: str, ready: bool = True, grace: float = 10, **env: str
     ) -> Iterator[Process]:
-        command = [STOKER, "server", "benchmarks.workload.server_app:app", *options]
+        command = [STOKER, "server", self.target, *options]
         with running(command, self._env | env, grace=grace) as server:
             if ready:
                 wait_until(lambda: self.admin.servers(gone=0), "the server to start", 0.02)

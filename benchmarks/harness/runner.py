@@ -29,7 +29,7 @@ class Sizes:
     delays: tuple[float, ...] = (0, 2, 20)
     #: Which of its two sizes each `production` scenario runs at.
     scales: tuple[str, ...] = ("small", "large")
-    #: The rounds of `production` and `workers`, which take longer than the other suites.
+    #: The rounds of `production`, `workers` and `steps`, which take longer than the other suites.
     production_rounds: int = 1
 
     @property

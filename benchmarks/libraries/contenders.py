@@ -22,6 +22,7 @@ REQUIREMENTS = {
     "huey": ["huey~=3.6"],
     "celery": ["celery[redis]~=5.7", *_REAL_APP],
     "procrastinate": ["procrastinate~=3.10", "psycopg[binary]"],
+    "dbos": ["dbos~=3.9"],
 }
 
 
@@ -65,6 +66,7 @@ _CELERY = "celery --app {app} worker"
 _ALONE = "--without-gossip --without-mingle --without-heartbeat"
 _SOLO = f"--pool solo --hostname w{{number}} {_ALONE}"
 
+DBOS = Contender("dbos", "DBOS", "postgres", "{app}")
 CONTENDERS = [
     *(
         Contender(f"stoker-{db}-{kind}", f"Stoker ({title})", db, _STOKER, 1, variant, 1, env)

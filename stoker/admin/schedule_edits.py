@@ -140,8 +140,7 @@ def _call(
     name = old.task if task in (None, old.task) else task_name(snapshot, str(task))
     if name == old.task and not kwargs:
         known = tasks.known(snapshot.tx, [name]).get(name)
-        keys = None if old.limit_key is None else [old.limit_key]
-        return known.spec if known else _undeclared(old), EncodedArguments([old.args], keys), []
+        return known.spec if known else _undeclared(old), old.arguments(), []
     declared = DeclaredTask(snapshot, name)
     encoded, names = declared.merge(old.args, kwargs, from_text, has_run=False)
     if name != old.task:

@@ -336,6 +336,21 @@ turns = keyed_table(
     "stoker_turns", key("queue"), key("task"), key("handling", Integer), required("last_keys", Text)
 )
 
+# What each server's code says about a limit that tasks share: a `SharedLimit`, as JSON.
+shared_limits = keyed_table(
+    "stoker_shared_limits", key("name"), key("server_id", Id), required("definition", Text)
+)
+
+# The tasks that a shared limit is refusing, and since when. `rank` is that of their first job.
+limit_waits = keyed_table(
+    "stoker_limit_waits",
+    key("name"),
+    key("task"),
+    required("rank", Integer),
+    required("since", Double),
+    required("expires_at", Double),
+)
+
 schedules = serial_table(
     "stoker_schedules",
     required("app", Name),

@@ -150,6 +150,22 @@ STEPS = [
         sa.Column("last_keys", sa.Text, nullable=False),
         sqlite_with_rowid=False,
     ),
+    create_table(
+        "stoker_shared_limits",
+        sa.Column("name", Name, primary_key=True),
+        sa.Column("server_id", Id, primary_key=True, autoincrement=False),
+        sa.Column("definition", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
+    ),
+    create_table(
+        "stoker_limit_waits",
+        sa.Column("name", Name, primary_key=True),
+        sa.Column("task", Name, primary_key=True),
+        sa.Column("rank", sa.Integer, nullable=False),
+        sa.Column("since", sa.Double, nullable=False),
+        sa.Column("expires_at", sa.Double, nullable=False),
+        sqlite_with_rowid=False,
+    ),
     *cause_parts.STEPS,
     # A publication refuses deletes from a table with no key, and a key would slow every enqueue.
     execute(
@@ -163,6 +179,7 @@ STEPS = [
     _tune("stoker_schedules", **_QUEUE),
     _tune("stoker_turns", **_QUEUE),
     _tune("stoker_permits", **_QUEUE),
+    _tune("stoker_limit_waits", **_QUEUE),
     _tune("stoker_counts", **_QUEUE),
     _tune("stoker_count_changes", **_QUEUE),
     _tune("stoker_stat_changes", **_QUEUE),
