@@ -8,7 +8,7 @@ from sqlalchemy import Update, and_, exists, null, select
 
 from stoker.error_info import ErrorInfo
 from stoker.storage.dialects.base import Dialect, Reply, per_dialect
-from stoker.storage.queue import run_stats, steps, transitions, waits
+from stoker.storage.queue import failure_handlers, run_stats, steps, transitions, waits
 from stoker.storage.queue.run_reports import update_running
 from stoker.storage.queue.servers import by_id as servers_by_id
 from stoker.storage.queue.transitions import LockedJob, Transition
@@ -31,7 +31,8 @@ def record(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
     successes = [run for run in runs if run.outcome == succeeded]
     others = [run for run in runs if run.outcome != succeeded]
     reply = succeed(tx, successes) if successes else None
-    # Both statements travel together, so the count is read after the lock.
+    handlers = failure_handlers.find(tx, [run.job_id for run in others if _may_fail(run)])
+    # These statements travel together, so the count is read after the lock.
     locked = _lock(tx, others)
     if reply and reply.count() < len(successes):
         refused = _not_succeeded(tx, successes)
@@ -48,7 +49,7 @@ def record(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
             stale.append((job, run))
     superseded = _not_yet_recorded(tx, stale)
     planned += [_supersede(job, run) for job, run in superseded]
-    transitions.apply(tx, planned)
+    failure_handlers.apply(tx, planned, handlers)
     waits.store(tx, waiting)
     run_stats.add(tx, ended)
     return [run for _, run in superseded]
@@ -84,6 +85,7 @@ def rescue_orphans(tx: Transaction) -> list[int]:
     """Requeue the Processing jobs whose server has ended, using no retry."""
     # This is separate from declaring a server dead, since its last claim may commit after that.
     orphans = transitions.lock(tx, _ORPHANED, limit=_RESCUES_PER_STEP)
+    handlers = failure_handlers.find(tx, [job.id for job in orphans])
     owners = servers_by_id(tx, [job.server_id for job in orphans])
     # A job that makes progress deserves more rescues.
     advanced = steps.stored_in_last_run(tx, [job.id for job in orphans if job.losses])
@@ -93,8 +95,15 @@ def rescue_orphans(tx: Transaction) -> list[int]:
         rescue = _rescue(job, f"Server {owner.name if owner else job.server_id} was lost")
         since = owner.seen_at if owner and owner.declared_dead else None
         planned.append(replace(_or_as_requested(rescue, tx.now), silent_since=since))
-    transitions.apply(tx, planned)
+    failure_handlers.apply(tx, planned, handlers)
     return [job.id for job in orphans]
+
+
+def _may_fail(run: Run) -> bool:
+    """Whether its job may fail for good."""
+    if run.outcome == Outcome.FAILED:
+        return run.retry_in is None
+    return run.outcome in (Outcome.LOST, Outcome.RELEASED)
 
 
 def _lock(tx: Transaction, runs: Sequence[Run]) -> dict[int, LockedJob]:
