@@ -47,6 +47,7 @@ class RunOptions(TypedDict, total=False):
     fair_key: str | None
     on_failure: Named | str | None
     retention: Duration | None
+    failed_retention: Duration | None
 
 
 class TaskOptions(RunOptions, total=False):
@@ -179,7 +180,8 @@ def _spec(
         threaded=given.get("threaded", False),
         fair_key=given.get("fair_key"),
         on_failure=_handler_name(given["on_failure"]) if "on_failure" in given else None,
-        retention=seconds(given["retention"], "retention") if "retention" in given else None,
+        retention=_optional_seconds(given, "retention"),
+        failed_retention=_optional_seconds(given, "failed_retention"),
     )
     if not isinstance(spec.threaded, bool):
         raise ArgumentError(f"threaded must be True or False, not {spec.threaded!r}.")
@@ -191,6 +193,10 @@ def _spec(
         if option in given:
             _check_template(option, given[option], function)
     return spec
+
+
+def _optional_seconds(given: dict[str, Any], option: str) -> float | None:
+    return seconds(given[option], option) if option in given else None
 
 
 def _handler_name(handler: object) -> str:

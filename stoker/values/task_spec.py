@@ -135,8 +135,9 @@ class TaskSpec:
     fair_key: str | None = None
     #: The name of the task that is enqueued when a job of this one fails for good.
     on_failure: str | None = None
-    #: For how many seconds its finished jobs are kept, if not as long as the settings say.
+    #: These replace the settings of the same names for its jobs.
     retention: float | None = None
+    failed_retention: float | None = None
 
     @property
     def limited(self) -> bool:

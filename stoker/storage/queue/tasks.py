@@ -56,6 +56,9 @@ def declare(tx: Transaction, app: str, declared: Iterable[TaskDeclaration]) -> N
                 "spec": _SPEC.dump_json(task.spec).decode(),
                 "parameters": json.dumps(task.parameters),
                 "defaults": json.dumps(task.defaults),
+                "on_failure": task.spec.on_failure,
+                "retention": task.spec.retention,
+                "failed_retention": task.spec.failed_retention,
             }
             for task in declared
         ],
