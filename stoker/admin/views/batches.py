@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from stoker.admin.views.jobs import Relative
+from stoker.admin.views.jobs import Ref, Relative
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +18,8 @@ class BatchInfo:
     outcome: Literal["unfinished", "succeeded", "failed"]
     created_at: datetime
     finished_at: datetime | None
+    #: For a fan-out: the job that made it, with its task's name, which is empty once it is removed.
+    job: Ref | None
 
 
 @dataclass(frozen=True, slots=True)
