@@ -2,15 +2,18 @@
 
 from typing import Annotated, Any
 
+import fastapi
 from fastapi import APIRouter
-from pydantic import ConfigDict, Field, StrictBool, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
 
+from stoker.admin.jobs import signals
 from stoker.admin.search.parser import listing
 from stoker.admin.views.actions import ActionReport, Consequence, Operation
 from stoker.values.actions import Target
 from stoker.values.states import Action
 
 from ..common.context import AdminDep
+from ..common.errors import ErrorBody
 from .arguments import ExactArguments
 from .models import ANY_CASE, DURATION, LISTS, Body
 
@@ -31,6 +34,11 @@ class Selection(Body):
 class Requeue(Selection):
     args: dict[str, Any] | None = Field(None, description="For one job: the arguments to change.")
     from_text: StrictBool = Field(False, description="Read strings as if typed in a form.")
+    from_step: str | None = Field(None, description="For one job: the step to start again from.")
+
+
+class Delete(Selection):
+    children: StrictBool = Field(False, description="Also their fan-outs' unfinished children.")
 
 
 class Destination(Body):
@@ -46,7 +54,7 @@ class Move(Destination, Selection):
     model_config = ConfigDict(json_schema_extra={"examples": [{"ids": [12], "queue": "QUEUE"}]})
 
 
-class Preview(Destination, Selection):
+class Preview(Destination, Requeue, Delete):
     action: ActionName
 
 
@@ -64,17 +72,45 @@ class Confirmation(Body):
     spread: float | str = Field(0, description=f"Requeued jobs fall due over this time. {DURATION}")
 
 
+class Signalled(BaseModel):
+    woken: bool = Field(description="False if the job has not come to it yet, or had it already.")
+
+
 @router.post("/jobs/requeue")
 def requeue_jobs(admin: AdminDep, body: Requeue, args: ExactArguments) -> ActionReport:
     """Run jobs again now. Without a `state`, those that have succeeded are skipped."""
-    result = admin.requeue(body.targets(), listing(body.state), args=args, from_text=body.from_text)
-    return ActionReport.of(result)
+    changes = body.model_dump(include={"from_text", "from_step"})
+    return ActionReport.of(admin.requeue(body.targets(), listing(body.state), args=args, **changes))
 
 
 @router.post("/jobs/delete")
-def delete_jobs(admin: AdminDep, body: Selection) -> ActionReport:
+def delete_jobs(admin: AdminDep, body: Delete) -> ActionReport:
     """Move jobs to Deleted, and stop those that are running."""
-    return ActionReport.of(admin.delete(body.targets(), listing(body.state)))
+    return ActionReport.of(
+        admin.delete(body.targets(), listing(body.state), children=body.children)
+    )
+
+
+@router.post("/jobs/wake")
+def wake_jobs(admin: AdminDep, body: Selection) -> ActionReport:
+    """End the sleep or the snooze of jobs now."""
+    return ActionReport.of(admin.wake(body.targets(), listing(body.state)))
+
+
+@router.post(
+    "/jobs/{job_id}/signals/{name:path}",
+    responses={409: {"model": ErrorBody, "description": "The job would never get the signal"}},
+)
+def send_signal(
+    admin: AdminDep,
+    job_id: int,
+    name: str,
+    value: Annotated[Any, fastapi.Body(examples=[{"by": "ops"}])] = None,
+) -> Signalled:
+    """The body is the signal's JSON value itself. An empty one is null."""
+    # FastAPI leaves the body unread unless its content type is JSON.
+    value = signals.from_json(value) if isinstance(value, bytes) else value
+    return Signalled(woken=admin.signal(job_id, name, value))
 
 
 @router.post("/jobs/restore")
@@ -92,7 +128,8 @@ def edit_jobs(admin: AdminDep, body: Move) -> ActionReport:
 @router.post("/jobs/preview")
 def preview_action(admin: AdminDep, body: Preview) -> list[Consequence]:
     """Say what else an action would do, such as start a child. Nothing changes."""
-    return admin.preview(body.action, body.targets(), listing(body.state), **body.destination())
+    options = body.model_dump(include={"args", "from_step", "children"}) | body.destination()
+    return admin.preview(body.action, body.targets(), listing(body.state), **options)
 
 
 @router.post("/operations")

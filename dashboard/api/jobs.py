@@ -12,6 +12,7 @@ from stoker.admin.facade.words import Direction
 from stoker.admin.search.parser import listing
 from stoker.admin.views.failures import FailureGroup
 from stoker.admin.views.jobs import JobInfo, JobPage, RunLog, Stack, Suggestion
+from stoker.admin.views.steps import StepPage
 from stoker.errors import NotFound
 
 from ..common.context import AdminDep
@@ -83,6 +84,18 @@ def group_failures(
 @router.get("/jobs/{job_id}")
 def read_job(admin: AdminDep, job_id: int) -> JobInfo:
     return admin.job(job_id)
+
+
+@router.get("/jobs/{job_id}/steps")
+def list_steps(
+    admin: AdminDep,
+    job_id: int,
+    name: Annotated[str | None, Query(description="Only this step, with its whole value.")] = None,
+    cursor: Cursor = None,
+    limit: Limit = PAGE_SIZE,
+) -> StepPage:
+    """All the job's steps and waits, oldest first, and then its early signals."""
+    return admin.steps(job_id, name=name, cursor=cursor, limit=limit)
 
 
 @router.get("/jobs/{job_id}/log")

@@ -39,18 +39,24 @@ def run_action(
     **options: Any,
 ) -> None:
     """`options` go to the action's method of `Admin`, or to `propose`."""
-    from stoker.admin.views.actions import ActionReport
+    from stoker.admin.views.actions import ActionReport, Effect
 
     if bool(ids) == bool(query.strip() or everything):
         raise click.UsageError("Give either job ids, or --query or --all.")
     if not ids:
+        for name in ("from_step", "children"):
+            if options.pop(name, None) not in (None, False):
+                raise click.UsageError(f"--{name.replace('_', '-')} goes with job ids.")
         run_bulk_action(admin, admin.propose(action, query, state, **options), yes, spread)
         return
     if spread:
         raise click.UsageError("--spread goes with --query or --all.")
     if action != Action.RESTORE:
-        found = admin.preview(action, ids, state, **options if action == Action.EDIT else {})
+        asked = {name: value for name, value in options.items() if name != "from_text"}
+        found = admin.preview(action, ids, state, **asked)
         _warn(found)
+        if action == Action.DELETE and any(each.effect == Effect.LEAVES_CHILDREN for each in found):
+            echo("--children deletes them too.", err=True)
         # Only a person at a terminal is asked. A script that gives ids goes ahead.
         if found and not yes and sys.stdin.isatty():
             click.confirm(f"{action.verb.title()} anyway?", abort=True, err=True)
@@ -59,7 +65,7 @@ def run_action(
         print_json(ActionReport.of(result))
     else:
         done = plural(len(result.changed) - len(result.stopping), "job")
-        echo(f"{action.verb.title()}d {done}.")
+        echo(f"{_done(action)} {done}.")
         for job_id in result.stopping:
             echo(f"Job {job_id} is being stopped, and is {action}d once its code has ended.")
         for job_id, reason in result.skipped:
@@ -100,10 +106,14 @@ def run_bulk_action(admin: Admin, operation: Operation, yes: bool, spread: float
     elif not operation.total:
         echo(f"Nothing to {verb} among {operation.description}.")
     else:
-        echo(f"{verb.title()}d {plural(operation.changed, 'job')}.")
+        echo(f"{_done(operation.action)} {plural(operation.changed, 'job')}.")
         if operation.skipped:
             why = f"stoker audit --entry {operation.audit_id} --outcome skipped"
             echo(f"Skipped {operation.skipped:,}. To see why, run: {why}")
+
+
+def _done(action: Action) -> str:
+    return "Woke" if action == Action.WAKE else action.participle.title()
 
 
 def _warn(consequences: list[Consequence]) -> None:

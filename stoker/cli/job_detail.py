@@ -8,10 +8,14 @@ from typing import TYPE_CHECKING
 from stoker.cli import output
 from stoker.cli.common import advised
 from stoker.cli.output import duration, echo, local_time, one_line
+from stoker.values.text import plural, trim
 
 if TYPE_CHECKING:
     from stoker.admin.views.jobs import Diagnosis, JobInfo, Link, Relative
+    from stoker.admin.views.steps import StepInfo, StepPage
 
+_STEP_HEADINGS = ("Step", "Kind", "Status", "Started", "Took", "Value", "Notes")
+_VALUE_SHOWN = 100
 _COMMANDS = {
     "job": "jobs show {}",
     "search": "jobs --query {}",
@@ -38,6 +42,7 @@ def print_job(job: JobInfo) -> None:
         {
             "State": job.state,
             "Diagnosis": _diagnosis(job.diagnosis) if job.diagnosis else None,
+            "Step": job.step,
             "Queue": job.queue,
             "Priority": job.priority or None,
             "Arguments": one_line(job.args),
@@ -55,10 +60,16 @@ def print_job(job: JobInfo) -> None:
             "Fair key": job.fair_key,
             "Batch": f"{job.batch.id} ({job.batch.name})" if job.batch else None,
             "Schedule": job.schedule.name if job.schedule else None,
+            "Made by": f"job {job.parent.id} ({job.parent.name})" if job.parent else None,
             "Parents": _relatives(job.parents, job.more_parents),
             "Children": _relatives(job.children, job.more_children),
         }
     )
+    if job.steps:
+        output.print_heading("Steps")
+        output.print_table(_STEP_HEADINGS, map(_step_row, job.steps), "")
+    if job.more_steps:
+        echo(f"For the other {job.more_steps:,}: {advised(f'jobs steps {job.id}')}")
     output.print_heading("History")
     output.print_table(
         ("Time", "State", "Run", "What happened", "Error"),
@@ -70,6 +81,33 @@ def print_job(job: JobInfo) -> None:
     )
     if job.error and job.error.traceback:
         echo(f"\n{job.error.traceback.rstrip()}")
+
+
+def print_steps(page: StepPage, *, whole: bool) -> None:
+    output.print_list(
+        page, _STEP_HEADINGS, map(_step_row, page.items), "It has no steps.", page.next
+    )
+    if whole and not output.wants_json():
+        for step in page.items:
+            for each in step.errors:
+                echo(f"Run {each.run}, {local_time(each.at)}: {each.error}")
+            echo(one_line(step.value))
+
+
+def _step_row(step: StepInfo) -> tuple[object, ...]:
+    value = None if step.value is None else trim(one_line(step.value), _VALUE_SHOWN)
+    notes = (
+        step.until and not step.finished_at and f"until {local_time(step.until)}",
+        step.actor and f"by {step.actor}",
+        step.batch_id and f"batch {step.batch_id}",
+        *(f"{count:,} {state}" for state, count in step.children.items()),
+        step.errors and f"{plural(len(step.errors), 'error')}, last {step.errors[-1].error}",
+    )
+    return (
+        *(step.name, step.kind, step.status, local_time(step.started_at), duration(step.duration)),
+        f"({step.value_bytes:,} bytes)" if step.is_value_omitted else value,
+        ", ".join(str(each) for each in notes if each),
+    )
 
 
 def _diagnosis(diagnosis: Diagnosis) -> str:

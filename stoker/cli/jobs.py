@@ -11,7 +11,7 @@ import click
 from stoker.cli import output
 from stoker.cli.common import AdminGroup, Command, cursor_option, limit_option, options
 from stoker.cli.job_actions import run_action, spread_option, yes_option
-from stoker.cli.job_detail import print_job
+from stoker.cli.job_detail import print_job, print_steps
 from stoker.cli.output import duration, echo, escape_json, local_time, one_line
 from stoker.cli.tasks import call_arguments
 from stoker.values.states import Action
@@ -93,8 +93,19 @@ def list_jobs(
 @group.command()
 @job_argument
 def show(admin: Admin, job_id: int) -> None:
-    """Show a job, its history and its diagnosis."""
+    """Show a job, its steps, its history and its diagnosis."""
     (output.print_json if output.wants_json() else print_job)(admin.job(job_id))
+
+
+@group.command()
+@job_argument
+@click.argument("name", required=False)
+@limit_option
+@cursor_option
+def steps(admin: Admin, job_id: int, name: str | None, limit: int, cursor: str | None) -> None:
+    """List a job's steps and waits, or show the one with this name and its whole value."""
+    page = admin.steps(job_id, name=name, cursor=cursor, limit=limit)
+    print_steps(page, whole=name is not None)
 
 
 @group.command()
@@ -172,6 +183,9 @@ _selection_options = options(
 @group.command()
 @spread_option
 @_selection_options
+@click.option(
+    "--from-step", metavar="NAME", help="For one job: run this step and later ones again."
+)
 def requeue(admin: Admin, **selection: Any) -> None:
     """Run jobs again now: those with these ids, or all that --query or --all finds."""
     run_action(admin, Action.REQUEUE, **selection)
@@ -192,9 +206,28 @@ def correct(admin: Admin, job_id: int, arguments: dict[str, str], **selection: A
 
 @group.command()
 @_selection_options
+@click.option("--children", is_flag=True, help="Also the unfinished children of their fan-outs.")
 def delete(admin: Admin, **selection: Any) -> None:
     """Delete jobs: those with these ids, or all that --query or --all finds."""
     run_action(admin, Action.DELETE, **selection)
+
+
+@group.command()
+@_selection_options
+def wake(admin: Admin, **selection: Any) -> None:
+    """End the sleep or the snooze of jobs now: by id, or all that --query or --all finds."""
+    run_action(admin, Action.WAKE, **selection)
+
+
+@group.command()
+@job_argument
+@click.argument("name")
+@click.argument("value", default="")
+def signal(admin: Admin, job_id: int, name: str, value: str) -> None:
+    """Send a job the signal NAME. VALUE is JSON, plain text, or - to read standard input."""
+    woken = admin.signal(job_id, name, sys.stdin.read() if value == "-" else value, from_text=True)
+    then = "and is woken" if woken else "for when it asks for it"
+    output.print_result({"woken": woken}, f'Job {job_id} has the signal "{name}", {then}.')
 
 
 @group.command()

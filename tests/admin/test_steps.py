@@ -1,9 +1,15 @@
 """What operators see of steps and waits, and what they can do to them."""
 
-import pytest
+import logging
+import re
+from contextlib import suppress
 
-from stoker import ArgumentError, SignalRefused
+import pytest
+from pydantic import SecretStr
+
+from stoker import ArgumentError, SignalRefused, current_job
 from stoker.storage.queue import fan_outs, steps
+from stoker.testing import isolated
 from stoker.values.runs import Outcome
 from stoker.values.steps import Wait
 from stoker.values.stored_json import to_text
@@ -174,3 +180,46 @@ def test_delete_offers_the_children_at_any_depth(scene, monkeypatch):
     assert sorted(scene.found(state="deleted")) == ids(parent, *unfinished)
     (entry,) = scene.admin.audit("action:delete").items
     assert (entry.target, entry.changed) == (f"job {parent.id}, with children", 6)
+
+
+@on_sqlite
+def test_secrets_in_steps_and_signals_are_hidden_wherever_they_were_copied(app):
+    log = logging.getLogger("shop")
+
+    def fetch_token():
+        log.warning("got tok-11111111")
+        return "tok-11111111"
+
+    def secret() -> SecretStr:
+        return SecretStr("typed-22222222")
+
+    @app.task
+    def child(note: str):
+        return note
+
+    @app.task(retries=0)
+    def fulfil(api_key: str):
+        job = current_job()
+        parts = [
+            job.step("fetch api token", fetch_token),
+            job.step("typed", secret).get_secret_value(),
+            job.step("login", dict, password="field-33333333")["password"],
+            job.wait_for("Password"),
+            job.wait_for("approval")["token"],
+            job.step("copy", str, api_key),
+        ]
+        text = job.step("join", " ".join, parts)
+        log.warning(job.fan_out("children", child, [{"note": text}]))
+        raise ValueError(text)
+
+    with isolated(app) as sandbox:
+        job = fulfil.enqueue("given-44444444")
+        app.admin.signal(job.id, "password", "bare-55555555")
+        app.admin.signal(job.id, "approval", {"token": "sent-66666666"})
+        with suppress(ValueError):
+            sandbox.run()
+        info, admin = app.admin.job(job.id), app.admin
+        shown = [info, admin.steps(job.id, name="join"), admin.job(job.id + 1), admin.audit()]
+        shown += [*admin.export(), *(admin.log(job.id, run.number) for run in info.runs)]
+    assert info.steps[-2].value == info.error.message == " ".join(["[hidden]"] * 6)
+    assert not re.findall(r"[a-z]+-\d{8}", repr(shown))

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from stoker.cli import main
 from stoker.error_info import ErrorInfo
+from tests.admin.test_steps import fan_out, waiting
 from tests.admin.test_workers import beat, worker
 from tests.support.machine import free_port, until
 from tests.support.scene import ids
@@ -257,3 +258,18 @@ def test_export_is_utf_8_whatever_the_terminals_encoding(scene, database_url):
     line = [sys.executable, "-m", "stoker", "jobs", "export", "--database", database_url]
     exported = subprocess.check_output(line, env=os.environ | {"PYTHONIOENCODING": "latin-1"})
     assert json.loads(exported)["args"] == {"city": "東京"}
+
+
+def test_steps_are_shown_and_waits_are_ended(scene, stoker):
+    job, asker = waiting(scene, "sleep", "nap", 60, charge="ch_1"), waiting(scene, "signal", "go")
+    shown = stoker(f"jobs show {job.id}")
+    assert "sleeping: It sleeps" in shown and '"ch_1"' in shown
+    assert "Woke 1 job." in stoker(f"jobs wake {job.id} {asker.id}", code=1)
+    assert stoker(f"""jobs signal {asker.id} go '{{"by": "ops"}}' --json""") == {"woken": True}
+    assert stoker(f"jobs steps {asker.id} go").endswith('{"by": "ops"}\n')
+    assert "goes with job ids" in stoker("jobs requeue --all --from-step nap", code=2)
+    assert 'discards the step "nap"' in stoker(f"jobs requeue {job.id} --from-step nap")
+    assert [step["name"] for step in stoker(f"jobs steps {job.id} --json")["items"]] == ["charge"]
+    fan_out(scene, job, 2)
+    assert "--children deletes them too" in stoker(f"jobs delete {job.id}")
+    assert "Deleted 2 jobs" in stoker(f"jobs delete {job.id} --children", code=1)

@@ -23,6 +23,7 @@ def test_no_generated_request_causes_a_server_error_or_violates_the_openapi_docu
     with scene.app.batch("import") as batch:
         scene.send.using(batch=batch).enqueue()
     scene.admin.add_recurring("daily", scene.send, cron="@daily")
+    scene.admin.signal(2, "approval", {"by": "ops"})
     scene.admin.propose("requeue")
 
     schema = schemathesis.openapi.from_asgi("/api/openapi.json", dashboard)
