@@ -20,11 +20,11 @@ compiled: install
 
 # Most tests wait on real processes, so more of them than cores run at once.
 test: compiled
-	$(BIN)/pytest --numprocesses 3
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # About a minute. It leaves out the tests that are marked slow, which tests/conftest.py explains.
 test-quick: compiled
-	$(BIN)/pytest --numprocesses 3 -m "not slow"
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not slow"
 
 # The whole suite, on the lowest version of each dependency that pyproject.toml allows.
 test-lowest:
@@ -33,7 +33,7 @@ test-lowest:
 	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
 		--requirements pyproject.toml --all-extras --editable .
 	.venv-lowest/bin/python -m compileall -q stoker dashboard
-	.venv-lowest/bin/pytest --numprocesses 3
+	.venv-lowest/bin/pytest --numprocesses 3 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

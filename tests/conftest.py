@@ -1,6 +1,8 @@
+import gc
 import os
 import shutil
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,23 @@ from tests.support.proxy import Proxy
 
 #: A test with one of these fixtures needs PostgreSQL, a browser or a server of its own.
 SLOW_FIXTURES = {"postgres", "project", "local", "remote", "shared", "browser"}
+#: The folders whose tests begin with Stoker's tables, and their modules that begin with none.
+WITH_TABLES = {
+    "admin",
+    "dashboard",
+    "redaction",
+    "runtime",
+    "scheduling",
+    "sentry",
+    "server",
+    "worker",
+}
+FIRST_USE = {"test_startup", "test_admission"}
+
+
+def pytest_collection_finish():
+    """What the imports have made lives to the end, so the garbage collector can skip it."""
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -56,20 +75,24 @@ def postgres_template(postgres):
     return _migrated(postgres.create_database())
 
 
-# A scene needs its tables at once, and copying them is much quicker than migrating.
+def _gets_tables(request):
+    """Copying them is much quicker than migrating. The other tests cover the first use."""
+    path = request.path.relative_to(Path(__file__).parent)
+    is_elsewhere = path.parts[0] in WITH_TABLES and path.stem not in FIRST_USE
+    return is_elsewhere or "scene" in request.fixturenames
 
 
 @pytest.fixture
 def sqlite_url(request, tmp_path):
-    if "scene" in request.fixturenames:
+    if _gets_tables(request):
         shutil.copy(request.getfixturevalue("sqlite_template"), tmp_path / "jobs.db")
     return f"sqlite:///{tmp_path / 'jobs.db'}"
 
 
 @pytest.fixture
 def postgres_url(request, postgres):
-    has_scene = "scene" in request.fixturenames
-    url = postgres.create_database(has_scene and request.getfixturevalue("postgres_template"))
+    template = _gets_tables(request) and request.getfixturevalue("postgres_template")
+    url = postgres.create_database(template)
     yield url
     postgres.drop_database(url)
 

@@ -234,6 +234,7 @@ batches = serial_table(
     Column("job_id", Id),
     Column("awaited", Boolean),
     Index("stoker_batches_finished", "finished_at"),
+    partial_index("stoker_batches_plain", "id", "job_id IS NULL"),
     partial_index("stoker_batches_awaited", "id", AWAITED_AND_FINISHED),
 )
 

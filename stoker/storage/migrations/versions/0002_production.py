@@ -109,6 +109,7 @@ STEPS = [
     add_column("stoker_events", sa.Column("step", sa.Text)),
     add_column("stoker_batches", sa.Column("job_id", Id)),
     add_column("stoker_batches", sa.Column("awaited", sa.Boolean)),
+    create_index("stoker_batches_plain", "stoker_batches", "id", "job_id IS NULL"),
     create_index(
         "stoker_batches_awaited", "stoker_batches", "id", "awaited AND finished_at IS NOT NULL"
     ),
