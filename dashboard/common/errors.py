@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from stoker.admin.context import InvalidArguments
-from stoker.errors import ArgumentError, NotFound, StokerError, StorageError
+from stoker.errors import ArgumentError, NotFound, SignalRefused, StokerError, StorageError
 from stoker.values.text import clean, trim
 
 from .context import current_user, is_api
@@ -70,6 +70,8 @@ def response_for(request: Request, error: Exception) -> Response:
             return JSONResponse({"detail": str(error), "fields": error.fields}, 422)
         case NotFound():
             return error_response(request, 404, str(error))
+        case SignalRefused():
+            return error_response(request, 409, str(error))
         case StorageError():
             # The message names the database, so anonymous visitors get a general one.
             trusted = current_user(request) or request.state.has_link_token
