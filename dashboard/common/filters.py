@@ -103,4 +103,4 @@ def shorten(text: str, limit: int = 200) -> str:
 _NUMBERS = (number, compact, percent, plural, rate, duration, when)
 _TEXTS = (as_json, as_call, short_task, shorten, abridged, sections)
 FILTERS: dict[str, Callable[..., Any]] = {each.__name__: each for each in (*_NUMBERS, *_TEXTS)}
-FILTERS["moment"] = to_datetime
+FILTERS |= {"moment": to_datetime, "as_line": _one_line}

@@ -13,6 +13,7 @@ from . import (
     recurring,
     run_form,
     servers,
+    steps,
     tasks,
 )
 
@@ -21,6 +22,7 @@ router = APIRouter()
 for _module in (
     overview,
     job,
+    steps,
     lists,
     actions,
     servers,

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Form, Request, Response
 
@@ -42,6 +42,14 @@ class Answer:
     warned_of: Annotated[str, Form()] = ""
     #: The browser's, for a time that is typed without one.
     timezone: Annotated[str, Form()] = "UTC"
+    #: The step to requeue from, and whether a Delete takes the children too.
+    from_step: Annotated[str, Form()] = ""
+    children: Annotated[bool, Form()] = False
+
+    def options(self, action: Action) -> dict[str, Any]:
+        if action == Action.REQUEUE:
+            return {"from_step": self.from_step or None}
+        return {"children": self.children} if action == Action.DELETE else {}
 
     def destination(self, admin: Admin) -> Destination:
         priority, at = self.priority.strip(), self.at.strip()
@@ -87,12 +95,13 @@ def act_on_selected(
             return respond("results/selection.html", result=admin.edit(targets, **destination))
         except ArgumentError as error:
             return ask(error=str(error))
+    options = answer.options(action)
     # Restore is the way to undo, so it takes one click.
     if not answer.confirmed and action != Action.RESTORE:
-        found = admin.preview(action, targets)
+        found = admin.preview(action, targets, **options)
         if found or action == Action.DELETE:
-            return respond("results/confirm.html", consequences=found)
-    return respond("results/selection.html", result=getattr(admin, action)(targets))
+            return respond("results/confirm.html", consequences=found, answer=answer)
+    return respond("results/selection.html", result=getattr(admin, action)(targets, **options))
 
 
 @router.post("/operations")

@@ -79,13 +79,13 @@ def _spans(job: JobInfo) -> list[Span]:
     lengths = []
     previous_end = job.created_at
     for run in job.runs:
-        lengths.append(("waiting", max((run.started_at - previous_end).total_seconds(), 0)))
+        lengths.append(("idle", max((run.started_at - previous_end).total_seconds(), 0)))
         lengths.append((run.outcome, run.duration))
         previous_end = run.finished_at or job.now
         if run.silent_since:
             lengths.append(("silent", max((previous_end - run.silent_since).total_seconds(), 0)))
     if job.runs and job.state not in (*FINISHED, State.PROCESSING):
-        lengths.append(("waiting", max((job.now - previous_end).total_seconds(), 0)))
+        lengths.append(("idle", max((job.now - previous_end).total_seconds(), 0)))
     total = sum(seconds for _, seconds in lengths) or 1
     # A run of a millisecond after a wait of an hour must still be visible.
     shares = [max(seconds / total, _THINNEST_SPAN) for _, seconds in lengths]

@@ -22,6 +22,9 @@ class Links:
     def job(self, job_id: int | str) -> str:
         return url(self.request, f"/jobs/{job_id}")
 
+    def steps(self, job_id: int, name: str | None = None) -> str:
+        return url(self.request, f"/jobs/{job_id}/steps", name=name)
+
     def jobs(self, listing: str | None = None, query: str = "", **qualifiers: object) -> str:
         search = f"{query} {build_query(**qualifiers)}".strip()
         return url(self.request, f"/jobs/{listing or Listing.ALL}", q=search)

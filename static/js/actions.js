@@ -42,12 +42,12 @@
     const body = new FormData(form, button);
     const address = button.getAttribute("formaction") ?? form.getAttribute("action");
     if (button.dataset.confirm && !(await ask(button))) return;
-    dismiss(form);
+    if (!("stays" in form.dataset)) dismiss(form);
     sending.add(button);
     document.documentElement.classList.add("sending");
     const selected = button.hasAttribute("formaction") ? [] : body.getAll("job");
     // Requests are chained here, because htmx settles a queued request's promise before sending it.
-    const send = () => htmx.ajax("POST", address, { source: toasts, target: toasts, swap: "beforeend", body, selected });
+    const send = () => htmx.ajax("POST", address, { source: toasts, target: toasts, swap: "beforeend", body, selected, form });
     const sent = (lastSent = lastSent.then(send));
     await sent;
     if (sent === lastSent) document.documentElement.classList.remove("sending");
@@ -84,6 +84,7 @@
 
   htmx.on("htmx:after:swap", ({ detail: { ctx } }) => {
     if (!ctx.body) return;
+    if (ctx.form && "stays" in ctx.form.dataset) dismiss(ctx.form);
     const dialog = toasts.querySelector(":scope > dialog:last-child");
     if (dialog) return open(dialog);
     document.dispatchEvent(new CustomEvent("stoker:acted", { detail: ctx.selected }));
@@ -93,6 +94,12 @@
   });
 
   document.addEventListener("stoker:action-failed", ({ detail: message }) => {
+    const refusal = document.querySelector("dialog:modal [data-stays] [role=alert]");
+    if (refusal) {
+      refusal.hidden = false;
+      refusal.querySelector("p").textContent = message;
+      return;
+    }
     const toast = fromTemplate("error-toast");
     toast.querySelector("div").textContent = message;
     toasts.append(toast);
