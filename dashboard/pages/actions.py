@@ -27,7 +27,7 @@ from .responses import fragment
 
 router = APIRouter()
 
-_SELECTED_JOB = re.compile(r"(\d{1,18}):([a-z]+):(\d{1,9})")
+_SELECTED_JOB = re.compile(r"(\d{1,18}):([a-z]+)(?::(\d{1,9}))?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +99,7 @@ def act_on_selected(
     # Restore is the way to undo, so it takes one click.
     if not answer.confirmed and action != Action.RESTORE:
         found = admin.preview(action, targets, **options)
-        if found or action == Action.DELETE:
+        if found or answer.from_step or action == Action.DELETE:
             return respond("results/confirm.html", consequences=found, answer=answer)
     return respond("results/selection.html", result=getattr(admin, action)(targets, **options))
 
@@ -170,7 +170,8 @@ def _target(value: str) -> Target:
     match = _SELECTED_JOB.fullmatch(value)
     if match is None:
         raise ArgumentError(f"A job must be given as id:state:run, not {trim(value, 60)!r}.")
-    return Target(int(match[1]), parse_enum(State, match[2], "state"), int(match[3]))
+    run = int(match[3]) if match[3] else None
+    return Target(int(match[1]), parse_enum(State, match[2], "state"), run)
 
 
 def _move_dialog(

@@ -21,7 +21,7 @@ def test_steps_are_in_order_as_text_and_the_failed_one_is_marked(orders, operato
     job = orders.place("fail")
     page = operator.open(f"/jobs/{job.id}")
     assert names(page) == ["reserve", NAME, "book"]
-    assert current(page).startswith("book Failed ZeroDivisionError")
+    assert current(page).startswith("book Failed") and "ZeroDivisionError" in current(page)
     assert "shelf 49" in page.one(id="step-1").one("details").text
     assert "[hidden]" in page.one(id="step-2").text
     assert "sk-live" not in page.source and not page.all("x-evil")
@@ -65,7 +65,7 @@ def test_a_sleeper_is_woken(scene, orders, operator):
     job = orders.place("sleep")
     assert "Sleeping" in operator.open("/jobs/scheduled").row(job).text
     page = operator.open(f"/jobs/{job.id}")
-    assert current(page).startswith("cool-off Sleep Sleeping Wakes in")
+    assert current(page).startswith("cool-off Sleep Sleeping") and "Wakes in" in current(page)
     assert "1 job woken" in operator.press(page, "Wake").content.text
     orders.run()
     assert scene.state(job) == "succeeded"
@@ -76,7 +76,7 @@ def test_requeue_says_first_what_it_discards(orders, operator):
     job = orders.place("nothing")
     page = operator.open(f"/jobs/{job.id}")
     assert "afresh" in operator.press(page, "Requeue").one("dialog", open=None).text
-    asked = operator.press(page.one(id="step-2"), "From here")
+    asked = operator.press(page.one(id="step-2"), "Requeue from here")
     assert "discards" in asked.content.text and NAME in asked.content.text
     operator.press(asked, "Requeue")
     assert names(operator.open(f"/jobs/{job.id}")) == ["reserve"]
