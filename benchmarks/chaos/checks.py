@@ -12,9 +12,10 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.chaos import workload
+from benchmarks.chaos import ledger, workload
 from benchmarks.chaos.clients import ClientLog
 from benchmarks.chaos.ledger import Run
+from benchmarks.chaos.step_checks import STEP_CHECKS
 from tests.support.processes import is_running
 
 #: Stoker enforces a rate when it claims. On a busy machine a job may start this many seconds later.
@@ -24,20 +25,23 @@ _MAY_FAIL = (*workload.doomed.names, *workload.at_most_once.names)
 
 class Observations:
     def __init__(
-        self,
-        client_log: ClientLog,
-        runs_by_job: dict[int, list[Run]],
-        reserving_servers: list[int],
-        directory: Path,
+        self, client_log: ClientLog, reserving_servers: list[int], directory: Path
     ) -> None:
         self.client_log = client_log
-        self.runs_by_job = runs_by_job
+        self.runs_by_job = ledger.read(directory)
+        self.effects = ledger.read_calls(directory, "effects")
+        self.answers = ledger.read_calls(directory, "answers")
         #: The process ids of the servers that had `queue_workers`.
         self.reserving_servers = reserving_servers
         self.directory = directory.resolve()
         self.admin = workload.app.admin
         self.jobs = {job["id"]: job for job in map(json.loads, self.admin.export())}
         self.info = cache(self.admin.job)
+        #: The jobs that fan-outs have made, by their parent.
+        self.children: dict[int, list[int]] = {}
+        for job_id, job in sorted(self.jobs.items()):
+            if job["task"] in workload.part.names:
+                self.children.setdefault(job["args"]["parent"], []).append(job_id)
 
     def of_task(self, name: str) -> list[Run]:
         found = (each for runs in self.runs_by_job.values() for each in runs if each.task == name)
@@ -54,11 +58,16 @@ def no_job_is_lost_or_left_unfinished(observed: Observations) -> Iterator[str]:
     client_log = observed.client_log
     for job_id in client_log.jobs - observed.jobs.keys():
         yield f"Job {job_id} was acknowledged, and is gone."
+    # A deleted child fails its parent, whose Requeue then revives it.
+    deleted = client_log.deleted.difference(
+        *(observed.children.get(parent, ()) for parent in client_log.requeues)
+    )
     for job_id, job in observed.jobs.items():
-        allowed = {"failed"} if job["task"] in _MAY_FAIL else set()
+        lost_a_child = client_log.deletes.keys() & observed.children.get(job_id, ())
+        allowed = {"failed"} if job["task"] in _MAY_FAIL or lost_a_child else set()
         allowed |= set() if job["task"] in workload.doomed.names else {"succeeded"}
         allowed |= {"deleted"} if job_id in client_log.deletes else set()
-        if job["state"] not in ({"deleted"} if job_id in client_log.deleted else allowed):
+        if job["state"] not in ({"deleted"} if job_id in deleted else allowed):
             yield f"Job {job_id} ({job['task']}) is {job['state']}."
 
 
@@ -194,6 +203,7 @@ CHECKS: list[Callable[[Observations], Iterator[str]]] = [
     unique_keys_hold,
     continuations_follow_their_parents,
     batches_are_whole_and_closed,
+    *STEP_CHECKS,
     the_stored_counts_are_right,
     no_process_is_left,
 ]

@@ -6,15 +6,27 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from benchmarks.chaos import workload
-from stoker import Job, StorageError, Task
+from stoker import Job, SignalRefused, StorageError, Task
 
 _STEPS_PER_WAVE = 10
 _STEP_PAUSE = 0.08
-_TARGETS = {"processing": 4, "enqueued": 2, "scheduled": 1, "failed": 1, "deleted": 1}
+#: How many jobs an action takes from each list, for each of its searches.
+_TARGETS = {
+    "processing": 4,
+    "enqueued": 2,
+    "scheduled": 1,
+    "awaiting": 1,
+    "failed": 1,
+    "deleted": 1,
+}
+_ORDERS, _PARTS = (
+    " ".join(f"task:{name}" for name in names) for names in (workload.ORDERS, workload.part.names)
+)
 
 #: A kind of enqueue, with the probability that a step makes it.
 _Special = tuple[Callable[[], list[Job[Any]]], float]
@@ -43,6 +55,8 @@ class ClientLog:
     deletes: Counter[int] = field(default_factory=Counter)
     #: Jobs whose last action was an acknowledged Delete.
     deleted: set[int] = field(default_factory=set)
+    #: The value of each job's signal, once that was acknowledged.
+    signals: dict[int, str] = field(default_factory=dict)
 
 
 class Producer:
@@ -56,6 +70,7 @@ class Producer:
             *self._special_jobs_of("threaded"),
             (self._continuation, 0.5),
             (self._batch, 0.1),
+            (self._orders, 0.2),
         ]
         self._is_first_step = True
         self._stopped = False
@@ -71,6 +86,30 @@ class Producer:
             with suppress(StorageError):
                 self._step(min(len(jobs) + per_step, until_total))
             time.sleep(_STEP_PAUSE)
+
+    def send_late_signals(self) -> None:
+        """A job with a timeout may have only just stopped waiting, or be about to."""
+        for job in workload.app.admin.jobs("awaiting", _ORDERS).items:
+            if job.id not in self._client_log.signals:
+                self._signal(job.id)
+
+    def _signal(self, job_id: int) -> None:
+        value = f"approved {job_id}"
+        with suppress(SignalRefused):
+            workload.app.job(job_id).signal("approval", value)
+            self._client_log.signals[job_id] = value
+
+    def _orders(self) -> list[Job[Any]]:
+        """A job of each mode. One gets its signal early, one late, and one races its timeout."""
+        timeouts = [None, None, self._random.uniform(0, 2 * _STEP_PAUSE)]
+        tasks = self._random.sample([*workload.order, workload.order_on_loop], len(timeouts))
+        jobs = []
+        for task, timeout in zip(tasks, timeouts, strict=True):
+            [seconds] = self._random.choices([0.1, 2], weights=[5, 1])
+            jobs.append(job := task.enqueue(seconds, timeout))
+            self._client_log.jobs.add(job.id)
+        self._signal(jobs[0].id)
+        return jobs
 
     def _special_jobs_of(self, mode: str) -> list[_Special]:
         task = attrgetter(mode)
@@ -94,6 +133,7 @@ class Producer:
             if self._random.random() < chance or self._is_first_step:
                 jobs.update(job.id for job in enqueue())
         self._is_first_step = False
+        self.send_late_signals()
         task = self._random.choice([workload.quick.plain, *workload.quick, workload.on_loop])
         calls = [{"seconds": self._random.choice([0, 0.002])}] * (until_total - len(jobs))
         jobs.update(job.id for job in task.enqueue_many(calls))
@@ -150,7 +190,7 @@ class Operator:
 
     def _pick(self) -> list[int]:
         picked = set()
-        for state, count in _TARGETS.items():
-            listed = [job.id for job in workload.app.admin.jobs(state).items]
+        for (state, count), search in product(_TARGETS.items(), ("", _ORDERS, _PARTS)):
+            listed = [job.id for job in workload.app.admin.jobs(state, search).items]
             picked.update(self._random.sample(listed, min(count, len(listed))))
         return sorted(picked)

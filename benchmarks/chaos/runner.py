@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from benchmarks.chaos import ledger, workload
+from benchmarks.chaos import workload
 from benchmarks.chaos.checks import CHECKS, Observations
 from benchmarks.chaos.clients import ClientLog, Operator, Producer
 from benchmarks.chaos.cluster import SIZE, Cluster
@@ -68,12 +68,10 @@ def run_chaos(database: str, jobs: int, faults: int, seed: int, directory: Path)
             kinds[kind]()
             cluster.replace_ended()
             wave.result()
-        _drain(cluster)
+        _drain(cluster, producer)
         violations = {"servers end only when told to": cluster.stop()}
 
-        observed = Observations(
-            client_log, ledger.read(directory), cluster.reserving_servers(), directory
-        )
+        observed = Observations(client_log, cluster.reserving_servers(), directory)
         violations |= {check.__name__.replace("_", " "): list(check(observed)) for check in CHECKS}
         figures = _figures(observed) | {"seconds": round(time.monotonic() - started)}
     return Result(figures, Counter(plan), violations)
@@ -92,28 +90,38 @@ def _restart(postgres: Postgres, rng: random.Random) -> None:
     postgres.start()
 
 
-def _drain(cluster: Cluster) -> None:
+def _drain(cluster: Cluster, producer: Producer) -> None:
     admin = workload.app.admin
     admin.pause_recurring("every second")
     cluster.wait_for_healthy(SIZE)
     counts, changed_at = None, time.monotonic()
     while time.monotonic() - changed_at < _STUCK_AFTER:
+        producer.send_late_signals()
         before, counts = counts, admin.counts()
         if counts != before:
             changed_at = time.monotonic()
         elif not any(counts[state] for state in UNFINISHED):
             return
-        time.sleep(0.5)
+        time.sleep(0.2)
 
 
 def _figures(observed: Observations) -> dict[str, int]:
     repeated = observed.repeated()
     histories = Counter(kind for job_id in repeated for kind in observed.history(job_id))
+    approvals = [
+        each[0].value for (_, name), each in observed.answers.items() if name == "approval"
+    ]
     return {
         "jobs acknowledged": len(observed.client_log.jobs),
         "runs in the ledger": sum(map(len, observed.runs_by_job.values())),
         "jobs that ran more than once": len(repeated),
         "of those, rescued from a lost server": histories["lost"],
         "of those, with a superseded run": histories["superseded"],
+        "steps begun": sum(map(len, observed.effects.values())),
+        "values given to runs": sum(map(len, observed.answers.values())),
+        "signals accepted": len(observed.client_log.signals),
+        "waits that timed out": approvals.count(workload.TIMED_OUT),
+        "fan-outs": len(observed.children),
+        "failure handlers": sum(j["task"] == workload.handler.name for j in observed.jobs.values()),
         **Counter(job["state"] for job in observed.jobs.values()),
     }

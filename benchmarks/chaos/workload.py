@@ -7,14 +7,16 @@ import os
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from uuid import uuid4
 
-from benchmarks.chaos.ledger import recording_run
+from benchmarks.chaos.ledger import record_call, recording_run
 from stoker import Stoker, Task, current_job
 
 CONCURRENCY = 2
 RATE, RATE_PERIOD = 40, 4
 SERVER_TIMEOUT = 3
 RESERVED_QUEUE, QUEUE_WORKERS = "reserved", 2
+PARTS, TIMED_OUT = 3, "timed out"
 _STEP = 0.05
 
 app = Stoker(
@@ -69,6 +71,11 @@ def quick(seconds: float = 0) -> str:
     return work(seconds)
 
 
+@task
+def handler(job_id: int) -> str:
+    return work(0)
+
+
 @both()
 def slow() -> str:
     return work(3)
@@ -101,7 +108,7 @@ def flaky() -> str:
         return token
 
 
-@both(retries=1)
+@both(retries=1, on_failure=handler)
 def doomed() -> str:
     with recording_run():
         raise ValueError("Every attempt fails")
@@ -137,7 +144,7 @@ def crashing() -> str:
         return token
 
 
-@both(rescues=0)
+@both(rescues=0, on_failure=handler)
 def at_most_once() -> str:
     return work(0.1)
 
@@ -160,6 +167,82 @@ def unique() -> str:
 @both(queue=RESERVED_QUEUE)
 def reserved() -> str:
     return work(0.1)
+
+
+@both()
+def part(parent: int, number: int) -> str:
+    return work(0.05 * (PARTS - number))
+
+
+def _begin_effect(name: str) -> str:
+    record_call("effects", name, current_job().idempotency_key)
+    if name == "charge" and current_job().attempt == 1:
+        raise ConnectionError("The first attempt always fails")
+    return uuid4().hex
+
+
+def effect(name: str, seconds: float) -> str:
+    value = _begin_effect(name)
+    time.sleep(seconds)
+    return value
+
+
+async def effect_on_loop(name: str, seconds: float) -> str:
+    value = _begin_effect(name)
+    await asyncio.sleep(seconds)
+    return value
+
+
+def _parts() -> list[dict[str, int]]:
+    return [{"parent": current_job().id, "number": number} for number in range(PARTS)]
+
+
+@both(on_failure=handler)
+def order(seconds: float, timeout: float | None) -> str:
+    job = current_job()
+
+    def step(name: str, length: float) -> None:
+        record_call("answers", name, job.step(name, effect, name, length))
+
+    with recording_run() as (token, _):
+        step("reserve", seconds)
+        job.sleep("cool-off", 0.1)
+        try:
+            answer = job.wait_for("approval", timeout)
+        except TimeoutError:
+            answer = TIMED_OUT
+        record_call("answers", "approval", answer)
+        step("charge", 0.1)
+        record_call("answers", "parts", job.fan_out("parts", part[job.id % 2], _parts()))
+        step("ship", 0.1)
+        return token
+
+
+@app.task(backoff=0.05, on_failure=handler)
+async def order_on_loop(seconds: float, timeout: float | None) -> str:
+    job = current_job()
+
+    async def step(name: str, length: float) -> None:
+        record_call("answers", name, await job.step_async(name, effect_on_loop, name, length))
+
+    with recording_run() as (token, _):
+        # Steps that run side by side are stored together.
+        await asyncio.gather(step("reserve", seconds), step("notify", seconds))
+        await job.sleep_async("cool-off", 0.1)
+        try:
+            answer = await job.wait_for_async("approval", timeout)
+        except TimeoutError:
+            answer = TIMED_OUT
+        record_call("answers", "approval", answer)
+        await step("charge", 0.1)
+        results = await job.fan_out_async("parts", part[job.id % 2], _parts())
+        record_call("answers", "parts", results)
+        await step("ship", 0.1)
+        return token
+
+
+ORDERS = (*order.names, order_on_loop.name)
+WITH_HANDLER = (*ORDERS, *doomed.names, *at_most_once.names)
 
 
 @task
