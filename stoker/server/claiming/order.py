@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count, repeat
 from operator import itemgetter
 
@@ -67,8 +67,12 @@ class QueueOrder:
         self._last_turn: dict[str, int] = {}
         self._turns = count(1)
 
-    def merge(self, jobs: Mapping[Lane, Iterator[EnqueuedJob]]) -> Stream:
-        """Within a queue, jobs come by priority and age."""
+    def merge(
+        self,
+        jobs: Mapping[Lane, Iterator[EnqueuedJob]],
+        add_fair: Callable[[str, Stream], Stream] | None = None,
+    ) -> Stream:
+        """Within a queue, jobs come by priority and age, and `add_fair` merges in its fair ones."""
         by_queue = defaultdict(list)
         for lane, of_lane in jobs.items():
             by_queue[lane.queue].append(zip(repeat(lane), of_lane))
@@ -77,6 +81,8 @@ class QueueOrder:
         streams: list[Stream] = [
             heapq.merge(*by_queue[queue], key=itemgetter(1)) for queue in order
         ]
+        if add_fair:
+            streams = list(map(add_fair, order, streams))
         if self._queues or len(streams) == 1:
             return chain(*streams)
         return _in_turn(streams)

@@ -2,18 +2,28 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import islice
 
 from stoker.server.claiming.capacity import Capacity, Cost, Group
 from stoker.server.claiming.heads import Heads
 from stoker.server.claiming.limiter import Limiter
 from stoker.server.claiming.order import Fronts, QueueOrder, Stream
+from stoker.server.claiming.turns import Turns
 from stoker.storage.queue.lanes import LAST_RANK, EnqueuedJob
 from stoker.storage.transaction import Transaction
 from stoker.values.runs import Lane
 from stoker.values.states import Isolation
 from stoker.values.task_spec import Mode
+
+
+def most_jobs(costs: Iterable[Cost], capacity: Capacity) -> int:
+    """How many jobs of these costs could fit in one claim."""
+    least: dict[Group, float] = {}
+    for seconds, _, group, _ in costs:
+        least[group] = min(least.get(group, math.inf), seconds)
+    return sum(capacity.budgets[group].most(seconds) for group, seconds in least.items())
 
 
 class Plan:
@@ -28,7 +38,7 @@ class Plan:
     ) -> None:
         """`candidates` has the jobs of each limited lane among the `heads`."""
         candidates = {lane: jobs for lane, jobs in candidates.items() if lane in heads}
-        #: In a lane with no limit only their number is used, since other servers may take these.
+        #: With no limit or fair key only their number is used, since other servers may take these.
         self.picks: dict[Lane, list[EnqueuedJob]] = defaultdict(list)
         #: The lane of each job, in the order of starting.
         self.turns: list[Lane] = []
@@ -44,17 +54,13 @@ class Plan:
         self._capacity = capacity.copy()
         self._limiter = limiter
         self._candidates = candidates
-        least: dict[Group, float] = {}
-        for lane in heads:
-            seconds, _, group, _ = costs[lane]
-            least[group] = min(least.get(group, math.inf), seconds)
-        most = sum(capacity.budgets[group].most(seconds) for group, seconds in least.items())
+        most = most_jobs((costs[lane] for lane in heads), capacity)
         self._fronts = Fronts(tx, heads, candidates, most + capacity.growth)
 
-    def choose(self, order: QueueOrder) -> None:
+    def choose(self, order: QueueOrder, fair: Turns | None) -> None:
         heads, capacity = self._heads, self._capacity
         # A single lane has no order to work out, so its jobs are read only to count the demand.
-        if len(heads) == 1 and not self._candidates:
+        if len(heads) == 1 and not self._candidates and not fair:
             [lane] = heads
             cost = self._costs[lane]
             is_plain = cost.group.mode is Mode.PLAIN
@@ -66,7 +72,12 @@ class Plan:
                     self.demand = min(len(self.picks[lane]), most)
                     self.demand_seconds = cost.seconds
                 return
-        self._choose(order.merge({lane: self._fronts.of(lane, self.closed) for lane in heads}), 1)
+        jobs = {lane: self._fronts.of(lane, self.closed) for lane in heads}
+        add_fair = None
+        if fair:
+            jobs |= dict.fromkeys(fair.heads, iter(()))
+            add_fair = partial(fair.merge, self.closed, partial(self.closed.update, heads))
+        self._choose(order.merge(jobs, add_fair), 1)
         order.served(lane.queue for lane in self.turns)
 
     def groups(self) -> set[Group]:

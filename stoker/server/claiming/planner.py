@@ -2,6 +2,7 @@
 
 Over a network it takes one round trip for the heads, unless the last claim brought them, and one
 to take the jobs. Several lanes add one or two, and limits add one, or more for keys and rates.
+Fair keys add up to three.
 """
 
 import math
@@ -9,19 +10,21 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 
 from stoker.errors import StorageError
 from stoker.server.claiming.capacity import Capacity, Cost
 from stoker.server.claiming.costs import Estimator
+from stoker.server.claiming.fair_keys import FairKeys, Reading
 from stoker.server.claiming.heads import HeadReader, Heads
 from stoker.server.claiming.key_search import KeySearch
 from stoker.server.claiming.limiter import Block, Limiter
 from stoker.server.claiming.order import QueueOrder
-from stoker.server.claiming.plan import Plan
+from stoker.server.claiming.plan import Plan, most_jobs
+from stoker.server.claiming.turns import TurnHistory, Turns
 from stoker.storage.database import Database
-from stoker.storage.queue import claims
+from stoker.storage.queue import claims, turns
 from stoker.storage.queue.claims import Pick
 from stoker.storage.queue.lanes import LAST_RANK, EnqueuedJob
 from stoker.storage.queue.limits import RunningJobs
@@ -34,9 +37,11 @@ from stoker.values.task_spec import Mode, TaskSpec
 _LOCK_RETRY = 0.005
 #: If callers' open transactions delay a unique job for this long, it releases its key.
 _RELEASE_KEY_AFTER = 1.0
-#: How often a claim looks further in a limited lane whose jobs it could not take. Without a bound,
-#: a pause that came after the heads were read would have it try every key.
+#: How often a claim looks further in a limited or fair lane whose jobs it could not take. Without
+#: a bound, a pause that came after the heads were read would have it try every key.
 _MOST_SKIPS = 10
+#: The fewest turns that are read of a limited fair lane, since some keys may have no room.
+_LIMITED_TURNS = 50
 
 
 @dataclass(slots=True)
@@ -71,6 +76,8 @@ class Planner:
         self._order = QueueOrder(queues)
         self._running_jobs = RunningJobs()
         self._key_search = KeySearch()
+        self._fair_keys = FairKeys()
+        self._turn_history = TurnHistory()
         self._estimator = Estimator(specs)
         self._locked_since: dict[Lane, tuple[int, float]] = {}
 
@@ -92,7 +99,8 @@ class Planner:
             # Other transactions hold those jobs, so the rest get their turn.
             claim.left_some = True
             for lane, picked in picks.items():
-                if self._specs[lane.task].limited and skips_left > 0:
+                spec = self._specs[lane.task]
+                if (spec.limited or spec.fair_key) and skips_left > 0:
                     skipped.update(job.id for job in picked)
                 elif heads[lane].last_rank == LAST_RANK:
                     del heads[lane]
@@ -119,7 +127,12 @@ class Planner:
             held_back = {lane for lane in limited if not candidates.get(lane)}
             servable = {lane: head for lane, head in heads.items() if lane not in held_back}
             plan = Plan(tx, servable, costs, capacity, limiter, candidates)
-            plan.choose(self._order)
+            fair = None
+            if fair_heads := {lane: heads[lane] for lane in servable if specs[lane.task].fair_key}:
+                most = most_jobs((costs[lane] for lane in fair_heads), capacity)
+                read = partial(self._read_fair, tx, fair_heads, most, limiter, skipped)
+                fair = Turns(self._turn_history, fair_heads, read, limiter, candidates)
+            plan.choose(self._order, fair)
             taken = cache(self._take(tx, plan, heads, server_id, capacity))
             keep_heads = self.heads.read_ahead(tx, server_id) if plan.picks else None
             # Only a rate needs to know what was taken before the commit.
@@ -129,6 +142,8 @@ class Planner:
                 if specs[lane.task].rate
                 for job in _among(picked, taken().get(lane, ()))
             )
+            if fair:
+                turns.store_last_keys(tx, fair.served(plan.picks, plan.turns))
         self._add_runs(claim, plan, costs, taken())
         if keep_heads and claim.runs:
             keep_heads()
@@ -144,13 +159,32 @@ class Planner:
             claim.demand, claim.demand_seconds = plan.demand, plan.demand_seconds
         return plan.picks
 
+    def _read_fair(
+        self,
+        tx: Transaction,
+        heads: Heads,
+        most: int,
+        limiter: Limiter,
+        skipped: set[int],
+    ) -> dict[Lane, Reading]:
+        limited = [lane for lane in heads if self._specs[lane.task].limited]
+        count = most * min(len(heads), 2) // len(heads) + 1 + len(skipped)
+        readings = self._fair_keys.read(tx, heads, max(count, _LIMITED_TURNS) if limited else count)
+        for each in readings.values() if skipped else ():
+            each.jobs = [job for job in each.jobs if job.id not in skipped]
+        limiter._add({lane: readings[lane].jobs for lane in limited if lane in readings}, skipped)
+        return readings
+
     def _take(
         self, tx: Transaction, plan: Plan, heads: Heads, server_id: int, capacity: Capacity
     ) -> Callable[[], dict[Lane, list[Run]]]:
         picks = []
         for lane, picked in plan.picks.items():
             spec = self._specs[lane.task]
-            which = [job.id for job in picked] if spec.limited else len(picked)
+            if spec.fair_key and not spec.limited and not tx.dialect.single_writer:
+                picks += self._fair_keys.picks(lane, picked, spec.rescues)
+                continue
+            which = [job.id for job in picked] if spec.limited or spec.fair_key else len(picked)
             picks.append(Pick(lane, which, spec.rescues, heads[lane]))
         # The plan went by the sizes of earlier jobs. This bound holds if these are far larger.
         most_bytes = sum(max(capacity.budgets[group].bytes, 0) for group in plan.groups())
@@ -162,6 +196,8 @@ class Planner:
         claim.served = [lane for lane, runs in taken.items() if runs]
         for lane in claim.served:
             runs, spec = taken[lane], self._specs[lane.task]
+            if spec.fair_key:
+                _sort_like(runs, plan.picks[lane])
             # With larger jobs than expected, the bound on bytes may have cut the claim short.
             are_larger = self._estimator.measure_size(lane.task, runs)
             is_full = are_larger or len(runs) == len(plan.picks.get(lane, ()))
@@ -211,6 +247,12 @@ class Planner:
             # An error here must not lose the jobs that the claim did take.
             with suppress(StorageError), self._database.write() as tx:
                 claims.release_unique_key(tx, job_id)
+
+
+def _sort_like(runs: list[Run], jobs: list[EnqueuedJob]) -> None:
+    """Those that were taken in place of a job that another server took come last."""
+    places = {job.id: place for place, job in enumerate(jobs)}
+    runs.sort(key=lambda run: places.get(run.job_id, len(places)))
 
 
 def _among(jobs: list[EnqueuedJob], runs: Collection[Run]) -> list[EnqueuedJob]:

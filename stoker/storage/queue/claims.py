@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Executable, bindparam, exists, select, text, update
 
 from stoker.storage.dialects.base import Dialect, Reply, per_dialect
 from stoker.storage.migrations import HEAD
 from stoker.storage.queue import lanes
-from stoker.storage.queue.lanes import ORDER, Range
+from stoker.storage.queue.lanes import ORDER, EnqueuedJob, Range
 from stoker.storage.schema.queue import jobs, stacks
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, parameter, sql
 from stoker.values.runs import Lane, Run
@@ -24,6 +24,8 @@ class Pick(NamedTuple):
     which: int | Sequence[int]
     rescues: int
     range: Range = Range()
+    #: If it is given, the number counts only the jobs with its fair key, from this one on.
+    fair_start: EnqueuedJob | None = None
 
 
 class ProcessingJob(NamedTuple):
@@ -34,9 +36,13 @@ class ProcessingJob(NamedTuple):
     stack_wanted: bool
 
 
+_By = Literal["id", "range", "fair_key"]
+
+
 class _Shape(NamedTuple):
     """Picks that have these in common share a statement."""
 
+    by: _By
     #: None if the jobs are picked by id.
     jobs: int | None
     rescues: int
@@ -63,13 +69,14 @@ def take(
     alike: dict[_Shape, list[Pick]] = defaultdict(list)
     for pick in picks:
         count = pick.which if isinstance(pick.which, int) else None
-        alike[_Shape(count, pick.rescues, pick.lane.handling != Isolation.NONE)].append(pick)
+        by: _By = "id" if count is None else "fair_key" if pick.fair_start else "range"
+        alike[_Shape(by, count, pick.rescues, pick.lane.handling != Isolation.NONE)].append(pick)
     total = sum(map(_count, picks))
     replies: list[tuple[Lane | None, Reply]] = []
     for shape, group in alike.items():
-        lane = group[0].lane if len(group) == 1 else None
+        lane = group[0].lane if len({pick.lane for pick in group}) == 1 else None
         reply = tx.request(
-            _claim(tx.dialect, shape.jobs is None, shape.may_hold_key, lane is None),
+            _claim(tx.dialect, shape.by, shape.may_hold_key, lane is None),
             server=server_id,
             given_rescues=shape.rescues,
             most_bytes=max(most_bytes * sum(map(_count, group)) // total, 1),
@@ -77,11 +84,7 @@ def take(
             **_bind(tx, group),
         )
         replies.append((lane, reply))
-    return lambda: {
-        lane: _runs(rows, lane, server_id)
-        for only, reply in replies
-        for lane, rows in _by_lane(only, reply.rows()).items()
-    }
+    return lambda: {lane: _runs(rows, lane, server_id) for lane, rows in _by_lane(replies).items()}
 
 
 def release_unique_key(tx: Transaction, job_id: int) -> None:
@@ -111,6 +114,8 @@ def _count(pick: Pick) -> int:
 
 
 def _bind(tx: Transaction, picks: list[Pick]) -> dict[str, Any]:
+    if starts := [(pick.lane, pick.fair_start) for pick in picks if pick.fair_start]:
+        return {"count": picks[0].which} | lanes.bind_fair_keys(tx, starts)
     rows = []
     for pick in picks:
         if isinstance(pick.which, int):
@@ -120,12 +125,14 @@ def _bind(tx: Transaction, picks: list[Pick]) -> dict[str, Any]:
     return tx.bind(_BY_ID, rows)
 
 
-def _by_lane(only: Lane | None, rows: list[Any]) -> dict[Lane, list[Any]]:
-    if only:
-        return {only: rows}
-    found = defaultdict(list)
-    for row in rows:
-        found[row[-3:]].append(row[:-3])
+def _by_lane(replies: list[tuple[Lane | None, Reply]]) -> dict[Lane, list[Any]]:
+    found = defaultdict[Any, list[Any]](list)
+    for only, reply in replies:
+        if only:
+            found[only] += reply.rows()
+        else:
+            for row in reply.rows():
+                found[row[-3:]].append(row[:-3])
     return {Lane._make(lane): of_lane for lane, of_lane in found.items()}
 
 
@@ -138,7 +145,7 @@ def _runs(rows: list[Any], lane: Lane, server_id: int) -> list[Run]:
 
 
 @per_dialect
-def _claim(dialect: Dialect, by_id: bool, may_hold_key: bool, names_lanes: bool) -> Executable:
+def _claim(dialect: Dialect, by: _By, may_hold_key: bool, names_lanes: bool) -> Executable:
     size = "{} + coalesce({}, 0)".format(
         *(dialect.byte_length(sql(f"found.{name}")) for name in ("args", "checkpoint"))
     )
@@ -146,10 +153,12 @@ def _claim(dialect: Dialect, by_id: bool, may_hold_key: bool, names_lanes: bool)
     ahead = f"sum({size}) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
     columns = f"found.id, coalesce({ahead}, 0) AS bytes_ahead"
     locking = "" if dialect.single_writer else "FOR UPDATE SKIP LOCKED"
-    if by_id:
+    if by == "id":
         # An operator may have moved the job to another queue since it was picked.
         waits = "id = given.id AND state || '' = 'enqueued' AND queue || '' = given.queue"
         wanted = lanes.for_each(dialect, _BY_ID, columns, f"{waits} {locking}")
+    elif by == "fair_key":
+        wanted = lanes.for_each_fair_key(dialect, columns, locking)
     else:
         wanted = lanes.for_each_range(dialect, columns, locking)
     # A pause may have come after the heads were read, and jobs enqueued since then must not run.

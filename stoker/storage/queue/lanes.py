@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Double, Executable, Select, select, text
 
 from stoker.storage.dialects.base import Dialect, Reply, per_dialect
-from stoker.storage.schema.queue import ENQUEUED, KEYED, jobs
+from stoker.storage.schema.queue import ENQUEUED, HAS_FAIR_KEY, KEYED, jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.runs import Lane
 
@@ -22,6 +22,7 @@ class EnqueuedJob(NamedTuple):
     due_at: float
     id: int
     limit_key: str | None = None
+    fair_key: str | None = None
 
 
 class Range(NamedTuple):
@@ -71,6 +72,7 @@ _IN_A_LATER_LANE = "(queue, task, handling) >= (job.queue || '', job.task || '',
 _KEYED_IN_LANE = IN_LANE.replace(ENQUEUED, KEYED)
 _RANGES = (*Lane._fields, *Range._fields)
 _KEYS = (*Lane._fields, "limit_key")
+_FAIR_KEYS = (*Lane._fields, "rank", "due_at", "id", "fair_key")
 _TIMING = select(
     sql("date_part('epoch', clock_timestamp())").cast(Double),
     sql("date_part('epoch', clock_timestamp() - transaction_timestamp())").cast(Double),
@@ -131,6 +133,10 @@ def bind_ranges(tx: Transaction, ranges: Sequence[tuple[Lane, Range]]) -> dict[s
     return tx.bind(_RANGES, [(*lane, *each) for lane, each in ranges])
 
 
+def bind_fair_keys(tx: Transaction, starts: Sequence[tuple[Lane, EnqueuedJob]]) -> dict[str, Any]:
+    return tx.bind(_FAIR_KEYS, [(*lane, *job[:3], job.fair_key) for lane, job in starts])
+
+
 def for_each(dialect: Dialect, given: Sequence[str], columns: str, query: str) -> Select[Any]:
     """Select from the jobs, named `found`, that `query` finds for each row of `given`."""
     types = {name: jobs.c[name.removeprefix("last_")].type for name in given}
@@ -144,6 +150,19 @@ def for_each_range(dialect: Dialect, columns: str, ending: str = "") -> Select[A
     in_range = f"{IN_LANE} AND {_IN_RANGE}" if dialect.keeps_dead_rows else IN_LANE
     query = f"{in_range} ORDER BY rank, due_at, id LIMIT :count {ending}"
     return for_each(dialect, _RANGES, columns, query)
+
+
+def for_each_fair_key(dialect: Dialect, columns: str, ending: str = "") -> Select[Any]:
+    """Select from the first `:count` jobs of each key that `bind_fair_keys` gives."""
+    in_rank = f"{IN_LANE.replace(ENQUEUED, HAS_FAIR_KEY)} AND rank = given.rank"
+    # With `=`, the planner could drop the key from the order, and so walk the lane's own index.
+    is_key = "fair_key BETWEEN given.fair_key AND given.fair_key"
+    if dialect.keeps_dead_rows:
+        is_key = """fair_key <= given.fair_key AND
+            (fair_key, due_at, id) >= (given.fair_key, given.due_at, given.id)
+        """
+    query = f"{in_rank} AND {is_key} ORDER BY fair_key, due_at, id LIMIT :count {ending}"
+    return for_each(dialect, _FAIR_KEYS, columns, query)
 
 
 @per_dialect
@@ -203,7 +222,7 @@ def _next_key_heads(dialect: Dialect) -> Executable:
 
 def _as_heads(reply: Reply) -> Callable[[], list[Head]]:
     return lambda: [
-        Head(Lane._make(row[:3]), EnqueuedJob._make(row[3:7]), row[7]) for row in reply.rows()
+        Head(Lane._make(row[:3]), EnqueuedJob._make(row[3:8]), row[8]) for row in reply.rows()
     ]
 
 
@@ -211,7 +230,7 @@ def _by_lane(reply: Reply) -> Found:
     def read() -> dict[Lane, list[EnqueuedJob]]:
         found = defaultdict(list)
         for row in reply.rows():
-            found[row[:3]].append(EnqueuedJob._make(row[3:7]))
+            found[row[:3]].append(EnqueuedJob._make(row[3:8]))
         return {Lane._make(lane): sorted(of_lane) for lane, of_lane in found.items()}
 
     return read
