@@ -34,6 +34,8 @@ class Batch:
         self.app = app
         self.name = checked_name(name, "A batch's name")
         self.session = session
+        #: Each is called once its jobs are written.
+        self.after_write: list[Callable[[], None]] = []
         self._id: int | None = None
         self._rolled_back = threading.Event()
         self._rollbacks = Rollbacks()
@@ -177,6 +179,9 @@ class Batch:
         self.app.producer.write(session, write)
         self._pending.clear()
         self._job_ids.clear()
+        callbacks, self.after_write = self.after_write, []
+        for callback in callbacks:
+            callback()
 
     def __repr__(self) -> str:
         return f"<Batch {self._id} {self.name}>"
@@ -185,10 +190,12 @@ class Batch:
 def _concatenate(parts: list[EncodedArguments]) -> EncodedArguments:
     if len(parts) == 1:
         return parts[0]
+    metas = [text for part in parts for text in part.metas or [None] * len(part.args)]
     return EncodedArguments(
         [text for part in parts for text in part.args],
         [key for part in parts for key in part.limit_keys or ()] or None,
         [job_id for part in parts for job_id in part.ids or ()],
         parts[0].redactor,
         [key for part in parts for key in part.fair_keys or ()] or None,
+        metas if any(metas) else None,
     )

@@ -24,12 +24,10 @@ from stoker.client.client import Client
 from stoker.errors import ArgumentError
 from stoker.job import Job
 from stoker.redaction.redactor import Redactor
-from stoker.runtime import tracing
-from stoker.runtime.callables import check_hook_ran
-from stoker.runtime.context import running_job, with_secrets_marked
+from stoker.runtime import enqueue_hooks, tracing
+from stoker.runtime.context import CurrentJob, running_job, with_secrets_marked
 from stoker.runtime.definition import Definition
-from stoker.runtime.registry import Call
-from stoker.serialization import payload
+from stoker.serialization import meta
 from stoker.serialization.job_spec import (
     EncodedArguments,
     JobOptions,
@@ -61,6 +59,10 @@ class UsingOptions(TypedDict, total=False):
     priority: int | None
     unique: str | int | UUID | None
     unique_until: Literal["started", "finished"] | None
+    debounce: Duration | None
+    debounce_max: Duration | None
+    expires: Duration | datetime | None
+    meta: Mapping[str, Any] | None
     after: Parent | Iterable[Parent] | None
     when: Literal["succeeded", "failed", "finished"] | State | None
     batch: Batch | None
@@ -90,6 +92,8 @@ class Enqueuer(Generic[Params, Result]):
         self._batch: Batch | None = given.pop("batch", None)
         if self._batch is not None and not isinstance(self._batch, Batch):
             raise ArgumentError(f"batch= takes what app.batch() gives, not {self._batch!r}.")
+        own_meta = given.pop("meta", None)
+        self._meta = None if own_meta is None else meta.dump(own_meta)
         after = _parents(app, given.pop("after", None), given.pop("when", None))
         batch_id = self._batch.id if self._batch else None
         self._job_spec = build_job_spec(self.spec, after=after, batch_id=batch_id, **given)
@@ -103,6 +107,8 @@ class Enqueuer(Generic[Params, Result]):
         """Set options for the jobs enqueued through the result."""
         if isinstance(after := options.get("after"), Iterator):
             options["after"] = list(after)
+        if self._meta and isinstance(more := options.get("meta"), Mapping):
+            options["meta"] = {**meta.load(self._meta), **more}
         return Enqueuer(self.app, self._definition, self.options | options)
 
     def enqueue(self, /, *args: Params.args, **kwargs: Params.kwargs) -> Job[Result]:
@@ -134,6 +140,7 @@ class Enqueuer(Generic[Params, Result]):
         return self._create(
             job_spec,
             self._encode_many(calls),
+            running_job(),
             lambda *jobs: [Job(self.app, job_id) for job_id in write(*jobs)],
         )
 
@@ -167,30 +174,36 @@ class Enqueuer(Generic[Params, Result]):
     def _submit(self, encoded: list[str], session: Any) -> list[Job[Result]]:
         if job := running_job():
             job.check_enqueue(self._job_spec.task)
-        return self._create(self._job_spec, encoded, self._store, session)
+        return self._create(self._job_spec, encoded, job, self._store, session)
 
     def _create(
         self,
         job_spec: JobSpec,
         encoded: list[str],
+        running: CurrentJob | None,
         store: Callable[..., list[Job[Result]]],
         *more: Any,
     ) -> list[Job[Result]]:
         if not encoded:
             return []
-        arguments = self._with_limit_keys(with_secrets_marked(encoded))
-        for hook in self.app.registry.on_enqueue:
-            for text in encoded:
-                call = Call(job_spec.task, job_spec.queue, job_spec.priority, payload.load(text))
-                if (returned := hook(call)) is not None:
-                    check_hook_ran("on_enqueue", hook, returned)
+        arguments, registry = self._with_limit_keys(with_secrets_marked(encoded)), self.app.registry
+        if self._meta or registry.on_enqueue or (running and running.stored_options):
+            metas = enqueue_hooks.before(registry, job_spec, encoded, self._meta, running)
+            meta.attach(arguments, metas)
         if not tracing.is_active():
-            return store(job_spec, arguments, *more)
-        with tracing.enqueuing(job_spec, len(encoded), self.app.settings.url) as traced:
-            jobs = store(traced, arguments, *more)
-            if len(jobs) == 1:
-                tracing.note_job_id(jobs[0].id)
-            return jobs
+            jobs = store(job_spec, arguments, *more)
+        else:
+            with tracing.enqueuing(job_spec, len(encoded), self.app.settings.url) as traced:
+                jobs = store(traced, arguments, *more)
+                if len(jobs) == 1:
+                    tracing.note_job_id(jobs[0].id)
+        if registry.after_enqueue:
+            tell = functools.partial(enqueue_hooks.after, registry, job_spec, arguments, jobs)
+            if batch := self._writing_batch():
+                batch.after_write.append(tell)
+            else:
+                tell()
+        return jobs
 
     def _store(
         self, job_spec: JobSpec, arguments: EncodedArguments, session: Any

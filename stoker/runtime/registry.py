@@ -27,13 +27,15 @@ _as_async_manager: Callable[[Any], Any] = asynccontextmanager(lambda generator: 
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """A job that is about to be enqueued, as an `on_enqueue` hook sees it."""
+    """A job that is being enqueued, as an `on_enqueue` or `after_enqueue` hook sees it."""
 
     task: str
     queue: str
     priority: int
     #: By name, as plain JSON values.
     args: dict[str, Any]
+    #: An `on_enqueue` hook may change this dict, and the job gets the result.
+    meta: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -43,6 +45,8 @@ class Registry:
     #: Each takes the job and gives a context manager.
     around_run: list[Callable[[context.CurrentJob], Any]] = field(default_factory=list)
     on_enqueue: list[Callable[[Call], object]] = field(default_factory=list)
+    #: Each takes the call and its `Job`.
+    after_enqueue: list[Callable[[Call, Any], object]] = field(default_factory=list)
     on_worker_start: list[Callable[[], object]] = field(default_factory=list)
     on_worker_stop: list[Callable[[], object]] = field(default_factory=list)
     tracker: Tracker | None = None

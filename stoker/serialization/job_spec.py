@@ -17,6 +17,8 @@ from stoker.values.text import queue_name, storable_key
 from stoker.values.times import Duration, seconds, timestamp
 
 DEFAULT_QUEUE = "default"
+#: By default, calls can push a job back for this many times its debounce.
+_DEBOUNCE_MAX_FACTOR = 10
 
 
 class JobOptions(NamedTuple):
@@ -87,6 +89,11 @@ class JobSpec:
     schedule_id: int | None = None
     #: A dumped `JobOptions`.
     options: str | None = None
+    #: As in its options. If this is set, `delay` is the debounce.
+    debounce_max: float | None = None
+    #: It has at most one of these: seconds from now, or a time.
+    expires_in: float | None = None
+    expires_at: float | None = None
 
 
 # Not frozen, which would triple the cost of making one for each enqueue.
@@ -101,6 +108,8 @@ class EncodedArguments:
     #: Previews of long arguments are redacted when written, since half a secret cannot be found.
     redactor: Redactor = DEFAULT_REDACTOR
     fair_keys: list[str] | None = None
+    #: Each job's stored meta, which joins its options when it is written.
+    metas: list[str | None] | None = None
 
     @classmethod
     def of(
@@ -118,6 +127,12 @@ class EncodedArguments:
         fair_keys = keys_of(task.fair_key, "fair_key", args, fallback)
         return cls(args, limit_keys, None, redactor, fair_keys)
 
+    def options(self, job_spec: JobSpec) -> list[str | None]:
+        """Each job's dumped options."""
+        metas, shared = self.metas or [None] * len(self.args), JobOptions.load(job_spec.options)
+        own = {each: shared._replace(meta=json.loads(each)).dump() for each in set(metas) if each}
+        return [own[each] if each else job_spec.options for each in metas]
+
 
 def build_job_spec(
     task: TaskSpec,
@@ -128,6 +143,9 @@ def build_job_spec(
     priority: int | None = None,
     unique: str | int | UUID | None = None,
     unique_until: str | None = None,
+    debounce: Duration | None = None,
+    debounce_max: Duration | None = None,
+    expires: Duration | datetime | None = None,
     timeout: Duration | None = None,
     retries: int | None = None,
     after: Parents | None = None,
@@ -146,11 +164,21 @@ def build_job_spec(
         raise ArgumentError(
             f"{task.name} runs at most once (rescues=0), so it cannot have retries."
         )
+    until = None
+    if unique is not None:
+        until = parse_enum(UniqueUntil, unique_until or "started", "unique_until")
+    if debounce is not None:
+        _check_debounced(until, delay=delay, at=at, after=after)
+        delay = _positive(debounce, "debounce")
+        debounce_max = _longest_delay(delay, debounce_max)
+    elif debounce_max is not None:
+        raise ArgumentError("debounce_max needs debounce as well.")
+    is_time = isinstance(expires, datetime)
     options = JobOptions(
+        debounce_max=debounce_max,
         timeout=None if timeout is None else time_limit(timeout),
         retries=None if retries is None else whole_number(retries, "retries"),
     )
-    until = None if unique is None else unique_until or "started"
     return JobSpec(
         task=task.name,
         queue=task.queue if queue is None else queue_name(queue),
@@ -158,10 +186,13 @@ def build_job_spec(
         delay=None if delay is None else seconds(delay, "delay", signed=True),
         at=None if at is None else timestamp(at, "at"),
         unique_key=None if unique is None else _unique_key(unique),
-        unique_until=None if until is None else parse_enum(UniqueUntil, until, "unique_until"),
+        unique_until=until,
         after=after,
         batch_id=batch_id,
         options=options.dump(),
+        debounce_max=debounce_max,
+        expires_in=None if expires is None or is_time else _positive(expires, "expires"),
+        expires_at=timestamp(expires, "expires") if is_time else None,
     )
 
 
@@ -183,6 +214,32 @@ def build_parents(
 
 def checked_priority(value: object) -> int:
     return whole_number(value, "priority", lowest=-MAX_COUNT)
+
+
+def _check_debounced(until: UniqueUntil | None, **others: object) -> None:
+    if until is None:
+        raise ArgumentError("debounce needs a key for the calls to merge: give unique as well.")
+    if until == UniqueUntil.FINISHED:
+        raise ArgumentError(
+            'debounce cannot have unique_until="finished": the arguments of a call that came while '
+            "the job ran would be lost."
+        )
+    for name, value in others.items():
+        if value is not None:
+            raise ArgumentError(f"Give debounce or {name}, not both.")
+
+
+def _longest_delay(debounce: float, given: Duration | None) -> float:
+    longest = debounce * _DEBOUNCE_MAX_FACTOR if given is None else seconds(given, "debounce_max")
+    if longest < debounce:
+        raise ArgumentError(f"debounce_max must be at least as long as debounce, not {given!r}.")
+    return longest
+
+
+def _positive(value: object, what: str) -> float:
+    if not (amount := seconds(value, what)):
+        raise ArgumentError(f"{what} must be more than 0. Leave it out if you do not want it.")
+    return amount
 
 
 def _unique_key(value: object) -> str:

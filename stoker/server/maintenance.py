@@ -23,7 +23,15 @@ from stoker.storage.maintenance import due_work, scheduler, schedules
 from stoker.storage.maintenance.due_work import DueWork, Poller
 from stoker.storage.maintenance.pacing import Pace
 from stoker.storage.queries import job_rows
-from stoker.storage.queue import batches, bulk_actions, continuations, outcomes, servers, waits
+from stoker.storage.queue import (
+    batches,
+    bulk_actions,
+    continuations,
+    expiry,
+    outcomes,
+    servers,
+    waits,
+)
 from stoker.storage.retries import attempting, log_recovered, log_retry
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import ServerRecord
@@ -53,6 +61,8 @@ def due_steps(
 ) -> dict[str, Step]:
     """The steps that have work, by the name under which a failure is reported."""
     steps: dict[str, Step] = {}
+    if due.next_expiry and due.next_expiry[0] <= now:
+        steps["delete expired jobs"] = partial(expiry.delete_expired, start=due.next_expiry)
     if due.next_job and due.next_job[0] <= now:
         steps["enqueue due jobs"] = partial(due_work.enqueue_due, start=due.next_job)
     if due.next_schedule_due and due.next_schedule_due <= now:
@@ -83,7 +93,8 @@ def due_steps(
 
 
 def time_to_next(due: DueWork, now: float) -> float:
-    times = (due.next_schedule_due, due.next_job_due, due.next_timeout and due.next_timeout[0])
+    firsts = (due.next_job, due.next_timeout, due.next_expiry)
+    times = (due.next_schedule_due, *(first[0] for first in firsts if first))
     return min((at - now for at in times if at and at > now), default=math.inf)
 
 

@@ -163,6 +163,12 @@ class Dispatcher:
         now: float,
         start_by: float,
     ) -> None:
+        if deadlines := list(filter(None, map(attrgetter("expires_at"), runs))):
+            expired = {run for run in runs if run.expires_at and run.expires_at <= now}
+            self.give_back(list(expired))
+            if not (runs := [run for run in runs if run not in expired]):
+                return
+            start_by = min(start_by, min((at for at in deadlines if at > now), default=math.inf))
         # The watchdog must know before the job starts, in case the supervisor freezes right after.
         if any(map(attrgetter("holds_slot"), runs)):
             self._pool.watchdog.watch(worker.process.pid, holds_slot=True)

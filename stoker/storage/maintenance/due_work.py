@@ -13,6 +13,7 @@ from stoker.storage.maintenance.schedules import IN_USE
 from stoker.storage.queue import bulk_actions, step_size
 from stoker.storage.schema.queue import (
     AWAITED_AND_FINISHED,
+    MAY_EXPIRE,
     MAY_TIME_OUT,
     NEWLY_FINISHED,
     batches,
@@ -39,6 +40,7 @@ _FIRST_AWAITING = first_entry(
     in_state(State.AWAITING) & exists(select(dependencies.c.id)), *_LISTED
 )
 _FIRST_TIMEOUT = first_entry(sql(MAY_TIME_OUT), steps.c.until, steps.c.job_id)
+_FIRST_EXPIRY = first_entry(sql(MAY_EXPIRE), jobs.c.expires_at, jobs.c.id)
 _FIRST_CLOSED_FAN_OUT = first_entry(sql(AWAITED_AND_FINISHED), batches.c.id)
 
 
@@ -61,10 +63,8 @@ class DueWork(NamedTuple):
     next_timeout: Position | None
     #: The first closed batch whose job has yet to be woken.
     closed_fan_out: int | None
-
-    @property
-    def next_job_due(self) -> float | None:
-        return self.next_job[0] if self.next_job else None
+    #: The time and id of the first waiting job that will expire.
+    next_expiry: Position | None
 
 
 class Poller:
@@ -80,6 +80,7 @@ class Poller:
         self._batches = OpenBatches(sweep_size)
         self._timeouts = Cursor(_FIRST_TIMEOUT)
         self._fan_outs = Cursor(_FIRST_CLOSED_FAN_OUT)
+        self._expiries = Cursor(_FIRST_EXPIRY)
         self._until = math.inf
 
     def read(self, tx: Transaction, app: str) -> DueWork:
@@ -87,8 +88,8 @@ class Poller:
         self._scheduled.request(tx, until=self._until)
         for each in (self._parents, self._links, self._failures, self._awaiting, self._batches):
             each.request(tx)
-        self._timeouts.request(tx)
-        self._fan_outs.request(tx)
+        for each in (self._timeouts, self._fan_outs, self._expiries):
+            each.request(tx)
         operation_running = bulk_actions.any_running(tx)
         self._until = tx.now + _LOOK_AHEAD
         return DueWork(
@@ -102,6 +103,7 @@ class Poller:
             bool(self._awaiting.read()) or self._batches.follows_results,
             self._timeouts.read(tx.now),
             (self._fan_outs.read() or [None])[0],
+            self._expiries.read(tx.now),
         )
 
 

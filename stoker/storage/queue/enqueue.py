@@ -11,7 +11,6 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Double,
-    Select,
     bindparam,
     case,
     cast,
@@ -25,12 +24,12 @@ from stoker.serialization.job_spec import EncodedArguments, JobSpec
 from stoker.serialization.payload import PREVIEW_LENGTH, preview
 from stoker.storage.database import Database
 from stoker.storage.dialects.base import Dialect, per_dialect
-from stoker.storage.queue import links, step_size
+from stoker.storage.queue import debounce, links, step_size, unique_keys
 from stoker.storage.schema.queue import jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import Isolation, UniqueUntil
 
-_OPTIONAL = ("delay", "at", "batch_id", "schedule_id", "options")
+_OPTIONAL = ("delay", "at", "expires_in", "expires_at", "batch_id", "schedule_id", "options")
 _NONE_GIVEN = (None,) * len(_OPTIONAL)
 _optional = attrgetter(*_OPTIONAL)
 #: For a job that leaves out a column which others in its statement have, unless that is NULL.
@@ -74,7 +73,10 @@ class NewJobs:
         statement = _insert(tx.dialect, tuple(self._shared), tuple(self._varying))
         shared, ids = self._shared | tx.dialect.clock(), list[int]()
         has_keys = "unique_key" in self._shared or "unique_key" in self._varying
-        for part in step_size.parts(list(map(len, self._varying["args"]))):
+        sizes = list(map(len, self._varying["args"]))
+        for n, options in enumerate(self._varying.get("options", ())):
+            sizes[n] += len(options or "")
+        for part in step_size.parts(sizes):
             rows = tx.dialect.bind_rows({name: each[part] for name, each in self._varying.items()})
             if "id" in self._varying and not has_keys:
                 tx.execute(statement, **shared, **rows)
@@ -105,13 +107,13 @@ def enqueue(
     if connection and is_single and job_spec.unique_key is None:
         insert = _single_insert(database.dialect, job_spec, encoded)
         return Added([database.callers.insert(connection, *insert)])
-    is_simple = is_single and connection is None
+    is_simple = is_single and connection is None and job_spec.debounce_max is None
     # A unique job may wait for an uncommitted duplicate, so it needs the session's lock timeout.
     if is_simple and (job_spec.unique_key is None or database.keeps_settings()):
         if job_id := database.insert_directly(*_single_insert(database.dialect, job_spec, encoded)):
             return Added([job_id])
         with database.autocommit() as tx:
-            for (job_id,) in tx.fetch(_DUPLICATE, task=job_spec.task, key=job_spec.unique_key):
+            if job_id := unique_keys.holder(tx, _key(job_spec)):
                 return Added([job_id], duplicate=True)
     many = NewJobs([(job_spec, encoded)]) if len(encoded.args) > 1 else None
     with database.write(connection) as tx:
@@ -136,7 +138,7 @@ def add_each(tx: Transaction, new: Sequence[tuple[JobSpec, EncodedArguments]]) -
     if len(new) == 1:
         return [add_jobs(tx, *new[0])]
     ids = tx.dialect.reserve_ids(tx.connection, jobs, len(new))
-    keys = [(job_spec.task, job_spec.unique_key or "") for job_spec, _ in new]
+    keys = [_key(job_spec) for job_spec, _ in new]
     added: dict[int, Added] = {}
     # In the order of their keys, so that two writers with the same keys cannot deadlock.
     pending = sorted(range(len(new)), key=lambda n: (keys[n], n))
@@ -145,38 +147,37 @@ def add_each(tx: Transaction, new: Sequence[tuple[JobSpec, EncodedArguments]]) -
         groups = [(new[n][0], replace(new[n][1], ids=[ids[n]])) for n in pending]
         created = set(NewJobs(groups).add(tx))
         added |= {n: Added([ids[n]]) for n in pending if ids[n] in created}
-        holders = _key_holders(tx, {keys[n] for n in pending if n not in added})
-        for n in pending:
-            if n not in added and keys[n] in holders:
-                added[n] = Added([holders[keys[n]]], duplicate=True)
+        left = [n for n in pending if n not in added]
+        # Of several calls with one key, the last wins.
+        debounced = {keys[n]: _debounced(tx, *new[n]) for n in left if new[n][0].debounce_max}
+        holders = debounce.replace_holders(tx, debounced)
+        holders |= unique_keys.holders(tx, {keys[n] for n in left} - debounced.keys())
+        added |= {n: Added([holders[keys[n]]], duplicate=True) for n in left if keys[n] in holders}
         pending = [n for n in pending if n not in added]
     return [added[n] for n in range(len(new))]
 
 
-def _key_holders(tx: Transaction, keys: set[tuple[str, str]]) -> dict[tuple[str, str], int]:
-    if not keys:
-        return {}
-    rows = tx.execute(_holders(tx.dialect), **tx.bind(("task", "unique_key"), keys))
-    return {(task, key): job_id for task, key, job_id in rows if job_id}
-
-
-@per_dialect
-def _holders(dialect: Dialect) -> Select[Any]:
-    table, given = dialect.rows({name: jobs.c[name].type for name in ("task", "unique_key")})
-    same = (jobs.c[name] == value for name, value in given.items())
-    holder = select(jobs.c.id).where(sql("holds_key"), *same).correlate(table)
-    return select(*given.values(), holder.scalar_subquery()).select_from(table)
-
-
 def _add_one(tx: Transaction, job_spec: JobSpec, encoded: EncodedArguments) -> Added:
+    key = _key(job_spec)
+    debounced = {key: _debounced(tx, job_spec, encoded)} if job_spec.debounce_max else {}
     while True:
+        if job_id := debounce.replace_holders(tx, debounced).get(key):
+            return Added([job_id], duplicate=True)
         statement, parameters = _single_insert(tx.dialect, job_spec, encoded)
         if job_id := tx.execute(_returning_ids(tx.dialect, statement), **parameters).scalar():
             return Added([job_id])
         # If the duplicate has started or finished meanwhile, its key is free, so insert again.
-        for query in (_DUPLICATE_UNTIL_STARTED, _DUPLICATE_UNTIL_FINISHED):
-            if job_id := tx.execute(query, task=job_spec.task, key=job_spec.unique_key).scalar():
-                return Added([job_id], duplicate=True)
+        if not debounced and (job_id := unique_keys.locked_holder(tx, key)):
+            return Added([job_id], duplicate=True)
+
+
+def _key(job_spec: JobSpec) -> unique_keys.Key:
+    return job_spec.task, job_spec.unique_key or ""
+
+
+def _debounced(tx: Transaction, job_spec: JobSpec, encoded: EncodedArguments) -> debounce.Call:
+    assert job_spec.debounce_max is not None
+    return debounce.Call(_single_insert(tx.dialect, job_spec, encoded)[1], job_spec.debounce_max)
 
 
 def _columns(
@@ -196,9 +197,11 @@ def _columns(
         varying["fair_key"] = list(chain.from_iterable(keys))
     if any(each.ids for each in parts):
         varying["id"] = [job_id for each in parts for job_id in each.ids or ()]
+    if any(each.metas for each in parts):
+        varying["options"] = [text for spec, each in groups for text in each.options(spec)]
     shared, given = {}, [_shared(job_spec) for job_spec, _ in groups]
     sizes = [len(each.args) for each in parts]
-    for name in sorted(set().union(*given)):
+    for name in sorted(set().union(*given) - varying.keys()):
         values = [each.get(name, _DEFAULTS.get(name)) for each in given]
         if values.count(values[0]) == len(values):
             shared[name] = values[0]
@@ -218,6 +221,8 @@ def _single_insert(
         given["limit_key"] = encoded.limit_keys[0]
     if encoded.fair_keys:
         given["fair_key"] = encoded.fair_keys[0]
+    if encoded.metas:
+        given["options"] = encoded.options(job_spec)[0]
     if encoded.ids:
         given["id"] = encoded.ids[0]
     statement = _insert(dialect, tuple(given), ())
@@ -259,6 +264,9 @@ def _insert(dialect: Dialect, shared: tuple[str, ...], varying: tuple[str, ...])
         wanted = func.coalesce(*times) if len(times) > 1 else times[0]
         due_at = case((wanted > now, wanted), else_=now)
         state = case((wanted > now, sql("'scheduled'")), else_=state)
+    if "expires_in" in given:
+        later = now + given.pop("expires_in")
+        given["expires_at"] = func.coalesce(later, given.get("expires_at"))
     if "state" in varying:
         state = func.coalesce(given.pop("state"), state)
     values = {"state": state, "created_at": now, "due_at": due_at, "listed_at": due_at} | given
@@ -276,20 +284,9 @@ def _insert(dialect: Dialect, shared: tuple[str, ...], varying: tuple[str, ...])
 
 
 def _type_of(name: str) -> TypeEngine[Any]:
-    return Double() if name in ("delay", "at") else jobs.c[name].type
+    return Double() if name in ("delay", "at", "expires_in") else jobs.c[name].type
 
 
 @per_dialect
 def _returning_ids(_dialect: Dialect, statement: Insert) -> Insert:
     return statement.returning(jobs.c.id)
-
-
-_DUPLICATE = select(jobs.c.id).where(
-    sql("holds_key"), jobs.c.task == bindparam("task"), jobs.c.unique_key == bindparam("key")
-)
-# The lock delays the duplicate's start until the caller commits, so its run sees the caller's data.
-_DUPLICATE_UNTIL_STARTED = _DUPLICATE.where(sql("unique_until = 'started'")).with_for_update(
-    read=True, key_share=True
-)
-# This duplicate may be running already, so a lock would guarantee nothing and could starve it.
-_DUPLICATE_UNTIL_FINISHED = _DUPLICATE.where(sql("unique_until = 'finished'"))

@@ -1,0 +1,41 @@
+"""Deleting the jobs that have not started in time.
+
+Nothing here has to be prompt: no claim takes such a job, and no worker is given one.
+"""
+
+from sqlalchemy import exists, or_, select, tuple_
+
+from stoker.storage.queue import step_size, transitions
+from stoker.storage.queue.transitions import Transition
+from stoker.storage.schema.queue import MAY_EXPIRE, events, jobs
+from stoker.storage.transaction import Transaction, sql
+from stoker.values.states import State
+from stoker.values.times import to_datetime
+
+_PER_STEP = 1_000
+#: What ends a job's expiry. Release 0.1.0 does these things without clearing the column.
+_HAS_RUN = exists().where(
+    events.c.job_id == jobs.c.id,
+    or_(events.c.from_state == State.PROCESSING.value, events.c.kind == "requeued"),
+)
+
+
+def delete_expired(tx: Transaction, start: tuple[float, ...] = (0, 0)) -> bool:
+    """Return whether there were any."""
+    order = jobs.c.expires_at, jobs.c.id
+    query = select(jobs.c.id, jobs.c.expires_at, _HAS_RUN).where(
+        sql(MAY_EXPIRE), tuple_(*order) >= tuple_(*start), jobs.c.expires_at <= tx.now
+    )
+    first = query.order_by(*order).limit(_PER_STEP)
+    rows = tx.execute(first.with_for_update(key_share=True, skip_locked=True))
+    found = {job_id: (at, has_run) for job_id, at, has_run in rows}
+    if not (ids := step_size.jobs_to_update(tx, list(found))):
+        return False
+    planned = []
+    for job in transitions.lock(tx, tx.among(jobs.c.id, ids)):
+        at, has_run = found[job.id]
+        message = f"Expired: it had not started by {to_datetime(at):%Y-%m-%d %H:%M:%S} UTC."
+        state, kind = (None, None) if has_run else (State.DELETED, "expired")
+        planned.append(Transition(job, state, kind, message, {"expires_at": None}))
+    transitions.apply(tx, planned)
+    return True
