@@ -171,8 +171,7 @@ class Producer:
     @staticmethod
     def transaction_depth() -> int:
         """How many of a framework's transactions and savepoints the caller is in."""
-        session = sessions.current()
-        return 0 if session is None else max(len(session.atomic_blocks), 1)
+        return sessions.framework.depth() if sessions.framework else 0
 
     def holds_write_lock(self) -> bool:
         """Whether the caller is in a transaction that keeps servers from writing."""

@@ -29,6 +29,9 @@ class Framework(Protocol):
     def session(self) -> Any:
         """The session of the transaction that the caller is in, or None."""
 
+    def depth(self) -> int:
+        """How many transactions and savepoints the caller is in, on any database."""
+
     async def run(self, work: Callable[[], Result]) -> Result:
         """Call `work` off the event loop, and where it is in the coroutine's transaction."""
 

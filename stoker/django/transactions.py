@@ -62,6 +62,10 @@ class _Transactions:
                     return connection
         return None
 
+    def depth(self) -> int:
+        opened = {self.session(), *connections.all(initialized_only=True)} - {None}
+        return sum(len(each.atomic_blocks) for each in opened)
+
     async def run(self, work: Callable[[], Result]) -> Result:
         if self._open_on(threading.current_thread()):
             # This is `asyncio.run` inside a transaction.

@@ -23,6 +23,20 @@ def place_in_job():
             Order.objects.create(item=str(Order.objects.count()))
             remember.using(delay=600).enqueue()
             transaction.set_rollback(undo)
+
+@app.task
+def place_in_step(is_inside: bool):
+    from contextlib import nullcontext
+    from stoker import current_job
+
+    @transaction.atomic
+    def place():
+        return remember.enqueue()
+
+    with transaction.atomic() if is_inside else nullcontext():
+        job = current_job().step("place", place)
+    current_job().sleep("nap", 0)
+    return job.id
 """
 SETTINGS = """
 from sqlite3 import connect

@@ -19,10 +19,10 @@ from django.test import AsyncClient, Client
 from django.test.utils import CaptureQueriesContext, override_settings
 from django.urls import path
 from orders.models import Order
-from orders.tasks import pack_order, place_in_job, remember
+from orders.tasks import pack_order, place_in_job, place_in_step, remember
 from shop import settings
 
-from stoker import ArgumentError, Stoker, StokerError
+from stoker import ArgumentError, JobFailed, Stoker, StokerError
 from stoker.django import app
 from stoker.storage.dialects.sqlite.wal_bug import HAS_WAL_RESET_BUG
 from stoker.testing import isolated
@@ -256,6 +256,20 @@ def case_errors_are_djangos_and_nothing_shows_an_argument():
             later.using(queue="once").enqueue(secret)
         assert connection.needs_rollback
     assert secret not in "".join(traceback.format_exception(caught.value)) + str(list(log))
+
+
+def case_a_step_has_its_transaction_inside_it():
+    def check(run):
+        good, bad = place_in_step.enqueue(False), place_in_step.enqueue(True)
+        run()
+        app.job(good.wait(30)).wait(30)
+        with pytest.raises(JobFailed, match="inside a transaction"):
+            bad.wait(30)
+
+    check(bool)
+    # As in a test case, whose own transaction does not count.
+    with isolated(app) as jobs, rolled_back():
+        check(jobs.run)
 
 
 def case_sqlite_is_shared_safely():
