@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
 from stoker.admin.views.jobs import Code
 from stoker.admin.views.workflows import Workflow, WorkflowEdge, WorkflowNode
-from stoker.values.states import When
+from stoker.values.states import FINISHED, When
 
 # These match workflow.css.
 _ROW, _COUNT, _BAR, _FOLDED_TITLE = 48, 20, 14, 30
-_SPACING, _MARGIN = 14, 20
+_SPACING, _MARGIN, _GAP, _LABEL = 16, 20, 42, 52
 _CONDITIONS: dict[str | None, str] = {When.FAILED: "if failed", When.FINISHED: "if finished"}
 
 
@@ -58,22 +58,22 @@ class Port(NamedTuple):
 class Line(NamedTuple):
     edge: WorkflowEdge
     path: str
-    #: Whether it leads from a problem to a job that is held up by it.
-    is_blocked: bool
     label: str
-    #: Where it ends.
-    x: int
-    y: int
+    end: Port
+    passes_on_a_problem: bool
 
 
 class Picture(NamedTuple):
     boxes: list[Box]
     lines: list[Line]
+    this_job: Port
     box_width: int
     width: int
     height: int
     #: The jobs with a problem of their own, rather than one that a relative has caused.
     causes: list[WorkflowNode]
+    #: The jobs that this one waits for in the end, directly or through others.
+    awaited: list[WorkflowNode]
 
 
 def draw(workflow: Workflow) -> Picture | None:
@@ -87,28 +87,27 @@ def draw(workflow: Workflow) -> Picture | None:
     placed = boxes + [port.box for route in routes for port in route[1:-1]]
     _set_heights(placed)
 
-    columns = max(box.column for box in boxes) + 1
-    width, gap = 256 if columns < 4 else 208, 88 if any(map(_label, edges)) else 44
+    columns = range(max(box.column for box in boxes) + 1)
+    width = 256 if len(columns) < 4 else 212
+    labelled = {ports[edge.target].box.column for edge in edges if _label(edge)}
+    gaps = (_GAP + _LABEL * (column in labelled) for column in columns[1:])
+    lefts = list(accumulate((width + gap for gap in gaps), initial=_MARGIN))
     for box in placed:
-        box.x = _MARGIN + box.column * (width + gap)
+        box.x = lefts[box.column]
     lines = [
-        Line(
-            edge,
-            _path(route, width),
-            nodes[edge.source].is_problem and _is_held_up(nodes[edge.target]),
-            _label(edge),
-            route[-1].box.x,
-            route[-1].y,
-        )
+        Line(edge, _path(route, width), _label(edge), route[-1], _passes_on_a_problem(edge, nodes))
         for edge, route in zip(edges, routes, strict=True)
     ]
+    this = workflow.nodes[0]
     return Picture(
         sorted(boxes, key=lambda box: (box.column, box.y)),
         lines,
+        ports[this.key],
         width,
-        columns * (width + gap) - gap + 2 * _MARGIN,
+        lefts[-1] + width + _MARGIN,
         max(box.y + box.height for box in placed) + _MARGIN,
         _causes(workflow, nodes),
+        _awaited(workflow, nodes),
     )
 
 
@@ -181,7 +180,14 @@ def _label(edge: WorkflowEdge) -> str:
     return "includes" if edge.kind == "member" else _CONDITIONS.get(edge.when, "")
 
 
-def _is_held_up(node: WorkflowNode) -> bool:
+def _passes_on_a_problem(edge: WorkflowEdge, nodes: dict[str, WorkflowNode]) -> bool:
+    source, target = nodes[edge.source], nodes[edge.target]
+    if edge.kind == "fan_out":
+        return target.is_problem
+    return edge.kind != "member" and source.is_problem and _has_failed_parent(target)
+
+
+def _has_failed_parent(node: WorkflowNode) -> bool:
     return node.diagnosis is not None and node.diagnosis.code is Code.PARENT_FAILED
 
 
@@ -189,6 +195,21 @@ def _causes(workflow: Workflow, nodes: dict[str, WorkflowNode]) -> list[Workflow
     problems = [node for node in workflow.nodes if node.is_problem and node.kind == "job"]
     fan_outs = (edge for edge in workflow.edges if edge.kind == "fan_out")
     makers = {edge.source for edge in fan_outs if nodes[edge.target].is_problem}
-    return [
-        node for node in problems if node.key not in makers and not _is_held_up(node)
-    ] or problems
+    own = [node for node in problems if node.key not in makers and not _has_failed_parent(node)]
+    return own or problems
+
+
+def _awaited(workflow: Workflow, nodes: dict[str, WorkflowNode]) -> list[WorkflowNode]:
+    # A continuation waits for what leads to it. A job or a batch waits for what it leads to.
+    waits = [
+        (edge.target, edge.source)
+        if edge.kind in ("after", "chain")
+        else (edge.source, edge.target)
+        for edge in workflow.edges
+    ]
+    waits = [pair for pair in waits if all(nodes[key].state not in FINISHED for key in pair)]
+    reached = [workflow.nodes[0].key]
+    for key in reached:
+        reached += [other for waiter, other in waits if waiter == key and other not in reached]
+    waiters = {waiter for waiter, _ in waits}
+    return [nodes[key] for key in reached[1:] if key not in waiters and nodes[key].diagnosis]

@@ -7,19 +7,19 @@ from typing import cast
 
 from stoker.admin import batches
 from stoker.admin.context import Context, checked_id, not_found
-from stoker.admin.diagnosis.jobs import diagnose, from_now
+from stoker.admin.diagnosis.jobs import diagnose
+from stoker.admin.diagnosis.waits import from_now
 from stoker.admin.search.parser import build_query
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.batches import BatchInfo
 from stoker.admin.views.jobs import Code, Diagnosis
 from stoker.admin.views.workflows import EdgeKind, NodeKind, Workflow, WorkflowEdge, WorkflowNode
 from stoker.redaction.job_redactor import JobRedactor
-from stoker.storage.queries import job_rows, relatives
+from stoker.storage.queries import job_rows, relatives, step_rows
 from stoker.storage.queries.job_rows import JobRow
 from stoker.storage.queries.relatives import REMOVED, Example, Relation, Vertex
 from stoker.storage.transaction import Transaction
 from stoker.values.states import State
-from stoker.values.steps import Kind
 from stoker.values.text import trim
 
 _LEVELS = 3
@@ -31,6 +31,7 @@ _COUNTED = 10_000
 _LONGEST_NOTE = 200
 
 _URGENCY = ("failed", "unfinished", "processing", "scheduled", "awaiting", "enqueued", "deleted")
+_WAITING = {"awaiting", "enqueued"}
 #: The kind of each relation's edges, and whether they lead to the relative.
 _EDGES: dict[Relation, tuple[EdgeKind, bool]] = {
     "parents": ("after", False),
@@ -50,16 +51,14 @@ _FOLDED = {
 def workflow(context: Context, job_id: int) -> Workflow:
     with take_snapshot(context) as snapshot:
         tx = snapshot.tx
-        if not job_rows.states_and_runs(tx, [checked_id(job_id, "job")]):
+        if not (seen := job_rows.states_and_runs(tx, [checked_id(job_id, "job")])):
             raise not_found("job", job_id)
-        walk = _Walk(tx, Vertex("job", job_id))
+        walk = _Walk(tx, Vertex("job", job_id), seen[job_id][0])
         if not walk.edges:
             return Workflow(job_id, [], [])
         folded = list(walk.fold())
         ids = {kind: [v.id for v in walk.levels if v.kind == kind] for kind in ("job", "batch")}
-        rows = job_rows.listed(tx, ids["job"])
-        diagnoses = diagnose(snapshot, rows)
-        found = [_job_node(snapshot, row, diagnoses.get(row.id)) for row in rows]
+        found = list(_job_nodes(snapshot, job_rows.listed(tx, ids["job"])))
         found += map(_batch_node, batches.by_id(tx, ids["batch"]))
     by_key = {node.key: node for node in found}
     nodes = [by_key.get(_key(vertex)) or _removed_node(vertex) for vertex in walk.levels]
@@ -69,11 +68,11 @@ def workflow(context: Context, job_id: int) -> Workflow:
 class _Walk:
     """Collects the nearest relatives first, until there are enough."""
 
-    def __init__(self, tx: Transaction, start: Vertex) -> None:
+    def __init__(self, tx: Transaction, start: Vertex, state: str) -> None:
         self._tx = tx
         self.levels = {start: 0}
         self.edges: dict[tuple[str, str], WorkflowEdge] = {}
-        self._states: dict[Vertex, str] = {}
+        self._states = {start: state}
         #: The examples of each group that may have to be folded, and how far it was counted.
         self._groups: dict[tuple[Vertex, Relation], tuple[list[Example], int]] = {}
         read = 0
@@ -149,7 +148,10 @@ def _chosen(group: list[Example]) -> list[Example]:
     """All of a small group. Of a large one, some in each state that may be holding things up."""
     if len(group) < relatives.EXAMPLES:
         return group
+    # One job is enough to show why a whole crowd waits.
+    crowds = {each.state for each in group if each.total >= relatives.EXAMPLES} & _WAITING
     urgent = [each for each in group if each.state in _URGENCY]
+    urgent = [each for each in urgent if each.place == 1 or each.state not in crowds]
     urgent.sort(key=lambda each: (each.place, _URGENCY.index(each.state)))
     # If all is well, one still shows what the group's jobs are and where they lead.
     return urgent[:_BROUGHT_OUT] or group[:1]
@@ -189,34 +191,40 @@ def _batch_node(batch: BatchInfo) -> WorkflowNode:
     )
 
 
-def _job_node(snapshot: Snapshot, row: JobRow, diagnosis: Diagnosis | None) -> WorkflowNode:
-    note = JobRedactor(snapshot.redactor, row.args).text(_note(snapshot, row, diagnosis))
-    return WorkflowNode(
-        _key(Vertex("job", row.id)),
-        "job",
-        row.id,
-        row.task,
-        row.state,
-        trim(note, _LONGEST_NOTE),
-        is_problem=diagnosis.is_problem if diagnosis else row.state == State.FAILED,
-        diagnosis=diagnosis,
-    )
+def _job_nodes(snapshot: Snapshot, rows: list[JobRow]) -> Iterator[WorkflowNode]:
+    diagnoses = diagnose(snapshot, rows)
+    waits = step_rows.waits(snapshot.tx, [row.id for row in rows if row.wait])
+    for row in rows:
+        diagnosis = diagnoses.get(row.id)
+        step = waits[row.id].name if row.id in waits else row.step or ""
+        step = JobRedactor(snapshot.redactor, row.args).text(step)
+        yield WorkflowNode(
+            _key(Vertex("job", row.id)),
+            "job",
+            row.id,
+            row.task,
+            row.state,
+            trim(_note(snapshot, row, diagnosis, step), _LONGEST_NOTE),
+            is_problem=diagnosis.is_problem if diagnosis else row.state == State.FAILED,
+            diagnosis=diagnosis,
+        )
 
 
-def _note(snapshot: Snapshot, row: JobRow, diagnosis: Diagnosis | None) -> str:
-    if row.state == State.FAILED:
-        return f"Failed: {(row.error_type or 'no error stored').rpartition('.')[2]}"
+def _note(snapshot: Snapshot, row: JobRow, diagnosis: Diagnosis | None, step: str) -> str:
+    if row.state == State.FAILED and row.error_type:
+        return f"Failed: {row.error_type.rpartition('.')[2]}"
     if diagnosis is None:
         return row.state.capitalize()
-    code = diagnosis.code
-    if diagnosis.is_problem or row.state == State.ENQUEUED:
-        return code.replace("_", " ").capitalize()
-    kind, _, name = (row.waits_for or "").partition(":")
-    if row.state == State.SCHEDULED:
-        verb = "Retries" if code is Code.RETRYING else "Wakes" if kind else "Due"
-        return f"{verb} {from_now(snapshot, row.due_at)}"
-    if row.state == State.PROCESSING:
-        return f'Running "{row.step}"' if row.step else "Running"
-    if kind:
-        return f'Waits for {"signal " * (kind == Kind.SIGNAL)}"{name}"'
-    return f"Waits for {diagnosis.links[0].label.lower() if diagnosis.links else 'its parents'}"
+    due = from_now(snapshot, row.due_at)
+    parent = diagnosis.links[0].label.lower() if diagnosis.links else "its parents"
+    notes = {
+        Code.RUNNING: f'Running "{step}"' if step else "Running",
+        Code.SCHEDULED: f"Due {due}",
+        Code.RETRYING: f"Retries {due}",
+        Code.SLEEPING: f"Wakes {due}",
+        Code.SNOOZED: f"Wakes {due}",
+        Code.AWAITING: f"Waits for {parent}",
+        Code.AWAITING_SIGNAL: f'Waits for signal "{step}"',
+        Code.AWAITING_CHILDREN: f'Waits for "{step}"',
+    }
+    return notes.get(diagnosis.code) or diagnosis.code.replace("_", " ").capitalize()
