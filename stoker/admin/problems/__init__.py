@@ -17,6 +17,7 @@ def find_problems(snapshot: Snapshot) -> list[Problem]:
         *upkeep.silent_servers(snapshot),
         *upkeep_problems(snapshot),
         *waiting.unserved_jobs(snapshot),
+        *waiting.deadlock(snapshot),
         *islice(failing.failing_tasks(snapshot), MAX_PER_KIND),
         *failing.overdue_runs(snapshot),
         *waiting.late_or_skipping_schedules(snapshot),

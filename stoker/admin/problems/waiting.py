@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from stoker.admin.diagnosis import enqueued, links
+from stoker.admin.diagnosis import deadlocks, enqueued, job_waits, links
 from stoker.admin.diagnosis import jobs as diagnosis
 from stoker.admin.problems.common import MAX_PER_KIND, problem_of
 from stoker.admin.search import names
@@ -20,6 +20,7 @@ from stoker.values.times import humanise
 
 _SKIPS_IN_A_ROW = 3
 _AWAITING_CHECKED = 500
+_LINKED = 3
 
 
 def unserved_jobs(snapshot: Snapshot) -> Iterator[Problem]:
@@ -60,6 +61,26 @@ def unserved_jobs(snapshot: Snapshot) -> Iterator[Problem]:
                 label = f"All its {plural(total, 'enqueued job')}"
         link = links.search(label, Listing.ENQUEUED, **which)
         yield problem_of(kind, name, why.sentence, why.remedy, link, *why.links, jobs=jobs)
+
+
+def deadlock(snapshot: Snapshot) -> Iterator[Problem]:
+    if not any(count.state == State.PROCESSING for count in snapshot.counts):
+        return
+    if stuck := deadlocks.deadlocked(snapshot, deadlocks.waiters(snapshot)):
+        parents = [each.job.id for each in stuck]
+        children = sorted({job_id for each in stuck for job_id in each.waits_for})
+        holds = (
+            "hold workers and are in wait()" if parents[1:] else "holds a worker and is in wait()"
+        )
+        yield problem_of(
+            Trouble.DEADLOCK,
+            "",
+            f"There is a deadlock: {job_waits.named(parents)} {holds} for "
+            f"{job_waits.named(children)}, which cannot finish while that lasts.",
+            job_waits.USE_FAN_OUT,
+            *map(links.job, dict.fromkeys([*parents[:_LINKED], *children[:_LINKED]])),
+            jobs=len({*parents, *children}),
+        )
 
 
 def late_or_skipping_schedules(snapshot: Snapshot) -> Iterator[Problem]:

@@ -20,6 +20,7 @@ class Trouble(StrEnum):
     FAILING_STEP = "failing_step"
     UNSERVED_QUEUE = "unserved_queue"
     UNKNOWN_TASK = "unknown_task"
+    DEADLOCK = "deadlock"
     FAILING_TASK = "failing_task"
     OVERDUE = "overdue"
     LATE_SCHEDULE = "late_schedule"
