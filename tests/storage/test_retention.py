@@ -2,6 +2,7 @@ import pytest
 from sqlalchemy import func, select
 
 from stoker.errors import ResultNotStored
+from stoker.server.retention import Retention
 from stoker.storage.maintenance import retention
 from stoker.storage.schema import queue
 from stoker.values.states import State
@@ -71,3 +72,60 @@ def test_a_child_added_after_part_of_its_batch_was_removed_gets_no_partial_resul
     late = scene.send.using(after=batch).enqueue()
     with pytest.raises(ResultNotStored):
         scene.app.read_parent_results(late.id)
+
+
+def run_pass(step):
+    while step() == 0:
+        pass
+
+
+def test_each_task_may_keep_its_jobs_for_a_time_of_its_own(scene):
+    brief, long = scene.task("brief", retention=0), scene.task("long", retention="30d")
+    noisy = scene.task("noisy", failed_retention="1h")
+
+    def ended(end, task, hours):
+        job = end(task.enqueue())
+        with scene.writing(hours * 3600) as tx:
+            at = tx.now
+        scene.overwrite(job, finished_at=at, listed_at=at)
+        return job.id
+
+    for each in ((brief, 0.1), (long, 31 * 24), (scene.send, 8 * 24)):
+        ended(scene.succeed, *each)
+    ended(scene.fail, noisy, 2)
+    kept = [ended(scene.succeed, *each) for each in ((brief, 0), (long, 8 * 24), (noisy, 2))]
+    kept += [ended(scene.fail, *each) for each in ((brief, 999), (noisy, 0.5))]
+    kept += [parent := ended(scene.succeed, brief, 1), scene.send.using(after=parent).enqueue().id]
+    run_pass(Retention(scene.database, scene.app.settings).remove_jobs)
+    assert sorted(scene.found()) == kept
+
+
+def test_passes_between_full_ones_read_no_job_that_is_kept(scene, monkeypatch):
+    brief = scene.task("brief", retention="1m")
+    kept, due = scene.succeed(scene.send.enqueue()), scene.succeed(brief.enqueue())
+    with scene.writing() as tx:
+        now = tx.now
+    scene.overwrite(kept, finished_at=now - 3600, listed_at=now - 3600)
+    monkeypatch.setattr("stoker.server.retention._REST_FACTOR", 1e9)
+    passes, read, tasks_of = Retention(scene.database, scene.app.settings), [], retention.tasks_of
+    run_pass(passes.remove_jobs)
+    with scene.writing() as tx:
+        now = tx.now
+    scene.overwrite(due, finished_at=now - 60, listed_at=now - 60)
+    monkeypatch.setattr(
+        retention, "tasks_of", lambda *given: read.extend(given[1]) or tasks_of(*given)
+    )
+    run_pass(passes.remove_jobs)
+    assert [job_id for _, job_id in read] == [due.id]
+    assert scene.found() == [kept.id]
+
+
+def test_steps_whose_job_an_older_release_has_removed_go_too(scene, monkeypatch):
+    monkeypatch.setattr(retention, "PER_STEP", 2)
+    made = scene.send.enqueue_many([{}] * 5)
+    for job in made:
+        job.signal("go")
+    with scene.writing() as tx:
+        tx.execute(queue.jobs.delete().where(queue.jobs.c.id.in_([made[2].id, made[4].id])))
+    run_pass(Retention(scene.database, scene.app.settings).remove_records)
+    assert rows(scene.app, queue.steps) == 3

@@ -7,7 +7,16 @@ from sqlalchemy import Column, ColumnElement, delete, exists, func, select, tupl
 from stoker.storage.maintenance import rollups
 from stoker.storage.queue import step_size
 from stoker.storage.schema.admin import token_jobs
-from stoker.storage.schema.queue import batches, counts, dependencies, events, jobs, logs, steps
+from stoker.storage.schema.queue import (
+    batches,
+    counts,
+    dependencies,
+    events,
+    jobs,
+    logs,
+    steps,
+    tasks,
+)
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.states import State
 
@@ -24,12 +33,24 @@ _OWNED: tuple[tuple[Column[int], list[Column[str]]], ...] = (
     (dependencies.c.child_id, []),
     (token_jobs.c.job_id, []),
 )
+#: Release 0.1.0 leaves these rows behind when it removes their job.
+LEFT_BEHIND = (steps.c.job_id, token_jobs.c.job_id)
 #: Removing a row takes about as long as removing this many bytes.
 _BYTES_PER_ROW = 800
 
 
 def expired_jobs(tx: Transaction, state: State, kept: float, after: Position) -> list[Position]:
     return _expired(tx, jobs.c.listed_at, kept, after, in_state(state))
+
+
+def rules(tx: Transaction) -> list[tuple[str, float | None, float | None]]:
+    """The name, `retention` and `failed_retention` of each task that has either of its own."""
+    return tx.fetch(_RULES)
+
+
+def tasks_of(tx: Transaction, found: list[Position]) -> dict[int, str]:
+    chosen = tx.among(jobs.c.id, [job_id for _, job_id in found])
+    return {row[0]: row[1] for row in tx.execute(select(jobs.c.id, jobs.c.task).where(chosen))}
 
 
 def expired_batches(tx: Transaction, kept: float, after: Position) -> list[Position]:
@@ -63,11 +84,28 @@ def remove_jobs(
         verdicts = select(batches.c.id, _IS_AWAITED).where(tx.among(batches.c.id, list(unknown)))
         awaited.update({row[0]: row[1] for row in tx.execute(verdicts)})
     removable = sorted(row.id for row in rows if not awaited.get(row.batch_id))
-    if ids := _first_that_fit(tx, removable):
-        for owner in (jobs.c.id, *(owner for owner, _ in _OWNED)):
-            tx.send(delete(owner.table).where(tx.among(owner, ids)))
+    if ids := remove_owned(tx, step_size.jobs_that_fit(tx, removable)):
+        tx.send(delete(jobs).where(tx.among(jobs.c.id, ids)))
     left = set(removable[len(ids) :])
     return len(ids), [position for position in expired if position[1] in left]
+
+
+def remove_owned(tx: Transaction, ids: list[int]) -> list[int]:
+    """Remove what belongs to the first of these sorted jobs, and return those jobs."""
+    if ids := _first_that_fit(tx, ids):
+        for owner, _ in _OWNED:
+            tx.send(delete(owner.table).where(tx.among(owner, ids)))
+    return ids
+
+
+def missing_owners(tx: Transaction, owner: Column[int], after: int) -> tuple[list[int], int | None]:
+    """The removed jobs that the next rows of a table name, and where to go on unless at its end."""
+    rows = select(owner.label("id")).where(owner > after).order_by(owner).limit(PER_STEP).subquery()
+    is_kept = select(jobs.c.id).where(jobs.c.id == rows.c.id).scalar_subquery()
+    named = select(rows.c.id, is_kept, func.count()).group_by(rows.c.id).order_by(rows.c.id)
+    found = tx.execute(named).all()
+    is_at_end = sum(count for *_, count in found) < PER_STEP
+    return [job_id for job_id, kept, _ in found if not kept], None if is_at_end else found[-1][0]
 
 
 def removable_batches(tx: Transaction, expired: list[Position]) -> list[int]:
@@ -99,7 +137,6 @@ def _expired(
 
 def _first_that_fit(tx: Transaction, ids: list[int]) -> list[int]:
     """The first of these sorted jobs, as many as one step may remove."""
-    ids = step_size.jobs_that_fit(tx, ids)
     most_rows = step_size.BYTES_PER_STEP // _BYTES_PER_ROW
     for owner, large in _OWNED if ids else ():
         lengths = (func.coalesce(tx.dialect.byte_length(column), 0) for column in large)
@@ -119,6 +156,11 @@ def _needed_by_child(link: ColumnElement[bool]) -> ColumnElement[bool]:
     )
 
 
+_RULES = select(*tasks.c["name", "retention", "failed_retention"]).where(
+    # The test of the key lets PostgreSQL use an index, as sequential scans are switched off.
+    tasks.c.name > sql("''"),
+    func.coalesce(tasks.c.retention, tasks.c.failed_retention).is_not(None),
+)
 _reader = jobs.alias("reader")
 _MAY_RUN = sql("reader.state || '' NOT IN ('succeeded', 'deleted')")
 # By a continuation, or by the job whose fan-out it is.
