@@ -46,7 +46,8 @@ def show(admin: Admin, batch_id: int) -> None:
     if wants_json():
         print_json(batch)
         return
-    print_facts(dict(zip(_HEADINGS, _row(batch), strict=True)))
+    maker = batch.job and f"job {batch.job.id} ({batch.job.name})"
+    print_facts(dict(zip(_HEADINGS, _row(batch), strict=True)) | {"Made by": maker})
     if batch.children:
         print_heading("Jobs that follow it")
         rows = [(each.id, each.name, each.state, each.when) for each in batch.children]

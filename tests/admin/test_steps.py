@@ -223,3 +223,11 @@ def test_secrets_in_steps_and_signals_are_hidden_wherever_they_were_copied(app):
         shown += [*admin.export(), *(admin.log(job.id, run.number) for run in info.runs)]
     assert info.steps[-2].value == info.error.message == " ".join(["[hidden]"] * 6)
     assert not re.findall(r"[a-z]+-\d{8}", repr(shown))
+
+
+def test_old_waits_for_signals_do_not_hide_a_blocked_continuation(scene, monkeypatch):
+    monkeypatch.setattr("stoker.admin.problems.waiting._AWAITING_CHECKED", 1)
+    waiting(scene, "signal", "approval")
+    scene.send.using(after=scene.failed()).enqueue()
+    scene.maintenance()
+    assert [each.jobs for each in scene.admin.attention() if each.kind == "parent_failed"] == [1]

@@ -1,21 +1,35 @@
 """Reading batches, and acting on their jobs."""
 
-from stoker.admin import batches
+from stoker.admin import batches, workflows
 from stoker.admin.context import PAGE_SIZE, Context
 from stoker.admin.views.actions import Operation
 from stoker.admin.views.batches import BatchDetail, BatchPage
+from stoker.admin.views.workflows import Workflow
 
 
 class Batches(Context):
     def batches(
-        self, *, cursor: str | None = None, limit: int = PAGE_SIZE, sort: str = "-created"
+        self,
+        *,
+        cursor: str | None = None,
+        limit: int = PAGE_SIZE,
+        sort: str = "-created",
+        fan_outs: bool | None = None,
+        job_id: int | None = None,
     ) -> BatchPage:
-        """`sort` is "created", "name", "status" or "size", with a "-" before it for descending."""
-        return batches.page(self, cursor, limit, sort)
+        """`sort` is "created", "name", "status" or "size", with a "-" before it for descending.
+
+        `fan_outs` chooses only fan-outs or only other batches, and `job_id` one job's fan-outs.
+        """
+        return batches.page(self, cursor, limit, sort, fan_outs, job_id)
 
     def batch(self, batch_id: int) -> BatchDetail:
         """Its progress, and the jobs that follow it."""
         return batches.get(self, batch_id)
+
+    def workflow(self, job_id: int) -> Workflow:
+        """The jobs, batches and fan-outs around a job, with large groups folded."""
+        return workflows.workflow(self, job_id)
 
     def propose_requeue_failed(self, batch_id: int) -> Operation:
         """Like `propose`, for a batch's failed jobs."""

@@ -1,12 +1,12 @@
 """Reading what jobs remember, for operators. Rows and values are bounded."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, case, exists, func, select, tuple_
+from sqlalchemy import ColumnElement, Select, case, exists, func, literal, select, tuple_
 
 from stoker.storage.queue.steps import has_status, of_kind
-from stoker.storage.schema.queue import batches, events, jobs, steps
+from stoker.storage.schema.queue import Id, batches, events, jobs, steps
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import FINISHED, State
 from stoker.values.steps import MAX_STEPS, Kind, Status
@@ -65,14 +65,15 @@ def keys_after(tx: Transaction, job_id: int, place: tuple[Any, ...], count: int)
 
 
 def latest_keys(tx: Transaction, job_id: int, count: int, *, early: bool) -> list[str]:
-    query = _keys(job_id).where(steps.c.position.is_(None) == early)
+    is_early = of_kind(Kind.SIGNAL) & steps.c.position.is_(None)
+    query = _keys(job_id).where(is_early if early else steps.c.position.is_not(None))
     order = steps.c.started_at if early else steps.c.position
     return list(tx.execute(query.order_by(order.desc()).limit(count)).scalars())
 
 
 def keys_named(tx: Transaction, job_id: int, names: Sequence[str]) -> list[str]:
     keys = [kind.key(name) for name in names for kind in Kind]
-    return list(tx.execute(_keys(job_id).where(tx.among(steps.c.key, keys))).scalars())
+    return [key for (key,) in _by_key(tx, select(steps.c.key), job_id, set(keys))]
 
 
 def keys_in_any_case(tx: Transaction, job_id: int, name: str) -> list[str]:
@@ -89,8 +90,7 @@ def read(
     size = case((steps.c.batch_id.is_(None), tx.dialect.byte_length(steps.c.value)))
     fits = size.is_not(None) if whole else size <= _VALUE_BYTES // len(keys)
     query = select(*_COLUMNS, size, case((fits, steps.c.value))).order_by(*_PLACE)
-    rows = tx.execute(query.where(steps.c.job_id == job_id, tx.among(steps.c.key, keys)))
-    return list(map(StepRow._make, rows))
+    return list(map(StepRow._make, _by_key(tx, query, job_id, keys)))
 
 
 def count_by_kind(tx: Transaction, job_id: int, first: int = 0) -> tuple[int, int]:
@@ -109,7 +109,7 @@ def endings(
     restart = select(func.coalesce(jobs.c.restarted_after, 0)).where(jobs.c.id == job_id)
     named = events.c.step.is_not(None) if names is None else tx.among(events.c.step, names)
     query = select(*events.c[Ending._fields[:-1]], events.c.run <= restart.scalar_subquery())
-    query = query.where(tx.dialect.leading(events.c.job_id, sql(f"{job_id:d}")), named)
+    query = query.where(tx.dialect.leading(events.c.job_id, literal(job_id, Id)), named)
     rows = tx.execute(query.order_by(events.c.job_id.desc(), events.c.id.desc()).limit(count))
     return list(map(Ending._make, rows))[::-1]
 
@@ -148,6 +148,14 @@ def waiting_parents(tx: Transaction, batch_ids: Sequence[int]) -> list[int]:
         ),
     )
     return list(tx.execute(query).scalars())
+
+
+def _by_key(tx: Transaction, query: Select[Any], job_id: int, keys: Collection[str]) -> list[Any]:
+    """With a list of keys alone, PostgreSQL may compare each of the job's records with each key."""
+    names = ("job_id", "key")
+    given = tx.dialect.rows({name: steps.c[name].type for name in names})[1]
+    query = query.where(*(steps.c[name] == given[name] for name in names))
+    return list(tx.execute(query, **tx.bind(names, [(job_id, key) for key in keys])))
 
 
 def _keys(job_id: int) -> Select[Any]:

@@ -15,7 +15,7 @@ from stoker.storage.queries.schedule_order import BY_NAME, ScheduleOrder
 from stoker.storage.queue import lanes
 from stoker.storage.schema import queue as tables
 from stoker.storage.schema.queue import HAS_CAUSE, batches, dependencies, firings, jobs, servers
-from stoker.storage.transaction import Transaction, in_state, sql
+from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.runs import Lane
 from stoker.values.states import State
 
@@ -98,8 +98,11 @@ def failure_spans(
 
 
 def with_failed_parent(tx: Transaction, oldest: int) -> list[int]:
-    """Among the `oldest` Awaiting jobs, those with a parent that maintenance has seen fail."""
-    return list(tx.execute(_WITH_FAILED_PARENT, count=oldest).scalars())
+    """Among the `oldest` Awaiting jobs, those with a parent that maintenance has seen fail.
+
+    The oldest may all wait for signals, so it checks the children of as many of the latest links.
+    """
+    return sorted(tx.execute(_WITH_FAILED_PARENT, count=oldest).scalars())
 
 
 def batch_rows(tx: Transaction, before: int, count: int) -> list[BatchRow]:
@@ -242,7 +245,7 @@ _RUNNING_SINCE = (
     .order_by(jobs.c.listed_at)
 )
 _AWAITING = (
-    select(jobs.c.id)
+    select(jobs.c.id, jobs.c.waits_for)
     .where(in_state(State.AWAITING))
     .order_by(jobs.c.listed_at, jobs.c.id)
     .limit(bindparam("count"))
@@ -255,6 +258,18 @@ _FAILED_LINK = (
     .limit(1)
     .scalar_subquery()
 )
+_LATEST_LINKS = (
+    select(dependencies).order_by(dependencies.c.id.desc()).limit(bindparam("count")).subquery()
+)
 _WITH_FAILED_PARENT = (
-    select(_AWAITING.c.id).where(_FAILED_LINK.is_not(None)).order_by(_AWAITING.c.id)
+    select(_AWAITING.c.id)
+    .where(_AWAITING.c.waits_for.is_(None), _FAILED_LINK.is_not(None))
+    .union(
+        select(jobs.c.id).where(
+            _LATEST_LINKS.c.outcome == sql("'failed'"),
+            jobs.c.id == _LATEST_LINKS.c.child_id,
+            has_state_unindexed(State.AWAITING),
+            jobs.c.waits_for.is_(None),
+        )
+    )
 )

@@ -4,6 +4,7 @@ import pytest
 
 from stoker.storage.queue import run_reports
 from stoker.values.runs import LogLine, RunReport
+from tests.admin.test_steps import fan_out, waiting
 from tests.support.machine import until
 from tests.support.scene import ids
 
@@ -37,7 +38,7 @@ def test_job_has_its_diagnosis_history_log_and_stack_but_no_secret(scene, api):
     assert ok(api.post(f"/jobs/{job.id}/stack"))["pending"]
     with scene.writing() as tx:
         line = LogLine(1, tx.now, "INFO", "shop", "using hunter2")
-        run_reports.store(tx, [RunReport(job.id, run.number, None, None, "line 7", [line])])
+        run_reports.store(tx, [RunReport(job.id, run.number, None, None, "line 7", logs=[line])])
 
     info = ok(api.get(f"/jobs/{job.id}"))
     assert info["args"] == {"login": {"password": "[hidden]"}, "ratio": "Infinity"}
@@ -178,3 +179,36 @@ def test_json_sent_as_a_form_is_told_which_header_it_lacks(api):
 
 def test_a_credential_or_a_cache_buster_in_the_query_is_let_through(scene, api):
     assert ok(api.get("/jobs?api_key=abc&_=17"))["items"] == []
+
+
+def test_the_body_of_a_signal_is_its_value(scene, api):
+    job = waiting(scene, "signal", "approval")
+    to = f"/jobs/{job.id}/signals"
+    assert ok(api.post(f"{to}/approval", json={"by": "ops"})) == {"woken": True}
+    assert ok(api.post(f"{to}/empty")) == {"woken": False}
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    ok(api.post(f"{to}/from/curl", content="[1.5]", headers=form))
+    ok(api.post(f"{to}/text", json="[1"))
+    assert api.post(f"{to}/broken", content="{").status_code == 422
+    assert api.post(f"{to}/approval", json=False).status_code == 409
+    assert api.post("/jobs/99/signals/approval").status_code == 404
+    steps = ok(api.get(f"/jobs/{job.id}/steps"))["items"]
+    assert [(step["name"], step["value"], step["actor"]) for step in steps] == [
+        ("approval", {"by": "ops"}, "dana"),
+        ("empty", None, "dana"),
+        ("from/curl", [1.5], "dana"),
+        ("text", "[1", "dana"),
+    ]
+
+
+def test_jobs_are_woken_requeued_from_a_step_and_deleted_with_children(scene, api):
+    job = waiting(scene, "sleep", "cool-off", 60, charge=1)
+    assert ok(api.post("/jobs/wake", json={"ids": [job.id]}))["changed"] == [job.id]
+    asked = {"ids": [job.id], "from_step": "charge"}
+    (said,) = ok(api.post("/jobs/preview", json=asked | {"action": "requeue"}))
+    assert said["effect"] == "discards_steps"
+    ok(api.post("/jobs/requeue", json=asked))
+    assert ok(api.get(f"/jobs/{job.id}"))["steps"] == []
+    children = fan_out(scene, job, 2)
+    deleted = ok(api.post("/jobs/delete", json={"ids": [job.id], "children": True}))
+    assert deleted["changed"] == ids(job, *children)
