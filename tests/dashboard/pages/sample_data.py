@@ -38,7 +38,7 @@ def report(scene, run, *messages, progress=None):
             LogLine(number, tx.now, "WARNING", "shop", message)
             for number, message in enumerate(messages, 1)
         ]
-        run_reports.store(tx, [RunReport(run.job_id, run.number, progress, None, None, lines)])
+        run_reports.store(tx, [RunReport(run.job_id, run.number, progress, logs=lines)])
 
 
 def populate(scene, name="plain", text="hello", **arguments):
