@@ -56,13 +56,14 @@ class SkipCode(Enum):
     UNIQUE_KEY_HELD = "Job {} holds its unique key."
     STILL_RUNNING = "Its arguments and steps cannot be changed while it runs."
     NOT_DELETED = "It is {}, not deleted."
-    DELETED_BY_RULE = "No operator deleted it: it was not needed. Requeue runs it anyway."
+    DELETED_BY_RULE = "No operator deleted it: it expired or was not needed. Requeue runs it."
     AT_MOST_ONCE = "It had started, and its task runs at most once. Requeue runs it again anyway."
     CANNOT_MOVE = "It is {}. Only a waiting or failed job can be moved."
     HAS_NO_TIME = "It is {}, so it has no time to change. Requeue it first."
     NOT_ASLEEP = "It is {}, and neither sleeps nor has snoozed."
     NEEDS_SIGNAL = "It waits for a signal, so only that signal wakes it."
     NEEDS_CHILDREN = "It waits for its children, so it wakes once they have ended."
+    WAITS_FOR_OTHERS = "It waits for a signal or for its children, so it has no time to change."
     NOTHING_TO_CHANGE = "It is already there."
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from stoker.admin.diagnosis import enqueued, links, waits
+from stoker.admin.diagnosis import enqueued, job_waits, links, waits
 from stoker.admin.diagnosis.waits import from_now as from_now
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Code, Diagnosis, Listing
@@ -57,6 +57,7 @@ def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]
         if row.losses:
             lost = f"Lost {plural(row.losses, 'server')} while running this job."
             found[row.id] = replace(found[row.id], sentence=f"{found[row.id].sentence} {lost}")
+    job_waits.add(snapshot, rows, found)
     return found
 
 

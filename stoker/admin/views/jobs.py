@@ -37,6 +37,7 @@ class Code(StrEnum):
     SERVER_FAILING = "server_failing"
     WORKERS_BUSY = "workers_busy"
     WORKERS_STARTING = "workers_starting"
+    DEADLOCK = "deadlock"
     PAUSED = "paused"
     LIMITED = "limited"
     SCHEDULED = "scheduled"
