@@ -4,7 +4,8 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from stoker.errors import StokerError
+from stoker.admin.views.steps import StepPage
+from stoker.errors import ArgumentError, StokerError
 
 from ..common.context import AdminDep
 from ..common.rendering import is_partial
@@ -21,9 +22,12 @@ _PAGE_SIZE = 100
 def steps_page(
     request: Request, admin: AdminDep, job_id: int, name: str = "", cursor: str | None = None
 ) -> Response:
-    name = name.strip()
-    found = admin.steps(job_id, name=name or None, cursor=cursor, limit=_PAGE_SIZE)
-    context = {"job": admin.job(job_id), "found": found, "name": name}
+    name, message = name.strip(), ""
+    try:
+        found = admin.steps(job_id, name=name or None, cursor=cursor, limit=_PAGE_SIZE)
+    except ArgumentError as error:
+        found, message = StepPage([], None), str(error)
+    context = {"job": admin.job(job_id), "found": found, "name": name, "message": message}
     # A step that is asked for by name comes with its whole value, which may be large.
     return list_page(request, "job/all_steps.html", found.items, every=0 if name else 2, **context)
 
@@ -42,5 +46,5 @@ def send_signal(request: Request, admin: AdminDep, job_id: int, sent: SubmittedD
         if is_partial(request):
             raise
         return ask(submitted=sent, error=str(error))
-    outcome = "and continues" if woke else "and keeps it until it asks for it"
-    return action_result(request, back, True, f'Job #{job_id} has the signal "{name}", {outcome}.')
+    outcome = "It goes on now." if woke else "It was not waiting for it just now."
+    return action_result(request, back, True, f'Job #{job_id} has the signal "{name}". {outcome}')

@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+from stoker.admin.views.jobs import Code
 from tests.dashboard.pages.orders import NAME, Orders
 from tests.dashboard.pages.support import PREFIX
 
@@ -40,6 +43,7 @@ def test_every_step_and_a_large_value_can_be_reached(orders, operator):
         page = operator.follow(links[0].attributes["href"])
         seen += names(page)
     assert seen == ["reserve", NAME, "large", *(f"row {n}" for n in range(230))]
+    assert "No such step" in operator.open("/jobs/1/steps", name="nope").content.text
     assert "the end" not in first.source
     assert "the end" in operator.follow(first.one(id="step-3").one("a").attributes["href"]).source
 
@@ -59,6 +63,11 @@ def test_a_refused_signal_keeps_what_was_typed_and_text_is_sent_as_text(orders, 
     operator.press(refused, "Send", typed={"name": name, "value": "go ahead"})
     orders.run()
     assert job.wait() == "go ahead"
+
+
+def test_every_diagnosis_has_a_badge():
+    source = (Path(__file__).parents[3] / "templates/parts/jobs.html").read_text()
+    assert [code for code in Code if f'"{code}": (' not in source] == []
 
 
 def test_a_sleeper_is_woken(scene, orders, operator):
