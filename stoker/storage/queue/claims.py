@@ -1,5 +1,6 @@
 """Claiming jobs, and checking on those that a server has claimed."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal, NamedTuple
@@ -71,7 +72,7 @@ def take(
         count = pick.which if isinstance(pick.which, int) else None
         by: _By = "id" if count is None else "fair_key" if pick.fair_start else "range"
         alike[_Shape(by, count, pick.rescues, pick.lane.handling != Isolation.NONE)].append(pick)
-    total = sum(map(_count, picks))
+    total, sent_at = sum(map(_count, picks)), time.monotonic()
     replies: list[tuple[Lane | None, Reply]] = []
     for shape, group in alike.items():
         lane = group[0].lane if len({pick.lane for pick in group}) == 1 else None
@@ -84,7 +85,9 @@ def take(
             **_bind(tx, group),
         )
         replies.append((lane, reply))
-    return lambda: {lane: _runs(rows, lane, server_id) for lane, rows in _by_lane(replies).items()}
+    return lambda: {
+        lane: _runs(rows, lane, server_id, sent_at) for lane, rows in _by_lane(replies).items()
+    }
 
 
 def release_unique_key(tx: Transaction, job_id: int) -> None:
@@ -136,11 +139,11 @@ def _by_lane(replies: list[tuple[Lane | None, Reply]]) -> dict[Lane, list[Any]]:
     return {Lane._make(lane): of_lane for lane, of_lane in found.items()}
 
 
-def _runs(rows: list[Any], lane: Lane, server_id: int) -> list[Run]:
+def _runs(rows: list[Any], lane: Lane, server: int, sent_at: float) -> list[Run]:
     rows.sort()
     return [
-        Run(job_id, number, failures + 1, due_at, args, options, checkpoint, lane, server_id)
-        for _, due_at, job_id, number, failures, args, options, checkpoint in rows
+        Run(job, run, failures + 1, due, args, options, saved, lane, server, ttl and sent_at + ttl)
+        for _, due, job, ttl, run, failures, args, options, saved in rows
     ]
 
 
@@ -178,8 +181,12 @@ def _claim(dialect: Dialect, by: _By, may_hold_key: bool, names_lanes: bool) -> 
     return (
         update(jobs)
         .where(dialect.among_selected(jobs.c.id, picked.where(text("bytes_ahead < :most_bytes"))))
+        # Maintenance deletes a job that has expired.
+        .where(jobs.c.expires_at.is_(None) | (jobs.c.expires_at > dialect.now))
         .values(changes)
-        .returning(*ORDER, *jobs.c[returned + Lane._fields * names_lanes])
+        .returning(
+            *ORDER, jobs.c.expires_at - dialect.now, *jobs.c[returned + Lane._fields * names_lanes]
+        )
     )
 
 
