@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from stoker.batch import Batch
 from stoker.client.client import Client
-from stoker.errors import ConfigurationError, NotFound
+from stoker.errors import ArgumentError, ConfigurationError, NotFound
 from stoker.job import Job
 from stoker.named_task import NamedTask
 from stoker.runtime.callables import check_hook
@@ -23,12 +23,14 @@ from stoker.runtime.registry import Call
 from stoker.scheduling.schedule import ScheduleOptions, schedule_spec
 from stoker.settings import LogFormat, LogLevel, Settings
 from stoker.task import Task, TaskDecorator
+from stoker.values.task_spec import Limit
 from stoker.values.text import trim
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 EnqueueHook = TypeVar("EnqueueHook", bound=Callable[[Call], object])
+StoredHook = TypeVar("StoredHook", bound=Callable[[Call, Job[Any]], object])
 
 
 class Stoker(Client):
@@ -53,6 +55,7 @@ class Stoker(Client):
         )
         #: The module that created the app, which is the first place to look for its name.
         self._module_name: str = sys._getframe(1).f_globals.get("__name__", "")
+        self._limits: dict[str, Limit] = {}
         self._instances[self] = None
         for hook in self._on_created:
             hook(self)
@@ -79,6 +82,15 @@ class Stoker(Client):
             return Task(self, definition)
 
         return register if function is None else register(function)
+
+    def limit(self, name: str, *, rate: str | None = None, concurrency: int | None = None) -> Limit:
+        """One limit for all tasks that list it in `limits=`, in any app on this database."""
+        try:
+            limit = Limit.parse(name, concurrency, rate)
+            limit.add_to(self._limits)
+        except ArgumentError as error:
+            raise ConfigurationError(f"Limit {name}: {error}") from None
+        return limit
 
     def task_named(self, name: str, *, allow_undeclared: bool = False) -> NamedTask:
         """A task to enqueue without its code, by the rules that a server has declared for it.
@@ -126,6 +138,12 @@ class Stoker(Client):
         """Register a function that sees each `Call` before it is stored, and may raise."""
         check_hook("on_enqueue", hook, may_be_async=False)
         self.registry.on_enqueue.append(hook)
+        return hook
+
+    def after_enqueue(self, hook: StoredHook) -> StoredHook:
+        """Register a function that gets each `Call` and its `Job`, once that is stored."""
+        check_hook("after_enqueue", hook, may_be_async=False)
+        self.registry.after_enqueue.append(hook)
         return hook
 
     def on_worker_start(self, hook: Hook) -> Hook:

@@ -16,7 +16,7 @@ from stoker.settings import Settings
 from stoker.storage import alerts
 from stoker.storage.maintenance import rollups
 from stoker.storage.queries import stats, summaries, upkeep
-from stoker.storage.queue import servers, tasks
+from stoker.storage.queue import servers, shared_limits, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import FailingStep, Liveness, ServerRecord
 from stoker.values.states import State
@@ -91,6 +91,16 @@ class Snapshot:
     def tasks_by_server(self) -> dict[int, set[str]]:
         """For each live server, the tasks whose code it has."""
         return tasks.by_server(self.tx, [server.id for server in self.alive])
+
+    @cached_property
+    def limit_definitions(self) -> dict[str, list[shared_limits.SharedLimit]]:
+        """For each shared limit, what the running servers say, or else the declared tasks."""
+        declared, running = defaultdict(list), defaultdict(list)
+        for each in shared_limits.of_tasks(task.spec for task in self.declared.values()):
+            declared[each.limit.name].append(each)
+        for each in shared_limits.request_definitions(self.tx, declared)():
+            running[each.limit.name].append(each)
+        return declared | running
 
     @cached_property
     def pauses(self) -> dict[tuple[str, str], tasks.Pause]:

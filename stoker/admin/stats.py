@@ -6,7 +6,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from stoker.admin import draining
+from stoker.admin import draining, shared_limits
 from stoker.admin.context import Context
 from stoker.admin.diagnosis.jobs import is_presumed_dead
 from stoker.admin.search.names import task_name, task_names
@@ -128,6 +128,7 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[views.
                     wait=_percentiles(total.wait_times),
                     servers=[Ref(server.id, server.name) for server in servers],
                     paused=snapshot.paused("task", name),
+                    shared_limits=shared_limits.of_task(snapshot, name),
                 )
             )
         return found

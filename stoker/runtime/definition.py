@@ -16,7 +16,15 @@ from stoker.serialization.type_hints import signature_of
 from stoker.settings import Settings
 from stoker.values import task_spec
 from stoker.values.states import parse_enum
-from stoker.values.task_spec import Backoff, OnExhausted, Rate, RetryOn, TaskSpec, whole_number
+from stoker.values.task_spec import (
+    Backoff,
+    Limit,
+    OnExhausted,
+    Rate,
+    RetryOn,
+    TaskSpec,
+    whole_number,
+)
 from stoker.values.text import checked_name, queue_name
 from stoker.values.times import Duration, seconds
 
@@ -44,6 +52,7 @@ class RunOptions(TypedDict, total=False):
     concurrency: int | None
     rate: str | None
     limit_key: str | None
+    limits: Sequence[Limit] | None
     fair_key: str | None
     on_failure: Named | str | None
     retention: Duration | None
@@ -178,6 +187,7 @@ def _spec(
         rate=Rate.parse(given["rate"]) if "rate" in given else None,
         limit_key=given.get("limit_key"),
         threaded=given.get("threaded", False),
+        limits=_shared_limits(given.get("limits", ())),
         fair_key=given.get("fair_key"),
         on_failure=_handler_name(given["on_failure"]) if "on_failure" in given else None,
         retention=_optional_seconds(given, "retention"),
@@ -187,12 +197,24 @@ def _spec(
         raise ArgumentError(f"threaded must be True or False, not {spec.threaded!r}.")
     if spec.threaded and spec.is_async:
         raise ArgumentError("An async task already shares a worker. Leave out threaded=True.")
-    if spec.limit_key is not None and not spec.limited:
-        raise ArgumentError("limit_key scopes a limit: give concurrency or rate as well.")
+    if spec.limit_key is not None and not (spec.concurrency or spec.rate):
+        shared = " It does not apply to a shared limit." if spec.limits else ""
+        raise ArgumentError(f"limit_key scopes a limit: give concurrency or rate as well.{shared}")
     for option in ("limit_key", "fair_key"):
         if option in given:
             _check_template(option, given[option], function)
     return spec
+
+
+def _shared_limits(given: object) -> tuple[Limit, ...]:
+    by_name: dict[str, Limit] = {}
+    for limit in given if isinstance(given, list | tuple | set | frozenset) else [given]:
+        if not isinstance(limit, Limit):
+            raise ArgumentError(
+                f"limits takes a list of what app.limit(...) returns, not {limit!r}."
+            )
+        limit.add_to(by_name)
+    return tuple(by_name[name] for name in sorted(by_name))
 
 
 def _optional_seconds(given: dict[str, Any], option: str) -> float | None:

@@ -3,13 +3,13 @@
 import random
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Self
 
 from stoker.errors import ArgumentError
 from stoker.values.states import Isolation
-from stoker.values.text import trim
+from stoker.values.text import checked_name, trim
 from stoker.values.times import Duration, python_number, seconds
 
 Backoff = Duration | Sequence[Duration] | Callable[[int], Duration]
@@ -29,6 +29,8 @@ _FROM_CELERY = {
     "countdown": ("delay", ""),
     "default_retry_delay": ("backoff", ""),
     "eta": ("at", ""),
+    "expires": ("name", "Give it to each job, as in task.using(expires=60)."),
+    "headers": ("meta", ""),
     "ignore_result": ("name", "Drop it, and return None."),
     "max_retries": ("retries", ""),
     "rate_limit": ("rate", ""),
@@ -99,7 +101,7 @@ class Rate:
 
     count: int
     period: float
-    text: str
+    text: str = field(compare=False)
 
     @classmethod
     def parse(cls, text: object) -> Self:
@@ -112,6 +114,46 @@ class Rate:
             if period:
                 return cls(count, period, f"{match[1]}/{match[2]}{match[3]}")
         raise ArgumentError(f'rate must look like "100/m", "5/s" or "20/10min", not {text!r}.')
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """A concurrency limit, a rate or both, for several tasks together. `app.limit` makes one."""
+
+    name: str
+    concurrency: int | None
+    rate: Rate | None
+
+    @classmethod
+    def parse(cls, name: object, concurrency: object, rate: object) -> Self:
+        if concurrency is None and rate is None:
+            raise ArgumentError("It limits nothing. Give rate=, concurrency= or both.")
+        return cls(
+            checked_name(name, "name").lower(),
+            None if concurrency is None else whole_number(concurrency, "concurrency", 1),
+            None if rate is None else Rate.parse(rate),
+        )
+
+    def add_to(self, by_name: dict[str, "Limit"]) -> None:
+        if (other := by_name.setdefault(self.name, self)) != self:
+            raise ArgumentError(
+                f"Two limits are named {self.name}: one allows {other.text}, and the other "
+                f"{self.text}. Define it once, and import it where it is needed."
+            )
+
+    def stricter(self, other: "Limit") -> "Limit":
+        """The lower concurrency and the slower rate of the two."""
+        rates = filter(None, (self.rate, other.rate))
+        return Limit(
+            self.name,
+            min(filter(None, (self.concurrency, other.concurrency)), default=None),
+            min(rates, key=lambda rate: (rate.count / rate.period, rate.count), default=None),
+        )
+
+    @property
+    def text(self) -> str:
+        at_a_time = self.concurrency and f"{self.concurrency:,} at a time"
+        return " and ".join(each for each in (at_a_time, self.rate and self.rate.text) if each)
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,10 +180,21 @@ class TaskSpec:
     #: These replace the settings of the same names for its jobs.
     retention: float | None = None
     failed_retention: float | None = None
+    #: The limits that it shares with other tasks, in the order of their names.
+    limits: tuple[Limit, ...] = ()
 
     @property
     def limited(self) -> bool:
-        return self.concurrency is not None or self.rate is not None
+        return self.concurrency is not None or self.rate is not None or bool(self.limits)
+
+    @property
+    def needs_slot(self) -> bool:
+        return bool(self.concurrency) or any(limit.concurrency for limit in self.limits)
+
+    def rates(self, *, keyed: bool = True) -> list[Rate]:
+        """Its shared rates and its own. `keyed` says whether to include one that is per key."""
+        own = self.rate if keyed or not self.limit_key else None
+        return [rate for rate in (own, *(limit.rate for limit in self.limits)) if rate]
 
     def mode(self, isolation: int) -> Mode:
         # A shared worker may be killed to stop another job, and an at-most-once job cannot rerun.

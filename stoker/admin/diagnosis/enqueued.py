@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
+from stoker.admin import shared_limits
 from stoker.admin.diagnosis import links, workers
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Code, Diagnosis, Link, Listing
@@ -140,7 +141,11 @@ def _limited(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]
         for (task, key), allowance in limits.allowances_of(snapshot.tx, keys).items()
         if allowance.left <= 0
     }
-    return {job_id: at_limit[each] for job_id, each in counted_as.items() if each in at_limit}
+    shared = shared_limits.diagnose(snapshot, limited.values())
+    found = {
+        job_id: at_limit.get(each) or shared.get(each[0]) for job_id, each in counted_as.items()
+    }
+    return {job_id: diagnosis for job_id, diagnosis in found.items() if diagnosis}
 
 
 def _at_limit(snapshot: Snapshot, spec: TaskSpec, key: str, allowance: Allowance) -> Diagnosis:
@@ -160,9 +165,8 @@ def _at_limit(snapshot: Snapshot, spec: TaskSpec, key: str, allowance: Allowance
         if group.task == spec.name and limits.key_of(spec, group.limit_key) == key
     ]
     if not holders and allowance.slot_frees_at:
-        remedy = "A silent server may still be running one, so its slot is held a while."
         frees_at = to_datetime(allowance.slot_frees_at)
-        return Diagnosis(Code.LIMITED, sentence, remedy, changes_at=frees_at)
+        return Diagnosis(Code.LIMITED, sentence, shared_limits.SLOT_IS_HELD, changes_at=frees_at)
     named = [links.job(group.first_id) for group in holders[: links.MOST]]
     if sum(group.jobs for group in holders) > len(named):
         named.append(links.search("Its task's running jobs", Listing.PROCESSING, task=spec.name))

@@ -107,6 +107,20 @@ class QueueInfo:
 
 
 @dataclass(frozen=True, slots=True)
+class SharedLimitInfo:
+    """A limit that several tasks share, as the running servers apply it."""
+
+    name: str
+    concurrency: int | None
+    rate: str | None
+    #: Both values in words, such as "10 at a time and 100/s".
+    text: str
+    tasks: list[str]
+    #: Whether its definitions differ, so that the strictest values apply.
+    definitions_differ: bool
+
+
+@dataclass(frozen=True, slots=True)
 class TaskInfo:
     name: str
     #: None if no server has ever declared it.
@@ -125,3 +139,4 @@ class TaskInfo:
     #: The live servers that have its code.
     servers: list[Ref]
     paused: Paused | None
+    shared_limits: list[SharedLimitInfo]

@@ -1,10 +1,10 @@
 """Leaving out of claims, for a while, the lanes whose limits let no job start."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from stoker.server.claiming.limiter import Block
 from stoker.values.runs import Lane
 
 #: A slot that another server frees sends no notification, so a blocked lane is polled.
@@ -17,12 +17,29 @@ _BUSY_FOR = 1.0
 _LONGEST_CERTAINTY = 60.0
 
 
+class Block(NamedTuple):
+    """What is known about a lane in which no job may start."""
+
+    #: Seconds until a rate allows another start.
+    frees_in: float = math.inf
+    #: Whether nothing else can let a job start, not even a new key or a free slot.
+    is_certain: bool = False
+    #: Whether it has keys that have not been checked yet.
+    has_unchecked_keys: bool = False
+    #: If a shared limit is the cause, the tasks that have it.
+    shared_by: Collection[str] = ()
+
+    def depends_on(self, lane: Lane, tasks: Set[str]) -> bool:
+        """Whether jobs of any of these tasks count against the limit that blocks the lane."""
+        return lane.task in tasks or not tasks.isdisjoint(self.shared_by)
+
+
 @dataclass(slots=True)
 class _Recheck:
     at: float
     #: When it is checked if the database has changed meanwhile.
     after_a_change: float
-    waits_for_slots: bool
+    block: Block
 
 
 class BlockedLanes:
@@ -39,9 +56,11 @@ class BlockedLanes:
 
     def begin_claim(self, now: float) -> set[Lane]:
         """Return the lanes that the claim should leave out."""
-        # A task's lanes share its limits, so they come back together and are served in order.
+        # Lanes that share a limit come back together, so that they are served in order.
         due = {lane.task for lane, each in self._rechecks.items() if each.at <= now}
-        self._rechecks = {k: each for k, each in self._rechecks.items() if k.task not in due}
+        self._rechecks = {
+            k: each for k, each in self._rechecks.items() if not each.block.depends_on(k, due)
+        }
         self._changed, self._freed = False, set()
         return set(self._rechecks)
 
@@ -56,13 +75,13 @@ class BlockedLanes:
         for lane, block in blocks.items():
             if block.is_certain:
                 soonest = latest = min(block.frees_in, _LONGEST_CERTAINTY)
-            elif lane.task in self._freed:
+            elif block.depends_on(lane, self._freed):
                 soonest = latest = 0
             else:
                 soonest = min(pause, block.frees_in)
                 is_urgent = self._changed or block.has_unchecked_keys
                 latest = soonest if is_urgent else min(max(pause, _POLL_INTERVAL), block.frees_in)
-            self._rechecks[lane] = _Recheck(now + latest, now + soonest, not block.is_certain)
+            self._rechecks[lane] = _Recheck(now + latest, now + soonest, block)
 
     def database_changed(self) -> None:
         self._changed = True
@@ -72,5 +91,5 @@ class BlockedLanes:
     def slots_freed(self, tasks: Collection[str]) -> None:
         self._freed.update(tasks)
         for lane, each in self._rechecks.items():
-            if each.waits_for_slots and lane.task in tasks:
+            if not each.block.is_certain and each.block.depends_on(lane, self._freed):
                 each.at = each.after_a_change = 0

@@ -14,14 +14,16 @@ from functools import cache, partial
 from itertools import chain
 
 from stoker.errors import StorageError
+from stoker.server.claiming.blocked import Block
 from stoker.server.claiming.capacity import Capacity, Cost
 from stoker.server.claiming.costs import Estimator
 from stoker.server.claiming.fair_keys import FairKeys, Reading
 from stoker.server.claiming.heads import HeadReader, Heads
 from stoker.server.claiming.key_search import KeySearch
-from stoker.server.claiming.limiter import Block, Limiter
+from stoker.server.claiming.limiter import Limiter
 from stoker.server.claiming.order import QueueOrder
 from stoker.server.claiming.plan import Plan, most_jobs
+from stoker.server.claiming.sharing import SharesReader
 from stoker.server.claiming.turns import TurnHistory, Turns
 from stoker.storage.database import Database
 from stoker.storage.queue import claims, turns
@@ -74,6 +76,7 @@ class Planner:
         self._database = database
         self._specs = specs
         self._order = QueueOrder(queues)
+        self._shares_reader = SharesReader()
         self._running_jobs = RunningJobs()
         self._key_search = KeySearch()
         self._fair_keys = FairKeys()
@@ -118,7 +121,7 @@ class Planner:
         limited = {lane: head for lane, head in heads.items() if specs[lane.task].limited}
         needs_lock = limited or database.dialect.single_writer
         with database.write(fixed_plans=True) if needs_lock else database.autocommit() as tx:
-            limiter = Limiter(tx, specs, self._running_jobs, self._key_search)
+            limiter = Limiter(tx, specs, self._running_jobs, self._key_search, self._shares_reader)
             candidates, began = {}, time.monotonic()
             if limited:
                 wanted = {lane: capacity.budgets[costs[lane].group].free for lane in limited}
@@ -139,7 +142,7 @@ class Planner:
             limiter.record_starts(
                 (lane, job)
                 for lane, picked in plan.picks.items()
-                if specs[lane.task].rate
+                if limiter.has_rate(lane.task)
                 for job in _among(picked, taken().get(lane, ()))
             )
             if fair:
@@ -172,7 +175,7 @@ class Planner:
         readings = self._fair_keys.read(tx, heads, max(count, _LIMITED_TURNS) if limited else count)
         for each in readings.values() if skipped else ():
             each.jobs = [job for job in each.jobs if job.id not in skipped]
-        limiter._add({lane: readings[lane].jobs for lane in limited if lane in readings}, skipped)
+        limiter.add({lane: readings[lane].jobs for lane in limited if lane in readings}, skipped)
         return readings
 
     def _take(
@@ -208,7 +211,7 @@ class Planner:
                 continue
             claim.workers_needed += len(runs) if spec.mode(lane.handling) is Mode.PLAIN else 0
             for run in runs:
-                run.holds_slot = spec.concurrency is not None
+                run.holds_slot = spec.needs_slot
         streams = {lane: iter(taken[lane]) for lane in claim.served}
         if len(streams) > 1:
             in_turn = (next(streams[lane], None) for lane in plan.turns if lane in streams)
@@ -231,7 +234,7 @@ class Planner:
         }
         for lane in limited:
             ids = {run.job_id for run in taken.get(lane, ())}
-            if lane.task not in missed and (block := limiter.block(lane, ids)):
+            if (block := limiter.block(lane, ids)) and not block.depends_on(lane, missed):
                 claim.blocks[lane] = block
             else:
                 claim.left_some = True

@@ -1,7 +1,8 @@
 """How much of a task's concurrency and rate limits is left. Claims and the diagnosis both ask here.
 
 Processing jobs count against the concurrency limit. The permits table holds the rest: recent
-starts (kind 'rate'), and slots that are held for a silent server (kind 'slot').
+starts (kind 'rate'), and slots that are held for a silent server (kind 'slot'). A shared limit has
+no keys, so each held slot has a second row (kind 'any slot') that is found without its key.
 """
 
 import math
@@ -17,7 +18,7 @@ from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import jobs, permits
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.states import State
-from stoker.values.task_spec import MAX_COUNT, Rate, TaskSpec
+from stoker.values.task_spec import MAX_COUNT, Limit, Rate, TaskSpec
 
 #: A rate's period is cut into this many steps, and the starts within one step share a row.
 _STEPS_PER_PERIOD = 200
@@ -26,12 +27,25 @@ _START_JITTER = 0.02
 #: The database's clock may slip back by this many seconds without its being noticed.
 _CLOCK_SLIP = 0.2
 
+ANY_SLOT = "any slot"
+
 #: The id, task and stored limit key of each Processing job. The call waits for the reply.
 Running = Callable[[], list[tuple[Any, ...]]]
+#: By task, key and kind: how many permits count, and when the first of them expires.
+Used = dict[tuple[Any, ...], tuple[int, float]]
+
+
+class Permit(NamedTuple):
+    """Which permits to count."""
+
+    task: str
+    key: str
+    kind: str
+    rate: Rate | None = None
 
 
 class Allowance(NamedTuple):
-    """What one key has left of its task's limits."""
+    """What is left of a shared limit, or of a task's own limits for one key."""
 
     slots: int
     starts: int
@@ -44,6 +58,17 @@ class Allowance(NamedTuple):
     def left(self) -> int:
         """How many more jobs may start now. It is negative if a deploy has lowered a limit."""
         return min(self.slots, self.starts)
+
+    def rate_frees_in(self, rate: Rate | None, started: int, now: float) -> float | None:
+        """Seconds until the next start, if this many more starts use up the rate."""
+        if rate is None or self.starts > started:
+            return None
+        return self.start_frees_at - now if self.start_frees_at else rate.period
+
+
+def stored_name(limit: Limit) -> str:
+    """The name of a shared limit's lock and permits. No task has it, as none has a tab."""
+    return f"shared\t{limit.name}"
 
 
 def key_of(spec: TaskSpec, limit_key: str | None) -> str:
@@ -64,48 +89,65 @@ def allowances_of(
     """What is left now or `as_of` a time, by task and key. The keys come from `key_of`."""
     # Running jobs are read first. An action can turn one into a held slot between the two reads,
     # and in this order it is counted twice rather than missed.
-    running = running or _request_running(tx, [spec.name for spec in keys if spec.concurrency])
+    running = running or request_running(tx, [spec.name for spec in keys if spec.concurrency])
+    specs = {spec.name: spec for spec in keys}
     wanted = [
-        (spec, key, kind)
+        Permit(spec.name, key, kind, spec.rate)
         for spec, of_task in keys.items()
         for kind, limit in (("slot", spec.concurrency), ("rate", spec.rate))
         for key in (of_task if limit else ())
     ]
     # A task with no `limit_key` also counts the permits that were taken under keys.
-    unkeyed = [each for each in wanted if each[0].limit_key is None]
+    unkeyed = [each for each in wanted if specs[each.task].limit_key is None]
+    request = request_permits(tx, wanted, unkeyed, as_of)
+    jobs = Counter((task, key_of(specs[task], key)) for _, task, key in running() if task in specs)
+    used, found = request(), {}
+    for task, spec in specs.items():
+        for key in keys[spec]:
+            held, slot_frees_at = used.get((task, key, "slot"), (0, None))
+            started, start_frees_at = used.get((task, key, "rate"), (0, None))
+            slots = (spec.concurrency or MAX_COUNT) - held - jobs[task, key]
+            starts = (spec.rate.count if spec.rate else MAX_COUNT) - started
+            found[task, key] = Allowance(slots, starts, slot_frees_at, start_frees_at)
+    return found
+
+
+def request_permits(
+    tx: Transaction,
+    wanted: Sequence[Permit],
+    unkeyed: Sequence[Permit] = (),
+    as_of: float | None = None,
+) -> Callable[[], Used]:
+    """Those of `wanted` that are also in `unkeyed` include the permits of all other keys."""
     times = {"as_of": as_of, **tx.dialect.clock()}
     replies = [
         tx.request(_permits(tx.dialect, by_key), **_bind_permits(tx, rows), **times)
         for by_key, rows in ((True, wanted), (False, unkeyed))
         if rows
     ]
-    specs = {spec.name: spec for spec in keys}
-    used = Counter(
-        (task, key_of(specs[task], key), "slot") for _, task, key in running() if task in specs
-    )
-    frees_at: dict[tuple[Any, ...], float] = {}
-    for row in (row for reply in replies for row in reply.rows()):
-        which, count, first_expiry = row[:3], *row[3:]
-        if count:
-            used[which] += int(count)
-            frees_at[which] = min(frees_at.get(which, math.inf), first_expiry)
-    return {
-        (task, key): Allowance(
-            (spec.concurrency or MAX_COUNT) - used.get((task, key, "slot"), 0),
-            (spec.rate.count if spec.rate else MAX_COUNT) - used.get((task, key, "rate"), 0),
-            frees_at.get((task, key, "slot")),
-            frees_at.get((task, key, "rate")),
-        )
-        for task, spec in specs.items()
-        for key in keys[spec]
-    }
+
+    def read() -> Used:
+        used: Used = {}
+        for row in (row for reply in replies for row in reply.rows()):
+            which, count, first_expiry = row[:3], *row[3:]
+            if count:
+                others, expiry = used.get(which, (0, math.inf))
+                used[which] = others + int(count), min(expiry, first_expiry)
+        return used
+
+    return read
 
 
-def try_locks(tx: Transaction, tasks: Collection[str]) -> Callable[[], set[str]]:
-    """Lock the tasks that are free, as two servers must not both count a task's usage and claim."""
+def try_locks(tx: Transaction, specs: Collection[TaskSpec]) -> Callable[[], set[str]]:
+    """Lock the tasks that are free, as two servers must not both count a limit's usage and claim.
+
+    A task's locks are taken in one order, and only up to the first that is not free. Otherwise two
+    servers could each get one of two locks that both need, time after time.
+    """
     if tx.dialect.single_writer:
-        return lambda: set(tasks)
-    reply = tx.request(_try_locks(tx.dialect), **tx.dialect.bind_rows({"task": list(tasks)}))
+        return lambda: {spec.name for spec in specs}
+    rows = [(spec.name, "\n".join([*map(stored_name, spec.limits), spec.name])) for spec in specs]
+    reply = tx.request(_try_locks(tx.dialect), **tx.bind(("task", "locks"), rows))
     return lambda: {task for (task,) in reply.rows()}
 
 
@@ -133,7 +175,7 @@ class RunningJobs:
         began = time.monotonic()
         seen = [self._seen[task] for task in tasks if task in self._seen]
         since = min(each.at - each.overlap for each in seen) if 0 < len(seen) == len(tasks) else 0
-        running = _request_running(tx, tasks, since, [i for each in seen for i in each.ids])
+        running = request_running(tx, tasks, since, [i for each in seen for i in each.ids])
         return cache(lambda: self._remember(tx, tasks, running(), locked(), began))
 
     def _remember(
@@ -144,7 +186,7 @@ class RunningJobs:
         if any(each.at - each.monotonic - offset > each.overlap for each in seen):
             # The clock was set back, so a later claim may bear an earlier time.
             self._seen.clear()
-            rows = _request_running(tx, tasks)()
+            rows = request_running(tx, tasks)()
         ids = defaultdict(list)
         for job_id, task, _ in rows:
             ids[task].append(job_id)
@@ -174,8 +216,10 @@ def record_starts(tx: Transaction, starts: Iterable[tuple[str, Rate, str]]) -> N
 
 def hold_slots(tx: Transaction, slots: Iterable[tuple[str, str, float]]) -> None:
     """Hold one slot for each task, key and time at which it is freed."""
-    held = Counter(slots).items()
-    rows = [_permit(tx, task, key, "slot", until, count) for (task, key, until), count in held]
+    held: Counter[tuple[str, str, str, float]] = Counter()
+    for task, key, until in slots:
+        held.update([(task, key, "slot", until), (task, "", ANY_SLOT, until)])
+    rows = [_permit(tx, *which, count) for which, count in held.items()]
     tx.upsert(permits, rows, add=("used",))
 
 
@@ -184,7 +228,7 @@ def _permit(tx: Transaction, *values: object) -> dict[str, object]:
     return dict(zip(names, (*values, tx.now), strict=True))
 
 
-def _request_running(
+def request_running(
     tx: Transaction, tasks: list[str], since: float = 0, ids: Sequence[int] = ()
 ) -> Running:
     if not tasks:
@@ -198,8 +242,8 @@ def _request_running(
     return tx.request(_running(tx.dialect), since=float(since), **tx.dialect.bind_rows(given)).rows
 
 
-def _bind_permits(tx: Transaction, wanted: list[tuple[TaskSpec, str, str]]) -> dict[str, Any]:
-    rows = [(spec.name, key, kind, _span(spec.rate)) for spec, key, kind in wanted]
+def _bind_permits(tx: Transaction, wanted: Sequence[Permit]) -> dict[str, Any]:
+    rows = [(task, key, kind, _span(rate)) for task, key, kind, rate in wanted]
     return tx.bind(("task", "key", "kind", "span"), rows)
 
 
@@ -209,9 +253,11 @@ def _span(rate: Rate | None) -> float:
 
 @per_dialect
 def _try_locks(dialect: Dialect) -> Executable:
-    task = dialect.rows({"task": jobs.c.task.type})[1]["task"]
-    key = func.hashtextextended(sql("'stoker limit '").concat(task), sql("0"))
-    return select(task).where(func.pg_try_advisory_xact_lock(key))
+    given = dialect.rows({"task": jobs.c.task.type, "locks": jobs.c.task.type})[1]
+    name = func.unnest(func.string_to_array(given["locks"], sql("chr(10)"))).column_valued("name")
+    key = func.hashtextextended(sql("'stoker limit '").concat(name), sql("0"))
+    taken_by_others = select(name).where(~func.pg_try_advisory_xact_lock(key))
+    return select(given["task"]).where(~taken_by_others.exists())
 
 
 @per_dialect

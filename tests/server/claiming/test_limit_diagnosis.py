@@ -7,6 +7,7 @@ import pytest
 
 from stoker.server.claiming.key_search import KeySearch
 from stoker.server.claiming.limiter import Limiter
+from stoker.server.claiming.sharing import SharesReader
 from stoker.storage.queue import limits, tasks
 from stoker.storage.queue.lanes import Range
 from stoker.values.runs import Lane
@@ -50,7 +51,7 @@ def use_up(scene, task, key, how):
 
 def claimable(scene, spec):
     with scene.writing() as tx:
-        limiter = Limiter(tx, {spec.name: spec}, limits.RunningJobs(), KeySearch())
+        limiter = Limiter(tx, {spec.name: spec}, limits.RunningJobs(), KeySearch(), SharesReader())
         return {job.id for job in limiter.candidates({LANE: Range()}, {LANE: 50}, ())[LANE]}
 
 

@@ -115,7 +115,7 @@ def test_a_slot_is_counted_after_the_clock_was_set_back(scene, sql):
 
     def running(ago):
         with scene.writing(ago) as tx:
-            locked = limits.try_locks(tx, [task.name])
+            locked = limits.try_locks(tx, [task.spec])
             return [row[0] for row in running_jobs.request(tx, [task.name], locked)()]
 
     assert running(0) == []
