@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from stoker.task import Task
     from stoker.values.actions import Actor
     from stoker.values.states import State
+    from stoker.values.task_spec import Limit
 
 __all__ = [
     "Actor",
@@ -50,6 +51,7 @@ __all__ = [
     "Interrupted",
     "Job",
     "JobFailed",
+    "Limit",
     "NamedTask",
     "NotFound",
     "Progress",
@@ -78,6 +80,7 @@ _MODULES = {
     "Cron": "scheduling.cron",
     "CurrentJob": "runtime.context",
     "Job": "job",
+    "Limit": "values.task_spec",
     "NamedTask": "named_task",
     "Progress": "admin.views.jobs",
     "State": "values.states",

@@ -8,7 +8,7 @@ import time
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, chdir, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Protocol
@@ -21,7 +21,7 @@ from stoker.errors import JobFailed, WaitTimeout
 from stoker.job import Job
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.loading import import_included
-from stoker.serialization import payload
+from stoker.serialization import meta, payload
 from stoker.server import maintenance
 from stoker.server.claiming.capacity import Capacity
 from stoker.server.claiming.planner import Planner
@@ -34,7 +34,7 @@ from stoker.storage.queries import job_rows
 from stoker.storage.queue import outcomes, run_reports, servers
 from stoker.values.runs import Run, RunReport
 from stoker.values.states import FINISHED, State
-from stoker.values.times import Duration, seconds, to_datetime
+from stoker.values.times import Duration, optional_datetime, seconds, to_datetime
 from stoker.worker.execution import AppRuntime, Executor
 from stoker.worker.process_state import ProcessState
 from stoker.worker.protocol import Failed, Waiting
@@ -53,6 +53,8 @@ class EnqueuedCall:
     priority: int
     state: State
     due_at: datetime
+    meta: dict[str, Any] = field(default_factory=dict)
+    expires_at: datetime | None = None
 
 
 class _Named(Protocol):
@@ -101,6 +103,8 @@ class Sandbox:
                 -row.rank,
                 State(row.state),
                 to_datetime(row.due_at),
+                meta.load(meta.in_options(row.options)),
+                optional_datetime(row.expires_at),
             )
             for row in waiting
         ]

@@ -34,9 +34,8 @@ def of(
 
 def _least_time(spec: TaskSpec | None, jobs: int) -> float:
     """A task runs at full speed until it reaches its rate limit, which its pace does not show."""
-    if spec is None or spec.rate is None or spec.limit_key:
-        return 0
-    return (jobs - 1) // spec.rate.count * spec.rate.period
+    rates = spec.rates(keyed=False) if spec else []
+    return max(((jobs - 1) // rate.count * rate.period for rate in rates), default=0)
 
 
 def _cycle(snapshot: Snapshot, task: str) -> float:
@@ -48,4 +47,4 @@ def _cycle(snapshot: Snapshot, task: str) -> float:
     if usual is None:
         # Its first runs may be long ones.
         usual = snapshot.longest_running.get(task, 0)
-    return max(usual, known.spec.rate.period if known.spec.rate else 0)
+    return max([usual, *(rate.period for rate in known.spec.rates())])

@@ -94,7 +94,7 @@ class _SqlAlchemyLog:
         if how == "release_savepoint":
             self.levels[-1] += ended
         elif how.startswith("rollback"):
-            for undo in ended:
+            for undo in reversed(ended):
                 undo()
 
 

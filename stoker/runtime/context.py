@@ -15,7 +15,7 @@ from stoker.redaction.copies import distinctive_secrets, may_hold_copies, record
 from stoker.redaction.known_secrets import KnownSecrets
 from stoker.redaction.redactor import DEFAULT_REDACTOR
 from stoker.runtime.steps import StepCalls, Steps
-from stoker.serialization import payload
+from stoker.serialization import meta, payload
 from stoker.serialization.job_spec import JobOptions
 from stoker.values.times import to_datetime
 
@@ -118,6 +118,11 @@ class CurrentJob(StepCalls):
         return arguments
 
     @property
+    def meta(self) -> dict[str, Any]:
+        """What it was given by `using(meta=)`, by hooks, and by the job that enqueued it."""
+        return meta.load(meta.in_options(self.stored_options))
+
+    @property
     def parent_results(self) -> list[Any]:
         """What its parents returned, in the order of `after=`; None for one that failed."""
         if self._parent_results is None:
@@ -152,6 +157,8 @@ class CurrentJob(StepCalls):
 
     def _with_other_secrets(self, given: KnownSecrets) -> KnownSecrets:
         defaults = self.runtime.secret_defaults(self.task)
+        if self.stored_options and (stored := meta.in_options(self.stored_options)):
+            defaults = (*defaults, *self.runtime.redactor.likely_secrets(stored))
         if defaults or self._parent_secrets or self._stored_secrets:
             return KnownSecrets(
                 set(given).union(defaults, self._parent_secrets, *self._stored_secrets)

@@ -16,7 +16,7 @@ from stoker.server.lease import Lease
 from stoker.storage import secret_names
 from stoker.storage.database import Database
 from stoker.storage.maintenance import schedules
-from stoker.storage.queue import servers, tasks
+from stoker.storage.queue import servers, shared_limits, tasks
 from stoker.storage.retries import failing_steps, log_recovered, log_retry
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import (
@@ -69,6 +69,13 @@ def register(tx: Transaction, name: str, app: App, *, again: bool = False) -> Se
             "different tasks, give them different names.",
             other,
             ", ".join(shared[:5]) + (f" and {len(shared) - 5} more" if shared[5:] else ""),
+        )
+    for differing in shared_limits.declare(tx, server.id, registry.specs().values()):
+        log.warning(
+            "Another server defines the limit %s differently, as %s. While both run, the lower "
+            "concurrency and the slower rate apply.",
+            differing.name,
+            differing.text,
         )
     return server
 

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import delete, select, text
+from sqlalchemy import delete, select, text, update
 
 from stoker.storage.database import Database
 from stoker.storage.schema.queue import batches, dependencies, jobs
@@ -40,8 +40,7 @@ def _empty_file() -> bytes:
 
 
 def waiting(tx: Transaction, task: str | None) -> Sequence[Any]:
-    query = select(*jobs.c["id", "task", "args", "queue", "rank", "state", "due_at"])
-    query = query.where(jobs.c.state.in_([state.value for state in _WAITING])).order_by(jobs.c.id)
+    query = select(jobs).where(jobs.c.state.in_(list(map(str, _WAITING)))).order_by(jobs.c.id)
     return tx.execute(query if task is None else query.where(jobs.c.task == task)).all()
 
 
@@ -64,7 +63,13 @@ def noting_new_jobs(tx: Transaction, created: Created) -> Iterator[None]:
     tx.execute(text("DROP TABLE created"))
 
 
-def undo(database: Database, created: Created) -> None:
+def holder_rows(tx: Transaction, task: str, key: str | None) -> list[dict[str, Any]]:
+    """The job that holds this unique key as it is now, so that `undo` can reverse a debounce."""
+    query = select(jobs).where(jobs.c.holds_key, jobs.c.task == task, jobs.c.unique_key == key)
+    return list(map(dict, tx.execute(query).mappings()))
+
+
+def undo(database: Database, created: Created, replaced: Sequence[dict[str, Any]]) -> None:
     # The sandbox may be gone by the time that a fixture rolls back.
     if not Path(database.url.removeprefix(SQLITE)).exists():
         return
@@ -72,3 +77,5 @@ def undo(database: Database, created: Created) -> None:
         for name, ids in created.items():
             table = jobs.metadata.tables[name]
             tx.execute(delete(table).where(tx.among(table.c.id, ids)))
+        for row in replaced:
+            tx.execute(update(jobs).where(jobs.c.id == row["id"], jobs.c.run == 0).values(row))

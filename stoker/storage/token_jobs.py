@@ -25,7 +25,7 @@ def among(tx: Transaction, token: str, ids: Sequence[int]) -> set[int]:
 
 
 def same_calls(tx: Transaction, arguments: Mapping[int, str]) -> set[int]:
-    """Those of these jobs that have just these arguments, and no parent's result to read."""
+    """Those of these jobs that have just these arguments, no meta and no parent to read from."""
     if not arguments:
         return set()
     given = tx.dialect.rows({"id": jobs.c.id.type, "size": Integer()})[1]
@@ -33,6 +33,7 @@ def same_calls(tx: Transaction, arguments: Mapping[int, str]) -> set[int]:
         jobs.c.id == given["id"],
         # So it reads no more than it was given.
         tx.dialect.byte_length(jobs.c.args) == given["size"],
+        sql("coalesce(options, '')").not_like('%"meta"%'),
         ~exists().where(dependencies.c.child_id == jobs.c.id),
     )
     sizes = [(job_id, len(text.encode())) for job_id, text in arguments.items()]
