@@ -13,6 +13,7 @@ from ..common.context import AdminDep, url
 from ..common.rendering import is_partial, render
 from .links import Links
 from .responses import fragment, page, redirect
+from .workflow import draw
 
 router = APIRouter()
 
@@ -49,6 +50,7 @@ def job_page(request: Request, admin: AdminDep, job_id: int, seen: str = "") -> 
         log=admin.log(job_id, job.runs[-1].number) if job.runs and not unchanged else None,
         stack=admin.stack(job_id) if running else None,
         spans=_spans(job),
+        picture=draw(admin.workflow(job_id)),
         every=2 if job.state in FINISHED else 1,
         poll_url=url(request, f"/jobs/{job_id}", seen=version),
     )
