@@ -104,6 +104,7 @@ def test_steps_have_their_values_and_the_errors_of_every_attempt(scene):
     assert (info.step, info.steps[-1].actor) == ("ship", scene.admin.actor.name)
     assert scene.admin.steps(job.id).items == info.steps
 
+    assert "new idempotency key" in said(scene, "requeue", job, from_step="ship")["discards_steps"]
     assert scene.admin.requeue([job.id], from_step="ship").changed == [job.id]
     assert story(scene, job) == [("charge", "done"), ("pack", "done"), ("approval", "early")]
     with pytest.raises(ArgumentError, match=r'no step "chrage".*has "charge", "pack"'):
@@ -111,6 +112,13 @@ def test_steps_have_their_values_and_the_errors_of_every_attempt(scene):
     assert scene.admin.requeue([job.id], from_step=" PACK ").changed == [job.id]
     assert story(scene, job) == [("charge", "done"), ("approval", "early")]
     assert scene.admin.audit("pack").items[0].target == f'job {job.id}, from the step "pack"'
+
+
+@on_sqlite
+def test_a_step_that_snoozes_is_waiting(scene):
+    job = scene.send.enqueue()
+    scene.finish(scene.start(job), Outcome.WAITING, wait=Wait("snooze", seconds=60), step="poll")
+    assert (story(scene, job), scene.admin.job(job.id).step) == ([("poll", "waiting")], "poll")
 
 
 def test_many_and_large_steps_are_bounded_and_can_all_be_read(scene):

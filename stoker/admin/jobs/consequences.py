@@ -170,10 +170,10 @@ class Consequences:
 def discarded(snapshot: Snapshot, job_id: int, name: str, first: int) -> list[Consequence]:
     """What a Requeue from the step with this name and position throws away."""
     total, signals = step_rows.count_by_kind(snapshot.tx, job_id, first)
-    if not total:
-        return []
     later = f" and {plural(total - 1, 'later step')}" if total > 1 else ""
     sentence = f'This discards the step "{name}"{later}, to be done again.'
+    if not total:
+        sentence = f'This gives "{name}" a new idempotency key. A plain Requeue keeps its key.'
     found = [Consequence(Effect.DISCARDS_STEPS, sentence, 1, [job_id])]
     if signals:
         sentence = f"That includes {plural(signals, 'signal')}, to be sent again."

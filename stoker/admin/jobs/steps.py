@@ -103,7 +103,9 @@ def described(
     ]
     for name in unstored:
         status = StepStatus.RUNNING if name == _running(row) else StepStatus.INTERRUPTED
-        found.append(StepInfo(name, Kind.STEP, status, status == StepStatus.RUNNING))
+        if row.wait == Kind.SNOOZE and any(each.run == row.run for each in endings[name]):
+            status = StepStatus.WAITING
+        found.append(StepInfo(name, Kind.STEP, status, status != StepStatus.INTERRUPTED))
     shown = [_with_errors(row, redactor, each, endings[each.name]) for each in found]
     return sorted(shown, key=lambda each: each.status == StepStatus.EARLY)
 
