@@ -130,6 +130,9 @@ def _row(transition: Transition, now: float) -> dict[str, Any]:
             row |= {"stranded": False, "unneeded": False}
         if transition.job.waits_for and transition.state != State.DELETED:
             row["waits_for"] = None
+        has_run = transition.kind and transition.job.state == State.PROCESSING
+        if has_run or transition.kind == "requeued":
+            row["expires_at"] = None
         if transition.state in FINISHED:
             at = transition.at or now
             row |= {"finished_at": at, "listed_at": at, "holds_key": False}
