@@ -11,6 +11,7 @@ from stoker.admin.search import time_filters
 from stoker.admin.search.terms import Term, checked_terms, unquoted
 from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError
+from stoker.storage.queries.relatives import Relation, Vertex
 from stoker.values.states import parse_enum
 from stoker.values.text import trim
 
@@ -23,7 +24,10 @@ QUALIFIERS = {
     "server": "a server's name, host or id",
     "since": "a time ago, such as 2h, or a date in UTC",
     "until": "a time ago, such as 2h, or a date in UTC",
+    "waits": "sleep, snooze, signal or children; or the name of a wait",
     "batch": "a batch's id",
+    "childof": "the id of their parent job, or a parent batch as in batch-7",
+    "parentof": "the id of their continuation",
     "schedule": "a schedule's name or id",
     "cause": "a failure group's cause",
     "part": "the key of a part of a cause",
@@ -69,11 +73,13 @@ class Query:
     #: An empty path stands for anywhere in the arguments.
     arguments: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
     pairs: list[Pair] = field(default_factory=list)
-    #: By qualifier: task, queue, server, schedule, cause, part and except.
+    #: By qualifier: task, queue, server, schedule, cause, part, except and waits.
     names: dict[str, list[str]] = field(default_factory=dict)
     listings: list[Listing] = field(default_factory=list)
     ids: list[int] = field(default_factory=list)
     batches: list[int] = field(default_factory=list)
+    #: The jobs or batches whose children or parents are wanted.
+    relatives: dict[Relation, list[Vertex]] = field(default_factory=dict)
     since: float | None = None
     until: float | None = None
     number: Number | None = None
@@ -212,6 +218,12 @@ def _add(query: Query, term: Term, now: float) -> None:
             if (number := parse_id(value)) is None:
                 raise ArgumentError(f"{name}: takes {QUALIFIERS[name]}, not {trim(value, 40)!r}.")
             (query.ids if name == "id" else query.batches).append(number)
+        case "childof" | "parentof":
+            digits = value.lower().removeprefix("batch-") if name == "childof" else value
+            if (number := parse_id(digits)) is None:
+                raise ArgumentError(f"{name}: takes {QUALIFIERS[name]}, not {trim(value, 40)!r}.")
+            wanted = query.relatives.setdefault("children" if name == "childof" else "parents", [])
+            wanted.append(Vertex("job" if digits == value else "batch", number))
         case "part" | "except":
             keys = value.lower().split(",")
             if not all(map(_PART_KEY.fullmatch, keys)):

@@ -11,7 +11,7 @@ from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Listing
 from stoker.storage.maintenance import rollups
 from stoker.storage.maintenance.rollups import Count
-from stoker.storage.queries import parts, summaries
+from stoker.storage.queries import parts, relatives, summaries
 from stoker.storage.queries.job_search import AccessPath, Filter, Index, IndexScan, Key, Order
 from stoker.storage.queue import lanes
 from stoker.values.states import State
@@ -49,6 +49,8 @@ def plan(snapshot: Snapshot, state: str | None, query: Query, order: Order | Non
     if query.names.keys() & {"cause", "part"}:
         # A job keeps its cause while it is tried again and once deleted, but is in no group then.
         lists &= {Listing.FAILED, Listing.SCHEDULED, Listing.RETRIES}
+    if "waits" in query.names:
+        lists &= {Listing.SCHEDULED, Listing.AWAITING}
     states = frozenset(map(state_of, lists))
 
     counts = [count for count in snapshot.counts if any(is_in(count, each) for each in lists)]
@@ -66,6 +68,13 @@ def plan(snapshot: Snapshot, state: str | None, query: Query, order: Order | Non
             among[f"{name}_id"] = _ids(snapshot, find, query.names[name])
     if query.batches:
         among["batch_id"] = query.batches
+    for relation, vertices in query.relatives.items():
+        linked = relatives.linked_jobs(snapshot.tx, vertices, relation)
+        if len(linked) >= relatives.MOST_LISTED:
+            note = f"This looks only at {relatives.MOST_LISTED:,} of the {relation}."
+        if not (ids := linked.intersection(query.ids or linked)):
+            return Plan(query, shown, states, note=note)
+        query = replace(query, ids=sorted(ids))
     empty = Plan(query, shown, states, note=note)
     if not counts or not all(among.values()):
         return empty
@@ -76,11 +85,13 @@ def plan(snapshot: Snapshot, state: str | None, query: Query, order: Order | Non
         except_parts=query.names.get("except", ()),
         states=sorted(states) if len(states) < len(State) else (),
         retries_only=Listing.RETRIES in lists,
+        waits=query.names.get("waits", ()),
         since=query.since,
         until=query.until,
         text_filters=matcher.text_filters(query, {count.task for count in counts}),
     )
     counted = among.keys() <= {"queue", "task", "cause"} and not (query.ids or wanted.text_filters)
+    counted = counted and not wanted.waits
     timed = query.since is not None or query.until is not None
     total = sum(count.jobs for count in counts) if counted and not timed else None
     if wanted.parts or wanted.except_parts:

@@ -201,6 +201,8 @@ class Collector:
             self._recorder.set_progress(run, news.done, news.total)
         elif isinstance(news, protocol.InStep):
             self._recorder.set_step(run, news.name)
+        elif isinstance(news, protocol.BlockedOn):
+            self._recorder.set_blocked_on(run, news.text)
         elif isinstance(news, protocol.Checkpoint):
             answer = partial(worker.process.order, protocol.Order.CHECKPOINT_STORED, news.ticket)
             self._recorder.set_checkpoint(run, news.text, on_stored=answer)

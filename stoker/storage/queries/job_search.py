@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Integer, Select, Table, bindparam, or_, select, tuple_
+from sqlalchemy import ColumnElement, Integer, Select, Table, bindparam, func, or_, select, tuple_
 
 from stoker.storage.dialects.base import Dialect
 from stoker.storage.queries.parts import is_current, part_of
@@ -15,6 +15,7 @@ from stoker.storage.schema.causes import part_jobs
 from stoker.storage.schema.queue import HAS_CAUSE, RETRYING, jobs
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.states import FINISHED, State
+from stoker.values.steps import Kind
 
 #: A position in a list: the values that the list is ordered by, with the job's id last.
 Key = tuple[Any, ...]
@@ -75,6 +76,8 @@ class Filter:
     states: Sequence[State] = ()
     #: Whether a Scheduled job passes only if it is a retry.
     retries_only: bool = False
+    #: Kinds or names of waits, of which a job must be in one.
+    waits: Sequence[str] = ()
     since: float | None = None
     until: float | None = None
     text_filters: Sequence[TextFilter] = ()
@@ -205,6 +208,14 @@ def _named(name: str, key: Key | None) -> dict[str, Any]:
     return {f"{name}_{n}": value for n, value in enumerate(key or ())}
 
 
+def _waits_for(dialect: Dialect, typed: str) -> ColumnElement[bool]:
+    word = Kind.FAN_OUT if typed.lower() == "children" else typed.lower()
+    # A whole key, such as signal:approval, will do too.
+    keys = (typed, *(kind.key(typed) for kind in Kind))
+    named = func.lower(jobs.c.waits_for).in_(list(map(func.lower, keys)))
+    return named | dialect.like(jobs.c.waits_for, f"{word}:%") if word in set(Kind) else named
+
+
 def _conditions(dialect: Dialect, wanted: Filter) -> list[ColumnElement[bool]]:
     """Columns are wrapped in expressions, so that the planner cannot choose another index."""
     conditions = []
@@ -220,6 +231,8 @@ def _conditions(dialect: Dialect, wanted: Filter) -> list[ColumnElement[bool]]:
         conditions.append(or_(*map(has_state_unindexed, wanted.states)))
     if wanted.retries_only:
         conditions.append(sql("(state || '' <> 'scheduled' OR cause || '' IS NOT NULL)"))
+    if wanted.waits:
+        conditions.append(or_(*(_waits_for(dialect, typed) for typed in wanted.waits)))
     if wanted.since is not None:
         conditions.append(jobs.c.listed_at + sql("0") >= wanted.since)
     if wanted.until is not None:
