@@ -15,6 +15,7 @@ from stoker.admin.enqueuing import (
     RunOptions,
 )
 from stoker.errors import ArgumentError
+from stoker.serialization.meta import MAX_BYTES as MAX_META_BYTES
 from stoker.values.actions import Actor
 
 from ..common.context import USER_KEY, admin_of
@@ -38,6 +39,14 @@ class NewJob(Call):
         None, description="If a job of this task holds the key, that job is returned."
     )
     unique_until: Annotated[Literal["started", "finished"] | None, ANY_CASE] = None
+    debounce: StrictFloat | str | None = Field(
+        None, description=f"With `unique`: replace the waiting job, and push it back. {DURATION}"
+    )
+    debounce_max: StrictFloat | str | None = Field(None, description="Default: 10 times debounce.")
+    expires: StrictFloat | str | None = Field(
+        None, description="Delete it unless it starts in this many seconds, 5m, or by this time."
+    )
+    meta: dict[str, Any] | None = Field(None, description=f"Up to {MAX_META_BYTES:,} bytes.")
     after: StrictInt | list[StrictInt] | None = Field(None, description="The jobs to wait for.")
     when: Annotated[Literal["succeeded", "failed", "finished"] | None, ANY_CASE] = None
     timeout: StrictFloat | str | None = Field(None, description=DURATION)

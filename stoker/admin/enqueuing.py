@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -17,6 +18,7 @@ from stoker.admin.views.jobs import Progress
 from stoker.error_info import ErrorInfo
 from stoker.errors import ArgumentError, NotFound
 from stoker.redaction.job_redactor import JobRedactor
+from stoker.serialization import meta
 from stoker.serialization.job_spec import EncodedArguments, JobSpec, build_job_spec, build_parents
 from stoker.storage import token_jobs
 from stoker.storage.queries import job_rows
@@ -27,7 +29,7 @@ from stoker.values.states import State
 from stoker.values.stored_json import UNSTORED, is_marked, parse
 from stoker.values.task_spec import refuse_unknown
 from stoker.values.text import plural
-from stoker.values.times import Duration
+from stoker.values.times import Duration, seconds
 
 MAX_JOBS = 10_000
 #: Each may have a result of the largest size.
@@ -44,6 +46,11 @@ class RunOptions(TypedDict, total=False):
     priority: int | None
     unique: str | int | None
     unique_until: Literal["started", "finished"] | None
+    debounce: Duration | None
+    debounce_max: Duration | None
+    #: A duration, or a time as for `at`.
+    expires: Duration | datetime | None
+    meta: Mapping[str, Any] | None
     after: int | Sequence[int] | None
     when: Literal["succeeded", "failed", "finished"] | None
     timeout: Duration | None
@@ -119,6 +126,8 @@ class Enqueuing:
             with naming_index(index if is_list else None):
                 task = declared(call.task)
                 encoded = task.encode(call.arguments, call.from_text)
+                if (own_meta := call.options.get("meta")) is not None:
+                    meta.attach(encoded, [meta.dump(own_meta)])
                 new.append((_job_spec(task, call.options, now), encoded))
 
         def write(tx: Transaction) -> list[Enqueued]:
@@ -146,7 +155,10 @@ class Enqueuing:
 
     def _record(self, tx: Transaction, new: list[_Job], added: list[Enqueued]) -> None:
         pairs = list(zip(added, new, strict=True))
-        created = {job.id: job_spec.task for job, (job_spec, _) in pairs if not job.duplicate}
+        # A debounced duplicate has become this call's job.
+        created = {
+            job.id: spec.task for job, (spec, _) in pairs if spec.debounce_max or not job.duplicate
+        }
         if self._token:
             # Such a duplicate gives nothing that the token could not get from a job of its own.
             duplicates = {job.id: encoded.args[0] for job, (_, encoded) in pairs if job.duplicate}
@@ -171,13 +183,24 @@ def _job_spec(
     task: DeclaredTask, options: Mapping[str, Any], now: Callable[[], datetime]
 ) -> JobSpec:
     refuse_unknown(options, RunOptions, "A job")
-    given = dict(options)
+    given = {name: value for name, value in options.items() if name != "meta"}
     if isinstance(at := given.get("at"), str):
         given["at"] = due_time(at, now())
+    if isinstance(expires := given.get("expires"), str):
+        given["expires"] = _duration_or_time(expires, now)
     after = given.pop("after", None)
     parents = after if after is None or isinstance(after, list | tuple) else [after]
     after = build_parents(parents, given.pop("when", None))
     return build_job_spec(task.spec, after=after, **given)
+
+
+def _duration_or_time(text: str, now: Callable[[], datetime]) -> float | datetime:
+    with suppress(ArgumentError):
+        return seconds(text, "expires", signed=True)
+    try:
+        return due_time(text, now())
+    except ArgumentError as error:
+        raise ArgumentError(f"expires: {error}") from None
 
 
 def _outcome(row: JobRow, redactor: JobRedactor) -> Outcome:

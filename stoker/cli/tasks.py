@@ -27,7 +27,7 @@ group = AdminGroup("tasks", help="List, run, pause and resume tasks.")
 def _to_dict(_context: object, _parameter: object, pairs: tuple[str, ...]) -> dict[str, str]:
     named = {name.strip(): value for name, _, value in (pair.partition("=") for pair in pairs)}
     if len(named) < len(pairs) or not all("=" in pair for pair in pairs):
-        raise click.BadParameter("Write each argument once, as name=value.")
+        raise click.BadParameter("Write each one once, as name=value.")
     return named
 
 
@@ -67,6 +67,11 @@ def show(admin: Admin, name: str, period: PeriodName) -> None:
             "Timeout": duration(spec.timeout),
             "Concurrency": spec.concurrency,
             "Rate": spec.rate.text if spec.rate else None,
+            "Shared limits": "; ".join(
+                f"{each.name}: {each.text}, for {', '.join(each.tasks)}"
+                for each in task.shared_limits
+            )
+            or None,
         }
     output.print_facts(facts)
     output.print_heading("Parameters")
@@ -90,6 +95,10 @@ def show(admin: Admin, name: str, period: PeriodName) -> None:
 @click.option("--at", metavar="TIME", help="Run it at a time such as '2027-01-31 14:00 UTC'.")
 @click.option("--unique", metavar="KEY", help="Enqueue nothing if a job of the task has this key.")
 @click.option("--unique-until", metavar="WHEN", help="started (the default) or finished.")
+@click.option("--debounce", metavar="TIME", help="With --unique: replace the job and push it back.")
+@click.option("--debounce-max", metavar="TIME", help="Default: 10 times --debounce.")
+@click.option("--expires", metavar="TIME", help="Delete it unless it has started by then.")
+@click.option("--meta", metavar="NAME=TEXT", multiple=True, callback=_to_dict, help="Repeatable.")
 @click.option("--after", metavar="ID", type=int, multiple=True, help="Wait for this job.")
 @click.option("--when", metavar="WHEN", help="succeeded (the default), failed or finished.")
 @click.option("--timeout", metavar="TIME", help="Default: as the task declares.")
@@ -104,7 +113,8 @@ def run(admin: Admin, name: str, arguments: dict[str, str], **options: Any) -> N
     options["after"] = options["after"] or None
     job = Enqueuing(admin).enqueue(NamedCall(name, arguments, options, from_text=True))
     if job.duplicate:
-        output.print_result(asdict(job), f"Job {job.id} has that key, so nothing was enqueued.")
+        effect = "it now has these arguments" if options["debounce"] else "nothing was enqueued"
+        output.print_result(asdict(job), f"Job {job.id} has that key, so {effect}.")
     else:
         output.print_new_job(job.id)
 

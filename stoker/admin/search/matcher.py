@@ -11,6 +11,7 @@ from typing import Any
 from stoker.admin.search.parser import PLACE, Pair, Query, fold
 from stoker.redaction.job_redactor import JobRedactor
 from stoker.redaction.redactor import HIDDEN, Redactor
+from stoker.serialization import meta
 from stoker.storage.queries.text_match import Content, TextFilter
 from stoker.values.stored_json import to_text
 
@@ -32,18 +33,24 @@ def text_filters(query: Query, tasks: Iterable[str]) -> list[TextFilter]:
         step = name.removeprefix("args.").partition(".")[0]
         found += anywhere(_plain_number(value), text), anywhere(step, text)
     found += [TextFilter(text, False, True, in_places=in_places) for text in query.errors]
-    return found + [
-        TextFilter(_plain_number(text) if path else text, True, False, whole=bool(path))
-        for path, text in query.arguments
-    ]
+    for in_meta, wanted in ((False, query.arguments), (True, query.metas)):
+        for path, text in wanted:
+            value = _plain_number(text) if path else text
+            found.append(TextFilter(value, not in_meta, False, whole=bool(path), in_meta=in_meta))
+    return found
 
 
 def matches(query: Query, job: Content, redactor: Redactor) -> bool:
     texts = [folded for text in query.texts if (folded := fold(text)) not in fold(job.task)]
     pairs = [pair for pair in query.pairs if fold(pair.text) not in fold(job.task)]
-    if not (texts or pairs or query.errors or query.arguments):
+    if not (texts or pairs or query.errors or query.arguments or query.metas):
         return True
-    job_redactor = JobRedactor(redactor, job.args)
+    stored_meta = meta.in_options(job.options)
+    job_redactor = JobRedactor(redactor, job.args, *filter(None, [stored_meta]))
+    if query.metas:
+        own = job_redactor.value(stored_meta) or {}
+        if not all(_has(own, path, text) for path, text in query.metas):
+            return False
     shown = job_redactor.error(job.error_type, job.error_message, job.error_traceback)
     error = _searchable([str(shown), job.cause or "", *_frames(shown.traceback)] if shown else [])
     if not all(_contains(error, fold(text)) for text in query.errors):
@@ -96,6 +103,10 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
         yield from _objects(item)
 
 
+def _has(value: Any, path: tuple[str, ...], text: str) -> bool:
+    return _holds(value, path, text) if path else fold(text) in _searchable(_words(value))
+
+
 def _holds(args: Any, path: tuple[str, ...], text: str) -> bool:
     return any(_equals(value, text) for value in _at(args, path))
 
@@ -126,8 +137,10 @@ def _at(value: Any, path: tuple[str, ...]) -> Iterator[Any]:
             yield from _at(item, path)
     elif isinstance(value, dict):
         for key, item in value.items():
-            if path and fold(key) == path[0]:
-                yield from _at(item, path[1:])
+            # A key may have dots itself, as in http.method.
+            steps = tuple(fold(key).split("."))
+            if path[: len(steps)] == steps:
+                yield from _at(item, path[len(steps) :])
     elif not path:
         yield value
 

@@ -21,6 +21,7 @@ QUALIFIERS = {
     "state": "a state, or retries",
     "error": "part of the error's type or message",
     "args": "part of the arguments; or a value at a path, as in args.customer.id:42",
+    "meta": "part of the meta; or a value in it, as in meta.tenant:acme",
     "server": "a server's name, host or id",
     "since": "a time ago, such as 2h, or a date in UTC",
     "until": "a time ago, such as 2h, or a date in UTC",
@@ -72,6 +73,7 @@ class Query:
     errors: list[str] = field(default_factory=list)
     #: An empty path stands for anywhere in the arguments.
     arguments: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
+    metas: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
     pairs: list[Pair] = field(default_factory=list)
     #: By qualifier: task, queue, server, schedule, cause, part, except and waits.
     names: dict[str, list[str]] = field(default_factory=dict)
@@ -86,7 +88,7 @@ class Query:
 
     @property
     def reads_text(self) -> bool:
-        return bool(self.texts or self.errors or self.arguments or self.pairs)
+        return bool(self.texts or self.errors or self.arguments or self.metas or self.pairs)
 
     @property
     def names_a_file(self) -> bool:
@@ -210,8 +212,9 @@ def _add(query: Query, term: Term, now: float) -> None:
             query.texts.append(pasted[1] if pasted else value)
         case "error":
             query.errors.append(value)
-        case "args":
-            query.arguments.append((tuple(map(fold, path)), value))
+        case "args" | "meta":
+            values = query.arguments if name == "args" else query.metas
+            values.append((tuple(map(fold, path)), value))
         case "state":
             query.listings.append(listing(value, "state:"))
         case "id" | "batch":

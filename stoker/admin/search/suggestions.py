@@ -2,17 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 
 from stoker.admin.context import MAX_ID, Context
 from stoker.admin.search.parser import PLACE, QUALIFIERS, fold, quoted
 from stoker.admin.search.terms import MAX_LENGTH, Term, terms
 from stoker.admin.snapshot import Snapshot, by_listing, take_snapshot
 from stoker.admin.views.jobs import Listing, Suggestion
-from stoker.storage.queries import summaries
+from stoker.redaction.job_redactor import JobRedactor
+from stoker.redaction.redactor import HIDDEN
+from stoker.serialization import meta
+from stoker.storage.queries import job_rows, job_search, summaries
+from stoker.values.stored_json import to_text
 from stoker.values.text import clean, plural
 
 _MOST = 12
+#: Meta has no index, so its keys and values come from up to 200 of the newest 5,000 jobs.
+_NEWEST_JOBS, _METAS_READ = 5_000, 200
 # The keys of parts come from links, so nobody types them.
 _OFFERED = {name: note for name, note in QUALIFIERS.items() if name not in ("part", "except")}
 _TIMES = ("15m", "1h", "24h", "7d", "today", "yesterday")
@@ -40,6 +46,9 @@ def suggest(context: Context, query: str) -> list[Suggestion]:
             names = sorted(summaries.parameter_names(snapshot.tx))
             paths = (f"args.{name}:" for name in names)
             found += [(path, "an argument") for path in paths if fold(path).startswith(text)]
+        if not last.name and text.startswith("meta."):
+            paths = (f"meta.{key}:" for key in sorted({key for key, _ in _recent_meta(snapshot)}))
+            found += [(path, "in recent jobs") for path in paths if fold(path).startswith(text)]
         for name in [last.name] if last.name else ["task", "queue", "state", "error"] * bool(text):
             values = _values(snapshot, name, last.value.lstrip('"“'))
             found += [
@@ -74,7 +83,23 @@ def _values(snapshot: Snapshot, name: str, text: str) -> Iterable[tuple[str, str
             return [(str(row.id), row.name) for row in summaries.batch_rows(tx, MAX_ID, _MOST)]
         case "since" | "until":
             return [(each, "") for each in _TIMES]
+        case _ if name.startswith("meta."):
+            pairs = _recent_meta(snapshot)
+            values = Counter(value for key, value in pairs if fold(f"meta.{key}") == fold(name))
+            return [(value, "in recent jobs") for value, _ in values.most_common()]
     return []
+
+
+def _recent_meta(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    """The keys and values that a search could find."""
+    ids = job_search.newest_with_meta(snapshot.tx, _NEWEST_JOBS, _METAS_READ)
+    for row in job_rows.listed(snapshot.tx, ids):
+        shown = JobRedactor(snapshot.redactor, row.args).value(meta.in_options(row.options))
+        for key, value in shown.items() if isinstance(shown, dict) else ():
+            text = value if isinstance(value, str) else to_text(value)
+            is_plain = not isinstance(value, dict | list) and clean(key + text) == key + text
+            if is_plain and HIDDEN not in key + text and re.fullmatch(r'[^\s:"]+', key):
+                yield key, text
 
 
 def hint(search: str, queues: Container[str] = ()) -> str:
@@ -100,7 +125,9 @@ def hint(search: str, queues: Container[str] = ()) -> str:
 
     def rewritten(as_qualifiers: bool) -> str:
         def term(pair: re.Match[str]) -> str:
-            prefix = "" if as_qualifiers and pair[1].lower() in QUALIFIERS else "args."
+            prefix = (
+                "" if as_qualifiers and pair[1].lower().partition(".")[0] in QUALIFIERS else "args."
+            )
             return f"{prefix}{pair[1]}:{pair[2]}" if pair.start() in words else pair[0]
 
         return _PAIR.sub(term, search)

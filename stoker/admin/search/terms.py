@@ -14,7 +14,7 @@ MAX_TERMS = 20
 # Phones and word processors turn straight quotes into curly ones.
 QUOTED = r'"(?:[^"\\]|\\.)*+"|“[^”]*+”|\'[^\']*+\'(?!\S)'
 _TERM = re.compile(
-    rf"""(?:(?P<name>(?i:args)\.[^\s:"]++|[A-Za-z]++)(?P<colon>\s*+:\s*+))?
+    rf"""(?:(?P<name>(?i:args|meta)\.[^\s:"]++|[A-Za-z]++)(?P<colon>\s*+:\s*+))?
     (?P<value>{QUOTED}|[^\W\d][\w.-]*+(?::|==?)(?:{QUOTED}),?(?!\S)|\S*)""",
     re.VERBOSE | re.DOTALL,
 )

@@ -144,6 +144,13 @@ class IndexScan:
         return built[shape]
 
 
+def newest_with_meta(tx: Transaction, among: int, count: int) -> list[int]:
+    """The ids of the last `count` jobs that may have meta, among so many of the newest."""
+    newest = select(jobs.c.id, jobs.c.options).order_by(jobs.c.id.desc()).limit(among).subquery()
+    query = select(newest.c.id).where(newest.c.options.contains('"meta"'))
+    return list(tx.execute(query.limit(count)).scalars())
+
+
 def _select(
     dialect: Dialect, path: AccessPath, conditions: list[ColumnElement[bool]], probing: bool
 ) -> Select[Any]:

@@ -26,6 +26,7 @@ class TextFilter(NamedTuple):
     whole: bool = False
     #: Whether it may be in the cause, or in a frame of the traceback.
     in_places: bool = False
+    in_meta: bool = False
 
 
 class Content(NamedTuple):
@@ -33,6 +34,7 @@ class Content(NamedTuple):
 
     task: str
     args: str
+    options: str | None
     error_type: str | None
     error_message: str | None
     # These are read only when places are searched.
@@ -49,9 +51,11 @@ def may_match(dialect: Dialect, text_filter: TextFilter) -> ColumnElement[bool]:
     text, places = text_filter.text, []
     if text_filter.tasks:
         places.append(dialect.among(jobs.c.task.concat(sql("''")), text_filter.tasks))
+    holds = may_hold if text_filter.whole else may_contain
     if text_filter.in_args:
-        holds = may_hold if text_filter.whole else may_contain
         places.append(holds(dialect, jobs.c.args, text))
+    if text_filter.in_meta:
+        places.append(holds(dialect, jobs.c.options, text))
     if text_filter.in_error:
         error = jobs.c.error_type.concat(sql("': ' || coalesce(error_message, '')"))
         places.append(may_contain(dialect, error, text))

@@ -55,7 +55,7 @@ def _holders(dialect: Dialect) -> Select[Any]:
 
 def holder_ids(dialect: Dialect) -> Select[Any]:
     query = _holders(dialect)
-    return query.with_only_columns(query.selected_columns[-1])
+    return query.with_only_columns(query.selected_columns[2]).correlate(None)
 
 
 def _is_live(dialect: Dialect) -> Any:
