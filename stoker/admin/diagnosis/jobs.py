@@ -54,11 +54,17 @@ def diagnose(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, Diagnosis]
             found[row.id] = _processing(snapshot, row)
         elif row.state == State.SCHEDULED and not row.wait:
             found[row.id] = _scheduled(snapshot, row)
+        if expires_at := expiry_of(row):
+            found[row.id] = _expiring(snapshot, row, expires_at, found[row.id])
         if row.losses:
             lost = f"Lost {plural(row.losses, 'server')} while running this job."
             found[row.id] = replace(found[row.id], sentence=f"{found[row.id].sentence} {lost}")
     job_waits.add(snapshot, rows, found)
     return found
+
+
+def expiry_of(row: JobRow) -> float | None:
+    return None if row.state in (*FINISHED, State.PROCESSING) else row.expires_at
 
 
 def options_of(row: JobRow) -> JobOptions:
@@ -211,6 +217,15 @@ def _possibly_aborted(snapshot: Snapshot, row: JobRow, server: ServerRecord | No
     return Diagnosis(Code.POSSIBLY_ABORTED, sentence, remedy, where, True, optional_datetime(at))
 
 
+def _expiring(snapshot: Snapshot, row: JobRow, at: float, diagnosis: Diagnosis) -> Diagnosis:
+    if at <= snapshot.now:
+        fate = f"It expired {humanise(snapshot.now - at)} ago, so a server will delete it."
+    else:
+        unless = ", before it is due" if at <= row.due_at else " unless it has started"
+        fate = f"It expires {from_now(snapshot, at)}{unless}."
+    return replace(diagnosis, sentence=f"{diagnosis.sentence} {fate}")
+
+
 def _scheduled(snapshot: Snapshot, row: JobRow) -> Diagnosis:
     late = snapshot.now - row.due_at
     when = (
@@ -222,6 +237,10 @@ def _scheduled(snapshot: Snapshot, row: JobRow) -> Diagnosis:
         allowed = "" if retries is None or retries < row.failures else f" of {retries + 1}"
         code = Code.RETRYING
         sentence = f"Attempt {row.failures}{allowed} failed with {row.error_type}; the next {when}."
+    elif not row.run and (longest := options_of(row).debounce_max):
+        left = row.created_at + longest - row.due_at
+        more = f"by up to {humanise(left)} more" if left > 0.001 else "no further"
+        sentence += f" It is debounced, and new calls can push it back {more}."
     has_no_server = late > 0 and not snapshot.alive
     remedy = str(enqueued.no_server(snapshot)) if has_no_server else "Requeue runs it now."
     return Diagnosis(code, sentence, remedy, (), has_no_server, to_datetime(row.due_at))

@@ -3,7 +3,7 @@
 import time
 
 from stoker.admin.context import Context, checked_id, not_found, page_size
-from stoker.admin.diagnosis.jobs import diagnose, options_of, timeout_and_retries
+from stoker.admin.diagnosis.jobs import diagnose, expiry_of, options_of, timeout_and_retries
 from stoker.admin.jobs import steps
 from stoker.admin.jobs.history import history
 from stoker.admin.jobs.run_times import run_times
@@ -14,6 +14,7 @@ from stoker.admin.views.jobs import JobInfo, LogEntry, Ref, Relative, RunLog, St
 from stoker.admin.views.steps import StepPage
 from stoker.errors import ArgumentError, NotFound
 from stoker.redaction.job_redactor import JobRedactor
+from stoker.serialization import meta
 from stoker.storage.queries import job_rows, step_rows
 from stoker.storage.queries.job_rows import JobRow, Relation
 from stoker.storage.queue import audit, run_reports
@@ -139,7 +140,8 @@ def read_row(tx: Transaction, job_id: int) -> JobRow:
 def _info(snapshot: Snapshot, row: JobRow) -> JobInfo:
     tx = snapshot.tx
     records = steps.latest(tx, row.id)
-    redactor = JobRedactor(snapshot.redactor, row.args, *steps.stored_values(records))
+    own_meta = meta.in_options(row.options)
+    redactor = JobRedactor(snapshot.redactor, row.args, own_meta, *steps.stored_values(records))
     shown = steps.described(snapshot, row, redactor, records, steps.without_record(tx, row))
     parent = options_of(row).parent
     parents = job_rows.parents(tx, row.id, _MOST_RELATIVES + 1)
@@ -156,6 +158,8 @@ def _info(snapshot: Snapshot, row: JobRow) -> JobInfo:
         error=redactor.error(row.error_type, row.error_message, row.error_traceback),
         result=redactor.value(row.result),
         checkpoint=redactor.value(row.checkpoint),
+        meta=redactor.value(own_meta) or {},
+        expires_at=optional_datetime(expiry_of(row)),
         unique_key=row.unique_key and redactor.text(row.unique_key),
         limit_key=row.limit_key and redactor.text(row.limit_key),
         fair_key=row.fair_key and redactor.text(row.fair_key),

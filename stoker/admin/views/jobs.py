@@ -134,8 +134,8 @@ class HistoryEntry:
     state: State | None
     at: datetime
     #: created, due, started, succeeded, failed, interrupted, lost, requeued, deleted, restored,
-    #: edited, released, unneeded, gave_way, stop_requested, superseded, waiting, woken, or omitted
-    #: for a gap in a long history.
+    #: edited, released, unneeded, gave_way, expired, stop_requested, superseded, waiting, woken,
+    #: or omitted for a gap in a long history.
     kind: str
     message: str
     actor: str | None = None
@@ -193,6 +193,9 @@ class JobInfo(JobSummary):
 
     result: Any
     checkpoint: Any
+    meta: dict[str, Any]
+    #: While it waits for its first start: when it is deleted instead.
+    expires_at: datetime | None
     unique_key: str | None
     limit_key: str | None
     fair_key: str | None

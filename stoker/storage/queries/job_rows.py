@@ -45,6 +45,7 @@ class JobRow(NamedTuple):
     created_at: float
     due_at: float
     listed_at: float
+    expires_at: float | None
     started_at: float | None
     finished_at: float | None
     progress_done: float | None
