@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from sqlalchemy import Executable, Integer, exists, select
+from sqlalchemy import Executable, Integer, exists, func, select
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.admin import token_jobs
@@ -33,7 +33,7 @@ def same_calls(tx: Transaction, arguments: Mapping[int, str]) -> set[int]:
         jobs.c.id == given["id"],
         # So it reads no more than it was given.
         tx.dialect.byte_length(jobs.c.args) == given["size"],
-        sql("coalesce(options, '')").not_like('%"meta"%'),
+        func.coalesce(jobs.c.options, "").not_like('%"meta"%'),
         ~exists().where(dependencies.c.child_id == jobs.c.id),
     )
     sizes = [(job_id, len(text.encode())) for job_id, text in arguments.items()]
