@@ -17,12 +17,25 @@ _JOBS_SHOWN = 20
 
 @router.get("")
 def batch_list(
-    request: Request, admin: AdminDep, cursor: str | None = None, sort: str = ""
+    request: Request,
+    admin: AdminDep,
+    cursor: str | None = None,
+    sort: str = "",
+    fan_outs: bool | None = None,
+    job: int | None = None,
 ) -> Response:
     sort = sort.strip().lower() or "-created"
-    found = admin.batches(cursor=cursor, sort=sort)
+    found = admin.batches(cursor=cursor, sort=sort, fan_outs=fan_outs, job_id=job)
     table = SortedTable(found.items, sort.removeprefix("-"), sort.startswith("-"))
-    return list_page(request, "batches.html", found.items, found=found, table=table)
+    return list_page(
+        request,
+        "batches.html",
+        found.items,
+        found=found,
+        table=table,
+        fan_outs=fan_outs,
+        job_id=job,
+    )
 
 
 @router.get("/{batch_id:int}")
