@@ -11,7 +11,7 @@ from stoker.serialization.job_spec import EncodedArguments
 def check_new(task: Definition, tasks: Mapping[str, Definition]) -> None:
     """Check what can be known while tasks are defined. A handler's name may come before it does."""
     chain, name = [task.spec.name], task.spec.on_failure
-    while name in tasks and name not in chain:
+    while name and name in tasks and name not in chain:
         chain.append(name)
         name = tasks[name].spec.on_failure
     if name in chain:

@@ -52,7 +52,7 @@ class Holders:
         if spec := self._snapshot.spec(job.task):
             key = limits.key_of(spec, job.limit_key)
             yield (spec.name, key), spec.concurrency, "concurrency slot"
-            for shared in getattr(spec, "limits", ()):
+            for shared in spec.limits:
                 yield shared.name, shared.concurrency, f"slot of the limit {shared.name}"
 
     def _slots(self, job: Placed | JobRow) -> Held | None:

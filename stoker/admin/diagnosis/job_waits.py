@@ -38,13 +38,13 @@ def add(snapshot: Snapshot, rows: Sequence[JobRow], found: dict[int, Diagnosis])
         )
         if has_yet_to_start and (held := holders.keep_from_starting(row)):
             why = _with(_in_deadlock(why), _all_held(held), held.by)
-        if ids := waits_for.get(row.id):
+        if ids := waits_for.get(row.id, []):
             why = _with(why, f"It is in wait() for {named(ids)}.", ids)
         if row.id in stuck:
             why = _with(
                 _in_deadlock(why), "That is a deadlock: what it waits for cannot finish.", []
             )
-        if ids := waited_by.get(row.id):
+        if ids := waited_by.get(row.id, []):
             holds = "hold workers while they wait" if ids[1:] else "holds a worker while it waits"
             why = _with(why, f"{named(ids).capitalize()} {holds} for this job.", ids)
         found[row.id] = why

@@ -9,7 +9,14 @@ from stoker.admin.problems.common import MAX_PER_KIND
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.problems import Problem, Trouble
 
-__all__ = ["MAX_PER_KIND", "count_aborted_and_overdue", "find_problems", "hints", "upkeep_problems"]
+__all__ = [
+    "MAX_PER_KIND",
+    "count_aborted_and_overdue",
+    "find_problems",
+    "hints",
+    "problems_and_hints",
+    "upkeep_problems",
+]
 
 
 def find_problems(snapshot: Snapshot) -> list[Problem]:
@@ -27,6 +34,13 @@ def find_problems(snapshot: Snapshot) -> list[Problem]:
         *waiting.pauses(snapshot),
     ]
     return sorted(found, key=lambda problem: list(Trouble).index(problem.kind))
+
+
+def problems_and_hints(snapshot: Snapshot) -> list[Problem]:
+    found = find_problems(snapshot)
+    # A deadlock makes a backlog too, for which a hint would give the wrong advice.
+    is_deadlocked = any(problem.kind == Trouble.DEADLOCK for problem in found)
+    return found if is_deadlocked else [*found, *hints(snapshot)]
 
 
 def upkeep_problems(snapshot: Snapshot) -> list[Problem]:

@@ -57,7 +57,7 @@ def prerequisites(tx: Transaction, ids: list[int]) -> dict[int, list[int]]:
     rows = [row for query in (parents, fan_outs) for row in tx.execute(query.limit(_MOST_LINKS))]
     chosen = tx.among(batches.c.id, list({batch_id for *_, batch_id in rows if batch_id}))
     members = {batch_id: some for batch_id, *some in tx.execute(_MEMBERS.where(chosen))}
-    found = defaultdict(list)
+    found: dict[int, list[int]] = defaultdict(list)
     for job_id, parent_id, batch_id in rows:
         found[job_id] += filter(None, [parent_id, *members.get(batch_id, ())])
     return found
