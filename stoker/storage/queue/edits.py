@@ -18,6 +18,8 @@ def plan(job: LockedJob, edit: Edit, actor: str, now: float) -> Transition | Ski
     if job.state not in editable_states(edit):
         code = SkipCode.HAS_NO_TIME if job.state == State.FAILED else SkipCode.CANNOT_MOVE
         return SkipReason(code, (job.state,))
+    if edit.at is not None and job.state == State.AWAITING and job.waits_for:
+        return SkipReason(SkipCode.WAITS_FOR_OTHERS)
     changes: dict[str, Any] = {}
     state = job.state
     if edit.queue not in (None, job.queue):
