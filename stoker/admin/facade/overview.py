@@ -16,7 +16,7 @@ class Overview(Context):
     def attention(self) -> list[Problem]:
         """Everything that is wrong now, the most urgent first, and then any hints."""
         with take_snapshot(self) as snapshot:
-            return [*problems.find_problems(snapshot), *problems.hints(snapshot)]
+            return problems.problems_and_hints(snapshot)
 
     def vitals(self) -> Vitals:
         """The part of `headline` that is cheap enough to read for every page."""
