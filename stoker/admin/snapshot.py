@@ -182,6 +182,13 @@ class Snapshot:
         known = self._known(task)
         return known.spec if known else None
 
+    def shared_limits_of(self, specs: Iterable[TaskSpec]) -> dict[str, shared_limits.SharedLimit]:
+        """Their shared limits by name, as claims apply them."""
+        names = sorted({limit.name for spec in specs for limit in spec.limits})
+        return shared_limits.combine(
+            each for name in names for each in self.limit_definitions.get(name, ())
+        )
+
     def mode_on(self, server: ServerRecord, task: str, handling: int) -> Mode:
         """A server of release 0.1.0 has no threads, whatever a newer one has declared."""
         spec = self.spec(task)

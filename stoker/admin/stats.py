@@ -6,7 +6,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from stoker.admin import draining, shared_limits
+from stoker.admin import draining
 from stoker.admin.context import Context
 from stoker.admin.diagnosis.jobs import is_presumed_dead
 from stoker.admin.search.names import task_name, task_names
@@ -128,10 +128,22 @@ def tasks(context: Context, period: str, only: str | None = None) -> list[views.
                     wait=_percentiles(total.wait_times),
                     servers=[Ref(server.id, server.name) for server in servers],
                     paused=snapshot.paused("task", name),
-                    shared_limits=shared_limits.of_task(snapshot, name),
+                    shared_limits=_shared_limits(snapshot, name),
                 )
             )
         return found
+
+
+def _shared_limits(snapshot: Snapshot, task: str) -> list[views.SharedLimitInfo]:
+    found = []
+    for name, shared in snapshot.shared_limits_of(filter(None, [snapshot.spec(task)])).items():
+        limit, tasks = shared.limit, list(shared.tasks)
+        rate = limit.rate.text if limit.rate else None
+        differ = any(each.limit != limit for each in snapshot.limit_definitions[name])
+        found.append(
+            views.SharedLimitInfo(name, limit.concurrency, rate, limit.text, tasks, differ)
+        )
+    return found
 
 
 def chart(context: Context, period: str, queue: str | None, task: str | None) -> views.Chart:

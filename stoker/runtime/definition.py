@@ -222,7 +222,8 @@ def _optional_seconds(given: dict[str, Any], option: str) -> float | None:
 
 
 def _handler_name(handler: object) -> str:
-    name = getattr(handler, "name", handler)
+    # The `name` of a Django task lacks its module.
+    name = getattr(handler, "module_path", None) or getattr(handler, "name", handler)
     if not isinstance(name, str):
         raise ArgumentError(
             "on_failure takes a function with @app.task on it, or a task's name, "

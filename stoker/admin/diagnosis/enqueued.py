@@ -3,8 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from stoker.admin import shared_limits
-from stoker.admin.diagnosis import links, workers
+from stoker.admin.diagnosis import links, shared_limits, workers
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Code, Diagnosis, Link, Listing
 from stoker.storage.queries.job_rows import JobRow

@@ -1,4 +1,4 @@
-"""The limits that a task shares with others, and which tasks are using them up."""
+"""Which shared limit holds a task back, and which tasks are using it up."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -6,7 +6,6 @@ from collections.abc import Collection
 from stoker.admin.diagnosis import links
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Code, Diagnosis, Listing
-from stoker.admin.views.stats import SharedLimitInfo
 from stoker.storage.queue import limits, shared_limits
 from stoker.storage.queue.limits import Allowance
 from stoker.storage.queue.shared_limits import SharedLimit
@@ -16,26 +15,9 @@ from stoker.values.times import humanise, to_datetime
 SLOT_IS_HELD = "A silent server may still be running one, so its slot is held a while."
 
 
-def of_task(snapshot: Snapshot, task: str) -> list[SharedLimitInfo]:
-    spec = snapshot.spec(task)
-    return [
-        SharedLimitInfo(
-            name=name,
-            concurrency=each.limit.concurrency,
-            rate=each.limit.rate.text if each.limit.rate else None,
-            text=each.limit.text,
-            tasks=list(each.tasks),
-            definitions_differ=any(
-                one.limit != each.limit for one in snapshot.limit_definitions[name]
-            ),
-        )
-        for name, each in _in_force(snapshot, [spec] if spec else []).items()
-    ]
-
-
 def diagnose(snapshot: Snapshot, specs: Collection[TaskSpec]) -> dict[str, Diagnosis]:
     """A diagnosis for each of these tasks that has a shared limit which is used up."""
-    shared = _in_force(snapshot, specs)
+    shared = snapshot.shared_limits_of(specs)
     if not shared:
         return {}
     running = limits.request_running(snapshot.tx, shared_limits.needing_slots(shared.values()))
@@ -48,13 +30,6 @@ def diagnose(snapshot: Snapshot, specs: Collection[TaskSpec]) -> dict[str, Diagn
     # Of several limits, a task is told of the one that is known to hold it back longest.
     used_up.sort(key=lambda each: each[1].changes_at or to_datetime(0))
     return {task: diagnosis for each, diagnosis in used_up for task in each.tasks}
-
-
-def _in_force(snapshot: Snapshot, specs: Collection[TaskSpec]) -> dict[str, SharedLimit]:
-    names = sorted({limit.name for spec in specs for limit in spec.limits})
-    return shared_limits.combine(
-        each for name in names for each in snapshot.limit_definitions.get(name, ())
-    )
 
 
 def _used_up(snapshot: Snapshot, shared: SharedLimit, allowance: Allowance) -> Diagnosis:
