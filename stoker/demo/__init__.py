@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from stoker.admin import Admin
+from stoker.admin.views.jobs import Code
 from stoker.errors import StorageError
 from stoker.server.embedded import EmbeddedServer
 from stoker.settings import Settings
@@ -17,6 +18,7 @@ from stoker.storage.database import Database
 
 log = logging.getLogger("stoker")
 
+_RUN_AT_ONCE = ("large order", "sync prices", "import catalogue", "newsletter", "chase invoices")
 _FIRST_KILL_AFTER = 12
 _KILL_EVERY = 60
 
@@ -38,14 +40,25 @@ def running_demo() -> Iterator[Settings]:
             stack.enter_context(EmbeddedServer("stoker.demo.shop:app", quiet)) for _ in range(2)
         ]
         admin = Admin(Database(settings.url, migrate=False), settings)
-        for name in ("sync prices", "import catalogue", "newsletter", "chase invoices"):
+        for name in _RUN_AT_ONCE:
             admin.trigger_recurring(name)
+        admin.run_task("shop.take_large_order", {"approved": True})
         stopping = threading.Event()
         stack.callback(stopping.set)
         threading.Thread(
             target=_kill_periodically, args=[admin, servers, stopping], daemon=True
         ).start()
+        threading.Thread(target=_announce_order, args=[admin, stopping], daemon=True).start()
         yield settings
+
+
+def _announce_order(admin: Admin, stopping: threading.Event) -> None:
+    while not stopping.wait(1):
+        with suppress(StorageError):
+            for job in admin.search("task:fulfil_order", "awaiting"):
+                if job.diagnosis and job.diagnosis.code is Code.AWAITING_SIGNAL:
+                    log.info("Job %d is an order that you can approve. See Awaiting.", job.id)
+                    return
 
 
 def _kill_periodically(

@@ -27,6 +27,10 @@ class GatewayError(Exception):
     pass
 
 
+class PaperJam(Fail):
+    pass
+
+
 @app.task(name="shop.take_orders")
 def take_orders() -> int:
     count = random.randint(0, 3)
@@ -58,6 +62,46 @@ def charge_card(order: Order, card_token: SecretStr) -> str:
     except OSError as error:
         raise GatewayError("The payment gateway did not answer") from error
     return f"ch_{secrets.token_hex(4)}"
+
+
+@app.task(name="shop.take_large_order")
+def take_large_order(approved: bool = False) -> None:
+    order = Order(id=random.randint(10_000, 99_999), customer_id=7, total=Decimal("4800.00"))
+    reserved = reserve_stock.enqueue(order.id)
+    fulfilled = fulfil_order.using(after=reserved).enqueue(order)
+    send_email.using(after=fulfilled).enqueue(order.customer_id, "tracking numbers")
+    if approved:
+        fulfilled.signal("approval", {"by": "sales"})
+
+
+@app.task(name="shop.reserve_stock", priority=9)
+def reserve_stock(order_id: int) -> None:
+    time.sleep(0.1)
+
+
+@app.task(name="shop.fulfil_order", priority=9)
+def fulfil_order(order: Order, parcels: int = 12) -> list[str]:
+    job = current_job()
+    job.step("charge", charge_account, order)
+    job.sleep("cool-off", 3)
+    job.wait_for("approval", timeout="3d")
+    calls = [{"order_id": order.id, "parcel": n} for n in range(1, parcels + 1)]
+    return job.fan_out("labels", print_label, calls)
+
+
+def charge_account(order: Order) -> str:
+    log.info("Charging %s for order %d", order.total, order.id)
+    time.sleep(0.3)
+    return f"ch_{secrets.token_hex(4)}"
+
+
+@app.task(name="shop.print_label", threaded=True, concurrency=2)
+def print_label(order_id: int, parcel: int) -> str:
+    time.sleep(random.uniform(1, 2))
+    # Only its first run fails, so that Requeue completes the order.
+    if parcel == 4 and current_job().run == 1:
+        raise PaperJam(f"The printer jammed on parcel {parcel}. Requeue the order to go on.")
+    return f"LBL-{order_id}-{parcel}"
 
 
 @app.task(name="shop.send_email", queue="email", rate="5/s")
@@ -130,6 +174,7 @@ def chase_invoices(currency: str = "CHF") -> float:
 
 
 app.recurring("take orders", take_orders, every=1)
+app.recurring("large order", take_large_order, every=120)
 app.recurring("sync prices", fetch_prices, every=3, kwargs={"feed": "eu"})
 app.recurring("import catalogue", import_catalogue, every=20)
 app.recurring("newsletter", send_newsletter, cron="*/2 * * * *")

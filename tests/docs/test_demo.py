@@ -28,6 +28,9 @@ def test_the_demo_flags_and_rescues_a_job_of_a_server_that_it_really_kills(tmp_p
                     in [entry["kind"] for entry in api.get(f"/jobs/{job_id}").json()["history"]]
                 )
             )
+            demo.wait_for("is an order that you can approve")
+            orders = api.get("/jobs", params={"q": "task:fulfil_order"}).json()["items"]
+            assert "awaiting_signal" in [(job["diagnosis"] or {}).get("code") for job in orders]
         children = psutil.Process(demo.pid).children(recursive=True)
         assert demo.stop() == 0
         assert psutil.wait_procs(children, 10)[1] == []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Integer, Select, bindparam, case, func, select, union_all
+from sqlalchemy import ColumnElement, Integer, Select, bindparam, case, func, select, union
 
 from stoker.storage.schema.queue import batches, dependencies, jobs, steps
 from stoker.storage.transaction import Transaction, has_state_unindexed, sql
@@ -89,7 +89,8 @@ def _related(
 
 
 def _examples(*queries: Select[Any]) -> Select[Any]:
-    found = union_all(*(select(query.subquery()) for query in queries)).subquery().c
+    # Not UNION ALL, since `after=` may name a parent twice.
+    found = union(*(select(query.subquery()) for query in queries)).subquery().c
     # Subqueries rather than joins, which the planner might answer by reading all jobs.
     state = func.coalesce(
         select(jobs.c.state).where(jobs.c.id == found.job).scalar_subquery(),
