@@ -40,8 +40,10 @@ class JobOptions(NamedTuple):
     meta: dict[str, Any] | None = None
 
     def dump(self) -> str | None:
+        if self == NO_OPTIONS:
+            return None
         given = {name: value for name, value in self._asdict().items() if value is not None}
-        return json.dumps(given, ensure_ascii=False) if given else None
+        return json.dumps(given, ensure_ascii=False)
 
     @classmethod
     def load(cls, text: str | None) -> "JobOptions":

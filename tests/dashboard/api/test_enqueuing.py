@@ -49,6 +49,18 @@ def enqueue(api, *jobs, headers=None):
     return [(job["id"], job["duplicate"]) for job in reply.json()["jobs"]]
 
 
+@on_sqlite
+def test_a_job_may_be_debounced_expire_and_have_meta(scene, api):
+    options = {"unique": 7, "debounce": 2, "debounce_max": "1m", "expires": "2099-01-31T13:00Z"}
+    calls = (report(n, meta={"n": n, "token": "abcdef"}, **options) for n in (1, 2))
+    job = api.get(f"/jobs/{enqueue(api, *calls)[0][0]}").json()
+    assert (job["args"], job["meta"]) == ({"customer_id": 2}, {"n": 2, "token": "[hidden]"})
+    assert job["expires_at"] == "2099-01-31T13:00:00Z"
+    for bad in ({"expires": "soon"}, {"expires": "-5"}, {"meta": {"a": "x" * 5000}}):
+        reply = api.post(RUN, json={"args": {"customer_id": 1}, **bad})
+        assert (reply.status_code, next(iter(bad)) in reply.text) == (422, True)
+
+
 def test_one_job_takes_every_option(scene, api):
     parent = scene.send.enqueue()
     body = {
