@@ -81,10 +81,7 @@ class Limiter:
             self._key_search.note_room(lane, keys)
             if not keys:
                 self._unfinished.remove(lane)
-        return {
-            lane: [job for job in jobs if self.admits(lane, job)]
-            for lane, jobs in self._read.items()
-        }
+        return {lane: self._allowed(lane) for lane in self._read}
 
     def add(self, found: Mapping[Lane, list[EnqueuedJob]], skipped: Collection[int]) -> None:
         """Read the limits of more jobs, so that `admits` can be asked about them."""
@@ -134,6 +131,13 @@ class Limiter:
             rank = next((job.rank for job in self._within_own_limits(lane)), FIRST_RANK)
             blocks += self._shares.blocks(lane.task, rank)
         return max(blocks, key=lambda each: each.frees_in if each.is_certain else 0, default=None)
+
+    def _allowed(self, lane: Lane) -> list[EnqueuedJob]:
+        jobs = [job for job in self._read[lane] if self.admits(lane, job)]
+        if jobs and self._specs[lane.task].limits and self._shares.has_turn(lane.task):
+            # The claim takes it for the oldest of its priority, or it might get no worker.
+            jobs[0] = jobs[0]._replace(due_at=0.0)
+        return jobs
 
     def _own_block(self, lane: Lane, taken: Collection[int]) -> Block | None:
         if self._specs[lane.task].limit_key is None:

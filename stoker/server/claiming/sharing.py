@@ -2,7 +2,7 @@
 
 A server refills a slot as soon as its own job ends, so a task that only another server runs might
 never get one. A task that a limit refuses therefore stores a wait. Once it has waited for a
-second, the limit keeps one place for it, from all jobs except those of a higher priority.
+second, its next job goes first and the limit keeps a place for it, though only within a priority.
 """
 
 import math
@@ -60,6 +60,10 @@ class Shares:
             self._started.add(task)
             self._turns[name] = [wait for wait in self._turns[name] if wait.task != task]
 
+    def has_turn(self, task: str) -> bool:
+        waits = (self._waits.get((name, task)) for name in self._names(task))
+        return any(wait and wait in self._turns[wait.name] for wait in waits)
+
     def has_rate(self, task: str) -> bool:
         return any(self._shared[name].limit.rate for name in self._names(task))
 
@@ -90,13 +94,16 @@ class Shares:
         now = self._tx.now
         since = min(old.since, now) if old else now
         is_served = task in self._started and not _TURN <= now - since < 2 * _TURN
-        if is_served or self.room(task, rank) > 0 or len(self._shared[name].tasks) == 1:
+        if is_served or len(self._shared[name].tasks) == 1:
             return None
-        # Only a limit that is used up extends a wait. Otherwise a task that another limit holds
-        # back would keep a place for good, and two tasks could each keep one that the other needs.
-        if self._left(name) > 0:
-            return old
-        return Wait(rank, since, task, name, now + self._rate_frees_in(name) + _GRACE)
+        has_room = self.room(task, rank) > 0
+        is_passed_over = old and has_room and self._admitted[name]
+        if self._left(name) <= 0 or is_passed_over:
+            return Wait(rank, since, task, name, now + self._rate_frees_in(name) + _GRACE)
+        # Nothing else extends a wait. Otherwise a task that another limit holds back would keep a
+        # place for good, and two tasks could each keep a place that the other needs.
+        lacks_worker_for_last_place = has_room and self._left(name) <= len(self._turns[name])
+        return None if lacks_worker_for_last_place else old
 
     def _names(self, task: str) -> list[str]:
         return [limit.name for limit in self._specs[task].limits]

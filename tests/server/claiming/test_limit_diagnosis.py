@@ -12,6 +12,7 @@ from stoker.storage.queue import limits, tasks
 from stoker.storage.queue.lanes import Range
 from stoker.values.runs import Lane
 from stoker.values.task_spec import Rate
+from tests.server.claiming.test_shared_limits import knowing
 
 LANE = Lane("default", "sync", 0)
 
@@ -100,3 +101,48 @@ def test_job_is_diagnosed_as_limited_exactly_when_a_claim_refuses_it(scene, sync
             assert diagnosed_as_limited(scene) == refused, spec
             seen.add(len(refused))
     assert {0, len(waiting)} < seen
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_claims_and_diagnoses_agree_with_a_model_of_shared_limits(scene, seed):
+    rng = random.Random(seed)
+    sizes = {"slots": 3, "starts": 9, "both": 2}
+    shared = [
+        scene.app.limit("slots", concurrency=3),
+        scene.app.limit("starts", rate="9/h"),
+        scene.app.limit("both", concurrency=2, rate="100/h"),
+    ]
+    own = [{}, {"concurrency": 1}, {"concurrency": 1, "limit_key": "{shop}"}]
+    made = [
+        scene.task(f"task_{n}", limits=rng.sample(shared, rng.randint(1, 2)), **own[n % 3])
+        for n in range(5)
+    ]
+    servers = [knowing(scene, *part) for part in (made[:3], made[2:])]
+    waiting, running, started = {}, {}, []
+
+    def has_room(spec, shop):
+        holders = list(running.values())
+        alike = [
+            each for each in holders if each[0] == spec and (each[1] == shop or not spec.limit_key)
+        ]
+        return len(alike) < (spec.concurrency or 99) and all(
+            sum(limit in each.limits for each, _ in (holders if limit.concurrency else started))
+            < sizes[limit.name]
+            for limit in spec.limits
+        )
+
+    for _ in range(25):
+        task, shop = rng.choice(made), rng.choice("ab")
+        waiting[task.enqueue(shop=shop).id] = task.spec, shop
+        for run in rng.choice(servers).claim(rng.randint(1, 3)).runs:
+            assert has_room(*waiting[run.job_id])
+            running[run] = waiting.pop(run.job_id)
+            started.append(running[run])
+        assert diagnosed_as_limited(scene) == {
+            k for k, job in waiting.items() if not has_room(*job)
+        }
+        if running and rng.random() < 0.6:
+            scene.finish(run := rng.choice(list(running)))
+            del running[run]
+    assert waiting
+    assert len(started) > 5

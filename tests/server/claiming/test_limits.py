@@ -35,6 +35,20 @@ def throttled():
 def hourly(user: int):
     pass
 
+shared = app.limit("shared", concurrency=2)
+
+@app.task(limits=[shared])
+def shares_plain():
+    span("shared", "", 0.02)
+
+@app.task(limits=[shared], queue="other")
+async def shares_async():
+    await asyncio.to_thread(span, "shared", "", 0.02)
+
+@app.task(limits=[shared], threaded=True)
+def shares_threaded():
+    span("shared", "", 0.02)
+
 @app.task
 def unrelated():
     return "ran"
@@ -50,6 +64,13 @@ def test_concurrency_holds_across_servers(served, tasks):
     for job in tasks.two_at_once.enqueue_many([{}] * 30):
         job.wait(60)
     assert most_at_once(served.marks("two")) == 2
+
+
+def test_a_shared_limit_holds_across_tasks_queues_and_servers(served, tasks):
+    sharing = (tasks.shares_plain, tasks.shares_async, tasks.shares_threaded)
+    for job in [task.enqueue() for task in sharing * 8]:
+        job.wait(60)
+    assert most_at_once(served.marks("shared")) == 2
 
 
 def test_each_key_has_its_own_limit(served, tasks):

@@ -33,12 +33,18 @@ def cost_of_a_claim(claims, proxy, *arguments, **options):
         ({"concurrency": 100}, 3),
         ({"rate": "100/h"}, 4),
         ({"concurrency": 100, "rate": "100/h", "limit_key": "{user}"}, 5),
+        ({"limits": {"concurrency": 200}}, 3),
+        ({"limits": {"concurrency": 200, "rate": "200/h"}, "concurrency": 100}, 4),
     ],
 )
 def test_a_claim_from_many_tasks_takes_a_few_round_trips(scene, proxy, options, round_trips):
     def function(user: int): ...
 
-    tasks = [scene.app.task(name=f"task_{n}", **options)(function) for n in range(40)]
+    def define(n, limits=None, **own):
+        shared = [scene.app.limit(name, **limits) for name in ("all", f"n{n % 9}") if limits]
+        return scene.app.task(name=f"task_{n}", limits=shared, **own)(function)
+
+    tasks = [define(n, **options) for n in range(40)]
     for key in range(4):
         for task in tasks:
             task.enqueue(key)
@@ -188,7 +194,9 @@ def test_a_blocked_lane_is_left_out_until_something_may_have_freed_it():
 
 def test_blocked_rate_limits_add_nothing_to_other_claims(remote, proxy):
     source = "@app.task\ndef quick(): pass\n"
-    source += "limited = [app.task(name=f'n{n}', rate='1/h')(lambda: None) for n in range(50)]"
+    source += "limited = [app.task(name=f'n{n}', rate='1/h')(lambda: None) for n in range(25)]"
+    source += "\nshared = [app.limit('shared', rate='25/h')]\n"
+    source += "limited += [app.task(name=f's{n}', limits=shared)(lambda: None) for n in range(25)]"
     tasks = remote.define(source)
     for task in tasks.limited:
         task.enqueue_many([{}] * 5)
@@ -206,3 +214,11 @@ def test_the_blocked_lanes_of_one_task_come_back_together():
     blocked = BlockedLanes()
     blocked.end_claim({urgent: Block(1.01, True), bulk: Block(1, True)}, 0.001, (), 0)
     assert (blocked.begin_claim(0.9), blocked.begin_claim(1)) == ({urgent, bulk}, set())
+
+
+def test_a_result_of_any_task_of_a_shared_limit_brings_its_lanes_back():
+    charge, other = Lane("q", "charge", 0), Lane("q", "other", 0)
+    blocked = BlockedLanes()
+    blocked.end_claim({charge: Block(shared_by=("charge", "refund")), other: Block()}, 0.001, (), 0)
+    blocked.slots_freed({"refund"})
+    assert blocked.begin_claim(0.001) == {other}
