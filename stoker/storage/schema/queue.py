@@ -73,7 +73,8 @@ meta = Table(
 ENQUEUED = "state = 'enqueued'"
 NOT_ENQUEUED = "state <> 'enqueued'"
 KEYED = "state = 'enqueued' AND limit_key IS NOT NULL"
-HAS_FAIR_KEY = "state = 'enqueued' AND fair_key IS NOT NULL"
+# The `||` rules out the lanes' index, which PostgreSQL may otherwise read whole and then sort.
+HAS_FAIR_KEY = "fair_key IS NOT NULL AND state || '' = 'enqueued'"
 HAS_CAUSE = "cause IS NOT NULL AND state IN ('failed', 'scheduled')"
 RETRYING = "cause IS NOT NULL AND state = 'scheduled'"
 # Jobs that wait. The state is not named, so that no query for a state can choose this index.

@@ -141,7 +141,7 @@ STEPS = [
         "stoker_jobs_fair",
         "stoker_jobs",
         "queue, task, handling, rank, fair_key, due_at, id",
-        "state = 'enqueued' AND fair_key IS NOT NULL",
+        "fair_key IS NOT NULL AND state || '' = 'enqueued'",
     ),
     create_table(
         "stoker_turns",
