@@ -112,6 +112,8 @@ class Limiter:
 
     def record_starts(self, started: Iterable[tuple[Lane, EnqueuedJob]]) -> None:
         """Store the starts of tasks that have a rate, and which tasks wait for a shared limit."""
+        if not self._read:
+            return
         keys = [self._key_of(lane, job) for lane, job in started]
         starts = ((task, rate, key) for task, key in keys if (rate := self._specs[task].rate))
         limits.record_starts(self._tx, starts)
