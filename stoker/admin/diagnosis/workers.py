@@ -54,7 +54,8 @@ class Advice(NamedTuple):
 
 def diagnose(snapshot: Snapshot, lane: Lane, servers: Sequence[ServerRecord]) -> Diagnosis:
     if not (found := shortages(snapshot, lane, servers)):
-        return Diagnosis(Code.IN_LINE, f"In line on {lane.queue}, and a server has room.")
+        sentence = f"In line on {lane.queue}, and a server has room."
+        return Diagnosis(Code.IN_LINE, " ".join([sentence, *_turns(snapshot, lane)]))
     sentences = [_describe(lane, found)]
     if starting := [each.server for each in found if each.lack is Lack.READY_WORKER]:
         code, remedies = Code.WORKERS_STARTING, ["It moves up as workers become ready."]
@@ -64,6 +65,7 @@ def diagnose(snapshot: Snapshot, lane: Lane, servers: Sequence[ServerRecord]) ->
         related = [_holders(lane, each) for each in found[: links.MOST]]
     if _is_kept_apart(snapshot, lane):
         sentences.append("This job runs in a process of its own, so it needs a whole worker.")
+    sentences += _turns(snapshot, lane)
     for each in advice(snapshot, lane, found):
         remedies.append(each.sentence)
         related += [link for link in each.links if link not in related]
@@ -175,6 +177,13 @@ def _is_kept_apart(snapshot: Snapshot, lane: Lane) -> bool:
     return bool(
         spec and (spec.is_async or spec.threaded) and spec.mode(lane.handling) is Mode.PLAIN
     )
+
+
+def _turns(snapshot: Snapshot, lane: Lane) -> list[str]:
+    """Lists are sorted by age, which says little about when a fair job starts."""
+    spec = snapshot.spec(lane.task)
+    sentence = "Fair keys take turns, so newer jobs with other keys may start first."
+    return [sentence] if spec and spec.fair_key else []
 
 
 def _holders(lane: Lane, shortage: Shortage) -> Link:

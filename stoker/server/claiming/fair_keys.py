@@ -7,7 +7,7 @@ which are read by key: the first job of each key that comes next, and more if th
 import math
 import time
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -43,10 +43,12 @@ class FairKeys:
         self._is_indexed = False
         self._searches: dict[tuple[Lane, int], _Search] = {}
 
-    def read(self, tx: Transaction, heads: Heads, count: int) -> dict[Lane, Reading]:
-        """Read about `count` turns of each lane that still has jobs."""
+    def read(
+        self, tx: Transaction, heads: Heads, count: int, skipped: Collection[int]
+    ) -> dict[Lane, Reading]:
+        """Read about `count` turns of each lane that still has jobs, without the `skipped` ones."""
         self._is_indexed = self._is_indexed or turns.is_indexed(tx)
-        window = _FRONT if self._is_indexed else _FRONT + count
+        window = _FRONT if self._is_indexed else _FRONT + count + len(skipped)
         fronts = lanes.fronts(tx, heads, window)
         last_keys = turns.last_keys(tx, heads)
         readings = {
@@ -60,9 +62,11 @@ class FairKeys:
             if each.has_more and self._is_indexed:
                 rank = each.jobs[-1].rank
                 search = self._searches.setdefault((lane, rank), _Search(lane, rank))
-                reads.append(search.read(tx, each, count))
+                reads.append(search.read(tx, each, count, len(skipped)))
         # Each read yields before it needs a reply, so that all of them share their round trips.
         list(zip_longest(*reads))
+        for each in readings.values() if skipped else ():
+            each.jobs = [job for job in each.jobs if job.id not in skipped]
         return readings
 
     def picks(self, lane: Lane, jobs: list[EnqueuedJob], rescues: int) -> list[Pick]:
@@ -99,17 +103,18 @@ class _Search:
         self._next_read_at = self._last_read_seconds = 0.0
         self._cursors: dict[str, EnqueuedJob] = {}
 
-    def read(self, tx: Transaction, reading: Reading, count: int) -> Iterator[None]:
-        """Replace the reading's jobs of this rank."""
+    def read(self, tx: Transaction, reading: Reading, count: int, spare: int) -> Iterator[None]:
+        """Replace the reading's jobs of this rank. If the keys are few, read `spare` more."""
         front = [job for job in reading.jobs if job.rank == self._rank]
         last = reading.last_keys.get(self._rank, "")
         start = max(self._unkeyed_from, front[0], key=lambda job: job[:3])
-        unkeyed = turns.unkeyed(tx, self._lane, start, _UNKEYED_REACH, count)
+        unkeyed = turns.unkeyed(tx, self._lane, start, _UNKEYED_REACH, count + spare)
         is_paused = time.monotonic() < self._next_read_at
         find = self._known_keys(tx, front) if is_paused else self._next_keys(tx, last, count)
         starts = yield from find
         keys = sorted(starts, key=lambda key: (key <= last, key))[:count]
-        jobs, depth = [starts[key] for key in keys], math.ceil(count / max(len(keys), 1))
+        jobs = [starts[key] for key in keys]
+        depth = math.ceil((count + spare) / max(len(keys), 1)) if len(keys) < count else 1
         if keys and (depth > 1 or is_paused):
             deeper = turns.key_fronts(tx, self._lane, jobs, depth)
             yield

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
-from itertools import islice
+from itertools import islice, repeat
 
 from stoker.server.claiming.capacity import Capacity, Cost, Group
 from stoker.server.claiming.heads import Heads
@@ -72,6 +72,9 @@ class Plan:
                     self.demand = min(len(self.picks[lane]), most)
                     self.demand_seconds = cost.seconds
                 return
+        if len(heads) == 1 and not self._candidates and fair:
+            self._choose_many(*heads, fair.alone(*heads))
+            return
         jobs = {lane: self._fronts.of(lane, self.closed) for lane in heads}
         add_fair = None
         if fair:
@@ -88,6 +91,13 @@ class Plan:
         return self.closed.union(
             lane for lane, head in self._heads.items() if head.last_rank != LAST_RANK
         )
+
+    def _choose_many(self, lane: Lane, jobs: list[EnqueuedJob]) -> None:
+        """The same as `_choose` for one lane with no limit, but far quicker for each job."""
+        if jobs and (fit := self._capacity.take(lane, self._costs[lane], len(jobs))):
+            self.picks[lane], jobs = jobs[:fit], jobs[fit:]
+            self.turns.append(lane)
+        self._choose(zip(repeat(lane), jobs), 1)
 
     def _choose(self, jobs: Stream, wanted: int) -> None:
         capacity, closed, limiter = self._capacity, self.closed, self._limiter

@@ -171,10 +171,9 @@ class Planner:
         skipped: set[int],
     ) -> dict[Lane, Reading]:
         limited = [lane for lane in heads if self._specs[lane.task].limited]
-        count = most * min(len(heads), 2) // len(heads) + 1 + len(skipped)
-        readings = self._fair_keys.read(tx, heads, max(count, _LIMITED_TURNS) if limited else count)
-        for each in readings.values() if skipped else ():
-            each.jobs = [job for job in each.jobs if job.id not in skipped]
+        count = most * min(len(heads), 2) // len(heads) + 1
+        count = max(count, _LIMITED_TURNS) if limited else count
+        readings = self._fair_keys.read(tx, heads, count, skipped)
         limiter.add({lane: readings[lane].jobs for lane in limited if lane in readings}, skipped)
         return readings
 

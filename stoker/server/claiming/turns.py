@@ -61,6 +61,11 @@ class Turns:
         self._candidates = candidates
         self._places: dict[int, _Place] = {}
 
+    def alone(self, lane: Lane) -> list[EnqueuedJob]:
+        """The jobs in turn of a lane that has no limit, and no other lane beside it."""
+        reading = self._readings.get(lane)
+        return [turn[-1] for turn in self._placed(lane, reading)] if reading else []
+
     def merge(
         self, closed: set[Lane], end_claim: Callable[[], None], queue: str, others: Stream
     ) -> Stream:

@@ -155,8 +155,7 @@ def for_each_range(dialect: Dialect, columns: str, ending: str = "") -> Select[A
 def for_each_fair_key(dialect: Dialect, columns: str, ending: str = "") -> Select[Any]:
     """Select from the first `:count` jobs of each key that `bind_fair_keys` gives."""
     in_rank = f"{IN_LANE.replace(ENQUEUED, HAS_FAIR_KEY)} AND rank = given.rank"
-    # With `=`, the planner could drop the key from the order, and so walk the lane's own index.
-    is_key = "fair_key BETWEEN given.fair_key AND given.fair_key"
+    is_key = "fair_key = given.fair_key"
     if dialect.keeps_dead_rows:
         is_key = """fair_key <= given.fair_key AND
             (fair_key, due_at, id) >= (given.fair_key, given.due_at, given.id)

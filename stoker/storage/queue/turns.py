@@ -24,15 +24,6 @@ _INDEXED = text(
     "SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass('stoker_jobs_fair')"
 )
 _INDEXED_ON_SQLITE = text("SELECT 1 FROM sqlite_master WHERE name = 'stoker_jobs_fair'")
-_UNKEYED = text(f"""
-    WITH stretch AS (
-        SELECT {_JOB} FROM stoker_jobs
-        WHERE {ENQUEUED} AND {_IN_RANK} AND (due_at, id) >= (:due_at, :id)
-        ORDER BY due_at, id LIMIT :reach
-    )
-    SELECT * FROM (SELECT * FROM stretch WHERE fair_key IS NULL ORDER BY due_at, id LIMIT :count) a
-    UNION SELECT * FROM (SELECT * FROM stretch ORDER BY due_at DESC, id DESC LIMIT 1) b
-""")
 
 
 def is_indexed(tx: Transaction) -> bool:
@@ -72,7 +63,7 @@ def unkeyed(tx: Transaction, lane: Lane, start: EnqueuedJob, reach: int, count: 
     An index of such jobs would hold those of every other task too.
     """
     given = lane._asdict() | {"rank": start.rank, "due_at": start.due_at, "id": start.id}
-    return _jobs(tx.request(_UNKEYED, **given, reach=reach, count=count))
+    return _jobs(tx.request(_unkeyed(tx.dialect), **given, reach=reach, count=count))
 
 
 def _jobs(reply: Reply) -> Jobs:
@@ -113,3 +104,20 @@ def _key_heads(dialect: Dialect) -> Executable:
 @per_dialect
 def _key_fronts(dialect: Dialect) -> Executable:
     return lanes.for_each_fair_key(dialect, _FOUND)
+
+
+@per_dialect
+def _unkeyed(dialect: Dialect) -> Executable:
+    first = "ORDER BY due_at, id LIMIT :reach"
+    query = f"SELECT {_JOB} FROM stoker_jobs WHERE {ENQUEUED} AND {_IN_RANK} AND"
+    stretch = f"{query} (due_at, id) >= (:due_at, :id) {first}"
+    if not dialect.seeks_by_id:
+        same_time = f"{query} due_at = :due_at AND id >= :id"
+        stretch = f"{same_time} UNION ALL {query} due_at > :due_at {first}"
+    return text(f"""
+        WITH stretch AS ({stretch})
+        SELECT * FROM (
+            SELECT * FROM stretch WHERE fair_key IS NULL ORDER BY due_at, id LIMIT :count
+        ) unkeyed
+        UNION SELECT * FROM (SELECT * FROM stretch ORDER BY due_at DESC, id DESC LIMIT 1) reached
+    """)

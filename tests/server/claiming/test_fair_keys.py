@@ -6,11 +6,10 @@ from collections import Counter, defaultdict
 from contextlib import closing
 
 import pytest
-from sqlalchemy import select, text
+from sqlalchemy import text
 
 from stoker import ArgumentError, ConfigurationError, Stoker
 from stoker.server.claiming import fair_keys
-from stoker.storage.schema.queue import jobs
 from tests.support.claiming import Claims
 
 on_postgres = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
@@ -29,11 +28,6 @@ def tenants(claims, free, times=1, **options):
     """The tenants of the jobs that are claimed, in order, with "-" for a job that has none."""
     runs = [run for _ in range(times) for run in claims.claim(free, **options).runs]
     return "".join(json.loads(run.args).get("tenant", "-") for run in runs)
-
-
-def stored_key(scene, job_id):
-    with scene.database.read() as tx:
-        return tx.execute(select(jobs.c.fair_key).where(jobs.c.id == job_id)).scalar_one()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -171,14 +165,24 @@ def test_every_way_to_make_a_job_sets_its_key(scene):
     corrected = scene.fail(export.enqueue("wrong"))
     scene.admin.requeue([corrected.id], args={"tenant": "c"})
     by_name = scene.app.task_named("export").enqueue(tenant="d")
-    made = [*in_batch, corrected, by_name, export.enqueue()]
-    assert [stored_key(scene, job.id)[2:] for job in made] == ["a", "b", "c", "d", "usual"]
+    scene.admin.add_recurring("nightly", export, every="1d", kwargs={"tenant": "e"})
+    scheduled = scene.app.job(scene.admin.trigger_recurring("nightly"))
+    made = [*in_batch, corrected, by_name, scheduled, export.enqueue()]
+    assert [scene.admin.job(job.id).fair_key[2:] for job in made] == [*"abcde", "usual"]
+
+
+@on_sqlite
+def test_a_waiting_job_says_that_keys_take_turns(scene):
+    fair, ordinary = fair_task(scene).enqueue(tenant="a"), scene.send.enqueue()
+    scene.server()
+    said = [scene.admin.job(job.id).diagnosis.sentence for job in (fair, ordinary)]
+    assert ["take turns" in each for each in said] == [True, False]
 
 
 @on_sqlite
 def test_a_secret_key_is_stored_as_a_digest(scene):
     task = scene.task("fair", fair_key="{api_key}")
-    first, second = (stored_key(scene, task.enqueue(api_key="hunter2-hunter2").id) for _ in "12")
+    first, second = (scene.admin.job(task.enqueue(api_key="hunter2").id).fair_key for _ in "12")
     assert first == second
     assert "hunter2" not in first
 
@@ -190,3 +194,11 @@ def test_errors_in_a_template_name_the_option(tmp_path):
                 app.task(name="bad", fair_key=template)(lambda tenant: None)
         with pytest.raises(ArgumentError, match=r"fair_key '\{tenant}' needs tenant"):
             app.task(name="loose", fair_key="{tenant}")(lambda **anything: None).enqueue()
+
+
+@on_sqlite
+def test_the_keys_of_tasks_that_share_a_limit_take_turns_at_it(scene):
+    shared = scene.app.limit("stripe", concurrency=6)
+    add(fair_task(scene, "charge", limits=[shared]), a=200)
+    add(fair_task(scene, "refund", limits=[shared]), b=60, c=60)
+    assert tenants(Claims(scene), 2, 5) == "abcabc"
