@@ -73,7 +73,8 @@ class Plan:
                     self.demand_seconds = cost.seconds
                 return
         if len(heads) == 1 and not self._candidates and fair:
-            self._choose_many(*heads, fair.alone(*heads))
+            [lane] = heads
+            self._choose_many(lane, fair.alone(lane))
             return
         jobs = {lane: self._fronts.of(lane, self.closed) for lane in heads}
         add_fair = None
