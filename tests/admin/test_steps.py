@@ -40,7 +40,7 @@ def fan_out(scene, job, count):
 
     def write(spec, arguments):
         with scene.writing() as tx:
-            which = fan_outs.FanOut(job.id, run.number, "labels")
+            which = fan_outs.FanOut(job.id, run.number, "labels", "labels")
             made.extend(fan_outs.create(tx, which, 1, spec, arguments))
         return made
 

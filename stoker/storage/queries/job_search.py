@@ -167,6 +167,10 @@ def _select(
         return query.order_by(*ordered(*key))
 
     parts, given = dialect.rows({name: table.c[name].type for name in index.divided_by})
+    if index is Index.GIVEN:
+        # With thousands of ids, PostgreSQL would answer a join by comparing each with every job.
+        chosen = dialect.among_selected(jobs.c.id, select(given["id"]).correlate(None))
+        return query.where(chosen).order_by(*ordered(*key))
     if index is Index.BATCH:
         # PostgreSQL would otherwise walk the whole table in the order of its ids.
         query = query.where(dialect.leading(jobs.c.batch_id, given.pop("batch_id")))

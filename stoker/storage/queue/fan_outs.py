@@ -22,6 +22,8 @@ class FanOut(NamedTuple):
     job_id: int
     run: int
     name: str
+    #: The name without secrets, since pages show a batch's name without knowing its job's.
+    batch_name: str
 
     @property
     def key(self) -> str:
@@ -51,11 +53,11 @@ def create(
         ids = select(jobs.c.id).where(jobs.c.batch_id == batch_id).order_by(jobs.c.id)
         return list(tx.execute(ids).scalars())
     batch_id = batches.reserve_batch_id(tx)
-    batches.create(tx, batch_id, fan_out.name, len(arguments.args), fan_out.job_id)
-    record = {"key": fan_out.key, "status": Status.WAITING, "position": position}
-    tx.insert_rows(
-        steps, [fan_out._asdict() | record | {"batch_id": batch_id, "started_at": tx.now}]
-    )
+    batches.create(tx, batch_id, fan_out.batch_name, len(arguments.args), fan_out.job_id)
+    job_id, run, name, _ = fan_out
+    record = {"job_id": job_id, "key": fan_out.key, "name": name, "run": run}
+    record |= {"status": Status.WAITING, "position": position, "batch_id": batch_id}
+    tx.insert_rows(steps, [record | {"started_at": tx.now}])
     return NewJobs([(replace(job_spec, batch_id=batch_id), arguments)]).add(tx)
 
 

@@ -4,7 +4,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Double, Executable, Select, bindparam, delete, exists, select
+from sqlalchemy import (
+    ColumnElement,
+    Double,
+    Executable,
+    Select,
+    bindparam,
+    delete,
+    exists,
+    func,
+    select,
+)
 
 from stoker.storage.database import Database
 from stoker.storage.dialects.base import Dialect, per_dialect
@@ -134,10 +144,14 @@ def _store(dialect: Dialect, many: bool) -> Executable:
         has_state_unindexed(State.PROCESSING),
     )
     adding = dialect.upsert(steps).from_select(list(values), is_current)
-    replaced = ("name", "status", "position", "run", "finished_at", "value")
+    replaced = {
+        name: adding.excluded[name] for name in ("name", "status", "position", "run", "value")
+    }
+    # An early signal keeps the time at which it came.
+    replaced["finished_at"] = func.coalesce(steps.c.finished_at, adding.excluded.finished_at)
     statement: Executable = adding.on_conflict_do_update(
         index_elements=list(steps.primary_key),
-        set_={name: adding.excluded[name] for name in replaced},
+        set_=replaced,
         where=steps.c.run <= adding.excluded.run,
     ).returning(steps.c.job_id, steps.c.run)
     return statement

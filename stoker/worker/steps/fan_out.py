@@ -26,7 +26,7 @@ class FanOutCall:
     def __init__(self, app: App, store: Store, job: CurrentJob, name: str) -> None:
         self._app, self._job = app, job
         self._transact = partial(store.transact, job)
-        self._fan_out = FanOut(job.id, job.run, name)
+        self._fan_out = FanOut(job.id, job.run, name, job.hide_secrets(name))
         self._subject = f'The fan-out "{name}"'
 
     def start(self, task: Any, calls: Calls, position: int) -> bool:
