@@ -25,7 +25,7 @@ from stoker.values.text import trim
 _LEVELS = 3
 _MOST_NODES = 40
 #: How many are brought out of a group that is too large to show whole.
-_BROUGHT_OUT = 4
+_BROUGHT_OUT = 3
 #: How many relatives of one relation are counted. The nodes that are read together share this.
 _COUNTED = 10_000
 _LONGEST_NOTE = 200
@@ -185,7 +185,7 @@ def _batch_node(batch: BatchInfo) -> WorkflowNode:
         batch.name,
         batch.outcome,
         f"{batch.finished:,} of {batch.size:,} finished",
-        is_problem=batch.outcome == State.FAILED or counts[State.FAILED] > 0,
+        is_problem=batch.outcome == "failed" or counts[State.FAILED] > 0,
         counts={state: jobs for state, jobs in counts.items() if jobs > 0},
         query=build_query(batch=batch.id),
     )
