@@ -3,12 +3,13 @@
 from collections import Counter
 from dataclasses import astuple, replace
 from functools import partial
+from math import inf
+from uuid import uuid4
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
-    RuleBasedStateMachine,
     initialize,
     invariant,
     precondition,
@@ -25,20 +26,29 @@ from stoker.storage.queue import (
     batches,
     continuations,
     enqueue,
+    failure_handlers,
+    fan_outs,
     lanes,
     outcomes,
     servers,
+    steps,
+    tasks,
+    waits,
 )
 from stoker.storage.schema import queue
 from stoker.values.actions import Edit, Target
 from stoker.values.runs import Outcome
 from stoker.values.states import FINISHED, Action, State, UniqueUntil, When
+from stoker.values.steps import Kind
+from stoker.worker.execution import AppRuntime
+from stoker.worker.steps import run as step_runs
+from tests.support import remembering
 from tests.support.claiming import claim_jobs
 from tests.support.model import Model, ModelJob
+from tests.support.remembering import CALLS, FIRST_WAIT, HOUR, Remembering, pick, picks
 
 pytestmark = pytest.mark.slow
 
-HOUR = 3600
 ERROR = ErrorInfo("ValueError", "no")
 RESULTS = {
     "succeeded": {"outcome": Outcome.SUCCEEDED},
@@ -51,34 +61,63 @@ RESULTS = {
     "lost": {"outcome": Outcome.LOST},
     "unstarted": {"outcome": Outcome.UNSTARTED},
 }
-#: `pick` turns this number into one of the jobs or runs that exist when a rule runs.
-picks = st.integers(0, 11)
+endings = st.sampled_from(list(RESULTS))
 jobs = queue.jobs
 
 
-def pick(among, number):
-    return (listed := list(among))[-1 - number % len(listed)]
+@pytest.fixture
+def runtime(app, scene, monkeypatch):
+    """What a worker gives its jobs, so that the real code decides which steps run."""
+    # Otherwise timing would decide whether a superseded run gets as far as storing its step.
+    monkeypatch.setattr(step_runs, "_TRUSTED_FOR", inf)
+
+    @app.task(name="handler")
+    def handler(job_id: int) -> None: ...
+
+    @app.task(name="task", on_failure=handler)
+    def task() -> int: ...
+
+    with scene.writing() as tx:
+        specs = app.registry.specs().values()
+        tasks.declare(tx, "default", [tasks.TaskDeclaration(spec, {}, {}) for spec in specs])
+    runtime = AppRuntime(app)
+    runtime.task = task
+    return runtime
 
 
-class Transitions(RuleBasedStateMachine):
-    def __init__(self, app):
-        super().__init__()
+class Transitions(Remembering):
+    def __init__(self, runtime):
+        super().__init__(runtime)
+        app = runtime.app
         self.write, self.model = app.database.write, Model()
         self.server_settings = app.settings.changed(aborted_after=HOUR, server_timeout=2 * HOUR)
         #: Claimed runs whose outcomes have not been sent, and the last outcomes that have.
         self.running, self.sent = [], []
         with self.write() as tx:
-            for table in (jobs, queue.events, queue.dependencies, queue.batches, queue.servers):
+            for table in (
+                jobs,
+                queue.steps,
+                queue.events,
+                queue.dependencies,
+                queue.batches,
+                queue.servers,
+            ):
                 tx.execute(delete(table))
         self.server = self._register()
 
-    @initialize(until=st.sampled_from(UniqueUntil), rescues=st.sampled_from([1, 0, 3]))
-    def start_with_work_under_way(self, until, rescues):
+    @initialize(
+        until=st.sampled_from(UniqueUntil),
+        rescues=st.sampled_from([1, 0, 3]),
+        first_wait=st.tuples(picks, *FIRST_WAIT),
+    )
+    def start_with_work_under_way(self, until, rescues, first_wait):
         self.enqueue_batch(1)
         self.enqueue("a", until)
         for when in When:
             self.enqueue_continuation(None, until, False, [-2], False, when)
+        self.enqueue(None, until)
         self.claim(rescues)
+        self.wait(*first_wait)
 
     @rule(
         key=st.sampled_from([None, "a", "b"]),
@@ -91,7 +130,7 @@ class Transitions(RuleBasedStateMachine):
     def enqueue_continuation(self, key, until, later, parents, after_batch, when):
         model = self.model
         parents = tuple({pick(model.jobs, each) for each in parents if model.jobs})
-        batch = tuple(list(model.batches)[-1:] if after_batch else ())
+        batch = tuple(sorted(model.batches.keys() - model.fan_outs)[-1:] if after_batch else ())
         after = Parents(parents, batch, when) if parents or batch else None
         job_spec = JobSpec("task", delay=HOUR if later else None, after=after)
         if key:
@@ -125,7 +164,7 @@ class Transitions(RuleBasedStateMachine):
     def claim(self, rescues):
         with self.write() as tx:
             claim = partial(claim_jobs, tx, which=100, server_id=self.server, rescues=rescues)
-            runs = [run for lane in lanes.heads(tx) for run in claim(lane)]
+            runs = [run for lane in lanes.heads(tx) if lane.task == "task" for run in claim(lane)]
         expected = {}
         for job_id, job in self.model.jobs.items():
             if job.state == "enqueued":
@@ -133,27 +172,34 @@ class Transitions(RuleBasedStateMachine):
                 expected[job_id] = (job.run, job.failures + 1)
         assert {run.job_id: (run.number, run.attempt) for run in runs} == expected
         self.running += runs
+        self._start_code(runs)
 
     @precondition(lambda self: self.running)
-    @rule(
-        results=st.lists(st.tuples(picks, st.sampled_from(list(RESULTS))), min_size=1, max_size=3)
-    )
+    @rule(results=st.lists(st.tuples(picks, endings), min_size=1, max_size=3))
     def record(self, results):
         ended = []
         with self.write() as tx:
             for number, how in results[: len(self.running)]:
                 self.running.remove(run := pick(self.running, number))
                 times = {"started_at": tx.now - 0.001, "finished_at": tx.now}
-                ended.append((replace(run, **RESULTS[how], **times, result=str(run.number)), how))
+                how = "waiting" if run.wait and how == "succeeded" else how
+                outcome = RESULTS.get(how, {"outcome": Outcome.WAITING})
+                wait = {"wait": run.wait if how == "waiting" else None}
+                ended.append(
+                    (replace(run, **outcome, **times, **wait, result=str(run.job_id)), how)
+                )
             self.sent = [run for run, _ in ended]
             dropped = outcomes.record(tx, self.sent)
         stale = set()
         for run, how in ended:
             job = self.model.jobs.get(run.job_id)
-            if job and (job.state, job.run) == ("processing", run.number):
-                job.end(how, run.result)
+            if self._is_current(run):
+                job.end(how, (run.wait.key, run.wait.seconds) if run.wait else run.result)
             elif job and how != "unstarted":
                 stale.add(run)
+        for run, _ in ended:
+            if run.job_id in self.model.jobs and run not in stale:
+                self.model.wake_if_over(self.model.jobs[run.job_id])
         assert set(dropped) == stale
 
     # Random single steps would seldom produce these longer sequences.
@@ -165,29 +211,31 @@ class Transitions(RuleBasedStateMachine):
         self.maintenance()
 
     @precondition(lambda self: self.running)
-    @rule(number=picks, how=st.sampled_from(["succeeded", *RESULTS]))
-    def finish_after_another_server_has_taken_over(self, number, how):
+    @rule(number=picks, key=st.sampled_from(CALLS), how=st.sampled_from(["succeeded", *RESULTS]))
+    def finish_after_another_server_has_taken_over(self, number, key, how):
         late = pick(self.running, number)
         self.lose_the_server("gone", rescued=True)
         self.claim(rescues=1)
-        self.record([(-1 - self.running.index(late), how)])
+        self.call(-1 - self.running.index(late), [key], 0)
+        self._end(late, how)
+        self._replay(late.job_id)
 
     @precondition(lambda self: any(job.state == "failed" for job in self.model.jobs.values()))
     @rule()
     def requeue_the_failed_and_run_them(self):
-        listed = self.model.jobs.values()
-        failed = [-1 - at for at, job in enumerate(listed) if job.state == "failed"]
-        self.act(Action.REQUEUE, failed, "the same")
+        failed = [job_id for job_id, job in self.model.jobs.items() if job.state == "failed"]
+        self.act(Action.REQUEUE, list(map(self._number, failed)), "the same")
         self.claim(rescues=3)
+        self._replay(*failed)
 
     @precondition(lambda self: self.sent)
     @rule()
     def record_again_after_a_lost_reply(self):
         with self.write() as tx:
-            count = select(func.count()).select_from(queue.events)
-            before = tx.execute(count).scalar()
+            entries = select(func.count()).select_from(queue.events)
+            before = tx.execute(entries).scalar()
             assert outcomes.record(tx, self.sent) == []
-            assert tx.execute(count).scalar() == before
+            assert tx.execute(entries).scalar() == before
 
     @precondition(lambda self: self.running)
     @rule(number=picks)
@@ -268,6 +316,10 @@ class Transitions(RuleBasedStateMachine):
             rollups.roll_up(tx, {})
             due = due_work.read(tx, "default")
             assert not (due.closable_batches or due.finished_parent or due.stale_link)
+            if due.next_timeout:
+                waits.time_out(tx, due.next_timeout)
+            if due.closed_fan_out:
+                assert waits.wake_after_fan_outs(tx, due.closed_fan_out)
         self.model.maintenance()
 
     @precondition(lambda self: any(job.state in FINISHED for job in self.model.jobs.values()))
@@ -276,12 +328,15 @@ class Transitions(RuleBasedStateMachine):
         with self.write() as tx:
             if expired := retention.expired_jobs(tx, state, 0, retention.START):
                 retention.remove_jobs(tx, state, expired)
+            if self.model.fan_outs:
+                retention.remove_batches(tx, list(self.model.fan_outs))
         self.model.remove(state)
 
     @invariant()
     def the_database_agrees_with_the_model(self):
         with self.write() as tx:
-            rows = tx.execute(select(jobs)).all()
+            rows = self._without_handlers(tx, tx.execute(select(jobs)).all())
+            self._check_what_jobs_remember(tx, rows)
             outcome = dict(tx.execute(select(*queue.batches.c["id", "outcome"])).all())
             counted = {tuple(count[:4]): count.jobs for count in rollups.job_counts(tx)}
             in_batches = rollups.batch_counts(tx, list(outcome))
@@ -317,15 +372,81 @@ class Transitions(RuleBasedStateMachine):
         return server_id
 
 
-def test_every_sequence_of_transitions_follows_the_rules(app):
+def test_every_sequence_of_transitions_follows_the_rules(runtime):
+    name = runtime.app.settings.url.partition(":")[0]
+    # Each database gets other sequences, since most rules are the same code on both.
+    machine = seed(name)(lambda: Transitions(runtime))
     run_state_machine_as_test(
-        lambda: Transitions(app),
+        machine,
         settings=settings(
-            max_examples=40,
-            stateful_step_count=40,
-            derandomize=True,
+            max_examples=25 if name == "sqlite" else 15,
+            stateful_step_count=30,
             database=None,
+            # Shrinking a failure would outlast the test's timeout.
+            phases=[Phase.generate],
             deadline=None,
             suppress_health_check=list(HealthCheck),
         ),
     )
+
+
+def run_an_order(runtime):
+    """One job makes every kind of call, fails with its child, and is taken from a lost server."""
+    machine = Transitions(runtime)
+    machine.enqueue(None, None)
+    machine.claim(rescues=1)
+    machine.finish_after_another_server_has_taken_over(0, "step:a", "succeeded")
+    machine.signal(0, "yes", 1)
+    machine.wait(0, "signal:no", 0)
+    machine.maintenance()
+    machine.the_database_agrees_with_the_model()
+    machine.claim(rescues=1)
+    machine.call(0, ["signal:yes", "signal:no"], 0)
+    machine.wait(0, "fan_out:parts", 0, then=["child fails", "requeue", "answer"])
+    machine.the_database_agrees_with_the_model()
+
+
+def forgetting(kind):
+    def sabotaged(read, *arguments):
+        found = read(*arguments)
+        for each in found:
+            each.records = {key: r for key, r in each.records.items() if Kind.of(key) != kind}
+        return found
+
+    return sabotaged
+
+
+def with_another_name_too(create, tx, fan_out, **more):
+    create(tx, fan_out._replace(name="again"), **more)
+    return create(tx, fan_out, **more)
+
+
+def as_the_current_run(store, database, calls):
+    [run] = steps.current_runs(database, [calls[0].job_id])
+    return store(database, [calls[0]._replace(run=run)])
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    ("owner", "name", "sabotaged", "broken"),
+    [
+        (steps, "read", forgetting(Kind.STEP), remembering.STEP_REPEATED),
+        (steps, "read", forgetting(Kind.SIGNAL), remembering.LOST_SIGNAL),
+        (steps, "store", as_the_current_run, remembering.WRONG_RECORDS),
+        (fan_outs, "create", with_another_name_too, remembering.FAN_OUT_REPEATED),
+        (failure_handlers, "_enqueue", lambda f, *a: f(*a) | f(*a), remembering.HANDLERS),
+        (failure_handlers, "_enqueue", lambda *_: {}, remembering.HANDLERS),
+        (waits, "wake", lambda *_: None, remembering.NOT_WOKEN),
+        (step_runs.RunSteps, "idempotency_key", lambda *_: uuid4(), remembering.KEY),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_model_notices_a_broken_guarantee(runtime, monkeypatch, owner, name, sabotaged, broken):
+    monkeypatch.setattr(owner, name, partial(sabotaged, getattr(owner, name)))
+    with pytest.raises(AssertionError, match=broken):
+        run_an_order(runtime)
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_an_order_follows_the_rules_if_nothing_is_sabotaged(runtime):
+    run_an_order(runtime)
