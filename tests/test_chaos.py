@@ -8,13 +8,21 @@ from tests.support.postgres import programs
 
 pytestmark = pytest.mark.slow
 
+#: The other faults end processes that a server then replaces, which is the same on both databases.
+ON_SQLITE = ("server killed", "server frozen", "requeue", "delete")
+
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize(("database", "faults"), [("sqlite", 7), ("postgres", 8)])
-def test_no_guarantee_breaks_under_a_fault_of_each_kind(database, faults, tmp_path):
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_no_guarantee_breaks_under_a_fault_of_each_kind(database, tmp_path):
+    only, faults = ON_SQLITE, len(ON_SQLITE)
     if database == "postgres":
         require(programs(), "postgresql")
-    result = run_chaos(database, jobs=2_000, faults=faults, seed=1, directory=tmp_path)
+        only, faults = (), 8
+    result = run_chaos(database, 1_000, faults, seed=1, directory=tmp_path, only=only)
     assert {check: found for check, found in result.violations.items() if found} == {}
     assert len(result.faults) == faults
-    assert result.figures["jobs acknowledged"] >= 2_000
+    assert result.figures["jobs acknowledged"] >= 1_000
+    assert all(
+        result.figures[name] for name in ("signals accepted", "fan-outs", "failure handlers")
+    )

@@ -3,7 +3,7 @@
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -34,7 +34,9 @@ class Result:
         return not any(self.violations.values())
 
 
-def run_chaos(database: str, jobs: int, faults: int, seed: int, directory: Path) -> Result:
+def run_chaos(
+    database: str, jobs: int, faults: int, seed: int, directory: Path, only: Sequence[str] = ()
+) -> Result:
     """The seed fixes the order of the faults and the mix of jobs, but not their timing."""
     started, rng, client_log = time.monotonic(), random.Random(seed), ClientLog()
     with ExitStack() as stack:
@@ -55,7 +57,7 @@ def run_chaos(database: str, jobs: int, faults: int, seed: int, directory: Path)
         }
         if postgres:
             kinds["database restarted"] = lambda: _restart(postgres, rng)
-        plan = list(islice(_shuffled_rounds(list(kinds), seed), faults))
+        plan = list(islice(_shuffled_rounds(list(only or kinds), seed), faults))
 
         cluster.wait_for_healthy(SIZE)
         producer = Producer(client_log, seed)
