@@ -190,27 +190,32 @@ class Remembering(RuleBasedStateMachine):
             self.code[run] = job, set(), self.model.jobs[run.job_id].restarts
 
     def _step(self, run, key, name, _length):
-        code, _, restarts = self.code[run]
-        new, keys = next(self.values), []
+        code, new, effects = self.code[run][0], next(self.values), []
 
         def effect():
-            keys.append(code.idempotency_key)
+            effects.append(name)
+            self._check_key(run, name)
             # As after a crash between the effect and its record, a later run makes it again.
             if name == "b" and run.number == 1:
                 raise StepError("The first run of this step always fails.")
             return new
 
         got = self._try(run, code.step, name, effect)
-        for seen in keys:
-            check(seen, self.idempotency_keys.setdefault((run.job_id, key, restarts), seen), KEY)
-            check(list(self.idempotency_keys.values()).count(seen), 1, KEY)
         if self._is_current(run) and (name, run.number) != ("b", 1):
             job = self.model.jobs[run.job_id]
             if is_new := key not in job.records:
                 job.store(key, ModelRecord("done", new))
-            check((got, bool(keys)), (job.records[key].value, is_new), STEP_REPEATED)
+            check((got, bool(effects)), (job.records[key].value, is_new), STEP_REPEATED)
+            self._check_key(run, None)
         else:
             assert got != new, WRONG_RECORDS
+
+    def _check_key(self, run, step):
+        """Outside a step, the key is the job's."""
+        code, _, restarts = self.code[run]
+        key, known = code.idempotency_key, self.idempotency_keys
+        check(key, known.setdefault((run.job_id, step, restarts), key), KEY)
+        check(list(known.values()).count(key), 1, KEY)
 
     def _sleep(self, run, key, name, length):
         got = self._try(run, self.code[run][0].sleep, name, length)
