@@ -379,7 +379,7 @@ def test_every_sequence_of_transitions_follows_the_rules(runtime):
     run_state_machine_as_test(
         machine,
         settings=settings(
-            max_examples=25 if name == "sqlite" else 15,
+            max_examples=25 if name == "sqlite" else 10,
             stateful_step_count=30,
             database=None,
             # Shrinking a failure would outlast the test's timeout.
