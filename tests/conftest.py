@@ -25,7 +25,7 @@ WITH_TABLES = {
     "server",
     "worker",
 }
-FIRST_USE = {"test_startup", "test_admission"}
+FIRST_USE = {"test_admission", "test_connections", "test_health", "test_sign_in", "test_startup"}
 
 
 def pytest_collection_finish():

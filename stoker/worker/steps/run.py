@@ -96,7 +96,8 @@ class RunSteps(Steps):
         end = () if timeout is None else _end(timeout, f'The timeout of "{name}"')
         record = await self._record(key, is_async, even_in_first_run=True)
         if not record or record.status == Status.WAITING:
-            self._rules.suspend(self._wait(Kind.SIGNAL, name, *end))
+            # A wait that has begun keeps its timeout.
+            self._rules.suspend(self._wait(Kind.SIGNAL, name, *(() if record else end)))
         if record.status == Status.TIMED_OUT:
             raise note_step(SignalTimeoutError(f'The signal "{name}" did not come in time.'), name)
         # This only gives it a place among the job's steps, which is not worth waiting for a lock.
