@@ -158,7 +158,7 @@ class SqliteConnections(Dialect):
             return cursor.lastrowid if cursor.rowcount else None
 
     def write_directly(self, statement: Any, parameters: dict[str, Any]) -> list[Any]:
-        with fork_guard.delaying_forks(), self._lock:
+        with fork_guard.delaying_forks(), self._lock.for_a_stream():
             return self._directly(statement, parameters).fetchall()
 
     def _directly(self, statement: Any, parameters: dict[str, Any]) -> sqlite3.Cursor:

@@ -3,9 +3,9 @@
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from stoker.errors import StorageError
@@ -19,6 +19,8 @@ except ImportError:
 else:
     _LOCKS_FILES = True
 
+_POLLS, _POLL_INTERVAL = 25, 0.004
+
 
 class WriteLock:
     """It replaces SQLite's busy handler, which polls and can starve a heartbeat for seconds."""
@@ -29,19 +31,19 @@ class WriteLock:
         self._threads = threading.Lock()
         self._file: int | None = None
 
-    def __enter__(self) -> None:
+    def __enter__(self, polls: int = 0) -> None:
         deadline = time.monotonic() + LOCK_TIMEOUT
         if not self._threads.acquire(True, LOCK_TIMEOUT):
             raise self._timed_out()
         if not _LOCKS_FILES:
-            return
+            return None
         try:
             if self._file is None:
                 self._file = self._open()
-            try:
-                flock(self._file, LOCK_EX | LOCK_NB)
-            except BlockingIOError:
-                self._wait(self._file, deadline)
+            while not _take_if_free(self._file):
+                if (polls := polls - 1) < 0:
+                    return self._wait(self._file, deadline)
+                time.sleep(_POLL_INTERVAL)
         except BaseException:
             # Closing frees the lock even if an interrupt came just after it was taken.
             self.close()
@@ -54,6 +56,18 @@ class WriteLock:
                 flock(self._file, LOCK_UN)
         finally:
             self._threads.release()
+
+    @contextmanager
+    def for_a_stream(self) -> Iterator[None]:
+        """For one of many quick writes. It polls before it queues, and so lets the holder go on.
+
+        Passing the lock from process to process takes longer than such a write.
+        """
+        self.__enter__(_POLLS)
+        try:
+            yield
+        finally:
+            self.__exit__()
 
     def close(self) -> None:
         if self._file is not None:
@@ -103,3 +117,11 @@ class WriteLock:
             f"Gave up after {LOCK_TIMEOUT} s waiting for another writer to release {self._path}. "
             "Look for a frozen process or a transaction that was left open."
         )
+
+
+def _take_if_free(file: int) -> bool:
+    try:
+        flock(file, LOCK_EX | LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
