@@ -8,6 +8,7 @@ from stoker.scheduling.recurrence import Recurrence
 from stoker.server.heartbeat import register
 from stoker.storage.maintenance import schedules
 from stoker.storage.schema import queue
+from stoker.storage.schema.schedules import schedules as schedule_table
 from stoker.testing import isolated
 from tests.scheduling.test_schedules import NOON, Deployment
 
@@ -18,7 +19,7 @@ DAY = 86400
 
 def stored_by_old_release(url, cron, **columns):
     old = Deployment(url, patch={"cron": "0 22 * * *"})
-    old.at(0, lambda tx: tx.execute(update(queue.schedules).values(cron=cron, **columns)))
+    old.at(0, lambda tx: tx.execute(update(schedule_table).values(cron=cron, **columns)))
     return old
 
 
@@ -148,6 +149,6 @@ def test_an_app_s_tests_refuse_what_a_server_would():
 
 def test_a_due_time_that_the_old_release_chose_by_its_own_reading_does_not_fire(sqlite_url):
     new = Deployment(sqlite_url, patch={"cron": PATCH_DAY, "days": "both"})
-    new.at(0, lambda tx: tx.execute(update(queue.schedules).values(next_at=NOON + 36000)))
+    new.at(0, lambda tx: tx.execute(update(schedule_table).values(next_at=NOON + 36000)))
     new.fire(36001, 5 * DAY + 36000)
     assert new.firings() == [("enqueued", 5 * DAY + 36000, 1)]

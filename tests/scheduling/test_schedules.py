@@ -13,6 +13,7 @@ from stoker.server.maintenance import Maintenance
 from stoker.storage.maintenance import scheduler, schedules
 from stoker.storage.queue import servers
 from stoker.storage.schema import queue
+from stoker.storage.schema.schedules import firings
 from tests.support.machine import until
 from tests.support.project import QUICK_RECOVERY
 
@@ -42,7 +43,7 @@ class Deployment:
             )
 
     def firings(self):
-        query = select(*queue.firings.c["outcome", "due_at", "times"]).order_by("id")
+        query = select(*firings.c["outcome", "due_at", "times"]).order_by("id")
         return [
             (kind, at - NOON, n) for kind, at, n in self.at(0, lambda tx: tx.execute(query).all())
         ]

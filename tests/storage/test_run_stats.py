@@ -11,7 +11,7 @@ from stoker.server.recording import writes
 from stoker.server.roll_ups import RollUps
 from stoker.storage.maintenance import rollups
 from stoker.storage.queries import stats
-from stoker.storage.schema.queue import stat_changes
+from stoker.storage.schema.stats import stat_changes
 from stoker.values.histogram import Histogram
 from stoker.values.run_stats import RunStats
 from stoker.values.runs import Outcome

@@ -6,8 +6,9 @@ from collections.abc import Collection
 from stoker.admin.diagnosis import links
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Code, Diagnosis, Listing
-from stoker.storage.queue import limits, shared_limits
+from stoker.storage.queue import shared_limits
 from stoker.storage.queue.limits import Allowance
+from stoker.storage.queue.running import request_running
 from stoker.storage.queue.shared_limits import SharedLimit
 from stoker.values.task_spec import TaskSpec
 from stoker.values.times import humanise, to_datetime
@@ -20,7 +21,7 @@ def diagnose(snapshot: Snapshot, specs: Collection[TaskSpec]) -> dict[str, Diagn
     shared = snapshot.shared_limits_of(specs)
     if not shared:
         return {}
-    running = limits.request_running(snapshot.tx, shared_limits.needing_slots(shared.values()))
+    running = request_running(snapshot.tx, shared_limits.needing_slots(shared.values()))
     allowances = shared_limits.request_allowances(snapshot.tx, shared.values(), running)()
     used_up = [
         (shared[name], _used_up(snapshot, shared[name], allowance))

@@ -10,7 +10,8 @@ from stoker.server.claiming.key_search import KeySearch
 from stoker.server.claiming.sharing import Shares, SharesReader
 from stoker.storage.queue import lanes, limits
 from stoker.storage.queue.lanes import FIRST_RANK, LAST_RANK, EnqueuedJob
-from stoker.storage.queue.limits import Allowance, RunningJobs
+from stoker.storage.queue.limits import Allowance
+from stoker.storage.queue.running import Running, RunningJobs
 from stoker.storage.transaction import Transaction
 from stoker.values.runs import Lane
 from stoker.values.task_spec import MAX_COUNT, TaskSpec
@@ -37,7 +38,7 @@ class Limiter:
         self._key_search = key_search
         self._shares_reader = shares_reader
         self._shares = Shares(tx, specs, {}, {}, ())
-        self._running: limits.Running = list
+        self._running: Running = list
         self._allowances: dict[tuple[str, str], Allowance] = {}
         self._admitted: Counter[tuple[str, str]] = Counter()
         self._admitted_ids: set[int] = set()

@@ -29,7 +29,7 @@ from stoker.storage.database import Database
 from stoker.storage.queue import claims, turns
 from stoker.storage.queue.claims import Pick
 from stoker.storage.queue.lanes import LAST_RANK, EnqueuedJob
-from stoker.storage.queue.limits import RunningJobs
+from stoker.storage.queue.running import RunningJobs
 from stoker.storage.transaction import Transaction
 from stoker.values.runs import Lane, Run
 from stoker.values.states import Isolation

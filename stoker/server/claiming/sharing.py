@@ -12,7 +12,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from stoker.server.claiming.blocked import Block
 from stoker.storage.queue import shared_limits
-from stoker.storage.queue.limits import Allowance, RunningJobs
+from stoker.storage.queue.limits import Allowance
+from stoker.storage.queue.running import RunningJobs
 from stoker.storage.queue.shared_limits import SharedLimit, Wait
 from stoker.storage.transaction import Transaction
 from stoker.values.task_spec import TaskSpec

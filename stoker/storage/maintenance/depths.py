@@ -5,7 +5,7 @@ from collections.abc import Callable
 import sqlalchemy as sa
 from pydantic_core import from_json, to_json
 
-from stoker.storage.schema.queue import counts, depths
+from stoker.storage.schema.stats import counts, depths
 from stoker.storage.transaction import Transaction
 from stoker.values.draining import Sample
 

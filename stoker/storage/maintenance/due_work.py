@@ -19,9 +19,9 @@ from stoker.storage.schema.queue import (
     batches,
     dependencies,
     jobs,
-    schedules,
     steps,
 )
+from stoker.storage.schema.schedules import schedules
 from stoker.storage.transaction import Transaction, in_state, sql
 from stoker.values.states import State
 

@@ -8,7 +8,10 @@ from stoker.settings import DAY, Settings
 from stoker.storage.maintenance.rollups import RESOLUTIONS
 from stoker.storage.schema.admin import UNDER_WAY, audit, audit_jobs, operation_steps, operations
 from stoker.storage.schema.causes import first_failures
-from stoker.storage.schema.queue import firings, permits, schedules, servers, stacks, stats
+from stoker.storage.schema.limits import permits
+from stoker.storage.schema.queue import servers, stacks
+from stoker.storage.schema.schedules import firings, schedules
+from stoker.storage.schema.stats import stats
 from stoker.storage.transaction import Transaction
 
 _PER_STEP = 2_000

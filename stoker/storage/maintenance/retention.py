@@ -7,16 +7,8 @@ from sqlalchemy import Column, ColumnElement, delete, exists, func, select, tupl
 from stoker.storage.maintenance import rollups
 from stoker.storage.queue import step_size
 from stoker.storage.schema.admin import token_jobs
-from stoker.storage.schema.queue import (
-    batches,
-    counts,
-    dependencies,
-    events,
-    jobs,
-    logs,
-    steps,
-    tasks,
-)
+from stoker.storage.schema.queue import batches, dependencies, events, jobs, logs, steps, tasks
+from stoker.storage.schema.stats import counts
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.states import State
 

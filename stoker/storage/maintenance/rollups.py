@@ -10,7 +10,8 @@ from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.maintenance import depths
 from stoker.storage.maintenance.pacing import TimedQuery
 from stoker.storage.queue.run_stats import STEP
-from stoker.storage.schema.queue import COUNT_KEY, count_changes, counts, stat_changes, stats, tasks
+from stoker.storage.schema.queue import tasks
+from stoker.storage.schema.stats import COUNT_KEY, count_changes, counts, stat_changes, stats
 from stoker.storage.transaction import Transaction
 from stoker.values.histogram import Histogram
 from stoker.values.run_stats import RunStats, StatsByTask, load_by_key

@@ -14,7 +14,8 @@ from stoker.storage.maintenance.stored_rules import is_hidden
 from stoker.storage.queue import batches, step_size, steps, transitions
 from stoker.storage.queue.enqueue import NewJobs, add_jobs
 from stoker.storage.queue.transitions import Transition
-from stoker.storage.schema.queue import OPEN_IN_SCHEDULE, firings, jobs, schedules
+from stoker.storage.schema.queue import OPEN_IN_SCHEDULE, jobs
+from stoker.storage.schema.schedules import firings, schedules
 from stoker.storage.transaction import Transaction, has_state_unindexed, sql
 from stoker.values.states import State, When
 

@@ -13,7 +13,8 @@ from stoker.scheduling.schedule import Missed, Overlap, ScheduleSpec
 from stoker.storage.maintenance import stored_rules
 from stoker.storage.maintenance.stored_rules import HIDDEN
 from stoker.storage.queue import step_size
-from stoker.storage.schema.queue import declarations, firings, schedules, servers
+from stoker.storage.schema.queue import declarations, servers
+from stoker.storage.schema.schedules import firings, schedules
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.servers import ServerRecord
 

@@ -8,7 +8,7 @@ import json
 from typing import Any
 
 from stoker.scheduling.recurrence import Recurrence
-from stoker.storage.schema.queue import schedules
+from stoker.storage.schema.schedules import schedules
 
 #: The `retired_at` of such a schedule. It lies in the future, so retention leaves the row alone.
 HIDDEN = 1e15

@@ -19,7 +19,8 @@ from sqlalchemy import (
 
 from stoker.error_info import ErrorInfo
 from stoker.storage.dialects.base import Dialect, per_dialect
-from stoker.storage.schema.queue import batches, dependencies, events, jobs, logs, schedules
+from stoker.storage.schema.queue import batches, dependencies, events, jobs, logs
+from stoker.storage.schema.schedules import schedules
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import FINISHED, State
 from stoker.values.steps import Kind

@@ -6,7 +6,7 @@ from sqlalchemy import Select, func, tuple_
 
 from stoker.errors import ArgumentError
 from stoker.storage.maintenance.schedules import StoredSchedule
-from stoker.storage.schema.queue import schedules
+from stoker.storage.schema.schedules import schedules
 
 _COLUMNS = ("name", "task", "next")
 _NEVER = 1e15

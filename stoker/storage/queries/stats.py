@@ -9,7 +9,9 @@ from stoker.storage.dialects.base import Reply
 from stoker.storage.maintenance.rollups import ALL_TIME
 from stoker.storage.maintenance.schedules import IN_USE
 from stoker.storage.schema.admin import OPEN, alerts
-from stoker.storage.schema.queue import events, jobs, schedules, servers, stat_changes, stats
+from stoker.storage.schema.queue import events, jobs, servers
+from stoker.storage.schema.schedules import schedules
+from stoker.storage.schema.stats import stat_changes, stats
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.run_stats import RunStats, StatsByTask, load_by_key
 

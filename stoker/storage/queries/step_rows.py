@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Select, case, exists, func, literal, select, tuple_
 
 from stoker.storage.queue.steps import has_status, of_kind
-from stoker.storage.schema.queue import Id, batches, events, jobs, steps
+from stoker.storage.schema.parts import Id
+from stoker.storage.schema.queue import batches, events, jobs, steps
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import FINISHED, State
 from stoker.values.steps import MAX_STEPS, Kind, Status

@@ -14,12 +14,14 @@ from stoker.storage.queries import text_match
 from stoker.storage.queries.schedule_order import BY_NAME, ScheduleOrder
 from stoker.storage.queue import lanes
 from stoker.storage.schema import queue as tables
-from stoker.storage.schema.queue import HAS_CAUSE, batches, dependencies, firings, jobs, servers
+from stoker.storage.schema.queue import HAS_CAUSE, batches, dependencies, jobs, servers
+from stoker.storage.schema.schedules import firings
+from stoker.storage.schema.schedules import schedules as schedule_table
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
 from stoker.values.runs import Lane
 from stoker.values.states import State
 
-_SCHEDULE = tables.schedules.c
+_SCHEDULE = schedule_table.c
 _PRIORITIES_VISITED = 10
 #: A schedule has no stored preview, so a list reads its arguments only up to this many bytes.
 _LISTED_ARGS_SIZE = 16_000
@@ -123,7 +125,7 @@ def server_names(tx: Transaction, text: str) -> dict[int, str]:
 
 def schedule_names(tx: Transaction, text: str) -> dict[int, str]:
     """The schedules whose name may contain the text, including retired ones."""
-    return _names(tx, tables.schedules, text)
+    return _names(tx, schedule_table, text)
 
 
 def _names(tx: Transaction, table: Table, text: str) -> dict[int, str]:

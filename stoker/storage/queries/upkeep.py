@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import bindparam, func, select, text
 
-from stoker.storage.schema.queue import count_changes
+from stoker.storage.schema.stats import count_changes
 from stoker.storage.transaction import Transaction
 
 

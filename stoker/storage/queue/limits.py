@@ -6,31 +6,26 @@ no keys, so each held slot has a second row (kind 'any slot') that is found with
 """
 
 import math
-import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Double, Executable, bindparam, case, func, select, tuple_, union
+from sqlalchemy import Double, Executable, bindparam, case, func, select, tuple_
 
 from stoker.storage.dialects.base import Dialect, per_dialect
-from stoker.storage.schema.queue import jobs, permits
-from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
-from stoker.values.states import State
+from stoker.storage.queue.running import CLOCK_SLIP, Running, request_running
+from stoker.storage.schema.limits import permits
+from stoker.storage.schema.queue import jobs
+from stoker.storage.transaction import Transaction, sql
 from stoker.values.task_spec import MAX_COUNT, Limit, Rate, TaskSpec
 
 #: A rate's period is cut into this many steps, and the starts within one step share a row.
 _STEPS_PER_PERIOD = 200
 #: A start counts this much longer than the period, since a job starts a little after its claim.
 _START_JITTER = 0.02
-#: The database's clock may slip back by this many seconds without its being noticed.
-_CLOCK_SLIP = 0.2
 
 ANY_SLOT = "any slot"
 
-#: The id, task and stored limit key of each Processing job. The call waits for the reply.
-Running = Callable[[], list[tuple[Any, ...]]]
 #: By task, key and kind: how many permits count, and when the first of them expires.
 Used = dict[tuple[Any, ...], tuple[int, float]]
 
@@ -151,51 +146,6 @@ def try_locks(tx: Transaction, specs: Collection[TaskSpec]) -> Callable[[], set[
     return lambda: {task for (task,) in reply.rows()}
 
 
-class _Seen(NamedTuple):
-    #: When the task was read, on the database's clock, and at the earliest on the monotonic one.
-    at: float
-    monotonic: float
-    #: How far back the next read goes. A slow reply must not look like a clock that was set back.
-    overlap: float
-    ids: list[int]
-
-
-class RunningJobs:
-    """Finds the running jobs of limited tasks without walking every Processing entry, dead or not.
-
-    Claims of a task take turns under its lock. So after one read under that lock, a running job is
-    either among those that were read, or was claimed later.
-    """
-
-    def __init__(self) -> None:
-        self._seen: dict[str, _Seen] = {}
-
-    def request(self, tx: Transaction, tasks: list[str], locked: Callable[[], set[str]]) -> Running:
-        """Call it after `try_locks`, with what that returned."""
-        began = time.monotonic()
-        seen = [self._seen[task] for task in tasks if task in self._seen]
-        since = min(each.at - each.overlap for each in seen) if 0 < len(seen) == len(tasks) else 0
-        running = request_running(tx, tasks, since, [i for each in seen for i in each.ids])
-        return cache(lambda: self._remember(tx, tasks, running(), locked(), began))
-
-    def _remember(
-        self, tx: Transaction, tasks: list[str], rows: list[Any], locked: set[str], began: float
-    ) -> list[Any]:
-        offset = tx.now - time.monotonic()
-        seen = filter(None, map(self._seen.get, tasks))
-        if any(each.at - each.monotonic - offset > each.overlap for each in seen):
-            # The clock was set back, so a later claim may bear an earlier time.
-            self._seen.clear()
-            rows = request_running(tx, tasks)()
-        ids = defaultdict(list)
-        for job_id, task, _ in rows:
-            ids[task].append(job_id)
-        overlap = _CLOCK_SLIP + 3 * (time.monotonic() - began)
-        for task in locked.intersection(tasks):
-            self._seen[task] = _Seen(tx.now, began, overlap, ids[task])
-        return rows
-
-
 def freed_keys(
     tx: Transaction, tasks: Collection[str], since: float, count: int
 ) -> Callable[[], list[tuple[Any, ...]]]:
@@ -228,20 +178,6 @@ def _permit(tx: Transaction, *values: object) -> dict[str, object]:
     return dict(zip(names, (*values, tx.now), strict=True))
 
 
-def request_running(
-    tx: Transaction, tasks: list[str], since: float = 0, ids: Sequence[int] = ()
-) -> Running:
-    if not tasks:
-        return list
-    # One table carries both lists, so the shorter is padded.
-    size = max(len(tasks), len(ids))
-    given: dict[str, list[Any]] = {
-        "task": tasks + [""] * (size - len(tasks)),
-        "id": [*ids, *[0] * (size - len(ids))],
-    }
-    return tx.request(_running(tx.dialect), since=float(since), **tx.dialect.bind_rows(given)).rows
-
-
 def _bind_permits(tx: Transaction, wanted: Sequence[Permit]) -> dict[str, Any]:
     rows = [(task, key, kind, _span(rate)) for task, key, kind, rate in wanted]
     return tx.bind(("task", "key", "kind", "span"), rows)
@@ -261,21 +197,6 @@ def _try_locks(dialect: Dialect) -> Executable:
 
 
 @per_dialect
-def _running(dialect: Dialect) -> Executable:
-    given = dialect.rows({"task": jobs.c.task.type, "id": jobs.c.id.type})[1]
-    of_tasks, known = (
-        dialect.among_selected(jobs.c[name], select(column).correlate(None))
-        for name, column in given.items()
-    )
-    found = select(jobs.c.id, jobs.c.task, jobs.c.limit_key)
-    claimed_since = jobs.c.listed_at >= bindparam("since", type_=Double)
-    return union(
-        found.where(in_state(State.PROCESSING), claimed_since, of_tasks),
-        found.where(known, has_state_unindexed(State.PROCESSING)),
-    )
-
-
-@per_dialect
 def _permits(dialect: Dialect, by_key: bool) -> Executable:
     """The unexpired permits of each given key or, without `by_key`, of all keys except ""."""
     name, now = permits.c.task.type, func.coalesce(bindparam("as_of", type_=Double), dialect.now)
@@ -289,7 +210,7 @@ def _permits(dialect: Dialect, by_key: bool) -> Executable:
     is_start = permits.c.kind == sql("'rate'")
     expiry = case((is_start & (permits.c.expires_at > latest), latest), else_=permits.c.expires_at)
     # After the clock is set back, the starts that now lie ahead would block the task until then.
-    lies_ahead = is_start & (permits.c.last_taken_at > now + given["span"] + _CLOCK_SLIP)
+    lies_ahead = is_start & (permits.c.last_taken_at > now + given["span"] + CLOCK_SLIP)
     unexpired = (
         permits.c.task == given["task"],
         permits.c.limit_key == given["key"] if by_key else permits.c.limit_key > given["key"],

@@ -13,7 +13,8 @@ import sqlalchemy as sa
 from sqlalchemy import ColumnElement, Executable, Update
 
 from stoker.storage.dialects.base import Dialect, Reply, per_dialect
-from stoker.storage.schema.queue import jobs, stat_changes
+from stoker.storage.schema.queue import jobs
+from stoker.storage.schema.stats import stat_changes
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.histogram import BINS_PER_DOUBLING, SMALLEST
 from stoker.values.run_stats import RunStats, summarize_runs

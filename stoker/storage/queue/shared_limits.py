@@ -15,7 +15,9 @@ from sqlalchemy import Executable, delete, select, tuple_
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.queue import limits
 from stoker.storage.queue.limits import Allowance, Permit
-from stoker.storage.schema.queue import limit_waits, servers, shared_limits
+from stoker.storage.queue.running import Running
+from stoker.storage.schema.limits import limit_waits, shared_limits
+from stoker.storage.schema.queue import servers
 from stoker.storage.transaction import Transaction
 from stoker.values.task_spec import MAX_COUNT, Limit, TaskSpec
 
@@ -87,7 +89,7 @@ def request_definitions(tx: Transaction, names: Collection[str]) -> Callable[[],
 
 
 def request_allowances(
-    tx: Transaction, shared: Collection[SharedLimit], running: limits.Running
+    tx: Transaction, shared: Collection[SharedLimit], running: Running
 ) -> Allowances:
     """Request `running` first, as `allowances_of` explains."""
     slots = {task: Permit(task, "", limits.ANY_SLOT) for task in needing_slots(shared)}

@@ -8,7 +8,8 @@ from sqlalchemy import Executable, and_, select, text
 from stoker.storage.dialects.base import Dialect, Reply, per_dialect
 from stoker.storage.queue import lanes
 from stoker.storage.queue.lanes import EnqueuedJob
-from stoker.storage.schema.queue import ENQUEUED, HAS_FAIR_KEY, turns
+from stoker.storage.schema.limits import turns
+from stoker.storage.schema.queue import ENQUEUED, HAS_FAIR_KEY
 from stoker.storage.transaction import Transaction
 from stoker.values.runs import Lane
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Double, Index, Integer, Table, Text
 
-from stoker.storage.schema.queue import (
+from stoker.storage.schema.parts import (
     Id,
     Name,
     key,

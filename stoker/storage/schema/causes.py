@@ -6,15 +6,7 @@ So they stay true whichever release of Stoker changed a job, and writers never w
 
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table, Text
 
-from stoker.storage.schema.queue import (
-    Id,
-    Name,
-    key,
-    keyed_table,
-    metadata,
-    required,
-    serial_table,
-)
+from stoker.storage.schema.parts import Id, Name, key, keyed_table, metadata, required, serial_table
 
 #: The id of the change that stands for all failures from before the trigger existed.
 BACKLOG = 0

@@ -1,7 +1,5 @@
 """The tables of the queue itself. Times are seconds since the epoch, on the database's clock."""
 
-from typing import Any
-
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -9,52 +7,23 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
-    MetaData,
     SmallInteger,
     Table,
     Text,
-    false,
-    text,
 )
 
-metadata = MetaData()
-
-Id = BigInteger().with_variant(Integer(), "sqlite")
-#: The type for indexed text. It sorts by bytes, which is quick and the same on both databases.
-Name = Text().with_variant(Text(collation="C"), "postgresql")
-
-
-def serial_table(name: str, *parts: Any) -> Table:
-    """A table whose ids are never used twice."""
-    return Table(
-        name, metadata, Column("id", Id, primary_key=True), *parts, sqlite_autoincrement=True
-    )
-
-
-def keyed_table(name: str, *parts: Any) -> Table:
-    """A table stored in the order of its natural key."""
-    return Table(name, metadata, *parts, sqlite_with_rowid=False)
-
-
-def key(name: str, kind: Any = Name) -> Column[Any]:
-    return Column(name, kind, primary_key=True, autoincrement=False)
-
-
-def required(name: str, kind: Any) -> Column[Any]:
-    return Column(name, kind, nullable=False)
-
-
-def zeroed(name: str, kind: Any = Integer) -> Column[Any]:
-    return Column(name, kind, nullable=False, server_default=text("0"))
-
-
-def flag(name: str) -> Column[bool]:
-    return Column(name, Boolean, nullable=False, server_default=false())
-
-
-def partial_index(name: str, columns: str, where: str, *, unique: bool = False) -> Index:
-    """`postgresql_where` is left to the revision, as it would load that dialect for everyone."""
-    return Index(name, *columns.split(), unique=unique, sqlite_where=text(where))
+from stoker.storage.schema.parts import (
+    Id,
+    Name,
+    flag,
+    key,
+    keyed_table,
+    metadata,
+    partial_index,
+    required,
+    serial_table,
+    zeroed,
+)
 
 
 def _error_columns() -> list[Column[str]]:
@@ -318,130 +287,4 @@ tasks = Table(
 # `kind` is 'queue' or 'task'.
 pauses = keyed_table(
     "stoker_pauses", key("kind"), key("name"), required("at", Double), required("actor", Text)
-)
-
-# Besides Processing jobs, two kinds of row count against a limit: recent starts ('rate'), and
-# runs that were taken from a silent server, which may be cut off but still running them ('slot').
-permits = keyed_table(
-    "stoker_permits",
-    key("task"),
-    key("limit_key"),
-    key("kind"),
-    key("expires_at", Double),
-    required("used", Integer),
-    required("last_taken_at", Double),
-    Index("stoker_permits_expiry", "expires_at"),
-)
-
-# The fair key that had the last turn in a lane, as JSON by rank. All servers go on from there.
-turns = keyed_table(
-    "stoker_turns", key("queue"), key("task"), key("handling", Integer), required("last_keys", Text)
-)
-
-# What each server's code says about a limit that tasks share: a `SharedLimit`, as JSON.
-shared_limits = keyed_table(
-    "stoker_shared_limits", key("name"), key("server_id", Id), required("definition", Text)
-)
-
-# The tasks that a shared limit is refusing, and since when. `rank` is that of their first job.
-limit_waits = keyed_table(
-    "stoker_limit_waits",
-    key("name"),
-    key("task"),
-    required("rank", Integer),
-    required("since", Double),
-    required("expires_at", Double),
-)
-
-schedules = serial_table(
-    "stoker_schedules",
-    required("app", Name),
-    required("name", Name),
-    required("in_code", Boolean),
-    required("task", Text),
-    required("queue", Text),
-    required("priority", Integer),
-    Column("cron", Text),
-    required("timezone", Text),
-    Column("every", Double),
-    # JSON: the cron expression and its `days`, where `cron` alone does not tell them.
-    Column("rule", Text),
-    required("overlap", Text),
-    required("missed", Text),
-    # None while it is paused.
-    Column("next_at", Double),
-    flag("paused"),
-    Column("retired_at", Double),
-    required("created_at", Double),
-    zeroed("skips_in_a_row"),
-    Column("last_fired_at", Double),
-    Column("last_job_id", Id),
-    Column("limit_key", Text),
-    Column("options", Text),
-    required("args", Text),
-    Column("fair_key", Text),
-    Index("stoker_schedules_name", "app", "name", unique=True),
-    Index("stoker_schedules_next", "app", "next_at"),
-)
-
-# What became of a schedule's recent due times. Consecutive skips share one row.
-firings = serial_table(
-    "stoker_firings",
-    required("schedule_id", Id),
-    required("due_at", Double),
-    # 'enqueued', 'triggered', 'skipped' or 'missed'.
-    required("outcome", Text),
-    required("times", Integer),
-    # The job that was made, or the one that was in the way.
-    Column("job_id", Id),
-    Index("stoker_firings_schedule", "schedule_id", "id"),
-)
-
-# Triggers maintain these counts, so that no page has to count jobs. Rows with batch 0 cover all
-# jobs, and a batch's own rows are split only by state. `cause` is set for failed jobs and retries.
-COUNT_KEY = ("batch_id", "state", "queue", "task", "cause")
-counts = keyed_table(
-    "stoker_counts",
-    key("batch_id", Id),
-    *map(key, COUNT_KEY[1:]),
-    required("jobs", BigInteger),
-    # Jobs that fell due since the last roll-up.
-    required("arrivals", BigInteger),
-)
-
-# PostgreSQL's triggers append here instead, so that writers never wait for one another.
-count_changes = Table(
-    "stoker_count_changes", metadata, *(required(column.name, column.type) for column in counts.c)
-)
-
-# Run stats, in buckets of `resolution` seconds. Resolution 0 is one bucket for all time.
-stats = Table(
-    "stoker_stats",
-    metadata,
-    key("resolution", Integer),
-    key("bucket", BigInteger),
-    key("queue"),
-    key("task"),
-    required("arrived", BigInteger),
-    required("succeeded", BigInteger),
-    # Failed attempts, whether or not they were retried.
-    required("failed", BigInteger),
-    # Sums and histograms: run time of successful runs, and the wait before every attempt.
-    required("run_seconds", Double),
-    required("wait_seconds", Double),
-    required("run_times", Text),
-    required("wait_times", Text),
-)
-
-# The stats of runs are appended here with their outcomes, and a roll-up moves them to the above.
-stat_changes = Table(
-    "stoker_stat_changes",
-    metadata,
-    Column("id", Id, primary_key=True),
-    *(required(column.name, column.type) for column in stats.c if column.name != "resolution"),
-)
-
-# The depth of each queue that is not empty, and its latest changes as a JSON list of [at, depth].
-depths = keyed_table(
-    "stoker_depths", key("queue"), required("depth", BigInteger), required("history", Text)
 )

@@ -11,6 +11,7 @@ from stoker.error_info import ErrorInfo
 from stoker.storage.maintenance import schedules
 from stoker.storage.schema import queue
 from stoker.storage.schema.admin import alerts
+from stoker.storage.schema.schedules import schedules as schedule_table
 from tests.admin.alerts.world import DECLINED, TIMEOUT, on_both_databases, settle
 
 
@@ -243,8 +244,8 @@ def test_a_late_schedule_and_one_that_keeps_being_skipped_are_reported(world, ho
         world.app.recurring(name, world.charge, every=3600)
     with world.database.write() as tx:
         schedules.save(tx, "default", list(world.app.registry.schedules.values()), in_code=True)
-    world.age(queue.schedules, 1, 7200, "next_at")
-    world.age(queue.schedules, 2, -3, "skips_in_a_row")
+    world.age(schedule_table, 1, 7200, "next_at")
+    world.age(schedule_table, 2, -3, "skips_in_a_row")
     settle(watcher)
     assert hook.titles == ["Schedule missed (prices)", "Schedule skipped (stock)"]
 

@@ -15,9 +15,9 @@ from stoker.error_info import ErrorInfo
 from stoker.errors import ConfigurationError
 from stoker.settings import Settings
 from stoker.storage import alert_channels
-from stoker.storage.schema import queue
 from stoker.storage.schema.admin import alert_channels as channel_table
 from stoker.storage.schema.admin import alert_events
+from stoker.storage.schema.parts import metadata
 from tests.admin.alerts.world import TIMEOUT, on_both_databases, settle
 from tests.support.machine import free_port, until
 
@@ -79,7 +79,7 @@ def test_a_failed_delivery_is_retried_in_order_and_repeats_nothing_elsewhere(wor
     )
     assert "will be tried again" in caplog.text
     with world.database.read() as tx:
-        stored = [tx.execute(select(table)).all() for table in queue.metadata.tables.values()]
+        stored = [tx.execute(select(table)).all() for table in metadata.tables.values()]
     assert "hook-secret" not in repr([stored, caplog.text, failing])
 
 

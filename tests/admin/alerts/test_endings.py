@@ -7,6 +7,7 @@ from stoker.storage.maintenance import schedules
 from stoker.storage.queries import upkeep
 from stoker.storage.queue import servers
 from stoker.storage.schema import queue
+from stoker.storage.schema.schedules import schedules as schedule_table
 from stoker.values.alerts import AlertKind
 from stoker.values.servers import FailingStep
 from tests.admin.alerts.world import DECLINED, on_both_databases, settle
@@ -157,14 +158,14 @@ def test_an_overdue_run(world, ending, change, said):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        (lambda w: w.age(queue.schedules, 1, -7200, "next_at"), "is on time again"),
+        (lambda w: w.age(schedule_table, 1, -7200, "next_at"), "is on time again"),
         (lambda w: w.app.admin.pause_recurring(1), "was paused, so it starts no jobs."),
         (lambda w: w.app.admin.remove_recurring(1), "was removed."),
     ],
 )
 def test_a_late_schedule(world, ending, change, said):
     add_schedule(world)
-    world.age(queue.schedules, 1, 7200, "next_at")
+    world.age(schedule_table, 1, 7200, "next_at")
     found = ending(lambda: change(world), "Schedule missed")
     assert found.startswith(f"Cleared: The schedule {said}")
 
@@ -178,8 +179,8 @@ def test_a_late_schedule(world, ending, change, said):
 )
 def test_a_schedule_that_was_skipped(world, ending, earlier, said):
     add_schedule(world)
-    world.age(queue.schedules, 1, -3, "skips_in_a_row")
-    found = ending(lambda: world.age(queue.schedules, 1, *earlier), "Schedule skipped")
+    world.age(schedule_table, 1, -3, "skips_in_a_row")
+    found = ending(lambda: world.age(schedule_table, 1, *earlier), "Schedule skipped")
     assert found.startswith(said)
 
 

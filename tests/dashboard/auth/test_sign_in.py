@@ -8,7 +8,7 @@ from stoker.admin.auth.accounts import Accounts
 from stoker.errors import ArgumentError, ConfigurationError, NotFound
 from stoker.storage.database import Database
 from stoker.storage.queue import audit
-from stoker.storage.schema.queue import metadata
+from stoker.storage.schema.parts import metadata
 from stoker.values.actions import Actor
 from tests.dashboard.support import INSIDE, PASSWORD, age, bearer, on_both_databases, sign_in
 from tests.support.machine import until

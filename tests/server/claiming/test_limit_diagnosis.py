@@ -10,6 +10,7 @@ from stoker.server.claiming.limiter import Limiter
 from stoker.server.claiming.sharing import SharesReader
 from stoker.storage.queue import limits, tasks
 from stoker.storage.queue.lanes import Range
+from stoker.storage.queue.running import RunningJobs
 from stoker.values.runs import Lane
 from stoker.values.task_spec import Rate
 from tests.server.claiming.test_shared_limits import knowing
@@ -52,7 +53,7 @@ def use_up(scene, task, key, how):
 
 def claimable(scene, spec):
     with scene.writing() as tx:
-        limiter = Limiter(tx, {spec.name: spec}, limits.RunningJobs(), KeySearch(), SharesReader())
+        limiter = Limiter(tx, {spec.name: spec}, RunningJobs(), KeySearch(), SharesReader())
         return {job.id for job in limiter.candidates({LANE: Range()}, {LANE: 50}, ())[LANE]}
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from stoker.server.claiming import heads, key_search
 from stoker.storage.queue import limits
+from stoker.storage.queue.running import RunningJobs
 from stoker.values.runs import Outcome
 from tests.support.claiming import Claims
 from tests.support.machine import until
@@ -111,7 +112,7 @@ def test_a_paused_lane_keeps_its_order(scene, task):
 
 def test_a_slot_is_counted_after_the_clock_was_set_back(scene, sql):
     task = scene.task("limited", concurrency=2)
-    running_jobs = limits.RunningJobs()
+    running_jobs = RunningJobs()
 
     def running(ago):
         with scene.writing(ago) as tx:
