@@ -12,9 +12,13 @@ def child(n: int) -> int:
     return n
 
 @app.task(queue="held")
-def parent() -> int:
+def parent(fans: bool):
     hold("parents")
-    return child.enqueue(1).wait()
+    return (fans_out.enqueue() if fans else child.enqueue(1)).wait()
+
+@app.task(threaded=True)
+def fans_out() -> list[int]:
+    return current_job().fan_out("all", child, [{"n": 1}])
 
 @app.task
 async def gathers(ids: list[int]):
@@ -47,7 +51,7 @@ def has_deadlock(admin):
 
 def test_two_parents_on_two_workers_are_a_deadlock_and_many_waits_show_until_they_end(shared):
     tasks, admin = shared.module, shared.module.app.admin
-    parents = tasks.parent.enqueue_many([{}] * 2)
+    parents = tasks.parent.enqueue_many([{"fans": False}, {"fans": True}])
     until(lambda: all(job.state == "processing" for job in parents))
     shared.release("parents")
     until(lambda: has_deadlock(admin))
@@ -56,7 +60,7 @@ def test_two_parents_on_two_workers_are_a_deadlock_and_many_waits_show_until_the
     assert "fan_out" in child.diagnosis.remedy
     assert linked(child.diagnosis) == {job.id for job in parents}
     admin.delete([parents[0].id])
-    assert parents[1].wait(30) == 1
+    assert parents[1].wait(30) == [1]
 
     later = tasks.child.using(delay=600).enqueue_many([{"n": 0}] * 300)
     waiter = tasks.gathers.enqueue([job.id for job in later])
@@ -66,6 +70,14 @@ def test_two_parents_on_two_workers_are_a_deadlock_and_many_waits_show_until_the
     admin.requeue([job.id for job in later])
     until(lambda: "wait()" not in why(admin, waiter).sentence)
     shared.release("gathers")
+
+
+def test_deadlock_over_async_slots(scene):
+    async def nested(): ...
+
+    parent, child = scene.app.task(nested).enqueue_many([{}] * 2)
+    waits(scene, scene.server(async_jobs=1), parent, child)
+    assert "every async slot" in why(scene.admin, child).sentence
 
 
 @pytest.mark.parametrize(

@@ -38,14 +38,14 @@ def test_the_newest_call_wins_whole(scene):
 
 
 def test_a_due_job_is_pushed_back_until_its_longest_delay(scene):
-    keyed = scene.send.using(unique="k", debounce=10, debounce_max=30)
+    keyed = scene.send.using(unique="k", debounce=1000, debounce_max=3000)
     job = keyed.enqueue(n=1)
-    age(scene, job, 25)
+    age(scene, job, 2500)
     scene.maintenance()
     assert (job.state, keyed.enqueue(n=2).state) == ("enqueued", "scheduled")
     info = scene.admin.job(job.id)
-    assert (info.due_at - info.created_at).total_seconds() == pytest.approx(30, abs=0.01)
-    age(scene, job, 20)
+    assert (info.due_at - info.created_at).total_seconds() == pytest.approx(3000, abs=0.01)
+    age(scene, job, 2000)
     due_at = scene.admin.job(job.id).due_at
     assert keyed.enqueue(n=3).state == "enqueued"
     assert scene.admin.job(job.id).due_at == due_at
@@ -112,7 +112,7 @@ def test_a_request_merges_its_calls_and_takes_the_job_from_another_token(scene):
 
 def test_isolated_runs_a_steady_stream_after_ten_times_the_debounce():
     app, ran = Stoker(), []
-    keyed = app.task(name="t")(lambda n: ran.append(n)).using(unique="k", debounce=10)
+    keyed = app.task(name="t")(lambda n: ran.append(n)).using(unique="k", debounce=1000)
     with isolated(app) as jobs, closing(create_engine("sqlite://").connect()) as connection:
         keyed.enqueue("kept")
         for n in range(2):
@@ -121,8 +121,8 @@ def test_isolated_runs_a_steady_stream_after_ten_times_the_debounce():
         assert [call.kwargs for call in jobs.enqueued()] == [{"n": "kept"}]
         for n in range(17):
             keyed.enqueue(n)
-            jobs.run(advance=7)
-        jobs.run(advance=10)
+            jobs.run(advance=700)
+        jobs.run(advance=1000)
     assert ran == [14, 16]
 
 

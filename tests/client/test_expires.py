@@ -29,10 +29,13 @@ def test_no_claim_takes_it_and_only_requeue_runs_it(scene):
     assert run.expires_at == pytest.approx(time.monotonic() + 3600, abs=60)
     expire(scene)
     assert (late.state, timely.state) == ("deleted", "processing")
-    assert "not started by 2020-01-01" in scene.admin.job(late.id).history[-1].message
+    assert "expired. It had not started by 2020" in scene.admin.job(late.id).history[-1].message
+    with pytest.raises(JobFailed, match="was deleted: Expired: It had not started by 2020"):
+        late.wait()
+    assert (scene.found("error:Expired"), scene.admin.failure_groups()) == ([late.id], [])
     assert "expired" in scene.admin.restore([late.id]).skipped[0].reason
     scene.admin.requeue([late.id])
-    assert claims.ids() == [late.id]
+    assert (claims.ids(), scene.admin.job(late.id).error) == ([late.id], None)
 
 
 def test_only_a_real_start_or_a_requeue_ends_the_expiry(scene):
@@ -89,7 +92,7 @@ def test_a_prefetched_job_is_not_started_once_it_has_expired(scene):
 def test_it_is_deleted_wherever_it_waits_and_its_relatives_see_that():
     app = Stoker()
     paused, other = (app.task(name=name)(lambda: None) for name in ("paused", "other"))
-    expiring = paused.using(expires="5m")
+    expiring = paused.using(expires="5h")
 
     @app.task
     def parent():
@@ -97,20 +100,20 @@ def test_it_is_deleted_wherever_it_waits_and_its_relatives_see_that():
 
     @app.task
     def snoozes():
-        raise Snooze(400)
+        raise Snooze("7h")
 
     with isolated(app) as jobs:
         first = expiring.enqueue()
         app.admin.pause_task("paused")
         with app.batch("b") as batch:
-            late = other.using(expires="5m", delay="1h", batch=batch).enqueue()
-        child = other.using(expires="1m", after=first).enqueue()
+            late = other.using(expires="5h", delay="1d", batch=batch).enqueue()
+        child = other.using(expires="1h", after=first).enqueue()
         cleanup = other.using(after=[batch, first], when="finished").enqueue()
-        fan_out, started = parent.enqueue(), snoozes.using(expires=10).enqueue()
+        fan_out, started = parent.enqueue(), snoozes.using(expires="1h").enqueue()
         assert "before it is due" in app.admin.job(late.id).diagnosis.sentence
-        jobs.run(advance=290)
+        jobs.run(advance="4h")
         assert (first.state, child.state) == ("enqueued", "deleted")
-        assert started in jobs.run(advance=200)
+        assert started in jobs.run(advance="4h")
         assert [job.state for job in (first, late, cleanup)] == ["deleted", "deleted", "succeeded"]
         with pytest.raises(JobFailed, match="was deleted"):
             fan_out.wait()

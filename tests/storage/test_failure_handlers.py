@@ -60,6 +60,7 @@ def test_handlers_of_one_write_get_their_own_options_and_keep_the_failed_jobs(sc
         info = scene.admin.job(job.id)
         handler = scene.admin.job(info.children[0].id)
         assert f"job {handler.id} (mark)" in info.history[-1].message
+        assert info.children[0].when == "failed"
         assert (handler.state, handler.queue, handler.priority) == ("enqueued", "ops", 4)
         assert (handler.args, handler.limit_key) == ({"job_id": job.id}, f"k{job.id}")
 

@@ -79,7 +79,8 @@ def run_pass(step):
         pass
 
 
-def test_each_task_may_keep_its_jobs_for_a_time_of_its_own(scene):
+def test_each_task_may_keep_its_jobs_for_a_time_of_its_own(scene, monkeypatch):
+    monkeypatch.setattr("stoker.server.retention.SHORTEST", 300)
     brief, long = scene.task("brief", retention=0), scene.task("long", retention="30d")
     noisy = scene.task("noisy", failed_retention="1h")
 

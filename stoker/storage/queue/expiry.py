@@ -5,8 +5,9 @@ Nothing here has to be prompt: no claim takes such a job, and no worker is given
 
 from sqlalchemy import exists, or_, select, tuple_
 
+from stoker.error_info import ErrorInfo
 from stoker.storage.queue import step_size, transitions
-from stoker.storage.queue.transitions import Transition
+from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import MAY_EXPIRE, events, jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import State
@@ -31,11 +32,15 @@ def delete_expired(tx: Transaction, start: tuple[float, ...] = (0, 0)) -> bool:
     found = {job_id: (at, has_run) for job_id, at, has_run in rows}
     if not (ids := step_size.jobs_to_update(tx, list(found))):
         return False
-    planned = []
-    for job in transitions.lock(tx, tx.among(jobs.c.id, ids)):
-        at, has_run = found[job.id]
-        message = f"Expired: it had not started by {to_datetime(at):%Y-%m-%d %H:%M:%S} UTC."
-        state, kind = (None, None) if has_run else (State.DELETED, "expired")
-        planned.append(Transition(job, state, kind, message, {"expires_at": None}))
-    transitions.apply(tx, planned)
+    locked = transitions.lock(tx, tx.among(jobs.c.id, ids))
+    transitions.apply(tx, [_expire(job, *found[job.id]) for job in locked])
     return True
+
+
+def _expire(job: LockedJob, at: float, has_run: bool) -> Transition:
+    if has_run:
+        return Transition(job, None, None, changes={"expires_at": None})
+    # As the job's error, the reason also reaches the list of deleted jobs and `wait()`.
+    error = ErrorInfo("Expired", f"It had not started by {to_datetime(at):%Y-%m-%d %H:%M:%S} UTC.")
+    changes = transitions.failure_columns(error) | {"expires_at": None}
+    return Transition(job, State.DELETED, "expired", f"It expired. {error.message}", changes)

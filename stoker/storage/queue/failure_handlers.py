@@ -23,7 +23,7 @@ from stoker.storage.transaction import Transaction
 from stoker.values.states import State, When
 from stoker.values.stored_json import to_text
 
-_LINK = {"condition": When.FINISHED, "outcome": "failed", "stale": False}
+_LINK = {"condition": When.FAILED, "outcome": "failed", "stale": False}
 
 
 class Handler(NamedTuple):

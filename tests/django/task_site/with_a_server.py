@@ -57,6 +57,8 @@ for result, error in [
     assert [each.exception_class for each in finished(result).errors] == [error], result
     assert (result.status, result.attempts) == ("FAILED", 1)
     assert (f"{result.id} FAILED" in Path("finished").read_text()) == (error is not JobFailed)
+[handler] = app.admin.job(int(result.id)).children
+assert finished(tasks.note_failure.get_result(str(handler.id))).return_value == int(result.id)
 
 assert "include" in str(app.admin.job(int(forgotten.id)).diagnosis)
 form = app.admin.task_form("shop.tasks.flaky")

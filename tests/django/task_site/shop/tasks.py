@@ -63,6 +63,12 @@ def hang():
 
 
 @task
+def note_failure(job_id):
+    return job_id
+
+
+@task
+@task_options(on_failure=note_failure)
 def crash():
     os._exit(3)
 
