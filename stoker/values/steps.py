@@ -61,6 +61,8 @@ class Wait(NamedTuple):
     #: When it ends at the latest: after some seconds, at a time, or with neither never.
     seconds: float | None = None
     at: float | None = None
+    #: Its name with the job's secrets hidden, since a list of jobs does not know them all.
+    shown: str = ""
 
     @property
     def key(self) -> str:

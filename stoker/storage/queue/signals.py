@@ -43,6 +43,8 @@ def send(tx: Transaction, job_id: int, name: str, value: str, actor: Actor) -> b
         return False
     else:
         raise SignalRefused(f'Job {job_id} already has the signal "{name}", with another value.')
+    # The record of a wait has its name with the job's secrets hidden.
+    name = record.name if record else name
     audit.record(tx, actor, "signal", f"job {job_id}: {name}", job_id=job_id)
     if wakes := job.state == State.AWAITING and job.waits_for == key:
         message = f'{actor.name} sent the signal "{name}".'

@@ -51,7 +51,7 @@ def store(tx: Transaction, runs: Sequence[Run]) -> None:
         {
             "job_id": run.job_id,
             "key": wait.key,
-            "name": wait.name,
+            "name": wait.shown or wait.name,
             "status": Status.DONE if wait.kind == Kind.SLEEP else Status.WAITING,
             "position": wait.position,
             "run": run.number,
@@ -121,13 +121,14 @@ def wake_after_fan_outs(tx: Transaction, first_batch: int) -> bool:
 
 
 def _described(wait: Wait, length: object) -> str:
+    name = wait.shown or wait.name
     if wait.kind == Kind.SNOOZE:
         return f"Snoozed for {length}; no retry is used."
     if wait.kind == Kind.SLEEP:
-        return f'Sleeps for {length}, at "{wait.name}".'
+        return f'Sleeps for {length}, at "{name}".'
     if wait.kind == Kind.SIGNAL:
-        return f'Waits for the signal "{wait.name}"{f", for up to {length}" if length else ""}.'
-    return f'Waits for the children of "{wait.name}".'
+        return f'Waits for the signal "{name}"{f", for up to {length}" if length else ""}.'
+    return f'Waits for the children of "{name}".'
 
 
 def _given(dialect: Dialect) -> ColumnElement[bool]:

@@ -15,8 +15,8 @@ from stoker.worker.endings import errors_behind, note_step
 class Rules:
     def __init__(self, job: CurrentJob) -> None:
         self._job = job
-        #: The names of the steps that are under way, oldest first.
-        self.running: dict[str, None] = {}
+        #: The names of the steps that are under way, oldest first, and how they are shown.
+        self.running: dict[str, str | None] = {}
         #: The keys and the names of the calls so far, and the names of those that have raised.
         self.keys: set[str] = set()
         self._names: set[str] = set()

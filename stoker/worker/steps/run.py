@@ -52,7 +52,7 @@ class RunSteps(Steps):
 
     @property
     def current(self) -> str | None:  # type: ignore[override]
-        return self._rules.oldest_running
+        return next(iter(self._rules.running.copy().values()), None)
 
     async def step(
         self, name: str, function: Callable[..., Any], call: Callable[[], Any], is_async: bool
@@ -70,6 +70,7 @@ class RunSteps(Steps):
             else:
                 self._check_can_store(f'The step "{name}"')
                 await self._check_is_current(is_async)
+                self._rules.running[name] = self._job.hide_secrets(name)
                 began, token = time.monotonic(), _step_name.set(name)
                 try:
                     value = await _result(name, call(), is_async)
@@ -139,7 +140,7 @@ class RunSteps(Steps):
                 raise StepError(
                     "Read idempotency_key in the step itself, and pass it to the thread."
                 )
-            name = self.current
+            name = self._rules.oldest_running
         run_blocking(self._record("", False))
         # The arguments tell jobs apart even if a backup is restored, and ids are used again.
         database_id = self._store.database.prepare()
@@ -209,7 +210,10 @@ class RunSteps(Steps):
             text = values.encode(self._app, function, value)
         except Exception as error:
             why = self._job.hide_secrets(results.explain(value, error))
-            self._rules.refuse(f'The step "{name}" has run, but its value cannot be stored. {why}')
+            self._rules.refuse(
+                f'The step "{name}" has run, but its value cannot be stored. {why} A step may '
+                "return plain data such as an id, or else one Job or a list of Jobs."
+            )
         return text and self._job.mark_secret_copies(text)
 
     async def _write(
@@ -242,7 +246,8 @@ class RunSteps(Steps):
         return await self._app.producer.run_async(None, lambda _: work()) if is_async else work()
 
     def _wait(self, kind: Kind, name: str, *end: float | None) -> Wait:
-        return Wait(kind.value, name, self._next_position(), *end)
+        wait = Wait(kind.value, name, self._next_position(), *end)
+        return wait._replace(shown=self._job.hide_secrets(name))
 
     def _refuse_as_superseded(self) -> NoReturn:
         self._rules.refuse(f"This run was superseded: job {self._job.id} has moved on without it.")
