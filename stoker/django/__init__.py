@@ -10,7 +10,7 @@ from stoker.runtime.context import process
 if find_spec("django") is None:
     raise ConfigurationError("stoker.django needs Django. Install Stoker with its django extra.")
 
-from stoker.django.backend.registry import stoker_task, task_options
+from stoker.django.backend.registry import enqueuer_of, job_of, stoker_task, task_options
 from stoker.django.project_app import app
 
 if TYPE_CHECKING:
@@ -29,4 +29,4 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"stoker.django.{_MODULES[name]}"), name)
 
 
-process.task_of = stoker_task
+process.task_of, process.enqueuer_of, process.job_of = stoker_task, enqueuer_of, job_of

@@ -232,6 +232,9 @@ class _Process:
     on_arguments: Callable[[list[str]], None] | None = None
     #: It gives Stoker's task for a framework's, such as Django's.
     task_of: Callable[[Any], Any] = staticmethod(lambda task: task)
+    #: The same with the options that the framework's task was given, and for a result's job.
+    enqueuer_of: Callable[[Any], Any] = staticmethod(lambda task: task)
+    job_of: Callable[[Any], Any] = staticmethod(lambda result: result)
 
 
 #: The attribute of a thread that holds the job that started it, even after that job has ended.

@@ -43,17 +43,10 @@ class Backend(packages.installed()[0].base_backend):  # type: ignore[misc]
     def enqueue(self, task: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         self._require_app()
         self._api.base_backend.validate_task(self, task)
-        known = registry.register(self._api, task)
-        enqueuer = known.task.enqueue
-        if registry.has_own_options(task, known.declared):
-            at = task.run_after
-            if at and timezone.is_naive(at):
-                at = timezone.make_aware(at, timezone.get_default_timezone())
-            options = known.task.using(queue=task.queue_name, priority=int(task.priority), at=at)
-            enqueuer = options.enqueue
+        job = registry.enqueuer(self._api, task).enqueue(*args, **kwargs)
         result = self._api.base.TaskResult(
             task=task,
-            id=str(enqueuer(*args, **kwargs).id),
+            id=str(job.id),
             status=self._api.base.TaskResultStatus.READY,
             enqueued_at=timezone.now(),
             started_at=None,

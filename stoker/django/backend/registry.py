@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any, TypeVar, Unpack, cast
 
 from django.conf import settings
+from django.utils import timezone
 
 from stoker.django.backend import packages
 from stoker.django.backend.packages import TaskApi
@@ -14,7 +15,7 @@ from stoker.django.project_app import app
 from stoker.errors import ConfigurationError
 from stoker.runtime.callables import is_async
 from stoker.runtime.definition import RunOptions, TaskOptions, define, importable_name
-from stoker.task import Task
+from stoker.task import Enqueuer, Task
 from stoker.values.task_spec import refuse_unknown
 
 Decorated = TypeVar("Decorated")
@@ -62,7 +63,7 @@ def stoker_task(task: Any) -> Task[..., Any, Any]:
             f"{task!r} is not a task. Pass a function with @task or @app.task on it."
         )
     known = register(api, task)
-    if has_own_options(task, known.declared):
+    if _has_own_options(task, known.declared):
         raise ConfigurationError(
             f"The options from Django's using() would be lost here. Pass {task.name} itself, "
             "and give the queue, priority or time to Stoker's using() or recurring()."
@@ -70,7 +71,30 @@ def stoker_task(task: Any) -> Task[..., Any, Any]:
     return known.task
 
 
-def has_own_options(task: Any, declared: Any) -> bool:
+def enqueuer_of(task: Any) -> Any:
+    """For a Django task, Stoker's with the options of Django's `using()`. Any other is kept."""
+    api = packages.of_task(task)
+    return enqueuer(api, task) if api else task
+
+
+def enqueuer(api: TaskApi, task: Any) -> Enqueuer[..., Any]:
+    known = register(api, task)
+    if not _has_own_options(task, known.declared):
+        return known.task
+    at = task.run_after
+    if at and timezone.is_naive(at):
+        at = timezone.make_aware(at, timezone.get_default_timezone())
+    return known.task.using(queue=task.queue_name, priority=int(task.priority), at=at)
+
+
+def job_of(value: Any) -> Any:
+    """The job behind what a Django task's `enqueue` has returned. Any other value is kept."""
+    is_result = any(isinstance(value, api.base.TaskResult) for api in packages.installed())
+    is_own = is_result and hasattr(value.task.get_backend(), "task_defaults")
+    return app.job(int(value.id)) if is_own else value
+
+
+def _has_own_options(task: Any, declared: Any) -> bool:
     chosen = (task.queue_name, task.priority, task.run_after)
     return chosen != (declared.queue_name, declared.priority, None)
 

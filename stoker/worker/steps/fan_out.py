@@ -31,7 +31,7 @@ class FanOutCall:
 
     def start(self, task: Any, calls: Calls, position: int) -> bool:
         """Enqueue the children, and say whether there were any."""
-        task = process.task_of(task)
+        task = process.enqueuer_of(task)
         if not hasattr(task, "enqueue_children"):
             raise StepError(f"{self._subject} needs a function with @app.task on it, not {task!r}.")
         if not task.app.shares_database_with(self._app):

@@ -3,12 +3,14 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import is_dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from uuid import UUID
 
+from stoker.runtime.context import process
 from stoker.runtime.registry import App
 from stoker.serialization import results, type_hints
 from stoker.serialization.codec import UNTYPED, Codec
@@ -30,7 +32,8 @@ def encode(app: App, function: Callable[..., Any], value: Any) -> str | None:
     if kind in _TYPES.values() and _codec(function) is UNTYPED:
         return _typed_codec(kind).dump(value, {TYPE: kind.__name__})
     handles = value if kind is list else [value]
-    if handles and all(isinstance(each, app.job_type) for each in handles):
+    if handles and all(isinstance(_job_of(each), app.job_type) for each in handles):
+        handles = list(map(_job_of, handles))
         if not all(each.app.shares_database_with(app) for each in handles):
             raise Refused("is a job in another database.")
         # A negative id marks a duplicate.
@@ -54,8 +57,14 @@ def decode(app: App, function: Callable[..., Any], text: str | None) -> Any:
     return results.decode(_codec(function), text)
 
 
+def _job_of(value: Any) -> Any:
+    return process.job_of(value) if is_dataclass(value) else value
+
+
 def _codec(function: Callable[..., Any]) -> Codec:
     """A closure or a bound method is new at each call, so codecs are kept by what they share."""
+    while isinstance(function, partial):
+        function = function.func
     try:
         inner = inspect.unwrap(function) if hasattr(function, "__wrapped__") else function
         key = inner.__code__, inner.__annotations__.get("return")

@@ -11,7 +11,7 @@ from django.test import TestCase, override_settings
 from shop import tasks
 from shop.api import PACKAGE, api, exceptions, signals, task
 
-from stoker import ConfigurationError, JobFailed, ResultNotStored
+from stoker import ConfigurationError, JobFailed, ResultNotStored, current_job
 from stoker.django import Backend, app, stoker_task, task_options
 from stoker.django.backend import results
 from stoker.testing import isolated
@@ -55,6 +55,21 @@ class Cases(TestCase):
         assert self.ran(result).return_value == 5
         assert (result.status, result.attempts, result.errors) == ("SUCCESSFUL", 1, [])
         assert result.started_at == result.last_attempted_at <= result.finished_at
+
+    def test_a_job_enqueues_in_a_step_and_fans_out_with_any_kind_of_options(self):
+        own = stoker_task(tasks.add)
+        kinds = tasks.add.using(priority=4), own.using(priority=3), app.task_named(own.name)
+
+        @app.task(name="parent")
+        def parent():
+            job = current_job()
+            first = job.step("first", tasks.add.enqueue, 10)
+            sums = [job.fan_out(str(n), kind, [{"a": n}]) for n, kind in enumerate(kinds)]
+            return first.wait(), sums
+
+        job, ran = parent.enqueue(), self.jobs.run()
+        assert job.wait() == [11, [[1], [2], [3]]]
+        assert [app.admin.job(each.id).priority for each in ran if each != job] == [4, 0, 3, 0]
 
     def test_arguments_are_json_whatever_the_annotations_say(self):
         call = ("soon", (1, b"two"), Size.BIG, {1: 2.5})
