@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import Exists, case, exists, false, insert, select, update
+from sqlalchemy import ColumnElement, Exists, case, false, insert, select, update
 
 from stoker.storage.queue.stale_links import RECHECKING_FAILURES, mark_stale
 from stoker.storage.schema.queue import AWAITING_IN_BATCH, batches, jobs
@@ -51,8 +51,13 @@ def reopen_batches(tx: Transaction, ids: Collection[int]) -> None:
 
 
 def _has_jobs(*states: State) -> Exists:
-    listed = _member.c.state.in_([sql(f"'{state}'") for state in states])
-    return exists().where(_IS_MEMBER, listed).correlate(batches)
+    return _has_member(_member.c.state.in_([sql(f"'{state}'") for state in states]))
+
+
+def _has_member(*conditions: ColumnElement[bool]) -> Exists:
+    """Without the OFFSET, PostgreSQL may read the waiting jobs of all batches, and of none."""
+    members = select(sql("1")).where(_IS_MEMBER, *conditions).correlate(batches)
+    return members.limit(sql("1")).offset(sql("0")).exists()
 
 
 # With its own name, so that a query of jobs can contain these conditions.
@@ -62,11 +67,7 @@ _IS_MEMBER = _member.c.batch_id == batches.c.id
 _HAS_FAILURES = _has_jobs(State.FAILED, State.AWAITING) | _has_jobs(State.DELETED).where(
     ~_member.c.unneeded
 )
-_HAS_AWAITING_JOBS_THAT_MAY_RUN = (
-    exists()
-    .where(_IS_MEMBER, sql(AWAITING_IN_BATCH), _member.c.stranded == false())
-    .correlate(batches)
-)
+_HAS_AWAITING_JOBS_THAT_MAY_RUN = _has_member(sql(AWAITING_IN_BATCH), _member.c.stranded == false())
 # It looks from the end, since a batch that is draining has dead index entries at its front. The
 # range keeps `state` in the ORDER BY, and so the planner on the batch's index.
 _LAST_ENQUEUED_JOB = (
