@@ -133,11 +133,8 @@ class Executor:
                     call = partial(definition.function, *args, **kwargs)
                     value = await self._await_in(job, (hook(job) for hook in self._hooks), call)
                 else:
-                    value = self._checked(job, await _awaited(definition.function(*args, **kwargs)))
-            except Exception:
-                if job.used_steps:
-                    await job.used_steps.settle()
-                raise
+                    value = await _awaited(job, definition.function(*args, **kwargs))
+                    value = self._checked(job, value)
             finally:
                 job.interruptible = False
             if job.pending_error:
@@ -184,7 +181,7 @@ class Executor:
                 else:
                     stack.enter_context(manager)
             with _OwnCode(job):
-                return self._checked(job, await _awaited(call()))
+                return self._checked(job, await _awaited(job, call()))
         return None
 
     def _checked(self, job: CurrentJob, value: Any) -> Any:
@@ -245,13 +242,18 @@ def _is_awaitable(value: Any) -> bool:
     return type(value) not in _USUAL_RESULTS and inspect.isawaitable(value)
 
 
-async def _awaited(value: Any) -> Any:
+async def _awaited(job: CurrentJob, value: Any) -> Any:
     """The final result. An async decorator may return the coroutine that it should have awaited."""
-    while _is_awaitable(value):
-        # Some clients and ORM models can be awaited, and give themselves.
-        if (result := await value) is value:
-            break
-        value = result
+    try:
+        while _is_awaitable(value):
+            # Some clients and ORM models can be awaited, and give themselves.
+            if (result := await value) is value:
+                break
+            value = result
+    except Exception:
+        if job.used_steps:
+            await job.used_steps.settle()
+        raise
     return value
 
 

@@ -128,6 +128,10 @@ class Dialect(ABC):
     def write_directly(self, statement: Executable, parameters: dict[str, Any]) -> list[Any]:
         """The same for any one statement, which wakes no server. Return its rows."""
 
+    def may_wait_for_itself(self, error: BaseException | None) -> bool:
+        """Whether a write has given up on a lock that this very process may be holding."""
+        return False
+
     @abstractmethod
     def upsert(self, table: Table) -> Any:
         """Return an insert that has the `on_conflict_*` methods."""

@@ -19,8 +19,13 @@ _IDLE_TIMEOUT = 1.0
 class Batcher(Generic[Request, Answer]):
     """One batch is under way at a time, and the requests that come meanwhile form the next."""
 
-    def __init__(self, work: Callable[[Sequence[Request]], Sequence[Answer]]) -> None:
-        self._work = work
+    def __init__(
+        self,
+        work: Callable[[Sequence[Request]], Sequence[Answer]],
+        is_refusal: Callable[[Exception], bool],
+    ) -> None:
+        """`is_refusal` says whether an error may be the fault of a single request."""
+        self._work, self._is_refusal = work, is_refusal
         self._waiting: deque[tuple[Request, int, Future[Answer]]] = deque()
         self._turn = threading.Lock()
         self._has_new = threading.Condition(threading.Lock())
@@ -36,7 +41,9 @@ class Batcher(Generic[Request, Answer]):
         return self.submit(request, size).result()
 
     def submit(self, request: Request, size: int = 0) -> Future[Answer]:
+        """The request cannot be cancelled."""
         future: Future[Answer] = Future()
+        future.set_running_or_notify_cancel()
         with self._has_new:
             if not self._is_served:
                 # In an empty context, or the thread would belong to this job.
@@ -61,17 +68,19 @@ class Batcher(Generic[Request, Answer]):
         room = _MOST_BYTES
         while self._waiting and room > 0 and len(batch) < _MOST_REQUESTS:
             request, size, future = self._waiting.popleft()
-            if future.set_running_or_notify_cancel():
-                batch.append((request, future))
-                room -= size
+            batch.append((request, future))
+            room -= size
         return batch
 
     def _answer(self, batch: list[tuple[Request, Future[Answer]]]) -> None:
         try:
-            answers = self._work([request for request, _ in batch]) if batch else ()
+            answers = self._work([request for request, _ in batch])
         except Exception as error:
-            for _, future in batch:
-                future.set_exception(error)
+            for request, future in batch:
+                if len(batch) > 1 and self._is_refusal(error):
+                    self._answer([(request, future)])
+                else:
+                    future.set_exception(error)
         else:
             for (_, future), answer in zip(batch, answers, strict=True):
                 future.set_result(answer)

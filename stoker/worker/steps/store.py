@@ -4,11 +4,12 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from stoker.errors import StorageError
-from stoker.runtime.context import CurrentJob
+from stoker.errors import StepError, StorageError
+from stoker.runtime.context import CurrentJob, process
 from stoker.runtime.steps import run_blocking
 from stoker.storage.database import Database
 from stoker.storage.queue import steps
@@ -30,9 +31,9 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._reader = Batcher(partial(steps.read, database))
-        self._checker = Batcher(partial(steps.current_runs, database))
-        self._writer = Batcher(partial(steps.store, database))
+        self._reader = Batcher(partial(steps.read, database), database.is_refusal)
+        self._checker = Batcher(partial(steps.current_runs, database), database.is_refusal)
+        self._writer = Batcher(partial(steps.store, database), database.is_refusal)
 
     async def read(self, job: CurrentJob, is_async: bool) -> Stored:
         return await self._batched(job, self._reader, is_async, job.id)
@@ -71,16 +72,26 @@ class Store:
             # An interrupt must not come between a step's effect and its record.
             job.shields += 1
             try:
-                return await asyncio.wrap_future(submit()) if submit else call()
+                return await _awaited(submit()) if submit else call()
             except StorageError as error:
                 if self.database.is_refusal(error):
                     raise
-                # The lock may be the job's own, and then waiting would never end.
-                if getattr(error.__cause__, "sqlite_errorname", "") == "SQLITE_BUSY":
-                    raise StorageError(_LOCKED) from None
+                # Waiting for the job's own lock would never end, and a retry would not help.
+                if self.database.dialect.may_wait_for_itself(error.__cause__):
+                    raise (StepError if job is process.job else StorageError)(_LOCKED) from None
             finally:
                 job.end_shield()
             if submit:
                 await asyncio.sleep(_RETRY_AFTER)
             else:
                 time.sleep(_RETRY_AFTER)
+
+
+async def _awaited(future: Future[Answer]) -> Answer:
+    try:
+        return await asyncio.wrap_future(future)
+    except asyncio.CancelledError:
+        # A TaskGroup cancels its other tasks, whose steps may have had their effects by then.
+        with suppress(Exception):
+            await asyncio.wrap_future(future)
+        raise

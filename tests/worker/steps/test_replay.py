@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import partial
@@ -278,11 +278,18 @@ def test_a_schedule_skips_while_its_job_waits_or_has_steps_to_resume(app, jobs):
     assert len(set(jobs.run(advance="10h"))) == 1
 
 
-def test_steps_beside_one_that_raises_are_stored_before_the_run_ends(app, jobs):
+def test_steps_beside_one_that_raises_are_stored_before_the_hooks_end(app, jobs):
     ran = []
 
+    @app.around_run
+    def hook(_job):
+        with ExitStack() as stack:
+            stack.callback(ran.append, "end")
+            yield
+
     async def work(name):
-        await asyncio.sleep(0.02 * (name == "slow"))
+        while name == "slow" and not ran:
+            await asyncio.sleep(0.02)
         ran.append(name)
         assert name == "slow" or current_job().attempt > 1
 
@@ -291,7 +298,24 @@ def test_steps_beside_one_that_raises_are_stored_before_the_run_ends(app, jobs):
         await asyncio.gather(*(current_job().step_async(n, work, n) for n in ("slow", "flaky")))
 
     job, _ = both.enqueue(), jobs.run()
-    assert (job.state, ran) == ("succeeded", ["flaky", "slow", "flaky"])
+    assert (job.state, ran) == ("succeeded", ["flaky", "slow", "end", "flaky", "end"])
+
+
+def test_a_task_group_does_not_cancel_the_record_of_a_step_that_has_run(app, jobs):
+    ran = []
+
+    def work(n):
+        ran.append(n)
+        assert n < 30 or current_job().attempt > 1
+
+    @app.task(backoff=0)
+    async def group():
+        async with asyncio.TaskGroup() as tasks:
+            for n in range(31):
+                tasks.create_task(current_job().step_async(str(n), work, n))
+
+    job, _ = group.enqueue(), jobs.run()
+    assert (job.state, sorted(ran)) == ("succeeded", [*range(31), 30])
 
 
 @pytest.mark.parametrize("is_async", [False, True])

@@ -1,6 +1,8 @@
 """Connecting to a SQLite file: one host, one writer at a time, and checkpoints of our own."""
 
 import logging
+import os
+import re
 import sqlite3
 import threading
 import time
@@ -214,6 +216,15 @@ class SqliteConnections(Dialect):
 
     def is_contention(self, error: BaseException) -> bool:
         return False
+
+    def may_wait_for_itself(self, error: BaseException | None) -> bool:
+        if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
+            return False
+        # Linux lists each lock with its process and inode. SQLite's write lock is byte 120 here.
+        with suppress(OSError):
+            own = rf"WRITE {os.getpid()} \S+:{Path(f'{self.path}-shm').stat().st_ino} 120 "
+            return bool(re.search(own, Path("/proc/locks").read_text()))
+        return True
 
     def advice(self, error: BaseException) -> str:
         if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
