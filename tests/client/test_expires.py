@@ -55,6 +55,19 @@ def test_only_a_real_start_or_a_requeue_ends_the_expiry(scene):
     assert scene.admin.job(by_old_server.id).expires_at is None
 
 
+def test_an_overloaded_lane_gets_a_first_job_that_has_time_to_start(scene):
+    with scene.writing() as tx:
+        now = tx.now
+    # The seconds that each has waited, and that it has left.
+    times = [(60, 0), (60, 0.4), (60, 0.6), (1, 0.4)]
+    jobs = scene.send.enqueue_many([{}] * 4)
+    for job, (waited, left) in zip(jobs, times, strict=True):
+        scene.overwrite(job, due_at=now - waited, expires_at=now + left)
+    with scene.writing() as tx:
+        expiry.delete_expired(tx.at(now))
+    assert [job.state for job in jobs] == ["deleted", "deleted", "enqueued", "enqueued"]
+
+
 def test_an_expired_job_is_no_duplicate(scene):
     scene.server()
     keyed = scene.report.using(unique="k", expires=PAST)
