@@ -69,6 +69,8 @@ class StepCalls:
     used_steps: Steps | None = None
     #: The step that its supervisor was last told of.
     reported_step: str | None = None
+    #: How many of the job's shields are around its steps' round trips.
+    step_shields = 0
 
     def open_steps(self) -> Steps:
         return Steps()

@@ -250,8 +250,8 @@ async def _awaited(job: CurrentJob, value: Any) -> Any:
             if (result := await value) is value:
                 break
             value = result
-    except Exception:
-        if job.used_steps:
+    except (Exception, Interrupted):
+        if job.used_steps and job.interruptible:
             await job.used_steps.settle()
         raise
     return value

@@ -112,7 +112,8 @@ class FanOutCall:
         first = (bad.get(State.FAILED) or bad[State.DELETED]).first_id
         status = self._transact(partial(job_rows.statuses, ids=[first]), write=False)[first]
         error = status.error
-        ended = "was deleted." if status.state == State.DELETED else f"failed with {error}"
+        ended = "was deleted" if status.state == State.DELETED else "failed"
+        ended += f" with {error}" if error else "."
         raise ChildFailed(
             f"{self._subject}: {sum(each.jobs for each in bad.values()):,} of {size:,} children "
             f"did not succeed, and Requeue runs only those again. Job {first} {ended}",

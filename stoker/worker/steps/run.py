@@ -187,7 +187,8 @@ class RunSteps(Steps):
 
     def _check_can_store(self, subject: str) -> None:
         job = self._job
-        if job.interrupted and not job.shields:
+        # Steps that run at once could otherwise shield each other from a timeout for ever.
+        if job.interrupted and job.shields <= job.step_shields:
             raise Interrupted
         if self._in_transaction():
             raise StepError(

@@ -71,6 +71,7 @@ class Store:
         while True:
             # An interrupt must not come between a step's effect and its record.
             job.shields += 1
+            job.step_shields += 1
             try:
                 return await _awaited(submit()) if submit else call()
             except StorageError as error:
@@ -80,6 +81,7 @@ class Store:
                 if self.database.dialect.may_wait_for_itself(error.__cause__):
                     raise (StepError if job is process.job else StorageError)(_LOCKED) from None
             finally:
+                job.step_shields -= 1
                 job.end_shield()
             if submit:
                 await asyncio.sleep(_RETRY_AFTER)

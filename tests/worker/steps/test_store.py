@@ -1,5 +1,6 @@
 """Steps that the database does not take at once."""
 
+import asyncio
 import sqlite3
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 
 from stoker import current_job
 from stoker.storage.dialects.sqlite import connections
-from stoker.worker.steps import store
+from stoker.worker.steps import run, store
 from stoker.worker.steps.batcher import Batcher
 
 HOLDER = """
@@ -66,3 +67,21 @@ def test_a_refused_request_does_not_fail_the_others_of_its_batch():
     go.set()
     wait(futures)
     assert [bool(each.exception()) or each.result() for each in futures] == [6, 3, True, 2]
+
+
+def test_an_interrupt_lets_steps_be_stored_but_lets_none_begin(app, jobs, monkeypatch):
+    monkeypatch.setattr(run, "_TRUSTED_FOR", 600)
+    ran = []
+
+    @app.task(retries=0)
+    async def both():
+        job = current_job()
+
+        def interrupt():
+            job.interrupted = True
+
+        await asyncio.gather(job.step_async("a", interrupt), job.step_async("b", ran.append, "b"))
+
+    job, _ = both.enqueue(), jobs.run()
+    stored = [step.name for step in app.admin.job(job.id).steps if step.status == "done"]
+    assert (ran, stored) == ([], ["a"])
