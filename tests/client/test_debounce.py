@@ -36,6 +36,11 @@ def test_the_newest_call_wins_whole(scene):
     listed = scene.admin.jobs("scheduled", "queue:default")
     assert (listed.total, listed.items[0].args) == (1, info.args)
 
+    # Calls that keep changing its limit key must not keep it out of line.
+    age(scene, first, 600)
+    assert [keyed.enqueue(n=n).duplicate for n in (2, 3)] == [True, False]
+    assert first.state == "enqueued"
+
 
 def test_a_due_job_is_pushed_back_until_its_longest_delay(scene):
     keyed = scene.send.using(unique="k", debounce=1000, debounce_max=3000)

@@ -59,9 +59,12 @@ def replace_holders(tx: Transaction, calls: Mapping[Key, Call]) -> dict[Key, int
                 f"Job {job.id} holds this unique key until it has finished, so debounce cannot "
                 "replace it. Use another key."
             )
-        is_starved = key in busy and tx.now > job.created_at + call.longest + _RELEASE_KEY_AFTER
+        overdue = tx.now - (job.created_at + call.longest)
+        is_starved = key in busy and overdue > _RELEASE_KEY_AFTER
+        # It would stay in line, where a claim may have checked the limit of its old key.
+        changes_limit = overdue >= 0 and call.columns.get("limit_key") != job.limit_key
         # Its steps, or the results of its parents, belong with the arguments that it has.
-        if job.run or job.has_parents or is_starved:
+        if job.run or job.has_parents or is_starved or changes_limit:
             rows.append({"id": job.id, "holds_key": False})
         else:
             rows.append(_replaced(job, call, tx.now))
@@ -83,9 +86,7 @@ def _replaced(job: _Holder, call: Call, now: float) -> dict[str, Any]:
     if due_at <= now:
         # It keeps its place in line.
         due_at = min(job.due_at, now)
-    # A claim that is under way may have checked the limit of its old key.
-    is_due = due_at <= now and row["limit_key"] == job.limit_key
-    state = State.ENQUEUED if is_due else State.SCHEDULED
+    state = State.ENQUEUED if due_at <= now else State.SCHEDULED
     # SQLite counts a job anew whenever its state is written, and only then.
     if (state, given["queue"]) != (job.state, job.queue):
         row |= {"state": state, "queue": given["queue"]}
