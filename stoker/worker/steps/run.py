@@ -246,9 +246,11 @@ class RunSteps(Steps):
     async def _call(self, work: Callable[[], Any], is_async: bool) -> Any:
         return await self._app.producer.run_async(None, lambda _: work()) if is_async else work()
 
-    def _wait(self, kind: Kind, name: str, *end: float | None) -> Wait:
-        wait = Wait(kind.value, name, self._next_position(), *end)
-        return wait._replace(shown=self._job.hide_secrets(name))
+    def _wait(
+        self, kind: Kind, name: str, after: float | None = None, at: float | None = None
+    ) -> Wait:
+        shown = self._job.hide_secrets(name)
+        return Wait(kind.value, name, self._next_position(), after, at, shown)
 
     def _refuse_as_superseded(self) -> NoReturn:
         self._rules.refuse(f"This run was superseded: job {self._job.id} has moved on without it.")
