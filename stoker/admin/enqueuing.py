@@ -18,6 +18,7 @@ from stoker.admin.views.jobs import Progress
 from stoker.error_info import ErrorInfo
 from stoker.errors import ArgumentError, NotFound
 from stoker.redaction.job_redactor import JobRedactor
+from stoker.runtime.context import running_job
 from stoker.serialization import meta
 from stoker.serialization.job_spec import EncodedArguments, JobSpec, build_job_spec, build_parents
 from stoker.storage import token_jobs
@@ -125,6 +126,8 @@ class Enqueuing:
         for index, call in enumerate(calls):
             with naming_index(index if is_list else None):
                 task = declared(call.task)
+                if job := running_job():
+                    job.check_enqueue(call.task)
                 encoded = task.encode(call.arguments, call.from_text)
                 if (own_meta := call.options.get("meta")) is not None:
                     meta.attach(encoded, [meta.dump(own_meta)])

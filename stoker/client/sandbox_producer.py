@@ -1,6 +1,6 @@
 """The producer of `stoker.testing`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -28,22 +28,19 @@ class SandboxProducer(Producer):
         return sessions.current() if session is None else session
 
     def enqueue(self, job_spec: JobSpec, arguments: EncodedArguments, session: Any) -> Added:
-        replaced: list[dict[str, Any]] = []
-        with self.transaction(session, replaced) as tx:
-            if job_spec.debounce_max:
-                replaced += sandbox.holder_rows(tx, job_spec.task, job_spec.unique_key)
+        with self.transaction(session) as tx:
             return add_jobs(tx, job_spec, arguments)
 
     @contextmanager
-    def transaction(self, session: Any, replaced: Sequence[Any] = ()) -> Iterator[Transaction]:
+    def transaction(self, session: Any) -> Iterator[Transaction]:
         if (session := self.joined(session)) is None:
             with super().transaction(None) as tx:
                 yield tx
             return
         # This comes first, as it refuses a session that cannot be used.
-        created: sandbox.Created = {}
-        self._rollbacks.watch(session, partial(sandbox.undo, self.database, created, replaced))
-        with super().transaction(None) as tx, sandbox.noting_new_jobs(tx, created):
+        reversals: list[str] = []
+        self._rollbacks.watch(session, partial(sandbox.undo, self.database, reversals))
+        with super().transaction(None) as tx, sandbox.noting_changes(tx, reversals):
             yield tx
 
     def _current_connection(self) -> None:

@@ -1,7 +1,7 @@
 """What `stoker.testing` needs of its throwaway SQLite database."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
@@ -9,16 +9,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import delete, select, text, update
+from sqlalchemy import select, text
 
 from stoker.storage.database import Database
-from stoker.storage.schema.queue import batches, dependencies, jobs
+from stoker.storage.schema.admin import audit
+from stoker.storage.schema.queue import batches, dependencies, events, jobs, steps
 from stoker.storage.transaction import Transaction
 from stoker.values.states import State
 from stoker.values.urls import SQLITE
-
-#: The ids of new rows, by their table's name.
-Created = dict[str, list[int]]
 
 _WAITING = (State.SCHEDULED, State.AWAITING, State.ENQUEUED)
 
@@ -45,37 +43,42 @@ def waiting(tx: Transaction, task: str | None) -> Sequence[Any]:
 
 
 @contextmanager
-def noting_new_jobs(tx: Transaction, created: Created) -> Iterator[None]:
-    """Collect the ids of the rows that the block inserts, so that `undo` can remove them."""
-    tx.execute(text("CREATE TEMP TABLE created (name, id)"))
-    for table in (jobs, batches, dependencies):
-        tx.execute(
-            text(
-                f"CREATE TEMP TRIGGER note_{table.name} AFTER INSERT ON {table.name} "
-                f"BEGIN INSERT INTO created VALUES ('{table.name}', new.id); END"
-            )
-        )
+def noting_changes(tx: Transaction, reversals: list[str]) -> Iterator[None]:
+    """Collect the statements with which `undo` takes back the block's enqueues and signals."""
+    triggers = _triggers()
+    tx.execute(text("CREATE TEMP TABLE reversals (statement)"))
+    for number, trigger in enumerate(triggers):
+        tx.execute(text(f"CREATE TEMP TRIGGER note_{number} {trigger}"))
     yield
-    for name, row_id in tx.execute(text("SELECT name, id FROM created")).all():
-        created.setdefault(name, []).append(row_id)
-    for table in (jobs, batches, dependencies):
-        tx.execute(text(f"DROP TRIGGER note_{table.name}"))
-    tx.execute(text("DROP TABLE created"))
+    reversals += tx.execute(text("SELECT statement FROM reversals ORDER BY rowid")).scalars()
+    for number in range(len(triggers)):
+        tx.execute(text(f"DROP TRIGGER note_{number}"))
+    tx.execute(text("DROP TABLE reversals"))
 
 
-def holder_rows(tx: Transaction, task: str, key: str | None) -> list[dict[str, Any]]:
-    """The job that holds this unique key as it is now, so that `undo` can reverse a debounce."""
-    query = select(jobs).where(jobs.c.holds_key, jobs.c.task == task, jobs.c.unique_key == key)
-    return list(map(dict, tx.execute(query).mappings()))
-
-
-def undo(database: Database, created: Created, replaced: Sequence[dict[str, Any]]) -> None:
+def undo(database: Database, reversals: Sequence[str]) -> None:
     # The sandbox may be gone by the time that a fixture rolls back.
-    if not Path(database.url.removeprefix(SQLITE)).exists():
-        return
-    with database.write() as tx:
-        for name, ids in created.items():
-            table = jobs.metadata.tables[name]
-            tx.execute(delete(table).where(tx.among(table.c.id, ids)))
-        for row in replaced:
-            tx.execute(update(jobs).where(jobs.c.id == row["id"], jobs.c.run == 0).values(row))
+    if Path(database.url.removeprefix(SQLITE)).exists():
+        with database.write() as tx:
+            for statement in reversed(reversals):
+                tx.connection.exec_driver_sql(statement)
+
+
+@cache
+def _triggers() -> list[str]:
+    def equal(joint: str, row: str, names: Iterable[str]) -> str:
+        return joint.join(f'"{name}" = \' || quote({row}."{name}") || \'' for name in names)
+
+    reversals = {}
+    for table in (jobs, batches, dependencies, steps, events, audit):
+        added = equal(" AND ", "new", table.primary_key.columns.keys())
+        reversals[f"INSERT ON {table}"] = f"DELETE FROM {table} WHERE {added}"
+    # A debounce or a signal changes these. What has run since then is left as it is.
+    for table, column in ((jobs, "due_at"), (steps, "status")):
+        same = equal(" AND ", "new", [*table.primary_key.columns.keys(), "run"])
+        old = equal(", ", "old", table.c.keys())
+        reversals[f"UPDATE OF {column} ON {table}"] = f"UPDATE {table} SET {old} WHERE {same}"
+    return [
+        f"AFTER {change} BEGIN INSERT INTO reversals VALUES ('{reversal}'); END"
+        for change, reversal in reversals.items()
+    ]

@@ -44,6 +44,10 @@ MISTAKES = {
     "naive datetime": lambda job, _: job.wait_for("a", timeout=datetime(2030, 1, 1)),
     "Snooze's delay": lambda job, _: snooze("soon"),
     "outside a step": lambda job, child: [child.enqueue(), job.sleep("a", 1)],
+    "enqueued child outside": lambda job, child: [
+        job.run > 1 and child.app.admin.run_task("child"),
+        job.sleep("a", 1),
+    ],
     "needs a function with @app.task": lambda job, _: job.fan_out("a", int, [{}]),
     "takes a list": lambda job, child: job.fan_out("a", child, {"n": 1}),
     "at index 1": lambda job, child: job.fan_out("a", child, [{}, {"n": 1}]),

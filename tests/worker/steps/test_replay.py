@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import partial
@@ -10,6 +10,7 @@ from uuid import UUID, uuid4
 
 import pytest
 from pydantic import BaseModel, SecretStr
+from sqlalchemy import create_engine
 
 from stoker import ChildFailed, Fail, Job, SignalRefused, Snooze, StepError, current_job
 
@@ -164,6 +165,20 @@ def test_a_signal_is_kept_until_it_is_asked_for_and_is_never_replaced(app, jobs)
     assert (jobs.run(), job.wait()) == ([job], 5)
     with pytest.raises(SignalRefused, match="is succeeded"):
         job.signal("other")
+
+
+def test_a_rollback_takes_back_a_signal(app, jobs):
+    order = app.task(lambda: [current_job().wait_for(name) for name in "ab"], name="order")
+    job, _ = order.enqueue(), jobs.run()
+    with closing(create_engine("sqlite://").connect()) as connection:
+        for name in "ab":
+            job.signal(name, "it's: undone", session=connection)
+        connection.rollback()
+        assert (job.state, jobs.run()) == ("awaiting", [])
+        for name in "ab":
+            job.signal(name, name, session=connection)
+        connection.commit()
+    assert (jobs.run(), job.wait()) == ([job], ["a", "b"])
 
 
 def test_a_signal_that_comes_while_the_run_is_ending_wakes_the_job(app, jobs):
