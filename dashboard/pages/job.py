@@ -41,6 +41,7 @@ def job_page(request: Request, admin: AdminDep, job_id: int, seen: str = "") -> 
     version = f"{job.state}-{job.run}-{lines}"
     # The result and the log can be large, so a poll from a page that has them leaves them out.
     unchanged = is_partial(request) and seen == version and not running
+    may_have_relatives = job.parents or job.children or job.batch_id or job.steps
     return page(
         request,
         "job.html",
@@ -50,7 +51,7 @@ def job_page(request: Request, admin: AdminDep, job_id: int, seen: str = "") -> 
         log=admin.log(job_id, job.runs[-1].number) if job.runs and not unchanged else None,
         stack=admin.stack(job_id) if running else None,
         spans=_spans(job),
-        picture=draw(admin.workflow(job_id)),
+        picture=draw(admin.workflow(job_id)) if may_have_relatives else None,
         every=2 if job.state in FINISHED else 1,
         poll_url=url(request, f"/jobs/{job_id}", seen=version),
     )

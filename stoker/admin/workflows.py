@@ -9,13 +9,13 @@ from stoker.admin import batches
 from stoker.admin.context import Context, checked_id, not_found
 from stoker.admin.diagnosis.jobs import diagnose
 from stoker.admin.diagnosis.waits import from_now
+from stoker.admin.jobs.summaries import current_steps
 from stoker.admin.search.parser import build_query
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.batches import BatchInfo
 from stoker.admin.views.jobs import Code, Diagnosis
 from stoker.admin.views.workflows import EdgeKind, NodeKind, Workflow, WorkflowEdge, WorkflowNode
-from stoker.redaction.job_redactor import JobRedactor
-from stoker.storage.queries import job_rows, relatives, step_rows
+from stoker.storage.queries import job_rows, relatives
 from stoker.storage.queries.job_rows import JobRow
 from stoker.storage.queries.relatives import REMOVED, Example, Relation, Vertex
 from stoker.storage.transaction import Transaction
@@ -193,11 +193,9 @@ def _batch_node(batch: BatchInfo) -> WorkflowNode:
 
 def _job_nodes(snapshot: Snapshot, rows: list[JobRow]) -> Iterator[WorkflowNode]:
     diagnoses = diagnose(snapshot, rows)
-    waits = step_rows.waits(snapshot.tx, [row.id for row in rows if row.wait])
+    steps = current_steps(snapshot, rows)
     for row in rows:
-        diagnosis = diagnoses.get(row.id)
-        step = waits[row.id].name if row.id in waits else row.step or ""
-        step = JobRedactor(snapshot.redactor, row.args).text(step)
+        diagnosis, step = diagnoses.get(row.id), steps.get(row.id, "")
         yield WorkflowNode(
             _key(Vertex("job", row.id)),
             "job",

@@ -97,6 +97,7 @@ def humanise(duration: float) -> str:
     if minutes < 60:
         return f"{minutes} min {rest} s" if rest and minutes < 10 else f"{minutes} min"
     hours, rest = divmod(minutes, 60)
-    if hours < 48:
-        return f"{hours} h {rest} min" if rest and hours < 10 else f"{hours} h"
-    return f"{hours // 24} days"
+    if hours < 10:
+        return f"{hours} h {rest} min" if rest else f"{hours} h"
+    # To the nearest, or a timeout of 3 days would be 2 days away as soon as it was set.
+    return f"{round(minutes / 60)} h" if hours < 48 else f"{round(hours / 24)} days"

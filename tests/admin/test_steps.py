@@ -233,6 +233,49 @@ def test_secrets_in_steps_and_signals_are_hidden_wherever_they_were_copied(app):
     assert not re.findall(r"[a-z]+-\d{8}", repr(shown))
 
 
+@on_sqlite
+def test_a_name_with_a_secret_is_hidden_in_lists_and_works_as_it_is_shown(app):
+    @app.task
+    def child():
+        pass
+
+    @app.task
+    def confirm():
+        job = current_job()
+        token = job.step("login", dict, token="Tok-11111111")["token"]
+        job.step(f"use-{token}", int)
+        job.wait_for(f"Confirm-{token}")
+        job.fan_out(f"tell-{job.meta['password']}", child.using(delay="1h"), [{}])
+
+    with isolated(app) as sandbox:
+        job, admin = confirm.using(meta={"password": "meta-22222222"}).enqueue(), app.admin
+        sandbox.run()
+        shown = [*admin.search(), admin.job(job.id)]
+        assert [each.step for each in shown] == ["Confirm-[hidden]"] * 2
+        with pytest.raises(ArgumentError, match="does not wait for"):
+            admin.signal(job.id, "other-[hidden]")
+        assert admin.signal(job.id, "Confirm-[hidden]")
+        sandbox.run()
+        shown += [*admin.search(), admin.job(job.id), admin.steps(job.id), admin.workflow(job.id)]
+        admin.requeue([job.id], from_step="use-[hidden]")
+        assert [each.name for each in admin.job(job.id).steps] == ["login"]
+        shown += [admin.job(job.id), admin.audit()]
+    assert not re.findall(r"[a-z]+-\d{8}", repr(shown))
+
+
+@on_sqlite
+def test_a_running_step_counts_from_the_one_before_and_an_unclear_name_is_refused(scene):
+    job = scene.send.enqueue()
+    run = scene.start(job)
+    store(scene, run, Pack=1, pack=2)
+    scene.overwrite(job, step="ship")
+    *_, before, running = scene.admin.job(job.id).steps
+    assert running.started_at == before.finished_at
+    scene.finish(run, Outcome.FAILED, error=BOOM)
+    with pytest.raises(ArgumentError, match="Several steps"):
+        scene.admin.requeue([job.id], from_step="PACK")
+
+
 def test_old_waits_for_signals_do_not_hide_a_blocked_continuation(scene, monkeypatch):
     monkeypatch.setattr("stoker.admin.problems.waiting._AWAITING_CHECKED", 1)
     waiting(scene, "signal", "approval")

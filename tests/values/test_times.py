@@ -58,6 +58,8 @@ def test_unusable_datetime_is_refused(moment, problem):
         (750, "12 min"),
         (7500, "2 h 5 min"),
         (47 * 3600, "47 h"),
+        (86400 - 5, "24 h"),
+        (3 * 86400 - 5, "3 days"),
         (3 * 86400, "3 days"),
     ],
 )

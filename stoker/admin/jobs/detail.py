@@ -55,8 +55,7 @@ def step_page(
             unstored = [] if following else steps.without_record(tx, row)
         else:
             records, unstored = steps.named(snapshot, row, name)
-        stored = steps.stored_values([*records, *steps.latest(tx, job_id)])
-        redactor = JobRedactor(snapshot.redactor, row.args, *stored)
+        redactor = steps.redactor_of(snapshot, row, [*records, *steps.latest(tx, job_id)])
         return StepPage(steps.described(snapshot, row, redactor, records, unstored), following)
 
 
@@ -70,8 +69,8 @@ def log(context: Context, job_id: int, run: int | None, after: int) -> RunLog:
             raise NotFound(f"Job {job_id} has no run {run}.")
         lines = run_reports.log(tx, job_id, run)
         # What it has stored counts too: a job may log a secret before storing it.
-        stored = row.checkpoint, row.result, *steps.stored_values(steps.latest(tx, job_id))
-        redactor = JobRedactor(snapshot.redactor, row.args, *stored)
+        records = steps.latest(tx, job_id)
+        redactor = steps.redactor_of(snapshot, row, records, row.checkpoint, row.result)
     shown = [
         LogEntry(
             line.number,
@@ -140,8 +139,7 @@ def read_row(tx: Transaction, job_id: int) -> JobRow:
 def _info(snapshot: Snapshot, row: JobRow) -> JobInfo:
     tx = snapshot.tx
     records = steps.latest(tx, row.id)
-    own_meta = meta.in_options(row.options)
-    redactor = JobRedactor(snapshot.redactor, row.args, own_meta, *steps.stored_values(records))
+    redactor = steps.redactor_of(snapshot, row, records)
     shown = steps.described(snapshot, row, redactor, records, steps.without_record(tx, row))
     parent = options_of(row).parent
     parents = job_rows.parents(tx, row.id, _MOST_RELATIVES + 1)
@@ -158,7 +156,7 @@ def _info(snapshot: Snapshot, row: JobRow) -> JobInfo:
         error=redactor.error(row.error_type, row.error_message, row.error_traceback),
         result=redactor.value(row.result),
         checkpoint=redactor.value(row.checkpoint),
-        meta=redactor.value(own_meta) or {},
+        meta=redactor.value(meta.in_options(row.options)) or {},
         expires_at=optional_datetime(expiry_of(row)),
         unique_key=row.unique_key and redactor.text(row.unique_key),
         limit_key=row.limit_key and redactor.text(row.limit_key),

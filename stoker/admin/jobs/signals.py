@@ -5,8 +5,12 @@ from typing import Any
 
 from stoker.admin.context import Context, checked_id
 from stoker.errors import ArgumentError
+from stoker.redaction.redactor import HIDDEN
 from stoker.serialization import exact_json, payload
+from stoker.storage.queries import step_rows
 from stoker.storage.queue import signals
+from stoker.storage.transaction import Transaction
+from stoker.values.steps import Kind
 from stoker.values.text import checked_name
 
 
@@ -14,8 +18,18 @@ def send(context: Context, job_id: int, name: str, value: Any, from_text: bool) 
     job_id, name = checked_id(job_id, "job"), checked_name(name, "A signal's name")
     stored = payload.dump(_typed(value) if from_text else value, "The signal")
     return context.database.write_with_retry(
-        lambda tx: signals.send(tx, job_id, name, stored, context.actor)
+        lambda tx: signals.send(tx, job_id, _real_name(tx, job_id, name), stored, context.actor)
     )
+
+
+def _real_name(tx: Transaction, job_id: int, name: str) -> str:
+    """An operator may know the name of a wait only as it is shown, with its secrets hidden."""
+    if HIDDEN not in name:
+        return name
+    wait = step_rows.waits(tx, [job_id]).get(job_id)
+    if not (wait and wait.kind == Kind.SIGNAL and wait.name == name):
+        raise ArgumentError(f'Job {job_id} does not wait for "{name}". Give the whole name.')
+    return wait.key.partition(":")[2]
 
 
 def from_json(text: str | bytes) -> Any:

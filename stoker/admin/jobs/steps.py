@@ -10,6 +10,7 @@ from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.steps import StepFailure, StepInfo, StepStatus
 from stoker.errors import ArgumentError
 from stoker.redaction.job_redactor import JobRedactor
+from stoker.serialization import meta
 from stoker.storage.maintenance import rollups
 from stoker.storage.queries import step_rows
 from stoker.storage.queries.job_rows import JobRow
@@ -28,6 +29,8 @@ _NAMES_SUGGESTED = 10
 
 
 def latest(tx: Transaction, job_id: int) -> list[StepRow]:
+    if not step_rows.has_any(tx, job_id):
+        return []
     keys = step_rows.latest_keys(tx, job_id, _LATEST_STEPS, early=False)
     keys += step_rows.latest_keys(tx, job_id, _LATEST_SIGNALS, early=True)
     return step_rows.read(tx, job_id, keys)
@@ -40,23 +43,29 @@ def count_beyond(tx: Transaction, job_id: int, records: Sequence[StepRow]) -> in
     return max(step_rows.count_by_kind(tx, job_id)[0] - len(records), 0)
 
 
-def stored_values(records: Sequence[StepRow]) -> list[str | None]:
-    """What a `JobRedactor` needs to learn the secrets in these."""
-    return [as_field(each.name, each.value) for each in records]
+def redactor_of(
+    snapshot: Snapshot, row: JobRow, records: Sequence[StepRow], *more: str | None
+) -> JobRedactor:
+    """It knows the secrets in the job's arguments, its `meta`, these records and `more`."""
+    values = (as_field(each.name, each.value) for each in records)
+    stored = filter(None, [meta.in_options(row.options), *values, *more])
+    return JobRedactor(snapshot.redactor, row.args, *stored)
 
 
 def named(snapshot: Snapshot, row: JobRow, name: str) -> tuple[list[StepRow], list[str]]:
-    """The records, or else the step without one, that an operator means by this name."""
+    """The records, or else the steps without one, that an operator may mean by this name."""
     tx, name = snapshot.tx, checked_name(name, "A step's name")
     if keys := step_rows.keys_named(tx, row.id, [name]) or (
         step_rows.keys_in_any_case(tx, row.id, name)
     ):
         return step_rows.read(tx, row.id, keys, whole=True), []
-    unstored = without_record(tx, row)
-    if found := [each for each in unstored if fold(each) == fold(name)]:
+    records, unstored = latest(tx, row.id), without_record(tx, row)
+    hide = redactor_of(snapshot, row, records).text
+    # An operator may know a name only as it is shown, with its secrets hidden.
+    if keys := [each.key for each in records if hide(each.name) == name]:
+        return step_rows.read(tx, row.id, keys, whole=len(keys) == 1), []
+    if found := [each for each in unstored if fold(name) in (fold(each), fold(hide(each)))]:
         return [], found
-    records = latest(tx, row.id)
-    hide = JobRedactor(snapshot.redactor, row.args, *stored_values(records)).text
     known = [f'"{hide(each)}"' for each in (*(record.name for record in records), *unstored)]
     listed = ", ".join(["…"] * (len(known) > _NAMES_SUGGESTED) + known[-_NAMES_SUGGESTED:])
     raise ArgumentError(f'Job {row.id} has no step "{name}". It has {listed or "none"}.')
@@ -65,12 +74,15 @@ def named(snapshot: Snapshot, row: JobRow, name: str) -> tuple[list[StepRow], li
 def starting_point(snapshot: Snapshot, row: JobRow, name: str) -> tuple[str, int]:
     """The name to show, and the position from which a Requeue from this step discards."""
     records, unstored = named(snapshot, row, name)
-    hide = JobRedactor(snapshot.redactor, row.args).text
+    hide = redactor_of(snapshot, row, latest(snapshot.tx, row.id)).text
     if unstored:
         return hide(unstored[0]), step_rows.LAST
-    if records[0].position is None:
+    placed = [(hide(each.name), each.position) for each in records if each.position]
+    if not placed:
         raise ArgumentError(f'Job {row.id} has not come to the signal "{name}" yet.')
-    return hide(records[0].name), records[0].position
+    if len(placed) > 1:
+        raise ArgumentError(f'Several steps of job {row.id} match "{name}". Give the exact name.')
+    return placed[0]
 
 
 def without_record(tx: Transaction, row: JobRow) -> list[str]:
@@ -105,13 +117,20 @@ def described(
         status = StepStatus.RUNNING if name == _running(row) else StepStatus.INTERRUPTED
         if row.wait == Kind.SNOOZE and any(each.run == row.run for each in endings[name]):
             status = StepStatus.WAITING
-        found.append(StepInfo(name, Kind.STEP, status, status != StepStatus.INTERRUPTED))
+        step = StepInfo(name, Kind.STEP, status, status != StepStatus.INTERRUPTED)
+        found.append(_timed(snapshot, row, step) if status == StepStatus.RUNNING else step)
     shown = [_with_errors(row, redactor, each, endings[each.name]) for each in found]
     return sorted(shown, key=lambda each: each.status == StepStatus.EARLY)
 
 
 def _running(row: JobRow) -> str | None:
     return row.step if row.state == State.PROCESSING else None
+
+
+def _timed(snapshot: Snapshot, row: JobRow, step: StepInfo) -> StepInfo:
+    """No start is stored for a running step, so it counts from what came before it in the run."""
+    began = max(row.started_at or snapshot.now, step_rows.last_end(snapshot.tx, row.id, row.run))
+    return replace(step, started_at=to_datetime(began), duration=max(snapshot.now - began, 0))
 
 
 def _stored(

@@ -9,6 +9,7 @@ from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Diagnosis, JobSummary, Progress
 from stoker.error_info import ErrorInfo
 from stoker.redaction.job_redactor import JobRedactor
+from stoker.storage.queries import step_rows
 from stoker.storage.queries.job_rows import JobRow
 from stoker.values.states import State
 from stoker.values.text import trim
@@ -19,12 +20,12 @@ _LISTED_MESSAGE_LENGTH = 300
 
 def summaries(snapshot: Snapshot, rows: Sequence[JobRow]) -> list[JobSummary]:
     diagnoses, durations = diagnose(snapshot, rows), run_times(snapshot, rows)
-    shown = []
+    steps, shown = current_steps(snapshot, rows), []
     for row in rows:
         redactor = JobRedactor(snapshot.redactor, row.args)
         common = common_fields(snapshot, row, diagnoses.get(row.id))
         common["duration"] = durations.get(row.id)
-        common["step"] = current_step(redactor, row)
+        common["step"] = steps.get(row.id)
         shown.append(JobSummary(args=redactor.args(), error=listed_error(redactor, row), **common))
     return shown
 
@@ -42,11 +43,16 @@ def short_error(
     )
 
 
-def current_step(redactor: JobRedactor, row: JobRow) -> str | None:
-    if row.state == State.PROCESSING and row.step:
-        return redactor.text(row.step)
-    name = row.waits_for.partition(":")[2] if row.wait and row.waits_for else ""
-    return redactor.text(name) if name else None
+def current_steps(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, str]:
+    """The step or the wait that each job is in, if any."""
+    names = {row.id: row.step for row in rows if row.state == State.PROCESSING}
+    waits = step_rows.waits(snapshot.tx, [row.id for row in rows if row.wait])
+    names |= {job_id: record.name for job_id, record in waits.items()}
+    return {
+        row.id: JobRedactor(snapshot.redactor, row.args).text(name)
+        for row in rows
+        if (name := names.get(row.id))
+    }
 
 
 def common_fields(snapshot: Snapshot, row: JobRow, diagnosis: Diagnosis | None) -> dict[str, Any]:

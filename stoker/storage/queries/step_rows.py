@@ -3,8 +3,19 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, case, exists, func, literal, select, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Integer,
+    Select,
+    bindparam,
+    case,
+    exists,
+    func,
+    select,
+    tuple_,
+)
 
+from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.queue.steps import has_status, of_kind
 from stoker.storage.schema.parts import Id
 from stoker.storage.schema.queue import batches, events, jobs, steps
@@ -58,6 +69,18 @@ class Child(NamedTuple):
 _PLACE = func.coalesce(steps.c.position, LAST), steps.c.key
 _COLUMNS = steps.c[StepRow._fields[:-2]]
 _IS_OPEN_FAN_OUT = of_kind(Kind.FAN_OUT) & ~has_status(Status.DONE)
+_JOB_ID = bindparam("job_id", type_=Id)
+_ANY = select(exists().where(steps.c.job_id == _JOB_ID))
+
+
+def has_any(tx: Transaction, job_id: int) -> bool:
+    return bool(tx.fetch(_ANY, job_id=job_id)[0][0])
+
+
+def last_end(tx: Transaction, job_id: int, run: int) -> float:
+    """When this run last stored a step, or 0."""
+    query = select(func.max(steps.c.finished_at)).where(steps.c.job_id == job_id)
+    return tx.execute(query.where(steps.c.run == run, of_kind(Kind.STEP))).scalar() or 0
 
 
 def keys_after(tx: Transaction, job_id: int, place: tuple[Any, ...], count: int) -> list[str]:
@@ -107,11 +130,10 @@ def endings(
     tx: Transaction, job_id: int, count: int, names: Sequence[str] | None = None
 ) -> list[Ending]:
     """The latest runs that ended in one of these steps, or in any. They are oldest first."""
-    restart = select(func.coalesce(jobs.c.restarted_after, 0)).where(jobs.c.id == job_id)
-    named = events.c.step.is_not(None) if names is None else tx.among(events.c.step, names)
-    query = select(*events.c[Ending._fields[:-1]], events.c.run <= restart.scalar_subquery())
-    query = query.where(tx.dialect.leading(events.c.job_id, literal(job_id, Id)), named)
-    rows = tx.execute(query.order_by(events.c.job_id.desc(), events.c.id.desc()).limit(count))
+    query, given = _endings(tx.dialect), {"job_id": job_id, "count": count}
+    if names is None:
+        return list(map(Ending._make, tx.fetch(query, **given)))[::-1]
+    rows = tx.execute(query.where(tx.among(events.c.step, names)), **given)
     return list(map(Ending._make, rows))[::-1]
 
 
@@ -120,8 +142,11 @@ def waits(tx: Transaction, job_ids: Sequence[int]) -> dict[int, StepRow]:
     if not job_ids:
         return {}
     its_wait = steps.c.job_id == jobs.c.id, steps.c.key == jobs.c.waits_for
-    rows = tx.execute(select(jobs.c.id, *_COLUMNS).where(tx.among(jobs.c.id, job_ids), *its_wait))
-    return {row[0]: StepRow(*row[1:]) for row in rows}
+    # A fan-out's batch has its name with the job's secrets hidden.
+    shown = select(batches.c.name).where(batches.c.id == steps.c.batch_id).scalar_subquery()
+    query = select(jobs.c.id, func.coalesce(shown, steps.c.name), *_COLUMNS)
+    rows = tx.execute(query.where(tx.among(jobs.c.id, job_ids), *its_wait))
+    return {job_id: StepRow(*rest)._replace(name=name) for job_id, name, *rest in rows}
 
 
 def open_fan_outs(tx: Transaction, job_ids: Sequence[int], first: int = 0) -> dict[int, int]:
@@ -149,6 +174,15 @@ def waiting_parents(tx: Transaction, batch_ids: Sequence[int]) -> list[int]:
         ),
     )
     return list(tx.execute(query).scalars())
+
+
+@per_dialect
+def _endings(dialect: Dialect) -> Select[Any]:
+    restart = select(func.coalesce(jobs.c.restarted_after, 0)).where(jobs.c.id == _JOB_ID)
+    query = select(*events.c[Ending._fields[:-1]], events.c.run <= restart.scalar_subquery())
+    query = query.where(dialect.leading(events.c.job_id, _JOB_ID), events.c.step.is_not(None))
+    latest = query.order_by(events.c.job_id.desc(), events.c.id.desc())
+    return latest.limit(bindparam("count", type_=Integer))
 
 
 def _by_key(tx: Transaction, query: Select[Any], job_id: int, keys: Collection[str]) -> list[Any]:
