@@ -31,6 +31,8 @@ FIRST_USE = {"test_admission", "test_connections", "test_health", "test_sign_in"
 def pytest_collection_finish():
     """What the imports have made lives to the end, so the garbage collector can skip it."""
     gc.freeze()
+    # At the default of 700, collections take a tenth of this process's time.
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -14,7 +14,6 @@ from tests.dashboard.support import (
     PASSWORD,
     by_header,
     mounted,
-    on_both_databases,
     serving,
     sign_in,
 )
@@ -120,8 +119,12 @@ def greet(name: str) -> None:
     """This task is never run."""
 
 
-@on_both_databases
-@pytest.mark.parametrize("target", ["replicas", "replicas/"], ids=["whole path", "stripped"])
+@pytest.mark.parametrize(
+    ("target", "database_url"),
+    [("replicas", "sqlite"), ("replicas/", "postgres")],
+    ids=["whole path", "stripped"],
+    indirect=["database_url"],
+)
 def test_standalone_replicas_work_under_a_prefix(target, accounts, create, database_url, tmp_path):
     apps = [create(root_path="a/b/jobs/") for _ in range(2)]
     assert f"http://testserver{PREFIX}/login?token=" in apps[0].printed

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -18,9 +20,11 @@ def database_url(request):
 # Not for the whole session: while Playwright is open, no other test can start an event loop.
 @pytest.fixture(scope="module")
 def browser():
-    chromium = program("chromium", "chromium")
+    program("chromium", "chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(
+            executable_path=Path(__file__).with_name("chromium.sh")
+        )
         yield browser
         browser.close()
 

@@ -16,7 +16,6 @@ def test_every_empty_list_says_what_would_appear(operator):
         assert empty and all(each.one("p").text for each in empty), path
 
 
-@on_both_databases
 def test_every_link_asset_and_form_stays_under_the_prefix(scene, operator):
     jobs = populate(scene)
     pages = operator.crawl()

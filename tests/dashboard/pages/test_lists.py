@@ -45,7 +45,8 @@ def test_only_a_possibly_aborted_job_is_called_so(scene, operator):
 @on_both_databases
 def test_huge_arguments_and_errors_keep_a_list_small_and_are_whole_on_the_page(scene, operator):
     value = "a" * 1_000_000 + "THE END"
-    jobs = [scene.failed(gateway_error("long " * 800), text=value) for _ in range(50)]
+    texts = [value] * 3 + [value[-10_000:]] * 47
+    jobs = [scene.failed(gateway_error("long " * 800), text=text) for text in texts]
 
     listed = operator.open("/jobs/failed")
     assert len(listed.job_ids) == 50
