@@ -16,7 +16,7 @@ run: install
 
 # Tests start hundreds of processes that write no bytecode, and each would compile the source.
 compiled: install
-	$(BIN)/python -m compileall -q stoker dashboard
+	$(BIN)/python -m compileall -q stoker dashboard benchmarks/chaos benchmarks/harness
 
 # Most tests wait on real processes, so more of them than cores run at once.
 test: compiled

@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -27,6 +28,9 @@ WITH_TABLES = {
 }
 FIRST_USE = {"test_admission", "test_connections", "test_health", "test_sign_in", "test_startup"}
 
+# Each process that a test starts would search every installed package for Pydantic's plugins.
+os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
+
 
 def pytest_collection_finish():
     """What the imports have made lives to the end, so the garbage collector can skip it."""
@@ -50,6 +54,16 @@ def _no_outside_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith("STOKER_"):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _no_dashboard_left_polling():
+    """A mounted dashboard's thread runs until the app is collected, which may be never."""
+    yield
+    if background := sys.modules.get("stoker.dashboard.background"):
+        for dashboard in list(background._apps):
+            if thread := getattr(dashboard.state, "background", None):
+                thread.stop()
 
 
 @pytest.fixture(scope="session")

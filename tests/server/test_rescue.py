@@ -3,6 +3,8 @@
 import signal
 import time
 
+import pytest
+
 from tests.support import hanging
 from tests.support.hanging import Hanging, Neighbour, reaches, story
 from tests.support.machine import until
@@ -95,19 +97,25 @@ def test_with_default_settings_a_killed_servers_job_is_flagged_and_then_rescued(
     assert once.marks == ["start"]
 
 
-def test_a_job_that_hogs_its_process_far_past_the_timeout_is_never_taken_for_aborted(project):
+@pytest.mark.parametrize(
+    ("database_url", "ways"),
+    [("sqlite", ["holding the GIL", "spinning"]), ("postgres", ["holding the GIL"])],
+    ids=["sqlite", "postgres"],
+    indirect=["database_url"],
+)
+def test_a_job_that_hogs_its_process_far_past_the_timeout_is_never_taken_for_aborted(project, ways):
     tasks = project.define(TASKS, heartbeat_interval=0.1, aborted_after=1.5, server_timeout=1.6)
     project.server()
     project.server("--queues", "none")
-    jobs = [tasks.hogging.enqueue(8, holding_gil) for holding_gil in (True, False)]
+    jobs = [tasks.hogging.enqueue(8, how == "holding the GIL") for how in ways]
     codes = set()
     while diagnoses := [each for job in jobs if (each := tasks.app.admin.job(job.id).diagnosis)]:
         codes |= {each.code for each in diagnoses}
         time.sleep(0.1)
     assert "running" in codes
     assert "possibly_aborted" not in codes
-    assert [story(project, job) for job in jobs] == [["succeeded"]] * 2
-    assert len(project.marks("hogging")) == 2
+    assert [story(project, job) for job in jobs] == [["succeeded"]] * len(ways)
+    assert len(project.marks("hogging")) == len(ways)
 
 
 def test_a_frozen_server_loses_its_slots_and_its_late_results_are_dropped(project):

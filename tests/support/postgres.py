@@ -55,6 +55,12 @@ class Postgres:
     def pid(self):
         return int((self.directory / "postmaster.pid").read_text().split()[0])
 
+    @property
+    def _by_copying_files(self):
+        """Since version 15, the default is to log every page of a new database, which is slower."""
+        version = int((self.directory / "PG_VERSION").read_text())
+        return "STRATEGY FILE_COPY" if version >= 15 else ""
+
     def start(self):
         self._run("pg_ctl", "start", "-w", "-l", self.directory / "log", "-o", self._options)
 
@@ -81,7 +87,7 @@ class Postgres:
         """Give the URL of a new database, which is empty unless another's URL is given."""
         name = f"jobs_{next(self._numbers)}"
         template = f"TEMPLATE {copy_of.rpartition('/')[2]}" if copy_of else ""
-        self._execute(f"CREATE DATABASE {name} {template}")
+        self._execute(f"CREATE DATABASE {name} {template} {self._by_copying_files}")
         return self.url(name)
 
     def drop_database(self, url):

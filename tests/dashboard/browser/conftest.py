@@ -8,6 +8,8 @@ from tests.dashboard.pages.support import PREFIX
 from tests.dashboard.support import mounted, serving
 from tests.support.machine import program
 
+CHROMIUM = Path(__file__).with_name("chromium.sh")
+
 expect.set_options(timeout=30_000)
 
 
@@ -22,9 +24,7 @@ def database_url(request):
 def browser():
     program("chromium", "chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=Path(__file__).with_name("chromium.sh")
-        )
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
         yield browser
         browser.close()
 

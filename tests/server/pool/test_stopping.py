@@ -111,10 +111,17 @@ def test_the_apps_timeout_holds_unless_a_job_has_its_own(local):
     assert patient.job.wait(30) == "finished"
 
 
-def test_delete_and_requeue_stop_any_plain_job_before_they_apply(project):
+# The database only carries the request, so one job that obeys and one that must be killed suffice.
+@pytest.mark.parametrize(
+    ("database_url", "ways"),
+    [("sqlite", PLAIN), ("postgres", ["sleep", "swallowing"])],
+    ids=["sqlite", "postgres"],
+    indirect=["database_url"],
+)
+def test_delete_and_requeue_stop_any_plain_job_before_they_apply(project, ways):
     admin = project.define(hanging.TASKS, **SETTINGS).app.admin
     project.server()
-    runs = [Hanging(project, how) for how in PLAIN]
+    runs = [Hanging(project, how) for how in ways]
     ids = [run.started().job.id for run in runs]
     assert admin.requeue(ids).stopping == ids
     for run in runs:
@@ -122,7 +129,7 @@ def test_delete_and_requeue_stop_any_plain_job_before_they_apply(project):
         assert story(project, run.job) == ["requeued", "succeeded"]
         run.assert_stopped()
 
-    runs = [Hanging(project, how) for how in PLAIN]
+    runs = [Hanging(project, how) for how in ways]
     admin.delete([run.started().job.id for run in runs])
     for run in runs:
         reaches(run.job, "deleted")
