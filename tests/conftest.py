@@ -35,8 +35,8 @@ os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
 def pytest_collection_finish():
     """What the imports have made lives to the end, so the garbage collector can skip it."""
     gc.freeze()
-    # At the default of 700, collections take a tenth of this process's time.
-    gc.set_threshold(20_000)
+    # By default, collections take a tenth of the time. Full ones stay frequent, to close files.
+    gc.set_threshold(20_000, 2, 2)
 
 
 @pytest.hookimpl(tryfirst=True)
