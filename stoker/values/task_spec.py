@@ -21,18 +21,20 @@ _LONGEST_DEFAULT_DELAY = 3600
 #: A threaded job that cannot be interrupted waits this long for the other jobs of its worker.
 NEIGHBOUR_WAIT = 300.0
 
-#: For an option of Celery's: an option of ours, which says where the advice applies, and any
-#: advice other than to use that one.
+#: For an option of Celery's, or a misplaced one: an option of ours, which says where the advice
+#: applies, and any advice other than to use that one.
 _FROM_CELERY = {
     "autoretry_for": ("retry_on", ""),
     "bind": ("name", "Drop it and self, and call current_job()."),
     "countdown": ("delay", ""),
+    "debounce": ("name", "Give it to each job, as in task.using(unique=key, debounce=2)."),
     "default_retry_delay": ("backoff", ""),
     "eta": ("at", ""),
     "expires": ("name", "Give it to each job, as in task.using(expires=60)."),
     "headers": ("meta", ""),
     "ignore_result": ("name", "Drop it, and return None."),
     "max_retries": ("retries", ""),
+    "meta": ("name", "Give it to each job, as in task.using(meta={...})."),
     "rate_limit": ("rate", ""),
     "retry_backoff": ("backoff", ""),
     "soft_time_limit": ("timeout", ""),
