@@ -167,8 +167,9 @@ def test_every_way_to_make_a_job_sets_its_key(scene):
     by_name = scene.app.task_named("export").enqueue(tenant="d")
     scene.admin.add_recurring("nightly", export, every="1d", kwargs={"tenant": "e"})
     scheduled = scene.app.job(scene.admin.trigger_recurring("nightly"))
-    made = [*in_batch, corrected, by_name, scheduled, export.enqueue()]
-    assert [scene.admin.job(job.id).fair_key[2:] for job in made] == [*"abcde", "usual"]
+    by_form = scene.app.job(scene.admin.run_task("export", {"tenant": "f"}))
+    made = [*in_batch, corrected, by_name, scheduled, by_form, export.enqueue()]
+    assert [scene.admin.job(job.id).fair_key[2:] for job in made] == [*"abcdef", "usual"]
 
 
 @on_sqlite

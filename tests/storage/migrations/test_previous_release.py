@@ -71,6 +71,21 @@ def enqueue_workflow(first, then):
     return add_up.using(after=parents, queue=first).enqueue().id
 """
 )
+#: Only today's server has these tasks.
+NEWER_TASKS = """
+if hasattr(app, "limit"):
+    @app.task(queue="new", fair_key="{how}", limits=[app.limit("waits", concurrency=2)])
+    def waits(how: str):
+        job = current_job()
+        job.step("first", mark, "first step", how)
+        if how == "sleep":
+            job.sleep("nap", "1h")
+        elif how == "signal":
+            job.wait_for("yes")
+        elif how == "fan_out":
+            job.fan_out("parts", double.using(queue="nowhere"), [{"number": 1}])
+        return job.meta["tenant"]
+"""
 TODAY = str(ROOT)
 
 
@@ -87,7 +102,7 @@ def deploy(request, tmp_path_factory, previous_release):
     if request.param == "postgres":
         url = request.getfixturevalue("postgres").create_database()
     project = Project(directory, url)
-    project.define(TASKS)
+    project.define(TASKS + NEWER_TASKS)
     project.servers = [
         previous_release.server(project, *serving("old")),
         project.server(*serving("new")),
@@ -168,6 +183,35 @@ def test_the_old_release_leaves_new_actions_alone_and_reads_their_jobs(deploy, p
     history = "created deleted restored edited started succeeded 1"
     assert previous_release.run(deploy, script) == history
     assert not [server.output for server in deploy.servers if "Cannot" in server.output]
+
+
+def test_the_old_release_shows_and_changes_newer_kinds_of_job_and_loses_none(
+    deploy, previous_release
+):
+    admin, waits = deploy.module.app.admin, deploy.module.waits.using(meta={"tenant": "acme"})
+    jobs = [waits.enqueue(how) for how in ("sleep", "signal", "fan_out")]
+    jobs.append(waits.using(queue="nowhere", expires="1h").enqueue("expiring"))
+    ids, states = [job.id for job in jobs], ["scheduled", "awaiting", "awaiting", "enqueued"]
+    until(lambda: [admin.job(each).state for each in ids] == states)
+    script = f"""
+        from starlette.testclient import TestClient
+        from stoker.dashboard import User, create_dashboard
+        ids = {ids}
+        pages = ["", "batches", "tasks/{deploy.module.waits.name}"]
+        pages += [f"jobs/{{each}}" for each in [*ids, *{states}]]
+        client = TestClient(create_dashboard(app, authorize=lambda _: User("dana", "operator")))
+        assert {{client.get("/" + page).status_code for page in pages}} == {{200}}
+        assert double.using(queue="old").enqueue(1).wait(30)["release"] == release()
+        assert [app.admin.job(each).state for each in ids] == {states}
+        assert len(app.admin.delete(ids[2:]).changed) == 2
+        assert len(app.admin.requeue(ids).changed) == 4
+    """
+    previous_release.run(deploy, script)
+    until(lambda: [admin.job(each).state for each in ids] == ["succeeded", *states[1:]])
+    jobs[1].signal("yes")
+    admin.edit([job.id for job in admin.search("queue:nowhere", "enqueued")], queue="new")
+    assert [job.wait(30) for job in jobs] == ["acme"] * 4
+    assert sorted(deploy.marks("first step")) == ["expiring", "fan_out", "signal", "sleep"]
 
 
 def test_a_bulk_action_that_the_old_release_confirmed_is_finished(local, previous_release):
