@@ -5,6 +5,7 @@ import string
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Literal
+from zlib import crc32
 
 from stoker.errors import ArgumentError, ConfigurationError
 from stoker.redaction.redactor import DEFAULT_REDACTOR
@@ -30,7 +31,18 @@ def keys_of(
     if template is None:
         return None
     # "#" stands in for an empty key, which in storage means that a job has no key.
-    return [limit_key(template, text, defaults, option) or "#" for text in args]
+    keys = [limit_key(template, text, defaults, option) or "#" for text in args]
+    if option == "limit_key":
+        return keys
+    # Fair keys take turns in sorted order, so without a hash in front of them, a stream of ever
+    # higher ids would keep a round from ending. Neighbouring ids share a hash, since claims are
+    # quicker if their jobs lie side by side.
+    return [f"{crc32(key[:-1].encode()) & 0xFFFF:04x} {key}" for key in keys]
+
+
+def plain_fair_key(stored: str) -> str:
+    """A stored fair key without its hash."""
+    return stored.partition(" ")[2]
 
 
 def limit_key(

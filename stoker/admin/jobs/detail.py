@@ -15,6 +15,7 @@ from stoker.admin.views.steps import StepPage
 from stoker.errors import ArgumentError, NotFound
 from stoker.redaction.job_redactor import JobRedactor
 from stoker.serialization import meta
+from stoker.serialization.limit_keys import plain_fair_key
 from stoker.storage.queries import job_rows, step_rows
 from stoker.storage.queries.job_rows import JobRow, Relation
 from stoker.storage.queue import audit, run_reports
@@ -160,7 +161,7 @@ def _info(snapshot: Snapshot, row: JobRow) -> JobInfo:
         expires_at=optional_datetime(expiry_of(row)),
         unique_key=row.unique_key and redactor.text(row.unique_key),
         limit_key=row.limit_key and redactor.text(row.limit_key),
-        fair_key=row.fair_key and redactor.text(row.fair_key),
+        fair_key=row.fair_key and redactor.text(plain_fair_key(row.fair_key)),
         timeout=timeout,
         retries=retries,
         history=entries,

@@ -1,7 +1,7 @@
 """The order of fair lanes' jobs: within a priority, each key has one turn in each round.
 
-A lane's keys come in alphabetical order, after the last one that any server served. So a new key
-waits for less than a round, and nothing is stored for each key.
+A lane's keys come in the order of their hashes, after the last one that any server served. So a
+new key waits for less than a round, and nothing is stored for each key.
 """
 
 import heapq
