@@ -71,6 +71,8 @@ class CurrentJob(StepCalls):
     pending_error: BaseException | None = None
     #: True while its hooks are entered, before its own code runs.
     is_in_hooks = False
+    #: Whether its own code has enqueued a job outside any step.
+    has_enqueued = False
     is_threaded = False
     #: When the run began, on the monotonic clock.
     started = 0.0
@@ -103,8 +105,12 @@ class CurrentJob(StepCalls):
         return self.runtime.open_steps(self)
 
     def check_enqueue(self, task: str) -> None:
-        if not self.is_in_hooks and JobOptions.load(self.stored_options).has_waited:
+        """Refuse an enqueue that a run before a wait has made already."""
+        if self.is_in_hooks or (self.used_steps and self.used_steps.is_in_step):
+            return
+        if JobOptions.load(self.stored_options).enqueued_before_wait:
             self.steps.check_enqueue(task)
+        self.has_enqueued = True
 
     @property
     def due_at(self) -> datetime:

@@ -33,6 +33,7 @@ class Steps:
 
     #: The step that has been running longest.
     current: str | None = None
+    is_in_step = False
 
     async def step(
         self, name: str, function: Callable[..., Any], call: Callable[[], Any], is_async: bool
@@ -53,7 +54,7 @@ class Steps:
         return str(uuid4())
 
     def check_enqueue(self, task: str) -> None:
-        """Raise if an earlier run has made the enqueue that the job is making now."""
+        """Raise if the run has yet to reach the wait that ended the last one."""
 
     async def settle(self) -> None:
         """Wait for the steps that are still running beside one that has raised."""

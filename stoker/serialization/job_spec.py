@@ -32,8 +32,8 @@ class JobOptions(NamedTuple):
     trace: dict[str, str] | None = None
     #: The job whose fan-out made it.
     parent: int | None = None
-    #: Whether a wait has ended one of its runs, so that a later run may be replaying.
-    has_waited: bool | None = None
+    #: Whether a run has enqueued a job outside its steps, and then ended with a wait.
+    enqueued_before_wait: bool | None = None
     #: For a debounced job: the most seconds by which calls may push it back after its creation.
     debounce_max: float | None = None
     #: In its stored form, which `serialization/meta.py` reads.

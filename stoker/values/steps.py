@@ -63,6 +63,8 @@ class Wait(NamedTuple):
     at: float | None = None
     #: Its name with the job's secrets hidden, since a list of jobs does not know them all.
     shown: str = ""
+    #: Whether the run has enqueued a job outside its steps, which a replay would repeat.
+    follows_enqueue: bool = False
 
     @property
     def key(self) -> str:

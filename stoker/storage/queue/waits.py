@@ -38,8 +38,8 @@ def begin(job: LockedJob, run: Run) -> Transition:
         "losses": 0,
         "handling": min(job.handling, Isolation.OWN_PROCESS),
     }
-    if wait.kind != Kind.SNOOZE:
-        changes["options"] = JobOptions.load(run.options)._replace(has_waited=True).dump()
+    if wait.follows_enqueue:
+        changes["options"] = JobOptions.load(run.options)._replace(enqueued_before_wait=True).dump()
     state = State.SCHEDULED if is_timed else State.AWAITING
     message = _described(wait, until and humanise(until - run.finished_at))
     return Transition(job, state, "waiting", message, changes)

@@ -54,6 +54,10 @@ class RunSteps(Steps):
     def current(self) -> str | None:  # type: ignore[override]
         return next(iter(self._rules.running.copy().values()), None)
 
+    @property
+    def is_in_step(self) -> bool:  # type: ignore[override]
+        return bool(self._rules.running)
+
     async def step(
         self, name: str, function: Callable[..., Any], call: Callable[[], Any], is_async: bool
     ) -> Any:
@@ -148,8 +152,6 @@ class RunSteps(Steps):
         return str(UUID(bytes=hashlib.sha256(repr(parts).encode()).digest()[:16], version=4))
 
     def check_enqueue(self, task: str) -> None:
-        if _step_name.get() or self._rules.running:
-            return
         run_blocking(self._record("", False))
         if self._last_wait and self._last_wait not in self._rules.keys:
             raise StepError(
@@ -250,7 +252,8 @@ class RunSteps(Steps):
         self, kind: Kind, name: str, after: float | None = None, at: float | None = None
     ) -> Wait:
         shown = self._job.hide_secrets(name)
-        return Wait(kind.value, name, self._next_position(), after, at, shown)
+        position, has_enqueued = self._next_position(), self._job.has_enqueued
+        return Wait(kind.value, name, position, after, at, shown, has_enqueued)
 
     def _refuse_as_superseded(self) -> NoReturn:
         self._rules.refuse(f"This run was superseded: job {self._job.id} has moved on without it.")

@@ -45,7 +45,7 @@ MISTAKES = {
     "Snooze's delay": lambda job, _: snooze("soon"),
     "outside a step": lambda job, child: [child.enqueue(), job.sleep("a", 1)],
     "enqueued child outside": lambda job, child: [
-        job.run > 1 and child.app.admin.run_task("child"),
+        child.app.admin.run_task("child"),
         job.sleep("a", 1),
     ],
     "needs a function with @app.task": lambda job, _: job.fan_out("a", int, [{}]),
@@ -70,7 +70,7 @@ def test_each_mistake_fails_the_job_with_no_retry(app, jobs, monkeypatch):
         info = app.admin.job(job.id)
         assert (info.state, info.failures, info.error.type) == ("failed", 1, "StepError"), words
         assert words in info.error.message
-    assert app.admin.counts()["succeeded"] == 1
+    assert app.admin.counts()["succeeded"] == 2
 
 
 def test_what_only_looks_like_a_mistake_is_allowed(app, jobs):
@@ -100,3 +100,17 @@ def test_a_run_that_has_ended_can_make_no_step(app, jobs):
     jobs.run()
     with pytest.raises(Exception, match="has ended"):
         kept[0].step("b", pytest.fail)
+
+
+def test_a_job_that_skips_its_wait_once_woken_may_enqueue(app, jobs):
+    approved, child = [], app.task(lambda: None, name="child")
+
+    @app.task
+    def order():
+        if not approved:
+            current_job().wait_for("approval")
+        child.enqueue()
+
+    job, _ = order.enqueue(), jobs.run()
+    approved.append(job.signal("approval"))
+    assert (len(jobs.run()), job.state) == (2, "succeeded")
