@@ -59,8 +59,9 @@ class Steps:
     async def settle(self) -> None:
         """Wait for the steps that are still running beside one that has raised."""
 
-    def close(self) -> None:
-        """Refuse any further call, as the run has ended."""
+    def close(self) -> StepError | None:
+        """Refuse any further call. Give the error that must end the run, whatever else did."""
+        return None
 
 
 class StepCalls:

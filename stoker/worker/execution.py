@@ -201,8 +201,9 @@ class Executor:
     ) -> Failed | Waiting:
         job.runtime.exit_if_forked(job, error)
         finished, job.pending_error = time.monotonic(), None
-        if job.used_steps:
-            job.used_steps.close()
+        # A rerun would skip a step whose work is gone, so this counts even if the run was stopped.
+        if (undone := job.used_steps and job.used_steps.close()) and undone is not error:
+            undone.__context__, error = error, undone
         if endings.is_wait(error):
             try:
                 return Waiting(job.ticket, started, finished, endings.wait_of(error))
@@ -210,6 +211,7 @@ class Executor:
                 error = StepError(str(invalid)).with_traceback(error.__traceback__)
         # Whatever a job raises once it has been interrupted is a consequence of that.
         stopped = job.interrupted or (job.stopping and find_raised(error, Interrupted) is not None)
+        stopped &= not undone
         if self._registry.tracker and not stopped:
             self._registry.tracker.job_raised(job, error, decoded)
         described = astuple(tracebacks.describe(error, job.hide_secrets))

@@ -3,6 +3,8 @@
 import asyncio
 import sys
 import threading
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import NoReturn
 
 from stoker.errors import ArgumentError, StepError, Suspended
@@ -25,6 +27,8 @@ class Rules:
         self._suspended: tuple[Suspended, object] | None = None
         #: Once set, every call fails with it.
         self._refusal: str | None = None
+        #: Set once a rollback has undone the writes of a stored step.
+        self.undone: StepError | None = None
 
     @property
     def oldest_running(self) -> str | None:
@@ -58,6 +62,21 @@ class Rules:
         self._names.discard(name)
         self._raised[name] = None
         note_step(error, name)
+
+    def watching_sessions(self, name: str) -> AbstractContextManager[None]:
+        """A step may leave its commit to a hook. A rollback must then not pass unnoticed."""
+        if "sqlalchemy.orm" not in sys.modules:
+            return nullcontext()
+        from stoker.storage import orm_writes
+
+        return orm_writes.watching(partial(self._note_undone, name))
+
+    def _note_undone(self, name: str) -> None:
+        self._refusal = (
+            f'The step "{name}" is on record, but its writes were not committed, and a rollback '
+            "has undone them. Commit inside the step, and requeue this job from that step."
+        )
+        self._job.pending_error = self.undone = self.undone or StepError(self._refusal)
 
     def check_can_wait(self, name: str) -> None:
         self._check_no_step_runs(name)

@@ -77,7 +77,8 @@ class RunSteps(Steps):
                 self._rules.running[name] = self._job.hide_secrets(name)
                 began, token = time.monotonic(), _step_name.set(name)
                 try:
-                    value = await _result(name, call(), is_async)
+                    with self._rules.watching_sessions(name):
+                        value = await _result(name, call(), is_async)
                 finally:
                     _step_name.reset(token)
                 text = self._encode(name, function, value)
@@ -163,10 +164,11 @@ class RunSteps(Steps):
         while self._rules.running:
             await asyncio.sleep(0.01)
 
-    def close(self) -> None:
+    def close(self) -> StepError | None:
         self._rules.close()
         # The job and its steps refer to each other, and would keep their values until a collection.
         self._stored.records = {}
+        return self._rules.undone
 
     async def _record(
         self, key: str, is_async: bool, even_in_first_run: bool = False

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 
 import pytest
+from sqlalchemy import create_engine, orm, text
 
 from stoker import Snooze, current_job
 from stoker.worker.steps import fan_out, run
@@ -114,3 +115,54 @@ def test_a_job_that_skips_its_wait_once_woken_may_enqueue(app, jobs):
     job, _ = order.enqueue(), jobs.run()
     approved.append(job.signal("approval"))
     assert (len(jobs.run()), job.state) == (2, "succeeded")
+
+
+class Base(orm.DeclarativeBase): ...
+
+
+class Payment(Base):
+    __tablename__ = "payments"
+    id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+
+
+def add_in_savepoint(session):
+    with session.begin_nested():
+        session.add(Payment())
+
+
+@pytest.mark.parametrize(
+    ("work", "then", "error"),
+    [
+        (lambda s: s.add(Payment()), "raises", "StepError"),
+        (
+            lambda s: s.execute(text("INSERT INTO payments VALUES (1)")).rowcount,
+            "raises",
+            "StepError",
+        ),
+        (add_in_savepoint, "raises", "StepError"),
+        (lambda s: s.add(Payment()), "waits", None),
+        (lambda s: [s.add(Payment()), s.commit()], "raises", "OSError"),
+        (lambda s: s.scalar(text("SELECT 1")), "raises", "OSError"),
+    ],
+)
+def test_a_hooks_rollback_of_a_stored_step_is_noticed(app, jobs, work, then, error):
+    Base.metadata.create_all(engine := create_engine("sqlite://"))
+    session = orm.Session(engine)
+
+    @app.around_run
+    def transaction():
+        with session:
+            yield
+            session.commit()
+
+    @app.task(retries=0)
+    def order():
+        current_job().step("pay", work, session)
+        if then == "raises":
+            raise OSError
+        current_job().sleep("nap", 1)
+
+    job, _ = order.enqueue(), jobs.run(advance=2)
+    found = app.admin.job(job.id).error
+    assert (found and found.type) == error
+    engine.dispose()
