@@ -24,6 +24,7 @@ _MODES = ("plain", "threaded", "async")
 #: For each number of jobs at once: the steps of each, and the least ratio to DBOS.
 _AT_ONCE = {1: (3_000, 2), 20: (300, 3)}
 _FAIR_KEYS = 10_000
+_DRAINS = 5
 
 
 @contextmanager
@@ -133,16 +134,24 @@ def _drain(deployment: Deployment, task: str, count: int, tenants: int) -> float
 
 
 def _sleepers(runner: Runner, database: str) -> Figures:
-    jobs, half = runner.sizes.jobs, runner.sizes.backlog // 2
-    with _deployment(runner, database, 2 * jobs) as deployment:
-        alone = _drain(deployment, "unfair", jobs, 1)
-        with deployment.server():
-            for task in ("nap", "signalled"):
-                for _ in range(10):
-                    deployment.tasks[task].enqueue_many([{}] * (half // 10))
-            waiting = lambda: deployment.count("scheduled") + deployment.count("awaiting")  # noqa: E731
-            wait_until(lambda: waiting() >= half // 10 * 20, "the jobs to wait", 1, 1_800)
-        return {"Alone": alone, "Beside waiting jobs": _drain(deployment, "unfair", jobs, 1)}
+    jobs, tenth = runner.sizes.jobs, runner.sizes.backlog // 10
+    with (
+        _deployment(runner, database, _DRAINS * jobs) as empty,
+        _deployment(runner, database, _DRAINS * jobs) as full,
+    ):
+
+        def all_wait() -> bool:
+            return full.count("scheduled") + full.count("awaiting") == 10 * tenth
+
+        with full.server():
+            for task in ["signalled", *["nap"] * 9]:
+                full.tasks[task].enqueue_many([{}] * tenth)
+            wait_until(all_wait, "the jobs to wait", 1, 1_800)
+        rates = [
+            [_drain(each, "unfair", jobs, 1) for each in (empty, full)] for _ in range(_DRAINS)
+        ]
+    alone, beside = map(statistics.median, zip(*rates, strict=True))
+    return {"Alone": alone, "Beside waiting jobs": beside}
 
 
 def _fair(runner: Runner, database: str) -> Figures:

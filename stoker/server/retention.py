@@ -175,27 +175,20 @@ class _LeftBehind:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._table = self._after = 0
-        self._ready_at = self._wasted = 0.0
 
     def remove_some(self) -> bool:
-        """Return whether the pass goes on."""
-        if (started := time.monotonic()) < self._ready_at:
-            return False
+        """Return whether to go on at once. Stepping over rows that must stay is left for later."""
         with self._database.read() as tx:
             owner = retention.LEFT_BEHIND[self._table]
             missing, last = retention.missing_owners(tx, owner, self._after)
         if missing:
             with self._database.write() as tx:
                 last = retention.remove_owned(tx, missing)[-1]
-        elif last:
-            self._wasted += time.monotonic() - started
         self._after = last or 0
-        if last is None:
-            self._table = (self._table + 1) % len(retention.LEFT_BEHIND)
-        if self._table or self._after:
-            return True
-        self._ready_at, self._wasted = time.monotonic() + _rest_after(self._wasted), 0.0
-        return False
+        if last is not None:
+            return bool(missing)
+        self._table = (self._table + 1) % len(retention.LEFT_BEHIND)
+        return self._table > 0
 
 
 def _rest_after(wasted: float) -> float:

@@ -128,5 +128,8 @@ def test_steps_whose_job_an_older_release_has_removed_go_too(scene, monkeypatch)
         job.signal("go")
     with scene.writing() as tx:
         tx.execute(queue.jobs.delete().where(queue.jobs.c.id.in_([made[2].id, made[4].id])))
-    run_pass(Retention(scene.database, scene.app.settings).remove_records)
-    assert rows(scene.app, queue.steps) == 3
+    passes = Retention(scene.database, scene.app.settings)
+    # It pauses after the rows of the first two jobs, which stay.
+    for left in (5, 3):
+        run_pass(passes.remove_records)
+        assert rows(scene.app, queue.steps) == left

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from sqlalchemy import Double, Select, bindparam, exists, select, tuple_, update
+from sqlalchemy import Double, Select, bindparam, select, true, tuple_, update
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.maintenance.cursor import Cursor, Position, first_entry
@@ -35,10 +35,8 @@ _FIRST_SCHEDULED = first_entry(
 _FIRST_SCHEDULE = first_entry((schedules.c.app == bindparam("app")) & IN_USE, schedules.c.next_at)
 _FIRST_FINISHED_PARENT = first_entry(sql(NEWLY_FINISHED), jobs.c.id)
 _FIRST_STALE_LINK = first_entry(sql("stale"), dependencies.c.id)
-# Without links, the Awaiting jobs all wait for signals or fan-outs, and none for a result.
-_FIRST_AWAITING = first_entry(
-    in_state(State.AWAITING) & exists(select(dependencies.c.id)), *_LISTED
-)
+_FIRST_AWAITING = first_entry(in_state(State.AWAITING), *_LISTED)
+_FIRST_LINK = first_entry(true(), dependencies.c.id)
 _FIRST_TIMEOUT = first_entry(sql(MAY_TIME_OUT), steps.c.until, steps.c.job_id)
 _FIRST_EXPIRY = first_entry(sql(MAY_EXPIRE), jobs.c.expires_at, jobs.c.id)
 _FIRST_CLOSED_FAN_OUT = first_entry(sql(AWAITED_AND_FINISHED), batches.c.id)
@@ -77,6 +75,7 @@ class Poller:
         self._links = Cursor(_FIRST_STALE_LINK)
         self._failures = ChangeCursor()
         self._awaiting = Cursor(_FIRST_AWAITING)
+        self._any_link = Cursor(_FIRST_LINK)
         self._batches = OpenBatches(sweep_size)
         self._timeouts = Cursor(_FIRST_TIMEOUT)
         self._fan_outs = Cursor(_FIRST_CLOSED_FAN_OUT)
@@ -88,10 +87,12 @@ class Poller:
         self._scheduled.request(tx, until=self._until)
         for each in (self._parents, self._links, self._failures, self._awaiting, self._batches):
             each.request(tx)
-        for each in (self._timeouts, self._fan_outs, self._expiries):
+        for each in (self._timeouts, self._fan_outs, self._expiries, self._any_link):
             each.request(tx)
         operation_running = bulk_actions.any_running(tx)
         self._until = tx.now + _LOOK_AHEAD
+        # Without links, the Awaiting jobs all wait for signals or fan-outs, and none for a result.
+        has_continuations = all([self._awaiting.read(), self._any_link.read()])
         return DueWork(
             self._scheduled.read(tx.now),
             (self._schedules.read(tx.now) or [None])[0],
@@ -100,7 +101,7 @@ class Poller:
             (self._failures.read() or [None])[0],
             self._batches.read(tx.now),
             operation_running,
-            bool(self._awaiting.read()) or self._batches.follows_results,
+            has_continuations or self._batches.follows_results,
             self._timeouts.read(tx.now),
             (self._fan_outs.read() or [None])[0],
             self._expiries.read(tx.now),

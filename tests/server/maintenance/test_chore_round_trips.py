@@ -84,7 +84,7 @@ def test_children_are_released_in_a_few_round_trips(far, upkeep, proxy):
     server.finish("state = 'enqueued'")
     proxy.reset_counts()
     server.step()
-    assert proxy.round_trips <= 7 and len(proxy.statements) < 30
+    assert proxy.round_trips <= 7 and len(proxy.statements) < 35
     assert server.states() == {"succeeded": 40, "enqueued": 200}
 
 

@@ -125,6 +125,14 @@ def test_among_many_open_batches_a_poll_checks_those_that_changed(scene, upkeep,
     assert any(jobs[2000].id in poll()[0] for _ in range(3000 // open_batches.SWEEP_SIZE))
 
 
+def test_a_poll_reads_no_job_that_waits_for_a_signal(scene, upkeep):
+    scene.send.enqueue_many([{}] * 3000)
+    upkeep(scene).sql("UPDATE stoker_jobs SET state = 'awaiting', waits_for = 'signal:go'")
+    with scene.database.read() as tx, rows_read(tx) as read:
+        due = Poller().read(tx, "default")
+    assert not due.follows_results and read[0] < 100
+
+
 def test_a_batch_that_an_outside_failure_strands_closes_without_the_sweep(scene):
     outside = scene.send.enqueue()
     with scene.app.batch("stranded") as batch:
