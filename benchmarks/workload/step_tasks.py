@@ -30,8 +30,9 @@ async def work_async(count: int) -> tuple[float, float]:
 
 
 def warm_up(number: int, together: int) -> None:
-    """Keep a worker until that many have made a step."""
-    current_job().step("first", job_times.shared().start, number)
+    """Keep a worker until that many have made some steps."""
+    work(10)
+    job_times.shared().start(number)
     while (
         job_times.shared().started(range(number - number % together, number + together)) < together
     ):

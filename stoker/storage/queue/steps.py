@@ -139,7 +139,7 @@ def _store(dialect: Dialect, many: bool) -> Executable:
     # A lock on the job would slow each step, and make operators' actions skip a busy job. Without
     # one, a run that is superseded during this statement may still store, but never over a later.
     is_current = select(*values.values()).where(
-        dialect.leading(jobs.c.id, given["job_id"]),
+        dialect.leading(jobs.c.id, given["job_id"]) if many else jobs.c.id == given["job_id"],
         jobs.c.run == given["run"],
         has_state_unindexed(State.PROCESSING),
     )
