@@ -120,6 +120,12 @@ def has_state_unindexed(state: State) -> ColumnElement[Any]:
     return sql(f"{jobs.name}.state || '' = '{State(state)}'")
 
 
+def is_given(dialect: Dialect, column: ColumnElement[int] = jobs.c.id) -> ColumnElement[bool]:
+    """Match the ids from `bind_rows({"id": ids})`, in a statement that is built only once."""
+    ids = sa.select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
+    return dialect.among_selected(column, ids)
+
+
 def parameter(column: ColumnElement[Any]) -> ColumnElement[Any]:
     """Return a parameter named `given_<column>`, as an UPDATE reserves the column's own name."""
     return sa.bindparam(f"given_{column.name}", type_=column.type)

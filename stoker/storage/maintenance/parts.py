@@ -17,7 +17,7 @@ from stoker.storage.schema.causes import (
     parts,
 )
 from stoker.storage.schema.queue import events, jobs, meta, servers
-from stoker.storage.transaction import Transaction, sql
+from stoker.storage.transaction import Transaction, is_given, sql
 
 #: One step of enqueueing due retries can note this many changes, and the parts must keep up.
 PER_STEP = 2_000
@@ -152,9 +152,8 @@ def _take_backlog(tx: Transaction, newest: int) -> list[Change]:
 
 @per_dialect
 def _jobs(dialect: Dialect) -> Select[Any]:
-    given = select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
     columns = (*jobs.c[ChangedJob._fields[:-1]], sql("coalesce(preview, args)"))
-    return select(*columns).where(dialect.among_selected(jobs.c.id, given))
+    return select(*columns).where(is_given(dialect))
 
 
 @per_dialect

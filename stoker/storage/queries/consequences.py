@@ -9,7 +9,7 @@ from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.queue import restores
 from stoker.storage.queue.steps import HAS_STEPS
 from stoker.storage.schema.queue import batches, dependencies, jobs
-from stoker.storage.transaction import Transaction, has_state_unindexed, sql
+from stoker.storage.transaction import Transaction, has_state_unindexed, is_given, sql
 from stoker.values.states import Action, State
 
 
@@ -94,6 +94,5 @@ def awaiting_children(
 
 @per_dialect
 def _subjects(dialect: Dialect) -> Select[Any]:
-    given = select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
     columns = (*jobs.c[Subject._fields[:-3]], HAS_STEPS, _LACKS_PARENTS, jobs.c.state.label("was"))
-    return select(*columns).where(dialect.among_selected(jobs.c.id, given))
+    return select(*columns).where(is_given(dialect))

@@ -21,7 +21,7 @@ from stoker.error_info import ErrorInfo
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import batches, dependencies, events, jobs, logs
 from stoker.storage.schema.schedules import schedules
-from stoker.storage.transaction import Transaction, sql
+from stoker.storage.transaction import Transaction, is_given, sql
 from stoker.values.states import FINISHED, State
 from stoker.values.steps import Kind
 
@@ -247,8 +247,7 @@ def _by_id(tx: Transaction, columns: str, ids: Sequence[int]) -> list[Any]:
 
 @per_dialect
 def _rows(dialect: Dialect, columns: str) -> Select[Any]:
-    given = select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
-    return select(*_COLUMNS[columns]).where(dialect.among_selected(jobs.c.id, given))
+    return select(*_COLUMNS[columns]).where(is_given(dialect))
 
 
 @per_dialect

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Select, or_, select
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import jobs
-from stoker.storage.transaction import Transaction, sql
+from stoker.storage.transaction import Transaction, is_given, sql
 
 # These become wildcards, as they may be stored otherwise: JSON escapes some, and "ss" finds "ß".
 _UNCERTAIN = re.compile(r'(?i:ss)|[ßẞ"\\\x00-\x1f\x7f]')
@@ -89,9 +89,8 @@ def may_hold(dialect: Dialect, column: ColumnElement[Any], text: str) -> ColumnE
 
 @per_dialect
 def _contents(dialect: Dialect, places: bool) -> Select[Any]:
-    given = select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
     names = [name for name in Content._fields if places or name not in Content._field_defaults]
-    return select(*jobs.c[("id", *names)]).where(dialect.among_selected(jobs.c.id, given))
+    return select(*jobs.c[("id", *names)]).where(is_given(dialect))
 
 
 def _classes(text: str) -> list[str]:

@@ -12,7 +12,14 @@ from stoker.storage.migrations import HEAD
 from stoker.storage.queue import lanes
 from stoker.storage.queue.lanes import ORDER, EnqueuedJob, Range
 from stoker.storage.schema.queue import jobs, stacks
-from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, parameter, sql
+from stoker.storage.transaction import (
+    Transaction,
+    has_state_unindexed,
+    in_state,
+    is_given,
+    parameter,
+    sql,
+)
 from stoker.values.runs import Lane, Run
 from stoker.values.states import Isolation, State
 
@@ -192,12 +199,11 @@ def _claim(dialect: Dialect, by: _By, may_hold_key: bool, names_lanes: bool) -> 
 
 @per_dialect
 def _processing(dialect: Dialect) -> Executable:
-    given = select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
     stack_wanted = exists().where(
         stacks.c.job_id == jobs.c.id, stacks.c.run == jobs.c.run, stacks.c.taken_at.is_(None)
     )
     return select(jobs.c.id, jobs.c.run, jobs.c.stop_request, stack_wanted).where(
-        dialect.among_selected(jobs.c.id, given),
+        is_given(dialect),
         has_state_unindexed(State.PROCESSING),
         jobs.c.server_id == bindparam("server"),
     )

@@ -32,7 +32,7 @@ from stoker.storage.queue.batches import close_finished, reopen_batches
 from stoker.storage.queue.stale_links import RECHECKING_FAILURES, mark_stale
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import NEWLY_FINISHED, REVIVING, batches, dependencies, jobs
-from stoker.storage.transaction import Transaction, sql
+from stoker.storage.transaction import Transaction, is_given, sql
 from stoker.values.states import FINISHED, State, When
 
 _PER_STEP = 2_000
@@ -227,12 +227,12 @@ _STALE_LINKS = _locking_links(
 @per_dialect
 def _links_to_given(dialect: Dialect) -> Select[Any]:
     parent = dependencies.c.parent_id
-    return _locking_links(parent.is_not(None), _is_given(dialect, parent), _MAY_BE_REFRESHED)
+    return _locking_links(parent.is_not(None), is_given(dialect, parent), _MAY_BE_REFRESHED)
 
 
 @per_dialect
 def _given_jobs(dialect: Dialect) -> Select[Any]:
-    return select(jobs.c.id).where(_is_given(dialect, jobs.c.id))
+    return select(jobs.c.id).where(is_given(dialect))
 
 
 @per_dialect
@@ -241,7 +241,7 @@ def _batch_outcomes(dialect: Dialect) -> Select[Any]:
     free = batches.alias("free")
     outcome = select(free.c.outcome).where(free.c.id == batches.c.id)
     outcome = outcome.with_for_update(read=True, skip_locked=True)
-    return select(batches.c.id, outcome.scalar_subquery()).where(_is_given(dialect, batches.c.id))
+    return select(batches.c.id, outcome.scalar_subquery()).where(is_given(dialect, batches.c.id))
 
 
 @per_dialect
@@ -260,8 +260,4 @@ def _children(dialect: Dialect) -> Executable:
         has("failed"),
         has("succeeded"),
         case((has("unfinished"), "parent"), (has_stale, "stale link")),
-    ).where(_is_given(dialect, jobs.c.id))
-
-
-def _is_given(dialect: Dialect, column: ColumnElement[int]) -> ColumnElement[bool]:
-    return dialect.among_selected(column, select(dialect.rows({"id": jobs.c.id.type})[1]["id"]))
+    ).where(is_given(dialect))

@@ -19,7 +19,7 @@ from stoker.storage.queue import enqueue, tasks, transitions
 from stoker.storage.queue.transitions import Transition
 from stoker.storage.schema import queue as schema
 from stoker.storage.schema.queue import dependencies, events, jobs
-from stoker.storage.transaction import Transaction
+from stoker.storage.transaction import Transaction, is_given
 from stoker.values.states import State, When
 from stoker.values.stored_json import to_text
 
@@ -108,9 +108,6 @@ def _job(
 
 @per_dialect
 def _handlers(dialect: Dialect) -> Executable:
-    given = select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
     rules = schema.tasks.c
     handler = select(rules.on_failure).where(rules.name == jobs.c.task).scalar_subquery()
-    return select(jobs.c.id, handler, jobs.c.options).where(
-        dialect.among_selected(jobs.c.id, given), handler.is_not(None)
-    )
+    return select(jobs.c.id, handler, jobs.c.options).where(is_given(dialect), handler.is_not(None))

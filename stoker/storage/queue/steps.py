@@ -19,7 +19,7 @@ from sqlalchemy import (
 from stoker.storage.database import Database
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import jobs, steps
-from stoker.storage.transaction import Transaction, has_state_unindexed, sql
+from stoker.storage.transaction import Transaction, has_state_unindexed, is_given, sql
 from stoker.values.states import State
 from stoker.values.steps import Kind, Record, Status
 
@@ -111,9 +111,8 @@ def has_status(status: Status) -> ColumnElement[bool]:
 
 @per_dialect
 def _runs(dialect: Dialect) -> Select[Any]:
-    given = select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
     run = sql(f"CASE WHEN {has_state_unindexed(State.PROCESSING)} THEN {jobs.name}.run END")
-    return select(jobs.c.id, run).where(dialect.among_selected(jobs.c.id, given))
+    return select(jobs.c.id, run).where(is_given(dialect))
 
 
 @per_dialect

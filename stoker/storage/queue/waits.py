@@ -8,7 +8,7 @@ harm: it replays its steps, and waits again.
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, exists, select, tuple_, update
+from sqlalchemy import Executable, exists, select, tuple_, update
 
 from stoker.serialization.job_spec import JobOptions
 from stoker.storage.dialects.base import Dialect, per_dialect
@@ -17,7 +17,7 @@ from stoker.storage.queue.batches import HAS_ENDED
 from stoker.storage.queue.steps import has_status
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import AWAITED_AND_FINISHED, MAY_TIME_OUT, batches, jobs, steps
-from stoker.storage.transaction import Transaction, has_state_unindexed, sql
+from stoker.storage.transaction import Transaction, has_state_unindexed, is_given, sql
 from stoker.values.runs import Run
 from stoker.values.states import Isolation, State
 from stoker.values.steps import Kind, Status, Wait
@@ -131,11 +131,6 @@ def _described(wait: Wait, length: object) -> str:
     return f'Waits for the children of "{name}".'
 
 
-def _given(dialect: Dialect) -> ColumnElement[bool]:
-    ids = select(dialect.rows({"id": jobs.c.id.type})[1]["id"]).correlate(None)
-    return dialect.among_selected(jobs.c.id, ids)
-
-
 _IS_ITS_WAIT = (steps.c.job_id == jobs.c.id) & (steps.c.key == jobs.c.waits_for)
 _IS_READY = (
     has_state_unindexed(State.AWAITING)
@@ -152,12 +147,12 @@ _IS_READY = (
 
 @per_dialect
 def _ready(dialect: Dialect) -> Executable:
-    return select(jobs.c.id).where(_given(dialect), _IS_READY)
+    return select(jobs.c.id).where(is_given(dialect), _IS_READY)
 
 
 @per_dialect
 def _await_batches(dialect: Dialect) -> Executable:
-    awaited = select(steps.c.batch_id).where(_given(dialect), _IS_ITS_WAIT)
+    awaited = select(steps.c.batch_id).where(is_given(dialect), _IS_ITS_WAIT)
     chosen = dialect.among_selected(batches.c.id, awaited)
     return update(batches).where(chosen).values(awaited=sql("true"))
 
