@@ -66,7 +66,10 @@ def test_an_order_goes_through_each_kind_of_wait(app, jobs, is_async):
     job = app.task(awaiting if is_async else plain, rescues=0).enqueue()
     assert (jobs.run(advance="59m"), job.state) == ([job], "scheduled")
     assert (jobs.run(advance="2m"), job.state) == ([job], "awaiting")
-    job.signal(" Approval", {"by": "ops"})
+    if is_async:
+        asyncio.run(job.signal_async(" Approval", {"by": "ops"}))
+    else:
+        job.signal(" Approval", {"by": "ops"})
     assert len(jobs.run()) == 5
     assert job.wait() == [{"by": "ops"}, ["0", "1", "2"]]
     assert (charged, ended, app.admin.job(job.id).failures) == ([1], [1, 2, 3, 4], 0)
