@@ -19,12 +19,12 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_every_benchmark_module_that_needs_no_other_queue_library_imports(tmp_path, monkeypatch):
-    needs_a_library = {f"with_{library}" for library in REQUIREMENTS}
+    needs_a_library = tuple(f"with_{library}" for library in REQUIREMENTS)
     paths = [path.relative_to(ROOT) for path in ROOT.glob("benchmarks/**/*.py")]
     modules = [
         ".".join(path.with_suffix("").parts).removesuffix(".__init__")
         for path in paths
-        if ".local" not in path.parts and path.stem not in needs_a_library
+        if ".local" not in path.parts and not path.stem.startswith(needs_a_library)
     ]
     assert "benchmarks.suites.peers" in modules
     # Some modules create an app when they are imported, so they get a process of their own.
