@@ -10,7 +10,7 @@ from uuid import UUID
 
 from stoker.errors import ArgumentError
 from stoker.redaction.redactor import DEFAULT_REDACTOR, Redactor
-from stoker.serialization.limit_keys import keys_of
+from stoker.serialization.limit_keys import key_version, keys_of
 from stoker.values.states import UniqueUntil, When, parse_enum
 from stoker.values.task_spec import MAX_COUNT, TaskSpec, time_limit, whole_number
 from stoker.values.text import queue_name, storable_key
@@ -112,6 +112,8 @@ class EncodedArguments:
     fair_keys: list[str] | None = None
     #: Each job's stored meta, which joins its options when it is written.
     metas: list[str | None] | None = None
+    #: That of the limit keys. Without it, a server makes them again before it starts the jobs.
+    key_version: int | None = None
 
     @classmethod
     def of(
@@ -127,7 +129,8 @@ class EncodedArguments:
         fallback = defaults()
         limit_keys = keys_of(task.limit_key, "limit_key", args, fallback)
         fair_keys = keys_of(task.fair_key, "fair_key", args, fallback)
-        return cls(args, limit_keys, None, redactor, fair_keys)
+        version = key_version(task.limit_key, fallback) if task.limit_key else None
+        return cls(args, limit_keys, None, redactor, fair_keys, None, version)
 
     def options(self, job_spec: JobSpec) -> list[str | None]:
         """Each job's dumped options."""

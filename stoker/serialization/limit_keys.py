@@ -40,6 +40,12 @@ def keys_of(
     return [f"{crc32(key[:-1].encode()) & 0xFFFF:04x} {key}" for key in keys]
 
 
+def key_version(template: str, defaults: Mapping[str, Any]) -> int:
+    """A number that changes if the same arguments may give another limit key."""
+    used = [defaults.get(path[0]) for _, path in _pieces(template, "limit_key") if path]
+    return crc32(ascii((template, used)).encode()) >> 1
+
+
 def plain_fair_key(stored: str) -> str:
     """A stored fair key without its hash."""
     return stored.partition(" ")[2]

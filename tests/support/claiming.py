@@ -21,7 +21,8 @@ class Claims:
         self.database = Database(proxy.route(url), migrate=False) if proxy else scene.database
         self._proxy = proxy
         self.server = scene.server()
-        self.planner = Planner(self.database, scene.app.registry.specs(), queues)
+        registry = scene.app.registry
+        self.planner = Planner(self.database, registry.specs(), queues, registry.tasks)
 
     def claim(self, free=10, *, prefetch=0, growth=0, durations=None):
         budgets = {Group(mode): Budget(free, 1.0, prefetch, has_worker=True) for mode in Mode}

@@ -14,6 +14,7 @@ from functools import cache, partial
 from itertools import chain
 
 from stoker.errors import StorageError
+from stoker.runtime.definition import Definition
 from stoker.server.claiming.blocked import Block
 from stoker.server.claiming.capacity import Capacity, Cost
 from stoker.server.claiming.costs import Estimator
@@ -70,7 +71,11 @@ class Planner:
     """It keeps what one claim learns for the next. One thread at a time may use it."""
 
     def __init__(
-        self, database: Database, specs: Mapping[str, TaskSpec], queues: Sequence[str]
+        self,
+        database: Database,
+        specs: Mapping[str, TaskSpec],
+        queues: Sequence[str],
+        definitions: Mapping[str, Definition] = {},
     ) -> None:
         self.heads = HeadReader(specs, queues)
         self._database = database

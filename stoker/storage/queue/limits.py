@@ -95,7 +95,8 @@ def allowances_of(
     # A task with no `limit_key` also counts the permits that were taken under keys.
     unkeyed = [each for each in wanted if specs[each.task].limit_key is None]
     request = request_permits(tx, wanted, unkeyed, as_of)
-    jobs = Counter((task, key_of(specs[task], key)) for _, task, key in running() if task in specs)
+    rows = (row[1:3] for row in running())
+    jobs = Counter((task, key_of(specs[task], key)) for task, key in rows if task in specs)
     used, found = request(), {}
     for task, spec in specs.items():
         for key in keys[spec]:

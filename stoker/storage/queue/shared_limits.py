@@ -110,7 +110,7 @@ def request_allowances(
         )
 
     def read() -> dict[str, Allowance]:
-        jobs, used = Counter(task for _, task, _ in running()), request()
+        jobs, used = Counter(task for _, task, *_ in running()), request()
         return {each.limit.name: allowance(each, used, jobs) for each in shared}
 
     return read
