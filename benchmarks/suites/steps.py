@@ -63,7 +63,7 @@ def _steps(runner: Runner, database: str, delay: float = 0) -> Figures:
                 figures[f"{jobs} at once, Stoker {mode}"] = jobs * count / seconds
         for mode in ("plain", "async") if matches("dbos", runner.contenders) else ():
             with runner.backends.fresh(database) as url, delayed(url, delay) as route:
-                module = [DBOS.python, "-m", "benchmarks.libraries.with_dbos"]
+                module = [DBOS.python, "-m", "benchmarks.libraries.with_dbos_steps"]
                 printed = output([*module, route.url, mode, str(jobs), str(count)], {})
             figures[f"{jobs} at once, DBOS {mode}"] = float(printed.split()[-1])
     return figures
