@@ -198,4 +198,5 @@ def _concatenate(parts: list[EncodedArguments]) -> EncodedArguments:
         parts[0].redactor,
         [key for part in parts for key in part.fair_keys or ()] or None,
         metas if any(metas) else None,
+        parts[0].key_version if len({part.key_version for part in parts}) == 1 else None,
     )

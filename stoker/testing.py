@@ -82,7 +82,7 @@ class Sandbox:
         self._has_loop = False
         self._executor = _SandboxExecutor(app.registry, self._run_on_loop)
         self._specs = app.registry.specs()
-        self._planner = Planner(self._database, self._specs, ())
+        self._planner = Planner(self._database, self._specs, (), app.registry.tasks)
         with self._database.write() as tx:
             self._server = register(tx, "test", app)
         app.producer.poller = _ImmediatePoller(app, self._server.id)

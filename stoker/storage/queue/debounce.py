@@ -21,7 +21,7 @@ from stoker.values.states import State, UniqueUntil
 _RELEASE_KEY_AFTER = 1.0
 #: The columns that the newest call decides, as they are if it leaves them out.
 _REPLACED = {"rank": 0} | dict.fromkeys(
-    ("args", "preview", "limit_key", "fair_key", "options", "expires_at")
+    ("args", "preview", "limit_key", "key_version", "fair_key", "options", "expires_at")
 )
 
 

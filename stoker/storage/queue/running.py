@@ -16,7 +16,7 @@ from stoker.values.states import State
 #: The database's clock may slip back by this many seconds without its being noticed.
 CLOCK_SLIP = 0.2
 
-#: The id, task and stored limit key of each Processing job. The call waits for the reply.
+#: The id, task, limit key and key version of each Processing job. The call waits for the reply.
 Running = Callable[[], list[tuple[Any, ...]]]
 
 
@@ -57,7 +57,7 @@ class RunningJobs:
             self._seen.clear()
             rows = request_running(tx, tasks)()
         ids = defaultdict(list)
-        for job_id, task, _ in rows:
+        for job_id, task, *_ in rows:
             ids[task].append(job_id)
         overlap = CLOCK_SLIP + 3 * (time.monotonic() - began)
         for task in locked.intersection(tasks):
@@ -86,7 +86,7 @@ def _running(dialect: Dialect) -> Executable:
         dialect.among_selected(jobs.c[name], select(column).correlate(None))
         for name, column in given.items()
     )
-    found = select(jobs.c.id, jobs.c.task, jobs.c.limit_key)
+    found = select(jobs.c.id, jobs.c.task, jobs.c.limit_key, jobs.c.key_version)
     claimed_since = jobs.c.listed_at >= bindparam("since", type_=Double)
     return union(
         found.where(in_state(State.PROCESSING), claimed_since, of_tasks),

@@ -113,6 +113,8 @@ jobs = serial_table(
     # JSON: a run's number, and then the jobs for which that run is in `Job.wait()`.
     Column("blocked_on", Text),
     Column("fair_key", Name),
+    # Which template and defaults made `limit_key`, if that is known. See `claiming/key_updates.py`.
+    Column("key_version", Integer),
     partial_index("stoker_jobs_lanes", "queue task handling rank due_at id", ENQUEUED),
     partial_index("stoker_jobs_listed", "state listed_at id", NOT_ENQUEUED),
     partial_index("stoker_jobs_keyed", "queue task handling limit_key rank due_at id", KEYED),
@@ -284,7 +286,25 @@ tasks = Table(
     Column("failed_retention", Double),
 )
 
+# Task names that an app took by enqueueing, while none of its servers was running.
+reservations = keyed_table(
+    "stoker_reservations",
+    key("task"),
+    required("app", Text),
+    required("at", Double),
+    # How many jobs the task had then, in any state.
+    required("jobs", BigInteger),
+)
+
 # `kind` is 'queue' or 'task'.
 pauses = keyed_table(
-    "stoker_pauses", key("kind"), key("name"), required("at", Double), required("actor", Text)
+    "stoker_pauses",
+    key("kind"),
+    key("name"),
+    required("at", Double),
+    required("actor", Text),
+    # Since when release 0.1.0 must not run this task, whether or not an operator has paused it.
+    Column("reserved_at", Double),
 )
+#: The actor of a pause that only that release obeys. Its pages say "paused by" and then this.
+RESERVER = "Stoker 0.2 (its jobs use features that 0.1.0 lacks)"
