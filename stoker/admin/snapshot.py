@@ -16,7 +16,7 @@ from stoker.settings import Settings
 from stoker.storage import alerts
 from stoker.storage.maintenance import rollups
 from stoker.storage.queries import stats, summaries, upkeep
-from stoker.storage.queue import servers, shared_limits, tasks
+from stoker.storage.queue import reserved_tasks, servers, shared_limits, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import FailingStep, Liveness, ServerRecord
 from stoker.values.states import State
@@ -89,8 +89,15 @@ class Snapshot:
 
     @cached_property
     def tasks_by_server(self) -> dict[int, set[str]]:
-        """For each live server, the tasks whose code it has."""
-        return tasks.by_server(self.tx, [server.id for server in self.alive])
+        """For each live server, the tasks that it can run."""
+        found = tasks.by_server(self.tx, [server.id for server in self.alive])
+        old = [server.id for server in self.alive if server.revision is None]
+        return found | {each: found[each] - self.reserved_tasks for each in old}
+
+    @cached_property
+    def reserved_tasks(self) -> set[str]:
+        """The tasks that servers of release 0.1.0 do not run."""
+        return reserved_tasks.reserved(self.tx)
 
     @cached_property
     def limit_definitions(self) -> dict[str, list[shared_limits.SharedLimit]]:

@@ -19,7 +19,7 @@ from stoker.server.retention import Retention
 from stoker.server.roll_ups import RollUps
 from stoker.settings import Settings
 from stoker.storage.database import Database
-from stoker.storage.maintenance import due_work, scheduler, schedules
+from stoker.storage.maintenance import due_work, repairs, scheduler, schedules
 from stoker.storage.maintenance.due_work import DueWork, Poller
 from stoker.storage.maintenance.pacing import Pace
 from stoker.storage.queries import job_rows
@@ -52,6 +52,8 @@ _RETRY_AFTER = 0.5
 #: A server that sees the clock go back by more than this many seconds checks its schedules.
 _CLOCK_STEP = 1.0
 _CLOCK_CHECK_INTERVAL = 600
+#: A transaction may commit this many seconds after the time that it stores.
+_LATE_COMMIT = 60
 _DUE_WORK = "keep up with due work"
 _CHECK_CLOCK = "check the schedules' due times"
 
@@ -122,6 +124,7 @@ class Maintenance:
         # Jobs lose their server, and schedules their declaration, only when the servers change.
         self._server_ids: set[int] = set()
         self._orphans_pace, self._undeclared_pace = Pace(), Pace()
+        self._repaired_until, self._may_need_repairs = 0.0, True
         # The loop hands these to the thread.
         self._server: ServerRecord | None = None
         self._changed, self._wake, self._stopped = (threading.Event() for _ in range(3))
@@ -156,6 +159,7 @@ class Maintenance:
         periodic: dict[str, Callable[[ServerRecord], float]] = {
             _DUE_WORK: self._do_due_work,
             "rescue lost jobs": self._rescue,
+            "repair what Stoker 0.1.0 did": self._repair,
             "update the charts": lambda _: self._roll_ups.save(),
             "update the schedules": self._update_schedules,
             _CHECK_CLOCK: self._bring_back_schedules,
@@ -217,8 +221,9 @@ class Maintenance:
     def _rescue(self, server: ServerRecord) -> float:
         with self._database.read() as tx:
             expiry_times, orphans = servers.expiry_times(tx, server.id), False
+            self._may_need_repairs |= any(other.revision is None for other, _ in expiry_times)
             if (ids := {other.id for other, _ in expiry_times}) != self._server_ids:
-                self._server_ids = ids
+                self._server_ids, self._may_need_repairs = ids, True
                 self._orphans_pace.reset()
                 self._undeclared_pace.reset()
             if self._orphans_pace.is_ready:
@@ -246,6 +251,15 @@ class Maintenance:
                     servers.end_stalled_claims(tx, other)
             return _POLL_INTERVAL
         return min([self._settings.heartbeat_interval, *(wait for _, wait in expiry_times)])
+
+    def _repair(self, _server: ServerRecord) -> float:
+        if self._may_need_repairs:
+            with self._database.read() as tx:
+                job_ids, now = repairs.find(tx, self._repaired_until), tx.now
+            if job_ids:
+                self._database.write_with_retry(partial(repairs.repair, job_ids=job_ids))
+            self._repaired_until, self._may_need_repairs = now - _LATE_COMMIT, False
+        return self._settings.heartbeat_interval
 
     def _update_schedules(self, server: ServerRecord) -> float:
         with self._database.read() as tx:

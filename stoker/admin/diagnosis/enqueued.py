@@ -78,7 +78,11 @@ def unserved(snapshot: Snapshot, queue: str, task: str) -> Diagnosis | None:
         return Diagnosis(Code.UNSERVED_QUEUE, sentence, remedy, (links.queue(queue),), True)
     sentence = f"No server that listens on {queue} knows the task {task}."
     remedy = "Deploy the code that defines it, or name its module in include=."
-    if other_name := _same_by_another_import(snapshot, queue, task):
+    has_only_old_servers = all(each.revision is None for each in snapshot.servers_for(queue))
+    if has_only_old_servers and task in snapshot.reserved_tasks:
+        sentence = f"The jobs of {task} use features that Stoker 0.1.0 lacks."
+        remedy = f"Upgrade a server that listens on {queue}."
+    elif other_name := _same_by_another_import(snapshot, queue, task):
         remedy = (
             f"A server knows {other_name}. If that is the same function, it is imported by another "
             "name here: run the script with python -m, or give the task name=."

@@ -24,7 +24,7 @@ from stoker.serialization.job_spec import EncodedArguments, JobSpec
 from stoker.serialization.payload import PREVIEW_LENGTH, preview
 from stoker.storage.database import Database
 from stoker.storage.dialects.base import Dialect, per_dialect
-from stoker.storage.queue import debounce, links, step_size, unique_keys
+from stoker.storage.queue import debounce, links, reserved_tasks, step_size, unique_keys
 from stoker.storage.schema.queue import jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.states import Isolation, UniqueUntil
@@ -69,6 +69,7 @@ class NewJobs:
 
     def add(self, tx: Transaction) -> list[int]:
         """Return the ids of the jobs that were created. A duplicate is left out."""
+        reserved_tasks.reserve(tx, _to_reserve(self._groups))
         links.lock_parents(tx, self._parent_jobs, self._parent_batches)
         statement = _insert(tx.dialect, tuple(self._shared), tuple(self._varying))
         shared, ids = self._shared | tx.dialect.clock(), list[int]()
@@ -104,6 +105,8 @@ def enqueue(
 ) -> Added:
     """Create the jobs in one transaction: our own, or that of the caller's connection."""
     is_single = len(encoded.args) == 1 and job_spec.after is None
+    if is_single and _needs_reserving(job_spec, encoded):
+        is_single = reserved_tasks.check(database, job_spec.task)
     if connection and is_single and job_spec.unique_key is None:
         insert = _single_insert(database.dialect, job_spec, encoded)
         return Added([database.callers.insert(connection, *insert)])
@@ -123,6 +126,7 @@ def enqueue(
 def add_jobs(tx: Transaction, job_spec: JobSpec, encoded: EncodedArguments) -> Added:
     if len(encoded.args) > 1:
         return Added(NewJobs([(job_spec, encoded)]).add(tx))
+    reserved_tasks.reserve(tx, _to_reserve([(job_spec, encoded)]))
     if parents := job_spec.after:
         links.lock_parents(tx, parents.jobs, parents.batches)
     added = _add_one(tx, job_spec, encoded)
@@ -169,6 +173,14 @@ def _add_one(tx: Transaction, job_spec: JobSpec, encoded: EncodedArguments) -> A
         # If the duplicate has started or finished meanwhile, its key is free, so insert again.
         if not debounced and (job_id := unique_keys.locked_holder(tx, key)):
             return Added([job_id], duplicate=True)
+
+
+def _needs_reserving(job_spec: JobSpec, encoded: EncodedArguments) -> bool:
+    return bool(encoded.metas or job_spec.expires_in or job_spec.expires_at)
+
+
+def _to_reserve(groups: Sequence[tuple[JobSpec, EncodedArguments]]) -> set[str]:
+    return {job_spec.task for job_spec, encoded in groups if _needs_reserving(job_spec, encoded)}
 
 
 def _key(job_spec: JobSpec) -> unique_keys.Key:

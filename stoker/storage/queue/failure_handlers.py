@@ -23,6 +23,8 @@ from stoker.storage.transaction import Transaction, is_given
 from stoker.values.states import State, When
 from stoker.values.stored_json import to_text
 
+#: It begins the sentence that the history of each failed job gets.
+NOTE = "on_failure enqueued job"
 _LINK = {"condition": When.FAILED, "outcome": "failed", "stale": False}
 
 
@@ -48,7 +50,7 @@ def apply(tx: Transaction, planned: Sequence[Transition], found: Found) -> None:
     """Apply the transitions, and enqueue a handler for each that is a job's last failure."""
     handlers = found()
     failed = {t.job.id: handlers[t.job.id] for t in planned if t.job.id in handlers and _is_last(t)}
-    notes = _enqueue(tx, failed) if failed else {}
+    notes = enqueue_for(tx, failed)
     transitions.apply(
         tx,
         [
@@ -65,8 +67,10 @@ def _is_last(transition: Transition) -> bool:
     return transition.state == State.FAILED or is_discarded
 
 
-def _enqueue(tx: Transaction, failed: dict[int, Handler]) -> dict[int, str]:
+def enqueue_for(tx: Transaction, failed: dict[int, Handler]) -> dict[int, str]:
     """Return a sentence for the history of each failed job."""
+    if not failed:
+        return {}
     declared = {name: tasks.declaration(tx, name) for name in {h.task for h in failed.values()}}
     new = [_job(job_id, handler, declared[handler.task]) for job_id, handler in failed.items()]
     ids = dict(zip(failed, (each.ids[0] for each in enqueue.add_each(tx, new)), strict=True))
@@ -84,10 +88,7 @@ def _enqueue(tx: Transaction, failed: dict[int, Handler]) -> dict[int, str]:
             for parent, child in ids.items()
         ],
     )
-    return {
-        parent: f"on_failure enqueued job {child} ({failed[parent].task})."
-        for parent, child in ids.items()
-    }
+    return {parent: f"{NOTE} {child} ({failed[parent].task})." for parent, child in ids.items()}
 
 
 def _job(

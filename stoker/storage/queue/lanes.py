@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Double, Executable, Select, select, text
 
 from stoker.storage.dialects.base import Dialect, Reply, per_dialect
-from stoker.storage.schema.queue import ENQUEUED, HAS_FAIR_KEY, KEYED, jobs
+from stoker.storage.schema.queue import ENQUEUED, HAS_FAIR_KEY, KEYED, RESERVER, jobs
 from stoker.storage.transaction import Transaction, sql
 from stoker.values.runs import Lane
 
@@ -23,6 +23,7 @@ class EnqueuedJob(NamedTuple):
     id: int
     limit_key: str | None = None
     fair_key: str | None = None
+    key_version: int | None = None
 
 
 class Range(NamedTuple):
@@ -56,9 +57,12 @@ class Timing(NamedTuple):
 Found = Callable[[], dict[Lane, list[EnqueuedJob]]]
 
 IN_LANE = f"{ENQUEUED} AND queue = given.queue AND task = given.task AND handling = given.handling"
-IS_OPEN = """
-    NOT EXISTS (SELECT 1 FROM stoker_pauses WHERE kind = 'queue' AND name = {lane}.queue)
-    AND NOT EXISTS (SELECT 1 FROM stoker_pauses WHERE kind = 'task' AND name = {lane}.task)
+IS_OPEN = f"""
+    NOT EXISTS (SELECT 1 FROM stoker_pauses WHERE kind = 'queue' AND name = {{lane}}.queue)
+    AND NOT EXISTS (
+        SELECT 1 FROM stoker_pauses
+        WHERE kind = 'task' AND name = {{lane}}.task AND actor <> '{RESERVER}'
+    )
     AND EXISTS (
         SELECT 1 FROM stoker_servers
         WHERE id = :server AND ended_at IS NULL AND command IS NULL
@@ -221,7 +225,7 @@ def _next_key_heads(dialect: Dialect) -> Executable:
 
 def _as_heads(reply: Reply) -> Callable[[], list[Head]]:
     return lambda: [
-        Head(Lane._make(row[:3]), EnqueuedJob._make(row[3:8]), row[8]) for row in reply.rows()
+        Head(Lane._make(row[:3]), EnqueuedJob._make(row[3:9]), row[9]) for row in reply.rows()
     ]
 
 
@@ -229,7 +233,7 @@ def _by_lane(reply: Reply) -> Found:
     def read() -> dict[Lane, list[EnqueuedJob]]:
         found = defaultdict(list)
         for row in reply.rows():
-            found[row[:3]].append(EnqueuedJob._make(row[3:8]))
+            found[row[:3]].append(EnqueuedJob._make(row[3:9]))
         return {Lane._make(lane): sorted(of_lane) for lane, of_lane in found.items()}
 
     return read

@@ -3,7 +3,7 @@
 from sqlalchemy import func, select
 
 from stoker.errors import NotFound, SignalRefused
-from stoker.storage.queue import audit, transitions, waits
+from stoker.storage.queue import audit, reserved_tasks, transitions, waits
 from stoker.storage.queue.steps import has_status, of_kind
 from stoker.storage.schema.queue import jobs, steps
 from stoker.storage.transaction import Transaction
@@ -34,6 +34,7 @@ def send(tx: Transaction, job_id: int, name: str, value: str, actor: Actor) -> b
             )
         new = {"job_id": job_id, "key": key, "name": name, "run": 0, "started_at": tx.now}
         tx.insert_rows(steps, [new | row | {"status": Status.EARLY}])
+        reserved_tasks.reserve(tx, [job.task])
     elif record.status == Status.WAITING:
         tx.upsert(steps, [record._asdict() | row | {"status": Status.DONE}])
     elif record.status == Status.TIMED_OUT:

@@ -1,21 +1,22 @@
 """What servers have declared about tasks, and the pauses that operators put on tasks and queues."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
-from stoker.storage.queue import servers
-from stoker.storage.schema.queue import declarations, pauses, tasks
+from stoker.storage.queue import reserved_tasks, servers
+from stoker.storage.schema.queue import RESERVER, declarations, pauses, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.histogram import Histogram
 from stoker.values.servers import Liveness
 from stoker.values.task_spec import TaskSpec
 
 _SPEC = TypeAdapter(TaskSpec)
+_IS_BY_OPERATOR = pauses.c.actor != RESERVER
 Pausable = Literal["queue", "task"]
 
 
@@ -43,7 +44,7 @@ class Pause:
     actor: str
 
 
-def declare(tx: Transaction, app: str, declared: Iterable[TaskDeclaration]) -> None:
+def declare(tx: Transaction, app: str, declared: Sequence[TaskDeclaration]) -> None:
     # Roll-ups update the same rows in another order, which could deadlock without this lock.
     tx.lock("stats")
     tx.upsert(
@@ -63,6 +64,8 @@ def declare(tx: Transaction, app: str, declared: Iterable[TaskDeclaration]) -> N
             for task in declared
         ],
     )
+    specs = (task.spec for task in declared)
+    reserved_tasks.reserve(tx, [spec.name for spec in specs if spec.on_failure or spec.limits])
 
 
 def known(tx: Transaction, names: Sequence[str] | None = None) -> dict[str, KnownTask]:
@@ -108,16 +111,23 @@ def of_other_apps(tx: Transaction, app: str, names: Sequence[str]) -> dict[str, 
 
 def pause(tx: Transaction, kind: Pausable, name: str, actor: str) -> bool:
     statement = tx.dialect.upsert(pauses).values(kind=kind, name=name, at=tx.now, actor=actor)
-    added = statement.on_conflict_do_nothing().returning(pauses.c.name)
-    return tx.execute(added).first() is not None
+    added = statement.on_conflict_do_update(
+        index_elements=list(pauses.primary_key),
+        set_={"at": tx.now, "actor": actor},
+        where=~_IS_BY_OPERATOR,
+    )
+    return tx.execute(added.returning(pauses.c.name)).first() is not None
 
 
 def resume(tx: Transaction, kind: Pausable, name: str) -> bool:
-    removed = tx.execute(delete(pauses).where(pauses.c.kind == kind, pauses.c.name == name))
+    chosen = pauses.c.kind == kind, pauses.c.name == name
+    resumed = tx.execute(update(pauses).where(*chosen, _IS_BY_OPERATOR).values(actor=RESERVER))
+    tx.send(delete(pauses).where(*chosen, ~reserved_tasks.IS_RESERVED))
     tx.wake_servers()
-    return removed.rowcount > 0
+    return resumed.rowcount > 0
 
 
 def paused(tx: Transaction) -> dict[tuple[str, str], Pause]:
     """Every pause, by kind and name."""
-    return {(row.kind, row.name): Pause(*row) for row in tx.execute(select(pauses))}
+    query = select(*pauses.c["kind", "name", "at", "actor"]).where(_IS_BY_OPERATOR)
+    return {(row.kind, row.name): Pause(*row) for row in tx.execute(query)}

@@ -12,7 +12,7 @@ from sqlalchemy import Executable, exists, select, tuple_, update
 
 from stoker.serialization.job_spec import JobOptions
 from stoker.storage.dialects.base import Dialect, per_dialect
-from stoker.storage.queue import transitions
+from stoker.storage.queue import reserved_tasks, transitions
 from stoker.storage.queue.batches import HAS_ENDED
 from stoker.storage.queue.steps import has_status
 from stoker.storage.queue.transitions import LockedJob, Transition
@@ -64,6 +64,7 @@ def store(tx: Transaction, runs: Sequence[Run]) -> None:
     if rows:
         names = tuple(rows[0])
         tx.request(_add(tx.dialect, names), **tx.bind(names, [[*row.values()] for row in rows]))
+    reserved_tasks.reserve(tx, {run.lane.task for run in runs if run.wait})
     awaiting = (Kind.SIGNAL, Kind.FAN_OUT)
     watch(tx, [run.job_id for run in runs if run.wait and run.wait.kind in awaiting])
 

@@ -72,7 +72,7 @@ class RunSteps(Steps):
             if record := await self._record(key, is_async):
                 text = record.value
             else:
-                self._check_can_store(f'The step "{name}"')
+                await self._prepare_to_store(f'The step "{name}"', is_async)
                 await self._check_is_current(is_async)
                 self._rules.running[name] = self._job.hide_secrets(name)
                 began, token = time.monotonic(), _step_name.set(name)
@@ -118,7 +118,7 @@ class RunSteps(Steps):
         record = await self._record(key, is_async)
         if record and record.status == Status.DONE:
             return fan_out.decode(record.value)
-        self._check_can_store(f'The fan-out "{name}"')
+        await self._prepare_to_store(f'The fan-out "{name}"', is_async)
         try:
             if record:
                 value = await self._call(partial(fan_out.collect, record, self._room), is_async)
@@ -189,7 +189,7 @@ class RunSteps(Steps):
             self._positions = count(max(placed, default=0) + 1)
             self._room -= sum(len(each.value or "") for each in stored.records.values())
 
-    def _check_can_store(self, subject: str) -> None:
+    async def _prepare_to_store(self, subject: str, is_async: bool) -> None:
         job = self._job
         # Steps that run at once could otherwise shield each other from a timeout for ever.
         if job.interrupted and job.shields <= job.step_shields:
@@ -199,6 +199,7 @@ class RunSteps(Steps):
                 f"{subject} is inside a transaction, whose rollback would undo work that is on "
                 "record. Move atomic() into the step's function."
             )
+        await self._store.reserve_task(job, is_async)
 
     async def _check_is_current(self, is_async: bool) -> None:
         """After slow code or a freeze, another run may have made the step already."""

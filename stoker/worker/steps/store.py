@@ -12,7 +12,7 @@ from stoker.errors import StepError, StorageError
 from stoker.runtime.context import CurrentJob, process
 from stoker.runtime.steps import run_blocking
 from stoker.storage.database import Database
-from stoker.storage.queue import steps
+from stoker.storage.queue import reserved_tasks, steps
 from stoker.storage.queue.steps import Finished, Stored
 from stoker.storage.transaction import Transaction
 from stoker.worker.steps.batcher import Batcher
@@ -34,6 +34,11 @@ class Store:
         self._reader = Batcher(partial(steps.read, database), database.is_refusal)
         self._checker = Batcher(partial(steps.current_runs, database), database.is_refusal)
         self._writer = Batcher(partial(steps.store, database), database.is_refusal)
+        self._reserver = Batcher(partial(reserved_tasks.ensure, database), database.is_refusal)
+
+    async def reserve_task(self, job: CurrentJob, is_async: bool) -> None:
+        if not reserved_tasks.is_known(self.database, job.task):
+            await self._batched(job, self._reserver, is_async, job.task)
 
     async def read(self, job: CurrentJob, is_async: bool) -> Stored:
         return await self._batched(job, self._reader, is_async, job.id)
