@@ -287,8 +287,8 @@ tasks = Table(
 )
 
 # Task names that an app took by enqueueing, while none of its servers was running.
-reservations = keyed_table(
-    "stoker_reservations",
+task_owners = keyed_table(
+    "stoker_task_owners",
     key("task"),
     required("app", Text),
     required("at", Double),

@@ -170,7 +170,7 @@ STEPS = [
         sqlite_with_rowid=False,
     ),
     create_table(
-        "stoker_reservations",
+        "stoker_task_owners",
         sa.Column("task", Name, primary_key=True),
         sa.Column("app", sa.Text, nullable=False),
         sa.Column("at", sa.Double, nullable=False),
