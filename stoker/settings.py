@@ -11,8 +11,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote, unquote, urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from stoker.errors import ConfigurationError
 from stoker.redaction.redactor import DEFAULT_SECRET_NAMES, Redactor, redactor_for
@@ -94,20 +101,20 @@ def _release(value: object) -> str | None:
 
 Seconds = Annotated[float, BeforeValidator(lambda value: seconds(value, "It"))]
 PositiveSeconds = Annotated[Seconds, Field(gt=0)]
-Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 QueueWorkers = Annotated[
-    Mapping[str, Annotated[int, Field(ge=1, le=MAX_WORKERS)]], NoDecode, BeforeValidator(_by_queue)
+    Mapping[str, Annotated[int, Field(ge=1, le=MAX_WORKERS)]], BeforeValidator(_by_queue)
 ]
 AnyCase = BeforeValidator(_lowered)
 AllowList = Annotated[Names, AfterValidator(allow_list_entries)]
-AlertUrls = Annotated[tuple[str, ...], NoDecode, BeforeValidator(urls.alert_urls)]
+AlertUrls = Annotated[tuple[str, ...], BeforeValidator(urls.alert_urls)]
 WebAddress = Annotated[str, AfterValidator(urls.web_address)]
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="STOKER_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, hide_input_in_errors=True, validate_default=True
     )
 
     database_url: Annotated[str, BeforeValidator(urls.database_url)] | None = Field(
@@ -115,6 +122,7 @@ class Settings(BaseSettings):
     )
     auto_migrate: bool = True
     name: Annotated[str, AfterValidator(lambda name: checked_name(name, "It"))] = "default"
+    shares_tasks_with: Names = ()
     include: Names = ()
     release: Annotated[str | None, BeforeValidator(_release)] = None
 
@@ -212,6 +220,14 @@ class Settings(BaseSettings):
             close = difflib.get_close_matches(name, cls.model_fields, 1)
             return f"There is no setting {name}." + "".join(f" Did you mean {c}?" for c in close)
         return f"Setting {name} (STOKER_{name.upper()}): {reason}."
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_variables(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Names may be in any letter case. An empty variable counts as unset."""
+        variables = {name.lower(): value for name, value in os.environ.items() if value}
+        found = {name: variables.get(f"stoker_{name}") for name in cls.model_fields}
+        return {name: value for name, value in found.items() if value} | given
 
     @model_validator(mode="after")
     def _check_timeout_order(self) -> Self:

@@ -20,6 +20,7 @@ from stoker.serialization.payload import PREVIEW_LENGTH, shorten
 from stoker.storage.maintenance import scheduler, schedules
 from stoker.storage.maintenance.schedules import StoredSchedule
 from stoker.storage.queries import job_rows, summaries
+from stoker.storage.queries.names import schedule_names
 from stoker.storage.queries.schedule_order import ScheduleOrder
 from stoker.storage.queue import audit
 from stoker.storage.transaction import Transaction
@@ -107,11 +108,7 @@ def find(
 
 def named(tx: Transaction, name: str, app: str | None = None) -> list[StoredSchedule]:
     """The schedules with this name. Letter case matters only if it tells some apart."""
-    ids = [
-        each
-        for each, found in summaries.schedule_names(tx, name).items()
-        if fold(found) == fold(name)
-    ]
+    ids = [each for each, found in schedule_names(tx, name).items() if fold(found) == fold(name)]
     in_use = [
         each
         for each in summaries.schedules_by_id(tx, ids)

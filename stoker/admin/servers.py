@@ -9,7 +9,8 @@ from stoker.admin.search.parser import fold, parse_id
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.servers import ServerDetail, ServerInfo, StepFailure, WorkerInfo, WorkerJob
 from stoker.errors import ArgumentError, StorageError
-from stoker.storage.queries import job_rows, summaries
+from stoker.storage.queries import job_rows
+from stoker.storage.queries.names import server_names
 from stoker.storage.queue import audit, outcomes
 from stoker.storage.queue import servers as stored
 from stoker.values.servers import (
@@ -142,7 +143,7 @@ def _find(snapshot: Snapshot, which: int | str) -> ServerRecord:
 
 def _latest_named(snapshot: Snapshot, name: str) -> int:
     """The id of the last server that had this name, or 0."""
-    names = summaries.server_names(snapshot.tx, fold(name))
+    names = server_names(snapshot.tx, fold(name))
     return max((each for each in names if fold(names[each]) == fold(name)), default=0)
 
 

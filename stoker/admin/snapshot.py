@@ -9,13 +9,12 @@ from typing import Any
 from stoker.admin import dashboard_failures
 from stoker.admin.context import Context
 from stoker.admin.shared_settings import all_secret_names
-from stoker.admin.views.jobs import Listing, Ref
-from stoker.admin.views.stats import Paused
+from stoker.admin.views.jobs import Listing, Paused, Ref
 from stoker.redaction.redactor import Redactor, redactor_for
 from stoker.settings import Settings
 from stoker.storage import alerts
 from stoker.storage.maintenance import rollups
-from stoker.storage.queries import stats, summaries, upkeep
+from stoker.storage.queries import current_work, upkeep
 from stoker.storage.queue import reserved_tasks, servers, shared_limits, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import FailingStep, Liveness, ServerRecord
@@ -61,6 +60,8 @@ class Snapshot:
     @cached_property
     def declared_queues(self) -> set[str]:
         """The queues that tasks and schedules name, whether or not they have had a job."""
+        from stoker.storage.queries import stats
+
         of_tasks = {task.spec.queue for task in self.declared.values()}
         return of_tasks | stats.schedules_queues(self.tx)
 
@@ -114,8 +115,8 @@ class Snapshot:
         return tasks.paused(self.tx)
 
     @cached_property
-    def processing_groups(self) -> list[summaries.ProcessingGroup]:
-        return summaries.processing_groups(self.tx)
+    def processing_groups(self) -> list[current_work.ProcessingGroup]:
+        return current_work.processing_groups(self.tx)
 
     @cached_property
     def processing_by_server(self) -> Counter[int | None]:
@@ -126,19 +127,21 @@ class Snapshot:
 
     @cached_property
     def latest_failures(self) -> dict[str, int]:
+        from stoker.storage.queries import stats
+
         return stats.latest_failures(self.tx)
 
     @cached_property
     def longest_running(self) -> dict[str, float]:
         """For each task, how many seconds its oldest Processing job has run."""
-        running = summaries.running_since(self.tx, self.now)
+        running = current_work.running_since(self.tx, self.now)
         return {task: self.now - at for _, task, at in reversed(running)}
 
     @cached_property
     def oldest_waits(self) -> dict[str, float]:
         """For each queue, how many seconds its oldest enqueued job has waited."""
         waits: dict[str, float] = {}
-        for lane, due_at in summaries.oldest_due(self.tx).items():
+        for lane, due_at in current_work.oldest_due(self.tx).items():
             waits[lane.queue] = max(self.now - due_at, waits.get(lane.queue, 0))
         return waits
 

@@ -36,6 +36,8 @@ limit_option = click.option("--limit", "-n", default=50, help="How many to list,
 cursor_option = click.option("--cursor", help="Continue from where the previous page ended.")
 
 Command = Callable[..., Any]
+#: More than a command's imports make, yet few enough to bound the garbage of a long export.
+_OBJECTS_PER_COLLECTION = 500_000
 
 
 def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -58,10 +60,13 @@ def period_option(default: str) -> Callable[[Command], Command]:
 @contextmanager
 def quick_imports() -> Iterator[None]:
     """Modules are never freed, so collecting them, during the imports or later, wastes time."""
-    gc.disable()
-    yield
-    gc.freeze()
-    gc.enable()
+    before = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(*before)
 
 
 class Located(NamedTuple):
@@ -167,11 +172,11 @@ class AdminCommand(click.Command):
         self._may_be_first = may_be_first
         options(app_option, database_option, json_option)(self)
 
+    @quick_imports()
     def invoke(self, ctx: click.Context) -> Any:
-        with quick_imports():
-            from stoker.admin import Admin
-            from stoker.admin.context import local_user
-            from stoker.storage.database import Database
+        from stoker.admin import Admin
+        from stoker.admin.context import local_user
+        from stoker.storage.database import Database
 
         params = {name: value for name, value in ctx.params.items() if name != "as_json"}
         # What the app prints at import must not get into JSON or a token that a script reads.

@@ -75,9 +75,6 @@ def run_action(
 
 
 def run_bulk_action(admin: Admin, operation: Operation, yes: bool, spread: float = 0) -> None:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     _warn(operation.consequences)
     verb = operation.action.verb
     if operation.note:
@@ -89,14 +86,16 @@ def run_bulk_action(admin: Admin, operation: Operation, yes: bool, spread: float
             which = ": ".join(filter(None, [operation.description, states]))
             click.confirm(escape(f"{question} ({which})?"), abort=True, err=True)
         admin.confirm(operation.id, spread=spread)
-        console = Console(stderr=True)
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
-            bar = progress.add_task(question, total=operation.total)
+        with click.progressbar(
+            length=operation.total,
+            label=question,
+            show_pos=True,
+            file=sys.stderr,
+            hidden=not sys.stderr.isatty(),
+        ) as bar:
             try:
                 operation = admin.finish(
-                    operation.id,
-                    lambda now: progress.update(bar, completed=now.changed + now.skipped),
+                    operation.id, lambda now: bar.update(now.changed + now.skipped - bar.pos)
                 )
             except KeyboardInterrupt:
                 echo("It is confirmed, so any server on this database will finish it.", err=True)

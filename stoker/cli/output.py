@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -13,8 +14,6 @@ from stoker.values.times import humanise
 
 # Control characters, and characters that reorder or break a line.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-#: Output to a pipe is not wrapped, so that each row stays on one line for grep.
-_PIPE_WIDTH = 10_000
 
 
 def wants_json() -> bool:
@@ -40,17 +39,33 @@ def print_json(value: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
+    """Output to a pipe is not wrapped, so that each row stays on one line for grep."""
+    from rich.cells import cell_len
+
+    cells = [list(map(_cell, row)) for row in rows]
+    if not cells:
+        echo(empty)
+        return
+    widths = [max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)]
+    if sys.stdout.isatty() and sum(widths) + 2 * len(widths) > shutil.get_terminal_size().columns:
+        _print_wrapped(headings, cells)
+        return
+    for row in (headings, *cells):
+        padded = (cell + " " * (n - cell_len(cell)) for cell, n in zip(row, widths, strict=True))
+        line = "  ".join(padded).rstrip()
+        click.echo(click.style(line, bold=True) if row is headings else line)
+
+
+def _print_wrapped(headings: Sequence[str], cells: list[list[str]]) -> None:
+    """Only a table that is too wide goes through rich, which is slow to load and to lay out."""
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
     table = Table(*(Column(each, overflow="fold") for each in headings), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text(_cell(value)) for value in row))
-    if not table.rows:
-        echo(empty)
-        return
-    Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH).print(table)
+    for row in cells:
+        table.add_row(*map(Text, row))
+    Console().print(table)
 
 
 def print_list(

@@ -213,6 +213,26 @@ def test_help_loads_nothing_heavy(database_url):
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
 
 
+def test_everyday_commands_load_only_what_they_need(scene, database_url):
+    scene.server()
+    script = """
+import sys
+from stoker.cli import main
+for words in ("tasks run report customer_id=7", "jobs show 1", "jobs counts", "jobs signal 1 go",
+              "jobs delete 1", "jobs requeue 1", "health"):
+    try:
+        main([*words.split(), "--database", sys.argv[1]], standalone_mode=False)
+    except SystemExit:
+        assert words == "health"
+print(*sys.modules)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script, database_url], text=True)
+    unneeded = {"alembic", "argon2", "cronsim", "fastapi", "jsonschema", "rich.console"}
+    unneeded |= {"sqlalchemy.orm", "stoker.admin.jobs.bulk", "stoker.admin.stats", "stoker.app"}
+    assert "Requeued 1 job." in printed
+    assert unneeded.intersection(printed.split()) == set()
+
+
 def test_acting_on_all_matches_warns_of_possibly_aborted_jobs_before_it_asks(scene, stoker):
     job = scene.send.enqueue()
     scene.start(job, scene.server(silent_for=8))

@@ -1,8 +1,14 @@
 """Reading the audit log."""
 
-from stoker.admin import audit
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from stoker.admin.context import PAGE_SIZE, Context
-from stoker.admin.views.audit import AuditDetail, AuditPage
+from stoker.admin.facade import lazy
+
+if TYPE_CHECKING:
+    from stoker.admin.views.audit import AuditDetail, AuditPage
 
 
 class AuditLog(Context):
@@ -13,7 +19,7 @@ class AuditLog(Context):
 
         Each entry's `jobs` says what it did to the jobs that the search names.
         """
-        return audit.page(self, query, cursor, limit)
+        return lazy.audit.page(self, query, cursor, limit)
 
     def audit_entry(
         self,
@@ -24,4 +30,4 @@ class AuditLog(Context):
         limit: int = PAGE_SIZE,
     ) -> AuditDetail:
         """One entry with its jobs. `outcome` keeps only the "changed" or the "skipped" ones."""
-        return audit.detail(self, entry_id, outcome, cursor, limit)
+        return lazy.audit.detail(self, entry_id, outcome, cursor, limit)

@@ -1,12 +1,16 @@
 """Running a task by name, and the forms for its arguments."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from stoker.admin.context import Context
-from stoker.admin.enqueuing import Enqueuing, NamedCall, RunOptions
-from stoker.admin.forms import corrections, fields, run_form
-from stoker.admin.views.forms import JobForm, TaskForm
+from stoker.admin.facade import lazy
+
+if TYPE_CHECKING:
+    from stoker.admin.enqueuing import RunOptions
+    from stoker.admin.views.forms import JobForm, TaskForm
 
 
 class TaskForms(Context):
@@ -14,11 +18,11 @@ class TaskForms(Context):
 
     def task_form(self, name: str) -> TaskForm:
         """The parameters of a task that some server has declared."""
-        return fields.task_form(run_form.declared_task(self, name))
+        return lazy.fields.task_form(lazy.run_form.declared_task(self, name))
 
     def job_form(self, job_id: int) -> JobForm:
         """The parameters of a job's task, filled with the job's arguments. Secrets are hidden."""
-        return corrections.job_form(self, job_id)
+        return lazy.corrections.job_form(self, job_id)
 
     def run_task(
         self,
@@ -33,4 +37,5 @@ class TaskForms(Context):
         Arguments are JSON values or, with `from_text`, strings as typed in a form.
         An empty string then leaves its argument out.
         """
-        return Enqueuing(self).enqueue(NamedCall(name, arguments or {}, options, from_text)).id
+        call = lazy.enqueuing.NamedCall(name, arguments or {}, options, from_text)
+        return lazy.enqueuing.Enqueuing(self).enqueue(call).id

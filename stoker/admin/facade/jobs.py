@@ -1,16 +1,20 @@
 """Reading jobs: one, a list or a search."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from stoker.admin.context import PAGE_SIZE, Context
-from stoker.admin.facade.words import Direction, StateName
-from stoker.admin.jobs import detail, failures, lists
-from stoker.admin.search import suggestions
+from stoker.admin.facade import lazy
 from stoker.admin.snapshot import by_listing, take_snapshot
-from stoker.admin.views.failures import FailureGroup
-from stoker.admin.views.jobs import JobInfo, JobPage, JobSummary, RunLog, Stack, Suggestion
-from stoker.admin.views.steps import StepPage
 from stoker.values.states import State
+
+if TYPE_CHECKING:
+    from stoker.admin.facade.words import Direction, StateName
+    from stoker.admin.views.failures import FailureGroup
+    from stoker.admin.views.jobs import JobInfo, JobPage, JobSummary, RunLog, Stack, Suggestion
+    from stoker.admin.views.steps import StepPage
 
 
 class JobQueries(Context):
@@ -20,7 +24,7 @@ class JobQueries(Context):
     """
 
     def job(self, job_id: int) -> JobInfo:
-        return detail.job(self, job_id)
+        return lazy.detail.job(self, job_id)
 
     def steps(
         self,
@@ -31,19 +35,19 @@ class JobQueries(Context):
         limit: int = PAGE_SIZE,
     ) -> StepPage:
         """One page of a job's steps, oldest first. With a `name`, that one with its whole value."""
-        return detail.step_page(self, job_id, name, cursor, limit)
+        return lazy.detail.step_page(self, job_id, name, cursor, limit)
 
     def log(self, job_id: int, run: int | None = None, *, after: int = 0) -> RunLog:
         """The log lines of a run, by default the latest, whose numbers are above `after`."""
-        return detail.log(self, job_id, run, after)
+        return lazy.detail.log(self, job_id, run, after)
 
     def request_stack(self, job_id: int) -> Stack:
         """Ask a running job's server for a stack trace. Read the answer with `stack`."""
-        return detail.request_stack(self, job_id)
+        return lazy.detail.request_stack(self, job_id)
 
     def stack(self, job_id: int, *, wait: float = 0) -> Stack | None:
         """The latest stack request, if any, after waiting up to `wait` seconds for its answer."""
-        return detail.stack(self, job_id, wait)
+        return lazy.detail.stack(self, job_id, wait)
 
     def counts(self) -> dict[str, int]:
         """The number of jobs in each state. Scheduled includes the retries."""
@@ -67,21 +71,21 @@ class JobQueries(Context):
         order: Direction | None = None,
     ) -> JobPage:
         """One page. A search stops at its time limit."""
-        return lists.page(self, state, query, cursor, limit, time_limit, tracebacks, order)
+        return lazy.lists.page(self, state, query, cursor, limit, time_limit, tracebacks, order)
 
     def search(
         self, query: str = "", state: StateName | None = None, *, order: Direction | None = None
     ) -> Iterator[JobSummary]:
         """Every match, however long that takes. A bad query raises at once."""
-        return lists.all_matches(self, state, query, order)
+        return lazy.lists.all_matches(self, state, query, order)
 
     def export(self, query: str = "", state: StateName | None = None) -> Iterator[str]:
         """Every match as JSON Lines, with whole values. A bad query raises at once."""
-        return lists.export(self, state, query)
+        return lazy.lists.export(self, state, query)
 
     def suggest(self, query: str) -> list[Suggestion]:
         """Qualifiers and real values that complete the last word of a search."""
-        return suggestions.suggest(self, query)
+        return lazy.suggestions.suggest(self, query)
 
     def failure_groups(
         self, state: StateName = "failed", *, limit: int = 50, catch_up: bool = True
@@ -90,4 +94,4 @@ class JobQueries(Context):
 
         With `catch_up`, it first splits new failures into parts if no server is alive to do that.
         """
-        return failures.groups(self, state, limit, catch_up)
+        return lazy.failures.groups(self, state, limit, catch_up)

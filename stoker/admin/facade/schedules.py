@@ -1,13 +1,17 @@
 """Reading and changing recurring jobs."""
 
-from collections.abc import Mapping
-from typing import Any, Unpack
+from __future__ import annotations
 
-from stoker.admin import schedule_edits, schedules
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Unpack
+
 from stoker.admin.context import PAGE_SIZE, Context
-from stoker.admin.schedule_edits import Schedulable
-from stoker.admin.views.schedules import ScheduleForm, ScheduleInfo, SchedulePage
-from stoker.scheduling.schedule import ScheduleOptions
+from stoker.admin.facade import lazy
+
+if TYPE_CHECKING:
+    from stoker.admin.schedule_edits import Schedulable
+    from stoker.admin.views.schedules import ScheduleForm, ScheduleInfo, SchedulePage
+    from stoker.scheduling.schedule import ScheduleOptions
 
 
 class Schedules(Context):
@@ -25,11 +29,11 @@ class Schedules(Context):
 
         `sort` is "name", "task" or "next", with a "-" before it for the reverse order.
         """
-        return schedules.page(self, query, cursor, limit, sort)
+        return lazy.schedules.page(self, query, cursor, limit, sort)
 
     def schedule(self, schedule: int | str) -> ScheduleInfo:
         """One schedule, with all the firings that are kept."""
-        return schedules.get(self, schedule)
+        return lazy.schedules.get(self, schedule)
 
     def add_recurring(
         self,
@@ -45,7 +49,7 @@ class Schedules(Context):
 
         Without `replace`, a name that is in use is refused.
         """
-        return schedule_edits.add(self, name, task, kwargs or {}, from_text, replace, options)
+        return lazy.schedule_edits.add(self, name, task, kwargs or {}, from_text, replace, options)
 
     def edit_recurring(
         self,
@@ -57,23 +61,23 @@ class Schedules(Context):
         **options: Unpack[ScheduleOptions],
     ) -> ScheduleInfo:
         """Change only what is given. `kwargs` are merged, and None gives an option its default."""
-        return schedule_edits.edit(self, schedule, task, kwargs or {}, from_text, options)
+        return lazy.schedule_edits.edit(self, schedule, task, kwargs or {}, from_text, options)
 
     def schedule_form(
         self, schedule: int | str | None = None, task: str | None = None
     ) -> ScheduleForm:
         """The form for a new schedule or for this one, with the parameters of `task` if given."""
-        return schedule_edits.form(self, schedule, task)
+        return lazy.schedule_edits.form(self, schedule, task)
 
     def remove_recurring(self, schedule: int | str) -> None:
-        schedules.remove(self, schedule)
+        lazy.schedules.remove(self, schedule)
 
     def trigger_recurring(self, schedule: int | str) -> int:
         """Enqueue one extra run now, and return the job's id."""
-        return schedules.trigger(self, schedule)
+        return lazy.schedules.trigger(self, schedule)
 
     def pause_recurring(self, schedule: int | str) -> bool:
-        return schedules.set_paused(self, schedule, True)
+        return lazy.schedules.set_paused(self, schedule, True)
 
     def resume_recurring(self, schedule: int | str) -> bool:
-        return schedules.set_paused(self, schedule, False)
+        return lazy.schedules.set_paused(self, schedule, False)

@@ -9,7 +9,8 @@ import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from difflib import get_close_matches
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from stoker.admin.forms import formats, schemas, wording
 from stoker.admin.forms.schemas import Schema, Schemas
@@ -20,11 +21,24 @@ from stoker.serialization.inspection import MAX_DEPTH, Path, Refused, fields
 from stoker.serialization.json_schema import RULES
 from stoker.values.text import trim
 
+if TYPE_CHECKING:
+    from jsonschema import Draft202012Validator
+
+#: A value of exactly the type that is asked for needs no validator, which is slow to load and run.
+_TYPE_NAMES = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
 _JSON_TYPES = (dict, list, str, int, float, Number, bool, type(None))
-#: The keywords that are checked here, and not by the library.
+#: The keywords that are checked here or state no rule, and so are kept from the library.
 _OWN_KEYWORDS = {
     *("properties", "additionalProperties", "patternProperties", "propertyNames", "required"),
-    *("items", "prefixItems", "pattern", "multipleOf"),
+    *("items", "prefixItems", "pattern", "multipleOf", "title", "description", "default"),
 }
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -42,11 +56,11 @@ class WrongType(Misfit):
 
 
 class Checker(Schemas):
-    def __init__(self, root: Schema) -> None:
+    @cached_property
+    def _validator(self) -> "Draft202012Validator":
         from jsonschema import Draft202012Validator
 
-        super().__init__(root)
-        self._validator = Draft202012Validator({"$defs": self.definitions})
+        return Draft202012Validator({"$defs": self.definitions})
 
     def fit(self, value: Any, schema: Any, path: Path = ()) -> Any:
         """The value as plain JSON that the schema allows, or Misfit."""
@@ -79,7 +93,8 @@ class Checker(Schemas):
         elif isinstance(value, float):
             value = _number(value, option, path)
         own = {key: rule for key, rule in option.items() if key not in _OWN_KEYWORDS}
-        errors = list(self._validator.descend(value, own)) if own else []
+        is_settled = own in ({}, {"type": _TYPE_NAMES.get(type(value))})
+        errors = [] if is_settled else list(self._validator.descend(value, own))
         if any(error.validator in ("type", "enum", "const") for error in errors) or (
             isinstance(value, str) and not formats.has_format(value, option.get("format", ""))
         ):

@@ -7,12 +7,9 @@ from functools import partial
 from typing import Any
 
 from stoker.admin.context import MAX_ID, Context
-from stoker.admin.forms import corrections
-from stoker.admin.jobs import detail, steps
 from stoker.admin.jobs.consequences import Consequences, discarded
 from stoker.admin.jobs.fan_outs import unfinished_children
 from stoker.admin.search import parser
-from stoker.admin.search.planner import state_of
 from stoker.admin.snapshot import take_snapshot
 from stoker.admin.views.actions import Consequence
 from stoker.admin.views.jobs import Listing
@@ -99,6 +96,8 @@ def correct(
     from_text: bool,
 ) -> ActionResult:
     """Requeue one job with some of its arguments changed."""
+    from stoker.admin.forms import corrections
+
     target = _only(_checked_targets(ids, state), "Arguments are changed")
     found = corrections.corrected(context, target.id, arguments, from_text)
     # The merge holds only for the run whose arguments it read.
@@ -158,6 +157,8 @@ def check_options(
 def _from_step(
     context: Context, ids: Iterable[int | Target], state: str | None, name: str
 ) -> tuple[Target, Instruction]:
+    from stoker.admin.jobs import detail, steps
+
     target = _only(_checked_targets(ids, state), "A step is chosen")
     with take_snapshot(context) as snapshot:
         row = detail.read_row(snapshot.tx, target.id)
@@ -186,7 +187,7 @@ def _would_be_skipped(action: Action, job: Subject, target: Target) -> bool:
 
 def _checked_targets(ids: Iterable[int | Target], state: str | None) -> list[Target]:
     listing = parser.listing(state)
-    named = None if listing == Listing.ALL else state_of(listing)
+    named = None if listing == Listing.ALL else parser.state_of(listing)
     if isinstance(ids, str | bytes | Target) or not isinstance(ids, Iterable):
         raise ArgumentError(f"Give a list of job ids, such as [42], not {ids!r}.")
     unique: dict[int, Target] = {}

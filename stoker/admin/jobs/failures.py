@@ -9,8 +9,8 @@ from functools import partial
 from stoker.admin.context import Context, page_size
 from stoker.admin.jobs.parts import cause_digest, label, message_digest, update_parts
 from stoker.admin.jobs.summaries import listed_error
-from stoker.admin.search.parser import build_query, listing
-from stoker.admin.search.planner import is_in, state_of
+from stoker.admin.search.parser import build_query, listing, state_of
+from stoker.admin.search.planner import is_in
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.failures import FailureGroup, FailurePart, OtherFailures
 from stoker.admin.views.jobs import Listing

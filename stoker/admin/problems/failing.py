@@ -12,7 +12,7 @@ from stoker.admin.snapshot import Snapshot, by_listing, jobs_by
 from stoker.admin.views.jobs import Code, Link, Listing
 from stoker.admin.views.problems import Problem, Trouble
 from stoker.storage.maintenance import rollups
-from stoker.storage.queries import job_rows, stats, summaries
+from stoker.storage.queries import current_work, job_rows, stats
 from stoker.values.run_stats import RunStats
 from stoker.values.states import State
 from stoker.values.text import plural
@@ -82,7 +82,7 @@ def _recovered(snapshot: Snapshot, tasks: list[str]) -> set[str]:
 
 def overdue_runs(snapshot: Snapshot) -> Iterator[Problem]:
     now = snapshot.now
-    old = summaries.running_since(snapshot.tx, now - snapshot.overdue_after)
+    old = current_work.running_since(snapshot.tx, now - snapshot.overdue_after)
     snapshot.load_tasks({task for _, task, _ in old})
     ids = [each for each, task, at in old if now - at > snapshot.usual_and_overdue(task)[1]]
     rows = job_rows.listed(snapshot.tx, ids[:MAX_PER_KIND])

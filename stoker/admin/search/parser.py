@@ -12,7 +12,7 @@ from stoker.admin.search.terms import Term, checked_terms, unquoted
 from stoker.admin.views.jobs import Listing
 from stoker.errors import ArgumentError
 from stoker.storage.queries.relatives import Relation, Vertex
-from stoker.values.states import parse_enum
+from stoker.values.states import State, parse_enum
 from stoker.values.text import trim
 
 QUALIFIERS = {
@@ -241,6 +241,10 @@ def _add(query: Query, term: Term, now: float) -> None:
             query.until = min(time_filters.read(name, value, now), query.until or float("inf"))
         case _:
             query.names.setdefault(name, []).append(value)
+
+
+def state_of(each: Listing) -> State:
+    return State.SCHEDULED if each == Listing.RETRIES else State(each)
 
 
 def listing(name: str | None, what: str = "state") -> Listing:

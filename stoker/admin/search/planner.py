@@ -6,13 +6,22 @@ from typing import Any
 
 from stoker.admin.search import matcher
 from stoker.admin.search.names import matching_names
-from stoker.admin.search.parser import Query, did_you_mean, fold, listing, parse_id, quoted
+from stoker.admin.search.parser import (
+    Query,
+    did_you_mean,
+    fold,
+    listing,
+    parse_id,
+    quoted,
+    state_of,
+)
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Listing
 from stoker.storage.maintenance import rollups
 from stoker.storage.maintenance.rollups import Count
-from stoker.storage.queries import parts, relatives, summaries
+from stoker.storage.queries import parts, relatives
 from stoker.storage.queries.job_search import AccessPath, Filter, Index, IndexScan, Key, Order
+from stoker.storage.queries.names import schedule_names, server_names
 from stoker.storage.queue import lanes
 from stoker.values.states import State
 
@@ -63,7 +72,7 @@ def plan(snapshot: Snapshot, state: str | None, query: Query, order: Order | Non
                 if not matching_names(known, [typed]):
                     note = f"No job has the {name} {typed}.{_meant(typed, known - {''})}"
             counts = [count for count in counts if getattr(count, name) in among[name]]
-    for name, find in (("server", summaries.server_names), ("schedule", summaries.schedule_names)):
+    for name, find in (("server", server_names), ("schedule", schedule_names)):
         if name in query.names:
             among[f"{name}_id"] = _ids(snapshot, find, query.names[name])
     if query.batches:
@@ -111,10 +120,6 @@ def plan(snapshot: Snapshot, state: str | None, query: Query, order: Order | Non
         sizes = rollups.batch_counts(snapshot.tx, query.batches)
         total = sum(sizes[batch_id][State(each)] for batch_id, each in path.parts)
     return replace(empty, index_scan=index_scan, after=after, last=last, total=total)
-
-
-def state_of(each: Listing) -> State:
-    return State.SCHEDULED if each == Listing.RETRIES else State(each)
 
 
 def is_in(count: Count, each: Listing) -> bool:

@@ -80,6 +80,12 @@ class Diagnosis:
 
 
 @dataclass(frozen=True, slots=True)
+class Paused:
+    by: str
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class Ref:
     """A server, batch, schedule or job. A job's name is its task."""
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from stoker.admin.views.jobs import Ref
+from stoker.admin.views.jobs import Paused, Ref
 from stoker.values.draining import Drain
 from stoker.values.task_spec import TaskSpec
 
@@ -78,12 +78,6 @@ class Chart:
     run_time_percentiles: list[Percentiles] | None
     #: The releases that began in the period, oldest first.
     releases: list[ReleaseMark]
-
-
-@dataclass(frozen=True, slots=True)
-class Paused:
-    by: str
-    at: datetime
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Samples of the direct relatives of jobs and batches, however many those are."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Integer, Select, bindparam, case, func, select, union
@@ -16,6 +17,7 @@ EXAMPLES = 7
 MOST_LISTED = 100_000
 REMOVED = "removed"
 _LONGEST_CHAIN = 5_000
+_HOLDING_UP = "'failed', 'unfinished'"
 
 #: What a relative is to a job or batch. The "maker" of a fan-out is the job that made it.
 Relation = Literal["parents", "children", "fan_outs", "batch", "maker", "members"]
@@ -38,7 +40,7 @@ class Example(NamedTuple):
 
 def examples(tx: Transaction, vertices: Sequence[Vertex], most: int) -> list[list[Example]]:
     """Read up to `most` relatives of each relation, for all the vertices in one round trip."""
-    replies = [tx.request(_EXAMPLES[kind], id=each, most=most) for kind, each in vertices]
+    replies = [tx.request(_queries_by_kind()[kind], id=each, most=most) for kind, each in vertices]
     return [
         [Example(relation, Vertex(kind, each), *rest) for relation, kind, each, *rest in rows]
         for rows in (sorted(reply.rows(), key=lambda row: row[:3]) for reply in replies)
@@ -47,7 +49,7 @@ def examples(tx: Transaction, vertices: Sequence[Vertex], most: int) -> list[lis
 
 def head_of_chain(tx: Transaction, job_id: int) -> tuple[int, int]:
     """Follow the parents that hold a job up. Give the last one, and how many levels up it is."""
-    ((head, levels),) = tx.fetch(_HEAD, id=job_id)
+    ((head, levels),) = tx.fetch(_head(), id=job_id)
     return head, levels
 
 
@@ -130,6 +132,7 @@ def _members(state: State) -> Select[Any]:
     return query.order_by(jobs.c.state, jobs.c.id).limit(EXAMPLES)
 
 
+@cache
 def _head() -> Select[Any]:
     chain = select(_ID.cast(jobs.c.id.type).label("id"), sql("0").label("levels"))
     walked = chain.cte("chain", recursive=True)
@@ -142,20 +145,22 @@ def _head() -> Select[Any]:
     return select(walked).where(walked.c.id.is_not(None)).order_by(walked.c.levels.desc()).limit(1)
 
 
-_HOLDING_UP = "'failed', 'unfinished'"
-_HEAD = _head()
-_EXAMPLES = {
-    "job": _examples(
-        # Apart, so that no number of parents that have succeeded can hide one that has not.
-        _parents(_HOLDING_UP),
-        _parents("'succeeded', 'unneeded'"),
-        _children(_links.parent_id),
-        _related("fan_outs", batch=fan_outs_of(_ID).limit(_MOST).subquery().c.batch_id),
-        _related("batch", batch=jobs.c.batch_id).where(jobs.c.id == _ID, jobs.c.batch_id + 0 > 0),
-    ),
-    "batch": _examples(
-        _children(_links.parent_batch_id),
-        _related("maker", batches.c.job_id).where(batches.c.id == _ID, batches.c.job_id > 0),
-        *map(_members, State),
-    ),
-}
+@cache
+def _queries_by_kind() -> dict[str, Select[Any]]:
+    return {
+        "job": _examples(
+            # Apart, so that no number of parents that have succeeded can hide one that has not.
+            _parents(_HOLDING_UP),
+            _parents("'succeeded', 'unneeded'"),
+            _children(_links.parent_id),
+            _related("fan_outs", batch=fan_outs_of(_ID).limit(_MOST).subquery().c.batch_id),
+            _related("batch", batch=jobs.c.batch_id).where(
+                jobs.c.id == _ID, jobs.c.batch_id + 0 > 0
+            ),
+        ),
+        "batch": _examples(
+            _children(_links.parent_batch_id),
+            _related("maker", batches.c.job_id).where(batches.c.id == _ID, batches.c.job_id > 0),
+            *map(_members, State),
+        ),
+    }

@@ -1,10 +1,10 @@
-"""Small summaries of what is running, failing and scheduled, none of which scans the jobs."""
+"""Small summaries of what is failing, awaiting and scheduled, none of which scans the jobs."""
 
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, Table, bindparam, case, func, or_, select
+from sqlalchemy import ColumnElement, Select, bindparam, case, or_, select
 
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.maintenance import schedules
@@ -12,32 +12,17 @@ from stoker.storage.maintenance.scheduler import FiringRow
 from stoker.storage.maintenance.schedules import IN_USE, StoredSchedule
 from stoker.storage.queries import text_match
 from stoker.storage.queries.schedule_order import BY_NAME, ScheduleOrder
-from stoker.storage.queue import lanes
 from stoker.storage.schema import queue as tables
-from stoker.storage.schema.queue import HAS_CAUSE, batches, dependencies, jobs, servers
+from stoker.storage.schema.queue import HAS_CAUSE, batches, dependencies, jobs
 from stoker.storage.schema.schedules import firings
 from stoker.storage.schema.schedules import schedules as schedule_table
 from stoker.storage.transaction import Transaction, has_state_unindexed, in_state, sql
-from stoker.values.runs import Lane
 from stoker.values.states import State
 
 _SCHEDULE = schedule_table.c
-_PRIORITIES_VISITED = 10
 #: A schedule has no stored preview, so a list reads its arguments only up to this many bytes.
 _LISTED_ARGS_SIZE = 16_000
 _UNLISTED_ARGS = '{"…": "too long to list"}'
-
-
-class ProcessingGroup(NamedTuple):
-    """Processing jobs with the same server, queue, task, isolation and limit key."""
-
-    server_id: int | None
-    queue: str
-    task: str
-    handling: int
-    limit_key: str | None
-    jobs: int
-    first_id: int
 
 
 class Span(NamedTuple):
@@ -56,36 +41,6 @@ class BatchRow(NamedTuple):
     created_at: float
     finished_at: float | None
     outcome: Any
-
-
-def processing_groups(tx: Transaction) -> list[ProcessingGroup]:
-    return list(map(ProcessingGroup._make, tx.execute(_PROCESSING_GROUPS).all()))
-
-
-def running_since(tx: Transaction, started_before: float) -> list[tuple[int, str, float]]:
-    """The id, task and start of each Processing job that started that early, oldest first."""
-    return [
-        (row.id, row.task, row.listed_at)
-        for row in tx.execute(_RUNNING_SINCE, before=started_before)
-    ]
-
-
-def oldest_due(tx: Transaction) -> dict[Lane, float]:
-    """When each lane's oldest job fell due, among its highest few priorities."""
-    heads = lanes.heads(tx)
-    oldest = {lane: head.due_at for lane, head in heads.items()}
-    ranks = {lane: head.rank for lane, head in heads.items()}
-    # Every job could have its own priority, so only the highest few are visited.
-    for _ in range(_PRIORITIES_VISITED):
-        if not ranks:
-            break
-        given = {name: [lane[n] for lane in ranks] for n, name in enumerate(Lane._fields)}
-        given["rank"] = list(ranks.values())
-        rows = tx.execute(_next_priority(tx.dialect), **tx.dialect.bind_rows(given)).all()
-        ranks = {Lane._make(row[:3]): row.rank for row in rows}
-        for lane, row in zip(ranks, rows, strict=True):
-            oldest[lane] = min(oldest[lane], row.due_at)
-    return oldest
 
 
 def failure_spans(
@@ -116,21 +71,6 @@ def parameter_names(tx: Transaction) -> set[str]:
     """The names of all declared tasks' parameters."""
     schemas = tx.execute(select(tables.tasks.c.parameters)).scalars()
     return {name for schema in schemas for name in json.loads(schema).get("properties", ())}
-
-
-def server_names(tx: Transaction, text: str) -> dict[int, str]:
-    """The servers whose name may contain the text, including those that have ended."""
-    return _names(tx, servers, text)
-
-
-def schedule_names(tx: Transaction, text: str) -> dict[int, str]:
-    """The schedules whose name may contain the text, including retired ones."""
-    return _names(tx, schedule_table, text)
-
-
-def _names(tx: Transaction, table: Table, text: str) -> dict[int, str]:
-    named = text_match.may_contain(tx.dialect, table.c.name, text)
-    return {row.id: row.name for row in tx.execute(select(table.c.id, table.c.name).where(named))}
 
 
 def schedules_in_use(
@@ -192,18 +132,6 @@ def _late_or_skipping(dialect: Dialect) -> Select[Any]:
 
 
 @per_dialect
-def _next_priority(dialect: Dialect) -> Select[Any]:
-    names = (*Lane._fields, "rank")
-    table, given = dialect.rows({name: jobs.c[name].type for name in names})
-    in_lane = (jobs.c[name] == given[name] for name in Lane._fields)
-    first = select(jobs.c.id).where(in_state(State.ENQUEUED), *in_lane, jobs.c.rank > given["rank"])
-    first = first.order_by(*lanes.ORDER).limit(1).correlate(table)
-    found = jobs.alias("found")
-    joined = table.join(found, dialect.among_selected(found.c.id, first))
-    return select(*found.c[(*names, "due_at")]).select_from(joined)
-
-
-@per_dialect
 def _firings(dialect: Dialect) -> Select[Any]:
     table, given = dialect.rows({"id": firings.c.id.type})
     own = firings.alias("own")
@@ -235,17 +163,6 @@ def _spans(dialect: Dialect, state: State) -> Select[Any]:
     return select(*given.values(), *ends).select_from(table)
 
 
-_GROUPED_BY = jobs.c["server_id", "queue", "task", "handling", "limit_key"]
-_PROCESSING_GROUPS = (
-    select(*_GROUPED_BY, func.count(), func.min(jobs.c.id))
-    .where(in_state(State.PROCESSING))
-    .group_by(*_GROUPED_BY)
-)
-_RUNNING_SINCE = (
-    select(*jobs.c["id", "task", "listed_at"])
-    .where(in_state(State.PROCESSING), jobs.c.listed_at < bindparam("before"))
-    .order_by(jobs.c.listed_at)
-)
 _AWAITING = (
     select(jobs.c.id, jobs.c.waits_for)
     .where(in_state(State.AWAITING))
