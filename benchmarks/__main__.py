@@ -17,7 +17,7 @@ from benchmarks.harness.processes import LOCAL
 from benchmarks.harness.report import Report
 from benchmarks.harness.runner import QUICK, Runner, Sizes, matches, progress
 from benchmarks.libraries.contenders import ALL, DBOS
-from benchmarks.suites import features, pages, peers, production, scale, steps, workers
+from benchmarks.suites import features, pages, peers, production, scale, steps, upgrade, workers
 
 SUITES = {
     "peers": peers,
@@ -27,6 +27,7 @@ SUITES = {
     "production": production,
     "workers": workers,
     "steps": steps,
+    "upgrade": upgrade,
 }
 _COUNT = click.IntRange(1)
 _CHOICES = {f"Scenarios of {name}": suite.SCENARIOS for name, suite in SUITES.items()} | {

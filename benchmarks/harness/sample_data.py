@@ -1,7 +1,7 @@
 """Inserts sample jobs with SQL, because running a million jobs for each scenario takes too long."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import psycopg
@@ -19,6 +19,7 @@ Shape = Mapping[str, str]
 DAY = 86_400
 TASKS = ("send_email", "build_report", "charge")
 QUEUES = ("default", "mail", "reports")
+_WEEK = 6.5 * DAY
 _PER_STATEMENT = 250_000
 _JOBS_PER_BATCH = 1_000
 
@@ -63,11 +64,7 @@ _VARIED = {
 
 def jobs(deployment: Deployment, count: int, *shapes: Shape, age: float = DAY) -> None:
     """Insert jobs that cycle through the shapes and were created over the last `age` seconds."""
-    columns = {}
-    for name in dict.fromkeys(name for shape in shapes for name in shape):
-        cases = (f"WHEN {at} THEN {shape.get(name, 'NULL')}" for at, shape in enumerate(shapes))
-        columns[name] = f"CASE n % {len(shapes)} {' '.join(cases)} END"
-    _insert(deployment, "stoker_jobs", count, columns, age)
+    _insert(deployment, "stoker_jobs", count, _cycle(shapes), age)
     _vacuum(deployment)
 
 
@@ -78,6 +75,16 @@ def shop(deployment: Deployment, count: int) -> None:
     to retry, awaiting a parent and deleted. None is processing. The suites rely on these ids: job
     10 has succeeded, job 4 has failed, job 5 is enqueued, and job 8 awaits job 6.
     """
+    _add_week_of_stats(deployment)
+    _run(deployment, shop_statements(count, listed="1"))
+    listed = {"audit_id": "n", "skipped": "false", "job_id": "n"}
+    _insert(deployment, "stoker_audit_jobs", _audit_entries(count), listed, _WEEK)
+    _vacuum(deployment)
+    _split_failures(deployment)
+
+
+def shop_statements(count: int, **audit_columns: str) -> Iterator[str]:
+    """Yield the SQL for the part of `shop` that the tables of release 0.1.0 can hold."""
     batches = max(count // (10 * _JOBS_PER_BATCH), 1)
     shapes = [
         *[SUCCEEDED] * 3,
@@ -89,22 +96,16 @@ def shop(deployment: Deployment, count: int) -> None:
         WAITING | {"state": "'awaiting'"},
         WAITING | _ENDED | {"state": "'deleted'"},
     ]
-    week = 6.5 * DAY
     batch = {"name": "'import ' || n", "size": str(min(count // 10, _JOBS_PER_BATCH))}
     ended = {"created_at": "at", "finished_at": "at + 1", "outcome": "'succeeded'"}
-    _insert(deployment, "stoker_batches", batches, batch | ended, week)
+    yield from _inserts("stoker_batches", batches, batch | ended, _WEEK)
     link = {"child_id": "10 * n - 2", "parent_id": "10 * n - 4", "condition": "'succeeded'"}
     unmet = {"outcome": "'unfinished'", "stale": "false"}
-    _insert(deployment, "stoker_dependencies", count // 10, link | unmet, week)
+    yield from _inserts("stoker_dependencies", count // 10, link | unmet, _WEEK)
     entry = {"at": "at", "actor": "'local'", "via": "'page'", "action": "'requeue'"}
-    effect = {"target": "'job ' || n", "changed": "1", "skipped": "0", "listed": "1"}
-    entries = max(count // 100, 100)
-    _insert(deployment, "stoker_audit", entries, entry | effect, week)
-    listed = {"audit_id": "n", "skipped": "false", "job_id": "n"}
-    _insert(deployment, "stoker_audit_jobs", entries, listed, week)
-    _add_week_of_stats(deployment)
-    jobs(deployment, count, *[shape | _VARIED for shape in shapes], age=week)
-    _split_failures(deployment)
+    effect = {"target": "'job ' || n", "changed": "1", "skipped": "0"} | audit_columns
+    yield from _inserts("stoker_audit", _audit_entries(count), entry | effect, _WEEK)
+    yield from _inserts("stoker_jobs", count, _cycle([each | _VARIED for each in shapes]), _WEEK)
 
 
 def open_batches(deployment: Deployment, count: int, queue: str) -> None:
@@ -123,10 +124,32 @@ def spent_rates(deployment: Deployment, task: str, count: int) -> None:
     _insert(deployment, "stoker_permits", count, key | use, 60)
 
 
+def _audit_entries(job_count: int) -> int:
+    return max(job_count // 100, 100)
+
+
+def _cycle(shapes: Sequence[Shape]) -> Shape:
+    columns = {}
+    for name in dict.fromkeys(name for shape in shapes for name in shape):
+        cases = (f"WHEN {at} THEN {shape.get(name, 'NULL')}" for at, shape in enumerate(shapes))
+        columns[name] = f"CASE n % {len(shapes)} {' '.join(cases)} END"
+    return columns
+
+
 def _insert(deployment: Deployment, table: str, count: int, columns: Shape, age: float) -> None:
+    _run(deployment, _inserts(table, count, columns, age))
+
+
+def _run(deployment: Deployment, statements: Iterable[str]) -> None:
+    for statement in statements:
+        with deployment.app.database.write() as tx:
+            tx.execute(text(statement))
+
+
+def _inserts(table: str, count: int, columns: Shape, age: float) -> Iterator[str]:
     at = f"CAST({time.time() - age} + n * {age / count:.9f} AS DOUBLE PRECISION)"
     for first in range(1, count + 1, _PER_STATEMENT):
-        statement = f"""
+        yield f"""
             WITH RECURSIVE numbers (n) AS (
                 SELECT {first} UNION ALL
                 SELECT n + 1 FROM numbers WHERE n < {min(first + _PER_STATEMENT - 1, count)}
@@ -134,8 +157,6 @@ def _insert(deployment: Deployment, table: str, count: int, columns: Shape, age:
             INSERT INTO {table} ({", ".join(columns)})
             SELECT {", ".join(columns.values())} FROM (SELECT n, {at} AS at FROM numbers) numbered
         """
-        with deployment.app.database.write() as tx:
-            tx.execute(text(statement))
 
 
 def _add_week_of_stats(deployment: Deployment) -> None:

@@ -33,8 +33,9 @@ class Release:
     def __init__(self, directory):
         self.path = str(directory)
         self.environment = {"PYTHONPATH": self.path}
-        # The tests' processes write no bytecode, so each would compile the package again.
-        compileall.compile_dir(directory, quiet=1)
+        if directory != ROOT:
+            # The tests' processes write no bytecode, so each would compile the package again.
+            compileall.compile_dir(directory, quiet=1)
 
     def server(self, project, *options):
         return project.server(*options, **self.environment)
@@ -55,13 +56,22 @@ class Release:
         return process.output.strip()
 
 
-def unpack_previous_release(directory):
-    folders = ["dashboard", "static", "templates"]
-    command = [program("git", "git"), "archive", PREVIOUS_COMMIT, "stoker", *folders]
+TODAY = Release(ROOT)
+
+
+def unpack(directory, *paths):
+    """Write these files and folders as the previous release had them."""
+    command = [program("git", "git"), "archive", PREVIOUS_COMMIT, *paths]
     archive = subprocess.run(command, cwd=ROOT, capture_output=True, check=False).stdout
     if not archive:
-        pytest.skip(f"This test needs a clone whose history has commit {PREVIOUS_COMMIT}.")
+        pytest.skip(f"This needs a clone whose history has commit {PREVIOUS_COMMIT}.")
     subprocess.run(["tar", "-x"], cwd=directory, input=archive, check=True)
+    return directory
+
+
+def unpack_previous_release(directory):
+    folders = ["dashboard", "static", "templates"]
+    unpack(directory, "stoker", *folders)
     for folder in folders:
         (directory / folder).rename(directory / "stoker" / folder)
     return Release(directory)

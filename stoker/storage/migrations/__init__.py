@@ -1,5 +1,6 @@
 """The revisions that this code knows, and whether a database's schema suits it."""
 
+from collections.abc import Collection
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +17,8 @@ HEAD = 2
 #: It holds the last revision whose steps have all been applied. Its indexes may still be missing.
 VERSION_TABLE = "stoker_alembic_version"
 
+#: The parameters of an enqueue that need the columns of the newest revision.
+_NEWEST_PARAMETERS = {"expires_in", "expires_at", "fair_key"}
 _version = table(VERSION_TABLE, column("version_num"))
 _HAS_TRIGGERS = text(
     "EXISTS (SELECT FROM pg_trigger "
@@ -38,6 +41,11 @@ def stored_revision(connection: Connection) -> int:
     if not sqlalchemy.inspect(connection).has_table(meta.name):
         return 0
     return int(connection.execute(select(_version)).scalar_one())
+
+
+def takes_job(connection: Connection, parameters: Collection[str]) -> bool:
+    """Whether the schema is one revision behind, but has all the columns that a job needs."""
+    return _NEWEST_PARAMETERS.isdisjoint(parameters) and stored_revision(connection) == HEAD - 1
 
 
 def inspect(connection: Connection, location: str, admitted_to: str | None = None) -> str | None:

@@ -6,7 +6,7 @@ Each is safe to repeat, because an upgrade that was interrupted starts its revis
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, Text, inspect
+from sqlalchemy import BigInteger, Column, Connection, Integer, MetaData, Table, Text
 
 if TYPE_CHECKING:
     from alembic.operations import Operations
@@ -41,6 +41,8 @@ class Step(NamedTuple):
 
     table: str
     apply: Callable[["Operations"], object]
+    #: A table's new columns share a transaction, so that others wait for its lock only once.
+    adds_column: bool = False
 
 
 class IndexBuild(NamedTuple):
@@ -58,10 +60,10 @@ def add_column(table: str, column: Column[Any]) -> Step:
         raise ValueError(f"An index or a constraint on {column.name} would lock {table} for long.")
 
     def apply(op: "Operations") -> None:
-        if column.name not in [each["name"] for each in inspect(op.get_bind()).get_columns(table)]:
+        if column.name not in _column_names(op.get_bind(), table):
             op.add_column(table, column)
 
-    return Step(table, apply)
+    return Step(table, apply, adds_column=True)
 
 
 def create_table(name: str, *parts: Any, **options: Any) -> Step:
@@ -92,3 +94,11 @@ def execute(table: str, *, sqlite: Sequence[str] = (), postgresql: Sequence[str]
             op.get_bind().exec_driver_sql(statement, execution_options={"no_parameters": True})
 
     return Step(table, apply)
+
+
+def _column_names(connection: Connection, table: str) -> list[str]:
+    """SQLAlchemy's reflection takes several times as long, while the table is locked."""
+    query = f"SELECT attname FROM pg_attribute WHERE attrelid = to_regclass('{table}')"
+    if connection.dialect.name == "sqlite":
+        query = f"SELECT name FROM pragma_table_info('{table}')"
+    return list(connection.exec_driver_sql(query).scalars())

@@ -60,9 +60,16 @@ def _steps_after(found: int) -> Iterator[tuple[int, Step]]:
     for number in range(max(found, 1) + 1, HEAD + 1):
         record = [f"UPDATE {VERSION_TABLE} SET version_num = '{number:04}'"]
         last = execute(VERSION_TABLE, sqlite=record, postgresql=record)
-        for step in (*load_revision(number).STEPS, last):
+        groups: dict[str | int, list[Step]] = {}
+        for position, step in enumerate((*load_revision(number).STEPS, last)):
             if isinstance(step, Step):
-                yield number, step
+                groups.setdefault(step.table if step.adds_column else position, []).append(step)
+        for steps in groups.values():
+            yield number, _together(steps)
+
+
+def _together(steps: list[Step]) -> Step:
+    return Step(steps[0].table, lambda op: [step.apply(op) for step in steps])
 
 
 def _apply(number: int, step: Step, tx: Transaction) -> None:
