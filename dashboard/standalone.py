@@ -1,6 +1,7 @@
 """The dashboard as a process of its own, with its own authentication."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -41,12 +42,14 @@ def create(settings: Settings, auth: str | None, origin: str) -> FastAPI:
 
 @contextmanager
 def _keep_prepared(sign_in: SignIn, prepared: bool) -> Iterator[None]:
-    """Prepare sign-in once the database is there, and renew the link's lease for other replicas."""
+    """Prepare sign-in whenever the database comes up, and renew the link's lease for replicas."""
     stopping = threading.Event()
 
     def run(prepared: bool) -> None:
-        while not stopping.wait(LINK_LEASE / 3 if prepared else 0.5):
-            prepared = _try_to_prepare(sign_in)
+        renew_at = time.monotonic() + LINK_LEASE / 3
+        while not stopping.wait(0.5):
+            if not prepared or sign_in.unended or time.monotonic() > renew_at:
+                prepared, renew_at = _try_to_prepare(sign_in), time.monotonic() + LINK_LEASE / 3
         sign_in.withdraw_link()
 
     thread = threading.Thread(target=run, args=[prepared], name="stoker-sign-in", daemon=True)

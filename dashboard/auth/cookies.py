@@ -30,10 +30,9 @@ def may_have_session(request: Request) -> bool:
     return any(name.startswith(_SESSION) for name in request.cookies)
 
 
-def remove_sessions(request: Request, response: Response) -> None:
-    """Remove every session cookie, because only the database can say which is this dashboard's."""
-    for name in filter(re.compile(_SESSION + r"[\w-]+", re.ASCII).fullmatch, request.cookies):
-        set_cookie(request, response, name, "", 0)
+def session_cookies(request: Request) -> list[str]:
+    """All their names, for when the database cannot say which is this dashboard's."""
+    return list(filter(re.compile(_SESSION + r"[\w-]+", re.ASCII).fullmatch, request.cookies))
 
 
 def session_cookie(request: Request) -> str:

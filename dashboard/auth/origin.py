@@ -1,14 +1,10 @@
 """A request's origin and client address, and the dashboard's public origin, also behind a proxy."""
 
 import re
-from contextlib import suppress
-from ipaddress import ip_address
 
 from fastapi import Request
 
 from ..common.context import settings_of
-
-_PORT = re.compile(r"^([\d.]+|\[.*\]):\d+$")
 
 
 def is_https(request: Request) -> bool:
@@ -42,16 +38,10 @@ def is_cross_site(request: Request) -> bool:
 
 
 def client_address(request: Request) -> str:
-    """The peer's address or, if the peer may be a proxy, the last one in X-Forwarded-For.
-
-    That header can be forged, so use the address to throttle clients, never to grant access.
-    """
+    """For the log. The peer comes first, since what it says of the visitor may be forged."""
     peer = request.client.host if request.client else ""
-    with suppress(ValueError):
-        if ip_address(peer).is_global:
-            return peer
     named = ",".join(request.headers.getlist("x-forwarded-for")).rpartition(",")[2].strip()
-    return _PORT.sub(r"\1", named) or peer
+    return f"{peer} for {named}" if named else peer
 
 
 def _requested_origin(request: Request) -> str:

@@ -133,7 +133,9 @@ class SignInBackend(AuthBackend):
             with suppress(StorageError):
                 return self._end_session(request)
         response = render(request, "auth/signed_out.html")
-        cookies.remove_sessions(request, response)
+        for name in cookies.session_cookies(request):
+            self._sign_in.end_later(request.cookies[name])
+            cookies.set_cookie(request, response, name, "", 0)
         return response
 
     def _end_session(self, request: Request) -> Response:

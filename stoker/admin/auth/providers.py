@@ -17,9 +17,19 @@ _PUBLIC_ISSUER = re.compile(
     # The tenant of Microsoft's personal accounts.
     r"|login\.live\.com|login\.microsoftonline\.com/9188040d-6c67-4c5b-b112-36a304b66dad)(/.*)?"
 )
-#: Auth0 and Cognito pass such accounts on, and say where each is from.
+#: Brokers pass such accounts on. Auth0 says where each is from in `sub`.
 _AUTH0_SOCIAL = re.compile(r"(google-oauth2|apple|facebook|github|linkedin|twitter|windowslive)\|")
-_COGNITO_SOCIAL = {"google", "facebook", "loginwithamazon", "signinwithapple"}
+#: Where Cognito, Entra, Keycloak, Dex and Firebase say so.
+_SOURCE_CLAIMS = (
+    "identities.providerType",
+    "idp",
+    "identity_provider",
+    "federated_claims.connector_id",
+    "firebase.sign_in_provider",
+)
+_SOCIAL = re.compile(
+    r"(signinwith|loginwith)?(google|apple|amazon|facebook|github|linkedin|twitter|live)(\.com)?"
+)
 
 
 def is_public(issuer: object) -> bool:
@@ -28,10 +38,11 @@ def is_public(issuer: object) -> bool:
 
 def may_be_personal(claims: Claims) -> bool:
     """Whether the account's address says nothing about where its owner works."""
+    sources = (name for path in _SOURCE_CLAIMS for name in values_of(claims, path))
     return (
         is_public(claims.get("iss"))
         or bool(_AUTH0_SOCIAL.match(str(claims.get("sub"))))
-        or not _COGNITO_SOCIAL.isdisjoint(values_of(claims, "identities.providerType"))
+        or any(map(_SOCIAL.fullmatch, sources))
     )
 
 

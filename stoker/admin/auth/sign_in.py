@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import secrets
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -29,10 +30,11 @@ from stoker.values.times import humanise
 from stoker.values.users import User
 
 ATTEMPTS_ALLOWED = 5
-ATTEMPTS_FROM_ANYWHERE = 20
 ATTEMPT_WINDOW = 300.0
 #: How long other replicas honour a link after its own dashboard last renewed it.
-LINK_LEASE = 300.0
+LINK_LEASE = 15.0
+#: Anyone can ask for a sign-out, so only this many wait for the database to come back.
+_MOST_UNENDED = 1_000
 
 _LINK_SESSION = Session(SessionKind.LINK, "sign-in link")
 
@@ -60,6 +62,8 @@ class SignIn:
         self._settings = settings
         self._allows_links = not (settings.first_user or settings.oidc_issuer)
         self._prepared = False
+        #: The digests of the sessions whose users signed out while the database was down.
+        self.unended: deque[str] = deque(maxlen=_MOST_UNENDED)
         self.allow_list = AllowList(settings)
         #: The token in this process's sign-in link. There is none once users or OIDC are set up.
         self.link_token = new_secret() if self._allows_links else None
@@ -74,6 +78,7 @@ class SignIn:
 
     def prepare(self) -> None:
         """Create the first user, or tell the other replicas of our link. Safe to repeat."""
+        self._finish_sign_outs()
         name, password = self._settings.first_user, self._settings.first_password
         if self.has_users():
             self.link_token = None
@@ -106,6 +111,8 @@ class SignIn:
             return self._user_of_link(tx, token)
 
     def user_for_session(self, secret: str) -> User | None:
+        if digest(secret) in self.unended:
+            return None
         with self._database.read() as tx:
             session = accounts.session(tx, digest(secret))
             return self._user_of(tx, session) if session else None
@@ -118,7 +125,7 @@ class SignIn:
     def with_password(
         self, name: str, password: str, address: str, device_token: str
     ) -> PasswordSignIn | None:
-        """`address` is the visitor's. `device_token` is from the browser's last sign-in, if any."""
+        """`address` is only logged. `device_token` is from the browser's last sign-in, if any."""
         try:
             name = account_name(name)
         except ArgumentError:
@@ -127,19 +134,17 @@ class SignIn:
         with self._database.write() as tx:
             login = accounts.login(tx, name)
             hashed = login.password_hash if login else None
-            counters = _attempt_counters(name, hashed, address, device_token)
-            waits = (accounts.count_attempt(tx, *each, ATTEMPT_WINDOW) for each in counters.items())
-            wait = next(filter(None, waits), 0)
+            counter = _attempt_counter(name, hashed, device_token)
+            wait = accounts.count_attempt(tx, counter, ATTEMPTS_ALLOWED, ATTEMPT_WINDOW)
         if wait:
             raise Throttled(wait)
         if not password_matches(password, hashed) or hashed is None:
             # An unknown name is left out, because it may be a password in the wrong field.
             reason = f"the password of {name!r} is wrong" if hashed else "no user has that name"
-            log.warning("Refused a sign-in from %.60r: %s.", address, reason)
+            log.warning("Refused a sign-in from %.120r: %s.", address, reason)
             return None
         with self._database.write() as tx:
-            for key in counters:
-                accounts.forget_attempts(tx, key)
+            accounts.forget_attempts(tx, counter)
         session = self._begin(Session(SessionKind.PASSWORD, name, digest(hashed)))
         return PasswordSignIn(session, _signer(hashed).sign(new_secret()).decode())
 
@@ -151,6 +156,17 @@ class SignIn:
     def end(self, secret: str) -> None:
         with self._database.write() as tx:
             accounts.end_session(tx, digest(secret))
+
+    def end_later(self, secret: str) -> None:
+        """End the session here at once, and for the other replicas at the next `prepare`."""
+        self.unended.append(digest(secret))
+
+    def _finish_sign_outs(self) -> None:
+        for session in self.unended.copy():
+            with self._database.write() as tx:
+                accounts.end_session(tx, session)
+            with suppress(ValueError):
+                self.unended.remove(session)
 
     def _begin(self, session: Session) -> str:
         secret = new_secret()
@@ -188,20 +204,15 @@ def token_user(database: Database, token: str) -> User | None:
     return User(f"{account.name} (token)", account.role)
 
 
-def _attempt_counters(
-    name: str, hashed: str | None, address: str, device_token: str
-) -> dict[str, int]:
-    """The counters that a sign-in attempt adds to, in order, each with its limit.
+def _attempt_counter(name: str, hashed: str | None, device_token: str) -> str:
+    """A browser that has signed in before has its own counter, which no stranger can use up.
 
-    A browser that has signed in before has its own counter, which a stranger's guesses cannot use
-    up. Every counter depends on the password's hash, so a new password resets them.
+    All the others share one, since an address can be forged or changed. Each counter depends on the
+    password's hash, so a new password resets it.
     """
     if hashed and device_token.isascii() and _signer(hashed).validate(device_token):
-        return {digest(f"browser {device_token}"): ATTEMPTS_ALLOWED}
-    return {
-        digest(f"address {address} {hashed} {name}"): ATTEMPTS_ALLOWED,
-        digest(f"anywhere {hashed} {name}"): ATTEMPTS_FROM_ANYWHERE,
-    }
+        return digest(f"browser {device_token}")
+    return digest(f"anywhere {hashed} {name}")
 
 
 def _signer(hashed: str) -> Signer:

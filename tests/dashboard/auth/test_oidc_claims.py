@@ -53,6 +53,9 @@ def test_a_domain_admits_only_the_google_accounts_that_it_manages(replica, googl
         ({"sub": "google-apps|7"}, False),
         ({"identities": [{"providerType": "Google"}]}, True),
         ({"identities": [{"providerType": "SAML"}]}, False),
+        ({"firebase": {"sign_in_provider": "google.com"}}, True),
+        ({"identity_provider": "github"}, True),
+        ({"idp": "00o1okta"}, False),
     ],
     ids=str,
 )

@@ -1,11 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import select
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from stoker.admin.auth.accounts import Accounts
-from stoker.errors import ArgumentError, ConfigurationError, NotFound
+from stoker.errors import ArgumentError, ConfigurationError, NotFound, StorageError
 from stoker.storage.database import Database
 from stoker.storage.queue import audit
 from stoker.storage.schema.parts import metadata
@@ -159,36 +161,29 @@ def test_another_clients_guesses_do_not_lock_a_user_out_of_their_own_browser(
     assert guess(own, 6) == [401] * 5 + [429]
 
 
-def test_guesses_are_limited_by_address_and_in_all_until_a_new_password(dana, accounts, launch):
-    app = launch().app
-    first, *others, last = (TestClient(app, client=(f"192.0.2.{n}", 1)) for n in range(5))
-    assert guess(first, 25) == [401] * 5 + [429] * 20
-    assert [guess(other, 5) for other in others] == [[401] * 5] * 3
-    assert sign_in(last).status_code == 429
-    accounts.set_password("dana", PASSWORD)
-    assert sign_in(first).status_code == 303
-
-
-@pytest.mark.parametrize(
-    ("peer", "guesser", "users_status"),
-    [
-        ("127.0.0.1", "203.0.113.9", 303),
-        ("10.0.0.2", "198.51.100.{n}, 203.0.113.9:500{n}", 303),
-        ("11.0.0.2", "198.51.100.{n}", 429),
-    ],
-    ids=["proxy", "proxy that appends", "no proxy"],
-)
-def test_behind_a_proxy_guesses_count_against_their_own_address(
-    dana, launch, peer, guesser, users_status
-):
-    client = TestClient(launch().app, client=(peer, 1))
-    statuses = []
-    for n in range(25):
-        client.headers["x-forwarded-for"] = guesser.format(n=n)
+@pytest.mark.parametrize("peer", ["127.0.0.{n}", "10.0.0.2", "2001:db8::{n}", "192.0.2.{n}"])
+def test_no_address_or_header_earns_a_guess_until_a_new_password(dana, accounts, launch, peer):
+    app, statuses = ProxyHeadersMiddleware(launch().app, "*"), []
+    for n in range(1, 9):
+        named = f"198.51.100.{n}"
+        headers = {"x-forwarded-for": named, "x-real-ip": named, "forwarded": f"for={named}"}
+        client = TestClient(app, client=(peer.format(n=n), 1), headers=headers)
         statuses += guess(client, 1)
-    assert statuses == [401] * 5 + [429] * 20
-    client.headers["x-forwarded-for"] = "198.51.100.1"
-    assert sign_in(client).status_code == users_status
+    assert statuses == [401] * 5 + [429] * 3
+    accounts.set_password("dana", PASSWORD)
+    assert sign_in(client).status_code == 303
+
+
+def test_a_sign_out_during_an_outage_ends_the_session_on_every_replica(dana, launch, monkeypatch):
+    browser, replica = launch(), launch()
+    sign_in(browser)
+    copied = dict(browser.cookies)
+    with monkeypatch.context() as outage:
+        outage.setattr(browser.app.state.database, "write", Mock(side_effect=StorageError("Down")))
+        assert "Signed out" in browser.post("/logout").text
+        browser.cookies = replica.cookies = copied
+        assert (status(browser), status(replica)) == (401, 200)
+    until(lambda: status(replica) == 401)
 
 
 def test_an_unknown_name_is_answered_like_a_known_one(dana, launch):
