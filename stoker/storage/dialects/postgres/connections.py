@@ -169,18 +169,19 @@ class PostgresConnections(Dialect):
 
     def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
         text = _returning_id(self, statement, self.should_wake())
-        return self._directly(text, parameters, _first_id)
+        job_id = self._directly(WatchedConnection.first_value, text, parameters)
+        return int(job_id) if job_id else None
 
     def write_directly(self, statement: Any, parameters: dict[str, Any]) -> list[Any]:
-        return self._directly(compiled(self, statement)[0], parameters, psycopg.Cursor.fetchall)
+        return self._directly(_rows, compiled(self, statement)[0], parameters)
 
-    def _directly(self, text: str, parameters: Any, read: Callable[[Any], Result]) -> Result:
+    def _directly(self, run: Callable[[Any, str, Any], Result], text: str, parameters: Any) -> Result:
         pooled = self._take(fixed_plans=True)
         try:
             if self._url.schema and not pooled.driver.keeps_settings:
                 # Statements that are sent together share a transaction, and so this search path.
                 pooled.driver.request(f"SELECT {self._local_settings}")
-            result = read(pooled.driver.insert_cursor.execute(text, parameters))
+            result = run(pooled.driver, text, parameters)
         except BaseException as error:
             self._give_back_after(error, pooled)
             raise
@@ -246,9 +247,8 @@ class PostgresConnections(Dialect):
         )
 
 
-def _first_id(cursor: Any) -> int | None:
-    result = cursor.pgresult
-    return int(result.get_value(0, 0)) if result.ntuples else None
+def _rows(driver: WatchedConnection, text: str, parameters: Any) -> list[Any]:
+    return driver.kept_cursor.execute(text, parameters).fetchall()
 
 
 @per_dialect

@@ -43,7 +43,7 @@ class PipelinedConnection(psycopg.Connection[Any]):
         super().rollback()
 
     def _send(self, text: str, parameters: Any) -> psycopg.Cursor[Any]:
-        self.uploaded += _size(parameters)
+        self.uploaded += size_of(parameters)
         return psycopg.Cursor(self).execute(text, parameters)
 
 
@@ -72,7 +72,7 @@ class _Cursor(psycopg.Cursor[Any]):
         if connection.deferring:
             connection.request(query, params)
             return self
-        connection.uploaded += _size(params)
+        connection.uploaded += size_of(params)
         if not connection.queued:
             execute(query, params, **options)
         elif params or ";" not in query:
@@ -89,6 +89,6 @@ class _Cursor(psycopg.Cursor[Any]):
         super().executemany(*arguments, **options)
 
 
-def _size(parameters: Any) -> int:
+def size_of(parameters: Any) -> int:
     values = parameters.values() if isinstance(parameters, dict) else parameters or ()
     return sum([len(value) for value in values if type(value) is str])

@@ -13,7 +13,7 @@ import psycopg
 from psycopg.pq import TransactionStatus
 from sqlalchemy import Connection
 
-from stoker.storage.dialects.postgres.pipeline import PipelinedConnection
+from stoker.storage.dialects.postgres.direct import DirectConnection
 
 
 class WentSilent(psycopg.OperationalError):
@@ -33,7 +33,7 @@ class Backend(NamedTuple):
     schema: str | None
 
 
-class WatchedConnection(PipelinedConnection):
+class WatchedConnection(DirectConnection):
     """It notes when its server goes silent, so that another thread can end the wait."""
 
     backend: Backend
@@ -49,11 +49,6 @@ class WatchedConnection(PipelinedConnection):
     silent_since: float | None = None
     #: From this time on, a silent wait fails.
     give_up_at = math.inf
-
-    @cached_property
-    def insert_cursor(self) -> psycopg.Cursor[Any]:
-        """A cursor that is used again costs half as much as a new one."""
-        return self.cursor()
 
     def has_hung_up(self) -> bool:
         """An idle connection has something to read only once the server has hung up."""
