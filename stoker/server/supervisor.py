@@ -50,7 +50,7 @@ class Supervisor:
         self.heartbeat = Heartbeat(app, database, self.inbox, clock, self._heartbeat_answered)
         schedules = list(app.registry.schedules.values())
         self.maintenance = Maintenance(database, settings, schedules, self.tracker.add)
-        planner = Planner(database, specs, settings.queues)
+        planner = Planner(database, specs, settings.queues, app.registry.tasks)
         self.claimer = Claimer(database, planner, self.inbox, clock, self.maintenance.note_change)
         self.recorder = Recorder(database, self.inbox, clock, self._recorded)
         self._dispatcher = Dispatcher(settings, specs, self.pool, self.recorder)
