@@ -19,6 +19,7 @@ from stoker.storage.own_transactions import OwnTransactions
 from stoker.storage.retries import log_recovered, log_retry
 from stoker.storage.transaction import Transaction
 from stoker.values.command_hints import command
+from stoker.values.runs import Lane
 from stoker.values.urls import SQLITE
 
 Result = TypeVar("Result")
@@ -142,7 +143,7 @@ class Database(OwnTransactions):
         self.prepare()
         return self.dialect.keeps_settings
 
-    def changes(self) -> Iterator[bool]:
+    def changes(self) -> Iterator[bool | Lane]:
         self.prepare()
         with self._translating_errors():
             yield from self.dialect.changes()

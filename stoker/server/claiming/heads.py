@@ -14,6 +14,7 @@ from itertools import pairwise
 
 from stoker.storage.database import Database
 from stoker.storage.queue import lanes
+from stoker.storage.queue.claims import IF_ALONE
 from stoker.storage.queue.lanes import FIRST_RANK, LAST_RANK, EnqueuedJob, Head, Range
 from stoker.storage.transaction import Transaction
 from stoker.values.runs import Lane
@@ -80,6 +81,7 @@ class HeadReader:
         #: The database's clock minus the monotonic one.
         self._clock_offset = 0.0
         self._ahead: tuple[float, Heads] = (0.0, {})
+        self._were_empty = False
         #: Seconds after which a read could show jobs that the last one could not see, if any.
         self.incomplete_for: float | None = None
 
@@ -87,6 +89,13 @@ class HeadReader:
     def round_trip(self) -> float:
         """The least that a read takes. The others waited for a thread's turn, or for a scan."""
         return min(self._read_seconds, default=0.0)
+
+    def guess(self, announced: Lane | None) -> Heads:
+        """The heads without a read, if a job has been announced on a queue that was empty."""
+        if not (announced and self._were_empty and self._serves(announced)) or self._cursors:
+            return {}
+        spec = self._specs[announced.task]
+        return {} if spec.limited or spec.fair_key else {announced: IF_ALONE}
 
     def read(self, database: Database, server_id: int) -> Heads:
         began = time.monotonic()
@@ -151,6 +160,7 @@ class HeadReader:
         self._cursors = {lane: cursor for lane, cursor in kept.items() if self._serves(lane)}
 
     def _servable(self, found: list[Head], read_at: float) -> Heads:
+        self._were_empty = not found
         first = {head.lane: head for head in sorted(found, reverse=True)}
         for lane, cursor in self._cursors.items():
             head = first.get(lane)

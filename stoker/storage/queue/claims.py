@@ -11,7 +11,7 @@ from stoker.storage.dialects.base import Dialect, Reply, per_dialect
 from stoker.storage.migrations import HEAD
 from stoker.storage.queue import lanes
 from stoker.storage.queue.lanes import ORDER, EnqueuedJob, Range
-from stoker.storage.schema.queue import jobs, stacks
+from stoker.storage.schema.queue import ENQUEUED, jobs, stacks
 from stoker.storage.transaction import (
     Transaction,
     has_state_unindexed,
@@ -44,7 +44,11 @@ class ProcessingJob(NamedTuple):
     stack_wanted: bool
 
 
-_By = Literal["id", "range", "fair_key"]
+#: The range of a lane when no heads were read. Its jobs are taken only if no other lane has any,
+#: so that they overtake none.
+IF_ALONE = Range(id=-1)
+
+_By = Literal["id", "range", "only_lane", "fair_key"]
 
 
 class _Shape(NamedTuple):
@@ -62,6 +66,15 @@ _BY_ID = (*Lane._fields, "id")
 _ADMITTED = f"""
     NOT EXISTS (SELECT 1 FROM stoker_meta WHERE database_id > '' AND oldest_admitted > {HEAD})
 """
+# With the ORDER BY, each is one index lookup whatever the statistics say.
+_IS_ALONE = " AND ".join(
+    f"""(
+        SELECT 1 FROM stoker_jobs WHERE {ENQUEUED}
+        AND (queue, task, handling) {side} (given.queue, given.task, given.handling)
+        ORDER BY queue, task, handling LIMIT 1
+    ) IS NULL"""
+    for side in "<>"
+)
 _CLAIMED_HERE = select(jobs.c.id).where(
     in_state(State.PROCESSING), jobs.c.server_id == bindparam("server")
 )
@@ -77,8 +90,8 @@ def take(
     alike: dict[_Shape, list[Pick]] = defaultdict(list)
     for pick in picks:
         count = pick.which if isinstance(pick.which, int) else None
-        by: _By = "id" if count is None else "fair_key" if pick.fair_start else "range"
-        alike[_Shape(by, count, pick.rescues, pick.lane.handling != Isolation.NONE)].append(pick)
+        may_hold_key = pick.lane.handling != Isolation.NONE
+        alike[_Shape(_by(pick), count, pick.rescues, may_hold_key)].append(pick)
     total, sent_at = sum(map(_count, picks)), time.monotonic()
     replies: list[tuple[Lane | None, Reply]] = []
     for shape, group in alike.items():
@@ -117,6 +130,12 @@ def processing(tx: Transaction, server_id: int, ids: Collection[int]) -> dict[in
     given = tx.dialect.bind_rows({"id": list(ids)})
     rows = tx.fetch(_processing(tx.dialect), server=server_id, **given)
     return {job_id: ProcessingJob(run, request, wanted) for job_id, run, request, wanted in rows}
+
+
+def _by(pick: Pick) -> _By:
+    if not isinstance(pick.which, int):
+        return "id"
+    return "fair_key" if pick.fair_start else "only_lane" if pick.range == IF_ALONE else "range"
 
 
 def _count(pick: Pick) -> int:
@@ -172,8 +191,10 @@ def _claim(dialect: Dialect, by: _By, may_hold_key: bool, names_lanes: bool) -> 
     else:
         wanted = lanes.for_each_range(dialect, columns, locking)
     # A pause may have come after the heads were read, and jobs enqueued since then must not run.
-    allowed = text(f"WHERE {lanes.IS_OPEN.format(lane='given')} AND {_ADMITTED}")
-    picked = select(sql("id")).select_from(wanted.suffix_with(allowed).subquery("wanted"))
+    allowed = f"WHERE {lanes.IS_OPEN.format(lane='given')} AND {_ADMITTED}"
+    if by == "only_lane":
+        allowed += f" AND {_IS_ALONE}"
+    picked = select(sql("id")).select_from(wanted.suffix_with(text(allowed)).subquery("wanted"))
     changes: dict[str, ColumnElement[Any]] = {
         "state": sql("'processing'"),
         "run": jobs.c.run + sql("1"),

@@ -17,7 +17,7 @@ from stoker.storage import threads
 from stoker.storage.dialects.base import Dialect, Identify, per_dialect
 from stoker.storage.dialects.borrowed import Borrowed
 from stoker.storage.dialects.caller_transaction import describe
-from stoker.storage.dialects.postgres.connections import NOW, WAKE, PostgresConnections
+from stoker.storage.dialects.postgres.connections import ANNOUNCE, NOW, WAKE, PostgresConnections
 from stoker.storage.schema.queue import meta
 
 #: How many transactions after this one a row was written. `xmin` has only the low 32 bits.
@@ -167,7 +167,7 @@ _RESTORE = sa.text("SELECT set_config('search_path', :path, true)")
 
 @per_dialect
 def _insert_and_join(_dialect: Dialect, insert: Any, wake: bool) -> Any:
-    return insert.returning(sa.text(f"id, {_JOINED}, {WAKE if wake else 'NULL'}"))
+    return insert.returning(sa.text(f"id, {_JOINED}, {ANNOUNCE if wake else 'NULL'}"))
 
 
 def _has_begun(connection: Connection) -> bool:

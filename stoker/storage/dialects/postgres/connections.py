@@ -25,11 +25,17 @@ from stoker.storage.dialects.postgres.connector import CannotConnect, Connector
 from stoker.storage.dialects.postgres.pipeline import PipelinedConnection
 from stoker.storage.dialects.postgres.pool import Pool, Pooled
 from stoker.storage.dialects.postgres.watched import WatchedConnection
+from stoker.values.runs import Lane
+from stoker.values.states import Isolation
 
 Result = TypeVar("Result")
 
 NOW = "date_part('epoch', statement_timestamp())"
 WAKE = "CAST(pg_notify('stoker', '') AS text)"
+#: For the RETURNING of a single insert. It names the job's lane, if servers can claim it at once.
+ANNOUNCE = """CAST(pg_notify('stoker',
+    CASE WHEN state = 'enqueued' AND handling = 0 THEN left(queue || chr(10) || task, 1000) END
+) AS text)"""
 #: Seconds between notifications, which are throttled because NOTIFY makes commits take turns.
 #: A server that has been woken keeps polling for a while, so it finds the jobs that follow.
 _WAKE_INTERVAL = 0.01
@@ -52,7 +58,7 @@ class PostgresConnections(Dialect):
 
     driver_error = psycopg.Error
     now = literal_column(NOW, Double)
-    wake_call = literal_column(WAKE)
+    wake_call = literal_column(ANNOUNCE)
 
     def __init__(self, url: str, idle_limit: float, limits: PoolLimits) -> None:
         super().__init__()
@@ -175,7 +181,9 @@ class PostgresConnections(Dialect):
     def write_directly(self, statement: Any, parameters: dict[str, Any]) -> list[Any]:
         return self._directly(_rows, compiled(self, statement)[0], parameters)
 
-    def _directly(self, run: Callable[[Any, str, Any], Result], text: str, parameters: Any) -> Result:
+    def _directly(
+        self, run: Callable[[Any, str, Any], Result], text: str, parameters: Any
+    ) -> Result:
         pooled = self._take(fixed_plans=True)
         try:
             if self._url.schema and not pooled.driver.keeps_settings:
@@ -207,14 +215,14 @@ class PostgresConnections(Dialect):
         if isinstance(driver, PipelinedConnection) and self.should_wake():
             driver.request(f"SELECT {WAKE}")
 
-    def changes(self) -> Iterator[bool]:
+    def changes(self) -> Iterator[bool | Lane]:
         while True:
             if self.keeps_settings and not self._pool.database_is_full:
                 yield from self._listen()
             yield True
             time.sleep(_POLL_INTERVAL)
 
-    def _listen(self) -> Iterator[bool]:
+    def _listen(self) -> Iterator[bool | Lane]:
         """Listen until the pool discards its connections, or needs this one for other work."""
         pooled = self._pool.take(fixed_plans=False)
         driver, renew_at = pooled.driver, 0.0
@@ -226,7 +234,7 @@ class PostgresConnections(Dialect):
                     if not renew_at:
                         yield True
                     renew_at = time.monotonic() + _LISTEN_INTERVAL
-                yield bool(list(driver.notifies(timeout=0.5, stop_after=1)))
+                yield _news({each.payload for each in driver.notifies(timeout=0.5, stop_after=1)})
         finally:
             self._pool.give_back(pooled, keep=False)
 
@@ -245,6 +253,14 @@ class PostgresConnections(Dialect):
             and not isinstance(error, CannotConnect)
             and (error.sqlstate or "08").startswith(("08", "57P"))
         )
+
+
+def _news(payloads: set[str]) -> bool | Lane:
+    """The lane that the notifications name if they agree, and otherwise whether any came."""
+    if len(payloads) != 1:
+        return bool(payloads)
+    queue, _, task = payloads.pop().partition("\n")
+    return Lane(queue, task, Isolation.NONE.value) if task else True
 
 
 def _rows(driver: WatchedConnection, text: str, parameters: Any) -> list[Any]:
