@@ -24,6 +24,7 @@ from sqlalchemy.types import TypeEngine
 
 from stoker.errors import StorageError
 from stoker.storage.dialects.waiting_files import WaitingFiles
+from stoker.values.runs import Lane
 
 #: Seconds for which a write waits for a lock before it gives up.
 LOCK_TIMEOUT = 30
@@ -91,7 +92,7 @@ class Dialect(ABC):
     now: ColumnElement[float]
     #: The seconds that a statement has run so far, if it runs outside this process.
     elapsed: ColumnElement[float] = literal_column("0", Double)
-    #: SQL that wakes idle servers when the transaction commits. None if they notice by themselves.
+    #: SQL with which a job's insert wakes idle servers at its commit. None if they need no call.
     wake_call: ColumnElement[Any] | None = None
     #: SQL for whether a job must wait for the end of the transaction that asks.
     waits_for_commit: ColumnElement[Any]
@@ -181,8 +182,8 @@ class Dialect(ABC):
         """Within it, a caller's transaction finds Stoker's tables. It gives the time."""
 
     @abstractmethod
-    def changes(self) -> Iterator[bool]:
-        """Yield True whenever there may be new work, and False now and then while there is none."""
+    def changes(self) -> Iterator[bool | Lane]:
+        """Yield its lane, or True, whenever there may be new work, and False now and then."""
 
     @abstractmethod
     def is_contention(self, error: BaseException) -> bool: ...
