@@ -115,7 +115,7 @@ class Database(OwnTransactions):
             self.write_with_retry(work)
 
     def insert_directly(self, statement: Executable, parameters: dict[str, Any]) -> int | None:
-        if self._id is None:
+        if self._id is None and not self._can_skip_upgrade(parameters):
             self.prepare()
         try:
             return self.dialect.insert_directly(statement, parameters)
@@ -199,6 +199,13 @@ class Database(OwnTransactions):
     def _inspect(self) -> str | None:
         with self._transaction(fixed_plans=True) as tx:
             return migrations.inspect(tx.connection, self.location, self._admitted_to)
+
+    def _can_skip_upgrade(self, parameters: dict[str, Any]) -> bool:
+        """On PostgreSQL an upgrade may wait for other transactions, which an enqueue should not."""
+        if self.dialect.single_writer or not self._migrate:
+            return False
+        with self._transaction(fixed_plans=True) as tx:
+            return migrations.takes_job(tx.connection, parameters)
 
     def _write_schema(self, work: Callable[[Transaction], Result]) -> Result:
         """Do one step of an upgrade in its own transaction, and retry it on `Contention`."""

@@ -1,6 +1,7 @@
 """PostgreSQL's own SQL: arrays, locks, sequences and schema changes."""
 
 import logging
+import random
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -25,6 +26,7 @@ class Postgres(PostgresCallers):
     elapsed = sa.literal_column("date_part('epoch', clock_timestamp() - statement_timestamp())")
     keeps_dead_rows = True
     lookup = "CROSS JOIN LATERAL (SELECT * {query}) found"
+    _last_change_took = 0.0
 
     def upsert(self, table: Table) -> Any:
         return insert(table)
@@ -80,8 +82,15 @@ class Postgres(PostgresCallers):
         if connection.scalar(sa.select(sa.func.to_regclass(table))):
             _lock_out_vacuum(connection, table)
         # Others queue behind a change that waits. That is worth it only if the wait will end.
-        self.limit_lock_wait(connection, 2 if _holders_end_soon(connection, table) else 0.2)
-        change()
+        self.limit_lock_wait(connection, 0.75 if _holders_end_soon(connection, table) else 0.2)
+        # Those who queued behind the last change finish first, so that no enqueue waits twice.
+        # The pause varies, or transactions of one length could always have just begun.
+        time.sleep(self._last_change_took * random.uniform(0.3, 1))
+        started = time.monotonic()
+        try:
+            change()
+        finally:
+            self._last_change_took = time.monotonic() - started
 
     def build_index(self, connection: Connection, name: str, table: str, definition: str) -> None:
         """Build concurrently on a second connection, while this one holds the caller's lock.
@@ -161,7 +170,7 @@ def _holders_end_soon(connection: Connection, table: str) -> bool:
     deadline = time.monotonic() + 1.5
     holders = set(connection.scalars(_HOLDERS, {"table": table}))
     while holders and time.monotonic() < deadline:
-        time.sleep(0.05)
+        time.sleep(0.01)
         holders.intersection_update(connection.scalars(_HOLDERS, {"table": table}))
     return not holders
 
