@@ -204,6 +204,7 @@ def _columns(
     if any(each.limit_keys for each in parts):
         keys = (each.limit_keys or repeat(None, len(each.args)) for each in parts)
         varying["limit_key"] = list(chain.from_iterable(keys))
+        varying["key_version"] = [each.key_version for each in parts for _ in each.args]
     if any(each.fair_keys for each in parts):
         keys = (each.fair_keys or repeat(None, len(each.args)) for each in parts)
         varying["fair_key"] = list(chain.from_iterable(keys))
@@ -230,7 +231,7 @@ def _single_insert(
     if len(encoded.args[0]) > PREVIEW_LENGTH:
         given["preview"] = preview(encoded.args[0], encoded.redactor)
     if encoded.limit_keys:
-        given["limit_key"] = encoded.limit_keys[0]
+        given["limit_key"], given["key_version"] = encoded.limit_keys[0], encoded.key_version
     if encoded.fair_keys:
         given["fair_key"] = encoded.fair_keys[0]
     if encoded.metas:
