@@ -1,8 +1,9 @@
 """Running the statement of a single enqueue without a cursor, which would cost a tenth of it."""
 
+import re
 from collections.abc import Generator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from psycopg import Cursor, errors, generators
 from psycopg.adapt import PyFormat, Transformer
@@ -12,14 +13,19 @@ from psycopg.pq.abc import PGresult
 from stoker.storage.dialects.postgres.pipeline import PipelinedConnection, size_of
 
 
+class _Prepared(NamedTuple):
+    name: bytes
+    parameters: list[str]
+
+
 class DirectConnection(PipelinedConnection):
     """Like the driver, it prepares a statement when that is run for the second time."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._dump = Transformer().dump_sequence
-        #: By text, the name of each statement that has run. It is empty until that is prepared.
-        self._names: dict[str, bytes] = {}
+        #: By text, each statement that has run. It is None until that is prepared.
+        self._seen: dict[str, _Prepared | None] = {}
 
     @cached_property
     def kept_cursor(self) -> Cursor[Any]:
@@ -27,25 +33,25 @@ class DirectConnection(PipelinedConnection):
         return self.cursor()
 
     def first_value(self, text: str, parameters: dict[str, Any]) -> bytes | None:
-        """Run a statement. Its parameters must always come in the same order."""
-        if self.queued or self.prepare_threshold is None or text not in self._names:
-            self._names.setdefault(text, b"")
+        if self.queued or self.prepare_threshold is None or text not in self._seen:
+            self._seen.setdefault(text, None)
             result: Any = self.kept_cursor.execute(text, parameters, prepare=False).pgresult
         else:
-            name = self._names[text] or self._prepare(text, parameters)
-            values = self._dump([*parameters.values()], [PyFormat.TEXT] * len(parameters))
+            name, order = self._seen[text] or self._prepare(text)
+            values = self._dump([parameters[each] for each in order], [PyFormat.TEXT] * len(order))
             self.uploaded += size_of(parameters)
             self.pgconn.send_query_prepared(name, values)
             result = self._result()
         return result.get_value(0, 0) if result.ntuples else None
 
-    def _prepare(self, text: str, parameters: dict[str, Any]) -> bytes:
-        name = b"stoker_%d" % list(self._names).index(text)
-        numbered = text % {each: f"${n}" for n, each in enumerate(parameters, 1)}
+    def _prepare(self, text: str) -> _Prepared:
+        name = b"stoker_%d" % list(self._seen).index(text)
+        order = sorted(set(re.findall(r"%\((\w+)\)s", text)))
+        numbered = text % {each: f"${n}" for n, each in enumerate(order, 1)}
         self.pgconn.send_prepare(name, numbered.encode())
         self._result()
-        self._names[text] = name
-        return name
+        prepared = self._seen[text] = _Prepared(name, order)
+        return prepared
 
     def _result(self) -> PGresult:
         results: list[PGresult] = self.wait(generators.execute(self.pgconn))
@@ -57,5 +63,5 @@ class DirectConnection(PipelinedConnection):
     def _deallocate(self, name: bytes | None) -> Generator[Any, Any, None]:
         # After a rollback the driver drops every prepared statement, and so these too.
         if name is None:
-            self._names.clear()
+            self._seen.clear()
         return super()._deallocate(name)
