@@ -3,10 +3,13 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
 
 from stoker.server.claiming.blocked import Block
 from stoker.server.claiming.heads import Heads
 from stoker.server.claiming.key_search import KeySearch
+from stoker.server.claiming.key_updates import KeyUpdates
 from stoker.server.claiming.sharing import Shares, SharesReader
 from stoker.storage.queue import lanes, limits
 from stoker.storage.queue.lanes import FIRST_RANK, LAST_RANK, EnqueuedJob
@@ -30,12 +33,14 @@ class Limiter:
         specs: Mapping[str, TaskSpec],
         running_jobs: RunningJobs,
         key_search: KeySearch,
+        key_updates: KeyUpdates,
         shares_reader: SharesReader,
     ) -> None:
         self._tx = tx
         self._specs = specs
         self._running_jobs = running_jobs
         self._key_search = key_search
+        self._key_updates = key_updates
         self._shares_reader = shares_reader
         self._shares = Shares(tx, specs, {}, {}, ())
         self._running: Running = list
@@ -46,6 +51,10 @@ class Limiter:
         self._read: dict[Lane, list[EnqueuedJob]] = {}
         #: The lanes that have further jobs, whose keys it has not looked at.
         self._unfinished: set[Lane] = set()
+        #: By job, the keys that replace those which were read.
+        self._new_keys: dict[int, str] = {}
+        #: The lanes that may have further jobs whose keys are out of date.
+        self._unswept: dict[Lane, bool] = {}
 
     def candidates(
         self, heads: Heads, wanted: Mapping[Lane, int], skipped: Collection[int]
@@ -57,7 +66,8 @@ class Limiter:
         locked = limits.try_locks(tx, of_tasks.values())
         shares = self._shares_reader.request(tx, of_tasks, locked)
         counted = [task for task in tasks if specs[task].concurrency]
-        self._running = self._running_jobs.request(tx, counted, locked)
+        running = self._running_jobs.request(tx, counted, locked)
+        self._running = cache(lambda: self._with_new_keys(running(), locked()))
         window = min(max(wanted.values()) + _SPARE, max(_MOST_READ // len(heads), _SPARE))
         request = lanes.fronts(tx, heads, window)
         # The limits of a task with no key share the round trip, as they do not depend on its jobs.
@@ -76,7 +86,11 @@ class Limiter:
             if specs[lane.task].limit_key and self._is_held_up(lane, wanted[lane])
         ]
         if held_up:
-            self.add(self._key_search.first_jobs(tx, held_up), skipped)
+            sweep = self._key_updates.sweep(tx, {lane: heads[lane] for lane in held_up}, specs)
+            found, self._unswept = self._key_search.first_jobs(tx, held_up), sweep()
+            self.add(found, skipped)
+            if updated := [lane for lane in held_up if self._unswept.get(lane)]:
+                self.add(self._key_search.first_jobs(tx, updated), skipped)
         for lane in held_up:
             keys = {self._key_of(lane, job)[1] for job in self._within_own_limits(lane)}
             self._key_search.note_room(lane, keys)
@@ -87,8 +101,10 @@ class Limiter:
     def add(self, found: Mapping[Lane, list[EnqueuedJob]], skipped: Collection[int]) -> None:
         """Read the limits of more jobs, so that `admits` can be asked about them."""
         for lane, jobs in found.items():
-            known = {*self._read.get(lane, ()), *jobs}
-            self._read[lane] = sorted(job for job in known if job.id not in skipped)
+            versions = ((job.id, job.key_version) for job in jobs)
+            self._new_keys |= self._key_updates.new_keys(self._tx, self._specs[lane.task], versions)
+            known = {job.id: job for job in (*self._read.get(lane, ()), *jobs)}
+            self._read[lane] = sorted(job for job in known.values() if job.id not in skipped)
         # Starts are dated at the claim's beginning, so earlier ones must be counted as of then.
         keys = (self._key_of(lane, job) for lane, jobs in found.items() for job in jobs)
         self._read_limits(keys, as_of=self._tx.now)
@@ -151,7 +167,15 @@ class Limiter:
         if not rest or lane in self._unfinished or self._own_room(lane, rest):
             return None
         frees_in = min(map(self._rate_frees_in, {self._key_of(lane, job) for job in rest}))
-        return Block(frees_in, has_unchecked_keys=self._key_search.has_unchecked_keys(lane))
+        has_unchecked_keys = lane in self._unswept or self._key_search.has_unchecked_keys(lane)
+        return Block(frees_in, has_unchecked_keys=has_unchecked_keys)
+
+    def _with_new_keys(self, running: list[Any], locked: set[str]) -> list[Any]:
+        keys: dict[int, str] = {}
+        for task in locked.intersection(task for _, task, *_ in running):
+            versions = ((job_id, version) for job_id, of, _, version in running if of == task)
+            keys |= self._key_updates.new_keys(self._tx, self._specs[task], versions)
+        return [(job_id, task, keys.get(job_id, key)) for job_id, task, key, _ in running]
 
     def _within_own_limits(self, lane: Lane) -> Iterator[EnqueuedJob]:
         rest = (job for job in self._read[lane] if job.id not in self._admitted_ids)
@@ -177,7 +201,8 @@ class Limiter:
             self._allowances |= limits.allowances_of(self._tx, by_spec, self._running, as_of)
 
     def _key_of(self, lane: Lane, job: EnqueuedJob) -> tuple[str, str]:
-        return lane.task, limits.key_of(self._specs[lane.task], job.limit_key)
+        key = self._new_keys.get(job.id, job.limit_key)
+        return lane.task, limits.key_of(self._specs[lane.task], key)
 
     def _left(self, key: tuple[str, str]) -> int:
         return self._allowances[key].left - self._admitted.get(key, 0)

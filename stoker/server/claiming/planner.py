@@ -21,6 +21,7 @@ from stoker.server.claiming.costs import Estimator
 from stoker.server.claiming.fair_keys import FairKeys, Reading
 from stoker.server.claiming.heads import HeadReader, Heads
 from stoker.server.claiming.key_search import KeySearch
+from stoker.server.claiming.key_updates import KeyUpdates
 from stoker.server.claiming.limiter import Limiter
 from stoker.server.claiming.order import QueueOrder
 from stoker.server.claiming.plan import Plan, most_jobs
@@ -84,6 +85,7 @@ class Planner:
         self._shares_reader = SharesReader()
         self._running_jobs = RunningJobs()
         self._key_search = KeySearch()
+        self._key_updates = KeyUpdates(definitions)
         self._fair_keys = FairKeys()
         self._turn_history = TurnHistory()
         self._estimator = Estimator(specs)
@@ -126,7 +128,14 @@ class Planner:
         limited = {lane: head for lane, head in heads.items() if specs[lane.task].limited}
         needs_lock = limited or database.dialect.single_writer
         with database.write(fixed_plans=True) if needs_lock else database.autocommit() as tx:
-            limiter = Limiter(tx, specs, self._running_jobs, self._key_search, self._shares_reader)
+            limiter = Limiter(
+                tx,
+                specs,
+                self._running_jobs,
+                self._key_search,
+                self._key_updates,
+                self._shares_reader,
+            )
             candidates, began = {}, time.monotonic()
             if limited:
                 wanted = {lane: capacity.budgets[costs[lane].group].free for lane in limited}

@@ -28,6 +28,8 @@ ANY_SLOT = "any slot"
 
 #: By task, key and kind: how many permits count, and when the first of them expires.
 Used = dict[tuple[Any, ...], tuple[int, float]]
+#: A task, its rate, a key and a time.
+Start = tuple[str, Rate, str, float]
 
 
 class Permit(NamedTuple):
@@ -69,8 +71,8 @@ def stored_name(limit: Limit) -> str:
 def key_of(spec: TaskSpec, limit_key: str | None) -> str:
     """The key that a job counts under, given the `limit_key` that was stored with it.
 
-    Jobs with no stored key share the key "". So do all jobs of a task that has no `limit_key`,
-    including those that were stored with a key before a deploy dropped it.
+    Jobs with no stored key share the key "" until a claim gives them one. So do all jobs of a task
+    that has no `limit_key`, including those that were stored with a key before a deploy dropped it.
     """
     return limit_key if spec.limit_key and limit_key else ""
 
@@ -157,12 +159,20 @@ def freed_keys(
 
 def record_starts(tx: Transaction, starts: Iterable[tuple[str, Rate, str]]) -> None:
     """Count one start for each task, rate and key."""
-    rows = []
-    for (task, rate, key), count in Counter(starts).items():
+    store_starts(tx, Counter((*start, tx.now) for start in starts), add=True)
+
+
+def store_starts(tx: Transaction, starts: Counter[Start], *, add: bool) -> None:
+    """Without `add`, these replace the starts that were counted in the same steps."""
+    used: Counter[tuple[str, str, float]] = Counter()
+    latest: dict[tuple[str, str, float], float] = {}
+    for (task, rate, key, at), count in starts.items():
         step = rate.period / _STEPS_PER_PERIOD
-        expires_at = math.ceil((tx.now + rate.period + _START_JITTER) / step) * step
-        rows.append(_permit(tx, task, key, "rate", expires_at, count))
-    tx.upsert(permits, rows, add=("used",))
+        row = task, key, math.ceil((at + rate.period + _START_JITTER) / step) * step
+        used[row] += count
+        latest[row] = max(at, latest.get(row, at))
+    rows = [_permit(*row[:2], "rate", row[2], count, latest[row]) for row, count in used.items()]
+    tx.upsert(permits, rows, add=("used",) if add else ())
 
 
 def hold_slots(tx: Transaction, slots: Iterable[tuple[str, str, float]]) -> None:
@@ -170,13 +180,13 @@ def hold_slots(tx: Transaction, slots: Iterable[tuple[str, str, float]]) -> None
     held: Counter[tuple[str, str, str, float]] = Counter()
     for task, key, until in slots:
         held.update([(task, key, "slot", until), (task, "", ANY_SLOT, until)])
-    rows = [_permit(tx, *which, count) for which, count in held.items()]
+    rows = [_permit(*which, count, tx.now) for which, count in held.items()]
     tx.upsert(permits, rows, add=("used",))
 
 
-def _permit(tx: Transaction, *values: object) -> dict[str, object]:
+def _permit(*values: object) -> dict[str, object]:
     names = ("task", "limit_key", "kind", "expires_at", "used", "last_taken_at")
-    return dict(zip(names, (*values, tx.now), strict=True))
+    return dict(zip(names, values, strict=True))
 
 
 def _bind_permits(tx: Transaction, wanted: Sequence[Permit]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from stoker.server.claiming.key_search import KeySearch
+from stoker.server.claiming.key_updates import KeyUpdates
 from stoker.server.claiming.limiter import Limiter
 from stoker.server.claiming.sharing import SharesReader
 from stoker.storage.queue import limits, tasks
@@ -53,7 +54,8 @@ def use_up(scene, task, key, how):
 
 def claimable(scene, spec):
     with scene.writing() as tx:
-        limiter = Limiter(tx, {spec.name: spec}, RunningJobs(), KeySearch(), SharesReader())
+        kept = RunningJobs(), KeySearch(), KeyUpdates({}), SharesReader()
+        limiter = Limiter(tx, {spec.name: spec}, *kept)
         return {job.id for job in limiter.candidates({LANE: Range()}, {LANE: 50}, ())[LANE]}
 
 
@@ -74,15 +76,6 @@ def test_every_old_key_counts_after_a_deploy_drops_limit_key(scene, sync, how, l
     assert claimable(scene, spec) == set()
     assert diagnosed_as_limited(scene) == {job.id for job in waiting}
     assert "limit key" not in scene.admin.job(waiting[0].id).diagnosis.sentence
-
-
-@pytest.mark.parametrize(("how", "limit"), USES)
-def test_old_jobs_share_one_limit_after_a_deploy_adds_limit_key(scene, sync, how, limit):
-    scene.server()
-    use_up(scene, sync, None, how)
-    old, new = enqueue(scene, sync, None), enqueue(scene, sync, "a")
-    spec = deploy(scene, sync, limit_key="{shop}", **limit)
-    assert (claimable(scene, spec), diagnosed_as_limited(scene)) == ({new.id}, {old.id})
 
 
 @pytest.mark.parametrize("seed", range(3))
