@@ -1,8 +1,8 @@
 """One claim from start to end: read the lanes, apply limits, choose the jobs, and take them.
 
-Over a network it takes one round trip for the heads, unless the last claim brought them, and one
-to take the jobs. Several lanes add one or two, and limits add one, or more for keys and rates.
-Fair keys add up to three.
+Over a network it takes one round trip for the heads, unless the last claim brought them or a
+notification named the only lane, and one to take the jobs. Several lanes add one or two, and limits
+add one, or more for keys and rates. Fair keys add up to three.
 """
 
 import math
@@ -91,10 +91,19 @@ class Planner:
         self._estimator = Estimator(specs)
         self._locked_since: dict[Lane, tuple[int, float]] = {}
 
-    def claim(self, server_id: int, capacity: Capacity, blocked: Collection[Lane] = ()) -> Claim:
-        heads = self.heads.read(self._database, server_id)
-        unblocked = {lane: head for lane, head in heads.items() if lane not in blocked}
-        claim = self.claim_from(unblocked, server_id, capacity)
+    def claim(
+        self,
+        server_id: int,
+        capacity: Capacity,
+        blocked: Collection[Lane] = (),
+        announced: Lane | None = None,
+    ) -> Claim:
+        """`announced` is the lane that the last notification named."""
+        claim = self.claim_from(self.heads.guess(announced), server_id, capacity)
+        if not claim.runs:
+            heads = self.heads.read(self._database, server_id)
+            unblocked = {lane: head for lane, head in heads.items() if lane not in blocked}
+            claim = self.claim_from(unblocked, server_id, capacity)
         claim.round_trip = self.heads.round_trip
         if self.heads.incomplete_for is not None:
             claim.retry_in = min(claim.retry_in, self.heads.incomplete_for)
@@ -162,7 +171,7 @@ class Planner:
             if fair:
                 turns.store_last_keys(tx, fair.served(plan.picks, plan.turns))
         self._add_runs(claim, plan, costs, taken())
-        if keep_heads and claim.runs:
+        if keep_heads:
             keep_heads()
         for lane, picked in plan.picks.items():
             runs = taken().get(lane, ())
