@@ -13,10 +13,10 @@ from stoker.runtime import context, failure_handlers
 from stoker.runtime.registry import App
 from stoker.server.db_thread import DatabaseThread, Inbox
 from stoker.server.lease import Lease
-from stoker.storage import secret_names
+from stoker.storage import secret_names, task_names
 from stoker.storage.database import Database
 from stoker.storage.maintenance import schedules
-from stoker.storage.queue import servers, shared_limits, tasks
+from stoker.storage.queue import servers, shared_limits, stored_keys, tasks
 from stoker.storage.retries import failing_steps, log_recovered, log_retry
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import (
@@ -43,12 +43,14 @@ def declare_tasks(tx: Transaction, app: App) -> None:
         tasks.TaskDeclaration(each.spec, each.signature.json_schema(), each.limit_key_defaults())
         for each in app.registry.tasks.values()
     ]
+    stored_keys.recount_starts(tx, declared)
     tasks.declare(tx, app.settings.name, declared)
 
 
 def register(tx: Transaction, name: str, app: App, *, again: bool = False) -> ServerRecord:
     """Add the server's row, and bring the stored tasks and schedules in line with its code."""
     registry, settings = app.registry, app.settings
+    task_names.take_for_server(tx, settings, registry.tasks)
     secret_names.add(tx, settings)
     declare_tasks(tx, app)
     store = schedules.restore if again else partial(schedules.save, in_code=True)
@@ -63,13 +65,6 @@ def register(tx: Transaction, name: str, app: App, *, again: bool = False) -> Se
     )
     server = servers.register(tx, name, settings, registry.tasks, registry.schedules, pool)
     schedules.retire_undeclared(tx, settings.name)
-    for other, shared in tasks.of_other_apps(tx, settings.name, list(registry.tasks)).items():
-        log.warning(
-            "The app %s also declares %s, so either app may run the other's jobs. If they are "
-            "different tasks, give them different names.",
-            other,
-            ", ".join(shared[:5]) + (f" and {len(shared) - 5} more" if shared[5:] else ""),
-        )
     for differing in shared_limits.declare(tx, server.id, registry.specs().values()):
         log.warning(
             "Another server defines the limit %s differently, as %s. While both run, the lower "

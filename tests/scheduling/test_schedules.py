@@ -22,7 +22,7 @@ NOON = datetime(2027, 3, 1, 12, tzinfo=UTC).timestamp()
 
 class Deployment:
     def __init__(self, url, at=0, name="shop", task="tick", **schedules):
-        self.app = Stoker(url, name=name)
+        self.app = Stoker(url, name=name, shares_tasks_with="shop")
         task = self.app.task(name=task)(lambda: None)
         for title, options in schedules.items():
             self.app.recurring(title, task, **options)
@@ -137,13 +137,6 @@ def test_a_waiting_job_of_a_renamed_task_is_not_in_the_way(database_url):
     shop = Deployment(database_url, at=1, task="tock", beat={"every": 1})
     shop.fire(2, 3)
     assert shop.firings() == [("enqueued", 1, 1), ("enqueued", 2, 1), ("skipped", 3, 1)]
-
-
-def test_a_server_warns_of_a_task_that_a_live_server_of_another_app_declares(database_url, caplog):
-    for name, task in (("shop", "tick"), ("shop", "tick"), ("wiki", "tock"), ("blog", "tick")):
-        Deployment(database_url, name=name, task=task)
-    Deployment(database_url, at=3600, name="later")
-    assert [line.split(",")[0] for line in caplog.messages] == ["The app shop also declares tick"]
 
 
 def test_a_dropped_schedule_retires_with_the_last_server_that_declares_it(database_url):

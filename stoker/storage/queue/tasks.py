@@ -8,11 +8,10 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 from sqlalchemy import delete, select, update
 
-from stoker.storage.queue import reserved_tasks, servers
+from stoker.storage.queue import reserved_tasks
 from stoker.storage.schema.queue import RESERVER, declarations, pauses, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.histogram import Histogram
-from stoker.values.servers import Liveness
 from stoker.values.task_spec import TaskSpec
 
 _SPEC = TypeAdapter(TaskSpec)
@@ -96,17 +95,6 @@ def by_server(tx: Transaction, server_ids: Sequence[int]) -> dict[int, set[str]]
     for server_id, name in tx.execute(query):
         found[server_id].add(name)
     return found
-
-
-def of_other_apps(tx: Transaction, app: str, names: Sequence[str]) -> dict[str, list[str]]:
-    """By app, which of these task names the live servers of other apps also declare."""
-    alive = [each for each in servers.active(tx) if each.liveness(tx.now) == Liveness.ALIVE]
-    others = [server for server in alive if server.app != app]
-    declared = by_server(tx, [server.id for server in others])
-    shared: dict[str, set[str]] = {}
-    for server in others:
-        shared.setdefault(server.app, set()).update(declared[server.id].intersection(names))
-    return {other: sorted(shared[other]) for other in sorted(shared) if shared[other]}
 
 
 def pause(tx: Transaction, kind: Pausable, name: str, actor: str) -> bool:
