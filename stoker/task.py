@@ -208,8 +208,11 @@ class Enqueuer(Generic[Params, Result]):
     def _store(
         self, job_spec: JobSpec, arguments: EncodedArguments, session: Any
     ) -> list[Job[Result]]:
-        app = self.app
-        if batch := self._writing_batch():
+        app, batch = self.app, self._writing_batch()
+        if app.producer.checks_task_names and job_spec.task in app.registry.tasks:
+            joined = batch.session if batch and session is None else session
+            app.producer.check_task_name(job_spec.task, joined)
+        if batch:
             return [Job(app, job_id) for job_id in batch.add(app, job_spec, arguments, session)]
         added = app.producer.enqueue(job_spec, arguments, session)
         if len(added.ids) == 1:

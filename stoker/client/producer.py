@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
@@ -33,6 +34,8 @@ Result = TypeVar("Result")
 _APP_CONNECTIONS, _SHARED_WORKER_CONNECTIONS = 10, 4
 #: In seconds. Jobs that wait for other jobs must not keep the connections that those need.
 _WORKER_CONNECTION_LIFETIME = 10.0
+#: In seconds. A task's name can pass to another app while a web process lives on.
+_NAME_CHECK_INTERVAL = 1.0
 
 
 class Producer:
@@ -61,6 +64,9 @@ class Producer:
             # A process that never enqueues may still write to the file.
             wal_bug.guard(Path(settings.url.removeprefix(SQLITE)))
         self.redactor = settings.redactor
+        #: An app with no name may be the web process of any app, so it cannot be told apart.
+        self.checks_task_names = settings.name != "default" and not self.is_isolated
+        self._checked_until: dict[str, float] = {}
         #: Whether every reader of the database knows which names this app hides.
         self._names_are_shared = settings.secret_names == DEFAULT_SECRET_NAMES
 
@@ -104,6 +110,16 @@ class Producer:
         session = sessions.current()
         is_usable = session is not None and sessions.can_hold_jobs(session)
         return sessions.connection_of(session) if is_usable else None
+
+    def check_task_name(self, task: str, session: Any) -> None:
+        """Refuse one of the app's own tasks if its name belongs to another app."""
+        if time.monotonic() > self._checked_until.get(task, 0.0):
+            from stoker.storage.task_names import take_before_enqueue
+
+            with self._beside_other_threads():
+                database, callers = self.database, self._prepare_to_write(session)
+                database.reconnecting(take_before_enqueue, database, self._settings, task, callers)
+            self._checked_until[task] = time.monotonic() + _NAME_CHECK_INTERVAL
 
     def enqueue(self, job_spec: JobSpec, arguments: EncodedArguments, session: Any) -> Added:
         with self._beside_other_threads():
