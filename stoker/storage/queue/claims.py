@@ -66,14 +66,13 @@ _BY_ID = (*Lane._fields, "id")
 _ADMITTED = f"""
     NOT EXISTS (SELECT 1 FROM stoker_meta WHERE database_id > '' AND oldest_admitted > {HEAD})
 """
-# With the ORDER BY, each is one index lookup whatever the statistics say.
+# The lane is both the first and the last that has jobs, which two index lookups show.
 _IS_ALONE = " AND ".join(
-    f"""(
-        SELECT 1 FROM stoker_jobs WHERE {ENQUEUED}
-        AND (queue, task, handling) {side} (given.queue, given.task, given.handling)
-        ORDER BY queue, task, handling LIMIT 1
-    ) IS NULL"""
-    for side in "<>"
+    f"""(given.queue, given.task, given.handling) = (
+        SELECT queue, task, handling FROM stoker_jobs WHERE {ENQUEUED}
+        ORDER BY queue {way}, task {way}, handling {way} LIMIT 1
+    )"""
+    for way in ("ASC", "DESC")
 )
 _CLAIMED_HERE = select(jobs.c.id).where(
     in_state(State.PROCESSING), jobs.c.server_id == bindparam("server")
