@@ -16,6 +16,7 @@ from stoker.server.db_thread import DatabaseThread, Inbox, start_thread
 from stoker.storage.database import Database
 from stoker.storage.queue import claims, outcomes
 from stoker.storage.retries import log_recovered, log_retry
+from stoker.values.runs import Lane
 from stoker.values.times import Clock
 
 #: The first applies while jobs wait for something that sends no notification, such as a row that
@@ -49,6 +50,7 @@ class Claimer:
         self._blocked = BlockedLanes()
         self._poll_interval = _POLL_INTERVAL
         self._left_some = self._freed_since_claim = False
+        self._announced: Lane | None = None
         # The listening thread shares these two with the loop.
         self._notified = threading.Event()
         self._stopped = threading.Event()
@@ -79,7 +81,8 @@ class Claimer:
         self._left_some = self._freed_since_claim = False
         self._notified.clear()
         blocked = self._blocked.begin_claim(self._clock())
-        work = partial(self._planner.claim, server_id, capacity, blocked)
+        work = partial(self._planner.claim, server_id, capacity, blocked, self._announced)
+        self._announced = None
         self._thread.start(work, partial(self._claimed, then), self._failed)
 
     def postpone(self, until: float) -> None:
@@ -123,12 +126,13 @@ class Claimer:
                         return
                     if changed and not self._notified.is_set():
                         self._notified.set()
-                        self._inbox.post(self._wake)
+                        self._inbox.post(partial(self._wake, changed))
             except Exception as error:
                 log_retry(_LISTENING, error)
                 time.sleep(1)
 
-    def _wake(self) -> None:
+    def _wake(self, news: bool | Lane) -> None:
+        self._announced = news if isinstance(news, Lane) else None
         self._on_change()
         self._blocked.database_changed()
         self.claim_at = 0
