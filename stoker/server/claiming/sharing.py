@@ -99,12 +99,22 @@ class Shares:
             return None
         has_room = self.room(task, rank) > 0
         is_passed_over = old and has_room and self._admitted[name]
-        if self._left(name) <= 0 or is_passed_over:
+        if self._left(name) <= 0 or is_passed_over or (old and self._is_longest(old)):
             return Wait(rank, since, task, name, now + self._rate_frees_in(name) + _GRACE)
-        # Nothing else extends a wait. Otherwise a task that another limit holds back would keep a
+        # Nothing else extends a wait. Otherwise a task that is stuck at another limit would keep a
         # place for good, and two tasks could each keep a place that the other needs.
         lacks_worker_for_last_place = has_room and self._left(name) <= len(self._turns[name])
         return None if lacks_worker_for_last_place else old
+
+    def _is_longest(self, wait: Wait) -> bool:
+        """Whether the task lacks only slots of other limits, which it began to wait for later.
+
+        The place is then kept, or limits that have room at different times would starve the task.
+        """
+        full = [name for name in self._names(wait.task) if self._left(name) <= 0]
+        others = (self._waits.get((name, wait.task), wait) for name in full)
+        is_first = all(wait.since < other.since for other in others)
+        return bool(full) and is_first and not any(map(self._rate_frees_in, full))
 
     def _names(self, task: str) -> list[str]:
         return [limit.name for limit in self._specs[task].limits]
