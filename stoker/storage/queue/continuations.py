@@ -11,6 +11,7 @@ requeued. Each call of `advance` passes a failure or a recovery down one level o
 A job is unneeded if it was to run only after a failure, and was deleted because there was none.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -27,13 +28,13 @@ from sqlalchemy import (
 
 from stoker.errors import ResultNotStored
 from stoker.storage.dialects.base import Dialect, per_dialect
-from stoker.storage.queue import step_size, transitions
+from stoker.storage.queue import step_size, transitions, unique_keys
 from stoker.storage.queue.batches import close_finished, reopen_batches
 from stoker.storage.queue.stale_links import RECHECKING_FAILURES, mark_stale
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import NEWLY_FINISHED, REVIVING, batches, dependencies, jobs
 from stoker.storage.transaction import Transaction, is_given, sql
-from stoker.values.states import FINISHED, State, When
+from stoker.values.states import FINISHED, State, UniqueUntil, When
 
 _PER_STEP = 2_000
 
@@ -162,6 +163,7 @@ def _update_children(tx: Transaction, children: list[LockedJob]) -> None:
             message = "Not needed: it runs only after a failure, and there was none."
             changes = {"unneeded": True}
             planned.append(Transition(child, State.DELETED, "unneeded", message, changes))
+    planned = _with_unique_keys(tx, planned)
     transitions.apply(tx, planned)
     changed = (t for t in planned if "stranded" in t.changes or (t.state and t.job.stranded))
     _propagate(tx, [transition.job for transition in changed])
@@ -173,6 +175,24 @@ def _keep_waiting(child: LockedJob, *, parent_failed: bool, stranded: bool) -> T
     if parent_failed and child.holds_key:
         changes["holds_key"] = False
     return Transition(child, None, None, changes=changes)
+
+
+def _with_unique_keys(tx: Transaction, planned: list[Transition]) -> list[Transition]:
+    """A child that must not overlap another with its key takes back the key that it gave up."""
+    released = (each.job for each in planned if each.kind == "released")
+    keyless = {
+        j.id: j for j in released if j.unique_until == UniqueUntil.FINISHED and not j.holds_key
+    }
+    holders = unique_keys.taken(tx, list(keyless.values()))
+
+    def with_key(plan: Transition) -> Transition:
+        holder = holders.setdefault((plan.job.task, plan.job.unique_key), plan.job.id)
+        if holder == plan.job.id:
+            return replace(plan, changes=plan.changes | {"holds_key": True})
+        message = f"A duplicate: job {holder} took its unique key while a parent had failed."
+        return Transition(plan.job, State.DELETED, "deleted", message)
+
+    return [with_key(each) if each.job.id in keyless else each for each in planned]
 
 
 def _propagate(tx: Transaction, changed: list[LockedJob]) -> None:

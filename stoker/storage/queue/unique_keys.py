@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Select, Update, bindparam, or_, select, update
 
 from stoker.storage.dialects.base import Dialect, per_dialect
+from stoker.storage.queue.transitions import LockedJob
 from stoker.storage.schema.queue import jobs
 from stoker.storage.transaction import Transaction, sql
 
@@ -36,6 +37,20 @@ def holders(tx: Transaction, keys: Collection[Key]) -> dict[Key, int]:
     _release_expired(tx, keys)
     rows = tx.execute(_holders(tx.dialect), **tx.bind(("task", "unique_key"), keys))
     return {(task, key): job_id for task, key, job_id in rows if job_id}
+
+
+def taken(tx: Transaction, wanting: list[LockedJob]) -> dict[tuple[str, str | None], int]:
+    """By task and unique key, the jobs that hold the keys which these jobs would take."""
+    if not wanting:
+        return {}
+    # A duplicate in a caller's open transaction is invisible here, but would block our update.
+    tx.dialect.limit_lock_wait(tx.connection, 0.2)
+    holding = select(jobs.c.task, jobs.c.unique_key, jobs.c.id).where(
+        sql("holds_key"),
+        tx.among(jobs.c.task, list({job.task for job in wanting})),
+        tx.among(jobs.c.unique_key, [job.unique_key for job in wanting]),
+    )
+    return {(task, key): job_id for task, key, job_id in tx.execute(holding)}
 
 
 def _release_expired(tx: Transaction, keys: Collection[Key]) -> None:
