@@ -24,14 +24,14 @@ class Claims:
         registry = scene.app.registry
         self.planner = Planner(self.database, registry.specs(), queues, registry.tasks)
 
-    def claim(self, free=10, *, prefetch=0, growth=0, durations=None):
+    def claim(self, free=10, *, prefetch=0, growth=0, durations=None, announced=None):
         budgets = {Group(mode): Budget(free, 1.0, prefetch, has_worker=True) for mode in Mode}
         room, durations = dict.fromkeys(Mode, free), durations or {}
         capacity = Capacity(budgets, room, {None: free}, growth=growth, mean_durations=durations)
         if not (self._proxy and self._proxy.delay):
             # A busy machine looks like a network, and the heads would then be a moment old.
             self.planner.heads._ahead = (0.0, {})
-        return self.planner.claim(self.server.id, capacity)
+        return self.planner.claim(self.server.id, capacity, announced=announced)
 
     def ids(self, free=10, **options):
         return [run.job_id for run in self.claim(free, **options).runs]
