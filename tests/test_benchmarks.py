@@ -11,7 +11,7 @@ from benchmarks.harness import job_times, sample_data
 from benchmarks.harness.deployment import Deployment
 from benchmarks.harness.job_times import JobTimes
 from benchmarks.harness.routes import all_routes
-from benchmarks.libraries.contenders import REQUIREMENTS
+from benchmarks.libraries.environments import REQUIREMENTS
 
 pytestmark = pytest.mark.slow
 

@@ -1,16 +1,18 @@
 """Temporary SQLite, PostgreSQL and Redis backends, and temporary files for job times."""
 
+import shutil
 import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 
 from benchmarks.harness.job_times import JobTimes
-from benchmarks.harness.processes import running
+from benchmarks.harness.processes import output, running
 from benchmarks.harness.timing import wait_until
 from tests.support.machine import free_port
 from tests.support.postgres import Postgres
@@ -22,6 +24,11 @@ _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 
 class Backends(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        #: The process and the folder of each running Redis, by URL.
+        self._redis_servers: dict[str, tuple[int, Path]] = {}
+
     @contextmanager
     def fresh(self, kind: str) -> Iterator[str]:
         """Yield the URL of an empty "sqlite", "postgres" or "redis" backend, then remove it."""
@@ -36,15 +43,21 @@ class Backends(ExitStack):
             if kind == "sqlite":
                 yield f"sqlite:///{directory / 'jobs.db'}"
                 return
-            port = free_port()
-            place = ["--bind", "127.0.0.1", "--port", str(port), "--dir", str(directory)]
-            with running(["redis-server", *place, "--save", ""], {}):
-                wait_for_port(port)
-                yield f"redis://127.0.0.1:{port}/0"
+            with self._redis(directory) as url:
+                yield url
 
     @contextmanager
     def copy(self, url: str) -> Iterator[str]:
-        """Yield the URL of a copy of a PostgreSQL database that nobody is connected to."""
+        """Yield the URL of a copy of a Redis, or of a PostgreSQL database that nobody is using."""
+        if url in self._redis_servers:
+            dump = self._redis_servers[url][1] / "dump.rdb"
+            if not dump.exists():
+                _ask_redis(url, "SAVE")
+            with scratch() as directory:
+                shutil.copy(dump, directory)
+                with self._redis(directory) as copy:
+                    yield copy
+            return
         copy = f"{url}_copy"
         name, template = (each.rpartition("/")[2] for each in (copy, url))
         with psycopg.connect(self._postgres.url("postgres"), autocommit=True) as connection:
@@ -55,9 +68,27 @@ class Backends(ExitStack):
         finally:
             self._postgres.drop_database(copy)
 
+    def pid(self, url: str) -> int:
+        """Return the process id of the Redis or PostgreSQL server."""
+        return self._redis_servers[url][0] if url in self._redis_servers else self.postgres_pid
+
     @property
     def postgres_pid(self) -> int:
         return self._postgres.pid
+
+    @contextmanager
+    def _redis(self, directory: Path) -> Iterator[str]:
+        port = free_port()
+        place = ["--bind", "127.0.0.1", "--port", str(port), "--dir", str(directory)]
+        with running(["redis-server", *place, "--save", ""], {}) as server:
+            url = f"redis://127.0.0.1:{port}/0"
+            wait_for_port(port)
+            wait_until(lambda: "PONG" in _ask_redis(url, "PING"), "Redis to load its data", 0.02)
+            self._redis_servers[url] = server.pid, directory
+            try:
+                yield url
+            finally:
+                del self._redis_servers[url]
 
     @cached_property
     def _postgres(self) -> Postgres:
@@ -83,6 +114,10 @@ def held_snapshot(url: str) -> Iterator[None]:
         connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         connection.execute("SELECT 1")
         yield
+
+
+def _ask_redis(url: str, command: str) -> str:
+    return output(["redis-cli", "-h", "127.0.0.1", "-p", str(urlsplit(url).port), command], {})
 
 
 def wait_for_port(port: int) -> None:

@@ -31,7 +31,9 @@ class Memory(NamedTuple):
 
 
 def environment(added: Mapping[str, str]) -> dict[str, str]:
-    return {**os.environ, "PYTHONPATH": str(ROOT), **added}
+    # The caller's settings could send another library to a real broker or a hosted service.
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("CELERY", "DBOS", "OBAN"))}
+    return {**kept, "PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": "", **added}
 
 
 def tree(pid: int) -> list[psutil.Process]:

@@ -37,6 +37,11 @@ class Sizes:
         """The seconds for which the `production` suite watches a rate or a latency."""
         return max(self.factor, 0.2)
 
+    @property
+    def usual_delay(self) -> float:
+        """The least delay above none, for the scenarios that have time for only one."""
+        return min(filter(None, self.delays), default=0)
+
     def scaled(self, count: int) -> int:
         return max(round(count * self.factor), 1)
 

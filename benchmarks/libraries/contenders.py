@@ -1,29 +1,15 @@
 """The contenders of the comparisons. A contender is one queue library with one setup."""
 
-import re
-import subprocess
+import math
 import sys
-import venv
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib.metadata import distributions, version
-from pathlib import Path
+from typing import Any
 
 from benchmarks.harness.backends import DATABASES
-from benchmarks.harness.processes import LOCAL
-
-#: The `workers` suite compares memory, so every library gets the same versions of these.
-_REAL_APP = [f"{name}=={version(name)}" for name in ("django", "numpy", "pandas")]
-REQUIREMENTS = {
-    "pgqueuer": ["pgqueuer[asyncpg]~=1.6", "uvloop", "pydantic~=2.14"],
-    "awa": ["awa-pg~=0.6.9", "uvloop", "pydantic~=2.14"],
-    "dramatiq": ["dramatiq[redis]~=2.2", *_REAL_APP],
-    "huey": ["huey~=3.6"],
-    "celery": ["celery[redis]~=5.7", *_REAL_APP],
-    "procrastinate": ["procrastinate~=3.10", "psycopg[binary]"],
-    "dbos": ["dbos~=3.9"],
-}
+from benchmarks.libraries import real_app
+from benchmarks.libraries.environments import environment_path
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +27,10 @@ class Contender:
     variant: str = ""
     processes: int = 1
     env: Mapping[str, str] = field(default_factory=dict)
+    #: Takes the place of `worker` when there is no delay, where fewer threads are faster.
+    nearby_worker: str = ""
+    #: The delay in ms that about halves its rate. It gets fewer jobs as the delay grows.
+    halved_at: float = math.inf
 
     @property
     def library(self) -> str:
@@ -48,16 +38,17 @@ class Contender:
 
     @property
     def has_bulk(self) -> bool:
-        return self.library not in ("dramatiq", "huey")
+        return self.library not in ("dramatiq", "huey", "dbos")
 
     @property
     def python(self) -> str:
         ours = self.library == "stoker"
-        return sys.executable if ours else str(_environment_path(self.library) / "bin" / "python")
+        return sys.executable if ours else str(environment_path(self.library) / "bin" / "python")
 
-    def command(self, number: int) -> list[str]:
+    def command(self, number: int, *, nearby: bool = False) -> list[str]:
         app = f"benchmarks.libraries.with_{self.library}"
-        return [self.python, "-m", *self.worker.format(app=app, number=number).split()]
+        worker = (nearby and self.nearby_worker) or self.worker
+        return [self.python, "-m", *worker.format(app=app, number=number).split()]
 
 
 _STOKER = "stoker server {app}:app"
@@ -66,35 +57,51 @@ _CELERY = "celery --app {app} worker"
 _ALONE = "--without-gossip --without-mingle --without-heartbeat"
 _SOLO = f"--pool solo --hostname w{{number}} {_ALONE}"
 
-DBOS = Contender("dbos", "DBOS", "postgres", "{app}")
+_PROCRASTINATE = "procrastinate --log-level warning --app {app}.app worker --concurrency"
+
+
+def _pair(name: str, title: str, worker: str, variant: str, share: float, **more: Any) -> Contender:
+    """Make a contender with a worker process for each of two cores."""
+    backend = "redis" if "Redis" in title else "postgres"
+    return Contender(name, title, backend, worker, share, f"2 processes, {variant}", 2, **more)
+
+
+_AWA = partial(_pair, "awa-tuned", "awa (PostgreSQL)")
+_OBAN = partial(_pair, "oban-tuned", "Oban (PostgreSQL)")
+_ARDIQ = partial(_pair, "ardiq-tuned", "ArdiQ (Redis)")
+_DBOS = partial(_pair, "dbos-tuned", "DBOS (PostgreSQL)")
+
+DBOS = Contender("dbos", "DBOS", "postgres", "{app}_steps")
+#: The contenders of the `peers` suite.
 CONTENDERS = [
     *(
         Contender(f"stoker-{db}-{kind}", f"Stoker ({title})", db, _STOKER, 1, variant, 1, env)
         for db, title in DATABASES.items()
         for kind, variant, env in (("plain", "", {}), ("async", "async", {"BENCHMARK_ASYNC": "1"}))
     ),
-    Contender("pgqueuer-default", "PgQueuer (PostgreSQL)", "postgres", "{app}", share=0.5),
+    Contender("pgqueuer-default", "PgQueuer (PostgreSQL)", "postgres", "{app}", share=0.25),
     Contender(
         "pgqueuer-tuned",
         "PgQueuer (PostgreSQL)",
         "postgres",
         "{app} 100",
         variant="batch 100, 2 processes",
+        share=0.6,
         processes=2,
     ),
-    Contender("dramatiq-default", "Dramatiq (Redis)", "redis", "dramatiq {app}", share=0.2),
+    Contender("dramatiq-default", "Dramatiq (Redis)", "redis", "dramatiq {app}", share=0.12),
     Contender(
         "dramatiq-tuned",
         "Dramatiq (Redis)",
         "redis",
         "dramatiq {app} --processes 2 --threads 1",
-        share=0.3,
+        share=0.25,
         variant="2 processes x 1 thread, prefetch 1000",
         env={"dramatiq_queue_prefetch": "1000"},
     ),
-    Contender("huey-default", "Huey (SQLite)", "sqlite", _HUEY, share=0.2),
+    Contender("huey-default", "Huey (SQLite)", "sqlite", _HUEY, share=0.15),
     Contender("huey-tuned", "Huey (SQLite)", "sqlite", f"{_HUEY} -q", 0.2, "1 thread, no log"),
-    Contender("celery-default", "Celery (Redis)", "redis", _CELERY, share=0.06),
+    Contender("celery-default", "Celery (Redis)", "redis", _CELERY, share=0.05),
     Contender(
         "celery-tuned",
         "Celery (Redis)",
@@ -115,30 +122,92 @@ CONTENDERS = [
         "procrastinate-tuned",
         "Procrastinate (PostgreSQL)",
         "postgres",
-        "procrastinate --log-level warning --app {app}.app worker --concurrency 10",
+        f"{_PROCRASTINATE} 10",
         share=0.03,
         variant="concurrency 10, no log",
     ),
+    _AWA("{app} 4000 4 1000 30 50", "4 claimers, batch 1000", 0.25),
+    _OBAN("{app} 500", "limit 500", 0.1),
+    _DBOS("{app} plain 50 0.01 10", "50 threads, polls every 10 ms", 0.02),
+    _ARDIQ("{app} 500", "concurrency 500", 0.2),
 ]
 
-_PGQUEUER = partial(Contender, title="PgQueuer (PostgreSQL)", backend="postgres")
-_AWA = partial(Contender, title="awa (PostgreSQL)", backend="postgres")
+_PGQUEUER = partial(_pair, title="PgQueuer (PostgreSQL)")
+_ON_PROCRASTINATE = partial(_pair, "procrastinate-tuned", "Procrastinate (PostgreSQL)")
+_ON_HUEY = partial(_pair, "huey-tuned", "Huey (Redis)")
+_DRAMATIQ_THREADS = "dramatiq {app} --processes 2 --threads"
+_DISTANT_DRAMATIQ = Contender(
+    "dramatiq-tuned",
+    "Dramatiq (Redis)",
+    "redis",
+    f"{_DRAMATIQ_THREADS} 100",
+    share=0.11,
+    variant="2 processes, 100 threads (1 at 0 ms), prefetch 1000",
+    env={"dramatiq_queue_prefetch": "1000"},
+    nearby_worker=f"{_DRAMATIQ_THREADS} 1",
+)
+#: A worker fetches and acknowledges one message at a time, so only more workers help from afar.
+_DISTANT_CELERY = Contender(
+    "celery-tuned",
+    "Celery (Redis)",
+    "redis",
+    f"{_CELERY} {_SOLO}",
+    share=0.06,
+    variant="8 solo workers",
+    processes=8,
+    halved_at=2,
+)
+_STOKER_ON_POSTGRES = [each for each in CONTENDERS if each.name.startswith("stoker-postgres")]
 
-#: The contenders of the `production` suite.
+#: The contenders of the `production` suite. Of 25,000 jobs, each share takes about 2 s.
 ACROSS_A_NETWORK = [
-    *(each for each in CONTENDERS if each.name.startswith(("stoker-postgres", "pgqueuer-tuned"))),
-    _PGQUEUER(
-        "pgqueuer-large",
-        worker="{app} 3000 4",
-        variant="batch 3000, 2 processes, pools of 4",
-        processes=2,
+    *_STOKER_ON_POSTGRES,
+    _PGQUEUER("pgqueuer-large", worker="{app} 3000 4", variant="batch 3000, pools of 4", share=1),
+    _AWA("{app} 4000 4 1000 30 50", "4 claimers, batch 1000, pools of 30", 0.4, halved_at=25),
+    _OBAN("{app} 20", "32 queues", 0.3, env={"BENCHMARK_QUEUES": "32"}, halved_at=20),
+    _DBOS("{app} plain 100 0.01 50", "100 threads, pools of 50", 0.06, halved_at=20),
+    _ON_PROCRASTINATE(
+        f"{_PROCRASTINATE} 30", "concurrency 30", 0.08, env={"BENCHMARK_POOL": "30"}, halved_at=1
     ),
-    _AWA(
-        "awa-tuned",
-        worker="{app} 4000 4 1000 30",
-        share=0.4,
-        variant="2 processes of 4000 jobs, 4 claimers, batch 1000, pools of 30",
-        processes=2,
+    _ARDIQ("{app} 2000", "concurrency 2000", 0.8),
+    _DISTANT_DRAMATIQ,
+    _ON_HUEY(
+        f"{_HUEY} -q -w 100", "100 threads (16 at 0 ms)", 0.12, nearby_worker=f"{_HUEY} -q -w 16"
+    ),
+    _DISTANT_CELERY,
+]
+PGQUEUER_TUNED = _PGQUEUER(
+    "pgqueuer-tuned", worker="{app} 100", variant="batch 100", share=1, halved_at=5
+)
+
+
+def _calling(contender: Contender, job: str = "call_async") -> Contender:
+    return replace(contender, env={**contender.env, real_app.JOB: job, real_app.SLEEP: "0"})
+
+
+#: Each of these runs 200 jobs at once, which wait for an HTTP service.
+WITH_CALLS = [
+    _calling(replace(_STOKER_ON_POSTGRES[1], worker=f"{_STOKER} --async-jobs 200", share=0.16)),
+    _calling(_PGQUEUER("pgqueuer-tuned", worker="{app} 10 4 100", variant="batch 10", share=0.16)),
+    _calling(_AWA("{app} 100 4 100 30 50", "4 claimers", 0.14)),
+    _calling(_OBAN("{app} 5", "20 queues", 0.12, env={"BENCHMARK_QUEUES": "20"})),
+    _calling(_DBOS("{app} plain 100 0.01 50", "100 threads", 0.05), "call"),
+    _calling(
+        _ON_PROCRASTINATE(f"{_PROCRASTINATE} 100", "async", 0.02, env={"BENCHMARK_POOL": "30"})
+    ),
+    _calling(_ARDIQ("{app} 100", "async", 0.16)),
+    _calling(
+        replace(_DISTANT_DRAMATIQ, variant="2 processes, 100 threads", nearby_worker=""), "call"
+    ),
+    _calling(_ON_HUEY(f"{_HUEY} -q -w 100", "100 threads", 0.11), "call"),
+    _calling(
+        replace(
+            _DISTANT_CELERY,
+            worker=f"{_CELERY} --pool threads --concurrency 25 --hostname w{{number}} {_ALONE}",
+            variant="8 workers, 25 threads",
+            share=0.12,
+        ),
+        "call",
     ),
 ]
 
@@ -199,22 +268,4 @@ CELERY_FROZEN = _ON_CELERY(
     variant="prefork, gc.freeze()",
     env={"BENCHMARK_FREEZE": "1"},
 )
-ALL = [*CONTENDERS, *ACROSS_A_NETWORK, *WITH_THREADS, *WITH_PROCESSES, CELERY_FROZEN]
-
-
-def install(library: str) -> str:
-    """Install the library in its own virtual environment if needed, and return its version."""
-    home, wanted = _environment_path(library), REQUIREMENTS[library]
-    marker = home / "installed"
-    if not marker.exists() or marker.read_text() != " ".join(wanted):
-        venv.create(home, clear=True, symlinks=True)
-        pip = [sys.executable, "-m", "pip", "--python", str(home / "bin" / "python")]
-        subprocess.run([*pip, "install", "--quiet", *wanted], check=True, stdout=sys.stderr)
-        marker.write_text(" ".join(wanted))
-    packages = [str(path) for path in home.glob("lib/*/site-packages")]
-    name = re.split(r"[\[~]", wanted[0])[0]
-    return next(iter(distributions(name=name, path=packages))).version
-
-
-def _environment_path(library: str) -> Path:
-    return LOCAL / "envs" / library
+ALL = [*CONTENDERS, *ACROSS_A_NETWORK, *WITH_CALLS, *WITH_THREADS, *WITH_PROCESSES, CELERY_FROZEN]

@@ -101,6 +101,9 @@ def sample(number: int) -> Order:
 
 
 def log_to_stderr() -> None:
-    """Write the job's line as a Stoker server does by default, and none of the library's own."""
-    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s")
+    """Write the job's line as a Stoker server does by default, however the library logs."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s"))
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
+    log.propagate = False

@@ -2,10 +2,12 @@
 
 It reads JSON lines such as `["drain", 1000]`, calls that method of `Producer`, and prints the
 result as a JSON line. Every contender uses this code. The library's `with_` module provides
-`prepare`, `enqueue_each`, `is_empty` and, if the library has a bulk enqueue, `enqueue_many`.
+`enqueue_each` and `is_empty`. If the library has a schema to install, a bulk enqueue or stored
+results, the module also provides `prepare`, `enqueue_many` or `results`, which counts them.
 """
 
 import json
+import os
 import random
 import statistics
 import sys
@@ -13,6 +15,7 @@ import time
 from importlib import import_module
 
 from benchmarks.harness import job_times
+from benchmarks.libraries import real_app
 
 #: This many jobs go first, untimed, to open connections and warm caches.
 WARM_UP = 10
@@ -23,7 +26,7 @@ class Producer:
         self._queue = import_module(f"benchmarks.libraries.with_{library}")
 
     def prepare(self, _: int) -> None:
-        self._queue.prepare()
+        getattr(self._queue, "prepare", self._queue.is_empty)()
 
     def connect(self, _: int) -> None:
         self._queue.is_empty()
@@ -42,7 +45,18 @@ class Producer:
         self._queue.verify(count)
 
     def drain(self, count: int) -> float:
-        return count / job_times.shared().drain(range(count), self._queue.is_empty)
+        is_everyday = os.environ.get("BENCHMARK_SCENARIO") == "everyday"
+        results = getattr(self._queue, "results", None) if is_everyday else None
+
+        times = job_times.shared()
+
+        def is_done() -> bool:
+            # Some libraries take a job off the queue before it runs.
+            if real_app.JOB in os.environ and not all(times.ends):
+                return False
+            return self._queue.is_empty() and (not results or results() == count)
+
+        return count / times.drain(range(count), is_done)
 
     def latency(self, count: int) -> float:
         """Return the median milliseconds from the enqueue call to the job's first line."""

@@ -50,6 +50,19 @@ def call(number: int) -> None:
         connection.close()
 
 
+async def call_async(number: int) -> None:
+    # An import at the top would add to the memory of the libraries that do not use asyncio.
+    import asyncio
+
+    times = job_times.shared()
+    times.start(number)
+    reader, writer = await asyncio.open_connection("127.0.0.1", int(os.environ[PORT]))
+    writer.write(b"GET /orders/%d HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n" % number)
+    await reader.readuntil(b"{}")
+    writer.close()
+    times.end(number)
+
+
 def hold(number: int) -> None:
     time.sleep(600)
 

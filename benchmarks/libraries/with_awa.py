@@ -7,32 +7,32 @@ from functools import cache
 import awa
 import uvloop
 
-from benchmarks.harness import job_times
-from benchmarks.libraries import orders
+from benchmarks.libraries import job
 
 URL = os.environ["BENCHMARK_STORE"]
-start = job_times.shared().start
 
 
 @dataclass
-class Empty:
-    number: int
+class Task:
+    argument: int | str
 
 
-async def work(workers: int, claimers: int, batch_size: int, connections: int) -> None:
+async def work(
+    workers: int, claimers: int, batch_size: int, connections: int, poll_ms: int
+) -> None:
     client = awa.AsyncClient(URL, max_connections=connections)
 
-    @client.task(Empty)
-    async def empty(job: awa.Job) -> None:
-        start(job.args.number)
+    running = set()
 
-    @client.task(orders.Order)
-    async def everyday(job: awa.Job) -> None:
-        orders.confirm(job.args)
+    @client.task(Task)
+    async def task(given: awa.Job) -> None:
+        # Without a reference, the garbage collector destroys a task that waits on a stream.
+        running.add(current := asyncio.current_task())
+        await job.run_async(given.args.argument)
+        running.remove(current)
 
-    orders.log_to_stderr()
     queue = {"max_workers": workers, "claimers": claimers, "claim_batch_size": batch_size}
-    await client.start([{"name": "default", **queue}], poll_interval_ms=50)
+    await client.start([{"name": "default", **queue}], poll_interval_ms=poll_ms)
     await asyncio.Event().wait()
 
 
@@ -46,8 +46,13 @@ def prepare() -> None:
     _client().install_queue_storage()
 
 
+def enqueue_each(numbers: range) -> None:
+    for number in numbers:
+        _client().insert(Task(job.argument(number)))
+
+
 def enqueue_many(numbers: range) -> None:
-    _client().enqueue_many_copy(list(map(orders.sample if orders.IS_CHOSEN else Empty, numbers)))
+    _client().enqueue_many_copy([Task(job.argument(number)) for number in numbers])
 
 
 def is_empty() -> bool:

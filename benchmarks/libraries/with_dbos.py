@@ -1,54 +1,64 @@
-"""DBOS runs workflows in the process that starts them. This prints their steps per second."""
-
-import asyncio
+import os
 import sys
-import time
+import threading
+from functools import cache
 
-from dbos import DBOS
+import psycopg
+from dbos import DBOS, DBOSClient, run_dbos_database_migrations
 
-url, mode, jobs, steps = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
-DBOS(config={"name": "benchmark", "system_database_url": url, "log_level": "ERROR"})
+from benchmarks.libraries import job
 
-
-@DBOS.step()
-def double(number: int) -> int:
-    return 2 * number
+URL = os.environ["BENCHMARK_STORE"]
 
 
-@DBOS.step()
-async def double_async(number: int) -> int:
-    return 2 * number
+def work(kind: str, concurrency: str, polling_interval: str, connections: str) -> None:
+    DBOS(
+        config={
+            "name": "benchmark",
+            "system_database_url": URL,
+            "sys_db_pool_size": int(connections),
+            # With the same id, each process would run the other's workflows again as it starts.
+            "executor_id": str(os.getpid()),
+            "log_level": "WARNING",
+        }
+    )
+    DBOS.workflow(name="job")(job.run_async if kind == "async" else job.run)
+    DBOS.launch()
+    DBOS.register_queue(
+        "jobs", worker_concurrency=int(concurrency), polling_interval_sec=float(polling_interval)
+    )
+    threading.Event().wait()
 
 
-@DBOS.workflow()
-def work(count: int) -> tuple[float, float]:
-    began = time.monotonic()
-    for number in range(count):
-        double(number)
-    return began, time.monotonic()
+@cache
+def _client() -> DBOSClient:
+    return DBOSClient(system_database_url=URL, application_name="benchmark")
 
 
-@DBOS.workflow()
-async def work_async(count: int) -> tuple[float, float]:
-    began = time.monotonic()
-    for number in range(count):
-        await double_async(number)
-    return began, time.monotonic()
+@cache
+def _connection() -> psycopg.Connection:
+    return psycopg.connect(URL, autocommit=True)
 
 
-async def spans(count: int) -> list[tuple[float, float]]:
-    started = [await DBOS.start_workflow_async(work_async, count) for _ in range(jobs)]
-    return [await each.get_result() for each in started]
+def prepare() -> None:
+    run_dbos_database_migrations(URL)
+    # A worker looks for new queues only once a second, so two would not start together.
+    _client().register_queue("jobs", worker_concurrency=1, polling_interval_sec=0.01)
 
 
-def spans_on_threads(count: int) -> list[tuple[float, float]]:
-    return [each.get_result() for each in [DBOS.start_workflow(work, count) for _ in range(jobs)]]
+def enqueue_each(numbers: range) -> None:
+    for number in numbers:
+        _client().enqueue({"queue_name": "jobs", "workflow_name": "job"}, job.argument(number))
 
 
-DBOS.launch()
-with asyncio.Runner() as loop:
-    # The first pass warms up.
-    for count in (10, steps):
-        times = loop.run(spans(count)) if mode == "async" else spans_on_threads(count)
-    print(jobs * steps / (max(end for _, end in times) - min(start for start, _ in times)))
-    DBOS.destroy()
+def is_empty() -> bool:
+    unfinished = "SELECT 1 FROM dbos.workflow_status WHERE status != 'SUCCESS' LIMIT 1"
+    return _connection().execute(unfinished).fetchone() is None
+
+
+def results() -> int:
+    return _connection().execute("SELECT count(output) FROM dbos.workflow_output").fetchone()[0]
+
+
+if __name__ == "__main__":
+    work(*sys.argv[1:])

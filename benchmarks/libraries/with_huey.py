@@ -1,26 +1,25 @@
 import os
 
-from huey import SqliteHuey
+from huey import RedisHuey, SqliteHuey
 
-from benchmarks.harness import job_times
+from benchmarks.libraries import job
 
-huey = SqliteHuey(filename=os.environ["BENCHMARK_STORE"].removeprefix("sqlite:///"), fsync=True)
-start = job_times.shared().start
-
-
-@huey.task()
-def job(number: int) -> None:
-    start(number)
-
-
-def prepare() -> None:
-    is_empty()
+URL = os.environ["BENCHMARK_STORE"]
+if URL.startswith("redis:"):
+    huey = RedisHuey(url=URL)
+else:
+    huey = SqliteHuey(filename=URL.removeprefix("sqlite:///"), fsync=True)
+task = huey.task(name="job")(job.run)
 
 
 def enqueue_each(numbers: range) -> None:
     for number in numbers:
-        job(number)
+        task(job.argument(number))
 
 
 def is_empty() -> bool:
     return not huey.pending_count()
+
+
+def results() -> int:
+    return huey.result_count()

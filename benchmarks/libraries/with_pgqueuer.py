@@ -6,32 +6,25 @@ import asyncpg
 import uvloop
 from pgqueuer import Job, PgQueuer, Queries
 
-from benchmarks.harness import job_times
-from benchmarks.libraries import orders
+from benchmarks.libraries import job
 
 URL = os.environ["BENCHMARK_STORE"]
-start = job_times.shared().start
 run = uvloop.new_event_loop().run_until_complete
 
 
-async def empty(job: Job) -> None:
-    start(int(job.payload))
+async def task(given: Job) -> None:
+    await job.run_async(given.payload if job.IS_EVERYDAY else int(given.payload))
 
 
-async def everyday(job: Job) -> None:
-    orders.confirm(orders.Order.model_validate_json(job.payload))
-
-
-async def work(batch_size: int = 10, connections: int = 1) -> None:
+async def work(batch_size: int = 10, connections: int = 1, most_jobs: int = 0) -> None:
     if connections == 1:
         queuer = PgQueuer.from_asyncpg_connection(await asyncpg.connect(URL))
     else:
         pool = await asyncpg.create_pool(URL, min_size=connections, max_size=connections)
         queuer = PgQueuer.from_asyncpg_pool(pool)
     limit = 8 if os.environ.get("BENCHMARK_SCENARIO") == "concurrency" else 0
-    queuer.entrypoint("job", concurrency_limit=limit)(everyday if orders.IS_CHOSEN else empty)
-    orders.log_to_stderr()
-    await queuer.run(batch_size=batch_size)
+    queuer.entrypoint("job", concurrency_limit=limit)(task)
+    await queuer.run(batch_size=batch_size, max_concurrent_tasks=most_jobs)
 
 
 @cache
@@ -53,16 +46,13 @@ def enqueue_each(numbers: range) -> None:
 
     async def each() -> None:
         for number in numbers:
-            await queries.enqueue("job", b"%d" % number)
+            await queries.enqueue("job", str(job.argument(number)).encode())
 
     run(each())
 
 
 def enqueue_many(numbers: range) -> None:
-    if orders.IS_CHOSEN:
-        payloads = [orders.sample(number).model_dump_json().encode() for number in numbers]
-    else:
-        payloads = [b"%d" % number for number in numbers]
+    payloads = [str(job.argument(number)).encode() for number in numbers]
     run(_queries().enqueue(["job"] * len(numbers), payloads, [0] * len(numbers)))
 
 

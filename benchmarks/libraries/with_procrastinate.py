@@ -4,16 +4,16 @@ from functools import cache
 import psycopg
 from procrastinate import App, PsycopgConnector
 
-from benchmarks.harness import job_times
+from benchmarks.libraries import job
 
 URL = os.environ["BENCHMARK_STORE"]
-app = App(connector=PsycopgConnector(conninfo=URL))
-start = job_times.shared().start
+POOL = int(os.environ.get("BENCHMARK_POOL", 4))
+app = App(connector=PsycopgConnector(conninfo=URL, min_size=POOL))
 
 
 @app.task(name="job")
-async def job(number: int) -> None:
-    start(number)
+async def task(argument: int | str) -> None:
+    await job.run_async(argument)
 
 
 @cache
@@ -22,18 +22,16 @@ def _connection() -> psycopg.Connection:
 
 
 def prepare() -> None:
-    app.open()
-    app.schema_manager.apply_schema()
-    is_empty()
+    app.open().schema_manager.apply_schema()
 
 
 def enqueue_each(numbers: range) -> None:
     for number in numbers:
-        job.defer(number=number)
+        task.defer(argument=job.argument(number))
 
 
 def enqueue_many(numbers: range) -> None:
-    job.batch_defer(*[{"number": number} for number in numbers])
+    task.batch_defer(*[{"argument": job.argument(number)} for number in numbers])
 
 
 def is_empty() -> bool:

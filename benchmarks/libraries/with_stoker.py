@@ -20,6 +20,8 @@ async def confirm(order: orders.Order) -> dict[str, float]:
 
 
 _PLAIN, _ASYNC = (orders.confirm, confirm) if orders.IS_CHOSEN else (plain, awaited)
+if os.environ.get(real_app.JOB) == "call_async":
+    _ASYNC = real_app.call_async
 _LIMIT = 8 if os.environ.get("BENCHMARK_SCENARIO") == "concurrency" else None
 _OPTIONS = {"threaded": True} if os.environ.get("BENCHMARK_THREADED") else {}
 if real_app.JOB in os.environ:
@@ -32,13 +34,9 @@ job = app.task(
 )
 
 
-def prepare() -> None:
-    is_empty()
-
-
 def enqueue_each(numbers: range) -> None:
     for number in numbers:
-        job.enqueue(number)
+        job.enqueue(orders.sample(number) if orders.IS_CHOSEN else number)
 
 
 def enqueue_many(numbers: range) -> None:
@@ -50,9 +48,12 @@ def enqueue_many(numbers: range) -> None:
 
 def is_empty() -> bool:
     counts = app.admin.counts()
-    if counts["succeeded"] < (total := sum(counts.values())):
-        return False
-    return not orders.IS_CHOSEN or _count("stoker_logs") >= total
+    return counts["succeeded"] == sum(counts.values())
+
+
+def results() -> int:
+    # A job's log line is stored after its result.
+    return _count("stoker_logs")
 
 
 def verify(count: int) -> None:

@@ -7,12 +7,13 @@ from benchmarks.harness.backends import DATABASES, fresh_job_times
 from benchmarks.harness.processes import Process, running
 from benchmarks.harness.report import Table
 from benchmarks.harness.runner import Runner, matches
-from benchmarks.harness.trials import ask, install_libraries, start_producer
+from benchmarks.harness.trials import ask, in_turns, install_libraries, start_producer
 from benchmarks.libraries.contenders import CONTENDERS, Contender
 from benchmarks.libraries.producer import WARM_UP
 
 SCENARIOS = ["single", "bulk", "drain", "latency"]
 _HEADINGS = ["Enqueue", "Bulk enqueue", "Drain", "Start latency p50, ms"]
+_SLOW_IN_BULK = ("celery", "oban", "procrastinate")
 _NOTE = (
     "Empty jobs per second; medians of {rounds}. A drain is timed from its first job's start until "
     "the store has nothing left to do, and counts only if every job ran exactly once. SQLite and "
@@ -27,12 +28,11 @@ def run(runner: Runner) -> None:
         if matches(each.name, runner.contenders)
         and (each.library != "stoker" or each.backend in runner.databases)
     ]
-    install_libraries(runner, contenders)
+    contenders = install_libraries(runner, contenders)
     for round_number in range(runner.sizes.rounds):
         for scenario in runner.chosen(SCENARIOS):
             competing = _contenders_for(contenders, scenario)
-            # Every other round runs in reverse, so that no contender always follows the same one.
-            for contender in reversed(competing) if round_number % 2 else competing:
+            for contender in in_turns(competing, round_number):
                 with runner.reporting_failure(label := f"{scenario} {contender.name}"):
                     runner.record(label, _trial(runner, contender, scenario))
     _show_table(runner, contenders)
@@ -55,7 +55,7 @@ def _count(runner: Runner, contender: Contender, scenario: str) -> int:
     jobs = runner.sizes.jobs
     counts = {
         "single": jobs * min(contender.share, 0.1),
-        "bulk": jobs * (contender.share if contender.library == "celery" else 1),
+        "bulk": jobs * (contender.share if contender.library in _SLOW_IN_BULK else 1),
         "drain": jobs * contender.share,
         "latency": max(runner.sizes.scaled(40), 5),
     }

@@ -1,6 +1,7 @@
 """Measures Stoker as it is really run: a database across a network, big jobs and long snapshots.
 
-drains.py   the comparisons with other PostgreSQL queues
+drains.py   the comparisons with other queues
+singles.py  the same queues, with one job at a time
 network.py  the shapes whose cost could grow with the round trip
 load.py     the shapes whose cost could grow with what the jobs carry or the database holds
 trial.py    what the shapes share
@@ -11,15 +12,16 @@ import itertools
 from benchmarks.harness.backends import DATABASES
 from benchmarks.harness.report import Cell, Table
 from benchmarks.harness.runner import Runner
-from benchmarks.suites.production import drains, load, network
+from benchmarks.suites.production import drains, load, network, singles
 from benchmarks.suites.production.trial import Case, Measure, Shape, fresh_trial
 
 _SHAPES = network.SHAPES | load.SHAPES
-SCENARIOS = [*drains.SCENARIOS, *_SHAPES]
+SCENARIOS = [*drains.SCENARIOS, *singles.SCENARIOS, *_SHAPES]
 
 
 def run(runner: Runner) -> None:
     drains.run(runner)
+    singles.run(runner)
     for name in runner.chosen(_SHAPES):
         shape = _SHAPES[name]
         cases = [

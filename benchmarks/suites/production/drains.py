@@ -1,4 +1,4 @@
-"""Drains a backlog across a network, with Stoker and with other PostgreSQL queues."""
+"""Drains a backlog across a network, with Stoker and with other queues."""
 
 import itertools
 import time
@@ -17,18 +17,28 @@ from benchmarks.harness.processes import Process, cpu_seconds, running
 from benchmarks.harness.relay import Route, delayed
 from benchmarks.harness.report import Cell, Table
 from benchmarks.harness.runner import Runner, matches
+from benchmarks.harness.slow_service import slow_service
 from benchmarks.harness.timing import wait_until
-from benchmarks.harness.trials import ask, install_libraries, start_producer
-from benchmarks.libraries.contenders import ACROSS_A_NETWORK, Contender
+from benchmarks.harness.trials import ask, in_turns, install_libraries, start_producer
+from benchmarks.libraries import real_app
+from benchmarks.libraries.contenders import ACROSS_A_NETWORK, PGQUEUER_TUNED, WITH_CALLS, Contender
 
 _TUNED = "pgqueuer-tuned"
-#: The title of each scenario, and the contenders that take part in it, if not all.
+_CALL_SECONDS = 0.1
+
+
+def _among(*names: str) -> list[Contender]:
+    return [each for each in (*ACROSS_A_NETWORK, PGQUEUER_TUNED) if matches(each.name, names)]
+
+
+#: The title of each scenario, and its contenders.
 _SCENARIOS = {
-    "everyday": ("Everyday jobs", ()),
-    "empty": ("Empty jobs", ()),
-    # The third library, awa, has no concurrency limit that holds across processes.
-    "concurrency": ("Empty jobs, eight at a time", ("*-plain", _TUNED)),
-    "dump": ("Empty jobs beside an idle snapshot", ("*-plain", "*-tuned")),
+    "everyday": ("Everyday jobs", ACROSS_A_NETWORK),
+    "http-calls": (f"HTTP calls of {_CALL_SECONDS} s, 200 at once", WITH_CALLS),
+    "empty": ("Empty jobs", _among("stoker", "pgqueuer", "awa", "ardiq")),
+    # Of the other adapters, only PgQueuer's sets a concurrency limit.
+    "concurrency": ("Empty jobs, eight at a time", _among("*-plain", _TUNED)),
+    "dump": ("Empty jobs beside an idle snapshot", _among("*-plain", _TUNED, "awa")),
 }
 SCENARIOS = list(_SCENARIOS)
 _PROCESS_KINDS = ["database", "relay", "supervisor", "workers"]
@@ -43,8 +53,8 @@ class Drain(NamedTuple):
 
     @property
     def count(self) -> int:
-        # awa is several times slower than the others, so it gets only its share.
-        return max(round(self.size * self.contender.share), 1)
+        slowdown = 1 + self.delay / self.contender.halved_at
+        return max(round(self.size * self.contender.share / slowdown), 1)
 
     def __str__(self) -> str:
         return f"{self.scenario} of {self.size:,} at {self.delay:g} ms, {self.contender.name}"
@@ -59,16 +69,16 @@ class Drain(NamedTuple):
 
 
 def run(runner: Runner) -> None:
-    chosen = [each for each in ACROSS_A_NETWORK if matches(each.name, runner.contenders)]
-    if "postgres" not in runner.databases or not runner.chosen(SCENARIOS):
+    if "postgres" not in runner.databases:
         return
-    install_libraries(runner, chosen)
     for scenario in runner.chosen(SCENARIOS):
-        title, names = _SCENARIOS[scenario]
-        contenders = [each for each in chosen if matches(each.name, names)]
+        title, everyone = _SCENARIOS[scenario]
+        chosen = [each for each in everyone if matches(each.name, runner.contenders)]
+        contenders = install_libraries(runner, chosen)
         # To save time, only the everyday job runs at both sizes.
         scales = runner.sizes.scales if scenario == "everyday" else runner.sizes.scales[-1:]
-        delays = [0] if scenario == "dump" else runner.sizes.delays
+        single_delays = {"dump": [0], "http-calls": [runner.sizes.usual_delay]}
+        delays = single_delays.get(scenario, runner.sizes.delays)
         rows: list[list[Cell]] = []
         for scale in scales:
             size = runner.sizes.jobs // (10 if scale == "small" else 1)
@@ -86,32 +96,29 @@ def run(runner: Runner) -> None:
 
 def _measure(runner: Runner, races: list[list[Drain]]) -> None:
     with ExitStack() as stack:
-        backlogs = {
-            library: stack.enter_context(_backlog(runner, drain))
-            for library, drain in {each.contender.library: each for each in races[0]}.items()
-        }
+        backlogs: dict[tuple[str, int], str] = {}
         for round_number, race in itertools.product(range(runner.sizes.production_rounds), races):
-            # Every other round runs in reverse, so that no contender always follows the same one.
-            for drain in reversed(race) if round_number % 2 else race:
-                with (
-                    runner.reporting_failure(str(drain)),
-                    runner.backends.copy(backlogs[drain.contender.library]) as url,
-                ):
-                    _drain(runner, drain, url)
+            for drain in in_turns(race, round_number):
+                with runner.reporting_failure(str(drain)):
+                    if (key := (drain.contender.library, drain.count)) not in backlogs:
+                        backlogs[key] = stack.enter_context(_backlog(runner, drain))
+                    with runner.backends.copy(backlogs[key]) as url:
+                        _drain(runner, drain, url)
 
 
 @contextmanager
 def _backlog(runner: Runner, drain: Drain) -> Iterator[str]:
     """Yield a filled database. Filling takes longer than draining, so each drain gets a copy."""
-    with runner.backends.fresh("postgres") as url:
+    with runner.backends.fresh(drain.contender.backend) as url:
         with (
             fresh_job_times(1) as times,
             start_producer(drain.contender, drain.environment(url, times)) as producer,
         ):
             ask(producer, [], "prepare", 0)
             ask(producer, [], "fill", drain.count)
-        with psycopg.connect(url, autocommit=True) as connection:
-            connection.execute("VACUUM ANALYZE")
+        if drain.contender.backend == "postgres":
+            with psycopg.connect(url, autocommit=True) as connection:
+                connection.execute("VACUUM ANALYZE")
         yield url
 
 
@@ -120,12 +127,15 @@ def _drain(runner: Runner, drain: Drain, url: str) -> None:
     with ExitStack() as stack:
         times = stack.enter_context(fresh_job_times(drain.count))
         producer = stack.enter_context(start_producer(contender, drain.environment(url, times)))
-        ask(producer, [], "connect", 0)
         if drain.scenario == "dump":
             stack.enter_context(held_snapshot(url))
         route = stack.enter_context(delayed(url, drain.delay))
+        ask(producer, [], "connect", 0)
+        env = drain.environment(route.url, times)
+        if drain.scenario == "http-calls":
+            env[real_app.PORT] = str(stack.enter_context(slow_service(_CALL_SECONDS)))
         workers = [
-            stack.enter_context(running(contender.command(n), drain.environment(route.url, times)))
+            stack.enter_context(running(contender.command(n, nearby=not drain.delay), env))
             for n in range(contender.processes)
         ]
         wait_until(times.has_started, "the first job")
@@ -134,9 +144,9 @@ def _drain(runner: Runner, drain: Drain, url: str) -> None:
             time.sleep(2 * runner.sizes.window)
             runner.record(str(drain), times.steady_rate(numbers, runner.sizes.window))
             return
-        before = _cpu(runner, contender, route, workers)
+        before = _cpu(runner.backends.pid(url), contender, route, workers)
         rate = ask(producer, workers, "drain", drain.count)
-        used = _cpu(runner, contender, route, workers) - before
+        used = _cpu(runner.backends.pid(url), contender, route, workers) - before
         if (contender.library, drain.scenario) == ("stoker", "everyday"):
             ask(producer, workers, "verify", drain.count)
     runner.record(str(drain), rate)
@@ -145,13 +155,13 @@ def _drain(runner: Runner, drain: Drain, url: str) -> None:
 
 
 def _cpu(
-    runner: Runner, contender: Contender, route: Route, workers: list[Process]
+    database_pid: int, contender: Contender, route: Route, workers: list[Process]
 ) -> Counter[str]:
     """Return the CPU seconds that each kind of process has used so far."""
     has_supervisor = contender.library == "stoker"
     supervisor = sum(psutil.Process(workers[0].pid).cpu_times()[:2]) if has_supervisor else 0
     return Counter(
-        database=cpu_seconds(runner.backends.postgres_pid),
+        database=cpu_seconds(database_pid),
         relay=sum(map(cpu_seconds, route.pids)),
         supervisor=supervisor,
         workers=sum(cpu_seconds(each.pid) for each in workers) - supervisor,
@@ -173,5 +183,4 @@ def _check_targets(runner: Runner, race: list[Drain]) -> None:
         if drain.scenario == "empty":
             runner.target(f"{drain} ÷ {_TUNED}", rate, rates.get(_TUNED), at_least=2.8)
         elif drain.scenario == "everyday" and drain.delay:
-            runner.target(f"{drain} ÷ {_TUNED}", rate, rates.get(_TUNED), at_least=2)
             runner.target(f"{drain} ÷ the best peer, {best}", rate, rates.get(best), at_least=2)
