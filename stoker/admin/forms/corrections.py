@@ -41,6 +41,7 @@ def corrected(
         "args": encoded.args[0],
         "preview": preview(encoded.args[0], encoded.redactor),
         "limit_key": encoded.limit_keys[0] if encoded.limit_keys else None,
+        "key_version": encoded.key_version,
         "fair_key": encoded.fair_keys[0] if encoded.fair_keys else None,
     }
     return Correction(Target(row.id, State(row.state), row.run), names, columns if names else {})
