@@ -62,6 +62,9 @@ def fail_once(number: int) -> None:
     empty(number)
 
 
+def note_failure(job_id: int) -> None: ...
+
+
 def per_customer(number: int, customer: int) -> None:
     empty(number)
 
@@ -120,6 +123,7 @@ def declare(app: Stoker) -> dict[str, Task[..., Any, Any]]:
     def task(name: str, function: Callable[..., Any], **options: Any) -> Task[..., Any, Any]:
         return app.task(function, name=name, **options)
 
+    shared = app.limit("shared", concurrency=4)
     tasks = [
         *(task(each.__name__, each) for each in (empty, sleep, compute, block, carry, chatter)),
         *(task(name, unmarked) for name in ("unmarked", "send_email", "build_report", "charge")),
@@ -133,6 +137,10 @@ def declare(app: Stoker) -> dict[str, Task[..., Any, Any]]:
         task("rate_limited", empty, rate="1000000/s"),
         task("per_customer", per_customer, concurrency=1, limit_key="{customer}"),
         *(task(each.__name__, each) for each in (gather, linger, log_much, take_much, return_much)),
+        task("note_failure", note_failure),
+        task("fail_handled", fail, retries=0, on_failure="note_failure"),
+        task("fairly", per_customer, fair_key="{customer}"),
+        *(task(name, empty, limits=[shared]) for name in ("sharing", "also_sharing")),
         task("step", empty),
         task("at_most_once", empty, rescues=0),
         task("block_once", block, concurrency=1, rescues=0),
