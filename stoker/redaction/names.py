@@ -111,6 +111,11 @@ class SecretNames:
             self.without_key.matches(name) or _KEY_OF_A_SERVICE.search(name)
         )
 
+    def is_at_end_of(self, name: str) -> bool:
+        """Whether its last word is secret, or completes a name of several words."""
+        words = [word for word in words_of(name) if not (word.isdigit() or _FORM.fullmatch(word))]
+        return self.matches("".join(words[-1:])) or not self.matches("_".join(words[:-1]))
+
     def _matches(self, name: str) -> bool:
         words = words_of(name)
         if _HARMLESS.fullmatch("_".join(words)):

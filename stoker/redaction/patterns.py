@@ -15,15 +15,15 @@ NAME = r"[\w.\[\]%-]{1,80}+"
 # A quote with only punctuation after it closes the text around an empty value.
 _OPENS = r"""(?![,.:)\]]*+(?:\s|$)|[,)\]]++\\?['"])"""
 # The closing quote may have been cut off. A shell writes a quote inside quotes as '"'"' or '\''.
-_QUOTED = (
+QUOTED = (
     rf"""\\?'{_OPENS}(?:'"'"'|'\\''|\\'(?=\w)|[^'\n\0])++'?"""
     rf"""|\\?"{_OPENS}(?:\\"(?=\w)|[^"\n\0])++"?"""
 )
 _PARAMETER = re.compile(rf"""(?m)(?:^|[?&;"']| (?={NAME}=[^\s&=]*+=*+&\w+=))({NAME})=""")
-_PARAMETER_VALUE = re.compile(rf"""{_QUOTED}|[^\s&"'<>]+""")
+_PARAMETER_VALUE = re.compile(rf"""{QUOTED}|[^\s&"'<>]+""")
 # Punctuation at the end belongs to the text around the word, and "&name=" to a form.
 SHELL_WORD = re.compile(
-    rf"""{_QUOTED}|(?:[^\s'"\0\\;,&)\]]++|\\[^'"\n\0]|['"](?=\w)"""
+    rf"""{QUOTED}|(?:[^\s'"\0\\;,&)\]]++|\\[^'"\n\0]|['"](?=\w)"""
     r"""|(?!&\w+=)[;,&)\]]++(?=[^\s'"\0]))++"""
 )
 # As in "host=db, password=...", "Login(password='...')" and "{'password': '...'}".

@@ -31,7 +31,7 @@ class Prefilter:
     def suspects_text(self, text: str) -> bool:
         """Whether free text may hold a secret in a URL, a form, a command or JSON."""
         has_option = "-" in text and (" " in text or "," in text)
-        if has_option or "=" in text or '"' in text or "://" in text or "':" in text:
+        if has_option or "=" in text or '"' in text or ":" in text:
             # Text with a lone surrogate matches no pattern.
             return self._in_text(text) or not (text.isascii() or _is_unicode(text))
         return False
@@ -44,7 +44,7 @@ class Prefilter:
         label = rf'"(?:[nN]ame|[kK]ey)"\s*:\s*"[^" ]*{word}"'
         return self._search_in_two_steps(
             rf'{key}"\s*:',  # A key, also of JSON inside a string
-            rf"{word}(?:=|':)",  # A parameter, a variable or a key of a printed dict
+            rf"{word} *[=:]",  # A parameter, a variable, or a key in YAML or a printed dict
             rf'\[\s*"[^" ]*{word}"\s*,',  # The name in a pair
             rf'{label}(?s:.*)"[vV]alue"|"[vV]alue"(?s:.*){label}',
             r'://[^ /:"]*:(?:[^ "]|\\")*@',  # The password in a URL
@@ -58,7 +58,7 @@ class Prefilter:
     def _in_text(self) -> Callable[[str], bool]:
         word, key = self._name_and_rest('[^" ]'), self._name_and_rest('[^"]')
         return self._search_in_two_steps(
-            rf"{word}(?:=|':)", f'{key}" ?:', "://[^ /:]*:[^ ]*@", *_in_commands(word)
+            rf"{word} *[=:]", f'{key}" ?:', "://[^ /:]*:[^ ]*@", *_in_commands(word)
         )
 
     def _search_in_two_steps(self, *patterns: str) -> Callable[[str], bool]:

@@ -4,6 +4,7 @@ import base64
 import json
 import math
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -11,6 +12,7 @@ from typing import Any, TypeGuard
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from stoker.errors import ArgumentError
+from stoker.redaction.assignments import in_assignments
 from stoker.redaction.commands import in_argument_list, in_command_lines
 from stoker.redaction.known_secrets import KnownSecrets, Span
 from stoker.redaction.names import DEFAULT_SECRET_NAMES as DEFAULT_SECRET_NAMES
@@ -27,6 +29,8 @@ _LABELS = frozenset({"type", "scheme", "method", "user", "username", "login", "h
 #: A longer label may be a token, which some services take as the user's name.
 _LONGEST_LABEL = 15
 
+#: Raise this when the redactor learns to find more, so that lists stop trusting stored previews.
+_RULES = 1
 _SHORTEST_SECRET = 4
 _PAIR_NAME = re.compile(NAME)
 _SCHEME = re.compile(r"(?i)^(bearer|basic|token) ")
@@ -40,6 +44,8 @@ class Redactor:
     def __init__(self, names: Iterable[str] = DEFAULT_SECRET_NAMES) -> None:
         self._names = SecretNames(names)
         self._prefilter = Prefilter(self._names)
+        #: It is the same for redactors that hide the same things.
+        self.version = zlib.crc32(ascii((_RULES, sorted(self._names.stems))).encode())
 
     def is_secret_name(self, name: str) -> bool:
         return self._names.matches(name)
@@ -73,7 +79,8 @@ class Redactor:
 
         There a "key" is mostly a path or an id, so it counts only if it looks like a credential.
         """
-        found = self._find_in_stored(*texts)
+        if not (found := self._find_in_stored(*texts)):
+            return _NO_SECRETS
         if doubtful := {each for each in found if not _CREDENTIAL.fullmatch(each)}:
             found -= doubtful - self._without_key._find_in_stored(*texts)
         return in_all_spellings(found)
@@ -99,7 +106,7 @@ class Redactor:
         return _with_hidden(text, spans) if spans else text
 
     def _in_text(self, text: str) -> Iterator[Span]:
-        for find in (in_urls_and_forms, in_fields, in_command_lines):
+        for find in (in_urls_and_forms, in_fields, in_command_lines, in_assignments):
             yield from find(text, self._names)
 
     def _secret_keys(self, mapping: dict[str, Any]) -> set[str]:

@@ -42,6 +42,8 @@ FORMS = [
     "Login(user, {name}='{value}')",
     "{{'{name}': '{value}'}}",
     "curl -H '{name}: {value}'",
+    "{name}: {value}",
+    "[db]\n{name}  = {value}",
     "mysql{noise} -p{value}",
 ]
 
