@@ -77,7 +77,10 @@ class Job(Generic[Result]):
         job_id, name = self._valid_id(), checked_name(name, "A signal's name")
         [stored] = with_secrets_marked([payload.dump(value, "signal()")])
         actor = Actor(f"job {job.id}" if (job := running_job()) else "app", "python")
-        self.app.producer.write(session, lambda tx: signals.send(tx, job_id, name, stored, actor))
+        producer = self.app.producer
+        producer.write(
+            session, lambda tx: signals.send(tx, job_id, name, stored, actor, producer.redactor)
+        )
 
     async def signal_async(self, name: str, value: Any = None, *, session: Any = None) -> None:
         await self.app.producer.run_async(

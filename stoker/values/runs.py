@@ -10,6 +10,9 @@ from stoker.error_info import ErrorInfo
 from stoker.values.steps import Wait
 
 MAX_LOG_LINES = 1_000
+#: The level of a line that is never shown. It holds the secrets that earlier lines turned out to
+#: have, and outlasts them, since a log loses its oldest lines first.
+SECRETS_LEVEL = "$secret"
 #: The memory that a run or a report takes besides its text.
 _BYTES_PER_RUN = 500
 
@@ -105,6 +108,10 @@ class LogLine(NamedTuple):
     @property
     def is_dropped(self) -> bool:
         return not (self.level or self.logger)
+
+    @property
+    def lists_secrets(self) -> bool:
+        return self.level == SECRETS_LEVEL
 
     def dropped(self) -> "LogLine":
         """A line to store in its place. Only the last number shows how many lines a run logged."""

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Executable, Update, delete, exists, select
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import jobs, logs, stacks
 from stoker.storage.transaction import Transaction, has_state_unindexed, sql
-from stoker.values.runs import MAX_LOG_LINES, LogLine, RunReport
+from stoker.values.runs import MAX_LOG_LINES, SECRETS_LEVEL, LogLine, RunReport
 from stoker.values.states import State
 
 _PROGRESS = ("id", "run", "progress_done", "progress_total")
@@ -18,6 +18,7 @@ _BLOCKED_ON = ("id", "run", "blocked_on")
 _STACK = ("job_id", "run", "stack")
 _LOG_LINE = ("job_id", "run", *LogLine._fields)
 _LINE_RANGE = ("job_id", "run", "above", "up_to")
+_LATER_RUNS = 10
 
 
 class StackRequest(NamedTuple):
@@ -73,6 +74,13 @@ def log(tx: Transaction, job_id: int, run: int) -> list[LogLine]:
     """The run's stored lines. They are numbered from 1, so each gap shows dropped ones."""
     query = select(*logs.c[LogLine._fields]).where(logs.c.job_id == job_id, logs.c.run == run)
     return list(map(LogLine._make, tx.execute(query.order_by(logs.c.number))))
+
+
+def later_secrets(tx: Transaction, job_id: int, run: int) -> list[str]:
+    """The messages of the lines in which the next few runs list secrets."""
+    later = logs.c.job_id == job_id, logs.c.run.between(run + 1, run + _LATER_RUNS)
+    query = select(logs.c.message).where(*later, logs.c.level == SECRETS_LEVEL)
+    return list(tx.execute(query).scalars())
 
 
 def _request(
