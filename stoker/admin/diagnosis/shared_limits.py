@@ -30,7 +30,18 @@ def diagnose(snapshot: Snapshot, specs: Collection[TaskSpec]) -> dict[str, Diagn
     ]
     # Of several limits, a task is told of the one that is known to hold it back longest.
     used_up.sort(key=lambda each: each[1].changes_at or to_datetime(0))
-    return {task: diagnosis for each, diagnosis in used_up for task in each.tasks}
+    found = {task: diagnosis for each, diagnosis in used_up for task in each.tasks}
+    # A task keeps its place in one limit while it waits for another.
+    waits = shared_limits.request_waits(snapshot.tx, shared)()
+    for name, allowance in allowances.items():
+        long = (each for each in waits if each.since + 1 < snapshot.now < each.expires_at)
+        kept = [each.task for each in long if each.name == name]
+        if 0 < allowance.left <= len(kept):
+            sentence = f"The shared limit {name} keeps its last room for {', '.join(kept)}."
+            remedy = "That task has waited longer, and goes first once all its limits have room."
+            diagnosis = Diagnosis(Code.LIMITED, sentence, remedy, (links.task(kept[0]),))
+            found = dict.fromkeys(set(shared[name].tasks).difference(kept), diagnosis) | found
+    return found
 
 
 def _used_up(snapshot: Snapshot, shared: SharedLimit, allowance: Allowance) -> Diagnosis:

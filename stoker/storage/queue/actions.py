@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sqlalchemy import select
-
 from stoker.storage.queue import (
     edits,
     limits,
@@ -14,16 +12,17 @@ from stoker.storage.queue import (
     servers,
     step_size,
     transitions,
+    unique_keys,
     waits,
 )
 from stoker.storage.queue.batches import reopen_batches
 from stoker.storage.queue.stale_links import mark_stale
 from stoker.storage.queue.transitions import LockedJob, Transition
 from stoker.storage.schema.queue import jobs
-from stoker.storage.transaction import Transaction, sql
+from stoker.storage.transaction import Transaction
 from stoker.values.actions import NO_EDIT, Edit, SkipCode, SkipReason, Target
 from stoker.values.servers import Liveness, ServerRecord
-from stoker.values.states import FINISHED, Action, State
+from stoker.values.states import FINISHED, Action, State, UniqueUntil
 from stoker.values.steps import Kind
 
 #: How many jobs one transaction changes: enough to be quick, too few to hold up the queue.
@@ -136,7 +135,8 @@ class _Planner:
         self._servers = servers.by_id(tx, running)
         revives = instruction.action in (Action.REQUEUE, Action.RESTORE)
         finished = [job for job in locked if revives and job.state in FINISHED]
-        self._key_holders = _key_holders(tx, [job for job in finished if job.unique_key])
+        keyless = [job for job in locked if revives and job.unique_key and not job.holds_key]
+        self._key_holders = unique_keys.taken(tx, keyless)
         deleted = [job.id for job in finished if job.state == State.DELETED]
         self._deletions = restores.deletions(tx, deleted)
 
@@ -211,7 +211,8 @@ class _Planner:
         if self._is_on_live_server(job):
             return self._request_stop(job)
         # Requeueing an unfinished job is like a retry, which never collides with a duplicate.
-        holds_key = job.holds_key or (job.unique_key is not None and job.state in FINISHED)
+        takes_key = job.state in FINISHED or job.unique_until == UniqueUntil.FINISHED
+        holds_key = job.holds_key or (job.unique_key is not None and takes_key)
         changes = transitions.reset_attempts(job, max(due_at, self._now), holds_key=holds_key)
         message = f"Requeued by {instruction.actor}."
         if is_altered or was == State.SUCCEEDED:
@@ -252,17 +253,3 @@ def _tell_relatives(tx: Transaction, planned: list[Transition]) -> None:
     # A job that goes back to Awaiting must be judged again: its parents may have ended meanwhile.
     awaiting = [each.job.id for each in planned if each.state == State.AWAITING]
     mark_stale(tx, parent_ids=[job.id for job in revived], child_ids=awaiting)
-
-
-def _key_holders(tx: Transaction, wanting: list[LockedJob]) -> dict[tuple[str, str | None], int]:
-    """By task and unique key, the jobs that hold the keys which these jobs would take."""
-    if not wanting:
-        return {}
-    # A duplicate in a caller's open transaction is invisible here, but would block our update.
-    tx.dialect.limit_lock_wait(tx.connection, 0.2)
-    holding = select(jobs.c.task, jobs.c.unique_key, jobs.c.id).where(
-        sql("holds_key"),
-        tx.among(jobs.c.task, list({job.task for job in wanting})),
-        tx.among(jobs.c.unique_key, [job.unique_key for job in wanting]),
-    )
-    return {(task, key): job_id for task, key, job_id in tx.execute(holding)}
