@@ -99,7 +99,11 @@ SHOWN_A, SHOWN_B = A | {"token": "[hidden]"}, B | {"token": "[hidden]"}
         (A, {"user": "[hidden]"}, None),
         (A, {"user": "a", "token": "[hidden]x"}, None),
         (A, {"user": "a", "tokn": "[hidden]"}, None),
-        ("redis://u:pa55word@old/0", "redis://u:[hidden]@new/1", "redis://u:pa55word@new/1"),
+        ("redis://u:pa55word@old/0", "redis://u:[hidden]@old/1", "redis://u:pa55word@old/1"),
+        ("redis://u:pa55word@old/0", "redis://u:[hidden]@new/0", None),
+        ("redis://u:pa55word@old/0", "redis://u:[hidden]@old@new/0", None),
+        ("https://old/a?token=pa55word", "https://new/a?token=[hidden]", None),
+        ("host=old password=pa55word", "host=new password=[hidden]", None),
         ("redis://u:pa55word@old/0", "show me [hidden]", None),
         (
             ["--password", "pa55word"],
@@ -113,7 +117,7 @@ SHOWN_A, SHOWN_B = A | {"token": "[hidden]"}, B | {"token": "[hidden]"}
 def test_hidden_stands_for_the_secret_in_its_place_or_is_refused(scene, sync, old, given, new):
     job = scene.fail(sync.enqueue(1, extra=old))
     if new is None:
-        with pytest.raises(InvalidArguments, match="which secret is meant"):
+        with pytest.raises(InvalidArguments, match=r"which secret is meant|to another host"):
             correct(scene, job, extra=given)
     else:
         correction = correct(scene, job, isinstance(given, Edited), extra=given)

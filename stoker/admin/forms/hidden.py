@@ -1,11 +1,17 @@
 """Putting secrets back where a changed argument still says "[hidden]"."""
 
+import re
 from typing import Any
 
 from stoker.admin.forms.checking import Misfit
 from stoker.redaction.redactor import HIDDEN, Redactor
 from stoker.serialization.inspection import MAX_DEPTH, Path
 from stoker.values.stored_json import to_text
+
+#: In a URL, a connection string or a command.
+_HOST = re.compile(
+    r"""(?i)(?:://(?:[^\s/@]*@)?|(?:host|hostaddr|server)[= ]| -h ?)([^\s/?#;&'"]*)"""
+)
 
 
 class Edited(str):
@@ -42,7 +48,9 @@ class Original:
         if HIDDEN not in new or (self.shown == self.value and HIDDEN in str(self.shown)):
             return new
         if isinstance(self.shown, str) and self.shown.count(HIDDEN) == new.count(HIDDEN) == 1:
-            # Such as a URL with another host. The secret must stay where it is recognised.
+            if not set(_HOST.findall(new)).issubset(_HOST.findall(self.shown)):
+                raise Misfit("would send its secret to another host. Type the secret in full", path)
+            # Such as a URL with another path. The secret must stay where it is recognised.
             before, after = self.shown.split(HIDDEN)
             secret = str(self.value).removeprefix(before).removesuffix(after)
             restored = new.replace(HIDDEN, secret)
