@@ -11,7 +11,7 @@ from stoker.serialization.codec import UNTYPED
 from stoker.serialization.inspection import MAX_PAYLOAD_BYTES as MAX_PAYLOAD_BYTES
 from stoker.serialization.inspection import Refused
 from stoker.serialization.places import locate, subscripts
-from stoker.values.stored_json import SECRET, parse, to_text, unwrap
+from stoker.values.stored_json import DETAILED, SECRET, parse, to_text, unwrap
 
 PREVIEW_LENGTH = 1000
 # Characters per string, items per container and levels kept, from generous to bare.
@@ -44,7 +44,17 @@ def preview(text: str, redactor: Redactor = DEFAULT_REDACTOR) -> str | None:
     if len(text) <= PREVIEW_LENGTH:
         return None
     # Redact first: half a secret, or a copy of one that was cut out, cannot be recognised later.
-    return shorten(redactor.redact(text, redactor.secrets(text)))
+    short = shorten(redactor.redact(text, redactor.secrets(text)))
+    return f'{{"{DETAILED}":[{short}{_ending(redactor)}'
+
+
+def is_outdated(listed: str, redactor: Redactor) -> bool:
+    """Whether it may be a preview that has lost secrets of which its writer did not know."""
+    return "…" in listed and not listed.endswith(_ending(redactor))
+
+
+def _ending(redactor: Redactor) -> str:
+    return f',{{"redactor":{redactor.version}}}]}}'
 
 
 def shorten(arguments: dict[str, Any]) -> str:
