@@ -8,7 +8,7 @@ import pydantic_core
 from pydantic_core import CoreConfig, ValidationError, core_schema, from_json, to_json
 
 from stoker.redaction.redactor import DEFAULT_REDACTOR
-from stoker.serialization import extras, inspection, numeric
+from stoker.serialization import extras, inspection, numeric, zones
 from stoker.serialization.inspection import (
     MAX_PAYLOAD_BYTES,
     NeedsConversion,
@@ -21,6 +21,8 @@ from stoker.values import stored_json
 from stoker.values.stored_json import INSIDE, MARKERS, SECRET, is_marked, may_have_marker, unwrap
 from stoker.values.text import trim
 
+#: A detail like INSIDE, with the folds that release 0.1.0 must not find there.
+_FOLDS = "folds"
 _LOSSLESS = CoreConfig(
     ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants"
 )
@@ -41,7 +43,7 @@ class Codec:
         self._takes_list = takes_list
         kinds: set[object] = set()
         schema = _lossless(schema, kinds)
-        self._may_have_details = not kinds.isdisjoint(("model", "datetime"))
+        self._may_have_details = not kinds.isdisjoint(("model", "datetime", "time"))
         dumped = core_schema.union_schema([schema, core_schema.any_schema()]) if or_any else schema
         # By default pydantic reuses each model's own serializer and validator, which ignore
         # _LOSSLESS. Only a private option turns that off: see test_pydantic_internals.py.
@@ -87,16 +89,17 @@ class Codec:
         if len(data) > MAX_PAYLOAD_BYTES:
             raise TooLarge(len(data))
         if self._may_have_details and (inside := extras.collect(value)):
-            details = (details or {}) | {INSIDE: inside}
+            inside, folds = zones.take_folds(inside)
+            details = (details or {}) | {INSIDE: inside} | ({_FOLDS: folds} if folds else {})
         return stored_json.with_details(text, details) if details else text
 
     def load(self, text: str, strict: bool = False) -> Any:
         """The typed value, or Refused. When `strict`, nothing is converted or left out."""
         try:
-            inside = None
+            inside = folds = None
             if may_have_marker(text):
                 text, details = stored_json.split_details(text)
-                inside = details.get(INSIDE)
+                inside, folds = details.get(INSIDE), details.get(_FOLDS)
                 if SECRET in text:
                     text = stored_json.to_text(unwrap(from_json(text)))
             if strict:
@@ -105,7 +108,8 @@ class Codec:
                 )
             else:
                 value = self._validate(text, by_alias=False, by_name=True)
-            return extras.restore(value, inside) if inside else value
+            value = extras.restore(value, inside) if inside else value
+            return extras.restore(value, folds) if folds else value
         except ValidationError as error:
             refusal = _invalid(error)
         except Exception as error:
@@ -222,6 +226,8 @@ def _invalid(error: ValidationError) -> Refused:
         # These messages may quote the input, which may be a secret.
         quoted = [text for leaf in inspection.leaves(first["input"]) if len(text := str(leaf)) > 2]
         message = DEFAULT_REDACTOR.scrub(message, quoted + [repr(text)[1:-1] for text in quoted])
+    if first["loc"][-1:] == ("[key]",):
+        message += ". JSON's keys are text, so pass keys such as tuples in a list of pairs"
     return Refused(f"does not fit its annotation: {trim(message, 300)}.", first["loc"])
 
 

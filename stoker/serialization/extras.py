@@ -1,33 +1,35 @@
-"""What both JSON and `==` overlook: which fields of a model were set, and a datetime's zone.
+"""What both JSON and `==` overlook: which fields of a model were set, and a time's zone.
 
 These details are stored as a tree that mirrors the value, without its empty branches.
 """
 
 from collections import deque
 from collections.abc import Iterable, Mapping, MutableMapping
-from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, time
+from hashlib import blake2b
 from typing import Any
-from zoneinfo import ZoneInfo
 
-from pydantic_core import TzInfo
+from pydantic_core import to_json
 
-from stoker.serialization.inspection import Traits, fields, traits_of
+from stoker.serialization import zones
+from stoker.serialization.inspection import Traits, fields, parts, traits_of
 
 #: The key that lists a model's unset fields. No field can have this name.
 _UNSET = ""
-_ORDERED = (list, tuple, deque)
+#: It begins the name of a set's item or a dict's key, which have no place to be found by.
+_MEMBER = "#member "
+_ORDERED, _SETS, _TIMES = (list, tuple, deque), (set, frozenset), (datetime, time)
 PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
 def collect(value: Any) -> Any:
-    """A datetime's zone name, or a dict of details by key, index or field. It may be empty."""
-    if isinstance(value, datetime):
-        return value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None
+    """A time's details, or a dict of details by key, index or field. It may be empty."""
+    if isinstance(value, _TIMES):
+        return zones.collect(value)
     if (traits := traits_of(type(value))).is_leaf:
         return None
     details: dict[str, Any] = {}
-    for step, part in children(value, traits):
+    for step, part in _places(value, traits):
         if type(part) not in PLAIN and (found := collect(part)):
             details[str(step)] = found
     if traits.is_model:
@@ -35,6 +37,8 @@ def collect(value: Any) -> Any:
         given = getattr(value, "__pydantic_fields_set__", None)
         if given is not None and not given.issuperset(declared):
             details[_UNSET] = [name for name in declared if name not in given]
+    elif _has_members(value, traits):
+        details |= {_name(member): found for member in value if (found := collect(member))}
     return details
 
 
@@ -43,22 +47,57 @@ def restore(value: Any, details: Any) -> Any:
 
     A deploy may have changed its type, so a detail that no longer fits is ignored.
     """
+    if isinstance(value, _TIMES):
+        return zones.restore(value, details)
     if isinstance(details, str):
-        # pydantic gives a TzInfo. Any other zone was set by a validator, and is kept.
-        if isinstance(value, datetime) and isinstance(value.tzinfo, TzInfo):
-            with suppress(OverflowError):
-                return value.astimezone(ZoneInfo(details))
         return value
     if _UNSET in details and hasattr(value, "__pydantic_fields_set__"):
         value.__pydantic_fields_set__.difference_update(details[_UNSET])
         if len(details) == 1:
             return value
-    changed = {}
-    for step, part in children(value, traits_of(type(value))):
+    traits, changed = traits_of(type(value)), {}
+    if _has_members(value, traits) and any(step.startswith(_MEMBER) for step in details):
+        value = _restore_members(value, details)
+    for step, part in _places(value, traits):
         inner = type(part) not in PLAIN and details.get(str(step))
         if inner and (new := restore(part, inner)) is not part:
             changed[step] = new
     return replace_children(value, changed) if changed else value
+
+
+def _restore_members(value: Any, details: dict[str, Any]) -> Any:
+    """A member's hash may change with its zone, so all are put in anew."""
+    members = [restore(old, inner) if (inner := details.get(_name(old))) else old for old in value]
+    if isinstance(value, _SETS):
+        return type(value)(members)
+    if isinstance(value, MutableMapping):
+        items = list(zip(members, value.values(), strict=True))
+        value.clear()
+        value.update(dict(items))
+    return value
+
+
+def _has_members(value: Any, traits: Traits) -> bool:
+    is_keyed = traits.is_mapping or isinstance(value, _SETS)
+    return is_keyed and not PLAIN.issuperset(map(type, value))
+
+
+def _name(member: Any) -> str:
+    return _MEMBER + blake2b(_spelling(member), digest_size=8).hexdigest()
+
+
+def _spelling(value: Any) -> bytes:
+    """The same before and after JSON, and in every process, as `hash` and a set's order are not."""
+    if traits_of(type(value)).is_leaf:
+        # The number 1 may arrive as 1.0, or as a Decimal.
+        text = to_json(value, bytes_mode="base64", fallback=lambda _: None)
+        return text.strip(b'"').removesuffix(b".0")
+    inner = map(_spelling, parts(value))
+    return b"[%b]" % b",".join(sorted(inner) if isinstance(value, _SETS) else inner)
+
+
+def _places(value: Any, traits: Traits) -> Iterable[tuple[Any, Any]]:
+    return getattr(value, "__dict__", {}).items() if traits.is_secret else children(value, traits)
 
 
 def still_true(details: Any, old: Any, new: Any) -> Any:
@@ -73,6 +112,7 @@ def still_true(details: Any, old: Any, new: Any) -> Any:
         for step, inner in details.items()
         if step != _UNSET and step in before and step in after
     }
+    kept |= {step: inner for step, inner in details.items() if step.startswith(_MEMBER)}
     kept[_UNSET] = [name for name in details.get(_UNSET, ()) if before.get(name) == after.get(name)]
     return {step: inner for step, inner in kept.items() if inner}
 

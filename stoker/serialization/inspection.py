@@ -49,6 +49,14 @@ class TooLarge(Refused):
         self.size = size
 
 
+class Inexact(Refused):
+    """Storing the value would change it, as it would a time with nanoseconds."""
+
+    def __init__(self, value: object, why: str, path: Path) -> None:
+        super().__init__(f"got {describe_type(value)}, which {why}", path)
+        self.why = why
+
+
 def describe_type(value: object) -> str:
     """The value's type for a sentence: "a Customer", "an int", "None"."""
     name = type(value).__name__
@@ -202,8 +210,9 @@ def check_equal(given: Any, arrived: Any, path: Path = ()) -> None:
         return
     elif isinstance(given, float) and math.isnan(given):
         raise Refused("got NaN, which equals nothing, not even itself. Pass None instead.", path)
+    advice = " Annotate the type of its items." if isinstance(given, set | frozenset) else ""
     raise Refused(
-        f"got {describe_type(given)}, which would arrive changed from its JSON form.", path
+        f"got {describe_type(given)}, which would arrive changed from its JSON form.{advice}", path
     )
 
 

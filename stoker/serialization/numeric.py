@@ -15,21 +15,12 @@ from stoker.serialization.extras import PLAIN, children, replace_children
 from stoker.serialization.inspection import (
     LIKE_LISTS,
     MAX_PAYLOAD_BYTES,
+    Inexact,
     Path,
-    Refused,
     TooLarge,
-    describe_type,
     is_lazy_text,
     traits_of,
 )
-
-
-class Inexact(Refused):
-    """Storing the value would change it, as it would a time with nanoseconds."""
-
-    def __init__(self, value: object, why: str, path: Path) -> None:
-        super().__init__(f"got {describe_type(value)}, which {why}", path)
-        self.why = why
 
 
 def convert(value: Any, takes_list: Callable[[Path], bool], path: Path = ()) -> Any:

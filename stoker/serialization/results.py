@@ -9,12 +9,12 @@ from stoker.errors import ResultNotStored
 from stoker.serialization.codec import BrokenText, Codec, conversion_advice
 from stoker.serialization.inspection import (
     MAX_PAYLOAD_BYTES,
+    Inexact,
     Path,
     Refused,
     TooLarge,
     describe_type,
 )
-from stoker.serialization.numeric import Inexact
 from stoker.serialization.places import locate, subscripts
 from stoker.values.stored_json import UNSTORED, is_marked, parse, readable, to_text, unwrap
 from stoker.values.text import clean, trim

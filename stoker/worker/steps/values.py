@@ -28,7 +28,8 @@ def encode(app: App, function: Callable[..., Any], value: Any) -> str | None:
     """Raises what the codec does, for a value that cannot be stored."""
     if value is None:
         return None
-    kind: Any = type(value)
+    # pandas and pendulum have datetimes of their own.
+    kind: Any = datetime if isinstance(value, datetime) else type(value)
     if kind in _TYPES.values() and _codec(function) is UNTYPED:
         return _typed_codec(kind).dump(value, {TYPE: kind.__name__})
     handles = value if kind is list else [value]
