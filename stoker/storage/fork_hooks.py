@@ -1,14 +1,15 @@
 """The hooks that keep a forked child from sharing its parent's database connections.
 
 They are registered on import, not when a database opens, so that they surround the hooks of the
-modules that use storage: these run last before a fork, and first after it.
+modules that use storage: these run last before a fork, and first after it. Only those of
+`inheritance`, which is imported here for that, lie further in.
 """
 
 import os
 import weakref
 
 from stoker.storage.dialects.base import Dialect
-from stoker.storage.dialects.sqlite import fork_guard
+from stoker.storage.dialects.sqlite import fork_guard, inheritance  # noqa: F401
 
 #: The dialect of each database in this process.
 dialects: weakref.WeakSet[Dialect] = weakref.WeakSet()

@@ -1,9 +1,8 @@
 """Connecting to a SQLite file: one host, one writer at a time, and checkpoints of our own."""
 
 import logging
-import os
-import re
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,14 +14,16 @@ from sqlalchemy import Double, Pool, QueuePool, bindparam, create_engine, event
 
 from stoker.errors import StorageError
 from stoker.storage.dialects.base import LOCK_TIMEOUT, Dialect, compiled
-from stoker.storage.dialects.sqlite import fork_guard, wal_bug
+from stoker.storage.dialects.sqlite import fork_guard, inheritance, wal_bug
 from stoker.storage.dialects.sqlite.file_watch import watching
 from stoker.storage.dialects.sqlite.write_lock import WriteLock
 from stoker.storage.dialects.waiting_files import WaitingFiles
 
 OLDEST_VERSION = (3, 35, 0)
 #: Seconds between checks for a new commit. The pause grows while nothing is written.
-_FIRST_PAUSE = 0.001
+_FIRST_PAUSE = 0.0001
+_SHORTEST_WAIT = 0.001
+_BETWEEN_CHANGES = 0.004
 _PAUSE_AFTER_CHANGE = 0.1
 _LONGEST_PAUSE = 1.0
 _FILE_CHECK_INTERVAL = 0.01
@@ -78,6 +79,7 @@ class SqliteConnections(Dialect):
             event.listen(Pool, "checkout", _guard_pooled)
 
     def _connect(self, mode: str = "rw") -> sqlite3.Connection:
+        inheritance.check(self.path)
         driver = _Own(
             f"{self.path.as_uri()}?mode={mode}",
             uri=True,
@@ -197,16 +199,20 @@ class SqliteConnections(Dialect):
             yield True
             pause = _LONGEST_PAUSE
             while True:
-                # A commit is visible only after its writes are synced, so check again soon.
-                pause = _FIRST_PAUSE if wait_for_write(pause) else min(pause * 4, _LONGEST_PAUSE)
+                if pause < _SHORTEST_WAIT:
+                    # A commit shows once its writes are synced, and no event tells of that.
+                    time.sleep(pause)
+                    pause *= 1.5
+                elif wait_for_write(pause):
+                    pause = _FIRST_PAUSE
+                else:
+                    pause = min(pause * 4, _LONGEST_PAUSE)
                 if (version := self._data_version(listener)) is None:
                     return
                 yield version != seen
                 if version != seen:
                     seen, pause = version, _PAUSE_AFTER_CHANGE
-                    time.sleep(_FIRST_PAUSE * 4)
-                elif pause == _FIRST_PAUSE:
-                    time.sleep(_FIRST_PAUSE / 2)
+                    time.sleep(_BETWEEN_CHANGES)
 
     def _data_version(self, listener: sqlite3.Connection) -> object:
         """Return a value that changes with each commit, or None once the database is closed."""
@@ -218,13 +224,10 @@ class SqliteConnections(Dialect):
         return False
 
     def may_wait_for_itself(self, error: BaseException | None) -> bool:
-        if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
-            return False
-        # Linux lists each lock with its process and inode. SQLite's write lock is byte 120 here.
-        with suppress(OSError):
-            own = rf"WRITE {os.getpid()} \S+:{Path(f'{self.path}-shm').stat().st_ino} 120 "
-            return bool(re.search(own, Path("/proc/locks").read_text()))
-        return True
+        is_busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+        if sys.platform != "linux":
+            return is_busy
+        return (is_busy or error is None) and inheritance.is_writing(self.path)
 
     def advice(self, error: BaseException) -> str:
         if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
@@ -253,7 +256,7 @@ class SqliteConnections(Dialect):
     def after_fork(self) -> None:
         super().after_fork()
         self._listening = threading.Lock()
-        self._lock.close()
+        self._lock.leave_to_parent()
         self._lock = WriteLock(self.path)
 
 

@@ -12,7 +12,7 @@ from sqlalchemy.types import TypeEngine
 
 from stoker.storage.dialects.base import Identify
 from stoker.storage.dialects.caller_transaction import describe, savepoint
-from stoker.storage.dialects.sqlite import wal_bug
+from stoker.storage.dialects.sqlite import inheritance, wal_bug
 from stoker.storage.dialects.sqlite.connections import SqliteConnections
 
 
@@ -70,6 +70,7 @@ class Sqlite(SqliteConnections):
         return list(range(last - count + 1, last + 1))
 
     def other_database(self, connection: Connection, identify: Identify) -> str | None:
+        inheritance.check(self.path)
         if connection.info.get("stoker") is self:
             return None
         if connection.dialect.name != "sqlite":

@@ -1,7 +1,6 @@
 """Keeping a fork from happening while another thread uses SQLite.
 
-A child inherits SQLite's record of which locks are held, but not the threads that hold them. It
-would wait for ever for such a write to end, and keep every other writer waiting behind it.
+A child cannot use the file if a transaction was open at the fork: see `inheritance`.
 """
 
 import threading

@@ -16,8 +16,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from stoker.errors import StorageError
 from stoker.storage import threads
-from stoker.storage.dialects.sqlite import plain_cursor
+from stoker.storage.dialects.sqlite import inheritance, plain_cursor
 
 _version = sqlite3.sqlite_version_info
 HAS_WAL_RESET_BUG = not (
@@ -37,6 +38,7 @@ _has_thread = threading.Lock()
 
 def guard(path: Path) -> None:
     """Cover the connections that this process opens from now on, if its SQLite has the bug."""
+    inheritance.watch(path)
     if HAS_WAL_RESET_BUG:
         if not guarded_files:
             _wrap_connect()
@@ -54,6 +56,7 @@ def examine(driver: Any) -> None:
 
 
 def take_over_checkpoints(driver: Any, path: Path) -> None:
+    inheritance.check(path)
     if HAS_WAL_RESET_BUG:
         _run(driver, "PRAGMA wal_autocheckpoint=0")
         _checkpointed.setdefault(path, 0.0)
@@ -87,8 +90,12 @@ def _wrap_connect() -> None:
     @wraps(unguarded)
     def connect(*arguments: Any, **options: Any) -> Any:
         driver = unguarded(*arguments, **options)
-        with suppress(sqlite3.Error):
-            examine(driver)
+        try:
+            with suppress(sqlite3.Error):
+                examine(driver)
+        except StorageError:
+            driver.close()
+            raise
         return driver
 
     sqlite3.connect = sqlite3.dbapi2.connect = connect

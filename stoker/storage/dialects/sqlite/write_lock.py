@@ -10,6 +10,7 @@ from pathlib import Path
 
 from stoker.errors import StorageError
 from stoker.storage.dialects.base import LOCK_TIMEOUT
+from stoker.storage.dialects.sqlite import inheritance
 
 try:
     from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
@@ -30,6 +31,8 @@ class WriteLock:
         self._path = Path(f"{database}-lock")
         self._threads = threading.Lock()
         self._file: int | None = None
+        #: The descriptors on which helper threads wait.
+        self._duplicates: set[int] = set()
 
     def __enter__(self, polls: int = 0) -> None:
         deadline = time.monotonic() + LOCK_TIMEOUT
@@ -74,6 +77,12 @@ class WriteLock:
             os.close(self._file)
             self._file = None
 
+    def leave_to_parent(self) -> None:
+        """A descriptor that a child kept would hold the lock after its parent had died."""
+        self.close()
+        while self._duplicates:
+            os.close(self._duplicates.pop())
+
     def close_if_free(self, close_too: Callable[[], object]) -> None:
         """Unless a thread is writing, close the lock's file and whatever the lock guards."""
         if self._threads.acquire(blocking=False):
@@ -84,6 +93,7 @@ class WriteLock:
                 self._threads.release()
 
     def _open(self) -> int:
+        inheritance.check(self._database)
         file = os.open(self._path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
         # Copy the database's owner and mode, or one command run as root would lock the app out.
         with suppress(OSError):
@@ -95,7 +105,7 @@ class WriteLock:
     def _wait(self, file: int, deadline: float) -> None:
         """flock has no timeout, so a helper thread does the waiting, on a duplicate descriptor."""
         taken: Future[None] = Future()
-        duplicate = os.dup(file)
+        self._duplicates.add(duplicate := os.dup(file))
 
         def take() -> None:
             try:
@@ -104,6 +114,7 @@ class WriteLock:
             except OSError as error:
                 taken.set_exception(error)
             finally:
+                self._duplicates.discard(duplicate)
                 os.close(duplicate)
 
         threading.Thread(target=take, name="stoker-write-lock", daemon=True).start()
