@@ -8,6 +8,8 @@ import re
 import sys
 import time
 from contextlib import suppress
+from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -144,7 +146,14 @@ def _describe(value: object) -> str:
 
 def import_included(settings: Settings) -> None:
     for name in settings.include:
-        _import(name)
+        _call_once(name) if name.endswith("()") else _import(name)
+
+
+@cache
+def _call_once(factory: str) -> None:
+    """A web app's factory, for what it declares."""
+    module, _, name = factory.removesuffix("()").partition(":")
+    attrgetter(name)(_import(module))()
 
 
 def _is_app(value: object) -> TypeGuard[App]:
