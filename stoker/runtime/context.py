@@ -207,6 +207,12 @@ class CurrentJob(StepCalls):
         self.note_secrets(self._checkpoint)
         self.runtime.checkpoint(self, self._checkpoint)
 
+    async def checkpoint_async(self, value: Any) -> None:
+        """The same for an async job, whose event loop goes on while it waits."""
+        import asyncio
+
+        await asyncio.to_thread(self.checkpoint, value)
+
     @contextmanager
     def shield(self) -> Iterator[None]:
         """Hold back an interrupt until the block ends, for at most `stop_grace`."""

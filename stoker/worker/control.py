@@ -15,7 +15,7 @@ from stoker.runtime.registry import App
 from stoker.values.text import MAX_NAME_LENGTH
 from stoker.worker import live_stack, protocol, signals
 from stoker.worker.execution import Executor
-from stoker.worker.job_resources import ThreadedJob, is_on_loop, own_thread
+from stoker.worker.job_resources import ThreadedJob, is_importing, is_on_loop, own_thread
 from stoker.worker.pipe import SupervisorPipe
 from stoker.worker.process_tree import kill_process_tree
 from stoker.worker.protocol import Order
@@ -138,7 +138,12 @@ class ControlledRuntime(WorkerRuntime):
 
     def _interrupt(self, job: CurrentJob) -> None:
         def signal_main_thread() -> None:
-            if job.interruptible and not job.shields:
+            if not job.interruptible or job.shields:
+                return
+            if is_on_loop(job) and is_importing(self._main_thread):
+                # The other jobs on the loop would find the module half made.
+                self._interrupt(job)
+            else:
                 signal.pthread_kill(self._main_thread, signals.INTERRUPT)
 
         if is_on_loop(job):

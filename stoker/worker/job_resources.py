@@ -111,7 +111,7 @@ class ThreadedJob(SharedJob):
         if not (thread := self.thread):
             return False
         interrupt = _interrupter(thread.ident)
-        if is_handling_lock(thread.ident):
+        if would_harm_others(thread.ident):
             return False
         # Python switches threads only at calls and loops, so the thread cannot move in between.
         if self.interruptible and not self.shields:
@@ -161,13 +161,20 @@ def own_thread(job: CurrentJob) -> threading.Thread | None:
     return threading.main_thread()
 
 
-def is_handling_lock(thread: int | None) -> bool:
-    """Whether an exception raised there now could leave a lock held, and hang the other jobs.
+def would_harm_others(thread: int | None) -> bool:
+    """Whether an exception raised there now could leave a lock held, or an import half done.
 
     A thread that waits for a lock gets it first, and the exception before its `try` block begins.
     """
     frame = sys._current_frames().get(thread or 0)
-    return frame is not None and frame.f_code.co_name in _LOCK_METHODS
+    return is_importing(thread) or (frame is not None and frame.f_code.co_name in _LOCK_METHODS)
+
+
+def is_importing(thread: int | None) -> bool:
+    frame = sys._current_frames().get(thread or 0)
+    while frame and frame.f_code.co_filename != "<frozen importlib._bootstrap>":
+        frame = frame.f_back
+    return frame is not None
 
 
 def _interrupter(thread: int | None) -> Callable[[], object]:

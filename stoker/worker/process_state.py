@@ -78,6 +78,10 @@ class SharedProcess:
         self._jobs = 0
         self._lock = threading.RLock()
 
+    @property
+    def is_shared(self) -> bool:
+        return self._jobs > 1
+
     def keep(self, state: ProcessState) -> None:
         self._state = state
         os.chdir, os.fchdir = self._only_alone(os.chdir), self._only_alone(os.fchdir)
@@ -104,7 +108,7 @@ class SharedProcess:
             if not isinstance(context.running_job(), SharedJob) or os.getpid() != worker:
                 return original(*args, **kwargs)
             with self._lock:
-                if self._jobs > 1:
+                if self.is_shared:
                     raise RuntimeError(_SHARED_DIRECTORY)
                 if not self._state.has_left_directory():
                     log.warning("This call fails whenever other jobs run. %s", _SHARED_DIRECTORY)

@@ -16,7 +16,7 @@ from stoker.errors import Interrupted
 from stoker.runtime import context
 from stoker.worker import protocol
 from stoker.worker.execution import Executor
-from stoker.worker.job_resources import AsyncJob, JobLoop, SharedJob, ThreadedJob, is_handling_lock
+from stoker.worker.job_resources import AsyncJob, JobLoop, SharedJob, ThreadedJob, would_harm_others
 from stoker.worker.launch import has_green_threads
 from stoker.worker.process_state import shared_process
 from stoker.worker.reporting import WorkerRuntime
@@ -139,7 +139,7 @@ class SharedJobs:
         resources = job.resources
         resources.kill_children()
         is_due = resources.has_executor_calls and time.monotonic() >= interrupt_at
-        if is_due and not (job.shields or any(map(is_handling_lock, list(resources.threads)))):
+        if is_due and not (job.shields or any(map(would_harm_others, list(resources.threads)))):
             job.forced, interrupt_at = True, math.inf
             resources.interrupt_threads()
             # This worker may have to be killed, so it should get no more jobs.

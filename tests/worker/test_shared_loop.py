@@ -19,6 +19,8 @@ async def saving(steps: int):
         current_job().checkpoint(step)
     mark("saved")
     await released("end")
+    await current_job().checkpoint_async("last")
+    return app.admin.job(current_job().id).checkpoint
 
 @app.task
 async def waiting():
@@ -62,6 +64,8 @@ def test_checkpoints_that_cannot_be_stored_yet_do_not_block_a_shared_loop(local)
     until(lambda: local.marks("saved"))
     server.signal(signal.SIGCONT)
     until(lambda: tasks.app.admin.job(job.id).checkpoint == 99)
+    local.release("end")
+    assert job.wait(30) == "last"
 
 
 def test_a_server_with_over_a_thousand_open_files_can_cancel_a_job(local):

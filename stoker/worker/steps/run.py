@@ -23,6 +23,7 @@ from stoker.values.steps import MAX_STEPS, MAX_STORED_BYTES, Kind, Record, Statu
 from stoker.values.stored_json import as_field
 from stoker.values.times import Duration, seconds, timestamp
 from stoker.worker.endings import note_step
+from stoker.worker.process_state import shared_process
 from stoker.worker.steps import values
 from stoker.worker.steps.fan_out import FanOutCall
 from stoker.worker.steps.rules import Rules
@@ -237,8 +238,9 @@ class RunSteps(Steps):
             self._rules.refuse(
                 f'With "{name}", the values of this job\'s steps are more than {limit}.'
             )
+        is_alone = len(self._rules.running) <= 1 and not shared_process.is_shared
         call = Finished(job.id, job.run, key, name, position or self._next_position(), took, text)
-        self._confirm(time.monotonic(), await self._store.write(job, call, is_async))
+        self._confirm(time.monotonic(), await self._store.write(job, call, is_async, is_alone))
 
     def _next_position(self) -> int:
         if (position := next(self._positions)) > MAX_STEPS:

@@ -20,6 +20,8 @@ from stoker.worker.steps.batcher import Batcher
 Answer = TypeVar("Answer")
 
 _RETRY_AFTER = 0.25
+#: Seconds. A thread that the job does not wait for may be writing.
+_OWN_LOCK_WAIT = 1.0
 _LOCKED = (
     "A step cannot be stored, because an open transaction holds SQLite's write lock. "
     "If it is the job's own, commit it inside the step."
@@ -46,8 +48,16 @@ class Store:
     async def is_current(self, job: CurrentJob, is_async: bool) -> bool:
         return await self._batched(job, self._checker, is_async, job.id) == job.run
 
-    async def write(self, job: CurrentJob, call: Finished, is_async: bool) -> bool:
-        """Return False if the run has been superseded, and so nothing was stored."""
+    async def write(self, job: CurrentJob, call: Finished, is_async: bool, is_alone: bool) -> bool:
+        """Return False if the run has been superseded, and so nothing was stored.
+
+        If no other job or step runs in this process, a lock that it keeps is the step's own.
+        """
+        deadline = time.monotonic() + _OWN_LOCK_WAIT
+        while is_alone and self.database.dialect.may_wait_for_itself(None):
+            if time.monotonic() > deadline:
+                raise StepError(_LOCKED)
+            await _sleep(0.01, is_async)
         return await self._batched(job, self._writer, is_async, call, len(call.value or ""))
 
     def transact(
@@ -88,10 +98,14 @@ class Store:
             finally:
                 job.step_shields -= 1
                 job.end_shield()
-            if submit:
-                await asyncio.sleep(_RETRY_AFTER)
-            else:
-                time.sleep(_RETRY_AFTER)
+            await _sleep(_RETRY_AFTER, bool(submit))
+
+
+async def _sleep(seconds: float, is_async: bool) -> None:
+    if is_async:
+        await asyncio.sleep(seconds)
+    else:
+        time.sleep(seconds)
 
 
 async def _awaited(future: Future[Answer]) -> Answer:

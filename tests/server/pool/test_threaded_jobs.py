@@ -63,6 +63,19 @@ def repeating(what: str, key: str):
         else:
             process_id.using(delay="1h").enqueue_many([{}])
 
+@app.task(threaded=True, retries=0)
+def importing(key: str):
+    (HERE / f"slow_{key}.py").write_text(
+        f"from {__name__} import *\\n"
+        f"mark({key!r})\\n"
+        "while not current_job().stopping: time.sleep(0.01)\\n"
+        "time.sleep(0.05)\\n"
+        f"mark({key!r}, 'whole')"
+    )
+    __import__("importlib").invalidate_caches()
+    __import__(f"slow_{key}")
+    hold(key)
+
 @app.task(threaded=True)
 def shielded(key: str):
     job = current_job()
@@ -166,6 +179,14 @@ def test_a_shielded_block_ends_first_and_its_worker_stays_in_use(shared):
     later = Neighbours(shared, 1)
     assert later.pid == neighbours.pid
     assert neighbours.finish() == later.finish() == {("succeeded",)}
+
+
+def test_an_import_ends_before_its_job_is_stopped(shared):
+    job = shared.module.importing.enqueue(key := new_key())
+    until(lambda: shared.marks(key))
+    shared.module.app.admin.delete([job.id])
+    reaches(job, "deleted")
+    assert "whole" in shared.marks(key)
 
 
 def test_a_hung_call_lets_its_neighbours_finish_while_a_new_worker_takes_new_jobs(shared):

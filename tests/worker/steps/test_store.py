@@ -45,12 +45,20 @@ def test_a_step_waits_for_the_lock_of_another_process(app, jobs, monkeypatch):
         holders[0].stdout.readline()
 
     # The lock is freed in the pause after the first try.
-    monkeypatch.setattr(store, "time", Mock(sleep=lambda _: holders[0].communicate(b"\n")))
+    clock = Mock(monotonic=float, sleep=lambda _: holders[0].communicate(b"\n"))
+    monkeypatch.setattr(store, "time", clock)
     job = app.task(lambda: current_job().step("work", work), name="work").enqueue()
     assert (len(jobs.run()), job.state, len(holders)) == (1, "succeeded", 1)
 
 
-def test_a_step_does_not_wait_for_its_own_open_transaction(app, jobs):
+@pytest.mark.parametrize("is_alone", [False, True])
+def test_a_step_does_not_wait_for_its_own_open_transaction(app, jobs, monkeypatch, is_alone):
+    monkeypatch.setattr(store, "_OWN_LOCK_WAIT", 0.02)
+    monkeypatch.setattr(run, "shared_process", Mock(is_shared=not is_alone))
+    if is_alone and sys.platform == "linux":
+        # It does not even try the write, which would take SQLite's whole timeout.
+        monkeypatch.setattr(store.steps, "store", Mock(side_effect=AssertionError))
+
     @app.task
     def careless():
         with closing(sqlite3.connect(app.database.dialect.path)) as connection:
