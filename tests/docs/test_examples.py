@@ -26,8 +26,12 @@ def example(tmp_path):
 
 
 def test_the_shop_packs_an_order_and_shows_its_jobs_only_to_staff(example, database_url):
+    use_shop(example("shop"), database_url)
+
+
+def use_shop(project, database_url):
     port = free_port()
-    shop = example("shop").spawn(
+    shop = project.spawn(
         [sys.executable, "-m", "uvicorn", "shop:api", "--port", str(port)],
         SHOP_PASSWORD="open sesame",
         SHOP_DATABASE_URL=database_url.replace("postgresql:", "postgresql+psycopg:"),

@@ -29,8 +29,12 @@ def anchors(page):
 
 
 def test_the_quick_start_works_as_written(tmp_path):
-    project = Project(tmp_path, "")
-    (tmp_path / "myapp.py").write_text(examples(ROOT / "README.md")[0])
+    run_quick_start(ROOT / "README.md", tmp_path)
+
+
+def run_quick_start(page, directory):
+    project = Project(directory, "")
+    (directory / "myapp.py").write_text(examples(page)[0])
     try:
         running = project.start("run", "myapp:app", "--port", free_port())
         running.wait_for("token=")
@@ -46,7 +50,11 @@ def test_the_quick_start_works_as_written(tmp_path):
     ids=lambda page: page.stem,
 )
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+    run_examples(page, tmp_path, monkeypatch)
+
+
+def run_examples(page, directory, monkeypatch):
+    monkeypatch.chdir(directory)
     module = types.ModuleType("myapp")
     monkeypatch.setitem(sys.modules, "myapp", module)
     wait = stoker.Job.wait
