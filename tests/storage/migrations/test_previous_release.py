@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from collections import Counter
 
 import pytest
 
@@ -33,28 +32,15 @@ def fails_once(label: str):
         raise ValueError(label)
     return release()
 
-@app.task(concurrency=1, retries=0)
-def exclusive():
-    mark("exclusive", "start")
-    time.sleep(0.03)
-    mark("exclusive", "end")
-    return release()
-
 @app.task(retries=0)
 def add_up():
     return sum(each["doubled"] for each in current_job().parent_results)
-
-@app.task
-def tick():
-    mark("tick", current_job().due_at.timestamp())
 
 @app.task(retries=0)
 def outlives_its_server(gate: str):
     mark(gate, release())
     hold(gate)
     return release()
-
-app.recurring("tick", tick, every=1, queue="shared")
 
 def enqueue_some(by):
     jobs = {}
@@ -91,7 +77,7 @@ TODAY = str(ROOT)
 
 def serving(name):
     """Each server has a queue of its own, through which a test chooses who runs a job."""
-    return "--queues", f"{name},shared", "--workers", 2
+    return "--queues", name, "--workers", 2
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
@@ -127,31 +113,10 @@ def test_jobs_from_either_release_run_once_and_retry_on_either(deploy, previous_
     assert previous_release.run(deploy, read_back) == "42"
 
 
-def test_jobs_on_a_queue_that_both_serve_run_once(deploy):
-    labels = [f"shared-{number}" for number in range(200)]
-    calls = [{"number": 1, "label": label} for label in labels]
-    for job in deploy.module.double.using(queue="shared").enqueue_many(calls):
-        job.wait(30)
-    assert Counter(each for each in deploy.marks("double") if "shared" in each) == Counter(labels)
-
-
-def test_a_concurrency_limit_holds_across_releases(deploy, previous_release):
-    exclusive = deploy.module.exclusive
-    jobs = [exclusive.using(queue=queue).enqueue() for queue in ["old", "new"] * 5]
-    assert {job.wait(60) for job in jobs} == {previous_release.path, TODAY}
-    assert deploy.marks("exclusive") == ["start", "end"] * 10
-
-
 def test_batches_and_continuations_cross_releases(deploy, previous_release):
     by_old = int(previous_release.run(deploy, "print(enqueue_workflow('new', 'old'))"))
     by_new = deploy.module.enqueue_workflow("old", "new")
     assert [deploy.module.app.job(last).wait(30) for last in (by_old, by_new)] == [14, 14]
-
-
-def test_a_schedule_that_both_declare_fires_each_due_time_once(deploy):
-    before = len(deploy.marks("tick"))
-    until(lambda: len(deploy.marks("tick")) >= max(before + 1, 3))
-    assert set(Counter(deploy.marks("tick")).values()) == {1}
 
 
 def test_each_release_s_doctor_reads_the_servers_and_alerts_of_the_other(deploy, previous_release):

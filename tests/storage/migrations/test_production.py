@@ -26,6 +26,7 @@ def old(postgres_url):
 def test_every_table_can_be_emptied_under_a_publication_of_all_tables(postgres_url, old):
     old.execute("CREATE PUBLICATION everything FOR ALL TABLES")
     with closing(Stoker(postgres_url)) as app:
+        app.database.prepare()
         app.task(name="ping")(lambda: None).enqueue()
         assert app.database.write_with_retry(rollups.roll_up)
     assert old.execute("SELECT count(*) FROM stoker_count_changes").fetchone() == (0,)
@@ -43,15 +44,31 @@ def test_busy_tables_are_vacuumed_sooner_unless_an_operator_has_chosen_otherwise
     assert {"autovacuum_vacuum_cost_limit=7", "vacuum_index_cleanup=on"} <= set(options)
 
 
+def test_an_ordinary_enqueue_does_not_wait_for_the_upgrade(postgres_url, old):
+    with closing(Stoker(postgres_url)) as app:
+        ping = app.task(name="ping")(lambda: None)
+        with old.transaction():
+            old.execute("SELECT count(*) FROM stoker_jobs")
+            jobs = [ping.enqueue(), ping.using(delay="1h", priority=5, retries=1).enqueue()]
+            assert stored_revision(old) == "0001"
+        jobs.append(ping.using(expires="1h").enqueue())
+        assert stored_revision(old) == "0002"
+        assert [job.state for job in jobs] == ["enqueued", "scheduled", "enqueued"]
+
+
+def stored_revision(connection):
+    return connection.execute("SELECT version_num FROM stoker_alembic_version").fetchone()[0]
+
+
 def test_a_role_that_does_not_own_the_tables_is_told_who_must_upgrade_them(postgres_url, old):
     role = f"{old.info.dbname}_app"
     old.execute(f"CREATE ROLE {role} LOGIN")
     old.execute(f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {role}")
     old.execute(f"GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO {role}")
-    with closing(Stoker(postgres_url.replace("stoker@", f"{role}@"))) as app:
+    with closing(Stoker(postgres_url.replace("stoker@", f"{role}@"), name="shop")) as app:
         ping = app.task(name="ping")(lambda: None)
         with pytest.raises(StorageError, match="stoker migrate"):
-            ping.enqueue()
+            ping.using(expires="1h").enqueue()
         with closing(Stoker(postgres_url)) as owner:
             owner.database.prepare()
         assert ping.enqueue().state == "enqueued"

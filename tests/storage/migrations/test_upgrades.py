@@ -191,7 +191,7 @@ def test_an_upgrade_behind_a_long_transaction_lets_enqueues_pass(remote, next_re
         for _ in range(3):
             until(lambda: ask(remote, waiting))
             with engine.begin() as request:
-                request.execute(text("SET LOCAL lock_timeout = '2s'"))
+                request.execute(text("SET LOCAL lock_timeout = '1s'"))
                 tasks.echo.using(session=request).enqueue(2)
         assert not has_quick_steps(tasks.app)
     engine.dispose()
@@ -208,6 +208,7 @@ def test_an_upgrade_gets_past_transactions_that_always_overlap(remote, next_rele
         time.sleep(offset)
         while not upgraded.is_set():
             with engine.begin() as request:
+                request.execute(text("SET LOCAL lock_timeout = '1s'"))
                 tasks.echo.using(session=request).enqueue(1)
                 time.sleep(0.8)
 
@@ -280,7 +281,7 @@ def test_an_enqueue_gives_up_on_an_upgrade_that_its_own_transaction_blocks(remot
             except StorageError as error:
                 print(error)
             connection.exec_driver_sql("SELECT 'The transaction is still usable.'")
-        echo.enqueue(2)
+        echo.enqueue(2).state
     """
     assert "needs an upgrade, but an open transaction" in next_release.run(remote, script)
     assert has_quick_steps(app)
