@@ -12,17 +12,16 @@ pytestmark = pytest.mark.slow
 ON_SQLITE = ("server killed", "server frozen", "requeue", "delete")
 
 
-@pytest.mark.timeout(300)
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 def test_no_guarantee_breaks_under_a_fault_of_each_kind(database, tmp_path):
     only, faults = ON_SQLITE, len(ON_SQLITE)
     if database == "postgres":
         require(programs(), "postgresql")
-        only, faults = (), 8
+        only, faults = (), 14
     result = run_chaos(database, 1_000, faults, seed=1, directory=tmp_path, only=only)
     assert {check: found for check, found in result.violations.items() if found} == {}
     assert len(result.faults) == faults
     assert result.figures["jobs acknowledged"] >= 1_000
-    assert all(
-        result.figures[name] for name in ("signals accepted", "fan-outs", "failure handlers")
-    )
+    made = ("signals accepted", "fan-outs", "failure handlers", "jobs removed by retention")
+    assert [name for name in made if not result.figures[name]] == []

@@ -29,8 +29,10 @@ _CANNOT_START = "Cannot use the database"
 
 
 class Cluster:
-    def __init__(self, project: Project, rng: random.Random) -> None:
+    def __init__(self, project: Project, urls: list[str], rng: random.Random) -> None:
+        """Each server reaches the database through its own URL."""
         self._project = project
+        self._urls = urls
         self._random = rng
         self._started: dict[Process, tuple[str, ...]] = {}
         self._told_to_end: set[Process] = set()
@@ -46,10 +48,10 @@ class Cluster:
             for server in self._started
             if server.popen.poll() is None and server not in self._told_to_end
         ]
-        arguments = ("server", f"{workload.__name__}:app", "--database", self._project.url)
-        for setup in _SETUPS:
+        arguments = ("server", f"{workload.__name__}:app", "--database")
+        for setup, url in zip(_SETUPS, self._urls, strict=True):
             if setup not in map(self._started.get, expected_alive):
-                server = self._project.start(*arguments, *setup, **_ENVIRONMENT)
+                server = self._project.start(*arguments, url, *setup, **_ENVIRONMENT)
                 self._started[server] = setup
         frozen = [server for server, timer in self._resume_timers.items() if timer.is_alive()]
         return [each for each in expected_alive if each not in frozen and "is ready" in each.output]
@@ -78,12 +80,15 @@ class Cluster:
 
     def stop(self) -> list[str]:
         """Stop the servers, and return a message for each unexpected exit code or traceback."""
+        for timer in self._resume_timers.values():
+            timer.join()
+        self.wait_for_healthy(SIZE)
         expected_alive = self.replace_ended()
         for server in expected_alive:
             self._end(server, signal.SIGTERM)
         violations = []
         for server in self._started:
-            code, output = server.popen.wait(30), server.output
+            code, output = server.popen.wait(120), server.output
             never_served = "is ready" not in output and _CANNOT_START in output
             may_exit_with_error = server in self._told_to_end or never_served
             if code and (server in expected_alive or not may_exit_with_error):

@@ -20,7 +20,7 @@ Moment = Literal["effects", "answers"]
 
 @dataclass
 class Run:
-    """One run of a job. `started` and `last_seen` are monotonic times."""
+    """One run of a job. Its times are by the machine's clock, which is also the database's."""
 
     job_id: int
     task: str
@@ -28,8 +28,12 @@ class Run:
     token: str
     server_pid: int
     worker_pid: int
+    number: int
+    attempt: int
+    queue: str
+    args: dict[str, Any]
+    meta: dict[str, Any]
     due_at: float
-    key: str
     started: float
     #: When the run last wrote to the ledger. This stands in for the end, which a kill loses.
     last_seen: float = 0.0
@@ -38,29 +42,28 @@ class Run:
 
 class Call(NamedTuple):
     run: int
-    #: A monotonic time.
     at: float
     #: For an effect: the step's idempotency key.
     value: Any
 
 
 @contextmanager
-def recording_run(key: str = "") -> Iterator[tuple[str, Callable[[], None]]]:
+def recording_run() -> Iterator[tuple[str, Callable[[], None]]]:
     """Record a run. Yield its token, and a function that records that it is still running."""
     job, token = current_job(), f"{os.getpid()}-{time.monotonic_ns()}"
-    due_at = job.due_at.timestamp()
-    _write([job.id, job.task, token, os.getppid(), os.getpid(), due_at, key, time.monotonic()])
+    given = job.run, job.attempt, job.queue, job.args, job.meta, job.due_at.timestamp()
+    _write([job.id, job.task, token, os.getppid(), os.getpid(), *given, time.time()])
     returned = False
     try:
-        yield token, lambda: _write([token, time.monotonic(), False])
+        yield token, lambda: _write([token, time.time(), False])
         returned = True
     finally:
-        _write([token, time.monotonic(), returned])
+        _write([token, time.time(), returned])
 
 
 def record_call(moment: Moment, name: str, value: Any) -> None:
     job = current_job()
-    _write([job.id, name, job.run, time.monotonic(), value], f"{moment}.jsonl")
+    _write([job.id, name, job.run, time.time(), value], f"{moment}.jsonl")
 
 
 def read_calls(directory: Path, moment: Moment) -> dict[tuple[int, str], list[Call]]:

@@ -5,21 +5,28 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from threading import Event
 
 from benchmarks.chaos import workload
-from benchmarks.chaos.checks import CHECKS, Observations
-from benchmarks.chaos.clients import ClientLog, Operator, Producer
+from benchmarks.chaos.checks import CHECKS
+from benchmarks.chaos.client_log import ClientLog
 from benchmarks.chaos.cluster import SIZE, Cluster
+from benchmarks.chaos.databases import ReplicatedPostgres, Sqlite
+from benchmarks.chaos.observations import Observations
+from benchmarks.chaos.operators import Operator
+from benchmarks.chaos.producer import OWN_TABLE, Producer
+from stoker import Stoker, StorageError
+from stoker.admin import Admin
 from stoker.values.states import UNFINISHED
-from tests.support.postgres import Postgres
 from tests.support.project import Project
 
 #: Stop waiting for unfinished jobs when the counts have not changed for this many seconds.
-_STUCK_AFTER = 45
+_STUCK_AFTER = 90
+_SHORT_LIVED = " ".join(f"task:{name}" for name in workload.short_lived.names)
 
 
 @dataclass(frozen=True)
@@ -40,11 +47,10 @@ def run_chaos(
     """The seed fixes the order of the faults and the mix of jobs, but not their timing."""
     started, rng, client_log = time.monotonic(), random.Random(seed), ClientLog()
     with ExitStack() as stack:
-        postgres = stack.enter_context(Postgres(durable=True)) if database == "postgres" else None
-        url = postgres.create_database() if postgres else f"sqlite:///{directory / 'jobs.db'}"
-        workload.app.override(database_url=url)
+        db = ReplicatedPostgres(stack, rng) if database == "postgres" else Sqlite(directory)
+        workload.app.override(database_url=db.client_url)
         stack.callback(workload.app.close)
-        cluster, operator = Cluster(Project(directory, url), rng), Operator(client_log, rng)
+        cluster = Cluster(Project(directory, db.client_url), db.server_urls, rng)
         stack.callback(cluster.kill_all)
         kinds: dict[str, Callable[[], None]] = {
             "worker killed": cluster.kill_worker,
@@ -52,31 +58,41 @@ def run_chaos(
             "server killed": cluster.kill_server,
             "server frozen": cluster.freeze_server,
             "server terminated": cluster.terminate_server,
-            "requeue": operator.requeue,
-            "delete": operator.delete,
+            **Operator(client_log, rng).faults,
+            **db.faults,
         }
-        if postgres:
-            kinds["database restarted"] = lambda: _restart(postgres, rng)
         plan = list(islice(_shuffled_rounds(list(only or kinds), seed), faults))
 
         cluster.wait_for_healthy(SIZE)
-        producer = Producer(client_log, seed)
+        with closing(db.connect()) as connection, connection:
+            connection.execute(f"CREATE TABLE {OWN_TABLE} (number integer)")
+        other_app = stack.enter_context(closing(Stoker(db.client_url)))
+        producer = Producer(client_log, db, other_app, seed)
         thread = stack.enter_context(ThreadPoolExecutor(1))
         stack.callback(producer.stop)
         for number, kind in enumerate(plan, 1):
             cluster.wait_for_healthy(SIZE - 1)
-            wave = thread.submit(producer.send_wave, jobs * number // faults)
+            fault_is_made = Event()
+            wave = thread.submit(producer.send_wave, jobs * number // faults, fault_is_made)
             time.sleep(rng.uniform(0.1, 0.8))
             kinds[kind]()
+            fault_is_made.set()
             cluster.replace_ended()
             wave.result()
-        _drain(cluster, producer)
+        db.settle()
+        admin = stack.enter_context(closing(Stoker(db.direct_url))).admin
+        _drain(admin, cluster, producer)
         violations = {"servers end only when told to": cluster.stop()}
 
-        observed = Observations(client_log, cluster.reserving_servers(), directory)
+        with closing(db.connect()) as connection:
+            rows = {number for (number,) in connection.execute(f"SELECT number FROM {OWN_TABLE}")}
+        servers = cluster.reserving_servers()
+        observed = Observations.read(
+            client_log, admin, directory, own_rows=rows, reserving_servers=servers
+        )
         violations |= {check.__name__.replace("_", " "): list(check(observed)) for check in CHECKS}
         figures = _figures(observed) | {"seconds": round(time.monotonic() - started)}
-    return Result(figures, Counter(plan), violations)
+    return Result(figures, Counter(sorted(plan, key=list(kinds).index)), violations)
 
 
 def _shuffled_rounds(kinds: list[str], seed: int) -> Iterator[str]:
@@ -86,44 +102,52 @@ def _shuffled_rounds(kinds: list[str], seed: int) -> Iterator[str]:
         yield from rng.sample(kinds, len(kinds))
 
 
-def _restart(postgres: Postgres, rng: random.Random) -> None:
-    postgres.stop(rng.choice(["immediate", "fast"]))
-    time.sleep(rng.choice([0, 0, 1, workload.SERVER_TIMEOUT + 1]))
-    postgres.start()
-
-
-def _drain(cluster: Cluster, producer: Producer) -> None:
-    admin = workload.app.admin
+def _drain(admin: Admin, cluster: Cluster, producer: Producer) -> None:
+    """Wait until every job has finished, and retention has removed those that it should."""
     admin.pause_recurring("every second")
-    cluster.wait_for_healthy(SIZE)
-    counts, changed_at = None, time.monotonic()
-    while time.monotonic() - changed_at < _STUCK_AFTER:
-        producer.send_late_signals()
+    counts, changed_at, has_restarted = None, time.monotonic(), False
+    while (unchanged_for := time.monotonic() - changed_at) < _STUCK_AFTER:
+        cluster.replace_ended()
+        with suppress(StorageError):
+            producer.follow_up()
         before, counts = counts, admin.counts()
         if counts != before:
             changed_at = time.monotonic()
         elif not any(counts[state] for state in UNFINISHED):
-            return
+            if not admin.jobs("all", _SHORT_LIVED).items:
+                return
+            if unchanged_for > 2 * workload.RETENTION and not has_restarted:
+                # A result that was stored late waits for a full pass, which a new server makes.
+                cluster.terminate_server()
+                has_restarted = True
         time.sleep(0.2)
 
 
 def _figures(observed: Observations) -> dict[str, int]:
+    log, jobs = observed.client_log, observed.jobs
     repeated = observed.repeated()
-    histories = Counter(kind for job_id in repeated for kind in observed.history(job_id))
-    approvals = [
-        each[0].value for (_, name), each in observed.answers.items() if name == "approval"
-    ]
+    unfailed = [each for each, runs in repeated.items() if len(runs) > 1 + jobs[each]["failures"]]
+    histories = Counter(kind for job_id in unfailed for kind in observed.history(job_id))
+    answers = Counter(call.answer for call in log.enqueues)
+    in_doubt = [call for call in log.enqueues if call.answer == "in doubt"]
+    expiring = [each for call in observed.calls_with("expires") for each in observed.made_by(call)]
     return {
-        "jobs acknowledged": len(observed.client_log.jobs),
-        "runs in the ledger": sum(map(len, observed.runs_by_job.values())),
+        "jobs acknowledged": len(log.jobs),
+        "enqueues refused": answers["refused"],
+        "enqueues rolled back": answers["rolled back"],
+        "enqueues in doubt": len(in_doubt),
+        "of those, stored": sum(bool(observed.made_by(call)) for call in in_doubt),
+        "runs in the ledger": len(observed.runs),
         "jobs that ran more than once": len(repeated),
         "of those, rescued from a lost server": histories["lost"],
         "of those, with a superseded run": histories["superseded"],
         "steps begun": sum(map(len, observed.effects.values())),
-        "values given to runs": sum(map(len, observed.answers.values())),
-        "signals accepted": len(observed.client_log.signals),
-        "waits that timed out": approvals.count(workload.TIMED_OUT),
+        "signals accepted": len(log.signals),
         "fan-outs": len(observed.children),
-        "failure handlers": sum(j["task"] == workload.handler.name for j in observed.jobs.values()),
-        **Counter(job["state"] for job in observed.jobs.values()),
+        "failure handlers": sum(job["task"] == workload.handler.name for job in jobs.values()),
+        "debounced calls merged": sum(call.duplicate for call in observed.calls_with("debounce")),
+        "jobs expired": sum(map(observed.has_expired, expiring)),
+        "jobs removed by retention": len(log.jobs - jobs.keys()),
+        "jobs restored": len(log.restored),
+        "jobs moved": len(log.moves),
     }

@@ -1,15 +1,10 @@
 """The checks of jobs that remember: their steps, waits, signals, fan-outs and failure handlers."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 from benchmarks.chaos import workload
-
-if TYPE_CHECKING:
-    from benchmarks.chaos.checks import Observations
+from benchmarks.chaos.observations import Observations
 
 
 def no_stored_step_runs_again(observed: Observations) -> Iterator[str]:
@@ -54,6 +49,14 @@ def no_signal_is_lost(observed: Observations) -> Iterator[str]:
             yield f"Job {job_id} accepted the signal {value}, and got {got or 'nothing'}."
 
 
+def no_refused_signal_arrives(observed: Observations) -> Iterator[str]:
+    log = observed.client_log
+    for (job_id, name), answers in observed.answers.items():
+        was_sent = job_id in log.signals or job_id in log.signals_in_doubt
+        if name == "approval" and answers[0].value != workload.TIMED_OUT and not was_sent:
+            yield f"Job {job_id} got the signal {answers[0].value}, which it did not accept."
+
+
 def every_waiting_job_is_woken(observed: Observations) -> Iterator[str]:
     for job_id, job in observed.jobs.items():
         if job["task"] in workload.ORDERS and job["state"] in ("scheduled", "awaiting"):
@@ -64,9 +67,14 @@ def on_failure_is_enqueued_once_for_each_failure(observed: Observations) -> Iter
     handlers = (job for job in observed.jobs.values() if job["task"] == workload.handler.name)
     handled = Counter(job["args"]["job_id"] for job in handlers)
     for job_id, job in observed.jobs.items():
-        failures = 0
-        if job["task"] in workload.WITH_HANDLER:
-            failures = sum(each.state == "failed" for each in observed.info(job_id).history)
+        has_handler = job["task"] in workload.WITH_HANDLER
+        failures = int(has_handler and job["state"] == "failed")
+        # Only an operator takes a job out of Failed.
+        if has_handler and observed.client_log.was_acted_on(job_id):
+            failures = sum(
+                each.state == "failed" and each.kind not in ("restored", "edited")
+                for each in observed.info(job_id).history
+            )
         if handled[job_id] != failures:
             yield f"Job {job_id} failed {failures} times, and has {handled[job_id]} handlers."
 
@@ -77,6 +85,7 @@ STEP_CHECKS: list[Callable[[Observations], Iterator[str]]] = [
     each_step_has_one_idempotency_key,
     no_fan_out_is_made_twice,
     no_signal_is_lost,
+    no_refused_signal_arrives,
     every_waiting_job_is_woken,
     on_failure_is_enqueued_once_for_each_failure,
 ]

@@ -1,4 +1,8 @@
-"""The app that the servers run. Each chaos run replaces its database URL with a temporary one."""
+"""The app that the servers run. Each chaos run replaces its database URL with a temporary one.
+
+The argument `call` is the number of the producer's call that made a job. It identifies the jobs of
+an enqueue that returned no ids.
+"""
 
 import _thread
 import asyncio
@@ -10,13 +14,15 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from benchmarks.chaos.ledger import record_call, recording_run
-from stoker import Stoker, Task, current_job
+from stoker import Snooze, Stoker, Task, current_job
 
 CONCURRENCY = 2
 RATE, RATE_PERIOD = 40, 4
 SERVER_TIMEOUT = 3
 RESERVED_QUEUE, QUEUE_WORKERS = "reserved", 2
 PARTS, TIMED_OUT = 3, "timed out"
+SHARED_CONCURRENCY = 3
+SNOOZE, RETENTION = 0.3, 5
 _STEP = 0.05
 
 app = Stoker(
@@ -33,6 +39,8 @@ app = Stoker(
     rescues=1_000,
 )
 task = app.task(backoff=0.05)
+shared_slots = app.limit("slots", concurrency=SHARED_CONCURRENCY)
+shared_rate = app.limit("rate", rate=f"{RATE}/{RATE_PERIOD}s")
 
 
 class Pair(NamedTuple):
@@ -57,8 +65,8 @@ def both(**options: Any) -> Callable[[Callable[..., str]], Pair]:
     return declare
 
 
-def work(seconds: float, key: str = "") -> str:
-    with recording_run(key) as (token, still_running):
+def work(seconds: float) -> str:
+    with recording_run() as (token, still_running):
         while seconds > 0:
             time.sleep(min(seconds, _STEP))
             still_running()
@@ -67,7 +75,7 @@ def work(seconds: float, key: str = "") -> str:
 
 
 @both()
-def quick(seconds: float = 0) -> str:
+def quick(call: int, seconds: float = 0) -> str:
     return work(seconds)
 
 
@@ -77,7 +85,7 @@ def handler(job_id: int) -> str:
 
 
 @both()
-def slow() -> str:
+def slow(call: int) -> str:
     return work(3)
 
 
@@ -91,17 +99,17 @@ async def work_on_loop(seconds: float) -> str:
 
 
 @task
-async def on_loop(seconds: float = 0) -> str:
+async def on_loop(call: int, seconds: float = 0) -> str:
     return await work_on_loop(seconds)
 
 
 @task
-async def slow_on_loop() -> str:
+async def slow_on_loop(call: int) -> str:
     return await work_on_loop(3)
 
 
 @both()
-def flaky() -> str:
+def flaky(call: int) -> str:
     with recording_run() as (token, _):
         if current_job().attempt == 1:
             raise ConnectionError("The first attempt always fails")
@@ -109,18 +117,18 @@ def flaky() -> str:
 
 
 @both(retries=1, on_failure=handler)
-def doomed() -> str:
+def doomed(call: int) -> str:
     with recording_run():
         raise ValueError("Every attempt fails")
 
 
 @both(timeout=0.5)
-def hanging() -> str:
+def hanging(call: int) -> str:
     return work(600 if current_job().attempt == 1 else 0)
 
 
 @app.task(threaded=True, timeout=0.5, backoff=0.05)
-def stuck() -> str:
+def stuck(call: int) -> str:
     """Hang in a call that nothing interrupts, so that only the end of its process stops it."""
     with recording_run() as (token, still_running):
 
@@ -137,7 +145,7 @@ def stuck() -> str:
 
 
 @both()
-def crashing() -> str:
+def crashing(call: int) -> str:
     with recording_run() as (token, _):
         if current_job().attempt == 1:
             os._exit(3)
@@ -145,27 +153,88 @@ def crashing() -> str:
 
 
 @both(rescues=0, on_failure=handler)
-def at_most_once() -> str:
+def at_most_once(call: int) -> str:
     return work(0.1)
 
 
-@both(concurrency=CONCURRENCY, limit_key="{key}")
-def limited(key: str, seconds: float) -> str:
-    return work(seconds, key)
+@both(concurrency=CONCURRENCY, limit_key="{account}")
+def limited(call: int, account: str, seconds: float) -> str:
+    return work(seconds)
 
 
 @both(rate=f"{RATE}/{RATE_PERIOD}s")
-def rated() -> str:
+def rated(call: int) -> str:
+    return work(0)
+
+
+@both(limits=[shared_slots])
+def sharing(call: int, seconds: float) -> str:
+    return work(seconds)
+
+
+@app.task(backoff=0.05, limits=[shared_slots], queue="other")
+async def sharing_on_loop(call: int, seconds: float) -> str:
+    return await work_on_loop(seconds)
+
+
+@both(limits=[shared_rate])
+def sharing_a_rate(call: int) -> str:
+    return work(0)
+
+
+@both(fair_key="{tenant}", concurrency=1, queue="fair")
+def fair(call: int, tenant: str) -> str:
+    """One runs at a time, so the ledger shows the order of their turns."""
     return work(0)
 
 
 @both()
-def unique() -> str:
+def debounced(call: int) -> str:
+    return work(0.05)
+
+
+@both()
+def expiring(call: int) -> str:
+    return work(0.005)
+
+
+@both(concurrency=1)
+def expiring_in_line(call: int) -> str:
+    return work(0.1)
+
+
+@both(retention=RETENTION)
+def short_lived(call: int) -> str:
+    return work(0)
+
+
+@both()
+def snoozing(call: int) -> str:
+    with recording_run() as (token, _):
+        if current_job().run < 3:
+            raise Snooze(SNOOZE)
+        return token
+
+
+@task
+def follower(parent: int) -> str:
+    return work(0)
+
+
+@both()
+def enqueueing(call: int) -> str:
+    with recording_run() as (token, _):
+        follower.enqueue(current_job().id)
+        return token
+
+
+@both()
+def unique(call: int) -> str:
     return work(0.1)
 
 
 @both(queue=RESERVED_QUEUE)
-def reserved() -> str:
+def reserved(call: int) -> str:
     return work(0.1)
 
 
@@ -198,7 +267,7 @@ def _parts() -> list[dict[str, int]]:
 
 
 @both(on_failure=handler)
-def order(seconds: float, timeout: float | None) -> str:
+def order(call: int, seconds: float, timeout: float | None) -> str:
     job = current_job()
 
     def step(name: str, length: float) -> None:
@@ -219,7 +288,7 @@ def order(seconds: float, timeout: float | None) -> str:
 
 
 @app.task(backoff=0.05, on_failure=handler)
-async def order_on_loop(seconds: float, timeout: float | None) -> str:
+async def order_on_loop(call: int, seconds: float, timeout: float | None) -> str:
     job = current_job()
 
     async def step(name: str, length: float) -> None:
@@ -242,6 +311,7 @@ async def order_on_loop(seconds: float, timeout: float | None) -> str:
 
 
 ORDERS = (*order.names, order_on_loop.name)
+SHARING = (*sharing.names, sharing_on_loop.name)
 WITH_HANDLER = (*ORDERS, *doomed.names, *at_most_once.names)
 
 

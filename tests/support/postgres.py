@@ -5,8 +5,10 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.support.machine import free_port, until
@@ -24,7 +26,7 @@ def programs():
 
 
 class Postgres:
-    def __init__(self, durable=False, standby_of=None):
+    def __init__(self, durable=False, standby_of=None, **settings):
         """Given the port of a primary, it is a streaming standby of that."""
         self.port = free_port()
         self.directory = Path(tempfile.mkdtemp(prefix="stoker-pg-"))
@@ -33,11 +35,14 @@ class Postgres:
             f"-p {self.port} -c listen_addresses=127.0.0.1 -k {self.directory} "
             f"-c max_connections=200 -c fsync={'on' if durable else 'off'} "
             "-c max_prepared_transactions=5"
+            + "".join(f" -c {name}={value}" for name, value in settings.items())
         )
         if OWNER:
             shutil.chown(self.directory, OWNER)
         if standby_of:
             source = f"host=127.0.0.1 port={standby_of} user=stoker"
+            # It would warn that it skips the primary's socket.
+            source += " options=--client_min_messages=error"
             self._run("pg_basebackup", "-d", source, "-R", "-c", "fast", "--no-sync")
         else:
             self._run("initdb", "-U", "stoker", "-A", "trust", "-E", "UTF8", "--locale=C", "-N")
@@ -66,6 +71,28 @@ class Postgres:
 
     def stop(self, mode="immediate"):
         self._run("pg_ctl", "stop", "-w", "-m", mode)
+
+    def kill(self):
+        """SIGKILL all its processes, as if their machine had lost power."""
+        postmaster, pid_file = psutil.Process(self.pid), self.directory / "postmaster.pid"
+        postmaster.suspend()
+        for process in (*postmaster.children(), postmaster):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        # A killed server leaves its shared memory segment behind.
+        segment = pid_file.read_text().splitlines()[6].split()[1]
+        subprocess.run(["ipcrm", "-m", segment], check=False)
+        pid_file.unlink()
+
+    def replicate_synchronously(self):
+        """Once this returns, its standby has every commit that was or will be acknowledged."""
+        until(lambda: self._execute("SELECT count(*) FROM pg_stat_replication"), 120)
+        self._execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        self._execute("SELECT pg_reload_conf()")
+        until(lambda: self._execute("SHOW synchronous_standby_names"), 120)
+        # It is the checkpointer that puts the setting into effect.
+        self._execute("CHECKPOINT")
+        self._execute("SELECT pg_logical_emit_message(true, 'test', 'waits for the standby')")
 
     def promote(self):
         self._execute("SELECT pg_promote()")

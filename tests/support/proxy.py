@@ -19,7 +19,7 @@ class Proxy:
         self.target = ("127.0.0.1", port)
         #: Seconds added to each round trip.
         self.delay = delay
-        self._counting = counting
+        self.counting = counting
         self._counts_lock = threading.Lock()
         self.reset_counts()
         self._path = unix_directory and f"{unix_directory}/.s.PGSQL.{port}"
@@ -82,14 +82,23 @@ class Proxy:
             while True:
                 client = self._listener.accept()[0]
                 server = socket.socket(socket.AF_UNIX if self._path else socket.AF_INET)
-                server.connect(self._path or self.target)
                 self._sockets += [client, server]
-                transaction = bytearray()
-                for source, sink in ((client, server), (server, client)):
-                    if sink.family == socket.AF_INET:
-                        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    arguments = (source, sink, transaction, source is server)
-                    threading.Thread(target=self._pump, args=arguments, daemon=True).start()
+                arguments = (client, server, self._path or self.target)
+                threading.Thread(target=self._relay, args=arguments, daemon=True).start()
+
+    def _relay(self, client, server, target):
+        """Serve one connection to its end. If the target is down, that end comes at once."""
+        with client, server, suppress(OSError):
+            server.connect(target)
+            for each in (client, server):
+                if each.family == socket.AF_INET:
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            transaction = bytearray()
+            arguments = (server, client, transaction, True)
+            replies = threading.Thread(target=self._pump, args=arguments, daemon=True)
+            replies.start()
+            self._pump(client, server, transaction, False)
+            replies.join()
 
     def _pump(self, source, sink, transaction, carries_replies):
         requests = _Requests()
@@ -102,8 +111,9 @@ class Proxy:
                     return
                 self.is_holding_back = not self._flowing.is_set()
                 self._flowing.wait()
-                if self._counting:
+                if self.counting:
                     self._count(data, None if carries_replies else requests)
+                if self.counting or self._doomed_by:
                     transaction += data
                 if carries_replies and data.endswith(_OUTSIDE_A_TRANSACTION):
                     if (text := self._doomed_by) and text in transaction:
