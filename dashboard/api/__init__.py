@@ -2,7 +2,11 @@
 
 from fastapi import APIRouter, Depends
 
+from stoker.admin.facade import lazy
+
 from . import actions, alerts, audit, batches, enqueuing, jobs, models, overview, servers, tasks
+
+lazy.load_all()
 
 router = APIRouter(
     generate_unique_id_function=lambda route: route.name,

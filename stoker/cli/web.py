@@ -11,6 +11,7 @@ from typing import Any
 import uvicorn
 from uvicorn.importer import import_from_string
 
+from stoker.cli.common import quick_imports
 from stoker.errors import ConfigurationError
 from stoker.settings import Settings
 
@@ -73,7 +74,8 @@ def _server(listener: socket.socket, settings: Settings, auth: str | None) -> uv
     host, port = listener.getsockname()[:2]
     shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     # Imported by name, because the type checker does not see dashboard/ as part of `stoker`.
-    create = import_from_string("stoker.dashboard.standalone:create")
+    with quick_imports():
+        create = import_from_string("stoker.dashboard.standalone:create")
     config = uvicorn.Config(
         partial(create, settings, auth, f"http://{shown}:{port}"),
         factory=True,

@@ -5,12 +5,21 @@ A command calls one or two methods, and importing all modules would take longer 
 # mypy: implicit-reexport
 # ruff: noqa: F401
 
+import pkgutil
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 _PACKAGES = ("stoker.admin", "stoker.admin.jobs", "stoker.admin.forms", "stoker.admin.search")
+
+
+def load_all() -> None:
+    """For a process that lives long: after an upgrade, a late import would mix two releases."""
+    for package in _PACKAGES:
+        for module in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
+            import_module(module.name)
+
 
 if TYPE_CHECKING:
     from stoker.admin import (

@@ -43,7 +43,7 @@ class Content(NamedTuple):
 
 
 def contents(tx: Transaction, ids: Sequence[int], *, places: bool) -> dict[int, Content]:
-    rows = tx.execute(_contents(tx.dialect, places), **tx.dialect.bind_rows({"id": ids}))
+    rows = tx.fetch(_contents(tx.dialect, places), **tx.dialect.bind_rows({"id": ids}))
     return {row[0]: Content(*row[1:]) for row in rows}
 
 
