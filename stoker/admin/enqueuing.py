@@ -13,11 +13,11 @@ from stoker.admin.forms.by_name import look_up
 from stoker.admin.forms.calls import DeclaredTask
 from stoker.admin.forms.run_form import declared_task
 from stoker.admin.jobs.edits import due_time
-from stoker.admin.snapshot import take_snapshot
+from stoker.admin.jobs.summaries import result_name
+from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.jobs import Progress
 from stoker.error_info import ErrorInfo
 from stoker.errors import ArgumentError, NotFound
-from stoker.redaction.job_redactor import JobRedactor
 from stoker.runtime.context import running_job
 from stoker.serialization import meta
 from stoker.serialization.job_spec import EncodedArguments, JobSpec, build_job_spec, build_parents
@@ -118,7 +118,7 @@ class Enqueuing:
         with take_snapshot(self._context) as snapshot:
             visible = self._visible(snapshot.tx, [each for each in ids if 0 < each <= MAX_ID])
             rows = job_rows.whole(snapshot.tx, [each for each in ids if each in visible])
-            return [_outcome(row, JobRedactor(snapshot.redactor, row.args)) for row in rows]
+            return [_outcome(snapshot, row) for row in rows]
 
     def _enqueue(self, calls: Sequence[NamedCall], is_list: bool) -> list[Enqueued]:
         new: list[_Job] = []
@@ -206,9 +206,10 @@ def _duration_or_time(text: str, now: Callable[[], datetime]) -> float | datetim
         raise ArgumentError(f"expires: {error}") from None
 
 
-def _outcome(row: JobRow, redactor: JobRedactor) -> Outcome:
+def _outcome(snapshot: Snapshot, row: JobRow) -> Outcome:
+    redactor = snapshot.job_redactor(row)
     error, done = redactor.error(row.error_type, row.error_message), row.progress_done
-    result = redactor.value(row.result)
+    result = redactor.field(result_name(snapshot, row), row.result)
     if row.result and is_marked(parse(row.result), UNSTORED):
         # What is stored is the reason, which a service would take for the result.
         error = ErrorInfo("ResultNotStored", result, "")

@@ -34,9 +34,10 @@ class SharedSettings:
         """Store those of this process's values that outrank the stored ones."""
         with self._database.read() as tx:
             stored = _DEFAULTS | alerts.shared_settings(tx)
+            secret_lists = self._changed_secret_names(tx, stored)
         wanted = {name: self._winning_value(name, stored[name]) for name in _DEFAULTS}
         changes = {name: value for name, value in wanted.items() if value != stored[name]}
-        changes |= self._changed_secret_names(stored)
+        changes |= secret_lists
         address = self.seen_address
         if address not in (None, self._published_address, stored.get("seen_address")):
             changes["seen_address"] = address
@@ -53,7 +54,9 @@ class SharedSettings:
         replaces_stored = self._is_starting and (own != _DEFAULTS[name] or restores_default)
         return own if replaces_stored or stored == _DEFAULTS[name] else stored
 
-    def _changed_secret_names(self, stored: Mapping[str, Any]) -> dict[str, list[str]]:
+    def _changed_secret_names(
+        self, tx: Transaction, stored: Mapping[str, Any]
+    ) -> dict[str, list[str]]:
         """Each app has its own list, which only the start of one of its servers can shorten."""
         key = (
             secret_names.app_key(self._settings) if self._in_server else secret_names.DASHBOARDS_KEY
@@ -63,7 +66,8 @@ class SharedSettings:
         if not self._in_server and not self.has_own_secret_names:
             own = ()
         wanted = list(dict.fromkeys(own if self._is_starting else [*before, *own]))
-        return {} if wanted == before else {key: wanted}
+        changes = secret_names.kept_for_old_jobs(tx, stored, set(before).difference(wanted))
+        return changes if wanted == before else changes | {key: wanted}
 
 
 def with_shared_settings(tx: Transaction, settings: Settings) -> Settings:
@@ -73,9 +77,11 @@ def with_shared_settings(tx: Transaction, settings: Settings) -> Settings:
     return settings.model_copy(update=thresholds)
 
 
-def all_secret_names(settings: Settings, stored: Mapping[str, Any]) -> tuple[str, ...]:
+def all_secret_names(
+    settings: Settings, stored: Mapping[str, Any], job_id: int = 0
+) -> tuple[str, ...]:
     """This process's secret names and those of all the others, so that none reveals a secret."""
-    return tuple(dict.fromkeys([*settings.secret_names, *secret_names.among(stored)]))
+    return tuple(dict.fromkeys([*settings.secret_names, *secret_names.among(stored, job_id)]))
 
 
 def dashboard_address(tx: Transaction, settings: Settings) -> str:

@@ -1,7 +1,7 @@
 """The state of the whole system in one transaction. Each fact is read once, on first use."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -10,11 +10,12 @@ from stoker.admin import dashboard_failures
 from stoker.admin.context import Context
 from stoker.admin.shared_settings import all_secret_names
 from stoker.admin.views.jobs import Listing, Paused, Ref
+from stoker.redaction.job_redactor import JobRedactor
 from stoker.redaction.redactor import Redactor, redactor_for
 from stoker.settings import Settings
-from stoker.storage import alerts
+from stoker.storage import alerts, secret_names
 from stoker.storage.maintenance import rollups
-from stoker.storage.queries import current_work, upkeep
+from stoker.storage.queries import current_work, job_rows, upkeep
 from stoker.storage.queue import reserved_tasks, servers, shared_limits, tasks
 from stoker.storage.transaction import Transaction
 from stoker.values.servers import FailingStep, Liveness, ServerRecord
@@ -32,6 +33,7 @@ class Snapshot:
         self.context = context
         self.tx = tx
         self.now = tx.now
+        self._batch_names: dict[int, str | None] = {}
         self._servers: dict[int | None, ServerRecord | None] = {None: None}
         self._tasks: dict[str, tasks.KnownTask | None] = {}
         self._run_times: dict[str, tuple[float | None, float]] = {}
@@ -40,6 +42,22 @@ class Snapshot:
     def redactor(self) -> Redactor:
         """It uses the servers' secret names too, as this process may have only a database URL."""
         return redactor_for(all_secret_names(self.context.settings, self._shared_settings))
+
+    @cached_property
+    def redactor_at(self) -> Callable[[int], Redactor]:
+        """By a job's id, one without the names that stopped being secret before it was made."""
+        settings, stored, strictest = self.context.settings, self._shared_settings, self.redactor
+        if not secret_names.removals(stored):
+            return lambda _job_id: strictest
+        return lambda job_id: redactor_for(all_secret_names(settings, stored, job_id))
+
+    def job_redactor(self, row: job_rows.JobRow, *more: str | None) -> JobRedactor:
+        return JobRedactor(self.redactor_at(row.id), row.args, *more)
+
+    def batch_name(self, batch_id: int) -> str | None:
+        if batch_id not in self._batch_names:
+            self._batch_names[batch_id] = job_rows.batch_name(self.tx, batch_id)
+        return self._batch_names[batch_id]
 
     @cached_property
     def overdue_after(self) -> float:

@@ -9,7 +9,7 @@ from stoker.admin import batches
 from stoker.admin.context import Context, checked_id, not_found
 from stoker.admin.diagnosis.jobs import diagnose
 from stoker.admin.diagnosis.waits import from_now
-from stoker.admin.jobs.summaries import current_steps
+from stoker.admin.jobs.summaries import current_steps, listed
 from stoker.admin.search.parser import build_query
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.batches import BatchInfo
@@ -58,7 +58,7 @@ def workflow(context: Context, job_id: int) -> Workflow:
             return Workflow(job_id, [], [])
         folded = list(walk.fold())
         ids = {kind: [v.id for v in walk.levels if v.kind == kind] for kind in ("job", "batch")}
-        found = list(_job_nodes(snapshot, job_rows.listed(tx, ids["job"])))
+        found = list(_job_nodes(snapshot, listed(snapshot, ids["job"])))
         found += map(_batch_node, batches.by_id(tx, ids["batch"]))
     by_key = {node.key: node for node in found}
     nodes = [by_key.get(_key(vertex)) or _removed_node(vertex) for vertex in walk.levels]

@@ -7,13 +7,12 @@ from stoker.admin.diagnosis.jobs import diagnose, expiry_of, options_of, timeout
 from stoker.admin.jobs import steps
 from stoker.admin.jobs.history import history
 from stoker.admin.jobs.run_times import run_times
-from stoker.admin.jobs.summaries import common_fields
+from stoker.admin.jobs.summaries import common_fields, result_name
 from stoker.admin.search import cursors
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.jobs import JobInfo, LogEntry, Ref, Relative, RunLog, Stack
 from stoker.admin.views.steps import StepPage
 from stoker.errors import ArgumentError, NotFound
-from stoker.redaction.job_redactor import JobRedactor
 from stoker.serialization import meta
 from stoker.serialization.limit_keys import plain_fair_key
 from stoker.storage.queries import job_rows, step_rows
@@ -21,6 +20,7 @@ from stoker.storage.queries.job_rows import JobRow, Relation
 from stoker.storage.queue import audit, run_reports
 from stoker.storage.transaction import Transaction
 from stoker.values.states import State
+from stoker.values.stored_json import as_field
 from stoker.values.task_spec import whole_number
 from stoker.values.times import optional_datetime, to_datetime
 
@@ -70,8 +70,10 @@ def log(context: Context, job_id: int, run: int | None, after: int) -> RunLog:
             raise NotFound(f"Job {job_id} has no run {run}.")
         lines = run_reports.log(tx, job_id, run)
         # What it has stored counts too: a job may log a secret before storing it.
-        records = steps.latest(tx, job_id)
-        redactor = steps.redactor_of(snapshot, row, records, row.checkpoint, row.result)
+        records, result = steps.latest(tx, job_id), as_field(result_name(snapshot, row), row.result)
+        later = run_reports.later_secrets(tx, job_id, run) if run < row.run else []
+        noted = [*later, *(line.message for line in lines if line.lists_secrets)]
+        redactor = steps.redactor_of(snapshot, row, records, row.checkpoint, result, *noted)
     shown = [
         LogEntry(
             line.number,
@@ -81,7 +83,7 @@ def log(context: Context, job_id: int, run: int | None, after: int) -> RunLog:
             redactor.text(line.message),
         )
         for line in lines
-        if line.number > after and not line.is_dropped
+        if line.number > after and not (line.is_dropped or line.lists_secrets)
     ]
     kept = sum(not line.is_dropped for line in lines)
     return RunLog(run, shown, lines[-1].number - kept if lines else 0)
@@ -117,7 +119,7 @@ def _stack(context: Context, job_id: int) -> Stack | None:
             run=asked.run,
             requested_at=to_datetime(asked.requested_at),
             taken_at=optional_datetime(asked.taken_at),
-            text=asked.stack and JobRedactor(snapshot.redactor, row.args).text(asked.stack),
+            text=asked.stack and snapshot.job_redactor(row).text(asked.stack),
             pending=unanswered and asked.run == row.run and _is_running(snapshot, row),
         )
 
@@ -147,7 +149,7 @@ def _info(snapshot: Snapshot, row: JobRow) -> JobInfo:
     children = job_rows.children(tx, row.id, _MOST_RELATIVES + 1)
     entries, runs = history(snapshot, row, redactor, bool(parents))
     timeout, retries = timeout_and_retries(snapshot, row)
-    batch = row.batch_id and job_rows.batch_name(tx, row.batch_id)
+    batch = row.batch_id and snapshot.batch_name(row.batch_id)
     schedule = row.schedule_id and job_rows.schedule_name(tx, row.schedule_id)
     common = common_fields(snapshot, row, diagnose(snapshot, [row]).get(row.id))
     common["duration"] = run_times(snapshot, [row]).get(row.id)
@@ -155,7 +157,7 @@ def _info(snapshot: Snapshot, row: JobRow) -> JobInfo:
         **common,
         args=redactor.args(),
         error=redactor.error(row.error_type, row.error_message, row.error_traceback),
-        result=redactor.value(row.result),
+        result=redactor.field(result_name(snapshot, row), row.result),
         checkpoint=redactor.value(row.checkpoint),
         meta=redactor.value(meta.in_options(row.options)) or {},
         expires_at=optional_datetime(expiry_of(row)),

@@ -8,6 +8,7 @@ from functools import partial
 
 from stoker.admin.context import Context, page_size
 from stoker.admin.jobs.parts import cause_digest, label, message_digest, update_parts
+from stoker.admin.jobs.summaries import listed as listed_rows
 from stoker.admin.jobs.summaries import listed_error
 from stoker.admin.search.parser import build_query, listing, state_of
 from stoker.admin.search.planner import is_in
@@ -91,7 +92,7 @@ class _Reader:
         self._spans: dict[_Key, Span] = dict([*spans.items(), *part_spans.items()])
         if opened == Listing.RETRIES:
             self._use_times_of_failure(tx)
-        rows = job_rows.listed(tx, list({span.last_id for span in self._spans.values()}))
+        rows = listed_rows(snapshot, list({span.last_id for span in self._spans.values()}))
         by_id = {row.id: row for row in rows if row.error_type}
         self._latest = {key: by_id.get(span.last_id) for key, span in self._spans.items()}
         self._labels = {

@@ -7,14 +7,13 @@ from typing import TypeVar
 
 from stoker.admin.context import Context, page_size
 from stoker.admin.jobs.searches import Prepared, prepare, prepare_for_action
-from stoker.admin.jobs.summaries import common_fields, summaries
+from stoker.admin.jobs.summaries import common_fields, listed, result_name, summaries
 from stoker.admin.search import cursors
 from stoker.admin.search.planner import Plan
 from stoker.admin.search.scanner import Scan
 from stoker.admin.search.suggestions import hint
 from stoker.admin.snapshot import Snapshot, take_snapshot
 from stoker.admin.views.jobs import JobPage, JobSummary
-from stoker.redaction.job_redactor import JobRedactor
 from stoker.storage.queries import job_rows
 from stoker.storage.queries.job_rows import JobRow
 from stoker.storage.queries.job_search import Key
@@ -44,7 +43,7 @@ def page(
     deadline = time.monotonic() + time_limit
     with take_snapshot(context) as snapshot:
         planned, by_id = prepare(snapshot, state, query, order)
-        scan = Scan(planned, snapshot.redactor, _position(planned, cursor))
+        scan = Scan(planned, snapshot.redactor_at, _position(planned, cursor))
         first = [] if cursor else by_id
         room = limit - len(first)
         found: list[Key] = []
@@ -66,7 +65,7 @@ def page(
         ids = first + [key[-1] for key in found[:room]]
         if not (ids or cursor):
             note = f"{note} {hint(query, {count.queue for count in snapshot.counts})}".strip()
-        rows = job_rows.listed(snapshot.tx, ids, tracebacks=tracebacks)
+        rows = listed(snapshot, ids, tracebacks=tracebacks)
         items = summaries(snapshot, _still_matching(planned, rows))
         now = to_datetime(snapshot.now)
     total = None if by_id else planned.total
@@ -77,7 +76,7 @@ def all_matches(
     context: Context, state: str | None, query: str, order: str | None
 ) -> Iterator[JobSummary]:
     def read(snapshot: Snapshot, planned: Plan, ids: list[int]) -> list[JobSummary]:
-        return summaries(snapshot, _still_matching(planned, job_rows.listed(snapshot.tx, ids)))
+        return summaries(snapshot, _still_matching(planned, listed(snapshot, ids)))
 
     return scan_all(context, state, query, 1_000, read, partial(prepare, order=order))[1]
 
@@ -102,7 +101,7 @@ def scan_all(
     """Pass every match to `read`, in chunks. No transaction is open while an item is yielded."""
     with take_snapshot(context) as snapshot:
         planned, by_id = prepare(snapshot, state, query)
-        scan = Scan(planned, snapshot.redactor)
+        scan = Scan(planned, snapshot.redactor_at)
         first = read(snapshot, planned, by_id) if by_id else []
 
     def items() -> Iterator[Item]:
@@ -132,9 +131,10 @@ def _position(planned: Plan, cursor: str | None) -> Key | None:
 
 
 def _line(snapshot: Snapshot, row: JobRow) -> str:
-    redactor = JobRedactor(snapshot.redactor, row.args)
+    redactor = snapshot.job_redactor(row)
     fields = common_fields(snapshot, row, None)
     error = redactor.error(row.error_type, row.error_message, row.error_traceback)
     line = {name: fields[name] for name in (*_EXPORTED, *_EXPORTED_TIMES, "server")}
-    values = {"args": redactor.args(), "result": redactor.value(row.result), "error": error}
+    result = redactor.field(result_name(snapshot, row), row.result)
+    values = {"args": redactor.args(), "result": result, "error": error}
     return to_text(line | values) + "\n"

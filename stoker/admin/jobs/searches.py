@@ -5,12 +5,13 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from stoker.admin.jobs.parts import label
+from stoker.admin.jobs.summaries import listed
 from stoker.admin.search.parser import Query, parse
 from stoker.admin.search.planner import Plan, plan
 from stoker.admin.search.scanner import Scan
 from stoker.admin.snapshot import Snapshot
 from stoker.errors import ArgumentError
-from stoker.storage.queries import job_rows, parts, summaries
+from stoker.storage.queries import parts, summaries
 from stoker.storage.queries.job_search import Order
 
 _ORDERS: dict[str, Order | None] = {"": None, "asc": "asc", "desc": "desc"}
@@ -61,7 +62,7 @@ def prepare_for_action(
     planned = plan(snapshot, state, query)
     if len(query.names.get("part", ())) == 1:
         # A key tells whoever confirms the action nothing.
-        for row in job_rows.listed(snapshot.tx, _first_match(snapshot, planned)):
+        for row in listed(snapshot, _first_match(snapshot, planned)):
             message = label(snapshot.redactor, row.args, row.error_message)
             notes.append(f"This part's message is “{message}”.")
     note = " ".join([planned.note, *notes]).strip()
@@ -79,5 +80,5 @@ def _by_id(snapshot: Snapshot, state: str | None, query: Query) -> list[int]:
 
 
 def _first_match(snapshot: Snapshot, planned: Plan) -> list[int]:
-    scan = Scan(planned, snapshot.redactor)
+    scan = Scan(planned, snapshot.redactor_at)
     return [] if scan.done else [key[-1] for key in scan.step(snapshot.tx, 1)]

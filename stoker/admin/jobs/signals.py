@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from stoker.admin.context import Context, checked_id
+from stoker.admin.snapshot import Snapshot
 from stoker.errors import ArgumentError
 from stoker.redaction.redactor import HIDDEN
 from stoker.serialization import exact_json, payload
@@ -17,9 +18,12 @@ from stoker.values.text import checked_name
 def send(context: Context, job_id: int, name: str, value: Any, from_text: bool) -> bool:
     job_id, name = checked_id(job_id, "job"), checked_name(name, "A signal's name")
     stored = payload.dump(_typed(value) if from_text else value, "The signal")
-    return context.database.write_with_retry(
-        lambda tx: signals.send(tx, job_id, _real_name(tx, job_id, name), stored, context.actor)
-    )
+
+    def write(tx: Transaction) -> bool:
+        real, redactor = _real_name(tx, job_id, name), Snapshot(context, tx).redactor_at(job_id)
+        return signals.send(tx, job_id, real, stored, context.actor, redactor)
+
+    return context.database.write_with_retry(write)
 
 
 def _real_name(tx: Transaction, job_id: int, name: str) -> str:

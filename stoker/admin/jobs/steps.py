@@ -49,7 +49,7 @@ def redactor_of(
     """It knows the secrets in the job's arguments, its `meta`, these records and `more`."""
     values = (as_field(each.name, each.value) for each in records)
     stored = filter(None, [meta.in_options(row.options), *values, *more])
-    return JobRedactor(snapshot.redactor, row.args, *stored)
+    return snapshot.job_redactor(row, *stored)
 
 
 def named(snapshot: Snapshot, row: JobRow, name: str) -> tuple[list[StepRow], list[str]]:

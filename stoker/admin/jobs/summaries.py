@@ -3,26 +3,42 @@
 from collections.abc import Sequence
 from typing import Any
 
-from stoker.admin.diagnosis.jobs import diagnose
+from stoker.admin.diagnosis.jobs import diagnose, options_of
 from stoker.admin.jobs.run_times import run_times
 from stoker.admin.snapshot import Snapshot
 from stoker.admin.views.jobs import Diagnosis, JobSummary, Progress
 from stoker.error_info import ErrorInfo
 from stoker.redaction.job_redactor import JobRedactor
-from stoker.storage.queries import step_rows
+from stoker.serialization import payload
+from stoker.storage.queries import job_rows, step_rows
 from stoker.storage.queries.job_rows import JobRow
 from stoker.values.states import State
+from stoker.values.stored_json import COPIES, with_another_detail
 from stoker.values.text import trim
 from stoker.values.times import optional_datetime, to_datetime
 
 _LISTED_MESSAGE_LENGTH = 300
+_WHOLE_AT_ONCE = 20
+
+
+def listed(snapshot: Snapshot, ids: Sequence[int], *, tracebacks: bool = False) -> list[JobRow]:
+    """Like `job_rows.listed`, but a preview that other secret names have made is made afresh."""
+    rows = job_rows.listed(snapshot.tx, ids, tracebacks=tracebacks)
+    old = [row.id for row in rows if payload.is_outdated(row.args, snapshot.redactor_at(row.id))]
+    fresh = {}
+    for start in range(0, len(old), _WHOLE_AT_ONCE):
+        for row in job_rows.whole(snapshot.tx, old[start : start + _WHOLE_AT_ONCE]):
+            redactor = snapshot.redactor_at(row.id)
+            if short := payload.preview(row.args, redactor):
+                fresh[row.id] = with_another_detail(short, {COPIES: redactor.secrets(row.args)})
+    return [row._replace(args=fresh[row.id]) if row.id in fresh else row for row in rows]
 
 
 def summaries(snapshot: Snapshot, rows: Sequence[JobRow]) -> list[JobSummary]:
     diagnoses, durations = diagnose(snapshot, rows), run_times(snapshot, rows)
     steps, shown = current_steps(snapshot, rows), []
     for row in rows:
-        redactor = JobRedactor(snapshot.redactor, row.args)
+        redactor = snapshot.job_redactor(row)
         common = common_fields(snapshot, row, diagnoses.get(row.id))
         common["duration"] = durations.get(row.id)
         common["step"] = steps.get(row.id)
@@ -49,9 +65,7 @@ def current_steps(snapshot: Snapshot, rows: Sequence[JobRow]) -> dict[int, str]:
     waits = step_rows.waits(snapshot.tx, [row.id for row in rows if row.wait])
     names |= {job_id: record.name for job_id, record in waits.items()}
     return {
-        row.id: JobRedactor(snapshot.redactor, row.args).text(name)
-        for row in rows
-        if (name := names.get(row.id))
+        row.id: snapshot.job_redactor(row).text(name) for row in rows if (name := names.get(row.id))
     }
 
 
@@ -78,3 +92,10 @@ def common_fields(snapshot: Snapshot, row: JobRow, diagnosis: Diagnosis | None) 
         "finished_at": optional_datetime(row.finished_at),
         "age": snapshot.now - row.listed_at,
     }
+
+
+def result_name(snapshot: Snapshot, row: JobRow) -> str:
+    """The name of the fan-out that gets the job's result, which may say that it is a secret."""
+    if row.result and row.batch_id and options_of(row).parent:
+        return snapshot.batch_name(row.batch_id) or ""
+    return ""

@@ -7,12 +7,13 @@ from dataclasses import replace
 from stoker.admin.diagnosis import jobs as diagnosis
 from stoker.admin.diagnosis import links
 from stoker.admin.jobs import failures
+from stoker.admin.jobs.summaries import listed
 from stoker.admin.problems.common import MAX_PER_KIND, problem_of
 from stoker.admin.snapshot import Snapshot, by_listing, jobs_by
 from stoker.admin.views.jobs import Code, Link, Listing
 from stoker.admin.views.problems import Problem, Trouble
 from stoker.storage.maintenance import rollups
-from stoker.storage.queries import current_work, job_rows, stats
+from stoker.storage.queries import current_work, stats
 from stoker.values.run_stats import RunStats
 from stoker.values.states import State
 from stoker.values.text import plural
@@ -85,7 +86,7 @@ def overdue_runs(snapshot: Snapshot) -> Iterator[Problem]:
     old = current_work.running_since(snapshot.tx, now - snapshot.overdue_after)
     snapshot.load_tasks({task for _, task, _ in old})
     ids = [each for each, task, at in old if now - at > snapshot.usual_and_overdue(task)[1]]
-    rows = job_rows.listed(snapshot.tx, ids[:MAX_PER_KIND])
+    rows = listed(snapshot, ids[:MAX_PER_KIND])
     diagnoses = diagnosis.diagnose(snapshot, rows)
     for row in rows:
         if (why := diagnoses.get(row.id)) and why.code == Code.OVERDUE:

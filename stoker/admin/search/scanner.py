@@ -1,6 +1,7 @@
 """Carrying out a search plan, in steps that each take a few tens of milliseconds."""
 
 import time
+from collections.abc import Callable
 
 from stoker.admin.search.matcher import matches
 from stoker.admin.search.planner import Plan
@@ -17,13 +18,15 @@ _READ_AT_ONCE = 100
 
 
 class Scan:
-    def __init__(self, plan: Plan, redactor: Redactor, after: Key | None = None) -> None:
+    def __init__(
+        self, plan: Plan, redactor_at: Callable[[int], Redactor], after: Key | None = None
+    ) -> None:
         self.position = after or plan.after
         self.done = plan.index_scan is None
         #: At least this many jobs have been scanned.
         self.passed = 0
         self._plan = plan
-        self._redactor = redactor
+        self._redactor_at = redactor_at
         self._chunk_size = _FIRST_CHUNK_SIZE
 
     def step(self, tx: Transaction, limit: int) -> list[Key]:
@@ -58,6 +61,6 @@ class Scan:
         for start in range(0, len(keys), _READ_AT_ONCE):
             ids = [key[-1] for key in keys[start : start + _READ_AT_ONCE]]
             for job_id, content in text_match.contents(tx, ids, places=query.names_a_file).items():
-                if matches(query, content, self._redactor):
+                if matches(query, content, self._redactor_at(job_id)):
                     matched.add(job_id)
         return [key for key in keys if key[-1] in matched]
