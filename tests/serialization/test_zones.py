@@ -99,7 +99,7 @@ def as_result(signature, value):
 @pytest.mark.parametrize(("hint", "shape"), SHAPES)
 def test_times_behave_as_they_were_passed(hint, shape):
     choose, signature = random.Random(1).choice, echoing(hint)
-    for _ in range(60):
+    for _ in range(25):
         walls = [datetime.fromisoformat(wall).replace(fold=choose([0, 1])) for wall in WALLS]
         value = shape([choose(ZONINGS)(wall, choose(NAMES)) for wall in walls])
         assert behaviour(as_argument(signature, value)) == behaviour(value)

@@ -8,29 +8,28 @@ import pytest
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It needs Linux's locks.")
 
 SCRIPT = """
-import faulthandler, gc, os, sqlite3, sys, threading
-from stoker import StorageError, Stoker
-from stoker.storage.dialects.sqlite import fork_guard
+import faulthandler, multiprocessing, os, sqlite3, sys, threading
+from stoker import Stoker
+from stoker.storage.dialects.sqlite import fork_guard, inheritance
 
-faulthandler.dump_traceback_later(25, exit=True)
-fork_guard._LONGEST_WAIT = 0.01
+faulthandler.dump_traceback_later(50, exit=True)
+fork_guard._LONGEST_WAIT = inheritance._LONGEST_WAIT = 0.01
 path = sys.argv[1]
 app = Stoker(f"sqlite:///{path}")
 ping = app.task(name="ping")(lambda: None)
-ping.enqueue()
+app.database.prepare()
 
-def fork(work, meanwhile=bool):
-    theirs, ours = os.pipe()
+def fork(work, meanwhile=bool, first=bool):
+    ours, theirs = multiprocessing.Pipe()
     if not (child := os.fork()):
-        os.read(theirs, 1)
+        theirs.send(first()), theirs.recv()
         try:
             said = work()
         except Exception as error:
             said = "refused" if "was forked" in str(error) else repr(error)
-        print(said, flush=True)
+        print(said, end=" ", flush=True)
         os._exit(0)
-    meanwhile()
-    os.write(ours, b"!")
+    ours.recv(), meanwhile(), ours.send(None)
     assert os.waitpid(child, 0)[1] == 0
 
 def enqueue():
@@ -44,12 +43,12 @@ def connect():
 def report():
     app.close()
     connection = connect()
-    for query in ["PRAGMA integrity_check", "SELECT count(*) FROM stoker_jobs"]:
-        print(connection.execute(query).fetchone()[0], flush=True)
-    connection.close()
+    [(health,)] = connection.execute("PRAGMA integrity_check")
+    print(health, connection.execute("DELETE FROM stoker_jobs").rowcount, flush=True)
+    connection.commit(), connection.close()
 
 def idle_connection_that_the_parent_closes():
-    fork(enqueue, connect().close)
+    fork(enqueue, meanwhile=connect().close, first=enqueue)
 
 def write_that_the_child_rolls_back():
     own = connect()
@@ -61,7 +60,7 @@ def write_that_the_child_rolls_back():
     fork(lambda: own.close() or "closed")
     own.commit()
     other = connect()
-    print(other.execute("SELECT count(*) FROM notes").fetchone()[0], flush=True)
+    print(other.execute("SELECT count(*) FROM notes").fetchone()[0], end=" ", flush=True)
     other.close(), own.close()
 
 def read_that_the_child_closes():
@@ -82,24 +81,22 @@ def long_write_of_stoker_in_another_thread():
     done.set(), thread.join()
     fork(enqueue)
 
-globals()[sys.argv[2]]()
-report()
+for case in sys.argv[2:]:
+    globals()[case]()
+    report()
 """
+#: What the children say, then the file's health and how many jobs it has gained.
+CASES = {
+    "idle_connection_that_the_parent_closes": "stored ok 2",
+    "write_that_the_child_rolls_back": (
+        "refused refused OperationalError('disk I/O error') closed 500 ok 0"
+    ),
+    "read_that_the_child_closes": "refused stored ok 1",
+    "long_write_of_stoker_in_another_thread": "refused stored ok 1",
+}
 
 
-@pytest.mark.parametrize(
-    ("case", "printed"),
-    [
-        ("idle_connection_that_the_parent_closes", "stored ok 2"),
-        (
-            "write_that_the_child_rolls_back",
-            "refused refused OperationalError('disk I/O error') closed 500 ok 1",
-        ),
-        ("read_that_the_child_closes", "refused stored ok 2"),
-        ("long_write_of_stoker_in_another_thread", "refused stored ok 2"),
-    ],
-)
-def test_a_fork_neither_loses_a_job_nor_damages_the_file(tmp_path, case, printed):
-    command = [sys.executable, "-c", SCRIPT, tmp_path / "jobs.db", case]
+def test_a_fork_neither_loses_a_job_nor_damages_the_file(tmp_path):
+    command = [sys.executable, "-c", SCRIPT, tmp_path / "jobs.db", *CASES]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert " ".join(done.stdout.split()) == printed, done.stderr
+    assert done.stdout.splitlines() == list(CASES.values()), done.stderr
