@@ -63,7 +63,7 @@ def test_a_url_means_what_it_means_to_libpq(rest):
         ("options=-c+jit%3Doff&sslmode=", {"options": "-c jit=off"}),
         ("sslmode=require&supa=base-pooler.x&pgbouncer=true", {"sslmode": "require"}),
         ("schema=public&connection_limit=1&pool_timeout=0&socket_timeout=5", {}),
-        ("sslaccept=accept_invalid_certs&sslidentity=me.p12", {}),
+        ("sslaccept=accept_invalid_certs", {}),
         ("sslaccept=strict", {"sslmode": "verify-full", "sslrootcert": "system"}),
         ("sslaccept=strict&sslcert=ca.pem", {"sslmode": "verify-full", "sslrootcert": "ca.pem"}),
     ],
@@ -76,6 +76,7 @@ def test_parameters_of_other_programs_are_translated_or_dropped(query, options):
     ("rest", "reason"),
     [
         ("ann:s3cret/db", "numeric port"),
+        ("ann:s3cret@host/db?sslidentity=me.p12", "cannot read a PKCS #12 file"),
         ("ann:s3cret@[::1/db", "cannot be read"),
         ("ann:s3cret@host/db?sslmod=require", "does not know: sslmod"),
         ("host/db?password=s3&cret=x", "does not know"),

@@ -128,9 +128,14 @@ def _translate_tls(options: dict[str, str]) -> None:
         options.setdefault("sslmode", "require")
     if mode := options.pop("sslmode", options.pop("ssl", "")).lower():
         options["sslmode"] = _SSL_MODES.get(mode, mode)
-    # libpq cannot read the PKCS #12 file of `sslidentity`. A server that needs it will say so.
     accept, identity = options.pop("sslaccept", ""), options.pop("sslidentity", "")
-    if (accept or identity) and "sslcert" in options and "sslkey" not in options:
+    if identity and "sslkey" not in options:
+        raise ConfigurationError(
+            "The database URL has sslidentity, but libpq cannot read a PKCS #12 file. Convert it "
+            "with `openssl pkcs12 -in client.p12 -out client.pem -nodes`, and give sslcert="
+            "client.pem&sslkey=client.pem instead. The server's CA then goes in sslrootcert."
+        )
+    if accept and "sslcert" in options and "sslkey" not in options:
         # To Prisma, `sslcert` is the certificate that signed the server's.
         options.setdefault("sslrootcert", options.pop("sslcert"))
     if accept == "strict" and mode != "disable":
