@@ -204,6 +204,9 @@ class Database(OwnTransactions):
         """On PostgreSQL an upgrade may wait for other transactions, which an enqueue should not."""
         if self.dialect.single_writer or not self._migrate:
             return False
+        self._id = self._inspect()
+        if self._id is not None:
+            return True
         with self._transaction(fixed_plans=True) as tx:
             return migrations.takes_job(tx.connection, parameters)
 
