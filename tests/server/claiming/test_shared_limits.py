@@ -125,6 +125,32 @@ def test_a_task_that_another_limit_holds_back_keeps_no_place_for_long(scene):
     assert started == [job.id]
 
 
+@on_sqlite
+def test_a_task_is_not_starved_by_limits_that_have_room_at_different_times(scene):
+    stripe, erp = scene.app.limit("stripe", concurrency=1), scene.app.limit("erp", concurrency=1)
+    charge, sync = scene.task("charge", limits=[stripe]), scene.task("sync", limits=[erp])
+    both = scene.task("both", limits=[stripe, erp])
+    claims = Claims(scene)
+
+    def started_within_four_seconds():
+        runs = []
+        for _ in range(8):
+            scene.database.dialect.skew += 0.5
+            runs += claims.claim().runs
+        return runs
+
+    charge.enqueue(), sync.enqueue()
+    job, _, held_back = both.enqueue(), charge.enqueue_many([{}] * 2), sync.enqueue()
+    charging, syncing = started_within_four_seconds()
+    scene.finish(charging)
+    [charging] = started_within_four_seconds()
+    scene.finish(syncing)
+    assert started_within_four_seconds() == []
+    assert "keeps its last room for both" in scene.admin.job(held_back.id).diagnosis.sentence
+    scene.finish(charging)
+    assert claims.ids() == [job.id]
+
+
 def test_the_strictest_definition_applies_until_its_server_ends(scene, caplog):
     old = scene.task("old", limits=[Limit.parse("stripe", 1, "100/m")])
     new = scene.task("new", limits=[Limit.parse("stripe", 3, "50/m")])
