@@ -46,6 +46,10 @@ class Pause:
 def declare(tx: Transaction, app: str, declared: Sequence[TaskDeclaration]) -> None:
     # Roll-ups update the same rows in another order, which could deadlock without this lock.
     tx.lock("stats")
+    # Release 0.1.0 trusts stored limit keys, and claims are about to replace these.
+    keys = {task.spec.name: task.spec.limit_key for task in declared if task.spec.limit_key}
+    before = known(tx, list(keys)).items()
+    reserved_tasks.reserve(tx, [name for name, old in before if old.spec.limit_key != keys[name]])
     tx.upsert(
         tasks,
         [

@@ -4,6 +4,7 @@ import pytest
 from pydantic import SecretStr
 
 from stoker.server.claiming import key_updates
+from stoker.storage.queue import reserved_tasks
 from tests.support.claiming import Claims
 from tests.support.scene import ids
 
@@ -97,3 +98,11 @@ def test_a_longer_period_counts_earlier_starts(scene, is_shared):
         scene.start(old.enqueue(1), ago=ago)
     jobs = with_rate("2/h").enqueue_many([{"shop": 1}] * 2)
     assert Claims(scene).ids() == [jobs[0].id]
+
+
+def test_the_previous_release_is_kept_from_a_task_whose_keys_change(scene):
+    for template, expected in (("{shop}", set()), ("{shop}", set()), ("{user}", {"sync"})):
+        deploy(scene, concurrency=1, limit_key=template)
+        scene.server()
+        with scene.writing() as tx:
+            assert reserved_tasks.reserved(tx) == expected
