@@ -127,13 +127,12 @@ CONTENDERS = [
         variant="concurrency 10, no log",
     ),
     _AWA("{app} 4000 4 1000 30 50", "4 claimers, batch 1000", 0.25),
-    _OBAN("{app} 500", "limit 500", 0.1),
-    _DBOS("{app} plain 50 0.01 10", "50 threads, polls every 10 ms", 0.02),
-    _ARDIQ("{app} 500", "concurrency 500", 0.2),
+    _OBAN("{app} 500", "limit 500", 0.12),
+    _DBOS("{app} plain 50 0.01 10", "50 threads, polls every 10 ms", 0.03),
+    _ARDIQ("{app} 500", "concurrency 500", 0.4),
 ]
 
 _PGQUEUER = partial(_pair, title="PgQueuer (PostgreSQL)")
-_ON_PROCRASTINATE = partial(_pair, "procrastinate-tuned", "Procrastinate (PostgreSQL)")
 _ON_HUEY = partial(_pair, "huey-tuned", "Huey (Redis)")
 _DRAMATIQ_THREADS = "dramatiq {app} --processes 2 --threads"
 _DISTANT_DRAMATIQ = Contender(
@@ -141,20 +140,32 @@ _DISTANT_DRAMATIQ = Contender(
     "Dramatiq (Redis)",
     "redis",
     f"{_DRAMATIQ_THREADS} 100",
-    share=0.11,
+    share=0.15,
     variant="2 processes, 100 threads (1 at 0 ms), prefetch 1000",
     env={"dramatiq_queue_prefetch": "1000"},
     nearby_worker=f"{_DRAMATIQ_THREADS} 1",
 )
-#: A worker fetches and acknowledges one message at a time, so only more workers help from afar.
+# A worker of these two fetches one job at a time, so only more processes help from afar.
 _DISTANT_CELERY = Contender(
     "celery-tuned",
     "Celery (Redis)",
     "redis",
-    f"{_CELERY} {_SOLO}",
-    share=0.06,
-    variant="8 solo workers",
+    f"{_CELERY} --pool threads -c 25 --prefetch-multiplier 16 --hostname w{{number}} {_ALONE}",
+    share=0.07,
+    variant="8 processes, 25 threads (solo at 0 ms)",
     processes=8,
+    nearby_worker=f"{_CELERY} {_SOLO}",
+    halved_at=4,
+)
+_DISTANT_PROCRASTINATE = Contender(
+    "procrastinate-tuned",
+    "Procrastinate (PostgreSQL)",
+    "postgres",
+    f"{_PROCRASTINATE} 25",
+    share=0.06,
+    variant="8 processes, concurrency 25",
+    processes=8,
+    env={"BENCHMARK_POOL": "8"},
     halved_at=2,
 )
 _STOKER_ON_POSTGRES = [each for each in CONTENDERS if each.name.startswith("stoker-postgres")]
@@ -165,14 +176,12 @@ ACROSS_A_NETWORK = [
     _PGQUEUER("pgqueuer-large", worker="{app} 3000 4", variant="batch 3000, pools of 4", share=1),
     _AWA("{app} 4000 4 1000 30 50", "4 claimers, batch 1000, pools of 30", 0.4, halved_at=25),
     _OBAN("{app} 20", "32 queues", 0.3, env={"BENCHMARK_QUEUES": "32"}, halved_at=20),
-    _DBOS("{app} plain 100 0.01 50", "100 threads, pools of 50", 0.06, halved_at=20),
-    _ON_PROCRASTINATE(
-        f"{_PROCRASTINATE} 30", "concurrency 30", 0.08, env={"BENCHMARK_POOL": "30"}, halved_at=1
-    ),
+    _DBOS("{app} plain 200 0.01 80", "200 threads, pools of 80", 0.07, halved_at=15),
+    _DISTANT_PROCRASTINATE,
     _ARDIQ("{app} 2000", "concurrency 2000", 0.8),
     _DISTANT_DRAMATIQ,
     _ON_HUEY(
-        f"{_HUEY} -q -w 100", "100 threads (16 at 0 ms)", 0.12, nearby_worker=f"{_HUEY} -q -w 16"
+        f"{_HUEY} -q -w 100", "100 threads (16 at 0 ms)", 0.15, nearby_worker=f"{_HUEY} -q -w 16"
     ),
     _DISTANT_CELERY,
 ]
@@ -181,34 +190,23 @@ PGQUEUER_TUNED = _PGQUEUER(
 )
 
 
-def _calling(contender: Contender, job: str = "call_async") -> Contender:
-    return replace(contender, env={**contender.env, real_app.JOB: job, real_app.SLEEP: "0"})
+def _calling(contender: Contender, job: str = "call_async", **changes: Any) -> Contender:
+    env = {**contender.env, real_app.JOB: job, real_app.SLEEP: "0"}
+    return replace(contender, env=env, nearby_worker="", **changes)
 
 
 #: Each of these runs 200 jobs at once, which wait for an HTTP service.
 WITH_CALLS = [
-    _calling(replace(_STOKER_ON_POSTGRES[1], worker=f"{_STOKER} --async-jobs 200", share=0.16)),
+    _calling(_STOKER_ON_POSTGRES[1], worker=f"{_STOKER} --async-jobs 200", share=0.16),
     _calling(_PGQUEUER("pgqueuer-tuned", worker="{app} 10 4 100", variant="batch 10", share=0.16)),
-    _calling(_AWA("{app} 100 4 100 30 50", "4 claimers", 0.14)),
-    _calling(_OBAN("{app} 5", "20 queues", 0.12, env={"BENCHMARK_QUEUES": "20"})),
-    _calling(_DBOS("{app} plain 100 0.01 50", "100 threads", 0.05), "call"),
-    _calling(
-        _ON_PROCRASTINATE(f"{_PROCRASTINATE} 100", "async", 0.02, env={"BENCHMARK_POOL": "30"})
-    ),
-    _calling(_ARDIQ("{app} 100", "async", 0.16)),
-    _calling(
-        replace(_DISTANT_DRAMATIQ, variant="2 processes, 100 threads", nearby_worker=""), "call"
-    ),
-    _calling(_ON_HUEY(f"{_HUEY} -q -w 100", "100 threads", 0.11), "call"),
-    _calling(
-        replace(
-            _DISTANT_CELERY,
-            worker=f"{_CELERY} --pool threads --concurrency 25 --hostname w{{number}} {_ALONE}",
-            variant="8 workers, 25 threads",
-            share=0.12,
-        ),
-        "call",
-    ),
+    _calling(_AWA("{app} 100 4 100 30 50", "4 claimers", 0.16)),
+    _calling(_OBAN("{app} 5", "20 queues", 0.16, env={"BENCHMARK_QUEUES": "20"})),
+    _calling(_DBOS("{app} plain 100 0.01 50", "100 threads", 0.06), "call"),
+    _calling(_DISTANT_PROCRASTINATE, share=0.08),
+    _calling(_ARDIQ("{app} 100", "concurrency 100", 0.16)),
+    _calling(_DISTANT_DRAMATIQ, "call", variant="2 processes, 100 threads, prefetch 1000"),
+    _calling(_ON_HUEY(f"{_HUEY} -q -w 100", "100 threads", 0.15), "call"),
+    _calling(_DISTANT_CELERY, "call", variant="8 processes, 25 threads", share=0.1),
 ]
 
 _ON_DRAMATIQ = partial(

@@ -12,6 +12,7 @@ import random
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from importlib import import_module
 
 from benchmarks.harness import job_times
@@ -32,10 +33,11 @@ class Producer:
         self._queue.is_empty()
 
     def single(self, count: int) -> float:
-        return self._rate("enqueue_each", count)
+        """Return enqueues per second. A slow library stops early, after about a second."""
+        return self._rate(self._queue.enqueue_each, count, 50)
 
     def bulk(self, count: int) -> float:
-        return self._rate("enqueue_many", count)
+        return self._rate(self._queue.enqueue_many, count, count)
 
     def fill(self, count: int) -> None:
         if count:
@@ -74,12 +76,13 @@ class Producer:
         times.drain(numbers, self._queue.is_empty)
         return 1000 * statistics.median(times.starts[n] - sent[n] for n in numbers[-count:])
 
-    def _rate(self, way: str, count: int) -> float:
-        enqueue = getattr(self._queue, way)
+    def _rate(self, enqueue: Callable[[range], None], count: int, at_a_time: int) -> float:
         enqueue(range(count, count + WARM_UP))
-        started = time.perf_counter()
-        enqueue(range(count))
-        return count / (time.perf_counter() - started)
+        done, started = 0, time.perf_counter()
+        while done < count and time.perf_counter() - started < 1:
+            enqueue(numbers := range(done, min(done + at_a_time, count)))
+            done += len(numbers)
+        return done / (time.perf_counter() - started)
 
 
 if __name__ == "__main__":
