@@ -20,7 +20,7 @@ def paying(world):
 
 
 @on_both_databases
-def test_what_a_server_hides_is_hidden_everywhere_until_a_deploy_drops_it(world, hook):
+def test_what_a_server_hides_is_hidden_everywhere_and_a_deploy_shows_only_new_jobs(world, hook):
     job = paying(world)
     world.watcher(secret_names=["iban"])
     dashboard(world, hook.url)
@@ -28,7 +28,8 @@ def test_what_a_server_hides_is_hidden_everywhere_until_a_deploy_drops_it(world,
     assert list(world.app.admin.search("DE02")) == []
     assert "DE02" not in "".join(world.app.admin.export())
     world.watcher()
-    assert hidden(world, job) == set()
+    later = world.app.task(name="refund")(lambda iban: None).enqueue("DE02120300")
+    assert (hidden(world, job), hidden(world, later)) == ({"iban"}, set())
 
 
 def test_different_secret_names_add_up(world):

@@ -307,3 +307,12 @@ def test_a_refused_password_is_logged_without_what_was_typed(dana, launch, caplo
     sign_in(client, name=PASSWORD)
     assert "the password of 'dana' is wrong" in caplog.text and "no user has that" in caplog.text
     assert "wrong guess" not in caplog.text and PASSWORD not in caplog.text
+
+
+def test_only_an_operators_visit_changes_the_base_of_links_in_alerts(accounts, launch):
+    client = launch()
+    forged = {"accept": "text/html", "host": "other.example", "x-forwarded-host": "other.example"}
+    for signed_in in ({}, bearer(accounts.create_token("reader", "viewer"))):
+        for path in ("/", "/login"):
+            client.get(path, headers=forged | signed_in)
+    assert client.app.state.background.shared_settings.seen_address == "http://testserver"
