@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,8 +23,9 @@ from stoker.values.times import to_datetime
 #: A run as a worker gets it: ticket, job id, task, queue, attempt, due time, arguments, options,
 #: checkpoint and run number. The ticket identifies the run in the messages that the worker sends.
 Assignment = tuple[int, int, str, str, int, float, str, str | None, str | None, int]
-#: A job may store a new page token at every step, so only the latest secrets are kept.
-_VALUES_REMEMBERED = 20
+#: A job may store a new page token at every step, so only this many of its first secrets are kept,
+#: and as many of its latest.
+_VALUES_REMEMBERED = 40
 
 
 class Runtime:
@@ -47,6 +49,9 @@ class Runtime:
 
     def secret_defaults(self, task: str) -> Sequence[str]:
         return ()
+
+    def hide_logged(self, job: CurrentJob, secrets: KnownSecrets) -> None:
+        """Hide these secrets in the lines that the job logged before they were known."""
 
     def relay(self, job: CurrentJob, report: bytes) -> bool:
         """Give a report to the supervisor's error tracker, and say whether that was possible."""
@@ -79,6 +84,8 @@ class CurrentJob(StepCalls):
     #: The database URL, job and start of each `Job.wait()` that it is in, and their last report.
     open_waits: dict[object, tuple[str, int, float]] | None = None
     reported_waits = ""
+    #: The lines that its page keeps.
+    logged: deque[str] | None = None
     _parent_results: list[Any] | None = None
     _argument_secrets: KnownSecrets | None = None
     _secrets: KnownSecrets | None = None
@@ -180,7 +187,9 @@ class CurrentJob(StepCalls):
         """Learn the secrets in a checkpoint, or in the value of a step or a wait."""
         found = self.runtime.redactor.likely_secrets(*stored)
         if found and not self.secrets.distinct.issuperset(found):
-            self._stored_secrets = (*self._stored_secrets, found)[-_VALUES_REMEMBERED:]
+            kept, most = (*self._stored_secrets, found), _VALUES_REMEMBERED
+            self._stored_secrets = kept[:most] + kept[most:][-most:]
+            self.runtime.hide_logged(self, found)
             self._secrets = self._copyable_secrets = None
 
     def hide_secrets(self, text: str) -> str:

@@ -262,5 +262,8 @@ async def _awaited(job: CurrentJob, value: Any) -> Any:
 def _success(job: CurrentJob, started: float, result: str | None) -> Succeeded:
     if job.used_steps:
         job.used_steps.close()
-    result = result and job.mark_secret_copies(result)
+    if result:
+        result = job.mark_secret_copies(result)
+        if job.logged:
+            job.note_secrets(result)
     return Succeeded(job.ticket, started, time.monotonic(), result)

@@ -5,7 +5,9 @@ function below says what the nearest hook lacks.
 """
 
 import functools
+import io
 import subprocess
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +24,9 @@ def install(job_log: JobLog) -> None:
     _patch_thread_start()
     _patch_pool_submit()
     _patch_popen()
+    streams = sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__
+    for stream in {each for each in streams if isinstance(each, io.TextIOWrapper)}:
+        _patch_write(stream)
     log_capture.install(job_log)
     log_libraries.install(job_log)
 
@@ -88,3 +93,20 @@ def _patch_popen() -> None:
             job.resources.add_child(process)
 
     subprocess.Popen.__init__ = init  # type: ignore[method-assign,assignment]
+
+
+def _patch_write(stream: io.TextIOWrapper) -> None:
+    """Hide a job's secrets in what it prints.
+
+    A wrapper in `sys.stdout` would miss whatever holds the stream already.
+    """
+    original, running_job = stream.write, context.running_job
+
+    def write(text: str, /) -> int:
+        job = running_job()
+        if job and (secrets := job.secrets) and type(text) is str and secrets.may_occur_in(text):
+            original(job.hide_secrets(text))
+            return len(text)
+        return original(text)
+
+    stream.write = write  # type: ignore[method-assign]

@@ -7,13 +7,17 @@ import sys
 import threading
 import time
 import traceback
+from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from stoker.redaction.known_secrets import KnownSecrets
 from stoker.runtime import logs
 from stoker.runtime.context import CurrentJob
 from stoker.runtime.registry import App
+from stoker.values.runs import MAX_LOG_LINES, SECRETS_LEVEL
+from stoker.values.stored_json import SECRET, to_text
 from stoker.values.text import MAX_NAME_LENGTH, trim
 from stoker.worker import protocol
 from stoker.worker.execution import AppRuntime
@@ -51,6 +55,12 @@ class WorkerRuntime(AppRuntime):
     def relay(self, job: CurrentJob, report: bytes) -> bool:
         self.report(job, protocol.Report(report))
         return not self.pipe.forked
+
+    def hide_logged(self, job: CurrentJob, secrets: KnownSecrets) -> None:
+        text = "\0".join(job.logged.copy()) if job.logged else ""
+        if shown := {text[start:end] for start, end in secrets.spans(text)}:
+            listed = to_text({SECRET: sorted(shown)})
+            self.report(job, protocol.Log(job.ticket, time.monotonic(), SECRETS_LEVEL, "", listed))
 
     def finish(self, outcome: protocol.RunEnded) -> None:
         if self._unsent_progress and (last := self._unsent_progress.pop(outcome.ticket, None)):
@@ -134,6 +144,9 @@ class JobLog:
         """The caller has hidden the secrets in the line."""
         if len(line) > MAX_LOG_LINE_LENGTH or not line.isprintable():
             line = trim(line, MAX_LOG_LINE_LENGTH)
+        if job.logged is None:
+            job.logged = deque(maxlen=MAX_LOG_LINES)
+        job.logged.append(line)
         level, logger = _trimmed_names(level, logger)
         fields = job.ticket, time.monotonic(), level, logger, line
         # A named tuple's own constructor takes three times as long.
