@@ -10,6 +10,7 @@ from fastapi.testclient import TestClient
 
 from stoker import NotFound, Stoker, StorageError
 from stoker.dashboard import User, create_dashboard
+from stoker.storage.dialects.postgres import failover
 from tests.support.address import Address
 from tests.support.machine import until
 from tests.support.postgres import Postgres
@@ -141,6 +142,20 @@ def test_a_host_that_never_answers_holds_up_no_other(postgres, postgres_url):
         hosts = f"@127.0.0.1:{silent.getsockname()[1]},"
         with closing(Stoker(postgres_url.replace("@", hosts) + "?connect_timeout=1000")) as app:
             assert app.task(echo).enqueue().state == "enqueued"
+
+
+@pytest.mark.parametrize("column", ["current_schema", "date_part"])
+def test_a_connection_that_goes_silent_just_after_its_login_is_replaced(
+    postgres, postgres_url, column, monkeypatch
+):
+    """Each column is in the reply to one of the two queries that open a connection."""
+    monkeypatch.setattr(failover, "_PATIENCE", 1)
+    monkeypatch.setattr(failover, "LOCK_TIMEOUT", 1000)
+    with Address(postgres.port) as address:
+        address.stall_at_reply(column)
+        with closing(Stoker(address.route(postgres_url) + "?connect_timeout=1000")) as app:
+            assert app.task(echo).enqueue().state == "enqueued"
+        assert address.has_stalled
 
 
 def test_an_enqueue_whose_connection_goes_silent_is_not_sent_twice(postgres, postgres_url):

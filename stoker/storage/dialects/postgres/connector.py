@@ -102,18 +102,18 @@ class Connector:
         options: dict[str, Any] = self._url.options
         timeout = timeout_from_conninfo(options)
         deadline = time.monotonic() + timeout
-        while time.monotonic() < deadline:
+        # One server may vanish just after a login. If two logins get no reply, they are in a
+        # pooler's queue, which more attempts would only lengthen.
+        while time.monotonic() < deadline and len(race.logged_in) < 2:
             attempts = conninfo_attempts(options)
             for attempt in sorted(attempts, key=lambda each: each != self._primary):
                 race.start(partial(self._open, attempt, timeout, race))
                 if race.wait(_NEXT_HOST_AFTER):
                     return
-            race.wait(_NEXT_ROUND_AFTER - _NEXT_HOST_AFTER)
-            # More attempts would only lengthen the queue of a pooler that has let one log in.
-            while race.logged_in and race.pending and not race.wait(_NEXT_HOST_AFTER):
-                pass
-            if race.wait(0) or not race.pending:
+            if race.wait(_NEXT_ROUND_AFTER - _NEXT_HOST_AFTER) or not race.pending:
                 return
+        while race.logged_in and race.pending and not race.wait(_NEXT_HOST_AFTER):
+            pass
 
     def _open(self, attempt: dict[str, Any], timeout: float, race: "_Race") -> WatchedConnection:
         driver = WatchedConnection.connect(**attempt, autocommit=True, prepare_threshold=None)

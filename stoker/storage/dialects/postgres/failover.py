@@ -97,11 +97,15 @@ def skip_lost_ids(driver: WatchedConnection, settings: str) -> None:
     """
     # Not every host offers these functions, and not every role may change the sequences.
     refusals = psycopg.NotSupportedError, psycopg.InternalError, psycopg.ProgrammingError
-    with suppress(*refusals), driver.waiting_at_most(2 * LOCK_TIMEOUT):
-        for (after,) in driver.execute(_PROMOTED_AFTER).fetchall():
+    with suppress(*refusals):
+        # No pool watches this connection yet, and only a pooler's queue could delay this reply.
+        with driver.waiting_at_most(2 * (_PATIENCE if driver.keeps_settings else LOCK_TIMEOUT)):
+            promoted = driver.execute(_PROMOTED_AFTER).fetchall()
+        for (after,) in promoted:
             skips = "".join(
                 _SKIP_IDS.format(table=table, created=created, after=after, step=_ID_STEP)
                 for table, created in _CREATED.items()
             )
             lock = "pg_advisory_xact_lock(hashtextextended('stoker skip ids', 0))"
-            driver.execute(f"SELECT {settings}; SELECT {lock}; {skips}", prepare=False)
+            with driver.waiting_at_most(2 * LOCK_TIMEOUT):
+                driver.execute(f"SELECT {settings}; SELECT {lock}; {skips}", prepare=False)
