@@ -31,14 +31,16 @@ def _postgresql_trigger(name: str) -> list[str]:
     """It runs as its owner, since a running server's role may have no rights on new tables."""
     event, condition, values = _TRIGGERS[name]
     # Every statement prepares a trigger's WHEN anew, so the whole condition is in the function.
+    # It sets the path, which lasts until it returns, because EXECUTE would plan for each row.
     cause = "old.cause" if event == "DELETE" else "coalesce(old.cause, new.cause)"
     return [
         f"""
         CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql
         SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$ BEGIN
             IF {condition} THEN
-                EXECUTE 'INSERT INTO ' || quote_ident(TG_TABLE_SCHEMA)
-                    || '.{_CHANGES} VALUES ($1, $2, $3)' USING {values};
+                PERFORM set_config('search_path',
+                    'pg_catalog, ' || quote_ident(TG_TABLE_SCHEMA) || ', pg_temp', true);
+                INSERT INTO {_CHANGES} VALUES ({values});
             END IF;
             RETURN NULL;
         END $$
