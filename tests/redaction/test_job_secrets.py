@@ -7,6 +7,7 @@ from stoker.storage.dialects.postgres.url import parse
 from tests.support.machine import until
 
 TASKS = """
+import sys
 from pydantic import SecretStr
 
 def tell(said):
@@ -54,6 +55,30 @@ def echo(said: str = "", path: str = ""):
     job.checkpoint([said])
     tell(said)
 
+def fetch(secret):
+    logging.warning("Got %s", secret)
+    return secret
+
+@app.task(retries=0)
+def paging():
+    job = current_job()
+    first = job.step("api_token", fetch, "s3cret-first")
+    for page in range(101):
+        job.step(f"page {page}", dict, page_token=f"cursor-{page}")
+    job.checkpoint({"token": fetch("s3cret-saved")})
+    job.checkpoint(None)
+    print("Printed", first)
+    print("Complained of", first, file=sys.stderr)
+    tell(first)
+
+@app.task
+def mint(n: int):
+    return fetch(f"s3cret-{n}")
+
+@app.task
+def minting():
+    current_job().fan_out("tokens", mint, [{"n": 1}])
+
 @app.task
 def post(body: str, headers: list[tuple[str, str]]): ...
 """
@@ -92,6 +117,28 @@ def test_secrets_stay_hidden_when_handed_on_under_ordinary_names(tasks, admin):
         assert secret not in repr(list(admin.export()))
         assert list(admin.search(secret)) == []
     assert [found.id for found in admin.search("args.path:a/b.csv")] == [enqueued.id]
+
+
+def test_what_a_job_logged_stays_hidden_once_the_value_is_gone(served, tasks, admin):
+    job, giver = tasks.paging.enqueue(), tasks.sign_in.enqueue()
+    until(lambda: (job.state, giver.state) == ("failed", "succeeded"))
+    log = admin.log(job.id)
+    assert [line.message for line in log.lines] == ["Got [hidden]"] * 2 + ["Using [hidden]"]
+    assert (log.dropped, admin.job(job.id).runs[0].log_lines) == (0, 3)
+    assert "Printed [hidden]\nComplained of [hidden]" in served._processes[0].output
+    admin.pause_queue("default")
+    try:
+        admin.requeue([giver.id])
+        assert [line.message for line in admin.log(giver.id, 1).lines] == ["Got [hidden]"]
+    finally:
+        admin.resume_queue("default")
+
+
+def test_a_childs_result_is_hidden_if_its_fan_out_has_a_secret_name(tasks, admin):
+    tasks.minting.enqueue().wait(timeout=30)
+    [child] = admin.search(f"task:{tasks.mint.name}")
+    assert admin.job(child.id).result == "[hidden]"
+    assert "s3cret-1" not in repr([admin.log(child.id), *admin.export()])
 
 
 def test_search_does_not_match_a_secret_in_a_pair_or_in_json_text(tasks, admin):
