@@ -9,16 +9,14 @@ import sqlalchemy
 from sqlalchemy import Connection, column, select, table, text
 
 from stoker.errors import DatabaseNotReady
-from stoker.storage.migrations.steps import IndexBuild
-from stoker.storage.schema.queue import meta
+from stoker.storage.migrations.steps import IndexBuild, Step
+from stoker.storage.schema.queue import jobs, meta
 
 #: The newest revision. Revisions are numbered so that older code can tell that one is newer.
 HEAD = 2
 #: It holds the last revision whose steps have all been applied. Its indexes may still be missing.
 VERSION_TABLE = "stoker_alembic_version"
 
-#: The parameters of an enqueue that need the columns of the newest revision.
-_NEWEST_PARAMETERS = {"expires_in", "expires_at", "fair_key"}
 _version = table(VERSION_TABLE, column("version_num"))
 _HAS_TRIGGERS = text(
     "EXISTS (SELECT FROM pg_trigger "
@@ -45,7 +43,11 @@ def stored_revision(connection: Connection) -> int:
 
 def takes_job(connection: Connection, parameters: Collection[str]) -> bool:
     """Whether the schema is one revision behind, but has all the columns that a job needs."""
-    return _NEWEST_PARAMETERS.isdisjoint(parameters) and stored_revision(connection) == HEAD - 1
+    if stored_revision(connection) != HEAD - 1:
+        return False
+    steps = [step for step in load_revision(HEAD).STEPS if isinstance(step, Step)]
+    missing = {step.column for step in steps if step.table == jobs.name}
+    return missing.isdisjoint("expires_at" if name == "expires_in" else name for name in parameters)
 
 
 def inspect(connection: Connection, location: str, admitted_to: str | None = None) -> str | None:

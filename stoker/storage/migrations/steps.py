@@ -41,8 +41,8 @@ class Step(NamedTuple):
 
     table: str
     apply: Callable[["Operations"], object]
-    #: A table's new columns share a transaction, so that others wait for its lock only once.
-    adds_column: bool = False
+    #: The column that it adds, if any.
+    column: str | None = None
 
 
 class IndexBuild(NamedTuple):
@@ -63,7 +63,7 @@ def add_column(table: str, column: Column[Any]) -> Step:
         if column.name not in _column_names(op.get_bind(), table):
             op.add_column(table, column)
 
-    return Step(table, apply, adds_column=True)
+    return Step(table, apply, column.name)
 
 
 def create_table(name: str, *parts: Any, **options: Any) -> Step:

@@ -60,10 +60,11 @@ def _steps_after(found: int) -> Iterator[tuple[int, Step]]:
     for number in range(max(found, 1) + 1, HEAD + 1):
         record = [f"UPDATE {VERSION_TABLE} SET version_num = '{number:04}'"]
         last = execute(VERSION_TABLE, sqlite=record, postgresql=record)
+        # A table's new columns share a step, so that others wait for its lock only once.
         groups: dict[str | int, list[Step]] = {}
         for position, step in enumerate((*load_revision(number).STEPS, last)):
             if isinstance(step, Step):
-                groups.setdefault(step.table if step.adds_column else position, []).append(step)
+                groups.setdefault(step.table if step.column else position, []).append(step)
         for steps in groups.values():
             yield number, _together(steps)
 
