@@ -1,9 +1,11 @@
 """Times each feature through each interface that offers it, at a small size and ten times that."""
 
+import compileall
 from collections.abc import Callable, Iterator
 
 from benchmarks.harness.backends import DATABASES
 from benchmarks.harness.deployment import Deployment, fresh_deployment
+from benchmarks.harness.processes import ROOT
 from benchmarks.harness.report import Cell, Table
 from benchmarks.harness.runner import Runner, progress
 from benchmarks.harness.step_timer import StepTimer, Timings
@@ -39,6 +41,9 @@ _NOTE = (
 
 
 def run(runner: Runner) -> None:
+    # An installed package has bytecode. Without it, each command would compile Stoker first.
+    for folder in ("stoker", "dashboard"):
+        compileall.compile_dir(ROOT / folder, quiet=1)
     for database in runner.databases:
         rows: list[list[Cell]] = []
         for name in runner.chosen(_FEATURES):
