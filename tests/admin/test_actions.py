@@ -137,7 +137,7 @@ def test_operation_reports_progress_and_skips_what_moved_on(scene):
     scene.admin.confirm(operation.id)
     progress = []
     done = scene.admin.finish(operation.id, lambda now: progress.append(now.changed))
-    assert sorted(set(progress)) == [0, 500, 1000, 1099]
+    assert sorted(set(progress)) == [0, 1000, 1099]
     assert (done.skipped, scene.state(jobs[-1])) == (1, "succeeded")
 
 

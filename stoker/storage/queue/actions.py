@@ -26,7 +26,7 @@ from stoker.values.states import FINISHED, Action, State, UniqueUntil
 from stoker.values.steps import Kind
 
 #: How many jobs one transaction changes: enough to be quick, too few to hold up the queue.
-JOBS_PER_STEP = 500
+JOBS_PER_STEP = 1_000
 
 
 @dataclass(frozen=True, slots=True)
