@@ -128,7 +128,7 @@ CONTENDERS = [
     ),
     _AWA("{app} 4000 4 1000 30 50", "4 claimers, batch 1000", 0.25),
     _OBAN("{app} 500", "limit 500", 0.12),
-    _DBOS("{app} plain 50 0.01 10", "50 threads, polls every 10 ms", 0.03),
+    _DBOS("{app} 50 0.01 10", "50 threads, polls every 10 ms", 0.03),
     _ARDIQ("{app} 500", "concurrency 500", 0.4),
 ]
 
@@ -176,7 +176,7 @@ ACROSS_A_NETWORK = [
     _PGQUEUER("pgqueuer-large", worker="{app} 3000 4", variant="batch 3000, pools of 4", share=1),
     _AWA("{app} 4000 4 1000 30 50", "4 claimers, batch 1000, pools of 30", 0.4, halved_at=25),
     _OBAN("{app} 20", "32 queues", 0.3, env={"BENCHMARK_QUEUES": "32"}, halved_at=20),
-    _DBOS("{app} plain 200 0.01 80", "200 threads, pools of 80", 0.07, halved_at=15),
+    _DBOS("{app} 200 0.01 80", "200 threads, pools of 80", 0.07, halved_at=15),
     _DISTANT_PROCRASTINATE,
     _ARDIQ("{app} 2000", "concurrency 2000", 0.8),
     _DISTANT_DRAMATIQ,
@@ -201,7 +201,7 @@ WITH_CALLS = [
     _calling(_PGQUEUER("pgqueuer-tuned", worker="{app} 10 4 100", variant="batch 10", share=0.16)),
     _calling(_AWA("{app} 100 4 100 30 50", "4 claimers", 0.16)),
     _calling(_OBAN("{app} 5", "20 queues", 0.16, env={"BENCHMARK_QUEUES": "20"})),
-    _calling(_DBOS("{app} plain 100 0.01 50", "100 threads", 0.06), "call"),
+    _calling(_DBOS("{app} 100 0.01 50", "100 threads", 0.06), "call"),
     _calling(_DISTANT_PROCRASTINATE, share=0.08),
     _calling(_ARDIQ("{app} 100", "concurrency 100", 0.16)),
     _calling(_DISTANT_DRAMATIQ, "call", variant="2 processes, 100 threads, prefetch 1000"),

@@ -11,7 +11,12 @@ from benchmarks.libraries import job
 URL = os.environ["BENCHMARK_STORE"]
 
 
-def work(kind: str, concurrency: str, polling_interval: str, connections: str) -> None:
+@DBOS.workflow(name="job")
+def task(argument: int | str) -> object:
+    return job.run(argument)
+
+
+def work(concurrency: str, polling_interval: str, connections: str) -> None:
     DBOS(
         config={
             "name": "benchmark",
@@ -22,7 +27,6 @@ def work(kind: str, concurrency: str, polling_interval: str, connections: str) -
             "log_level": "WARNING",
         }
     )
-    DBOS.workflow(name="job")(job.run_async if kind == "async" else job.run)
     DBOS.launch()
     DBOS.register_queue(
         "jobs", worker_concurrency=int(concurrency), polling_interval_sec=float(polling_interval)
