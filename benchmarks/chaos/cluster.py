@@ -57,7 +57,9 @@ class Cluster:
         return [each for each in expected_alive if each not in frozen and "is ready" in each.output]
 
     def reserving_servers(self) -> list[int]:
-        return [server.pid for server, setup in self._started.items() if _RESERVE in setup]
+        # In a long run, two servers may get the same process id.
+        others = {server.pid for server, setup in self._started.items() if _RESERVE not in setup}
+        return [server.pid for server in self._started if server.pid not in others]
 
     def kill_worker(self) -> None:
         self._kill_one(lambda server: set(workers(server)) - _preloaders(server))
