@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -115,7 +115,7 @@ class Database(OwnTransactions):
             self.write_with_retry(work)
 
     def insert_directly(self, statement: Executable, parameters: dict[str, Any]) -> int | None:
-        if self._id is None and not self._can_skip_upgrade(parameters):
+        if self._id is None and not self.can_skip_upgrade(parameters):
             self.prepare()
         try:
             return self.dialect.insert_directly(statement, parameters)
@@ -177,6 +177,18 @@ class Database(OwnTransactions):
         self._id = database_id
         return database_id
 
+    def can_skip_upgrade(self, parameters: Collection[str] = ()) -> bool:
+        """Whether the schema is behind but takes this job, which then need not wait for it."""
+        if self._id is not None or not self._migrate:
+            return False
+        with self._translating_errors():
+            self.dialect.open(create=True)
+        self._id = self._inspect()
+        if self._id is not None:
+            return False
+        with self._transaction(fixed_plans=True) as tx:
+            return migrations.takes_job(tx.connection, parameters)
+
     def build_indexes(self) -> None:
         """Build the indexes that upgrades have left for later. Call `prepare` first."""
         if self._migrate:
@@ -199,16 +211,6 @@ class Database(OwnTransactions):
     def _inspect(self) -> str | None:
         with self._transaction(fixed_plans=True) as tx:
             return migrations.inspect(tx.connection, self.location, self._admitted_to)
-
-    def _can_skip_upgrade(self, parameters: dict[str, Any]) -> bool:
-        """On PostgreSQL an upgrade may wait for other transactions, which an enqueue should not."""
-        if self.dialect.single_writer or not self._migrate:
-            return False
-        self._id = self._inspect()
-        if self._id is not None:
-            return True
-        with self._transaction(fixed_plans=True) as tx:
-            return migrations.takes_job(tx.connection, parameters)
 
     def _write_schema(self, work: Callable[[Transaction], Result]) -> Result:
         """Do one step of an upgrade in its own transaction, and retry it on `Contention`."""

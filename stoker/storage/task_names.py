@@ -42,6 +42,8 @@ def take_before_enqueue(
     database: Database, settings: Settings, task: str, callers: Connection | None
 ) -> None:
     """Raise if another app owns the name. If a server of this app has it, this only reads."""
+    if callers is None and database.can_skip_upgrade():
+        return None
     take = partial(_take_for_producer, settings=settings, task=task)
     if callers is not None and database.dialect.single_writer:
         # The caller may hold the write lock, which our own connection would wait for.
