@@ -57,23 +57,25 @@ CREATE FUNCTION public.stoker_count_update() RETURNS trigger
 CREATE FUNCTION public.stoker_failure_delete() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
-    AS $_$ BEGIN
+    AS $$ BEGIN
             IF old.cause IS NOT NULL AND old.state IN ('failed', 'scheduled') THEN
-                EXECUTE 'INSERT INTO ' || quote_ident(TG_TABLE_SCHEMA)
-                    || '.stoker_failure_changes (job_id, run, cause) VALUES ($1, $2, $3)' USING old.id, CAST(NULL AS integer), CAST(NULL AS text);
+                PERFORM set_config('search_path',
+                    'pg_catalog, ' || quote_ident(TG_TABLE_SCHEMA) || ', pg_temp', true);
+                INSERT INTO stoker_failure_changes (job_id, run, cause) VALUES (old.id, CAST(NULL AS integer), CAST(NULL AS text));
             END IF;
             RETURN NULL;
-        END $_$;
+        END $$;
 CREATE FUNCTION public.stoker_failure_update() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
-    AS $_$ BEGIN
+    AS $$ BEGIN
             IF old.cause IS NOT NULL AND old.state IN ('failed', 'scheduled') OR new.cause IS NOT NULL AND new.state IN ('failed', 'scheduled', 'deleted') THEN
-                EXECUTE 'INSERT INTO ' || quote_ident(TG_TABLE_SCHEMA)
-                    || '.stoker_failure_changes (job_id, run, cause) VALUES ($1, $2, $3)' USING new.id, CASE WHEN old.state = 'processing' THEN new.run END, CASE WHEN old.state = 'processing' THEN new.cause END;
+                PERFORM set_config('search_path',
+                    'pg_catalog, ' || quote_ident(TG_TABLE_SCHEMA) || ', pg_temp', true);
+                INSERT INTO stoker_failure_changes (job_id, run, cause) VALUES (new.id, CASE WHEN old.state = 'processing' THEN new.run END, CASE WHEN old.state = 'processing' THEN new.cause END);
             END IF;
             RETURN NULL;
-        END $_$;
+        END $$;
 SET default_tablespace = '';
 SET default_table_access_method = heap;
 CREATE TABLE public.stoker_alembic_version (
@@ -610,21 +612,21 @@ ALTER TABLE ONLY public.stoker_servers ALTER COLUMN id SET DEFAULT nextval('publ
 ALTER TABLE ONLY public.stoker_stat_changes ALTER COLUMN id SET DEFAULT nextval('public.stoker_stat_changes_id_seq'::regclass);
 INSERT INTO public.stoker_alembic_version VALUES ('0002');
 INSERT INTO public.stoker_alert_settings VALUES ('secret_names of app shop', '["password", "passwd", "pwd", "passphrase", "passcode", "token", "secret", "key", "authorization", "authorisation", "auth", "bearer", "jwt", "credential", "cookie", "api_key", "access_key", "private_key", "secret_key", "access_token", "api_token", "auth_token", "refresh_token", "api_secret", "client_secret"]');
-INSERT INTO public.stoker_audit VALUES (1, 1798921425.527609, 'admin', 'cli', 'pause', 'schedule payday', 1, 0, 0);
-INSERT INTO public.stoker_audit VALUES (2, 1798921425.853407, 'admin', 'cli', 'signal', 'job 6: approval', 1, 0, 1);
-INSERT INTO public.stoker_audit VALUES (3, 1798921426.133471, 'admin', 'cli', 'create token', 'checkout (enqueuer)', 1, 0, 0);
-INSERT INTO public.stoker_audit VALUES (4, 1798921426.272614, 'checkout (token)', 'api', 'run', 'task shop.label, as job 11', 1, 0, 1);
-INSERT INTO public.stoker_audit VALUES (5, 1798921426.320363, 'admin', 'cli', 'add', 'schedule first saturday', 1, 0, 0);
-INSERT INTO public.stoker_audit VALUES (6, 1798921426.373543, 'admin', 'cli', 'pause', 'schedule first saturday', 1, 0, 0);
-INSERT INTO public.stoker_audit VALUES (7, 1798921426.533199, 'admin', 'cli', 'delete', 'job 15', 1, 0, 1);
-INSERT INTO public.stoker_audit VALUES (8, 1798921426.62348, 'admin', 'cli', 'pause', 'schedule monthly', 1, 0, 0);
-INSERT INTO public.stoker_audit VALUES (9, 1798921426.631953, 'admin', 'cli', 'pause', 'queue reports', 1, 0, 0);
-INSERT INTO public.stoker_audit VALUES (10, 1798921427.040281, 'admin', 'cli', 'add user', 'admin (operator)', 1, 0, 0);
+INSERT INTO public.stoker_audit VALUES (1, 1798922057.294615, 'admin', 'cli', 'pause', 'schedule payday', 1, 0, 0);
+INSERT INTO public.stoker_audit VALUES (2, 1798922057.750412, 'admin', 'cli', 'signal', 'job 6: approval', 1, 0, 1);
+INSERT INTO public.stoker_audit VALUES (3, 1798922058.057746, 'admin', 'cli', 'create token', 'checkout (enqueuer)', 1, 0, 0);
+INSERT INTO public.stoker_audit VALUES (4, 1798922058.182614, 'checkout (token)', 'api', 'run', 'task shop.label, as job 11', 1, 0, 1);
+INSERT INTO public.stoker_audit VALUES (5, 1798922058.230961, 'admin', 'cli', 'add', 'schedule first saturday', 1, 0, 0);
+INSERT INTO public.stoker_audit VALUES (6, 1798922058.283855, 'admin', 'cli', 'pause', 'schedule first saturday', 1, 0, 0);
+INSERT INTO public.stoker_audit VALUES (7, 1798922058.487507, 'admin', 'cli', 'delete', 'job 15', 1, 0, 1);
+INSERT INTO public.stoker_audit VALUES (8, 1798922058.627661, 'admin', 'cli', 'pause', 'schedule monthly', 1, 0, 0);
+INSERT INTO public.stoker_audit VALUES (9, 1798922058.646247, 'admin', 'cli', 'pause', 'queue reports', 1, 0, 0);
+INSERT INTO public.stoker_audit VALUES (10, 1798922059.395788, 'admin', 'cli', 'add user', 'admin (operator)', 1, 0, 0);
 INSERT INTO public.stoker_audit_jobs VALUES (2, false, 6, NULL);
 INSERT INTO public.stoker_audit_jobs VALUES (4, false, 11, NULL);
 INSERT INTO public.stoker_audit_jobs VALUES (7, false, 15, NULL);
-INSERT INTO public.stoker_batches VALUES (1, 'labels', 2, 1798921425.452758, NULL, 'unfinished', 3, true);
-INSERT INTO public.stoker_batches VALUES (2, 'January', 1, 1798921426.619434, NULL, 'unfinished', NULL, NULL);
+INSERT INTO public.stoker_batches VALUES (1, 'labels', 2, 1798922057.219896, NULL, 'unfinished', 3, true);
+INSERT INTO public.stoker_batches VALUES (2, 'January', 1, 1798922058.621654, NULL, 'unfinished', NULL, NULL);
 INSERT INTO public.stoker_counts VALUES (1, 'enqueued', '', '', '', 2, 0);
 INSERT INTO public.stoker_counts VALUES (0, 'awaiting', 'orders', 'shop.fulfil', '', 2, 0);
 INSERT INTO public.stoker_counts VALUES (0, 'scheduled', 'orders', 'shop.fulfil', '', 1, 0);
@@ -662,113 +664,113 @@ INSERT INTO public.stoker_declarations VALUES (3, 'schedule', 'payday');
 INSERT INTO public.stoker_dependencies VALUES (1, 10, 9, NULL, 'failed', 'failed', false);
 INSERT INTO public.stoker_dependencies VALUES (2, 19, 12, NULL, 'succeeded', 'unfinished', true);
 INSERT INTO public.stoker_dependencies VALUES (3, 19, 18, NULL, 'succeeded', 'unfinished', true);
-INSERT INTO public.stoker_depths VALUES ('default', 6, '[[1798921425.72,2],[1798921427.05,6]]');
-INSERT INTO public.stoker_depths VALUES ('orders', 1, '[[1798921427.05,1]]');
-INSERT INTO public.stoker_depths VALUES ('urgent', 1, '[[1798921427.05,1]]');
-INSERT INTO public.stoker_events VALUES (1, 1, 1798921425.3464177, 'waiting', 'processing', 'scheduled', 1, 1, 1798921413.453547, 1798921425.0260909, NULL, NULL, 'Sleeps for 33965 days, at "nap".', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.stoker_events VALUES (2, 2, 1798921425.4030464, 'waiting', 'processing', 'awaiting', 1, 1, 1798921413.461042, 1798921425.3899996, NULL, NULL, 'Waits for the signal "approval", for up to 36500 days.', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.stoker_events VALUES (3, 3, 1798921425.4701233, 'waiting', 'processing', 'awaiting', 1, 1, 1798921413.473467, 1798921425.4341412, NULL, NULL, 'Waits for the children of "labels".', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.stoker_events VALUES (4, 10, 1798921426.094625, 'released', 'awaiting', 'enqueued', 0, NULL, 1798921426.094625, NULL, NULL, NULL, 'Enqueued by on_failure of job 9.', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.stoker_events VALUES (5, 9, 1798921426.094625, 'failed', 'processing', 'failed', 1, 2, 1798921425.977541, 1798921426.07427, NULL, NULL, 'Attempt 1 failed; it will not be retried. on_failure enqueued job 10 (shop.apologise).', 'ValueError', 'boom', 'Traceback
+INSERT INTO public.stoker_depths VALUES ('default', 6, '[[1798922057.56,2],[1798922059.41,6]]');
+INSERT INTO public.stoker_depths VALUES ('orders', 1, '[[1798922059.41,1]]');
+INSERT INTO public.stoker_depths VALUES ('urgent', 1, '[[1798922059.41,1]]');
+INSERT INTO public.stoker_events VALUES (1, 1, 1798922057.0121167, 'waiting', 'processing', 'scheduled', 1, 1, 1798922032.322343, 1798922056.513044, NULL, NULL, 'Sleeps for 33965 days, at "nap".', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_events VALUES (2, 2, 1798922057.1025176, 'waiting', 'processing', 'awaiting', 1, 1, 1798922032.328674, 1798922057.082275, NULL, NULL, 'Waits for the signal "approval", for up to 36500 days.', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_events VALUES (3, 3, 1798922057.2387116, 'waiting', 'processing', 'awaiting', 1, 1, 1798922032.336623, 1798922057.1490767, NULL, NULL, 'Waits for the children of "labels".', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_events VALUES (4, 10, 1798922057.987734, 'released', 'awaiting', 'enqueued', 0, NULL, 1798922057.987734, NULL, NULL, NULL, 'Enqueued by on_failure of job 9.', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_events VALUES (5, 9, 1798922057.987734, 'failed', 'processing', 'failed', 1, 2, 1798922057.887385, 1798922057.965879, NULL, NULL, 'Attempt 1 failed; it will not be retried. on_failure enqueued job 10 (shop.apologise).', 'ValueError', 'boom', 'Traceback
 ValueError: boom
 ', NULL, NULL);
-INSERT INTO public.stoker_events VALUES (6, 13, 1798921426.489982, 'failed', 'processing', 'failed', 1, 2, 1798921426.467222, 1798921426.473448, NULL, NULL, 'Attempt 1 failed; it will not be retried.', 'ValueError', 'boom', 'Traceback
+INSERT INTO public.stoker_events VALUES (6, 13, 1798922058.436187, 'failed', 'processing', 'failed', 1, 2, 1798922058.414355, 1798922058.417557, NULL, NULL, 'Attempt 1 failed; it will not be retried.', 'ValueError', 'boom', 'Traceback
 ValueError: boom
 ', NULL, NULL);
-INSERT INTO public.stoker_events VALUES (7, 14, 1798921426.521367, 'failed', 'processing', 'scheduled', 1, 2, 1798921426.505581, 1798921426.506643, NULL, NULL, 'Attempt 1 failed; retrying in 1 s.', 'ValueError', 'boom', 'Traceback
+INSERT INTO public.stoker_events VALUES (7, 14, 1798922058.464572, 'failed', 'processing', 'scheduled', 1, 2, 1798922058.449551, 1798922058.451068, NULL, NULL, 'Attempt 1 failed; retrying in 1 s.', 'ValueError', 'boom', 'Traceback
 ValueError: boom
 ', NULL, NULL);
-INSERT INTO public.stoker_events VALUES (8, 15, 1798921426.533199, 'deleted', 'enqueued', 'deleted', 0, NULL, 1798921426.530977, NULL, NULL, 'admin', 'Deleted by admin.', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.stoker_first_failures VALUES ('278f52ffa3c3b1ca', 1798921426.094625, 'v2', NULL);
-INSERT INTO public.stoker_first_failures VALUES ('5b629c1898d21f36', 1798921426.094625, 'v2', 1806697427.105374);
-INSERT INTO public.stoker_first_failures VALUES ('dd90806d9bf5047b', 1798921426.489982, 'v2', NULL);
-INSERT INTO public.stoker_first_failures VALUES ('2445df5216bfcd34', 1798921426.489982, 'v2', 1806697427.105374);
-INSERT INTO public.stoker_jobs VALUES (1, 1798921413.453547, 4733510400, 4733510400, NULL, NULL, NULL, 0, 1, 0, 0, 3, 0, false, false, false, false, 'scheduled', 'orders', 'shop.fulfil', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"waits":"sleep"}', NULL, NULL, 'sleep:nap', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.stoker_jobs VALUES (2, 1798921413.461042, 1798921425.4030464, 1798921425.4030464, NULL, NULL, NULL, 0, 1, 0, 0, 3, 0, false, false, false, false, 'awaiting', 'orders', 'shop.fulfil', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"waits":"signal"}', NULL, NULL, 'signal:approval', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.stoker_jobs VALUES (4, 1798921425.453546, 1798921425.453546, 1798921425.453546, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'default', 'shop.label', NULL, NULL, NULL, NULL, 1, NULL, NULL, NULL, NULL, '{"parent": 3}', NULL, NULL, NULL, NULL, '{"tenant":"a"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '0000 a', NULL);
-INSERT INTO public.stoker_jobs VALUES (5, 1798921425.453546, 1798921425.453546, 1798921425.453546, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'default', 'shop.label', NULL, NULL, NULL, NULL, 1, NULL, NULL, NULL, NULL, '{"parent": 3}', NULL, NULL, NULL, NULL, '{"tenant":"b"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '0000 b', NULL);
-INSERT INTO public.stoker_jobs VALUES (3, 1798921413.473467, 1798921425.4701233, 1798921425.4701233, NULL, NULL, NULL, 0, 1, 0, 0, 3, 0, false, false, false, false, 'awaiting', 'orders', 'shop.fulfil', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"waits":"fan_out"}', NULL, NULL, 'fan_out:labels', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.stoker_jobs VALUES (6, 1798921425.846492, 1798921425.846492, 1798921425.846492, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'orders', 'shop.fulfil', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"waits":"signal"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.stoker_jobs VALUES (7, 1798921425.917587, 1798921425.917587, 1798921425.917587, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'default', 'shop.label', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"meta": {"plan": "gold"}}', NULL, NULL, NULL, NULL, '{"tenant":"expiring"}', NULL, NULL, NULL, 4733510400, NULL, NULL, NULL, '4b59 expiring', NULL);
-INSERT INTO public.stoker_jobs VALUES (8, 1798921425.947123, 1798925025.958351, 1798925025.958351, NULL, NULL, NULL, 0, 0, 0, 0, 0, 1, true, false, false, false, 'scheduled', 'default', 'shop.label', NULL, 'key', 'started', NULL, NULL, NULL, NULL, NULL, NULL, '{"debounce_max": 36000.0}', NULL, NULL, NULL, NULL, '{"tenant":"last call"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'b97e last call', NULL);
-INSERT INTO public.stoker_jobs VALUES (10, 1798921426.102466, 1798921426.102466, 1798921426.102466, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'default', 'shop.apologise', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"job_id":9}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.stoker_jobs VALUES (9, 1798921425.977541, 1798921425.977541, 1798921426.094625, 1798921426.07427, 1798921426.094625, 2, 0, 1, 1, 0, 3, 0, false, false, false, false, 'failed', 'default', 'shop.label', NULL, NULL, NULL, NULL, NULL, NULL, 'ValueError at shop.py:7 in send', NULL, NULL, NULL, 'ValueError', 'boom', 'Traceback
+INSERT INTO public.stoker_events VALUES (8, 15, 1798922058.487507, 'deleted', 'enqueued', 'deleted', 0, NULL, 1798922058.48404, NULL, NULL, 'admin', 'Deleted by admin.', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_first_failures VALUES ('278f52ffa3c3b1ca', 1798922057.987734, 'v2', NULL);
+INSERT INTO public.stoker_first_failures VALUES ('5b629c1898d21f36', 1798922057.987734, 'v2', 1806698059.951121);
+INSERT INTO public.stoker_first_failures VALUES ('dd90806d9bf5047b', 1798922058.436187, 'v2', NULL);
+INSERT INTO public.stoker_first_failures VALUES ('2445df5216bfcd34', 1798922058.436187, 'v2', 1806698059.951121);
+INSERT INTO public.stoker_jobs VALUES (1, 1798922032.322343, 4733510400, 4733510400, NULL, NULL, NULL, 0, 1, 0, 0, 3, 0, false, false, false, false, 'scheduled', 'orders', 'shop.fulfil', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"waits":"sleep"}', NULL, NULL, 'sleep:nap', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_jobs VALUES (2, 1798922032.328674, 1798922057.1025176, 1798922057.1025176, NULL, NULL, NULL, 0, 1, 0, 0, 3, 0, false, false, false, false, 'awaiting', 'orders', 'shop.fulfil', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"waits":"signal"}', NULL, NULL, 'signal:approval', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_jobs VALUES (4, 1798922057.220599, 1798922057.220599, 1798922057.220599, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'default', 'shop.label', NULL, NULL, NULL, NULL, 1, NULL, NULL, NULL, NULL, '{"parent": 3}', NULL, NULL, NULL, NULL, '{"tenant":"a"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '0000 a', NULL);
+INSERT INTO public.stoker_jobs VALUES (5, 1798922057.220599, 1798922057.220599, 1798922057.220599, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'default', 'shop.label', NULL, NULL, NULL, NULL, 1, NULL, NULL, NULL, NULL, '{"parent": 3}', NULL, NULL, NULL, NULL, '{"tenant":"b"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '0000 b', NULL);
+INSERT INTO public.stoker_jobs VALUES (3, 1798922032.336623, 1798922057.2387116, 1798922057.2387116, NULL, NULL, NULL, 0, 1, 0, 0, 3, 0, false, false, false, false, 'awaiting', 'orders', 'shop.fulfil', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"waits":"fan_out"}', NULL, NULL, 'fan_out:labels', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_jobs VALUES (6, 1798922057.745061, 1798922057.745061, 1798922057.745061, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'orders', 'shop.fulfil', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"waits":"signal"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_jobs VALUES (7, 1798922057.827651, 1798922057.827651, 1798922057.827651, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'default', 'shop.label', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"meta": {"plan": "gold"}}', NULL, NULL, NULL, NULL, '{"tenant":"expiring"}', NULL, NULL, NULL, 4733510400, NULL, NULL, NULL, '4b59 expiring', NULL);
+INSERT INTO public.stoker_jobs VALUES (8, 1798922057.867627, 1798925657.873853, 1798925657.873853, NULL, NULL, NULL, 0, 0, 0, 0, 0, 1, true, false, false, false, 'scheduled', 'default', 'shop.label', NULL, 'key', 'started', NULL, NULL, NULL, NULL, NULL, NULL, '{"debounce_max": 36000.0}', NULL, NULL, NULL, NULL, '{"tenant":"last call"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'b97e last call', NULL);
+INSERT INTO public.stoker_jobs VALUES (10, 1798922058.007603, 1798922058.007603, 1798922058.007603, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'default', 'shop.apologise', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"job_id":9}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_jobs VALUES (9, 1798922057.887385, 1798922057.887385, 1798922057.987734, 1798922057.965879, 1798922057.987734, 2, 0, 1, 1, 0, 3, 0, false, false, false, false, 'failed', 'default', 'shop.label', NULL, NULL, NULL, NULL, NULL, NULL, 'ValueError at shop.py:7 in send', NULL, NULL, NULL, 'ValueError', 'boom', 'Traceback
 ValueError: boom
 ', NULL, '{"tenant":"failed"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'a445 failed', NULL);
-INSERT INTO public.stoker_jobs VALUES (11, 1798921426.272956, 1798921426.272956, 1798921426.272956, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'default', 'shop.label', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"tenant":"http"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '4a5d http', NULL);
-INSERT INTO public.stoker_jobs VALUES (12, 1798921426.432883, 1798921426.432883, 1798921426.451615, 1798921426.433944, 1798921426.451615, 3, 0, 1, 0, 0, 3, 0, false, false, false, false, 'succeeded', 'default', 'shop.bill', NULL, NULL, NULL, '1', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":1,"month":"2027-01-01"}', '"paid"', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
-INSERT INTO public.stoker_jobs VALUES (13, 1798921426.467222, 1798921426.467222, 1798921426.489982, 1798921426.473448, 1798921426.489982, 2, 0, 1, 1, 0, 3, 0, false, false, false, false, 'failed', 'default', 'shop.bill', NULL, NULL, NULL, '2', NULL, NULL, 'ValueError at shop.py:7 in send', NULL, NULL, NULL, 'ValueError', 'boom', 'Traceback
+INSERT INTO public.stoker_jobs VALUES (11, 1798922058.182979, 1798922058.182979, 1798922058.182979, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'default', 'shop.label', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"tenant":"http"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '4a5d http', NULL);
+INSERT INTO public.stoker_jobs VALUES (12, 1798922058.366582, 1798922058.366582, 1798922058.39235, 1798922058.371546, 1798922058.39235, 3, 0, 1, 0, 0, 3, 0, false, false, false, false, 'succeeded', 'default', 'shop.bill', NULL, NULL, NULL, '1', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":1,"month":"2027-01-01"}', '"paid"', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
+INSERT INTO public.stoker_jobs VALUES (13, 1798922058.414355, 1798922058.414355, 1798922058.436187, 1798922058.417557, 1798922058.436187, 2, 0, 1, 1, 0, 3, 0, false, false, false, false, 'failed', 'default', 'shop.bill', NULL, NULL, NULL, '2', NULL, NULL, 'ValueError at shop.py:7 in send', NULL, NULL, NULL, 'ValueError', 'boom', 'Traceback
 ValueError: boom
 ', NULL, '{"customer_id":2,"month":"2027-01-01"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
-INSERT INTO public.stoker_jobs VALUES (14, 1798921426.505581, 1798921427.521367, 1798921427.521367, NULL, NULL, NULL, 0, 1, 1, 0, 3, 0, false, false, false, false, 'scheduled', 'default', 'shop.bill', NULL, NULL, NULL, '3', NULL, NULL, 'ValueError at shop.py:7 in send', NULL, NULL, NULL, 'ValueError', 'boom', 'Traceback
+INSERT INTO public.stoker_jobs VALUES (14, 1798922058.449551, 1798922059.464572, 1798922059.464572, NULL, NULL, NULL, 0, 1, 1, 0, 3, 0, false, false, false, false, 'scheduled', 'default', 'shop.bill', NULL, NULL, NULL, '3', NULL, NULL, 'ValueError at shop.py:7 in send', NULL, NULL, NULL, 'ValueError', 'boom', 'Traceback
 ValueError: boom
 ', NULL, '{"customer_id":3,"month":"2027-01-01"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
-INSERT INTO public.stoker_jobs VALUES (15, 1798921426.530977, 1798921426.530977, 1798921426.533199, NULL, 1798921426.533199, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'deleted', 'default', 'shop.bill', NULL, NULL, NULL, '4', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":4,"month":"2027-01-01"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
-INSERT INTO public.stoker_jobs VALUES (16, 1798921426.552798, 4733510400, 4733510400, NULL, NULL, NULL, 0, 0, 0, 0, 0, 1, true, false, false, false, 'scheduled', 'default', 'shop.bill', NULL, 'five', 'started', '5', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":5,"month":"2027-01-01"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
-INSERT INTO public.stoker_jobs VALUES (17, 1798921426.558442, 1798921426.558442, 1798921426.559208, 1798921426.559208, NULL, 3, 0, 1, 0, 0, 3, 0, false, false, false, false, 'processing', 'default', 'shop.bill', NULL, NULL, NULL, '6', NULL, NULL, NULL, 1, 2, NULL, NULL, NULL, NULL, NULL, '{"customer_id":6,"month":"2027-01-01"}', NULL, '50', NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
-INSERT INTO public.stoker_jobs VALUES (18, 1798921426.580597, 1798921426.580597, 1798921426.580597, NULL, NULL, NULL, -5, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'urgent', 'shop.bill', NULL, NULL, NULL, '7', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":7,"month":"2027-01-01","pin":{"$secret":"4711-x"}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
-INSERT INTO public.stoker_jobs VALUES (19, 1798921426.591953, 1798921426.591953, 1798921426.591953, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'awaiting', 'default', 'shop.bill', NULL, NULL, NULL, '8', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":8,"month":"2027-01-01"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
-INSERT INTO public.stoker_jobs VALUES (20, 1798921426.6199, 1798921426.6199, 1798921426.6199, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'default', 'shop.bill', NULL, NULL, NULL, '9', 2, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"$detailed":[{"customer_id":9,"month":"2027-01-01","at":"2120-01-01T09:00:00+09:00"},{"inside":{"at":"Asia/Tokyo"}}]}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
-INSERT INTO public.stoker_logs VALUES (17, 1, 1, 1798921426.564077, 'INFO', 'shop', 'Halfway é');
-INSERT INTO public.stoker_meta VALUES ('b05e08ee-4101-4e97-a04f-731aa6c164e2', 1);
-INSERT INTO public.stoker_part_jobs VALUES (9, 1798921426.094625, '714373e758df9e61', 'failed');
-INSERT INTO public.stoker_part_jobs VALUES (13, 1798921426.489982, '1f1689c440f8565f', 'failed');
-INSERT INTO public.stoker_part_jobs VALUES (14, 1798921427.521367, '1f1689c440f8565f', 'scheduled');
-INSERT INTO public.stoker_parts VALUES ('714373e758df9e61', 'failed', 'shop.label', 'ValueError at shop.py:7 in send', 1);
-INSERT INTO public.stoker_parts VALUES ('1f1689c440f8565f', 'failed', 'shop.bill', 'ValueError at shop.py:7 in send', 1);
-INSERT INTO public.stoker_parts VALUES ('1f1689c440f8565f', 'scheduled', 'shop.bill', 'ValueError at shop.py:7 in send', 1);
-INSERT INTO public.stoker_pauses VALUES ('task', 'shop.label', 1798921419.217093, 'Stoker 0.2 (its jobs use features that 0.1.0 lacks)', 1798921419.217093);
-INSERT INTO public.stoker_pauses VALUES ('task', 'shop.fulfil', 1798921425.298166, 'Stoker 0.2 (its jobs use features that 0.1.0 lacks)', 1798921425.298166);
-INSERT INTO public.stoker_pauses VALUES ('queue', 'reports', 1798921426.631953, 'admin', NULL);
-INSERT INTO public.stoker_schedules VALUES (2, 'shop', 'payday', true, 'shop.label', 'default', 0, NULL, 'UTC', 3153600000, 'skip', 'once', NULL, true, 1e+15, 1798921419.124289, 0, NULL, NULL, NULL, NULL, '{"tenant":"payroll"}', '["0 9 15W * *", null]', 'fbac payroll');
-INSERT INTO public.stoker_schedules VALUES (3, 'shop', 'first saturday', false, 'shop.label', 'default', 0, '0 22 1-7 * SAT', 'UTC', NULL, 'skip', 'once', NULL, true, 1e+15, 1798921426.320363, 0, NULL, NULL, NULL, NULL, '{"tenant":"weekend"}', '["0 22 1-7 * SAT", "both"]', '94aa weekend');
-INSERT INTO public.stoker_schedules VALUES (1, 'shop', 'monthly', true, 'shop.bill', 'default', 0, '0 0 1 * *', 'Europe/Berlin', NULL, 'skip', 'once', NULL, true, NULL, 1798921419.124289, 0, NULL, NULL, '0', NULL, '{"customer_id":0,"month":"2027-01-01"}', NULL, NULL);
-INSERT INTO public.stoker_servers VALUES (1, 'vm:10427', 'shop', '["orders"]', 10, 100, 0, 0, 6, 12, 1798921419.124289, 1798921425.61845, 1798921419.124289, 'stop', 1798921425.732665, false, '[]', 2, 'v2', 10, NULL, '[50, {}, false, true, 2.7554115500024636, false]', NULL);
-INSERT INTO public.stoker_servers VALUES (2, 'web-1:17', 'shop', NULL, 10, 100, 0, 0, 600, 1200, 1798921425.982244, 1798921425.982244, 1798921425.982244, NULL, NULL, false, NULL, 2, 'v2', 10, NULL, '[50, {}, false, true, 0.0, false]', NULL);
-INSERT INTO public.stoker_servers VALUES (3, 'web-1:17', 'shop', NULL, 10, 100, 0, 0, 6, 12, 1798921426.390213, 1798921426.390213, 1798921426.390213, NULL, NULL, false, NULL, 2, 'v2', 10, NULL, '[50, {}, false, true, 0.0, false]', NULL);
+INSERT INTO public.stoker_jobs VALUES (15, 1798922058.48404, 1798922058.48404, 1798922058.487507, NULL, 1798922058.487507, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'deleted', 'default', 'shop.bill', NULL, NULL, NULL, '4', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":4,"month":"2027-01-01"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
+INSERT INTO public.stoker_jobs VALUES (16, 1798922058.519998, 4733510400, 4733510400, NULL, NULL, NULL, 0, 0, 0, 0, 0, 1, true, false, false, false, 'scheduled', 'default', 'shop.bill', NULL, 'five', 'started', '5', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":5,"month":"2027-01-01"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
+INSERT INTO public.stoker_jobs VALUES (17, 1798922058.531659, 1798922058.531659, 1798922058.532766, 1798922058.532766, NULL, 3, 0, 1, 0, 0, 3, 0, false, false, false, false, 'processing', 'default', 'shop.bill', NULL, NULL, NULL, '6', NULL, NULL, NULL, 1, 2, NULL, NULL, NULL, NULL, NULL, '{"customer_id":6,"month":"2027-01-01"}', NULL, '50', NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
+INSERT INTO public.stoker_jobs VALUES (18, 1798922058.56537, 1798922058.56537, 1798922058.56537, NULL, NULL, NULL, -5, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'urgent', 'shop.bill', NULL, NULL, NULL, '7', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":7,"month":"2027-01-01","pin":{"$secret":"4711-x"}}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
+INSERT INTO public.stoker_jobs VALUES (19, 1798922058.579866, 1798922058.579866, 1798922058.579866, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'awaiting', 'default', 'shop.bill', NULL, NULL, NULL, '8', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"customer_id":8,"month":"2027-01-01"}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
+INSERT INTO public.stoker_jobs VALUES (20, 1798922058.622135, 1798922058.622135, 1798922058.622135, NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, false, false, false, false, 'enqueued', 'default', 'shop.bill', NULL, NULL, NULL, '9', 2, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"$detailed":[{"customer_id":9,"month":"2027-01-01","at":"2120-01-01T09:00:00+09:00"},{"inside":{"at":"Asia/Tokyo"}}]}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1015411108);
+INSERT INTO public.stoker_logs VALUES (17, 1, 1, 1798922058.544273, 'INFO', 'shop', 'Halfway é');
+INSERT INTO public.stoker_meta VALUES ('01d1f770-252a-41ec-9426-c7bb4277790e', 1);
+INSERT INTO public.stoker_part_jobs VALUES (9, 1798922057.987734, '681d07f0525c4184', 'failed');
+INSERT INTO public.stoker_part_jobs VALUES (13, 1798922058.436187, '1c8c18ecef2c2c2d', 'failed');
+INSERT INTO public.stoker_part_jobs VALUES (14, 1798922059.464572, '1c8c18ecef2c2c2d', 'scheduled');
+INSERT INTO public.stoker_parts VALUES ('681d07f0525c4184', 'failed', 'shop.label', 'ValueError at shop.py:7 in send', 1);
+INSERT INTO public.stoker_parts VALUES ('1c8c18ecef2c2c2d', 'failed', 'shop.bill', 'ValueError at shop.py:7 in send', 1);
+INSERT INTO public.stoker_parts VALUES ('1c8c18ecef2c2c2d', 'scheduled', 'shop.bill', 'ValueError at shop.py:7 in send', 1);
+INSERT INTO public.stoker_pauses VALUES ('task', 'shop.label', 1798922046.451909, 'Stoker 0.2 (its jobs use features that 0.1.0 lacks)', 1798922046.451909);
+INSERT INTO public.stoker_pauses VALUES ('task', 'shop.fulfil', 1798922056.952791, 'Stoker 0.2 (its jobs use features that 0.1.0 lacks)', 1798922056.952791);
+INSERT INTO public.stoker_pauses VALUES ('queue', 'reports', 1798922058.646247, 'admin', NULL);
+INSERT INTO public.stoker_schedules VALUES (2, 'shop', 'payday', true, 'shop.label', 'default', 0, NULL, 'UTC', 3153600000, 'skip', 'once', NULL, true, 1e+15, 1798922046.203068, 0, NULL, NULL, NULL, NULL, '{"tenant":"payroll"}', '["0 9 15W * *", null]', 'fbac payroll');
+INSERT INTO public.stoker_schedules VALUES (3, 'shop', 'first saturday', false, 'shop.label', 'default', 0, '0 22 1-7 * SAT', 'UTC', NULL, 'skip', 'once', NULL, true, 1e+15, 1798922058.230961, 0, NULL, NULL, NULL, NULL, '{"tenant":"weekend"}', '["0 22 1-7 * SAT", "both"]', '94aa weekend');
+INSERT INTO public.stoker_schedules VALUES (1, 'shop', 'monthly', true, 'shop.bill', 'default', 0, '0 0 1 * *', 'Europe/Berlin', NULL, 'skip', 'once', NULL, true, NULL, 1798922046.203068, 0, NULL, NULL, '0', NULL, '{"customer_id":0,"month":"2027-01-01"}', NULL, NULL);
+INSERT INTO public.stoker_servers VALUES (1, 'vm:6594', 'shop', '["orders"]', 10, 100, 0, 0, 6, 12, 1798922046.203068, 1798922057.389544, 1798922046.203068, 'stop', 1798922057.578695, false, '[]', 2, 'v2', 10, NULL, '[50, {}, false, true, 7.490585430001374, false]', NULL);
+INSERT INTO public.stoker_servers VALUES (2, 'web-1:17', 'shop', NULL, 10, 100, 0, 0, 600, 1200, 1798922057.892058, 1798922057.892058, 1798922057.892058, NULL, NULL, false, NULL, 2, 'v2', 10, NULL, '[50, {}, false, true, 0.0, false]', NULL);
+INSERT INTO public.stoker_servers VALUES (3, 'web-1:17', 'shop', NULL, 10, 100, 0, 0, 6, 12, 1798922058.299546, 1798922058.299546, 1798922058.299546, NULL, NULL, false, NULL, 2, 'v2', 10, NULL, '[50, {}, false, true, 0.0, false]', NULL);
 INSERT INTO public.stoker_shared_limits VALUES ('printer', 2, '{"limit":{"name":"printer","concurrency":2,"rate":{"count":100,"period":1.0,"text":"100/s"}},"tasks":["shop.label"]}');
 INSERT INTO public.stoker_shared_limits VALUES ('printer', 3, '{"limit":{"name":"printer","concurrency":2,"rate":{"count":100,"period":1.0,"text":"100/s"}},"tasks":["shop.label"]}');
-INSERT INTO public.stoker_stats VALUES (10, 1798921420, 'default', 'shop.label', 5, 0, 1, 0, 0.09672904014587402, '[]', '[[102,1]]');
-INSERT INTO public.stoker_stats VALUES (60, 1798921380, 'default', 'shop.label', 5, 0, 1, 0, 0.09672904014587402, '[]', '[[102,1]]');
-INSERT INTO public.stoker_stats VALUES (900, 1798920900, 'default', 'shop.label', 5, 0, 1, 0, 0.09672904014587402, '[]', '[[102,1]]');
-INSERT INTO public.stoker_stats VALUES (3600, 1798920000, 'default', 'shop.label', 5, 0, 1, 0, 0.09672904014587402, '[]', '[[102,1]]');
-INSERT INTO public.stoker_stats VALUES (0, 0, 'default', 'shop.label', 5, 0, 1, 0, 0.09672904014587402, '[]', '[[102,1]]');
-INSERT INTO public.stoker_stats VALUES (10, 1798921420, 'default', 'shop.bill', 6, 2, 4, 1.0176711082458496, 1.5083491802215576, '[[82,1],[128,1]]', '[[49,2],[70,1],[120,3]]');
-INSERT INTO public.stoker_stats VALUES (60, 1798921380, 'default', 'shop.bill', 6, 2, 4, 1.0176711082458496, 1.5083491802215576, '[[82,1],[128,1]]', '[[49,2],[70,1],[120,3]]');
-INSERT INTO public.stoker_stats VALUES (900, 1798920900, 'default', 'shop.bill', 6, 2, 4, 1.0176711082458496, 1.5083491802215576, '[[82,1],[128,1]]', '[[49,2],[70,1],[120,3]]');
-INSERT INTO public.stoker_stats VALUES (3600, 1798920000, 'default', 'shop.bill', 6, 2, 4, 1.0176711082458496, 1.5083491802215576, '[[82,1],[128,1]]', '[[49,2],[70,1],[120,3]]');
-INSERT INTO public.stoker_stats VALUES (0, 0, 'default', 'shop.bill', 6, 2, 4, 1.0176711082458496, 1.5083491802215576, '[[82,1],[128,1]]', '[[49,2],[70,1],[120,3]]');
-INSERT INTO public.stoker_stats VALUES (10, 1798921420, 'default', 'shop.apologise', 1, 0, 0, 0, 0, '[]', '[]');
-INSERT INTO public.stoker_stats VALUES (60, 1798921380, 'default', 'shop.apologise', 1, 0, 0, 0, 0, '[]', '[]');
-INSERT INTO public.stoker_stats VALUES (900, 1798920900, 'default', 'shop.apologise', 1, 0, 0, 0, 0, '[]', '[]');
+INSERT INTO public.stoker_stats VALUES (10, 1798922050, 'default', 'shop.label', 5, 0, 1, 0, 0.07849407196044922, '[]', '[[99,1]]');
+INSERT INTO public.stoker_stats VALUES (60, 1798922040, 'default', 'shop.label', 5, 0, 1, 0, 0.07849407196044922, '[]', '[[99,1]]');
+INSERT INTO public.stoker_stats VALUES (900, 1798921800, 'default', 'shop.label', 5, 0, 1, 0, 0.07849407196044922, '[]', '[[99,1]]');
+INSERT INTO public.stoker_stats VALUES (3600, 1798920000, 'default', 'shop.label', 5, 0, 1, 0, 0.07849407196044922, '[]', '[[99,1]]');
+INSERT INTO public.stoker_stats VALUES (0, 0, 'default', 'shop.label', 5, 0, 1, 0, 0.07849407196044922, '[]', '[[99,1]]');
+INSERT INTO public.stoker_stats VALUES (10, 1798922050, 'default', 'shop.bill', 6, 2, 4, 1.0208039283752441, 1.5096828937530518, '[[84,1],[128,1]]', '[[54,1],[62,1],[67,1],[120,3]]');
+INSERT INTO public.stoker_stats VALUES (60, 1798922040, 'default', 'shop.bill', 6, 2, 4, 1.0208039283752441, 1.5096828937530518, '[[84,1],[128,1]]', '[[54,1],[62,1],[67,1],[120,3]]');
+INSERT INTO public.stoker_stats VALUES (900, 1798921800, 'default', 'shop.bill', 6, 2, 4, 1.0208039283752441, 1.5096828937530518, '[[84,1],[128,1]]', '[[54,1],[62,1],[67,1],[120,3]]');
+INSERT INTO public.stoker_stats VALUES (3600, 1798920000, 'default', 'shop.bill', 6, 2, 4, 1.0208039283752441, 1.5096828937530518, '[[84,1],[128,1]]', '[[54,1],[62,1],[67,1],[120,3]]');
+INSERT INTO public.stoker_stats VALUES (0, 0, 'default', 'shop.bill', 6, 2, 4, 1.0208039283752441, 1.5096828937530518, '[[84,1],[128,1]]', '[[54,1],[62,1],[67,1],[120,3]]');
+INSERT INTO public.stoker_stats VALUES (10, 1798922050, 'default', 'shop.apologise', 1, 0, 0, 0, 0, '[]', '[]');
+INSERT INTO public.stoker_stats VALUES (60, 1798922040, 'default', 'shop.apologise', 1, 0, 0, 0, 0, '[]', '[]');
+INSERT INTO public.stoker_stats VALUES (900, 1798921800, 'default', 'shop.apologise', 1, 0, 0, 0, 0, '[]', '[]');
 INSERT INTO public.stoker_stats VALUES (3600, 1798920000, 'default', 'shop.apologise', 1, 0, 0, 0, 0, '[]', '[]');
 INSERT INTO public.stoker_stats VALUES (0, 0, 'default', 'shop.apologise', 1, 0, 0, 0, 0, '[]', '[]');
-INSERT INTO public.stoker_stats VALUES (10, 1798921420, 'orders', 'shop.fulfil', 4, 0, 0, 0, 0, '[]', '[]');
-INSERT INTO public.stoker_stats VALUES (60, 1798921380, 'orders', 'shop.fulfil', 4, 0, 0, 0, 0, '[]', '[]');
-INSERT INTO public.stoker_stats VALUES (900, 1798920900, 'orders', 'shop.fulfil', 4, 0, 0, 0, 0, '[]', '[]');
+INSERT INTO public.stoker_stats VALUES (10, 1798922050, 'orders', 'shop.fulfil', 4, 0, 0, 0, 0, '[]', '[]');
+INSERT INTO public.stoker_stats VALUES (60, 1798922040, 'orders', 'shop.fulfil', 4, 0, 0, 0, 0, '[]', '[]');
+INSERT INTO public.stoker_stats VALUES (900, 1798921800, 'orders', 'shop.fulfil', 4, 0, 0, 0, 0, '[]', '[]');
 INSERT INTO public.stoker_stats VALUES (3600, 1798920000, 'orders', 'shop.fulfil', 4, 0, 0, 0, 0, '[]', '[]');
 INSERT INTO public.stoker_stats VALUES (0, 0, 'orders', 'shop.fulfil', 4, 0, 0, 0, 0, '[]', '[]');
-INSERT INTO public.stoker_stats VALUES (10, 1798921420, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
-INSERT INTO public.stoker_stats VALUES (60, 1798921380, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
-INSERT INTO public.stoker_stats VALUES (900, 1798920900, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
+INSERT INTO public.stoker_stats VALUES (10, 1798922050, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
+INSERT INTO public.stoker_stats VALUES (60, 1798922040, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
+INSERT INTO public.stoker_stats VALUES (900, 1798921800, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
 INSERT INTO public.stoker_stats VALUES (3600, 1798920000, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
 INSERT INTO public.stoker_stats VALUES (0, 0, 'urgent', 'shop.bill', 1, 0, 0, 0, 0, '[]', '[]');
-INSERT INTO public.stoker_steps VALUES (1, 'step:pay', 'pay', 'done', 1, 1, 1798921425.3334835, 1798921425.33389, NULL, NULL, NULL, '"2027-01-02"');
-INSERT INTO public.stoker_steps VALUES (2, 'step:pay', 'pay', 'done', 1, 1, 1798921425.3975449, 1798921425.397618, NULL, NULL, NULL, '"2027-01-02"');
-INSERT INTO public.stoker_steps VALUES (1, 'sleep:nap', 'nap', 'done', 2, 1, 1798921425.3464177, NULL, 4733510400, NULL, NULL, NULL);
-INSERT INTO public.stoker_steps VALUES (3, 'step:pay', 'pay', 'done', 1, 1, 1798921425.43415, 1798921425.434229, NULL, NULL, NULL, '"2027-01-02"');
-INSERT INTO public.stoker_steps VALUES (2, 'signal:approval', 'approval', 'waiting', 2, 1, 1798921425.4030464, NULL, 4952521425.403047, NULL, NULL, NULL);
-INSERT INTO public.stoker_steps VALUES (3, 'fan_out:labels', 'labels', 'waiting', 2, 1, 1798921425.43737, NULL, NULL, 1, NULL, NULL);
-INSERT INTO public.stoker_steps VALUES (6, 'signal:approval', 'approval', 'early', NULL, 0, 1798921425.853407, 1798921425.853407, NULL, NULL, 'admin', '"early"');
-INSERT INTO public.stoker_tasks VALUES ('shop.bill', 'shop', 1798921426.390213, '{"name":"shop.bill","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":1,"rate":null,"limit_key":"{customer_id}","threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}', '{"required": ["customer_id", "month"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"format": "date", "title": "Month", "type": "string", "x-pydantic": {"type": "date"}}, "pin": {"anyOf": [{"format": "password", "type": "string", "writeOnly": true}, {"type": "null"}], "title": "Pin"}, "at": {"anyOf": [{"format": "date-time", "type": "string", "x-pydantic": {"microseconds_precision": "truncate", "type": "datetime"}}, {"type": "null"}], "title": "At", "default": null}}, "title": "Arguments", "type": "object"}', '{}', '[[82,1],[128,1]]', NULL, NULL, NULL);
-INSERT INTO public.stoker_tasks VALUES ('shop.apologise', 'shop', 1798921426.390213, '{"name":"shop.apologise","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}', '{"required": ["job_id"], "additionalProperties": false, "properties": {"job_id": {"title": "Job Id", "type": "integer"}}, "title": "Arguments", "type": "object"}', '{}', NULL, NULL, NULL, NULL);
-INSERT INTO public.stoker_tasks VALUES ('shop.label', 'shop', 1798921426.390213, '{"name":"shop.label","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":"{tenant}","on_failure":"shop.apologise","retention":3153600000.0,"failed_retention":null,"limits":[{"name":"printer","concurrency":2,"rate":{"count":100,"period":1.0,"text":"100/s"}}]}', '{"required": ["tenant"], "additionalProperties": false, "properties": {"tenant": {"title": "Tenant", "type": "string"}}, "title": "Arguments", "type": "object"}', '{}', NULL, 'shop.apologise', 3153600000, NULL);
-INSERT INTO public.stoker_tasks VALUES ('shop.fulfil', 'shop', 1798921426.390213, '{"name":"shop.fulfil","queue":"orders","priority":0,"is_async":false,"retries":0,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}', '{"required": ["waits"], "additionalProperties": false, "properties": {"waits": {"title": "Waits", "type": "string"}}, "title": "Arguments", "type": "object"}', '{}', NULL, NULL, NULL, NULL);
-INSERT INTO public.stoker_tasks VALUES ('shop.emails.send', 'shop', 1798921426.390213, '{"name":"shop.emails.send","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}', '{"required": [], "additionalProperties": true, "properties": {}, "title": "Arguments", "type": "object"}', '{}', NULL, NULL, NULL, NULL);
-INSERT INTO public.stoker_tasks VALUES ('shop.report', 'shop', 1798921426.390213, '{"name":"shop.report","queue":"reports","priority":0,"is_async":false,"retries":3,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}', '{"required": ["customer_id"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"anyOf": [{"format": "date", "type": "string", "x-pydantic": {"type": "date"}}, {"type": "null"}], "title": "Month", "default": null}}, "title": "Arguments", "type": "object"}', '{}', NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_steps VALUES (1, 'step:pay', 'pay', 'done', 1, 1, 1798922057.010022, 1798922057.010443, NULL, NULL, NULL, '"2027-01-02"');
+INSERT INTO public.stoker_steps VALUES (2, 'step:pay', 'pay', 'done', 1, 1, 1798922057.0895617, 1798922057.089638, NULL, NULL, NULL, '"2027-01-02"');
+INSERT INTO public.stoker_steps VALUES (1, 'sleep:nap', 'nap', 'done', 2, 1, 1798922057.0121167, NULL, 4733510400, NULL, NULL, NULL);
+INSERT INTO public.stoker_steps VALUES (3, 'step:pay', 'pay', 'done', 1, 1, 1798922057.1573162, 1798922057.157393, NULL, NULL, NULL, '"2027-01-02"');
+INSERT INTO public.stoker_steps VALUES (2, 'signal:approval', 'approval', 'waiting', 2, 1, 1798922057.1025176, NULL, 4952522057.102518, NULL, NULL, NULL);
+INSERT INTO public.stoker_steps VALUES (3, 'fan_out:labels', 'labels', 'waiting', 2, 1, 1798922057.174797, NULL, NULL, 1, NULL, NULL);
+INSERT INTO public.stoker_steps VALUES (6, 'signal:approval', 'approval', 'early', NULL, 0, 1798922057.750412, 1798922057.750412, NULL, NULL, 'admin', '"early"');
+INSERT INTO public.stoker_tasks VALUES ('shop.bill', 'shop', 1798922058.299546, '{"name":"shop.bill","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":1,"rate":null,"limit_key":"{customer_id}","threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}', '{"required": ["customer_id", "month"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"format": "date", "title": "Month", "type": "string", "x-pydantic": {"type": "date"}}, "pin": {"anyOf": [{"format": "password", "type": "string", "writeOnly": true}, {"type": "null"}], "title": "Pin"}, "at": {"anyOf": [{"format": "date-time", "type": "string", "x-pydantic": {"microseconds_precision": "truncate", "type": "datetime"}}, {"type": "null"}], "title": "At", "default": null}}, "title": "Arguments", "type": "object"}', '{}', '[[84,1],[128,1]]', NULL, NULL, NULL);
+INSERT INTO public.stoker_tasks VALUES ('shop.apologise', 'shop', 1798922058.299546, '{"name":"shop.apologise","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}', '{"required": ["job_id"], "additionalProperties": false, "properties": {"job_id": {"title": "Job Id", "type": "integer"}}, "title": "Arguments", "type": "object"}', '{}', NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_tasks VALUES ('shop.label', 'shop', 1798922058.299546, '{"name":"shop.label","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":"{tenant}","on_failure":"shop.apologise","retention":3153600000.0,"failed_retention":null,"limits":[{"name":"printer","concurrency":2,"rate":{"count":100,"period":1.0,"text":"100/s"}}]}', '{"required": ["tenant"], "additionalProperties": false, "properties": {"tenant": {"title": "Tenant", "type": "string"}}, "title": "Arguments", "type": "object"}', '{}', NULL, 'shop.apologise', 3153600000, NULL);
+INSERT INTO public.stoker_tasks VALUES ('shop.fulfil', 'shop', 1798922058.299546, '{"name":"shop.fulfil","queue":"orders","priority":0,"is_async":false,"retries":0,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}', '{"required": ["waits"], "additionalProperties": false, "properties": {"waits": {"title": "Waits", "type": "string"}}, "title": "Arguments", "type": "object"}', '{}', NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_tasks VALUES ('shop.emails.send', 'shop', 1798922058.299546, '{"name":"shop.emails.send","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}', '{"required": [], "additionalProperties": true, "properties": {}, "title": "Arguments", "type": "object"}', '{}', NULL, NULL, NULL, NULL);
+INSERT INTO public.stoker_tasks VALUES ('shop.report', 'shop', 1798922058.299546, '{"name":"shop.report","queue":"reports","priority":0,"is_async":false,"retries":3,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}', '{"required": ["customer_id"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"anyOf": [{"format": "date", "type": "string", "x-pydantic": {"type": "date"}}, {"type": "null"}], "title": "Month", "default": null}}, "title": "Arguments", "type": "object"}', '{}', NULL, NULL, NULL, NULL);
 INSERT INTO public.stoker_token_jobs VALUES (11, 'decdd39cbef809110d780194');
-INSERT INTO public.stoker_tokens VALUES ('checkout', 'enqueuer', 1798921426.133471, 'enqueuer decdd39cbef809110d7801948b827b70b7c3cd27078fbf1d80bddfe615fab098');
-INSERT INTO public.stoker_users VALUES ('admin', 'operator', 1798921427.040281, '$argon2id$v=19$m=65536,t=3,p=4$X19DESwat2x992KbvcC6TA$eUjFkjjt0rHG8eK5tMUhX29ssQISYR4NC/qH3lIedu8');
+INSERT INTO public.stoker_tokens VALUES ('checkout', 'enqueuer', 1798922058.057746, 'enqueuer decdd39cbef809110d7801948b827b70b7c3cd27078fbf1d80bddfe615fab098');
+INSERT INTO public.stoker_users VALUES ('admin', 'operator', 1798922059.395788, '$argon2id$v=19$m=65536,t=3,p=4$1NpZoqVjJKrDwHvY5Tn7Jw$vVDOvKUtTPSOUsoQU2tBBR8FwIOUQQe41EMu26lUykA');
 SELECT pg_catalog.setval('public.stoker_alert_events_id_seq', 1, false);
 SELECT pg_catalog.setval('public.stoker_alerts_id_seq', 1, false);
 SELECT pg_catalog.setval('public.stoker_audit_id_seq', 10, true);

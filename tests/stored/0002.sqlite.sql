@@ -52,16 +52,16 @@ CREATE TABLE stoker_audit (
 	changed INTEGER NOT NULL, 
 	skipped INTEGER NOT NULL
 , listed INTEGER);
-INSERT INTO "stoker_audit" VALUES(1,1.79892140827326083183e+09,'admin','cli','pause','schedule payday',1,0,0);
-INSERT INTO "stoker_audit" VALUES(2,1.79892140860986232758e+09,'admin','cli','signal','job 6: approval',1,0,1);
-INSERT INTO "stoker_audit" VALUES(3,1.79892140895027399063e+09,'admin','cli','create token','checkout (enqueuer)',1,0,0);
-INSERT INTO "stoker_audit" VALUES(4,1798921409.2863,'checkout (token)','api','run','task shop.label, as job 11',1,0,1);
-INSERT INTO "stoker_audit" VALUES(5,1.79892140933536672592e+09,'admin','cli','add','schedule first saturday',1,0,0);
-INSERT INTO "stoker_audit" VALUES(6,1.79892140937432456017e+09,'admin','cli','pause','schedule first saturday',1,0,0);
-INSERT INTO "stoker_audit" VALUES(7,1.79892140958647584915e+09,'admin','cli','delete','job 15',1,0,1);
-INSERT INTO "stoker_audit" VALUES(8,1.79892140974153065681e+09,'admin','cli','pause','schedule monthly',1,0,0);
-INSERT INTO "stoker_audit" VALUES(9,1.79892140975807595253e+09,'admin','cli','pause','queue reports',1,0,0);
-INSERT INTO "stoker_audit" VALUES(10,1.79892141055136847496e+09,'admin','cli','add user','admin (operator)',1,0,0);
+INSERT INTO "stoker_audit" VALUES(1,1.79892202196005797386e+09,'admin','cli','pause','schedule payday',1,0,0);
+INSERT INTO "stoker_audit" VALUES(2,1.79892202304450893402e+09,'admin','cli','signal','job 6: approval',1,0,1);
+INSERT INTO "stoker_audit" VALUES(3,1.79892202382843494415e+09,'admin','cli','create token','checkout (enqueuer)',1,0,0);
+INSERT INTO "stoker_audit" VALUES(4,1.79892202430428195e+09,'checkout (token)','api','run','task shop.label, as job 11',1,0,1);
+INSERT INTO "stoker_audit" VALUES(5,1.79892202431462812424e+09,'admin','cli','add','schedule first saturday',1,0,0);
+INSERT INTO "stoker_audit" VALUES(6,1.79892202433094716072e+09,'admin','cli','pause','schedule first saturday',1,0,0);
+INSERT INTO "stoker_audit" VALUES(7,1.79892202456737875938e+09,'admin','cli','delete','job 15',1,0,1);
+INSERT INTO "stoker_audit" VALUES(8,1.79892202474720096588e+09,'admin','cli','pause','schedule monthly',1,0,0);
+INSERT INTO "stoker_audit" VALUES(9,1.79892202477262043953e+09,'admin','cli','pause','queue reports',1,0,0);
+INSERT INTO "stoker_audit" VALUES(10,1.79892202605349421501e+09,'admin','cli','add user','admin (operator)',1,0,0);
 CREATE TABLE stoker_audit_jobs (
 	audit_id INTEGER NOT NULL, 
 	skipped BOOLEAN NOT NULL, 
@@ -83,8 +83,8 @@ CREATE TABLE stoker_batches (
 	finished_at DOUBLE, 
 	outcome TEXT NOT NULL
 , job_id INTEGER, awaited BOOLEAN);
-INSERT INTO "stoker_batches" VALUES(1,'labels',2,1.7989214081948788166e+09,NULL,'unfinished',3,1);
-INSERT INTO "stoker_batches" VALUES(2,'January',1,1.79892140972612905502e+09,NULL,'unfinished',NULL,NULL);
+INSERT INTO "stoker_batches" VALUES(1,'labels',2,1.79892202179979205132e+09,NULL,'unfinished',3,1);
+INSERT INTO "stoker_batches" VALUES(2,'January',1,1.79892202473385214806e+09,NULL,'unfinished',NULL,NULL);
 CREATE TABLE stoker_count_changes (
 	batch_id INTEGER NOT NULL, 
 	state TEXT NOT NULL, 
@@ -171,9 +171,9 @@ CREATE TABLE stoker_depths (
  WITHOUT ROWID
 
 ;
-INSERT INTO "stoker_depths" VALUES('default',6,'[[1798921408.49,2],[1798921410.57,6]]');
-INSERT INTO "stoker_depths" VALUES('orders',1,'[[1798921410.57,1]]');
-INSERT INTO "stoker_depths" VALUES('urgent',1,'[[1798921410.57,1]]');
+INSERT INTO "stoker_depths" VALUES('default',6,'[[1798922022.71,2],[1798922026.07,6]]');
+INSERT INTO "stoker_depths" VALUES('orders',1,'[[1798922026.07,1]]');
+INSERT INTO "stoker_depths" VALUES('urgent',1,'[[1798922026.07,1]]');
 CREATE TABLE stoker_events (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	job_id INTEGER NOT NULL, 
@@ -192,20 +192,20 @@ CREATE TABLE stoker_events (
 	error_message TEXT, 
 	error_traceback TEXT
 , silent_since DOUBLE, step TEXT);
-INSERT INTO "stoker_events" VALUES(1,1,1.79892140788852930069e+09,'waiting','processing','scheduled',1,1,1.79892139533912348747e+09,1.79892140768814539909e+09,NULL,NULL,'Sleeps for 33965 days, at "nap".',NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "stoker_events" VALUES(2,2,1.79892140811426973343e+09,'waiting','processing','awaiting',1,1,1.79892139535186243057e+09,1.79892140809910273552e+09,NULL,NULL,'Waits for the signal "approval", for up to 36500 days.',NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "stoker_events" VALUES(3,3,1.79892140822612142563e+09,'waiting','processing','awaiting',1,1,1.79892139535619258881e+09,1.7989214081577527523e+09,NULL,NULL,'Waits for the children of "labels".',NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "stoker_events" VALUES(4,10,1.79892140888578867912e+09,'released','awaiting','enqueued',0,NULL,1.79892140888578867912e+09,NULL,NULL,NULL,'Enqueued by on_failure of job 9.',NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "stoker_events" VALUES(5,9,1.79892140888578867912e+09,'failed','processing','failed',1,2,1.79892140873146319389e+09,1.79892140884570097923e+09,NULL,NULL,'Attempt 1 failed; it will not be retried. on_failure enqueued job 10 (shop.apologise).','ValueError','boom','Traceback
+INSERT INTO "stoker_events" VALUES(1,1,1.79892202109343671799e+09,'waiting','processing','scheduled',1,1,1.79892198703329801559e+09,1.79892202057577180862e+09,NULL,NULL,'Sleeps for 33965 days, at "nap".',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_events" VALUES(2,2,1.79892202115550398827e+09,'waiting','processing','awaiting',1,1,1.79892198706417441368e+09,1.7989220211415553093e+09,NULL,NULL,'Waits for the signal "approval", for up to 36500 days.',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_events" VALUES(3,3,1.7989220218757455349e+09,'waiting','processing','awaiting',1,1,1.79892198707056236267e+09,1.79892202173053431511e+09,NULL,NULL,'Waits for the children of "labels".',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_events" VALUES(4,10,1.79892202368661403656e+09,'released','awaiting','enqueued',0,NULL,1.79892202368661403656e+09,NULL,NULL,NULL,'Enqueued by on_failure of job 9.',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_events" VALUES(5,9,1.79892202368661403656e+09,'failed','processing','failed',1,2,1.79892202334091758728e+09,1.79892202359819960594e+09,NULL,NULL,'Attempt 1 failed; it will not be retried. on_failure enqueued job 10 (shop.apologise).','ValueError','boom','Traceback
 ValueError: boom
 ',NULL,NULL);
-INSERT INTO "stoker_events" VALUES(6,13,1.79892140948921108246e+09,'failed','processing','failed',1,2,1.79892140947933030128e+09,1.79892140948354578018e+09,NULL,NULL,'Attempt 1 failed; it will not be retried.','ValueError','boom','Traceback
+INSERT INTO "stoker_events" VALUES(6,13,1.79892202449501037598e+09,'failed','processing','failed',1,2,1.79892202447401881218e+09,1798922024.47766,NULL,NULL,'Attempt 1 failed; it will not be retried.','ValueError','boom','Traceback
 ValueError: boom
 ',NULL,NULL);
-INSERT INTO "stoker_events" VALUES(7,14,1.79892140952195215225e+09,'failed','processing','scheduled',1,2,1.79892140950108337402e+09,1.79892140950806260109e+09,NULL,NULL,'Attempt 1 failed; retrying in 1 s.','ValueError','boom','Traceback
+INSERT INTO "stoker_events" VALUES(7,14,1.79892202453586935997e+09,'failed','processing','scheduled',1,2,1.79892202450503158569e+09,1.79892202451074671745e+09,NULL,NULL,'Attempt 1 failed; retrying in 1 s.','ValueError','boom','Traceback
 ValueError: boom
 ',NULL,NULL);
-INSERT INTO "stoker_events" VALUES(8,15,1.79892140958647584915e+09,'deleted','enqueued','deleted',0,NULL,1.7989214095440993309e+09,NULL,NULL,'admin','Deleted by admin.',NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_events" VALUES(8,15,1.79892202456737875938e+09,'deleted','enqueued','deleted',0,NULL,1.79892202456336975098e+09,NULL,NULL,'admin','Deleted by admin.',NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE stoker_failure_changes (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	job_id INTEGER NOT NULL, 
@@ -231,10 +231,10 @@ CREATE TABLE stoker_first_failures (
  WITHOUT ROWID
 
 ;
-INSERT INTO "stoker_first_failures" VALUES('2445df5216bfcd34',1.79892140948921108246e+09,'v2',1.80669741061030483246e+09);
-INSERT INTO "stoker_first_failures" VALUES('278f52ffa3c3b1ca',1.79892140888578867912e+09,'v2',NULL);
-INSERT INTO "stoker_first_failures" VALUES('5b629c1898d21f36',1.79892140888578867912e+09,'v2',1.80669741061030483246e+09);
-INSERT INTO "stoker_first_failures" VALUES('dd90806d9bf5047b',1.79892140948921108246e+09,'v2',NULL);
+INSERT INTO "stoker_first_failures" VALUES('2445df5216bfcd34',1.79892202449501037598e+09,'v2',1.80669802616587615013e+09);
+INSERT INTO "stoker_first_failures" VALUES('278f52ffa3c3b1ca',1.79892202368661403656e+09,'v2',NULL);
+INSERT INTO "stoker_first_failures" VALUES('5b629c1898d21f36',1.79892202368661403656e+09,'v2',1.80669802616587615013e+09);
+INSERT INTO "stoker_first_failures" VALUES('dd90806d9bf5047b',1.79892202449501037598e+09,'v2',NULL);
 CREATE TABLE stoker_jobs (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	created_at DOUBLE NOT NULL, 
@@ -274,32 +274,32 @@ CREATE TABLE stoker_jobs (
 	result TEXT, 
 	checkpoint TEXT
 , waits_for TEXT, expires_at DOUBLE, step TEXT, restarted_after INTEGER, blocked_on TEXT, fair_key TEXT, key_version INTEGER);
-INSERT INTO "stoker_jobs" VALUES(1,1.79892139533912348747e+09,4733510400.0,4733510400.0,NULL,NULL,NULL,0,1,0,0,3,0,0,0,0,0,'scheduled','orders','shop.fulfil',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"waits":"sleep"}',NULL,NULL,'sleep:nap',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "stoker_jobs" VALUES(2,1.79892139535186243057e+09,1.79892140811426973343e+09,1.79892140811426973343e+09,NULL,NULL,NULL,0,1,0,0,3,0,0,0,0,0,'awaiting','orders','shop.fulfil',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"waits":"signal"}',NULL,NULL,'signal:approval',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "stoker_jobs" VALUES(3,1.79892139535619258881e+09,1.79892140822612142563e+09,1.79892140822612142563e+09,NULL,NULL,NULL,0,1,0,0,3,0,0,0,0,0,'awaiting','orders','shop.fulfil',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"waits":"fan_out"}',NULL,NULL,'fan_out:labels',NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "stoker_jobs" VALUES(4,1.79892140820788812637e+09,1.79892140820788812637e+09,1.79892140820788812637e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','default','shop.label',NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,'{"parent": 3}',NULL,NULL,NULL,NULL,'{"tenant":"a"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'0000 a',NULL);
-INSERT INTO "stoker_jobs" VALUES(5,1.79892140820788812637e+09,1.79892140820788812637e+09,1.79892140820788812637e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','default','shop.label',NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,'{"parent": 3}',NULL,NULL,NULL,NULL,'{"tenant":"b"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'0000 b',NULL);
-INSERT INTO "stoker_jobs" VALUES(6,1.79892140859640884399e+09,1.79892140859640884399e+09,1.79892140859640884399e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','orders','shop.fulfil',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"waits":"signal"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "stoker_jobs" VALUES(7,1.79892140867497205734e+09,1.79892140867497205734e+09,1.79892140867497205734e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','default','shop.label',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"meta": {"plan": "gold"}}',NULL,NULL,NULL,NULL,'{"tenant":"expiring"}',NULL,NULL,NULL,4733510400.0,NULL,NULL,NULL,'4b59 expiring',NULL);
-INSERT INTO "stoker_jobs" VALUES(8,1.79892140869311714172e+09,1.79892500871802067757e+09,1.79892500871802067757e+09,NULL,NULL,NULL,0,0,0,0,0,1,1,0,0,0,'scheduled','default','shop.label',NULL,'key','started',NULL,NULL,NULL,NULL,NULL,NULL,'{"debounce_max": 36000.0}',NULL,NULL,NULL,NULL,'{"tenant":"last call"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'b97e last call',NULL);
-INSERT INTO "stoker_jobs" VALUES(9,1.79892140873146319389e+09,1.79892140873146319389e+09,1.79892140888578867912e+09,1.79892140884570097923e+09,1.79892140888578867912e+09,2,0,1,1,0,3,0,0,0,0,0,'failed','default','shop.label',NULL,NULL,NULL,NULL,NULL,NULL,'ValueError at shop.py:7 in send',NULL,NULL,NULL,'ValueError','boom','Traceback
+INSERT INTO "stoker_jobs" VALUES(1,1.79892198703329801559e+09,4733510400.0,4733510400.0,NULL,NULL,NULL,0,1,0,0,3,0,0,0,0,0,'scheduled','orders','shop.fulfil',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"waits":"sleep"}',NULL,NULL,'sleep:nap',NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_jobs" VALUES(2,1.79892198706417441368e+09,1.79892202115550398827e+09,1.79892202115550398827e+09,NULL,NULL,NULL,0,1,0,0,3,0,0,0,0,0,'awaiting','orders','shop.fulfil',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"waits":"signal"}',NULL,NULL,'signal:approval',NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_jobs" VALUES(3,1.79892198707056236267e+09,1.7989220218757455349e+09,1.7989220218757455349e+09,NULL,NULL,NULL,0,1,0,0,3,0,0,0,0,0,'awaiting','orders','shop.fulfil',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"waits":"fan_out"}',NULL,NULL,'fan_out:labels',NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_jobs" VALUES(4,1.79892202183156728745e+09,1.79892202183156728745e+09,1.79892202183156728745e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','default','shop.label',NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,'{"parent": 3}',NULL,NULL,NULL,NULL,'{"tenant":"a"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'0000 a',NULL);
+INSERT INTO "stoker_jobs" VALUES(5,1.79892202183156728745e+09,1.79892202183156728745e+09,1.79892202183156728745e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','default','shop.label',NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,'{"parent": 3}',NULL,NULL,NULL,NULL,'{"tenant":"b"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'0000 b',NULL);
+INSERT INTO "stoker_jobs" VALUES(6,1798922023.03808,1798922023.03808,1798922023.03808,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','orders','shop.fulfil',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"waits":"signal"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_jobs" VALUES(7,1.79892202314518022537e+09,1.79892202314518022537e+09,1.79892202314518022537e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','default','shop.label',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"meta": {"plan": "gold"}}',NULL,NULL,NULL,NULL,'{"tenant":"expiring"}',NULL,NULL,NULL,4733510400.0,NULL,NULL,NULL,'4b59 expiring',NULL);
+INSERT INTO "stoker_jobs" VALUES(8,1.7989220232089176178e+09,1.7989256232636950016e+09,1.7989256232636950016e+09,NULL,NULL,NULL,0,0,0,0,0,1,1,0,0,0,'scheduled','default','shop.label',NULL,'key','started',NULL,NULL,NULL,NULL,NULL,NULL,'{"debounce_max": 36000.0}',NULL,NULL,NULL,NULL,'{"tenant":"last call"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'b97e last call',NULL);
+INSERT INTO "stoker_jobs" VALUES(9,1.79892202334091758728e+09,1.79892202334091758728e+09,1.79892202368661403656e+09,1.79892202359819960594e+09,1.79892202368661403656e+09,2,0,1,1,0,3,0,0,0,0,0,'failed','default','shop.label',NULL,NULL,NULL,NULL,NULL,NULL,'ValueError at shop.py:7 in send',NULL,NULL,NULL,'ValueError','boom','Traceback
 ValueError: boom
 ',NULL,'{"tenant":"failed"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'a445 failed',NULL);
-INSERT INTO "stoker_jobs" VALUES(10,1.79892140888897943497e+09,1.79892140888897943497e+09,1.79892140888897943497e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','default','shop.apologise',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"job_id":9}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "stoker_jobs" VALUES(11,1.79892140928648686409e+09,1.79892140928648686409e+09,1.79892140928648686409e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','default','shop.label',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"tenant":"http"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'4a5d http',NULL);
-INSERT INTO "stoker_jobs" VALUES(12,1.79892140944523668289e+09,1.79892140944523668289e+09,1.79892140946084070206e+09,1.79892140944706201553e+09,1.79892140946084070206e+09,3,0,1,0,0,3,0,0,0,0,0,'succeeded','default','shop.bill',NULL,NULL,NULL,'1',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":1,"month":"2027-01-01"}','"paid"',NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
-INSERT INTO "stoker_jobs" VALUES(13,1.79892140947933030128e+09,1.79892140947933030128e+09,1.79892140948921108246e+09,1.79892140948354578018e+09,1.79892140948921108246e+09,2,0,1,1,0,3,0,0,0,0,0,'failed','default','shop.bill',NULL,NULL,NULL,'2',NULL,NULL,'ValueError at shop.py:7 in send',NULL,NULL,NULL,'ValueError','boom','Traceback
+INSERT INTO "stoker_jobs" VALUES(10,1.79892202373079204559e+09,1.79892202373079204559e+09,1.79892202373079204559e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','default','shop.apologise',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"job_id":9}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_jobs" VALUES(11,1.79892202430444788933e+09,1.79892202430444788933e+09,1.79892202430444788933e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','default','shop.label',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"tenant":"http"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,'4a5d http',NULL);
+INSERT INTO "stoker_jobs" VALUES(12,1.79892202442347502708e+09,1.79892202442347502708e+09,1.79892202445356798172e+09,1.79892202444146203995e+09,1.79892202445356798172e+09,3,0,1,0,0,3,0,0,0,0,0,'succeeded','default','shop.bill',NULL,NULL,NULL,'1',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":1,"month":"2027-01-01"}','"paid"',NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
+INSERT INTO "stoker_jobs" VALUES(13,1.79892202447401881218e+09,1.79892202447401881218e+09,1.79892202449501037598e+09,1798922024.47766,1.79892202449501037598e+09,2,0,1,1,0,3,0,0,0,0,0,'failed','default','shop.bill',NULL,NULL,NULL,'2',NULL,NULL,'ValueError at shop.py:7 in send',NULL,NULL,NULL,'ValueError','boom','Traceback
 ValueError: boom
 ',NULL,'{"customer_id":2,"month":"2027-01-01"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
-INSERT INTO "stoker_jobs" VALUES(14,1.79892140950108337402e+09,1.79892141052195215225e+09,1.79892141052195215225e+09,NULL,NULL,NULL,0,1,1,0,3,0,0,0,0,0,'scheduled','default','shop.bill',NULL,NULL,NULL,'3',NULL,NULL,'ValueError at shop.py:7 in send',NULL,NULL,NULL,'ValueError','boom','Traceback
+INSERT INTO "stoker_jobs" VALUES(14,1.79892202450503158569e+09,1.79892202553586935997e+09,1.79892202553586935997e+09,NULL,NULL,NULL,0,1,1,0,3,0,0,0,0,0,'scheduled','default','shop.bill',NULL,NULL,NULL,'3',NULL,NULL,'ValueError at shop.py:7 in send',NULL,NULL,NULL,'ValueError','boom','Traceback
 ValueError: boom
 ',NULL,'{"customer_id":3,"month":"2027-01-01"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
-INSERT INTO "stoker_jobs" VALUES(15,1.7989214095440993309e+09,1.7989214095440993309e+09,1.79892140958647584915e+09,NULL,1.79892140958647584915e+09,NULL,0,0,0,0,0,0,0,0,0,0,'deleted','default','shop.bill',NULL,NULL,NULL,'4',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":4,"month":"2027-01-01"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
-INSERT INTO "stoker_jobs" VALUES(16,1.79892140962191748619e+09,4733510400.0,4733510400.0,NULL,NULL,NULL,0,0,0,0,0,1,1,0,0,0,'scheduled','default','shop.bill',NULL,'five','started','5',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":5,"month":"2027-01-01"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
-INSERT INTO "stoker_jobs" VALUES(17,1.79892140962616229057e+09,1.79892140962616229057e+09,1.79892140963229489326e+09,1.79892140963229489326e+09,NULL,3,0,1,0,0,3,0,0,0,0,0,'processing','default','shop.bill',NULL,NULL,NULL,'6',NULL,NULL,NULL,1.0,2.0,NULL,NULL,NULL,NULL,NULL,'{"customer_id":6,"month":"2027-01-01"}',NULL,'50',NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
-INSERT INTO "stoker_jobs" VALUES(18,1.7989214096712243557e+09,1.7989214096712243557e+09,1.7989214096712243557e+09,NULL,NULL,NULL,-5,0,0,0,0,0,0,0,0,0,'enqueued','urgent','shop.bill',NULL,NULL,NULL,'7',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":7,"month":"2027-01-01","pin":{"$secret":"4711-x"}}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
-INSERT INTO "stoker_jobs" VALUES(19,1.79892140969057869911e+09,1.79892140969057869911e+09,1.79892140969057869911e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'awaiting','default','shop.bill',NULL,NULL,NULL,'8',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":8,"month":"2027-01-01"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
-INSERT INTO "stoker_jobs" VALUES(20,1.79892140972717547417e+09,1.79892140972717547417e+09,1.79892140972717547417e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','default','shop.bill',NULL,NULL,NULL,'9',2,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"$detailed":[{"customer_id":9,"month":"2027-01-01","at":"2120-01-01T09:00:00+09:00"},{"inside":{"at":"Asia/Tokyo"}}]}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
+INSERT INTO "stoker_jobs" VALUES(15,1.79892202456336975098e+09,1.79892202456336975098e+09,1.79892202456737875938e+09,NULL,1.79892202456737875938e+09,NULL,0,0,0,0,0,0,0,0,0,0,'deleted','default','shop.bill',NULL,NULL,NULL,'4',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":4,"month":"2027-01-01"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
+INSERT INTO "stoker_jobs" VALUES(16,1.79892202463971590996e+09,4733510400.0,4733510400.0,NULL,NULL,NULL,0,0,0,0,0,1,1,0,0,0,'scheduled','default','shop.bill',NULL,'five','started','5',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":5,"month":"2027-01-01"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
+INSERT INTO "stoker_jobs" VALUES(17,1.79892202465167570114e+09,1.79892202465167570114e+09,1.79892202465375733376e+09,1.79892202465375733376e+09,NULL,3,0,1,0,0,3,0,0,0,0,0,'processing','default','shop.bill',NULL,NULL,NULL,'6',NULL,NULL,NULL,1.0,2.0,NULL,NULL,NULL,NULL,NULL,'{"customer_id":6,"month":"2027-01-01"}',NULL,'50',NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
+INSERT INTO "stoker_jobs" VALUES(18,1.79892202469715261459e+09,1.79892202469715261459e+09,1.79892202469715261459e+09,NULL,NULL,NULL,-5,0,0,0,0,0,0,0,0,0,'enqueued','urgent','shop.bill',NULL,NULL,NULL,'7',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":7,"month":"2027-01-01","pin":{"$secret":"4711-x"}}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
+INSERT INTO "stoker_jobs" VALUES(19,1.7989220247080514431e+09,1.7989220247080514431e+09,1.7989220247080514431e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'awaiting','default','shop.bill',NULL,NULL,NULL,'8',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"customer_id":8,"month":"2027-01-01"}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
+INSERT INTO "stoker_jobs" VALUES(20,1.79892202473785066605e+09,1.79892202473785066605e+09,1.79892202473785066605e+09,NULL,NULL,NULL,0,0,0,0,0,0,0,0,0,0,'enqueued','default','shop.bill',NULL,NULL,NULL,'9',2,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"$detailed":[{"customer_id":9,"month":"2027-01-01","at":"2120-01-01T09:00:00+09:00"},{"inside":{"at":"Asia/Tokyo"}}]}',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1015411108);
 CREATE TABLE stoker_limit_waits (
 	name TEXT NOT NULL, 
 	task TEXT NOT NULL, 
@@ -321,13 +321,13 @@ CREATE TABLE stoker_logs (
 	message TEXT NOT NULL, 
 	PRIMARY KEY (job_id, run, number)
 );
-INSERT INTO "stoker_logs" VALUES(17,1,1,1.79892140964494109154e+09,'INFO','shop','Halfway é');
+INSERT INTO "stoker_logs" VALUES(17,1,1,1.79892202466409111023e+09,'INFO','shop','Halfway é');
 CREATE TABLE stoker_meta (
 	database_id TEXT NOT NULL, 
 	oldest_admitted INTEGER NOT NULL, 
 	PRIMARY KEY (database_id)
 );
-INSERT INTO "stoker_meta" VALUES('0af06afb-aed8-44bb-a9f4-914ca25c42ec',1);
+INSERT INTO "stoker_meta" VALUES('abee8c78-b3ab-408d-9232-27681eea4b40',1);
 CREATE TABLE stoker_operation_steps (
 	operation_id INTEGER NOT NULL, 
 	position INTEGER NOT NULL, 
@@ -355,9 +355,9 @@ CREATE TABLE stoker_part_jobs (
 	state TEXT NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "stoker_part_jobs" VALUES(9,1.79892140888578867912e+09,'aa6c3ab768657212','failed');
-INSERT INTO "stoker_part_jobs" VALUES(13,1.79892140948921108246e+09,'a8eb15cc955a335a','failed');
-INSERT INTO "stoker_part_jobs" VALUES(14,1.79892141052195215225e+09,'a8eb15cc955a335a','scheduled');
+INSERT INTO "stoker_part_jobs" VALUES(9,1.79892202368661403656e+09,'b7fc1335413a6eec','failed');
+INSERT INTO "stoker_part_jobs" VALUES(13,1.79892202449501037598e+09,'f1bc9b09d60f4009','failed');
+INSERT INTO "stoker_part_jobs" VALUES(14,1.79892202553586935997e+09,'f1bc9b09d60f4009','scheduled');
 CREATE TABLE stoker_parts (
 	part TEXT NOT NULL, 
 	state TEXT NOT NULL, 
@@ -369,9 +369,9 @@ CREATE TABLE stoker_parts (
  WITHOUT ROWID
 
 ;
-INSERT INTO "stoker_parts" VALUES('a8eb15cc955a335a','failed','shop.bill','ValueError at shop.py:7 in send',1);
-INSERT INTO "stoker_parts" VALUES('aa6c3ab768657212','failed','shop.label','ValueError at shop.py:7 in send',1);
-INSERT INTO "stoker_parts" VALUES('a8eb15cc955a335a','scheduled','shop.bill','ValueError at shop.py:7 in send',1);
+INSERT INTO "stoker_parts" VALUES('f1bc9b09d60f4009','failed','shop.bill','ValueError at shop.py:7 in send',1);
+INSERT INTO "stoker_parts" VALUES('b7fc1335413a6eec','failed','shop.label','ValueError at shop.py:7 in send',1);
+INSERT INTO "stoker_parts" VALUES('f1bc9b09d60f4009','scheduled','shop.bill','ValueError at shop.py:7 in send',1);
 CREATE TABLE stoker_pauses (
 	kind TEXT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -382,9 +382,9 @@ CREATE TABLE stoker_pauses (
  WITHOUT ROWID
 
 ;
-INSERT INTO "stoker_pauses" VALUES('queue','reports',1.79892140975807595253e+09,'admin',NULL);
-INSERT INTO "stoker_pauses" VALUES('task','shop.fulfil',1.798921407819688797e+09,'Stoker 0.2 (its jobs use features that 0.1.0 lacks)',1.798921407819688797e+09);
-INSERT INTO "stoker_pauses" VALUES('task','shop.label',1.79892140150376749039e+09,'Stoker 0.2 (its jobs use features that 0.1.0 lacks)',1.79892140150376749039e+09);
+INSERT INTO "stoker_pauses" VALUES('queue','reports',1.79892202477262043953e+09,'admin',NULL);
+INSERT INTO "stoker_pauses" VALUES('task','shop.fulfil',1.79892202095958304405e+09,'Stoker 0.2 (its jobs use features that 0.1.0 lacks)',1.79892202095958304405e+09);
+INSERT INTO "stoker_pauses" VALUES('task','shop.label',1.79892200871938276291e+09,'Stoker 0.2 (its jobs use features that 0.1.0 lacks)',1.79892200871938276291e+09);
 CREATE TABLE stoker_permits (
 	task TEXT NOT NULL, 
 	limit_key TEXT NOT NULL, 
@@ -421,9 +421,9 @@ CREATE TABLE stoker_schedules (
 	options TEXT, 
 	args TEXT NOT NULL
 , rule TEXT, fair_key TEXT);
-INSERT INTO "stoker_schedules" VALUES(1,'shop','monthly',1,'shop.bill','default',0,'0 0 1 * *','Europe/Berlin',NULL,'skip','once',NULL,1,NULL,1.79892140136271071434e+09,0,NULL,NULL,'0',NULL,'{"customer_id":0,"month":"2027-01-01"}',NULL,NULL);
-INSERT INTO "stoker_schedules" VALUES(2,'shop','payday',1,'shop.label','default',0,NULL,'UTC',3153600000.0,'skip','once',NULL,1,1.0e+15,1.79892140136271071434e+09,0,NULL,NULL,NULL,NULL,'{"tenant":"payroll"}','["0 9 15W * *", null]','fbac payroll');
-INSERT INTO "stoker_schedules" VALUES(3,'shop','first saturday',0,'shop.label','default',0,'0 22 1-7 * SAT','UTC',NULL,'skip','once',NULL,1,1.0e+15,1.79892140933536672592e+09,0,NULL,NULL,NULL,NULL,'{"tenant":"weekend"}','["0 22 1-7 * SAT", "both"]','94aa weekend');
+INSERT INTO "stoker_schedules" VALUES(1,'shop','monthly',1,'shop.bill','default',0,'0 0 1 * *','Europe/Berlin',NULL,'skip','once',NULL,1,NULL,1.79892200846281051636e+09,0,NULL,NULL,'0',NULL,'{"customer_id":0,"month":"2027-01-01"}',NULL,NULL);
+INSERT INTO "stoker_schedules" VALUES(2,'shop','payday',1,'shop.label','default',0,NULL,'UTC',3153600000.0,'skip','once',NULL,1,1.0e+15,1.79892200846281051636e+09,0,NULL,NULL,NULL,NULL,'{"tenant":"payroll"}','["0 9 15W * *", null]','fbac payroll');
+INSERT INTO "stoker_schedules" VALUES(3,'shop','first saturday',0,'shop.label','default',0,'0 22 1-7 * SAT','UTC',NULL,'skip','once',NULL,1,1.0e+15,1.79892202431462812424e+09,0,NULL,NULL,NULL,NULL,'{"tenant":"weekend"}','["0 22 1-7 * SAT", "both"]','94aa weekend');
 CREATE TABLE stoker_servers (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	name TEXT NOT NULL, 
@@ -442,9 +442,9 @@ CREATE TABLE stoker_servers (
 	ended_at DOUBLE, 
 	declared_dead BOOLEAN DEFAULT 0 NOT NULL
 , failing TEXT, revision INTEGER, release TEXT, configured_workers INTEGER, worker_report TEXT, pool_settings TEXT, pool_summary TEXT);
-INSERT INTO "stoker_servers" VALUES(1,'vm:9875','shop','["orders"]',10,100,0,0,6.0,12.0,1.79892140136271071434e+09,1.79892140835107111931e+09,1.79892140136271071434e+09,'stop',1.79892140850113868713e+09,0,'[]',2,'v2',10,NULL,'[50, {}, false, true, 3.1831077200040454, false]',NULL);
-INSERT INTO "stoker_servers" VALUES(2,'web-1:17','shop',NULL,10,100,0,0,600.0,1200.0,1.79892140874656701088e+09,1.79892140874656701088e+09,1.79892140874656701088e+09,NULL,NULL,0,NULL,2,'v2',10,NULL,'[50, {}, false, true, 0.0, false]',NULL);
-INSERT INTO "stoker_servers" VALUES(3,'web-1:17','shop',NULL,10,100,0,0,6.0,12.0,1.7989214093996694088e+09,1.7989214093996694088e+09,1.7989214093996694088e+09,NULL,NULL,0,NULL,2,'v2',10,NULL,'[50, {}, false, true, 0.0, false]',NULL);
+INSERT INTO "stoker_servers" VALUES(1,'vm:4589','shop','["orders"]',10,100,0,0,6.0,12.0,1.79892200846281051636e+09,1.79892202229930710793e+09,1.79892200846281051636e+09,'stop',1.79892202279499197006e+09,0,'[]',2,'v2',10,NULL,'[50, {}, false, true, 11.171222999997553, false]',NULL);
+INSERT INTO "stoker_servers" VALUES(2,'web-1:17','shop',NULL,10,100,0,0,600.0,1200.0,1.79892202335029053688e+09,1.79892202335029053688e+09,1.79892202335029053688e+09,NULL,NULL,0,NULL,2,'v2',10,NULL,'[50, {}, false, true, 0.0, false]',NULL);
+INSERT INTO "stoker_servers" VALUES(3,'web-1:17','shop',NULL,10,100,0,0,6.0,12.0,1.79892202434930181503e+09,1.79892202434930181503e+09,1.79892202434930181503e+09,NULL,NULL,0,NULL,2,'v2',10,NULL,'[50, {}, false, true, 0.0, false]',NULL);
 CREATE TABLE stoker_sessions (
 	digest TEXT NOT NULL, 
 	kind TEXT NOT NULL, 
@@ -512,32 +512,29 @@ CREATE TABLE stoker_stats (
 	wait_times TEXT NOT NULL, 
 	PRIMARY KEY (resolution, bucket, queue, task)
 );
-INSERT INTO "stoker_stats" VALUES(10,1798921400,'orders','shop.fulfil',3,0,0,0.0,0.0,'[]','[]');
-INSERT INTO "stoker_stats" VALUES(60,1798921380,'orders','shop.fulfil',4,0,0,0.0,0.0,'[]','[]');
-INSERT INTO "stoker_stats" VALUES(900,1798920900,'orders','shop.fulfil',4,0,0,0.0,0.0,'[]','[]');
+INSERT INTO "stoker_stats" VALUES(10,1798922020,'orders','shop.fulfil',4,0,0,0.0,0.0,'[]','[]');
+INSERT INTO "stoker_stats" VALUES(60,1798921980,'orders','shop.fulfil',4,0,0,0.0,0.0,'[]','[]');
+INSERT INTO "stoker_stats" VALUES(900,1798921800,'orders','shop.fulfil',4,0,0,0.0,0.0,'[]','[]');
 INSERT INTO "stoker_stats" VALUES(3600,1798920000,'orders','shop.fulfil',4,0,0,0.0,0.0,'[]','[]');
 INSERT INTO "stoker_stats" VALUES(0,0,'orders','shop.fulfil',4,0,0,0.0,0.0,'[]','[]');
-INSERT INTO "stoker_stats" VALUES(10,1798921400,'default','shop.label',2,0,1,0.0,1.1423778533935546875e-01,'[]','[[103,1]]');
-INSERT INTO "stoker_stats" VALUES(60,1798921380,'default','shop.label',5,0,1,0.0,1.1423778533935546875e-01,'[]','[[103,1]]');
-INSERT INTO "stoker_stats" VALUES(900,1798920900,'default','shop.label',5,0,1,0.0,1.1423778533935546875e-01,'[]','[[103,1]]');
-INSERT INTO "stoker_stats" VALUES(3600,1798920000,'default','shop.label',5,0,1,0.0,1.1423778533935546875e-01,'[]','[[103,1]]');
-INSERT INTO "stoker_stats" VALUES(0,0,'default','shop.label',5,0,1,0.0,1.1423778533935546875e-01,'[]','[[103,1]]');
-INSERT INTO "stoker_stats" VALUES(10,1798921400,'default','shop.bill',0,1,2,0.0137786865234375,1.3020038604736328125e-02,'[[79,1]]','[[56,1],[65,1],[71,1]]');
-INSERT INTO "stoker_stats" VALUES(60,1798921380,'default','shop.bill',6,2,4,1.0137786865234375e+00,1.51302003860473632812e+00,'[[79,1],[128,1]]','[[56,1],[65,1],[71,1],[120,3]]');
-INSERT INTO "stoker_stats" VALUES(900,1798920900,'default','shop.bill',6,2,4,1.0137786865234375e+00,1.51302003860473632812e+00,'[[79,1],[128,1]]','[[56,1],[65,1],[71,1],[120,3]]');
-INSERT INTO "stoker_stats" VALUES(3600,1798920000,'default','shop.bill',6,2,4,1.0137786865234375e+00,1.51302003860473632812e+00,'[[79,1],[128,1]]','[[56,1],[65,1],[71,1],[120,3]]');
-INSERT INTO "stoker_stats" VALUES(0,0,'default','shop.bill',6,2,4,1.0137786865234375e+00,1.51302003860473632812e+00,'[[79,1],[128,1]]','[[56,1],[65,1],[71,1],[120,3]]');
-INSERT INTO "stoker_stats" VALUES(10,1798921410,'default','shop.bill',6,1,2,1.0,1.5,'[[128,1]]','[[120,3]]');
-INSERT INTO "stoker_stats" VALUES(10,1798921410,'default','shop.apologise',1,0,0,0.0,0.0,'[]','[]');
-INSERT INTO "stoker_stats" VALUES(60,1798921380,'default','shop.apologise',1,0,0,0.0,0.0,'[]','[]');
-INSERT INTO "stoker_stats" VALUES(900,1798920900,'default','shop.apologise',1,0,0,0.0,0.0,'[]','[]');
+INSERT INTO "stoker_stats" VALUES(10,1798922020,'default','shop.label',5,0,1,0.0,0.257282018661499,'[]','[[113,1]]');
+INSERT INTO "stoker_stats" VALUES(60,1798921980,'default','shop.label',5,0,1,0.0,0.257282018661499,'[]','[[113,1]]');
+INSERT INTO "stoker_stats" VALUES(900,1798921800,'default','shop.label',5,0,1,0.0,0.257282018661499,'[]','[[113,1]]');
+INSERT INTO "stoker_stats" VALUES(3600,1798920000,'default','shop.label',5,0,1,0.0,0.257282018661499,'[]','[[113,1]]');
+INSERT INTO "stoker_stats" VALUES(0,0,'default','shop.label',5,0,1,0.0,0.257282018661499,'[]','[[113,1]]');
+INSERT INTO "stoker_stats" VALUES(10,1798922020,'default','shop.bill',6,2,4,1.0121059417724609375e+00,1.52734327316284179687e+00,'[[78,1],[128,1]]','[[64,1],[69,1],[82,1],[120,3]]');
+INSERT INTO "stoker_stats" VALUES(60,1798921980,'default','shop.bill',6,2,4,1.0121059417724609375e+00,1.52734327316284179687e+00,'[[78,1],[128,1]]','[[64,1],[69,1],[82,1],[120,3]]');
+INSERT INTO "stoker_stats" VALUES(900,1798921800,'default','shop.bill',6,2,4,1.0121059417724609375e+00,1.52734327316284179687e+00,'[[78,1],[128,1]]','[[64,1],[69,1],[82,1],[120,3]]');
+INSERT INTO "stoker_stats" VALUES(3600,1798920000,'default','shop.bill',6,2,4,1.0121059417724609375e+00,1.52734327316284179687e+00,'[[78,1],[128,1]]','[[64,1],[69,1],[82,1],[120,3]]');
+INSERT INTO "stoker_stats" VALUES(0,0,'default','shop.bill',6,2,4,1.0121059417724609375e+00,1.52734327316284179687e+00,'[[78,1],[128,1]]','[[64,1],[69,1],[82,1],[120,3]]');
+INSERT INTO "stoker_stats" VALUES(10,1798922020,'default','shop.apologise',1,0,0,0.0,0.0,'[]','[]');
+INSERT INTO "stoker_stats" VALUES(60,1798921980,'default','shop.apologise',1,0,0,0.0,0.0,'[]','[]');
+INSERT INTO "stoker_stats" VALUES(900,1798921800,'default','shop.apologise',1,0,0,0.0,0.0,'[]','[]');
 INSERT INTO "stoker_stats" VALUES(3600,1798920000,'default','shop.apologise',1,0,0,0.0,0.0,'[]','[]');
 INSERT INTO "stoker_stats" VALUES(0,0,'default','shop.apologise',1,0,0,0.0,0.0,'[]','[]');
-INSERT INTO "stoker_stats" VALUES(10,1798921410,'default','shop.label',3,0,0,0.0,0.0,'[]','[]');
-INSERT INTO "stoker_stats" VALUES(10,1798921410,'orders','shop.fulfil',1,0,0,0.0,0.0,'[]','[]');
-INSERT INTO "stoker_stats" VALUES(10,1798921410,'urgent','shop.bill',1,0,0,0.0,0.0,'[]','[]');
-INSERT INTO "stoker_stats" VALUES(60,1798921380,'urgent','shop.bill',1,0,0,0.0,0.0,'[]','[]');
-INSERT INTO "stoker_stats" VALUES(900,1798920900,'urgent','shop.bill',1,0,0,0.0,0.0,'[]','[]');
+INSERT INTO "stoker_stats" VALUES(10,1798922020,'urgent','shop.bill',1,0,0,0.0,0.0,'[]','[]');
+INSERT INTO "stoker_stats" VALUES(60,1798921980,'urgent','shop.bill',1,0,0,0.0,0.0,'[]','[]');
+INSERT INTO "stoker_stats" VALUES(900,1798921800,'urgent','shop.bill',1,0,0,0.0,0.0,'[]','[]');
 INSERT INTO "stoker_stats" VALUES(3600,1798920000,'urgent','shop.bill',1,0,0,0.0,0.0,'[]','[]');
 INSERT INTO "stoker_stats" VALUES(0,0,'urgent','shop.bill',1,0,0,0.0,0.0,'[]','[]');
 CREATE TABLE stoker_steps (
@@ -555,13 +552,13 @@ CREATE TABLE stoker_steps (
 	value TEXT, 
 	PRIMARY KEY (job_id, "key")
 );
-INSERT INTO "stoker_steps" VALUES(1,'step:pay','pay','done',1,1,1.79892140786297178268e+09,1.79892140786334371567e+09,NULL,NULL,NULL,'"2027-01-02"');
-INSERT INTO "stoker_steps" VALUES(1,'sleep:nap','nap','done',2,1,1.79892140788852930069e+09,NULL,4733510400.0,NULL,NULL,NULL);
-INSERT INTO "stoker_steps" VALUES(2,'step:pay','pay','done',1,1,1.79892140809931206703e+09,1.79892140809938168526e+09,NULL,NULL,NULL,'"2027-01-02"');
-INSERT INTO "stoker_steps" VALUES(2,'signal:approval','approval','waiting',2,1,1.79892140811426973343e+09,NULL,4.95252140811426925659e+09,NULL,NULL,NULL);
-INSERT INTO "stoker_steps" VALUES(3,'step:pay','pay','done',1,1,1.79892140815797972679e+09,1.79892140815805411339e+09,NULL,NULL,NULL,'"2027-01-02"');
-INSERT INTO "stoker_steps" VALUES(3,'fan_out:labels','labels','waiting',2,1,1.79892140817879199982e+09,NULL,NULL,1,NULL,NULL);
-INSERT INTO "stoker_steps" VALUES(6,'signal:approval','approval','early',NULL,0,1.79892140860986232758e+09,1.79892140860986232758e+09,NULL,NULL,'admin','"early"');
+INSERT INTO "stoker_steps" VALUES(1,'step:pay','pay','done',1,1,1.79892202103912234306e+09,1.79892202103954362869e+09,NULL,NULL,NULL,'"2027-01-02"');
+INSERT INTO "stoker_steps" VALUES(2,'step:pay','pay','done',1,1,1.79892202114188289642e+09,1.7989220211419801712e+09,NULL,NULL,NULL,'"2027-01-02"');
+INSERT INTO "stoker_steps" VALUES(1,'sleep:nap','nap','done',2,1,1.79892202109343671799e+09,NULL,4733510400.0,NULL,NULL,NULL);
+INSERT INTO "stoker_steps" VALUES(2,'signal:approval','approval','waiting',2,1,1.79892202115550398827e+09,NULL,4.95252202115550422668e+09,NULL,NULL,NULL);
+INSERT INTO "stoker_steps" VALUES(3,'step:pay','pay','done',1,1,1.79892202173085093498e+09,1.7989220217309486866e+09,NULL,NULL,NULL,'"2027-01-02"');
+INSERT INTO "stoker_steps" VALUES(3,'fan_out:labels','labels','waiting',2,1,1.79892202174937033653e+09,NULL,NULL,1,NULL,NULL);
+INSERT INTO "stoker_steps" VALUES(6,'signal:approval','approval','early',NULL,0,1.79892202304450893402e+09,1.79892202304450893402e+09,NULL,NULL,'admin','"early"');
 CREATE TABLE stoker_task_owners (
 	task TEXT NOT NULL, 
 	app TEXT NOT NULL, 
@@ -582,12 +579,12 @@ CREATE TABLE stoker_tasks (
 	recent_times TEXT, on_failure TEXT, retention DOUBLE, failed_retention DOUBLE, 
 	PRIMARY KEY (name)
 );
-INSERT INTO "stoker_tasks" VALUES('shop.bill','shop',1.7989214093996694088e+09,'{"name":"shop.bill","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":1,"rate":null,"limit_key":"{customer_id}","threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}','{"required": ["customer_id", "month"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"format": "date", "title": "Month", "type": "string", "x-pydantic": {"type": "date"}}, "pin": {"anyOf": [{"format": "password", "type": "string", "writeOnly": true}, {"type": "null"}], "title": "Pin"}, "at": {"anyOf": [{"format": "date-time", "type": "string", "x-pydantic": {"microseconds_precision": "truncate", "type": "datetime"}}, {"type": "null"}], "title": "At", "default": null}}, "title": "Arguments", "type": "object"}','{}','[[79,1],[128,1]]',NULL,NULL,NULL);
-INSERT INTO "stoker_tasks" VALUES('shop.apologise','shop',1.7989214093996694088e+09,'{"name":"shop.apologise","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}','{"required": ["job_id"], "additionalProperties": false, "properties": {"job_id": {"title": "Job Id", "type": "integer"}}, "title": "Arguments", "type": "object"}','{}',NULL,NULL,NULL,NULL);
-INSERT INTO "stoker_tasks" VALUES('shop.label','shop',1.7989214093996694088e+09,'{"name":"shop.label","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":"{tenant}","on_failure":"shop.apologise","retention":3153600000.0,"failed_retention":null,"limits":[{"name":"printer","concurrency":2,"rate":{"count":100,"period":1.0,"text":"100/s"}}]}','{"required": ["tenant"], "additionalProperties": false, "properties": {"tenant": {"title": "Tenant", "type": "string"}}, "title": "Arguments", "type": "object"}','{}',NULL,'shop.apologise',3153600000.0,NULL);
-INSERT INTO "stoker_tasks" VALUES('shop.fulfil','shop',1.7989214093996694088e+09,'{"name":"shop.fulfil","queue":"orders","priority":0,"is_async":false,"retries":0,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}','{"required": ["waits"], "additionalProperties": false, "properties": {"waits": {"title": "Waits", "type": "string"}}, "title": "Arguments", "type": "object"}','{}',NULL,NULL,NULL,NULL);
-INSERT INTO "stoker_tasks" VALUES('shop.emails.send','shop',1.7989214093996694088e+09,'{"name":"shop.emails.send","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}','{"required": [], "additionalProperties": true, "properties": {}, "title": "Arguments", "type": "object"}','{}',NULL,NULL,NULL,NULL);
-INSERT INTO "stoker_tasks" VALUES('shop.report','shop',1.7989214093996694088e+09,'{"name":"shop.report","queue":"reports","priority":0,"is_async":false,"retries":3,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}','{"required": ["customer_id"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"anyOf": [{"format": "date", "type": "string", "x-pydantic": {"type": "date"}}, {"type": "null"}], "title": "Month", "default": null}}, "title": "Arguments", "type": "object"}','{}',NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_tasks" VALUES('shop.bill','shop',1.79892202434930181503e+09,'{"name":"shop.bill","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":1,"rate":null,"limit_key":"{customer_id}","threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}','{"required": ["customer_id", "month"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"format": "date", "title": "Month", "type": "string", "x-pydantic": {"type": "date"}}, "pin": {"anyOf": [{"format": "password", "type": "string", "writeOnly": true}, {"type": "null"}], "title": "Pin"}, "at": {"anyOf": [{"format": "date-time", "type": "string", "x-pydantic": {"microseconds_precision": "truncate", "type": "datetime"}}, {"type": "null"}], "title": "At", "default": null}}, "title": "Arguments", "type": "object"}','{}','[[78,1],[128,1]]',NULL,NULL,NULL);
+INSERT INTO "stoker_tasks" VALUES('shop.apologise','shop',1.79892202434930181503e+09,'{"name":"shop.apologise","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}','{"required": ["job_id"], "additionalProperties": false, "properties": {"job_id": {"title": "Job Id", "type": "integer"}}, "title": "Arguments", "type": "object"}','{}',NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_tasks" VALUES('shop.label','shop',1.79892202434930181503e+09,'{"name":"shop.label","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":"{tenant}","on_failure":"shop.apologise","retention":3153600000.0,"failed_retention":null,"limits":[{"name":"printer","concurrency":2,"rate":{"count":100,"period":1.0,"text":"100/s"}}]}','{"required": ["tenant"], "additionalProperties": false, "properties": {"tenant": {"title": "Tenant", "type": "string"}}, "title": "Arguments", "type": "object"}','{}',NULL,'shop.apologise',3153600000.0,NULL);
+INSERT INTO "stoker_tasks" VALUES('shop.fulfil','shop',1.79892202434930181503e+09,'{"name":"shop.fulfil","queue":"orders","priority":0,"is_async":false,"retries":0,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}','{"required": ["waits"], "additionalProperties": false, "properties": {"waits": {"title": "Waits", "type": "string"}}, "title": "Arguments", "type": "object"}','{}',NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_tasks" VALUES('shop.emails.send','shop',1.79892202434930181503e+09,'{"name":"shop.emails.send","queue":"default","priority":0,"is_async":false,"retries":10,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}','{"required": [], "additionalProperties": true, "properties": {}, "title": "Arguments", "type": "object"}','{}',NULL,NULL,NULL,NULL);
+INSERT INTO "stoker_tasks" VALUES('shop.report','shop',1.79892202434930181503e+09,'{"name":"shop.report","queue":"reports","priority":0,"is_async":false,"retries":3,"delays":[],"timeout":null,"rescues":3,"on_exhausted":"fail","concurrency":null,"rate":null,"limit_key":null,"threaded":false,"fair_key":null,"on_failure":null,"retention":null,"failed_retention":null,"limits":[]}','{"required": ["customer_id"], "additionalProperties": false, "properties": {"customer_id": {"title": "Customer Id", "type": "integer"}, "month": {"anyOf": [{"format": "date", "type": "string", "x-pydantic": {"type": "date"}}, {"type": "null"}], "title": "Month", "default": null}}, "title": "Arguments", "type": "object"}','{}',NULL,NULL,NULL,NULL);
 CREATE TABLE stoker_token_jobs (
 	job_id INTEGER NOT NULL, 
 	token TEXT NOT NULL, 
@@ -607,7 +604,7 @@ CREATE TABLE stoker_tokens (
  WITHOUT ROWID
 
 ;
-INSERT INTO "stoker_tokens" VALUES('checkout','enqueuer',1.79892140895027399063e+09,'enqueuer decdd39cbef809110d7801948b827b70b7c3cd27078fbf1d80bddfe615fab098');
+INSERT INTO "stoker_tokens" VALUES('checkout','enqueuer',1.79892202382843494415e+09,'enqueuer decdd39cbef809110d7801948b827b70b7c3cd27078fbf1d80bddfe615fab098');
 CREATE TABLE stoker_turns (
 	queue TEXT NOT NULL, 
 	task TEXT NOT NULL, 
@@ -628,7 +625,7 @@ CREATE TABLE stoker_users (
  WITHOUT ROWID
 
 ;
-INSERT INTO "stoker_users" VALUES('admin','operator',1.79892141055136847496e+09,'$argon2id$v=19$m=65536,t=3,p=4$ZAI2L+5ZFiXCMf+Tv9TTcw$ROEtchssIzafn+Za8Q338XEn5pTzW0Wex1q4Nw8tQDY');
+INSERT INTO "stoker_users" VALUES('admin','operator',1.79892202605349421501e+09,'$argon2id$v=19$m=65536,t=3,p=4$ABgHtCU37ynuHtEPcm6Jkw$/UdWHbh+9YetjVUAxrIH2q3dc7u7cFQ3Eey+L+3aVwY');
 CREATE INDEX stoker_alert_events_alert ON stoker_alert_events (alert_id);
 CREATE INDEX stoker_alerts_cleared ON stoker_alerts (cleared_at, id) WHERE cleared_at IS NOT NULL;
 CREATE INDEX stoker_alerts_open ON stoker_alerts (id) WHERE cleared_at IS NULL;
