@@ -1,4 +1,4 @@
-"""What the second revision does for PostgreSQL."""
+"""What the second revision does for PostgreSQL, and how an app meets the first one."""
 
 from contextlib import closing
 from pathlib import Path
@@ -54,6 +54,16 @@ def test_an_ordinary_enqueue_does_not_wait_for_the_upgrade(postgres_url, old):
         jobs.append(ping.using(expires="1h").enqueue())
         assert stored_revision(old) == "0002"
         assert [job.state for job in jobs] == ["enqueued", "scheduled", "enqueued"]
+
+
+def test_an_ordinary_enqueue_on_sqlite_leaves_the_upgrade_for_later(local):
+    with local.sqlite() as old:
+        old.executescript(FIRST_REVISION.with_name("0001.sqlite.sql").read_text())
+        app = local.define("").app
+        job = app.task(name="ping")(lambda: None).enqueue()
+        assert stored_revision(old) == "0001"
+        keyed = app.task(name="keyed", concurrency=1, limit_key="{user}")(lambda user: None)
+        assert [keyed.enqueue(1).state, job.state] == ["enqueued"] * 2
 
 
 def stored_revision(connection):
