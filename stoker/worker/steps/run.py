@@ -59,6 +59,10 @@ class RunSteps(Steps):
     def is_in_step(self) -> bool:  # type: ignore[override]
         return bool(self._rules.running)
 
+    @property
+    def _is_alone(self) -> bool:
+        return len(self._rules.running) <= 1 and not shared_process.is_shared
+
     async def step(
         self, name: str, function: Callable[..., Any], call: Callable[[], Any], is_async: bool
     ) -> Any:
@@ -192,15 +196,15 @@ class RunSteps(Steps):
 
     async def _prepare_to_store(self, subject: str, is_async: bool) -> None:
         job = self._job
-        # Steps that run at once could otherwise shield each other from a timeout for ever.
-        if job.interrupted and job.shields <= job.step_shields:
-            raise Interrupted
         if self._in_transaction():
             raise StepError(
                 f"{subject} is inside a transaction, whose rollback would undo work that is on "
                 "record. Move atomic() into the step's function."
             )
-        await self._store.reserve_task(job, is_async)
+        await self._store.reserve_task(job, is_async, self._is_alone)
+        # Steps that run at once could otherwise shield each other from a timeout for ever.
+        if job.interrupted and job.shields <= job.step_shields:
+            raise Interrupted
 
     async def _check_is_current(self, is_async: bool) -> None:
         """After slow code or a freeze, another run may have made the step already."""
@@ -238,9 +242,10 @@ class RunSteps(Steps):
             self._rules.refuse(
                 f'With "{name}", the values of this job\'s steps are more than {limit}.'
             )
-        is_alone = len(self._rules.running) <= 1 and not shared_process.is_shared
         call = Finished(job.id, job.run, key, name, position or self._next_position(), took, text)
-        self._confirm(time.monotonic(), await self._store.write(job, call, is_async, is_alone))
+        self._confirm(
+            time.monotonic(), await self._store.write(job, call, is_async, self._is_alone)
+        )
 
     def _next_position(self) -> int:
         if (position := next(self._positions)) > MAX_STEPS:

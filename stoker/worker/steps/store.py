@@ -38,8 +38,9 @@ class Store:
         self._writer = Batcher(partial(steps.store, database), database.is_refusal)
         self._reserver = Batcher(partial(reserved_tasks.ensure, database), database.is_refusal)
 
-    async def reserve_task(self, job: CurrentJob, is_async: bool) -> None:
+    async def reserve_task(self, job: CurrentJob, is_async: bool, is_alone: bool) -> None:
         if not reserved_tasks.is_known(self.database, job.task):
+            await self._refuse_own_lock(is_async, is_alone)
             await self._batched(job, self._reserver, is_async, job.task)
 
     async def read(self, job: CurrentJob, is_async: bool) -> Stored:
@@ -49,15 +50,8 @@ class Store:
         return await self._batched(job, self._checker, is_async, job.id) == job.run
 
     async def write(self, job: CurrentJob, call: Finished, is_async: bool, is_alone: bool) -> bool:
-        """Return False if the run has been superseded, and so nothing was stored.
-
-        If no other job or step runs in this process, a lock that it keeps is the step's own.
-        """
-        deadline = time.monotonic() + _OWN_LOCK_WAIT
-        while is_alone and self.database.dialect.may_wait_for_itself(None):
-            if time.monotonic() > deadline:
-                raise StepError(_LOCKED)
-            await _sleep(0.01, is_async)
+        """Return False if the run has been superseded, and so nothing was stored."""
+        await self._refuse_own_lock(is_async, is_alone)
         return await self._batched(job, self._writer, is_async, call, len(call.value or ""))
 
     def transact(
@@ -70,6 +64,14 @@ class Store:
                 return work(tx)
 
         return run_blocking(self._ask(job, attempt, False))
+
+    async def _refuse_own_lock(self, is_async: bool, is_alone: bool) -> None:
+        """If no other job or step runs in this process, a lock that it keeps is the job's own."""
+        deadline = time.monotonic() + _OWN_LOCK_WAIT
+        while is_alone and self.database.dialect.may_wait_for_itself(None):
+            if time.monotonic() > deadline:
+                raise StepError(_LOCKED)
+            await _sleep(0.01, is_async)
 
     async def _batched(
         self, job: CurrentJob, batcher: Batcher[Any, Answer], is_async: bool, *request: Any
