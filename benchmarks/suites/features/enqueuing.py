@@ -83,7 +83,7 @@ def other_services(deployment: Deployment, timer: StepTimer, count: int) -> None
 def options(deployment: Deployment, timer: StepTimer, count: int) -> None:
     task, call = deployment.tasks["unmarked"], {"number": 0}
     deployment.enqueue("unmarked", 10 * count, {"expires": 0.001, "queue": "unserved"})
-    timer.clearing("delete expired jobs", "enqueued")
+    timer.clearing("delete ten times that many expired jobs", "enqueued")
     timer.call("enqueue with expires", lambda via: via.run_task(task.name, call, expires="1h"))
 
     for step in ("debounce a new key", "debounce again"):
