@@ -4,14 +4,12 @@ A `ZoneInfo` is noted by its name. All else is noted in a dict, which release 0.
 """
 
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, time, timedelta, timezone
 from importlib import import_module
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from pydantic_core import TzInfo
-
-from stoker.serialization.inspection import Inexact
 
 _ZONE, _FOLD = "#zone", "#fold"
 #: JSON's offsets are whole minutes.
@@ -70,25 +68,15 @@ def _describe(value: datetime | time, zone: Any) -> str | list[Any] | None:
         name = str(getattr(zone, "_filename", "/")).rpartition("zoneinfo/")[2]
         if not name.startswith("/") and import_module("dateutil.tz").gettz(name) == zone:
             return [library, name]
-    if (offset := value.utcoffset()) is None or not _is_fixed(value, zone):
-        why = (
-            f"has a time zone, of the class {type(zone).__name__}, whose rules cannot be stored. "
-            'Give it a named zone, as in .astimezone(ZoneInfo("Europe/Paris")), or UTC.'
-        )
-        raise Inexact(value, why, ())
-    label = value.tzname() or "UTC"
+    # Any other zone, such as the `tzlocal()` that boto3 gives, has no name to be found by.
+    if (offset := value.utcoffset()) is None:
+        return None
+    label = "UTC"
+    with suppress(NotImplementedError):
+        label = value.tzname() or label
     if label.startswith(("UTC", "+", "-")) and not offset % _MINUTE:
         return None
     return ["fixed", label, offset.total_seconds()]
-
-
-def _is_fixed(value: datetime | time, zone: tzinfo) -> bool:
-    """A class does not say whether it changes its clocks, so ask it about each month."""
-    if type(zone) is timezone:
-        return True
-    years = {datetime.now(UTC).year, getattr(value, "year", 2000)}
-    days = (datetime(year, month, 1, tzinfo=zone) for year in years for month in range(1, 13))
-    return {day.utcoffset() for day in days} == {value.utcoffset()}
 
 
 def _build(described: str | list[Any]) -> Any:

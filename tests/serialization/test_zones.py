@@ -1,9 +1,10 @@
-"""A time behaves as it was passed, wherever it is in a value, or is refused."""
+"""A time behaves as it was passed, wherever it is in a value."""
 
 import random
 import sys
 from collections import Counter
 from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
+from time import tzset
 from zoneinfo import ZoneInfo
 
 import pandas as pd
@@ -11,7 +12,7 @@ import pytest
 from dateutil import tz
 from pydantic import BaseModel, ConfigDict, Secret
 
-from stoker import ResultNotStored, Stoker, current_job
+from stoker import Stoker, current_job
 from stoker.errors import ArgumentError
 from stoker.serialization import extras
 from stoker.serialization.signature import Signature
@@ -120,13 +121,24 @@ def test_a_timestamp_keeps_its_zone_as_a_key(zone):
     assert behaviour(arrived) == behaviour(stamp.to_pydatetime())
 
 
-@pytest.mark.parametrize("zone", [Summer(), tz.tzstr("EST5EDT")])
-def test_a_zone_that_has_no_name_is_refused_with_the_fix(zone):
-    signature, value = echoing(set[datetime]), {NOON.replace(tzinfo=zone)}
-    with pytest.raises(ArgumentError, match=r"echo\(value=.*astimezone\(ZoneInfo"):
-        as_argument(signature, value)
-    with pytest.raises(ResultNotStored, match=r"astimezone\(ZoneInfo"):
-        as_result(signature, value)
+@pytest.fixture
+def local_zone(monkeypatch):
+    """What boto3 gives its datetimes, on a machine whose clocks change."""
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "Europe/Berlin")
+        tzset()
+        yield tz.tzlocal()
+    tzset()
+
+
+def test_a_zone_that_has_no_name_arrives_as_its_offset(local_zone):
+    for zone in (local_zone, tz.tzutc(), tz.tzstr("EST5EDT"), Summer()):
+        times = {datetime(2027, month, 1, tzinfo=zone) for month in (1, 7)}
+        for carry in (as_argument, as_result):
+            arrived = carry(echoing(set[datetime]), times)
+            assert arrived == times
+            assert sorted(map(str, arrived)) == sorted(map(str, times))
+            assert carry(echoing(time), time(12, tzinfo=zone)) == time(12, tzinfo=zone)
 
 
 def test_a_process_without_pytz_reads_the_zone_as_a_zoneinfo(monkeypatch):
