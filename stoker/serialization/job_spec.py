@@ -184,7 +184,7 @@ def build_job_spec(
         timeout=None if timeout is None else time_limit(timeout),
         retries=None if retries is None else whole_number(retries, "retries"),
     )
-    return JobSpec(
+    spec = JobSpec(
         task=task.name,
         queue=task.queue if queue is None else queue_name(queue),
         priority=task.priority if priority is None else checked_priority(priority),
@@ -199,6 +199,12 @@ def build_job_spec(
         expires_in=None if expires is None or is_time else _positive(expires, "expires"),
         expires_at=timestamp(expires, "expires") if is_time else None,
     )
+    if spec.expires_in and spec.delay and spec.expires_in <= spec.delay:
+        raise ArgumentError(
+            f"expires={expires!r} must be longer than the {'debounce' if debounce else 'delay'}, "
+            "or the job would never run. Both count from the enqueue."
+        )
+    return spec
 
 
 def build_parents(

@@ -1,5 +1,5 @@
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from unittest.mock import Mock
 
 import pytest
@@ -119,7 +119,8 @@ def test_it_is_deleted_wherever_it_waits_and_its_relatives_see_that():
         first = expiring.enqueue()
         app.admin.pause_task("paused")
         with app.batch("b") as batch:
-            late = other.using(expires="5h", delay="1d", batch=batch).enqueue()
+            tomorrow = datetime.now(UTC) + timedelta(days=1)
+            late = other.using(expires="5h", at=tomorrow, batch=batch).enqueue()
         child = other.using(expires="1h", after=first).enqueue()
         cleanup = other.using(after=[batch, first], when="finished").enqueue()
         fan_out, started = parent.enqueue(), snoozes.using(expires="1h").enqueue()
@@ -136,3 +137,11 @@ def test_it_is_deleted_wherever_it_waits_and_its_relatives_see_that():
 def test_a_bad_value_is_refused(value):
     with pytest.raises(ArgumentError, match="expires"):
         Stoker().task_named("t").using(expires=value)
+
+
+@pytest.mark.parametrize("wait", [{"delay": "1h"}, {"delay": 300}, {"debounce": "1h", "unique": 7}])
+def test_a_job_that_would_expire_during_its_delay_is_refused(wait):
+    task = Stoker().task_named("t")
+    with pytest.raises(ArgumentError, match="would never run"):
+        task.using(expires="5m", **wait)
+    task.using(expires="65m", **wait)
