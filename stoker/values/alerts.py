@@ -32,7 +32,7 @@ _LABELS = {
     AlertKind.OVERDUE: "Run overdue",
     AlertKind.LATE_SCHEDULE: "Schedule missed",
     AlertKind.SKIPPING_SCHEDULE: "Schedule skipped",
-    AlertKind.FAILING_STEP: "Step failing",
+    AlertKind.FAILING_STEP: "Background work failing",
     AlertKind.VACUUM_BLOCKED: "Vacuum held back",
     AlertKind.TEST: "Test alert",
 }

@@ -128,7 +128,7 @@ def _step(snapshot: Snapshot, alert: Alert) -> Ending:
         is_recent = server.heartbeat_at + server.aborted_after >= alert.opened_at.timestamp()
         if reported and is_recent and not snapshot.is_alive(server):
             return Ending(
-                f"Server {server.name} stopped while the step was still failing.", recovered=False
+                f"Server {server.name} stopped while that work was still failing.", recovered=False
             )
     if not snapshot.alive:
         return Ending("Nothing reports it any more, but no server is running.", recovered=False)

@@ -206,7 +206,7 @@ def test_vacuum_that_was_held_back(ending, monkeypatch, after, said):
 )
 def test_a_failing_step(world, ending, change, said):
     beat(world, FailingStep("store results", 1.0, "The disk is full."))
-    assert ending(lambda: change(world), "Step failing").startswith(said)
+    assert ending(lambda: change(world), "Background work failing").startswith(said)
 
 
 def test_fixed_and_unfixed_alerts_never_share_a_message(world, hook):
