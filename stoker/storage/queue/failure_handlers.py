@@ -103,8 +103,9 @@ def _job(
             defaults = declared.defaults.copy
             encoded = EncodedArguments.of(declared.spec, args, defaults, DEFAULT_REDACTOR)
     failed = JobOptions.load(handler.options)
-    options = JobOptions(trace=failed.trace, meta=failed.meta)
-    return replace(job_spec, options=options.dump()), encoded
+    if failed.meta:
+        encoded.metas = [to_text(failed.meta)]
+    return replace(job_spec, options=JobOptions(trace=failed.trace).dump()), encoded
 
 
 @per_dialect

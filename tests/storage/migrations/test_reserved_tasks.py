@@ -150,6 +150,16 @@ def test_each_way_to_use_a_newer_feature_reserves_only_its_task(scene, use):
     assert not [each for each in scene.admin.attention() if each.kind == "paused_task"]
 
 
+def test_a_handler_is_reserved_once_it_inherits_meta(scene):
+    charge = scene.task("charge", on_failure=scene.task("note"))
+    scene.fail(charge.enqueue())
+    assert reserved(scene.app) == {"charge"}
+    scene.fail(charge.using(meta={"tenant": "acme"}).enqueue())
+    assert reserved(scene.app) == {"charge", "note"}
+    handlers = sorted(scene.found("task:note"))
+    assert [scene.admin.job(each).meta for each in handlers] == [{}, {"tenant": "acme"}]
+
+
 def test_a_rolled_back_enqueue_neither_blocks_nor_replaces_the_next_reservation(scene):
     send = scene.send.using(meta={"a": 1})
     engine = create_engine(scene.app.settings.url.replace("postgresql:", "postgresql+psycopg:"))
