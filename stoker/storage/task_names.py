@@ -23,9 +23,8 @@ from stoker.values.states import FINISHED
 
 #: An enqueue keeps a name for this many seconds while its job has yet to be committed.
 _FIRST_JOB_WITHIN = 60.0
-_SERVED = select(tables.servers.c.id).where(
+_SERVING_APPS = select(tables.servers.c.app).where(
     tables.servers.c.ended_at.is_(None),
-    tables.servers.c.app == bindparam("app"),
     declarations.c.server_id == tables.servers.c.id,
     declarations.c.kind == "task",
     declarations.c.name == bindparam("task"),
@@ -41,19 +40,29 @@ def take_for_server(tx: Transaction, settings: Settings, names: Collection[str])
 def take_before_enqueue(
     database: Database, settings: Settings, task: str, callers: Connection | None
 ) -> None:
-    """Raise if another app owns the name. If a server of this app has it, this only reads."""
+    """Raise if another app owns the name. While a server has the task, this usually only reads."""
     if callers is None and database.can_skip_upgrade():
         return None
     take = partial(_take_for_producer, settings=settings, task=task)
     if callers is not None and database.dialect.single_writer:
         # The caller may hold the write lock, which our own connection would wait for.
         with database.write(callers) as tx:
-            return None if tx.fetch(_SERVED, app=settings.name, task=task) else take(tx)
+            return None if _is_served(tx, settings, task) else take(tx)
     with database.callers.join(callers, write=False) if callers else database.autocommit() as tx:
-        if tx.fetch(_SERVED, app=settings.name, task=task):
+        if _is_served(tx, settings, task):
             return None
     with database.callers.left_out():
         return database.write_with_retry(take)
+
+
+def _is_served(tx: Transaction, settings: Settings, task: str) -> bool:
+    """Whether a server of this app has the task, or only servers of the apps that it lists."""
+    apps = {app.casefold() for (app,) in tx.fetch(_SERVING_APPS, task=task)}
+    return settings.name.casefold() in apps or (bool(apps) and apps.issubset(_listed(settings)))
+
+
+def _listed(settings: Settings) -> list[str]:
+    return [name.strip().casefold() for name in settings.shares_tasks_with]
 
 
 def _take_for_producer(tx: Transaction, settings: Settings, task: str) -> None:
@@ -66,7 +75,7 @@ def _take(tx: Transaction, settings: Settings, names: Collection[str]) -> bool:
     """Return whether any of the names had an owner, which is this app or shares with it."""
     tx.lock("task names")
     own, stored = settings.name.casefold(), alerts.shared_settings(tx)
-    listed = [name.strip().casefold() for name in settings.shares_tasks_with]
+    listed = _listed(settings)
 
     def is_other(app: str) -> bool:
         return app.casefold() not in (own, *listed) and own not in stored.get(_sharing_key(app), ())

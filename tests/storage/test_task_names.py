@@ -90,3 +90,18 @@ def test_an_app_is_renamed_in_a_rolling_deploy(deploy, name):
     old.end(old.server())
     old.send.enqueue()
     deploy("store").server()
+
+
+@pytest.mark.parametrize("served_by", ["web", "Worker"])
+def test_the_check_is_one_read_while_a_server_has_the_task(
+    postgres_url, proxy, monkeypatch, served_by
+):
+    monkeypatch.setattr(producer, "_NAME_CHECK_INTERVAL", -1)
+    web = Stoker(proxy.route(postgres_url), name="web", shares_tasks_with="worker")
+    with closing(web), closing(Stoker(postgres_url, name=served_by)) as served:
+        Scene(served).server()
+        send = Scene(web).send
+        for _ in range(2):
+            proxy.reset_counts()
+            send.enqueue()
+        assert proxy.round_trips == 2
