@@ -22,7 +22,6 @@ from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import batches, dependencies, events, jobs, logs
 from stoker.storage.schema.schedules import schedules
 from stoker.storage.transaction import Transaction, is_given, sql
-from stoker.values.runs import SECRETS_LEVEL
 from stoker.values.states import FINISHED, State
 from stoker.values.steps import Kind
 
@@ -205,7 +204,7 @@ def failure_times(tx: Transaction, ids: Sequence[int]) -> dict[int, tuple[float,
 
 
 def log_lengths(tx: Transaction, job_id: int, runs: Sequence[int]) -> dict[int, int]:
-    own = (logs.c.job_id == job_id, tx.among(logs.c.run, runs), logs.c.level != SECRETS_LEVEL)
+    own = (logs.c.job_id == job_id, tx.among(logs.c.run, runs))
     rows = tx.execute(select(logs.c.run, func.count()).where(*own).group_by(logs.c.run))
     return {row[0]: row[1] for row in rows}
 

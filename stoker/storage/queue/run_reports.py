@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Executable, Update, delete, exists, select
 from stoker.storage.dialects.base import Dialect, per_dialect
 from stoker.storage.schema.queue import jobs, logs, stacks
 from stoker.storage.transaction import Transaction, has_state_unindexed, sql
-from stoker.values.runs import MAX_LOG_LINES, SECRETS_LEVEL, LogLine, RunReport
+from stoker.values.runs import MAX_LOG_LINES, LogLine, RunReport
 from stoker.values.states import State
 
 _PROGRESS = ("id", "run", "progress_done", "progress_total")
@@ -47,13 +47,20 @@ def store(tx: Transaction, reports: Collection[RunReport]) -> None:
 
 def store_logs(tx: Transaction, reports: Collection[RunReport], *, late: bool) -> None:
     """With `late`, skip the lines that are stored already, or whose job has been removed."""
-    if lines := [(r.job_id, r.number, *line) for r in reports for line in r.logs]:
+    # Release 0.1.0 would show a line that lists secrets, but it never reads a negative run.
+    lines = [
+        (r.job_id, -r.number if line.lists_secrets else r.number, *line)
+        for r in reports
+        for line in r.logs
+    ]
+    if lines:
         _request(tx, _add_lines(tx.dialect, late), _LOG_LINE, lines)
     # The lower end keeps the search away from deleted lines, which a snapshot may keep around.
     outdated = [
-        (r.job_id, r.number, r.last_stored_line - MAX_LOG_LINES, up_to)
+        (r.job_id, run, r.last_stored_line - MAX_LOG_LINES, up_to)
         for r in reports
         if r.logs and (up_to := r.logs[-1].number - MAX_LOG_LINES) > 0
+        for run in (r.number, -r.number)
     ]
     if outdated:
         _request(tx, _delete_lines(tx.dialect), _LINE_RANGE, outdated)
@@ -72,15 +79,15 @@ def stack(tx: Transaction, job_id: int) -> StackRequest | None:
 
 def log(tx: Transaction, job_id: int, run: int) -> list[LogLine]:
     """The run's stored lines. They are numbered from 1, so each gap shows dropped ones."""
-    query = select(*logs.c[LogLine._fields]).where(logs.c.job_id == job_id, logs.c.run == run)
+    own = logs.c.job_id == job_id, logs.c.run.in_([run, -run])
+    query = select(*logs.c[LogLine._fields]).where(*own)
     return list(map(LogLine._make, tx.execute(query.order_by(logs.c.number))))
 
 
 def later_secrets(tx: Transaction, job_id: int, run: int) -> list[str]:
     """The messages of the lines in which the next few runs list secrets."""
-    later = logs.c.job_id == job_id, logs.c.run.between(run + 1, run + _LATER_RUNS)
-    query = select(logs.c.message).where(*later, logs.c.level == SECRETS_LEVEL)
-    return list(tx.execute(query).scalars())
+    later = logs.c.job_id == job_id, logs.c.run.between(-run - _LATER_RUNS, -run - 1)
+    return list(tx.execute(select(logs.c.message).where(*later)).scalars())
 
 
 def _request(

@@ -42,6 +42,11 @@ def outlives_its_server(gate: str):
     hold(gate)
     return release()
 
+@app.task
+def signs_in():
+    logging.warning("Got %s", "s3cret-value")
+    return {"token": "s3cret-value"}
+
 def enqueue_some(by):
     jobs = {}
     for queue in ("old", "new"):
@@ -177,6 +182,14 @@ def test_the_old_release_shows_and_changes_newer_kinds_of_job_and_loses_none(
     admin.edit([job.id for job in admin.search("queue:nowhere", "enqueued")], queue="new")
     assert [job.wait(30) for job in jobs] == ["acme"] * 4
     assert sorted(deploy.marks("first step")) == ["expiring", "fan_out", "signal", "sleep"]
+
+
+def test_the_old_release_does_not_show_the_line_that_lists_secrets(deploy, previous_release):
+    job = deploy.module.signs_in.using(queue="new").enqueue()
+    job.wait(30)
+    until(lambda: deploy.module.app.admin.log(job.id).lines)
+    script = f"print([line.message for line in app.admin.log({job.id}).lines])"
+    assert previous_release.run(deploy, script) == "['Got [hidden]']"
 
 
 def test_a_bulk_action_that_the_old_release_confirmed_is_finished(local, previous_release):
