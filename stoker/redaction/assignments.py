@@ -15,10 +15,13 @@ _LABEL = re.compile(r"(?<![\w./-])([\w.-]{1,80}+)(?: *+:| ++=)[ \t]++")
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token) ++(?=\S)")
 _VALUE = re.compile(rf"""{QUOTED}|(?:[^\s'"\0\\,;.)\]}}]++|[,;.)\]}}]++(?=[^\s'"\0\\]))++""")
 _GENERATED = re.compile(r"(?=.{6}).*(?:\d|[!#$%^&*+=@].)|(?=.{16})(?:.*?[a-z][A-Z]){4}")
-#: A status code, a call, a placeholder, a place or a time.
+#: A status code, a call, a placeholder, a place, a time, an attribute or an error about None.
 _NO_VALUE = re.compile(
     r"\d{1,3}$|[\w.]*+[(\[{]|[<|>]|[~.]*+/[a-z]++/|\w++://|\$\{|\d++(?:-\d\d-|:\d\d|\.\d)"
+    r"|(?:self|settings)\.|'NoneType'"
 )
+#: As in "Total tokens: 12,345".
+_COUNT = re.compile(r"(?i).*tokens=[\d,]{1,11}")
 _STATUS = re.compile(
     r"(?i)[a-z]+(?:ed|ing)|(?:in)?(?:valid|correct)|(?:un)?(?:set|known|available)|ok|yes|no|on|off"
     r"|true|false|none|null|empty|wrong|found|present|absent|success|failure|error|timeout|done"
@@ -54,6 +57,8 @@ def _names_a_secret(name: str, names: SecretNames) -> bool:
 def _is_secret(label: re.Match[str], value: re.Match[str]) -> bool:
     text, start, written = label.string, label.start(), value[0]
     if is_no_secret(label[1], written) or _NO_VALUE.match(written) or _VARIABLE.fullmatch(written):
+        return False
+    if _COUNT.fullmatch(f"{label[1]}={written[:20]}"):
         return False
     if written[0] in "\\'\"":
         return len(written) > 5
