@@ -6,18 +6,23 @@ function below says what the nearest hook lacks.
 
 import functools
 import io
+import logging
 import subprocess
 import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from types import FrameType
 from typing import Any
 
 from stoker.runtime import context
 from stoker.runtime.context import CurrentJob
+from stoker.runtime.logs import RedactingFormatter
 from stoker.worker import log_capture, log_libraries
 from stoker.worker.job_resources import SharedJob, is_thread_pool
 from stoker.worker.reporting import JobLog
+
+_EMIT = logging.StreamHandler.emit.__code__
 
 
 def install(job_log: JobLog) -> None:
@@ -103,10 +108,24 @@ def _patch_write(stream: io.TextIOWrapper) -> None:
     original, running_job = stream.write, context.running_job
 
     def write(text: str, /) -> int:
-        job = running_job()
-        if job and (secrets := job.secrets) and type(text) is str and secrets.may_occur_in(text):
+        if (
+            isinstance(text, str)
+            # `print` writes each space and line ending by itself.
+            and len(text) > 1
+            and (job := running_job())
+            and (secrets := job.secrets)
+            and secrets.may_occur_in(text)
+            and not _is_own_handler(sys._getframe().f_back)
+        ):
             original(job.hide_secrets(text))
             return len(text)
         return original(text)
 
     stream.write = write  # type: ignore[method-assign]
+
+
+def _is_own_handler(caller: FrameType | None) -> bool:
+    """Its message is redacted already, and key="2027-01-31" must not hide the line's date."""
+    if caller is None or caller.f_code is not _EMIT:
+        return False
+    return isinstance(caller.f_locals["self"].formatter, RedactingFormatter)

@@ -71,6 +71,13 @@ def paging():
     print("Complained of", first, file=sys.stderr)
     tell(first)
 
+class Markup(str): ...
+
+@app.task
+def noisy(key: str):
+    logging.warning("Looking up %s", key)
+    sys.stdout.write(Markup(f"Marked up {key}\\n"))
+
 @app.task
 def mint(n: int):
     return fetch(f"s3cret-{n}")
@@ -132,6 +139,13 @@ def test_what_a_job_logged_stays_hidden_once_the_value_is_gone(served, tasks, ad
         assert [line.message for line in admin.log(giver.id, 1).lines] == ["Got [hidden]"]
     finally:
         admin.resume_queue("default")
+
+
+def test_a_secret_is_hidden_in_a_servers_line_but_not_in_its_time_or_level(served, tasks):
+    job = tasks.noisy.enqueue("WARNING")
+    job.wait(30)
+    output = served._processes[0].output
+    assert f"WARNING [job {job.id}] Looking up [hidden]\nMarked up [hidden]" in output
 
 
 def test_a_childs_result_is_hidden_if_its_fan_out_has_a_secret_name(tasks, admin):
