@@ -92,6 +92,8 @@ class CurrentJob(StepCalls):
     _copyable_secrets: KnownSecrets | None = None
     _parent_secrets: Sequence[str] = ()
     _stored_secrets: tuple[KnownSecrets, ...] = ()
+    _checkpoint_turn: threading.Lock | None = None
+    _sent_checkpoint: str | None = None
 
     def __init__(self, assignment: Assignment, runtime: Runtime) -> None:
         self.runtime = runtime
@@ -212,15 +214,30 @@ class CurrentJob(StepCalls):
 
     def checkpoint(self, value: Any) -> None:
         """Store a JSON value that later runs read as `last_checkpoint`."""
-        self._checkpoint = self.mark_secret_copies(payload.dump(value, "checkpoint()"))
-        self.note_secrets(self._checkpoint)
-        self.runtime.checkpoint(self, self._checkpoint)
+        self.runtime.checkpoint(self, self._note_checkpoint(value))
 
     async def checkpoint_async(self, value: Any) -> None:
         """The same for an async job, whose event loop goes on while it waits."""
         import asyncio
 
-        await asyncio.to_thread(self.checkpoint, value)
+        # This stays on the loop, where no other task can change the value meanwhile.
+        self._note_checkpoint(value)
+        turn = self._checkpoint_turn = self._checkpoint_turn or threading.Lock()
+
+        def store_latest() -> None:
+            # The server's answer names no checkpoint, so calls that overlap must take turns.
+            with turn:
+                if (text := self._checkpoint) and text != self._sent_checkpoint:
+                    self.runtime.checkpoint(self, text)
+                    self._sent_checkpoint = text
+
+        await asyncio.to_thread(store_latest)
+
+    def _note_checkpoint(self, value: Any) -> str:
+        text = self._checkpoint = self.mark_secret_copies(payload.dump(value, "checkpoint()"))
+        self._sent_checkpoint = None
+        self.note_secrets(text)
+        return text
 
     @contextmanager
     def shield(self) -> Iterator[None]:

@@ -22,6 +22,21 @@ async def saving(steps: int):
     await current_job().checkpoint_async("last")
     return app.admin.job(current_job().id).checkpoint
 
+@app.task(retries=0)
+async def saving_at_once():
+    from stoker.worker import reporting
+    reporting._CHECKPOINT_WAIT = 600
+    job, done = current_job(), []
+
+    async def save(number):
+        await asyncio.sleep(number % 3 / 1000)
+        done.append(number)
+        await job.checkpoint_async(done)
+        assert number in app.admin.job(job.id).checkpoint
+
+    await asyncio.gather(*map(save, range(20)))
+    return sorted(app.admin.job(job.id).checkpoint)
+
 @app.task
 async def waiting():
     try:
@@ -66,6 +81,12 @@ def test_checkpoints_that_cannot_be_stored_yet_do_not_block_a_shared_loop(local)
     until(lambda: tasks.app.admin.job(job.id).checkpoint == 99)
     local.release("end")
     assert job.wait(30) == "last"
+
+
+def test_each_of_a_jobs_overlapping_checkpoints_returns_once_it_is_stored(local):
+    tasks = local.define(TASKS)
+    local.server()
+    assert tasks.saving_at_once.enqueue().wait(30) == list(range(20))
 
 
 def test_a_server_with_over_a_thousand_open_files_can_cancel_a_job(local):
