@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import dis
 import functools
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from types import FrameType
 from typing import Any, TypeGuard
 from weakref import WeakSet
 
@@ -20,6 +22,8 @@ from stoker.worker.process_tree import kill_process_tree
 
 #: The last two are those of `logging` before Python 3.13.
 _LOCK_METHODS = ("acquire", "release", "__enter__", "__exit__", "_acquireLock", "_releaseLock")
+#: From Python 3.14, `with` loads `__enter__` by this instruction, and calls it by the next.
+_LOAD_SPECIAL = dis.opmap.get("LOAD_SPECIAL")
 
 
 class JobResources:
@@ -167,7 +171,12 @@ def would_harm_others(thread: int | None) -> bool:
     A thread that waits for a lock gets it first, and the exception before its `try` block begins.
     """
     frame = sys._current_frames().get(thread or 0)
-    return is_importing(thread) or (frame is not None and frame.f_code.co_name in _LOCK_METHODS)
+    return is_importing(thread) or (frame is not None and _is_handling_lock(frame))
+
+
+def _is_handling_lock(frame: FrameType) -> bool:
+    code = frame.f_code
+    return code.co_name in _LOCK_METHODS or code.co_code[frame.f_lasti - 2] == _LOAD_SPECIAL
 
 
 def is_importing(thread: int | None) -> bool:
