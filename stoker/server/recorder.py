@@ -139,7 +139,8 @@ class Recorder:
             self._sent_at = now
             if self._failed or self._failed_logs:
                 # An error keeps its statement's copy of the data alive in a reference cycle.
-                gc.collect(1)
+                # On Python 3.14 only a full collection is sure to free it. Imports are frozen.
+                gc.collect()
             for turn, send in enumerate(self._turns):
                 if send(now):
                     self._turns.append(self._turns.pop(turn))
