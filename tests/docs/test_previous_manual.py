@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -90,5 +91,7 @@ def test_the_django_site_works(example):
 
 
 def test_the_sentry_hooks_report_a_failure(example):
+    if int(version("sentry-sdk").split(".")[0]) < 3:
+        pytest.skip("That example was written for sentry-sdk 3.")
     script = example("sentry").spawn([sys.executable, "-c", CALLS_THE_BANK], SENTRY_DSN="")
     script.wait_for("Reported: The bank refused [hidden]")

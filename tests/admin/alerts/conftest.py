@@ -17,7 +17,7 @@ class Listener(ThreadingHTTPServer):
         self.url = f"json://{self.address}/hook-secret"
         self.messages, self.pings, self.refusals = [], [], 0
         self.paths = []
-        self.status = 200
+        self.status, self.answer = 200, b'{"requestId": "1"}'
         self.answering = threading.Event()
         self.answering.set()
 
@@ -44,7 +44,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _reply(self, status):
         self.send_response(status)
         self.end_headers()
-        self.wfile.write(b'{"requestId": "1"}')
+        self.wfile.write(self.server.answer)
 
     def log_message(self, *_):
         pass

@@ -150,6 +150,8 @@ def test_chat_services_get_no_markup_or_mention(world, hook, monkeypatch, servic
         "slack": ("slack.NotifySlack.webhook_url", "slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazk"),
     }[service]
     monkeypatch.setattr(f"apprise.plugins.{place}", f"http://{hook.address}")
+    # Apprise takes any other answer from Slack for a failure, and the alert would be sent again.
+    hook.answer = b"ok"
     watcher = world.watcher(url, environment="@here")
     world.fail(error=ErrorInfo("Declined", MARKUP))
     settle(watcher)

@@ -17,7 +17,7 @@ PASSWORD = "a long password"
 #: Jobs and producers write what they do to files, which are the ledger.
 TASKS = """
 import itertools, json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pydantic import SecretStr
 
 @app.task(retries=0)
@@ -74,7 +74,8 @@ def produce(name):
 FILL = f"""
     from stoker.admin.accounts import Accounts
 
-    admin, later = app.admin, datetime(2120, 1, 1, tzinfo=UTC)
+    # Both releases word this as 3 days, though one rounds down and the other to the nearest.
+    admin, later = app.admin, datetime.now(UTC) + timedelta(hours=73)
     admin.pause_queue("held")
     admin.pause_task("paused")
     admin.pause_recurring("yearly")

@@ -65,6 +65,10 @@ def enqueue_workflow(first, then):
 #: Only today's server has these tasks.
 NEWER_TASKS = """
 if hasattr(app, "limit"):
+    # A child inherits meta, which reserves its task.
+    @app.task
+    def part(): ...
+
     @app.task(queue="new", fair_key="{how}", limits=[app.limit("waits", concurrency=2)])
     def waits(how: str):
         job = current_job()
@@ -74,7 +78,7 @@ if hasattr(app, "limit"):
         elif how == "signal":
             job.wait_for("yes")
         elif how == "fan_out":
-            job.fan_out("parts", double.using(queue="nowhere"), [{"number": 1}])
+            job.fan_out("parts", part.using(queue="nowhere"), [{}])
         return job.meta["tenant"]
 """
 TODAY = str(ROOT)
