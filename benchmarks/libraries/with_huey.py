@@ -6,7 +6,8 @@ from benchmarks.libraries import job
 
 URL = os.environ["BENCHMARK_STORE"]
 if URL.startswith("redis:"):
-    huey = RedisHuey(url=URL)
+    # The driver allows 100 connections by default, which 100 threads and the scheduler exceed.
+    huey = RedisHuey(url=f"{URL}?max_connections=1000")
 else:
     huey = SqliteHuey(filename=URL.removeprefix("sqlite:///"), fsync=True)
 task = huey.task(name="job")(job.run)
