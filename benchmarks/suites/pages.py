@@ -103,6 +103,8 @@ def _dashboard_with_activity(deployment: Deployment) -> Iterator[httpx2.Client]:
 
 
 def _get(client: httpx2.Client, route: Route) -> float:
+    # A period that an earlier page has remembered would redirect this one.
+    client.cookies.delete("stoker_period")
     return 1000 * time_call(partial(client.get, route.url, headers=route.headers))
 
 
