@@ -124,7 +124,9 @@ def fair_keys_take_turns(observed: Observations) -> Iterator[str]:
         bursts[run.args["call"]].append(run)
     for runs in bursts.values():
         if any(_out_of_turn(runs)):
-            yield from _out_of_turn([run for run in runs if observed.went_smoothly(run.job_id)])
+            # A job that a server hands back unstarted gets no history, only a higher run number.
+            first = [run for run in runs if run.number == 1]
+            yield from _out_of_turn([run for run in first if observed.went_smoothly(run.job_id)])
 
 
 def _out_of_turn(burst: list[Run]) -> Iterator[str]:
