@@ -139,8 +139,9 @@ class Recorder:
             self._sent_at = now
             if self._failed or self._failed_logs:
                 # An error keeps its statement's copy of the data alive in a reference cycle.
-                # On Python 3.14 only a full collection is sure to free it. Imports are frozen.
-                gc.collect()
+                # On Python 3.14 only a full collection is sure to free it, but that is slow.
+                is_large = self._failed.size + self._logs.size > _BYTES_PER_WRITE / 4
+                gc.collect(2 if is_large else 1)
             for turn, send in enumerate(self._turns):
                 if send(now):
                     self._turns.append(self._turns.pop(turn))
