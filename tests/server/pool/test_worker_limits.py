@@ -48,6 +48,10 @@ def test_a_queue_has_the_same_few_workers_and_leaves_the_rest_to_others(shared):
     shared.release(key)
     own = processes(slow)
     assert len(own) == 2
+    assert own.keys().isdisjoint(others)
+    # A queue takes any idle worker, so the worker is its own only from its first job there.
+    video_worker = tasks.plain.using(queue="video").enqueue().wait(30)
+    assert video_worker not in own
 
     mixed = {queue: [] for queue in ("ocr", "video", "default")}
     for task in (tasks.plain, tasks.threaded, tasks.on_loop) * 2:
@@ -55,8 +59,8 @@ def test_a_queue_has_the_same_few_workers_and_leaves_the_rest_to_others(shared):
             lists.append(task.using(queue=queue).enqueue_many([{}] * 100))
     ocr, video, default = (processes(*lists).keys() for lists in mixed.values())
     assert ocr <= own.keys()
-    assert len(video) == 1
-    assert not (own.keys() & video or (own.keys() | video) & default or own.keys() & others.keys())
+    assert video == {video_worker}
+    assert default.isdisjoint({*own, video_worker})
 
 
 def test_all_queues_together_run_no_more_jobs_than_the_server_has_workers(shared):
