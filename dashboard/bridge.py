@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from io import BytesIO
-from itertools import chain
 from typing import Any, TypeVar
 from urllib.parse import quote
 from weakref import WeakKeyDictionary
@@ -155,16 +154,19 @@ _adapter: Callable[[Any, Any], Iterable[bytes]] = ASGIMiddleware(_run_dashboard)
 def _ask(app: Client, visit: Visit, verdict: object) -> Reply:
     environ = _environ(visit) | {"stoker.dashboard": _dashboard_of(app), "stoker.verdict": verdict}
     started: list[Any] = []
-    chunks = _exchange(environ, lambda *arguments: started.extend(arguments))
-    body = chain([next(chunks)], chunks)
+    body = _exchange(environ, lambda *arguments: started.extend(arguments))
+    next(body)
     status, headers = int(started[0].split()[0]), started[1]
     is_stream = status == 200 and "content-length" not in dict(headers)
     return Reply(status, headers, body if is_stream else b"".join(body))
 
 
 def _exchange(environ: dict[str, Any], start_response: Callable[..., None]) -> Iterator[bytes]:
+    """It first yields an empty chunk, once the response has started. The host may then close it."""
     try:
-        yield from _adapter(environ, start_response)
+        chunks = iter(_adapter(environ, start_response))
+        yield from (b"", next(chunks))
+        yield from chunks
         # The adapter may drop an exception, which the host must report.
         environ["stoker.task"].result()
     except GeneratorExit:

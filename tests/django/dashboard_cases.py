@@ -257,6 +257,9 @@ def test_an_export_that_is_abandoned_stops_and_one_that_fails_says_so(monkeypatc
         yield from ["{}\n"] * 1000
         raise RuntimeError("It broke.")
 
+    # With a reference to each body, the garbage collector cannot do the work of `close`.
+    bodies, exchange = [], bridge._exchange
+    monkeypatch.setattr(bridge, "_exchange", lambda *a: bodies.append(exchange(*a)) or bodies[-1])
     monkeypatch.setattr(Admin, "export", export)
     client = signed_in("root")
     with pytest.raises(RuntimeError, match="It broke"):
