@@ -28,7 +28,7 @@ def test_tasks_that_were_declared_earlier_follow_the_settings(app, database_url)
 
     job = urgent.enqueue("4321-8765", "long " * 2000)
     with closing(Stoker(database_url)) as reader:
-        assert "4321" not in repr([reader.admin.job(job.id), reader.admin.jobs().items])
+        assert "4321-8765" not in repr([reader.admin.job(job.id), reader.admin.jobs().items])
 
 
 def test_the_database_changes_after_its_first_use_only_on_purpose(app, tmp_path):

@@ -442,7 +442,8 @@ def as_the_current_run(store, database, calls):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_the_model_notices_a_broken_guarantee(runtime, monkeypatch, owner, name, sabotaged, broken):
-    monkeypatch.setattr(owner, name, partial(sabotaged, getattr(owner, name)))
+    real = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args, **more: sabotaged(real, *args, **more))
     with pytest.raises(AssertionError, match=broken):
         run_an_order(runtime)
 
