@@ -5,6 +5,7 @@ import math
 import socket
 import subprocess
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from stoker.worker.process_tree import kill_group, kill_process_tree
 
@@ -35,7 +36,9 @@ class Preloader:
             with theirs:
                 self.process = spawn([*pipes, theirs.fileno()])
             self.is_importing = True
-        socket.send_fds(self._requests, [mark.encode()], pipes)
+        # If it has just ended, the worker's pipes close, as when it ends with a request unread.
+        with suppress(ConnectionError):
+            socket.send_fds(self._requests, [mark.encode()], pipes)
         return self.process
 
     def note_fork(self, pid: int) -> None:

@@ -217,6 +217,34 @@ def test_a_killed_preloader_is_replaced_and_its_workers_go_on(shared):
     assert "code 7" in reaches(running, "failed").error.message
 
 
+KILLED_BEFORE_A_REQUEST = """
+import signal, socket
+
+def send_fds(*arguments, real=socket.send_fds):
+    if (HERE / "doomed").exists():
+        pid = int((HERE / "doomed").read_text())
+        (HERE / "doomed").unlink()
+        os.kill(pid, signal.SIGKILL)
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    return real(*arguments)
+
+socket.send_fds = send_fds
+"""
+
+
+def test_a_preloader_that_ends_just_before_a_request_is_replaced_with_no_traceback(local):
+    tasks = local.define(BASIC + KILLED_BEFORE_A_REQUEST, workers=1, preload=True)
+    server = local.server()
+    first = tasks.preloader.enqueue().wait(30)
+    (local.directory / "pid").write_text(str(first))
+    (local.directory / "pid").rename(local.directory / "doomed")
+    for job in tasks.crash.enqueue_many([{"how": "exit"}] * 3):
+        assert "code 7" in reaches(job, "failed").error.message
+    assert tasks.preloader.enqueue().wait(30) != first
+    server.wait_for(f"The preloader {first} has ended")
+    assert "Traceback" not in server.output
+
+
 IMPATIENT = """
 if "pytest" not in sys.modules:
     from stoker.server.pool import preloader as limits
