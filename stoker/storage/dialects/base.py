@@ -211,13 +211,12 @@ class Dialect(ABC):
         """Make the change, or raise `Contention` rather than keep others queueing for the table."""
         change()
 
+    @abstractmethod
     def connect(self, *, fixed_plans: bool) -> AbstractContextManager[Connection]:
         """Lend a connection, and roll it back after an error.
 
         With `fixed_plans` it plans each statement once, so no plan may depend on a table's size.
         """
-        # The engine autocommits, so this sends no BEGIN, but it does commit or roll back.
-        return self.engine.begin()
 
     def reserve_connection(self) -> None:  # noqa: B027
         """From now on, this thread never waits behind others for a connection."""

@@ -6,11 +6,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Double, Pool, QueuePool, bindparam, create_engine, event
+from sqlalchemy import Connection, Double, Pool, QueuePool, bindparam, create_engine, event
 
 from stoker.errors import StorageError
 from stoker.storage.dialects.base import LOCK_TIMEOUT, Dialect, compiled
@@ -36,6 +36,12 @@ log = logging.getLogger("stoker")
 
 class _Own(sqlite3.Connection):
     """One of Stoker's own connections."""
+
+    def close(self) -> None:
+        # SQLite would keep the transaction and its locks for as long as an unread cursor exists.
+        with suppress(sqlite3.Error):
+            self.rollback()
+        super().close()
 
 
 class SqliteConnections(Dialect):
@@ -103,7 +109,7 @@ class SqliteConnections(Dialect):
         if create:
             if not self.path.parent.is_dir():
                 raise StorageError(f"Cannot create {self.path}: its directory does not exist.")
-            with fork_guard.delaying_forks(), self._lock:
+            with fork_guard.delaying_forks(), self._lock.held():
                 self._create()
         if (inode := self._present_inode()) != self._inode:
             self.close()
@@ -142,8 +148,20 @@ class SqliteConnections(Dialect):
                 raise sqlite3.OperationalError("its file was deleted or replaced while in use")
             self._next_file_check = now + _FILE_CHECK_INTERVAL
 
+    @contextmanager
+    def connect(self, *, fixed_plans: bool) -> Iterator[Connection]:
+        with self.engine.connect() as connection:
+            try:
+                # The engine autocommits, so this sends no BEGIN, but it does commit or roll back.
+                with connection.begin():
+                    yield connection
+            except KeyboardInterrupt:
+                # A shell keeps the traceback, and so any unread cursor, which would block commits.
+                connection.invalidate()
+                raise
+
     def write_lock(self) -> AbstractContextManager[object]:
-        return self._lock
+        return self._lock.held()
 
     def begin(self, driver: Any, *, write: bool) -> Callable[[], float]:
         self._check_file()
@@ -157,13 +175,15 @@ class SqliteConnections(Dialect):
         return {"now": time.time() + self.skew}
 
     def insert_directly(self, statement: Any, parameters: dict[str, Any]) -> int | None:
-        with fork_guard.delaying_forks(), self._lock:
-            cursor = self._directly(statement, parameters)
+        with fork_guard.delaying_forks():
+            cursor = self._lock.run(lambda: self._directly(statement, parameters))
             return cursor.lastrowid if cursor.rowcount else None
 
     def write_directly(self, statement: Any, parameters: dict[str, Any]) -> list[Any]:
-        with fork_guard.delaying_forks(), self._lock.for_a_stream():
-            return self._directly(statement, parameters).fetchall()
+        with fork_guard.delaying_forks():
+            return self._lock.run(
+                lambda: self._directly(statement, parameters).fetchall(), polls=True
+            )
 
     def _directly(self, statement: Any, parameters: dict[str, Any]) -> sqlite3.Cursor:
         self._check_file()
@@ -188,8 +208,13 @@ class SqliteConnections(Dialect):
     def _checkpoint(self) -> None:
         """Checkpoint while no one, not even the host application, can write."""
         with closing(self.engine.raw_connection()) as pooled:
-            pooled.cursor().execute("BEGIN IMMEDIATE")
-            self._direct_connection().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            driver: Any = pooled.driver_connection
+            try:
+                driver.execute("BEGIN IMMEDIATE")
+                self._direct_connection().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            finally:
+                # The pool rolls back too, but Ctrl-C could come before it does.
+                driver.rollback()
 
     def changes(self) -> Iterator[bool]:
         with fork_guard.delaying_forks(), self._listening:

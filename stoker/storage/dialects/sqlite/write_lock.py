@@ -3,10 +3,11 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from stoker.errors import StorageError
 from stoker.storage.dialects.base import LOCK_TIMEOUT
@@ -19,6 +20,8 @@ except ImportError:
     _LOCKS_FILES = False
 else:
     _LOCKS_FILES = True
+
+Result = TypeVar("Result")
 
 _POLLS, _POLL_INTERVAL = 25, 0.004
 
@@ -34,12 +37,42 @@ class WriteLock:
         #: The descriptors on which helper threads wait.
         self._duplicates: set[int] = set()
 
-    def __enter__(self, polls: int = 0) -> None:
+    def held(self) -> AbstractContextManager[None]:
+        return contextmanager(self._hold)(0)
+
+    def run(self, write: Callable[[], Result], *, polls: bool = False) -> Result:
+        """Hold the lock for one call. Unlike `with`, this leaves no gap for Ctrl-C to fall into.
+
+        `polls` is for one of many quick writes. It polls before it queues, and so lets the holder
+        go on. Passing the lock from process to process takes longer than such a write.
+        """
+        hold = self._hold(_POLLS if polls else 0)
+        try:
+            next(hold)
+            return write()
+        finally:
+            hold.close()
+
+    def _hold(self, polls: int) -> Generator[None, None, None]:
+        """A signal's handler may raise when a function starts or a call returns."""
         deadline = time.monotonic() + LOCK_TIMEOUT
-        if not self._threads.acquire(True, LOCK_TIMEOUT):
-            raise self._timed_out()
-        if not _LOCKS_FILES:
-            return None
+        taken: list[bool] = []
+        try:
+            try:
+                # One call both takes the lock and notes that, so no signal comes in between.
+                taken.extend(map(self._threads.acquire, [True], [LOCK_TIMEOUT]))
+                if not any(taken):
+                    raise self._timed_out()
+                if _LOCKS_FILES:
+                    self._lock_file(polls, deadline)
+                yield
+            finally:
+                self._release(taken)
+        finally:
+            # A signal may have cut the first try short.
+            self._release(taken)
+
+    def _lock_file(self, polls: int, deadline: float) -> None:
         try:
             if self._file is None:
                 self._file = self._open()
@@ -48,29 +81,18 @@ class WriteLock:
                     return self._wait(self._file, deadline)
                 time.sleep(_POLL_INTERVAL)
         except BaseException:
-            # Closing frees the lock even if an interrupt came just after it was taken.
+            # Closing frees the lock even if a helper thread gets it later.
             self.close()
-            self._threads.release()
             raise
 
-    def __exit__(self, *_: object) -> None:
-        try:
-            if self._file is not None:
-                flock(self._file, LOCK_UN)
-        finally:
-            self._threads.release()
-
-    @contextmanager
-    def for_a_stream(self) -> Iterator[None]:
-        """For one of many quick writes. It polls before it queues, and so lets the holder go on.
-
-        Passing the lock from process to process takes longer than such a write.
-        """
-        self.__enter__(_POLLS)
-        try:
-            yield
-        finally:
-            self.__exit__()
+    def _release(self, taken: list[bool]) -> None:
+        if any(taken):
+            try:
+                if self._file is not None:
+                    flock(self._file, LOCK_UN)
+            finally:
+                taken[0] = False
+                self._threads.release()
 
     def close(self) -> None:
         if self._file is not None:
